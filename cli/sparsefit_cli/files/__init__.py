@@ -1,0 +1,1 @@
+"""Readers by format, table encoding, and result folders."""

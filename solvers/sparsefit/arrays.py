@@ -1,0 +1,29 @@
+"""Names for the kinds of array that the package passes around."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.float64]]"
+Indices: TypeAlias = "np.ndarray[Any, np.dtype[np.int64]]"
+Mask: TypeAlias = "np.ndarray[Any, np.dtype[np.bool_]]"
+# A structured array with one record per point of a path or per response.
+Records: TypeAlias = "np.ndarray[Any, np.dtype[np.void]]"
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def ranges(starts: Indices, chosen: Indices) -> Indices:
+    """Concatenate `arange(starts[g], starts[g + 1])` for each g in `chosen`."""
+    sizes = starts[chosen + 1] - starts[chosen]
+    ends = np.cumsum(sizes)
+    return np.repeat(starts[chosen] - ends + sizes, sizes) + np.arange(ends[-1] if len(ends) else 0)
+
+
+def offsets(sizes: Any) -> Indices:
+    """Return 0 and the running totals of `sizes`: where each run starts, and where the last ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts

@@ -1,0 +1,1 @@
+"""Matrices behind one interface of bulk operations. Storage is known nowhere else."""

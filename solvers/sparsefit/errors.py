@@ -1,0 +1,12 @@
+"""The exceptions that sparsefit raises on purpose."""
+
+
+class InputError(ValueError):
+    """The data or the options cannot be used. The message names the place and the remedy."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Raise this from a signal handler to end a fit and keep its last iterate.
+
+    A plain KeyboardInterrupt passes through the library, so Ctrl-C still stops a Python loop of fits.
+    """
