@@ -1,0 +1,35 @@
+# Serves glmnet.py: for each line of settings on stdin, fits the arrays in the folder and prints the seconds.
+suppressMessages(library(glmnet))
+glmnet.control(fdev = 0, devmax = 1, mnlam = 1e6, mxitnr = 1000)
+folder <- commandArgs(trailingOnly = TRUE)[1]
+
+read_array <- function(name, type = "double", size = 8) {
+  path <- file.path(folder, name)
+  readBin(path, type, file.size(path) / size, size)
+}
+
+input <- file("stdin", "r")
+while (length(line <- readLines(input, 1))) {
+  setting <- eval(parse(text = line))
+  if (setting$reload) {
+    y <- read_array("y")
+    x <- read_array("values")
+    if (setting$sparse) {
+      x <- sparseMatrix(i = read_array("indices", "integer", 4), p = read_array("indptr", "integer", 4),
+                        x = x, dims = c(length(y), setting$columns), index1 = FALSE)
+    } else {
+      dim(x) <- c(length(y), setting$columns)
+    }
+  }
+  lambda <- read_array("lambda")
+  invisible(gc())
+  started <- Sys.time()
+  fit <- glmnet(x, y, family = setting$family, alpha = setting$alpha, lambda = lambda, maxit = 1e8,
+                thresh = setting$thresh, lower.limits = if (setting$positive) 0 else -Inf,
+                intercept = setting$intercept == 1, standardize = setting$standardize == 1,
+                type.gaussian = setting$updates)
+  seconds <- as.numeric(Sys.time() - started, units = "secs")
+  writeBin(as.vector(rbind(fit$a0, as.matrix(fit$beta))), file.path(folder, "coef"))
+  cat(seconds, "\n")
+  flush(stdout())
+}

@@ -1,0 +1,68 @@
+"""glmnet as a peer: an R process that keeps the matrix between runs and times itself."""
+
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from adapters import Setting, ladder
+from problem import Answer, Clock, Problem
+
+
+class Session:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp())  # inside the race's own scratch folder, removed with it
+        self.loaded: Problem | None = None
+        command = ["Rscript", Path(__file__).with_suffix(".R"), self.folder]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def write(self, problem: Problem) -> None:
+        A, self.loaded = problem.A, problem
+        problem.y.tofile(self.folder / "y")
+        (A.data if sparse.issparse(A) else A.T).tofile(self.folder / "values")
+        if sparse.issparse(A):
+            A.indices.astype(np.int32).tofile(self.folder / "indices")
+            A.indptr.astype(np.int32).tofile(self.folder / "indptr")
+
+    def fit(self, problem: Problem, lambdas: np.ndarray, settings: dict[str, object]) -> float:
+        reload = problem is not self.loaded
+        if reload:
+            self.write(problem)
+        lambdas.tofile(self.folder / "lambda")
+        listed = ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        print(f"list(reload={int(reload)}, {listed})", file=self.process.stdin, flush=True)
+        return float(self.process.stdout.readline())
+
+
+session = cache(Session)
+
+
+def glmnet(problem: Problem, setting: Setting, clock: Clock) -> Answer:
+    rows, columns = problem.A.shape
+    # glmnet scales y to unit length inside, which divides its ridge term by that scale.
+    ridge = problem.ridge * np.sqrt(np.mean(problem.y**2))
+    mixture = float(problem.lambdas[0] / (problem.lambdas[0] + ridge))
+    switches = ("sparse", "positive", "intercept", "standardize")
+    settings = {name: int(name in problem.features) for name in switches} | {
+        "columns": columns,
+        "family": "binomial" if problem.logistic else "gaussian",
+        "alpha": mixture,
+        "thresh": setting.tolerance,
+        "updates": "covariance" if "covariance" in setting.variant else "naive",
+    }
+    try:
+        clock.seconds += session().fit(problem, ladder(problem, setting) / (mixture * rows), settings)
+    except Exception:
+        session().process.kill()  # or it would go on using a core after the time cap
+        session.cache_clear()
+        raise
+    points = np.fromfile(session().folder / "coef").reshape(-1, columns + 1)[-len(problem.lambdas) :]
+    return Answer(points[:, 1:], points[:, 0])
+
+
+def version() -> str:
+    command = ["Rscript", "-e", "cat(packageDescription('glmnet')$Version)"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
