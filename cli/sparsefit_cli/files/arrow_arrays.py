@@ -1,0 +1,83 @@
+"""Move numbers and text from Arrow to NumPy.
+
+This goes through the raw buffers because `to_numpy`, `pa.array` and `pa.scalar` all import pandas
+where it is installed, which takes longer than a whole small fit.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from sparsefit.arrays import Floats, Indices
+
+
+def _values(array: Any, dtype: type, null: float) -> Any:
+    """Return the values of a fixed-width array, as a view unless some must be replaced by `null`."""
+    if not len(array):
+        return np.empty(0, dtype)
+    validity, data = array.buffers()
+    end = array.offset + len(array)
+    values: Any = np.frombuffer(data, dtype, end)[array.offset :]
+    if not array.null_count:
+        return values
+    valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")
+    return np.where(valid[array.offset :], values, null)
+
+
+def holds_numbers(kind: Any) -> bool:
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests)
+
+
+def one_array(column: Any) -> Any:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def to_floats(array: Any) -> Floats:
+    """Return an array that `holds_numbers`, with NaN for its nulls."""
+    if array.type != pa.float64():
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        if pa.types.is_decimal(array.type):
+            # The direct cast can be a unit in the last place away from the same digits in a CSV file.
+            array = array.cast(pa.string())
+        array = array.cast(pa.float64(), safe=False)
+    floats: Floats = _values(array, np.float64, np.nan)
+    return floats
+
+
+def to_words(array: Any) -> tuple[Indices, list[str]]:
+    """Return an array's distinct values as text, with "" for null, and each row's place among them."""
+    if not pa.types.is_dictionary(array.type):
+        array = array.cast(pa.string()).dictionary_encode()
+    dictionary = array.dictionary
+    indices = _values(array.indices.cast(pa.int64()), np.int64, len(dictionary))
+    used, codes = np.unique(indices, return_inverse=True)
+    present = used[used < len(dictionary)]
+    if len(present) < len(dictionary):
+        dictionary = dictionary.take(
+            pa.Array.from_buffers(pa.int64(), len(present), [None, pa.py_buffer(present)])
+        )
+    words = [word or "" for word in dictionary.cast(pa.string()).to_pylist()]
+    return codes, words + [""] * (len(used) - len(present))
+
+
+def read_csv(data: bytes, width: int, parse: dict[str, Any], convert: dict[str, Any]) -> Any:
+    """Parse lines in one piece on this thread. Columns are named by position; ArrowInvalid is the caller's."""
+    names = list(map(str, range(width)))
+    options = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
+    return csv.read_csv(
+        pa.BufferReader(data), options, csv.ParseOptions(**parse), csv.ConvertOptions(**convert)
+    )
+
+
+def read_number_lines(data: bytes, parse: dict[str, Any], convert: dict[str, Any]) -> Floats:
+    """Parse one number from each line."""
+    table = read_csv(data, 1, parse, {"column_types": {"0": pa.float64()}, **convert})
+    return to_floats(one_array(table.column(0)))

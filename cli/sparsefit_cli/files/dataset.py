@@ -1,0 +1,77 @@
+"""What the readers are asked for, and what they hand back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from sparsefit.arrays import Floats, Indices, Mask
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """How to read the data. A result records these, so each is a plain JSON value.
+
+    An item of `target`, `features`, `drop` or `categorical` is a column's name or, if no column has that
+    name, a comma-separated list of names.
+    """
+
+    target: Sequence[str] = ()
+    response: str | None = None
+    input_format: str | None = None
+    features: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    id: str | None = None
+    missing: str = "error"
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
+    # Each of these two is a column, an array of the npz, or a file.
+    row_weights: str | None = None
+    fold_column: str | None = None
+    # With an intercept, a two-level factor gets one indicator.
+    intercept: bool = False
+    # The response holds any two labels, not quantities.
+    labels: bool = False
+
+
+@dataclass
+class Dataset:
+    """The rows to fit, with everything needed to name the answer and to encode new rows alike."""
+
+    # An array, a memory map, a CSR or CSC matrix, or Shards.
+    matrix: Any
+    response: Floats
+    # None stands for x1..xp.
+    names: list[str] | None = None
+    response_names: list[str] | None = None
+    # The labels that 0 and 1 in the response stand for.
+    labels: list[Any] | None = None
+    row_weights: Floats | None = None
+    folds: np.ndarray[Any, Any] | None = None
+    groups: np.ndarray[Any, Any] | None = None
+    # The rows and the feature columns of the numbers that were filled with a mean.
+    filled: tuple[Indices, Indices] | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    encoding: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class NewRows:
+    """A run of rows to predict, one for each row of the input."""
+
+    matrix: Any
+    ids: list[str] | None = None
+    id_name: str | None = None
+    # NaN where it is missing.
+    response: Floats | None = None
+    # False for a row that has no prediction, whose features are then meaningless. None if all have one.
+    complete: Mask | None = None

@@ -1,0 +1,1 @@
+"""Files that hold a matrix as it is: NumPy, SciPy sparse, Matrix Market and svmlight."""

@@ -1,0 +1,112 @@
+"""Read the rows to predict from a file that holds a ready matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.design.memory import default_memory_limit
+from sparsefit.errors import InputError
+from sparsefit_cli.files.cells import number_of
+from sparsefit_cli.files.dataset import InputOptions, NewRows
+from sparsefit_cli.files.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
+from sparsefit_cli.files.messages import counted
+from sparsefit_cli.files.source import Source
+from sparsefit_cli.files.tables.table import block_size
+
+
+def read_matrix_rows(
+    source: Source, kind: str, encoding: dict[str, Any], options: InputOptions, limit: int
+) -> Iterator[NewRows]:
+    if encoding.get("factors"):
+        raise InputError(
+            f"{source.name}: is a matrix, but the model has factors. Give a table with their levels."
+        )
+    if options.id:
+        raise InputError(f"{source.name}: is a matrix, and --id applies only to tables. Leave it out.")
+    if kind == "svmlight":
+        yield from _read_svmlight_rows(source, encoding, options)
+        return
+    file = read_matrix_file(source, kind, options.encoding, limit, spread=False)
+    rows, width = file.matrix.shape
+    if width != encoding["width"]:
+        raise InputError(
+            f"{source.name}: has {counted(width, 'column')}, but the model needs {encoding['width']}."
+        )
+    labels = encoding.get("labels")
+    stored = None if options.response else file.vector(RESPONSE_KEYS, default_memory_limit(), bool(labels))
+    if stored:
+        stored.require_rows(rows, "the matrix")
+    response = stored.as_response(labels) if stored else None
+    step = max(1, block_size(limit) // (8 * width)) if isinstance(file.matrix, np.ndarray) else rows
+    for start in range(0, rows, step):
+        block = _checked(
+            source,
+            file.matrix[start : start + step] if step < rows else file.matrix,
+            start,
+            encoding,
+            options,
+        )
+        block.response = None if response is None else response[start : start + step]
+        yield block
+
+
+def _checked(
+    source: Source, matrix: Any, start: int, encoding: dict[str, Any], options: InputOptions
+) -> NewRows:
+    """Treat NaN as a table's missing value is treated, since no fit will come to check it."""
+    dense = isinstance(matrix, np.ndarray)
+    if dense:
+        matrix = np.asarray(matrix, np.float64)
+    if np.isfinite(matrix if dense else matrix.data).all():
+        return NewRows(matrix)
+    if dense and not np.isinf(matrix).any():
+        missing = np.isnan(matrix)
+        if encoding.get("fills"):
+            return NewRows(np.where(missing, encoding["fills"], matrix))
+        if "drop" in (options.missing, encoding.get("missing")):
+            return NewRows(np.where(missing, 0.0, matrix), complete=~missing.any(axis=1))
+    if dense:
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+    else:
+        entries = matrix.tocoo()
+        row, column = (side[np.isfinite(entries.data).argmin()] for side in (entries.row, entries.col))
+    raise InputError(
+        f"{source.name}, row {start + row + 1}, column {column + 1}: is NaN or infinite. Correct it."
+    )
+
+
+def _read_svmlight_rows(source: Source, encoding: dict[str, Any], options: InputOptions) -> Iterator[NewRows]:
+    """Indices past the model's width are features that it never saw, so they are left out."""
+    from sparsefit_cli.files.matrices.svmlight import read_lines
+
+    width, base = encoding["width"], encoding.get("index_base")
+    if base is None:
+        bounds = [
+            (lines.indices.min(initial=width), lines.indices.max(initial=0))
+            for lines in read_lines(source, options.encoding)
+        ]
+        from_zero, from_one = any(low == 0 for low, _ in bounds), any(high == width for _, high in bounds)
+        if from_zero == from_one or any(high > width for _, high in bounds):
+            raise InputError(
+                f"{source.name}: its indices do not show how they match the {counted(width, 'column')} of a model "
+                f"that was not fitted on svmlight. Number them from 1, and write {width}:0 on a line if none has {width}."
+            )
+        base = int(from_one)
+    for lines in read_lines(source, options.encoding):
+        if lines.indices.min(initial=base) < base:
+            raise InputError(
+                f"{source.name}: has the index 0, but the model's start at 1. Number them from 1."
+            )
+        response = None if options.response else _svmlight_response(lines.response, encoding)
+        yield NewRows(lines.matrix(base, width), response=response)
+
+
+def _svmlight_response(values: Any, encoding: dict[str, Any]) -> Any:
+    """Every line must have a response, so one that is not a label of the model stands for none."""
+    labels = encoding.get("labels")
+    if not labels:
+        return values
+    return np.select([values == number_of(str(label)) for label in labels], [0.0, 1.0], np.nan)

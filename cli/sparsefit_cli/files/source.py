@@ -1,0 +1,109 @@
+"""Where the bytes come from: a file, a pipe, or the files of a folder or a glob."""
+
+from __future__ import annotations
+
+import glob
+import importlib
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO
+
+from sparsefit.errors import InputError
+from sparsefit_cli.files.messages import reason, size_text
+
+_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY&SY|\x17rE8P)", "lzma": rb"\xfd7zXZ\x00"}
+_SHARD_NAME = re.compile(r"\.(parquet|parq|pq|arrow|feather|ipc|[ct]sv(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Bytes that can be read again and again: a file at `path`, or `data` saved from a pipe."""
+
+    name: str
+    path: str | None = None
+    data: bytes = field(default=b"", repr=False)
+
+    @property
+    def size(self) -> int:
+        return os.path.getsize(self.path) if self.path else len(self.data)
+
+    def open_raw(self) -> IO[bytes]:
+        return open(self.path, "rb") if self.path else io.BytesIO(self.data)
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """Yield the content, decompressed if need be, and the stored bytes under it."""
+        with self.reporting(), self.open_raw() as raw:
+            start = raw.read(16)
+            raw.seek(0)
+            module = next((name for name, magic in _COMPRESSIONS.items() if re.match(magic, start)), None)
+            with importlib.import_module(module).open(raw) if module else raw as content:
+                yield content, raw
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Blame this file for a failure of the library that is decoding it."""
+        try:
+            yield
+        except InputError:
+            raise
+        except MemoryError:
+            raise InputError(f"{self.name}: does not fit in memory. Save it as Parquet or .npy.") from None
+        except (FileNotFoundError, PermissionError) as error:
+            raise InputError(f"{self.name}: {reason(error)}. Check the path and its permissions.") from None
+        # Decoders raise a dozen unrelated types on damaged bytes, and document few of them.
+        except Exception as error:
+            raise self.damaged(reason(error)) from error
+
+    def damaged(self, cause: str) -> InputError:
+        return InputError(f"{self.name}: damaged or cut short ({cause}). Save or copy it again.")
+
+    def require_room(self, size: float, limit: int, remedy: str = "") -> None:
+        if size > limit:
+            raise InputError(
+                f"{self.name}: needs {size_text(size)} or more in memory, over the limit of "
+                f"{size_text(limit)}. Raise --memory-limit{', or ' + remedy if remedy else ''}."
+            )
+
+
+def open_source(name: str, limit: int) -> Source:
+    """Return one file, or all that a pipe holds."""
+    if os.path.isfile(name) and name != "-":
+        return Source(name, os.path.abspath(name))
+    pipe = Source("stdin" if name == "-" else name)
+    if name != "-" and os.path.isdir(name):
+        raise InputError(f"{name}: is a folder. Name one file.")
+    if name == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise InputError("stdin: nothing is piped in. Pipe a table to the command, or name a file.")
+    data = io.BytesIO()
+    with pipe.reporting(), open(0 if name == "-" else name, "rb", closefd=name != "-") as stream:
+        while piece := stream.read(1 << 20):
+            data.write(piece)
+            pipe.require_room(data.tell(), limit, "save it to a file, which can stay on disk")
+    return Source(pipe.name, data=data.getvalue())
+
+
+def find_sources(name: str, limit: int) -> list[Source]:
+    """Return the files that a path, `-`, a folder or a glob stands for, with part-2 before part-10."""
+    if name != "-" and os.path.isdir(name):
+        found = glob.glob("**", root_dir=name, recursive=True)
+        # Writers of shards keep their own records under names that start with an underscore.
+        paths = [os.path.join(name, path) for path in found if not re.search("(^|/)_", path)]
+        paths = [path for path in paths if _SHARD_NAME.search(path)]
+    elif not os.path.exists(name) and re.search(r"[*?[]", name):
+        paths = glob.glob(name, recursive=True)
+    else:
+        return [open_source(name, limit)]
+    paths = sorted((path for path in paths if not os.path.isdir(path)), key=_natural_order)
+    if not paths:
+        raise InputError(f"{name}: no Parquet, Arrow or CSV files found. Check the path.")
+    return [open_source(path, limit) for path in paths]
+
+
+def _natural_order(path: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), path), path

@@ -1,0 +1,1 @@
+"""Tables: CSV, Parquet and Arrow files, and the encoding of their columns as features."""

@@ -1,0 +1,167 @@
+"""Make a Dataset of a table: in memory if it fits there, and otherwise as shards."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Mask
+from sparsefit.design.shards import FileStamp, Shards
+from sparsefit.errors import InputError
+from sparsefit_cli.files.dataset import Dataset, InputOptions
+from sparsefit_cli.files.messages import listed
+from sparsefit_cli.files.source import Source
+from sparsefit_cli.files.tables.encoder import Encoder
+from sparsefit_cli.files.tables.opening import open_shards
+from sparsefit_cli.files.tables.roles import Roles, assign_roles, expected_names
+from sparsefit_cli.files.tables.survey import Survey
+from sparsefit_cli.files.tables.table import WIDE, Block, Table, block_size
+from sparsefit_cli.files.tables.table_shard import TableShard
+
+# Enough parts to keep several workers busy, and few enough that each is worth a task.
+_PARTS = 8
+_PIPE_REMEDY = "save it to a file, which can stay on disk"
+
+
+def read_table_dataset(
+    files: Sequence[tuple[Source, str]], options: InputOptions, limit: int, spread: bool
+) -> Dataset:
+    source = files[0][0]
+    with source.reporting():
+        stamps = {file.path: FileStamp.of(file.path) for file, _ in files if file.path}
+    tables = open_shards(files, options, expected_names(options))
+    roles = assign_roles(tables, options)
+    is_pipe = len(stamps) < len(files)
+    # The blocks and the matrix built from them are both held for a moment, so each may take half.
+    room = limit if is_pipe else -1 if spread else limit // 2
+    declared_rows = sum(table.declared_rows or 0 for table in tables)
+    size = 8 * len(roles.features) * declared_rows
+    held: deque[tuple[Block, Mask]] | None = deque() if size <= room else None
+    if is_pipe:
+        source.require_room(size, limit, _PIPE_REMEDY)
+    parts = [part for table in tables for part in table.split(-(-_PARTS // len(tables)))]
+
+    unread = _complete_columns(tables) if held is None and options.missing == "error" else set()
+    survey = Survey(tables[0], roles, options, [name for name in roles.numbers if name not in unread])
+    survey.require_room(declared_rows)
+    bounds = [0]
+    for part in parts:
+        for block in part.blocks(survey.numbers, survey.texts, block_size(limit)):
+            kept = survey.add(block)
+            size = 8 * len(roles.features) * survey.rows
+            if is_pipe:
+                source.require_room(size, limit, _PIPE_REMEDY)
+            if size > room:
+                held = None
+            if held is not None:
+                held.append((block.detached(), kept))
+        bounds.append(survey.rows)
+    values, kept = survey.finish()
+    for stamp in stamps.values():
+        stamp.check()
+
+    encoding = _describe(tables[0], roles, survey, options)
+    encoder = Encoder(encoding["columns"], encoding["factors"], encoding["fills"])
+    rows = int(kept.sum())
+    if held is not None and (is_pipe or rows * encoder.row_size <= room):
+        source.require_room(rows * encoder.row_size, limit, _PIPE_REMEDY)
+        matrix = _assemble(held, encoder, rows)
+    else:
+        shards = [
+            TableShard(
+                part,
+                stamps[part.source.path or ""],
+                encoder,
+                int(mask.sum()),
+                np.flatnonzero(~mask),
+                block_size(limit),
+            )
+            for part, mask in zip(parts, np.split(kept, bounds[1:-1]), strict=True)
+            if mask.any()
+        ]
+        matrix = Shards(shards, encoder.width)
+    dataset = values.dataset(matrix, {**encoding, "width": encoder.width}, options.labels, kept)
+    dataset.names = _feature_names(tables[0], encoder)
+    dataset.notes = [
+        *(note for table in tables[:1] for note in table.notes),
+        *roles.notes,
+        *_partition_notes(files),
+    ]
+    if encoder.texts:
+        dataset.groups = np.repeat(np.array(encoder.columns), encoder.sizes)
+    _record_losses(dataset, survey, encoder, survey.rows - rows)
+    return dataset
+
+
+def _complete_columns(tables: Sequence[Table]) -> set[str]:
+    return set.intersection(*(table.complete_columns() for table in tables))
+
+
+def _describe(table: Table, roles: Roles, survey: Survey, options: InputOptions) -> dict[str, Any]:
+    levels = {factor.name: factor.levels() for factor in survey.factors}
+    return {
+        "kind": "table",
+        "header": table.columns.named,
+        "source_columns": len(table.columns.names),
+        "columns": roles.features,
+        "factors": {
+            name: {"levels": found, "drop_first": options.intercept and len(found) == 2}
+            for name, found in levels.items()
+        },
+        "missing": options.missing,
+        "fills": survey.means.finish(table.source.name).tolist() if survey.means else None,
+        "id": roles.id,
+    }
+
+
+def _assemble(held: deque[tuple[Block, Mask]], encoder: Encoder, rows: int) -> Any:
+    """Encode the blocks into one matrix, letting go of each as it is used."""
+    pieces = (encoder.encode(*held.popleft()) for _ in range(len(held)))
+    if encoder.sparse:
+        from scipy import sparse
+
+        return sparse.vstack(list(pieces), format="csr")
+    # The order in which the parsers lay out their blocks, so that the copy is a plain one.
+    matrix = np.empty((rows, encoder.width), order="C" if len(encoder.columns) > WIDE else "F")
+    start = 0
+    for piece in pieces:
+        matrix[start : start + len(piece)] = piece
+        start += len(piece)
+    return matrix
+
+
+def _feature_names(table: Table, encoder: Encoder) -> list[str] | None:
+    names = encoder.feature_names()
+    if not table.columns.named and names == table.columns.names[: len(names)]:
+        return None
+    if "(intercept)" in names:
+        raise InputError(
+            f"{table.source.name}: the name '(intercept)' is reserved. Rename or --drop that column."
+        )
+    if encoder.texts and len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(
+            f"{table.source.name}: two features would be named {listed(repeated)}. Rename a column."
+        )
+    return names
+
+
+def _record_losses(dataset: Dataset, survey: Survey, encoder: Encoder, dropped_rows: int) -> None:
+    if dropped_rows:
+        dataset.dropped["rows_dropped"] = dropped_rows
+    if survey.means and len(gaps := np.concatenate(survey.means.gaps)):
+        dataset.filled = gaps[:, 0], encoder.starts[~encoder.is_factor][gaps[:, 1]]
+        dataset.dropped["values_filled"] = len(gaps)
+
+
+def _partition_notes(files: Sequence[tuple[Source, str]]) -> list[str]:
+    folders = {os.path.basename(os.path.dirname(file.name)) for file, _ in files}
+    keys = sorted({match[1] for folder in folders if (match := re.match(r"(\w+)=", folder))})
+    return (
+        [f"{listed(keys)} in the folder names is not read as a column."] if keys and len(folders) > 1 else []
+    )
