@@ -1,3 +1,26 @@
-"""Sparse regression and sparse approximation, with certificates."""
+"""Sparse regression and sparse approximation, with certificates that anyone can recheck."""
+
+from sparsefit.api import compare, cv, group_lasso, lasso, mp, omp, path, penalized_mp, prox, solve
+from sparsefit.certificate import Certificate
+from sparsefit.errors import InputError, Interrupted
+from sparsefit.fit import Fit
+from sparsefit.monitor import Monitor
 
 __version__ = "0.1.0"
+__all__ = [
+    "Certificate",
+    "Fit",
+    "InputError",
+    "Interrupted",
+    "Monitor",
+    "compare",
+    "cv",
+    "group_lasso",
+    "lasso",
+    "mp",
+    "omp",
+    "path",
+    "penalized_mp",
+    "prox",
+    "solve",
+]

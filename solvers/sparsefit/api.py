@@ -1,0 +1,170 @@
+"""The Python functions. Their keyword options are the fields of `options.Options`; see docs/python.md."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.in_memory import real_array
+from sparsefit.design.storage import open_design
+from sparsefit.driver import Solver, Stopping
+from sparsefit.errors import InputError
+from sparsefit.fit import Fit
+from sparsefit.model.groups import partition
+from sparsefit.model.penalty import Penalty
+from sparsefit.model.problem import Data
+from sparsefit.monitor import Monitor
+from sparsefit.options import Options, check_number
+from sparsefit.registry import SOLVERS, find_solver
+from sparsefit.selection.comparison import compare_solvers
+from sparsefit.selection.cross_validation import cross_validate
+from sparsefit.selection.path import Grid, fit_path
+from sparsefit.selection.responses import fit_responses
+from sparsefit.selection.run import Result, Run, fit_one
+from sparsefit.threads import limit_threads
+
+
+@contextmanager
+def open_run(
+    solver: Solver, matrix: Any, response: Any, options: Options, monitor: Monitor | None
+) -> Iterator[Run]:
+    stopping = Stopping.of(options)
+    # Overflow and NaN are looked for where they matter, and reported in words.
+    with (
+        np.errstate(all="ignore"),
+        limit_threads(options.threads),
+        open_design(matrix, options.memory_limit, options.scheduler, monitor) as design,
+    ):
+        yield Run(solver, Data.of(design, response, options, solver.grouped), stopping, monitor)
+
+
+def _fit(
+    name: str | None, matrix: Any, response: Any, keywords: dict[str, Any], job: Callable[[Run], Result]
+) -> Fit:
+    monitor = keywords.pop("monitor", None)
+    options = Options(**keywords)
+    solver = find_solver(
+        name or ("lasso" if options.groups is None and options.group_size is None else "group-lasso")
+    )
+    solver.check(options)
+    with open_run(solver, matrix, response, options, monitor) as run:
+        fit = Fit(job(run))
+        if options.scheduler is not None:
+            fit.detach()
+        return fit
+
+
+def solve(solver: str, A: Any, y: Any, **options: Any) -> Fit:
+    """Run a solver of the registry by name. A 2-D `y` is one response per column."""
+    return _fit(solver, A, y, options, lambda run: fit_responses(run) if run.data.many else fit_one(run))
+
+
+def lasso(A: Any, y: Any, lam: float | None = None, **options: Any) -> Fit:
+    """Minimize 0.5*||y - A b||^2 + lam*||b||_1."""
+    return solve("lasso", A, y, lam=lam, **options)
+
+
+def group_lasso(A: Any, y: Any, lam: float | None = None, **options: Any) -> Fit:
+    """Minimize 0.5*||y - A b||^2 + lam * sum_g w_g*||b_g||, over `groups=` or runs of `group_size=`."""
+    return solve("group-lasso", A, y, lam=lam, **options)
+
+
+def mp(A: Any, y: Any, steps: int | None = None, **options: Any) -> Fit:
+    """Matching pursuit: add a'r/||a||^2 to the coefficient of the atom with the greatest |a'r|/||a||."""
+    return solve("mp", A, y, steps=steps, **options)
+
+
+def omp(A: Any, y: Any, steps: int | None = None, **options: Any) -> Fit:
+    """Orthogonal matching pursuit: pick atoms as `mp` does, and refit them all by least squares."""
+    return solve("omp", A, y, steps=steps, **options)
+
+
+def penalized_mp(A: Any, y: Any, lam: float | None = None, **options: Any) -> Fit:
+    """Add soft(a'r, lam/2)/||a||^2 to the best atom's coefficient, which lowers ||r||^2 + lam*||b||_1."""
+    return solve("penalized-mp", A, y, lam=lam, **options)
+
+
+def path(
+    A: Any,
+    y: Any,
+    lambdas: Any = None,
+    *,
+    solver: str | None = None,
+    n_lambdas: int | None = None,
+    min_ratio: float | None = None,
+    **options: Any,
+) -> Fit:
+    """Solve and certify at every lambda, or keep every step of a pursuit. Groups imply the group lasso."""
+    return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)))
+
+
+def cv(
+    A: Any,
+    y: Any,
+    folds: Any = 10,
+    lambdas: Any = None,
+    *,
+    solver: str | None = None,
+    n_lambdas: int | None = None,
+    min_ratio: float | None = None,
+    seed: int = 0,
+    select: str = "min",
+    filled: tuple[Indices, Indices] | None = None,
+    **options: Any,
+) -> Fit:
+    """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`.
+
+    `folds` is a count or one label per row. `filled` gives the rows and columns of entries that hold their
+    column's mean in place of a missing value; each fold refills them from its training rows.
+    """
+    grid = Grid(lambdas, n_lambdas, min_ratio)
+    return _fit(solver, A, y, options, lambda run: cross_validate(run, grid, folds, seed, select, filled))
+
+
+def compare(A: Any, y: Any, lam: float | None = None, **options: Any) -> list[dict[str, Any]]:
+    """One row for each solver that suits the options: its energy, lasso objective, gap, nonzeros and time."""
+    monitor, rows = options.pop("monitor", None) or Monitor(), []
+    with open_run(SOLVERS["lasso"], A, y, Options(lam=lam, **options), monitor) as run:
+        for row in compare_solvers(run, list(SOLVERS.values())):
+            rows.append(row)
+            monitor.trace(row)
+    return rows
+
+
+def prox(
+    values: Any,
+    threshold: float,
+    *,
+    groups: Any = None,
+    group_weights: Any = None,
+    smooth: str | None = None,
+    delta: float | None = None,
+) -> Floats:
+    """Minimize 0.5*||b - values||^2 + threshold*penalty(b), exactly.
+
+    The penalty is ||b||_1 (soft thresholding), sum_g w_g*||b_g|| (block shrinkage), or a smooth one.
+    """
+    threshold, vector = (
+        check_number("threshold", threshold),
+        np.array(real_array(values, "--values"), np.float64, ndmin=1),
+    )
+    if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
+        raise InputError("--values must be a list of finite numbers.")
+    if smooth is not None and groups is not None:
+        raise InputError("--smooth cannot be combined with --groups: it rounds each coefficient on its own.")
+    options = Options(groups=groups, group_weights=group_weights, smooth=smooth, delta=delta)
+    if groups is None:
+        options = Options(group_size=1, group_weights=group_weights, smooth=smooth, delta=delta)
+    parts = partition(options, len(vector), grouped=True)
+    order = np.arange(len(vector)) if parts.order is None else parts.order
+    infinite = np.isinf(parts.weights)
+    penalty = Penalty(
+        parts.starts, np.where(infinite, 1.0, parts.weights), smooth=smooth, delta=options.delta
+    )
+    vector[order] = penalty.terms.prox(vector[order], threshold, 1.0)
+    vector[infinite[parts.membership()]] = 0.0
+    return vector

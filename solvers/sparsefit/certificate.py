@@ -1,0 +1,197 @@
+"""A run's claims, in the form that is saved as certificate.json. docs/certificate.md defines each field."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Indices, Records
+from sparsefit.design.digest import data_digest
+from sparsefit.driver import Solver
+from sparsefit.model.screening import is_unique, undecided_groups
+from sparsefit.options import Options
+from sparsefit.selection.run import Result, Run
+from sparsefit.solutions import Status
+
+FORMAT_VERSION = 1
+_FIGURES = (
+    *("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor"),
+    *("residual_energy", "nonzeros", "iterations"),
+)
+_PURSUIT_FIGURES = ("largest_correlation", "orthogonality", "rounding_level", "last_atom")
+
+
+class Certificate:
+    """Fields are attributes, with `lam` for `lambda`. `problem`, `unique` and `proved_zero` cost a pass over
+    the data, so they are computed when first read: read them before changing the data."""
+
+    def __init__(self, fields: dict[str, Any], deferred: dict[str, Callable[[], Any]] | None = None) -> None:
+        self._fields, self._deferred = fields, deferred or {}
+
+    def __getattr__(self, name: str) -> Any:
+        name = "lambda" if name == "lam" else name
+        if name.startswith("_") or not (name in self._fields or name in self._deferred):
+            raise AttributeError(name)
+        if name not in self._fields:
+            with np.errstate(all="ignore"):
+                self._fields[name] = self._deferred[name]()
+        return self._fields[name]
+
+    def __dir__(self) -> list[str]:
+        return ["lam", "to_dict", *self._fields, *self._deferred]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, ready for strict JSON."""
+        return {name: getattr(self, name) for name in self._fields | self._deferred}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Certificate, (self.to_dict(),)
+
+    def __repr__(self) -> str:
+        shown = ("status", "primal", "gap") if self.gap is not None else ("status", "residual_energy")
+        return f"Certificate({', '.join(f'{name}={self._fields[name]!r}' for name in (*shown, 'nonzeros'))})"
+
+
+def _finite(value: Any) -> Any:
+    return value if math.isfinite(value) else None
+
+
+def objective_formula(solver: Solver, options: Options) -> str:
+    fit = "b0 + A b" if options.fits_intercept else "A b"
+    weight = "" if options.row_weights is None else "w_i*"
+    if options.loss == "logistic":
+        loss = f"sum_i {weight}log(1 + exp(-y_i*({fit})_i))"
+    else:
+        residual = "y - " + fit.replace("+", "-")
+        loss = f"sum_i {weight}({residual})_i^2" if weight else f"||{residual}||^2"
+        loss = loss if solver.is_pursuit else "0.5*" + loss
+    if not solver.lambda_units:
+        return loss
+    scale = "sd*" if options.standardize else ""
+    factor = (
+        ""
+        if options.penalty_weights is None and options.group_weights is None
+        else "v_g*"
+        if solver.grouped
+        else "v_j*"
+    )
+    if options.orthonormalize:
+        norm = f"sum_g {factor}||centred(A_g) b_g||/sqrt(n)"
+    elif solver.grouped:
+        norm = f"sum_g {factor}||{scale}b_g||"
+    elif options.smooth:
+        norm = f"sum_j {factor}{options.smooth}({scale}b_j, delta)"
+    else:
+        norm = f"sum_j {factor}|{scale}b_j|" if factor else f"||{scale}b||_1"
+    text = loss if options.l1_bound is not None else f"{loss} + lambda*{norm}"
+    text += f" + l1*||{scale}b||_1" * bool(options.l1)
+    text += (
+        f" + ridge/2*||{'centred(A_g) b_g/sqrt(n)' if options.orthonormalize else scale + 'b'}||^2"
+        * bool(options.ridge)
+    )
+    constraints = [f"{norm} <= l1_bound"] * (options.l1_bound is not None) + ["b >= 0"] * options.positive
+    return f"{text} subject to {' and '.join(constraints)}" if constraints else text
+
+
+def describe_problem(run: Run) -> dict[str, Any]:
+    """All that a checker needs, beside the data, to pose the same problem."""
+    data, options, stopping = run.data, run.data.options, run.stopping
+    recorded: dict[str, Any] = {"intercept": options.fits_intercept, "lambda": options.lam}
+    for name in ("standardize", "orthonormalize", "positive"):
+        recorded[name] = bool(getattr(options, name))
+    for name in (
+        "alpha",
+        "lambda_ratio",
+        "l1_bound",
+        "loss",
+        "ridge",
+        "l1",
+        "smooth",
+        "delta",
+        "algorithm",
+        "step",
+    ):
+        recorded[name] = getattr(options, name)
+    recorded |= {"tol": stopping.relative, "abs_tol": stopping.absolute, "max_iter": stopping.iterations}
+    recorded |= {"time_limit": options.time_limit, "steps": options.steps, "energy": options.energy}
+    groups, grouped = data.groups, run.solver.grouped
+    recorded["row_weights"] = data.weights is not None
+    recorded["groups"] = (groups.membership() + 1).tolist() if grouped else None
+    recorded["group_labels"] = list(map(str, groups.labels)) if grouped else None
+    weighted = bool((groups.weights != 1).any())
+    recorded["weights"] = (
+        ["inf" if w == math.inf else w for w in groups.weights.tolist()] if weighted else None
+    )
+    return {
+        "shape": list(data.raw.shape),
+        "responses": data.response.shape[1],
+        "options": recorded,
+        "digest": data_digest(data.raw, data.response, data.weights),
+    }
+
+
+def worst_point(figures: Records) -> int:
+    """The point with the worst status and, among those, the largest relative gap or else energy."""
+    if len(figures) == 1:
+        return 0
+    badness = figures["residual_energy"]
+    if "gap" in (figures.dtype.names or ()):
+        badness = figures["gap"] / np.maximum(figures["primal"], np.finfo(np.float64).tiny)
+    return int(np.argmax(np.where(figures["status"] == figures["status"].max(), badness, -1.0)))
+
+
+def certificate_of(result: Result) -> tuple[Certificate, Callable[[], Indices | None]]:
+    """Also return a function giving the groups that screening leaves undecided."""
+    run, figures = result.run, result.solutions.figures
+    solver, options = run.solver, run.data.options
+    shown = len(figures) - 1 if solver.is_pursuit and result.kind == "path" else worst_point(figures)
+    point = dict(zip(figures.dtype.names or (), figures[shown].item(), strict=True))
+    fields: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "kind": result.kind,
+        "solver": solver.name,
+        "status": Status(point["status"]).word,
+        "objective": objective_formula(solver, options),
+        "lambda_max": result.lambda_max if solver.lambda_units else None,
+    }
+    for name in _FIGURES + _PURSUIT_FIGURES * solver.is_pursuit:
+        fields[name] = _finite(point.get(name, math.nan))
+    gap, primal = fields["gap"], fields["primal"]
+    fields["relative_gap"] = None if gap is None or primal is None else gap / primal if primal else 0.0
+    if result.kind in ("path", "responses"):
+        counts = np.bincount(figures["status"]).tolist()
+        fields |= {"points": len(figures), "point": shown + 1}
+        fields["counts"] = {Status(code).word: count for code, count in enumerate(counts) if count}
+    if options.l1_bound is not None:
+        fields["bound_active"] = bool(point["lambda"] > 0 and result.lambda_max > 0)
+    if "cv" in result.details:
+        fields["cv"] = result.details["cv"]
+    fields |= {"passes": result.problem.design.passes, "seconds": run.stopping.elapsed()}
+
+    @cache
+    def evaluation() -> Any:
+        return result.last and result.last.evaluation()
+
+    @cache
+    def undecided() -> Indices | None:
+        with np.errstate(all="ignore"):
+            return evaluation() and undecided_groups(result.problem, evaluation(), options.l1_bound is None)  # type: ignore[no-any-return]
+
+    def unique() -> bool | None:
+        groups = undecided()
+        return (
+            None
+            if groups is None
+            else is_unique(result.problem, evaluation(), groups, options.l1_bound is not None)
+        )
+
+    def proved_zero() -> int | None:
+        groups = undecided()
+        return None if groups is None else len(result.problem.penalty.weights) - len(groups)
+
+    deferred = {"unique": unique, "proved_zero": proved_zero, "problem": lambda: describe_problem(run)}
+    return Certificate(fields, deferred), undecided  # type: ignore[arg-type]

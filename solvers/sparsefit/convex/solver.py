@@ -1,0 +1,106 @@
+"""The registry's entries for the lasso and the group lasso."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Records
+from sparsefit.convex.bound import bounded_steps
+from sparsefit.convex.engine import Engine
+from sparsefit.convex.inner import WORK_SLICE
+from sparsefit.convex.steps import ConvexStep, convex_steps
+from sparsefit.convex.textbook import coordinate_descent, proximal_gradient
+from sparsefit.driver import COMMON_OPTIONS, DEFAULT_BUDGET, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
+from sparsefit.kernels import compiled
+from sparsefit.model.duality import evaluate
+from sparsefit.model.iterates import Iterates, observe, observe_zero
+from sparsefit.model.loss import SquaredLoss
+from sparsefit.model.problem import Problem
+from sparsefit.options import Options
+from sparsefit.solutions import Solutions, Status
+
+_TEXTBOOK = {"cd": coordinate_descent, "proximal-gradient": proximal_gradient}
+_TEXTBOOK_PATIENCE = 200
+_CONVEX_OPTIONS = frozenset(
+    {"penalty_weights", "ridge", "positive", "loss", "tol", "abs_tol", "algorithm", "step", "warm_start"}
+)
+
+
+@dataclass
+class ConvexSolver(Solver):
+    name: str
+    description: str
+    accepts: frozenset[str]
+    grouped: bool
+
+    def null_fit(self, problem: Problem, from_summary: bool) -> Iterates:
+        zero = observe_zero(problem, from_summary)
+        if not len(problem.penalty.unweighted):
+            return zero
+        # Groups of weight zero are in the model at any lambda, so solve for them at the largest there is.
+        stopping = Stopping(1e-15, 0.0, DEFAULT_BUDGET, None, None, None)
+        task = Task(problem, Options(), stopping, zero, np.array([np.finfo(np.float64).max]))
+        return deque(self.steps(task), maxlen=1)[0].points.iterates
+
+    def steps(self, task: Task) -> Iterator[ConvexStep]:
+        options = task.options
+        if options.l1_bound is not None:
+            return bounded_steps(task, options.l1_bound)
+        if options.algorithm == "auto":
+            return convex_steps(task, Engine(task).advance, Engine.patience)
+        return convex_steps(task, _TEXTBOOK[options.algorithm](task), _TEXTBOOK_PATIENCE)
+
+    def judge(self, figures: Records, stopping: Stopping) -> Any:
+        spent = (figures["iterations"] >= stopping.iterations) | stopping.is_over()
+        spent &= figures["gap"] > figures["rounding_floor"]
+        missed = np.where(spent, Status.BUDGET_EXHAUSTED, Status.PRECISION_LIMIT)
+        return np.where(stopping.is_met(figures), Status.OPTIMAL, missed)
+
+    def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
+        penalty = problem.penalty
+        plain = penalty.singles and not penalty.smooth and not len(penalty.unweighted)
+        if (
+            not plain
+            or options.algorithm != "auto"
+            or options.l1_bound is not None
+            or not stopping.iterations
+        ):
+            return None
+        gram = problem.design.whole_gram
+
+        def solve(chunk: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
+            assert isinstance(chunk.loss, SquaredLoss)
+            active, values = compiled.ActiveSet(), np.empty(zero.gradients.shape)
+            active.attach(gram, penalty.terms, penalty.everything)
+            # Once time is up, the responses left are recorded at zero, with their true gaps.
+            aims = np.full(len(lambdas), np.finfo(np.float64).max) if stopping.is_over() else lambdas
+            active.solve_each(
+                aims, zero.gradients, np.sqrt(chunk.loss.energies), values, WORK_SLICE / len(lambdas)
+            )
+            points = evaluate(chunk, observe(chunk, penalty.everything, values), lambdas)
+            points.figures["iterations"] = 1
+            return ConvexStep(chunk, points, True).solutions()
+
+        return solve
+
+
+LASSO = ConvexSolver(
+    "lasso",
+    "Least squares with an l1 penalty, solved to a certified gap.",
+    COMMON_OPTIONS | LAMBDA_OPTIONS | _CONVEX_OPTIONS | {"l1_bound", "smooth", "delta"},
+    grouped=False,
+)
+GROUP_LASSO = ConvexSolver(
+    "group-lasso",
+    "The lasso on whole groups of columns, solved to a certified gap.",
+    COMMON_OPTIONS
+    | LAMBDA_OPTIONS
+    | _CONVEX_OPTIONS
+    | {"groups", "group_size", "group_weights", "orthonormalize", "l1"},
+    grouped=True,
+)

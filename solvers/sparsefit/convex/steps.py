@@ -1,0 +1,99 @@
+"""The loop that every convex algorithm runs in: certify, settle what is finished, advance the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats
+from sparsefit.driver import Task
+from sparsefit.model.duality import Evaluation, evaluate, summary_can_certify
+from sparsefit.model.iterates import Iterates, observe
+from sparsefit.model.problem import Problem
+from sparsefit.solutions import Solutions
+
+# advance(last evaluation, how many of its rows are finished, lambdas left, rounds without progress)
+Advance = Callable[[Evaluation, int, Floats, int], Evaluation]
+
+
+@dataclass(frozen=True)
+class ConvexStep:
+    problem: Problem
+    points: Evaluation
+    settled: bool
+    is_path: bool = False
+
+    def solutions(self) -> Solutions:
+        iterates = self.points.iterates
+        return self.problem.solutions(iterates.index, iterates.values, self.points.figures)
+
+    def evaluation(self) -> Evaluation:
+        return self.points
+
+    def trace(self) -> Iterator[dict[str, Any]]:
+        if self.is_path and not self.settled:
+            return
+        for point in self.points.figures:
+            row = {"lambda": point["lambda"].item()} if self.is_path else {}
+            row["iteration"] = point["iterations"].item()
+            row |= {name: point[name].item() for name in ("primal", "dual", "gap", "nonzeros")}
+            if self.problem.design.raw.reads:
+                row["passes"] = self.problem.design.passes
+            yield row
+
+
+@dataclass
+class Progress:
+    """Counts the rounds in a row that improved neither the gap nor the objective."""
+
+    gap: float = np.inf
+    primal: float = np.inf
+    idle: int = 0
+
+    def record(self, point: Any) -> None:
+        gap, primal = float(point["gap"]), float(point["primal"])
+        self.idle = 0 if gap < self.gap or primal < self.primal * (1 - 8 * EPSILON) else self.idle + 1
+        self.gap, self.primal = min(gap, self.gap), min(primal, self.primal)
+
+
+def _is_separated(problem: Problem, iterates: Iterates) -> bool:
+    """Whether the logistic loss has vanished, as it does without end when nothing holds the fit back."""
+    return iterates.logistic is not None and iterates.energies[0] < EPSILON**2 * problem.design.total_weight
+
+
+def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[ConvexStep]:
+    """A lambda is finished when its gap meets the target, reaches its floor, stops improving for `patience`
+    rounds, or has used its iterations. When time is up, those left are certified at the last iterate."""
+    problem, stopping, lambdas = task.problem, task.stopping, task.lambdas
+    evaluation, progress, iteration = evaluate(problem, task.start, lambdas[:1]), Progress(), 0
+    while True:
+        figures = evaluation.figures
+        done = stopping.is_met(figures)
+        if evaluation.iterates.summary_scales is None:
+            done |= figures["gap"] <= figures["rounding_floor"]
+        elif not summary_can_certify(problem, lambdas[: len(done)]) if done.all() else iteration:
+            seen = evaluation.iterates  # The summary cannot prove enough: ask the data.
+            evaluation = evaluate(
+                problem, observe(problem, seen.groups, seen.values), lambdas[: len(figures)]
+            )
+            continue
+        progress.record(figures[0])
+        figures["iterations"], figures["iterations"][0] = min(iteration, 1), iteration
+        over = task.is_path and stopping.is_over()
+        done[0] |= over or iteration >= stopping.iterations or progress.idle >= patience
+        done[0] |= _is_separated(problem, evaluation.iterates)
+        finished = len(done) if done.all() else int(done.argmin())
+        if finished:
+            yield ConvexStep(problem, evaluation.rows(0, finished), True, task.is_path)
+            lambdas, progress, iteration = lambdas[finished:], Progress(), int(finished < len(done))
+        if not len(lambdas) or stopping.cancelled:
+            return
+        if not finished and not task.is_path:
+            yield ConvexStep(problem, evaluation, False)
+        if over or not stopping.iterations:
+            evaluation = evaluate(problem, evaluation.iterates.rows(len(done) - 1, len(done)), lambdas[:1])
+        else:
+            evaluation, iteration = advance(evaluation, finished, lambdas, progress.idle), iteration + 1

@@ -1,0 +1,135 @@
+"""The operations that every storage offers.
+
+Vectors are rows: a batch of L residuals is L x n, and L coefficient vectors on k columns are L x k.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.packed import Packed
+
+Result = TypeVar("Result")
+
+# The most numbers that a temporary table should hold.
+TEMPORARY_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted means and centred sums of squares by column. Exactly the constant columns have no spread."""
+
+    weight: float
+    means: Floats
+    squares: Floats
+    spreads: Floats
+
+    @classmethod
+    def about(cls, origins: Floats, weight: float, sums: Floats) -> Moments:
+        """From the sums of w*d, w*d^2 and w*|d|, where d is an entry less its column's origin."""
+        shift = sums[0] / (weight or 1.0)
+        return cls(weight, origins + shift, np.maximum(sums[1] - sums[0] * shift, 0.0), sums[2])
+
+    def merge(self, other: Moments) -> Moments:
+        weight, step = self.weight + other.weight, other.means - self.means
+        share = other.weight / (weight or 1.0)
+        between = self.weight * share * np.abs(step)
+        means = self.means + share * step if self.weight else other.means
+        squares = self.squares + other.squares + between * np.abs(step)
+        return Moments(weight, means, squares, self.spreads + other.spreads + between)
+
+
+class Design(ABC):
+    """An n x p matrix A, never modified."""
+
+    shape: tuple[int, int]
+    pass_cost: float  # in dense multiplications
+    is_sparse = False
+    # For data on disk, the bytes that the run may hold. None for data in memory.
+    memory_limit: int | None = None
+
+    @property
+    def reads(self) -> int:
+        """The passes over the files so far; 0 for data in memory."""
+        return 0
+
+    @abstractmethod
+    def correlate(self, vectors: Floats) -> Floats:
+        """vectors @ A."""
+
+    @abstractmethod
+    def multiply(self, index: Indices, values: Floats) -> Floats:
+        """values @ A[:, index]'."""
+
+    @abstractmethod
+    def columns(self, index: Indices) -> Packed:
+        """A copy of A[:, index]."""
+
+    @abstractmethod
+    def moments(self, weights: Floats) -> Moments: ...
+
+    @abstractmethod
+    def checksum(self, first_row: int = 0) -> int:
+        """The sum, modulo 2^64, of a hash of each nonzero and its place: the same in any storage."""
+
+    @abstractmethod
+    def shifted(self, shift: Floats) -> Design:
+        """A with `shift` subtracted from each row, entry by entry."""
+
+    @abstractmethod
+    def patched(self, rows: Indices, columns: Indices, changes: Floats) -> Design:
+        """A with `changes` added at the given places."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        merge: Callable[[Result, Result], Result],
+        *vectors: Any,
+        height: int | None = None,
+    ) -> Result:
+        """Merge, top to bottom, `function(block, *slices)` over blocks of rows.
+
+        A block is a NumPy matrix of about `height` rows or a SciPy one. The slices are its part of the
+        last axis of each of `vectors`. On a cluster both callables are pickled.
+        """
+
+    def residual_products(
+        self, index: Indices, values: Floats, intercepts: Floats, responses: Floats, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """With r = response - intercept - A b for each b in `values`: sum w*r^2, sum w*r and A'(w*r).
+
+        `responses` is one row for all, or one for each.
+        """
+        step = max(TEMPORARY_CELLS // self.shape[0], 8)
+        parts = []
+        for first in range(0, len(values), step):
+            rows = slice(first, first + step)
+            fitted = self.multiply(index, values[rows])
+            if intercepts.any():
+                fitted += intercepts[rows, None]
+            parts.append(
+                self.products_of(fitted, responses[rows] if len(responses) > 1 else responses, weights)
+            )
+        if len(parts) == 1:
+            return parts[0]
+        energies, sums, correlations = map(np.concatenate, zip(*parts, strict=True))
+        return energies, sums, correlations
+
+    def products_of(
+        self, fitted: Floats, responses: Floats, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The same from fitted values, which are overwritten."""
+        residuals = np.subtract(responses, fitted, out=fitted)
+        weighted = residuals if weights is None else residuals * weights
+        return np.vecdot(residuals, weighted), weighted.sum(axis=1), self.correlate(weighted)
+
+
+def slices_of(vectors: tuple[Any, ...], first: int, end: int) -> list[Any]:
+    return [None if vector is None else vector[..., first:end] for vector in vectors]

@@ -1,0 +1,145 @@
+"""A NumPy matrix in any order and of any real type."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments, Result, slices_of
+from sparsefit.design.packed import DenseColumns
+from sparsefit.kernels import compiled
+from sparsefit.threads import split_among_threads, threaded_map
+
+_TILE_CELLS = 1 << 16  # stays in the second-level cache
+
+
+class DenseDesign(Design):
+    """A large matrix is never copied: if it needs converting or shifting, that is done tile by tile."""
+
+    def __init__(self, matrix: Any, shift: Floats | None = None) -> None:
+        self._by_column = abs(matrix.strides[0]) < abs(matrix.strides[1])
+        self._matrix, self._shift = matrix, shift
+        self.shape, self.pass_cost = matrix.shape, matrix.size
+        inner, outer = matrix.strides if self._by_column else matrix.strides[::-1]
+        usable = matrix.dtype == np.float64 and matrix.flags.aligned and inner == 8 and outer > 0
+        self._plain = usable and shift is None
+        if not self._plain and matrix.size <= TEMPORARY_CELLS:
+            self._matrix, self._shift, self._plain = self._tile(slice(None), slice(None)), None, True
+
+    def _tile(self, rows: slice, columns: slice) -> Floats:
+        tile: Floats = self._matrix[rows, columns]
+        if not self._plain:
+            tile = tile.astype(np.float64, order="F" if self._by_column else "C")
+            if self._shift is not None:
+                tile -= self._shift[columns]
+        return tile
+
+    def _tiles(self, first: int, end: int) -> Iterator[tuple[slice, slice, Floats]]:
+        """Cover a range of columns. How the rows are cut does not depend on the range."""
+        height = min(self.shape[0], 2048 if self._by_column else _TILE_CELLS // min(self.shape[1], 2048))
+        width = _TILE_CELLS // height
+        for left in range(first, end, width):
+            for top in range(0, self.shape[0], height):
+                rows, columns = slice(top, top + height), slice(left, min(left + width, end))
+                yield rows, columns, self._tile(rows, columns)
+
+    def _each_tile(self, function: Callable[[slice, slice, Floats], object]) -> None:
+        """Call on every tile; no two threads get the same column."""
+
+        def run(first: int, end: int) -> None:
+            for rows, columns, tile in self._tiles(first, end):
+                function(rows, columns, tile)
+
+        split_among_threads(run, self.shape[1], self.pass_cost)
+
+    def _lines(self, tile: Floats) -> Floats:
+        return tile.T if self._by_column else tile
+
+    def correlate(self, vectors: Floats) -> Floats:
+        if self._plain:
+            product: Floats = vectors @ self._matrix
+            return product
+        out = np.zeros((len(vectors), self.shape[1]))
+
+        def add(rows: slice, columns: slice, tile: Floats) -> None:
+            out[:, columns] += vectors[:, rows] @ tile
+
+        self._each_tile(add)
+        return out
+
+    def multiply(self, index: Indices, values: Floats) -> Floats:
+        height, width = self.shape
+        if len(index) * (2 if self._by_column else 8) < width:
+            step = max(TEMPORARY_CELLS // height, 1)
+            out = np.zeros((len(values), height))
+            for first in range(0, len(index), step):
+                out += self.columns(index[first : first + step]).multiply(values[:, first : first + step])
+            return out
+        whole = values
+        if not np.array_equal(index, np.arange(width)):
+            whole = np.zeros((len(values), width))
+            whole[:, index] = values
+        if self._plain:
+            product: Floats = whole @ self._matrix.T
+            return product
+        out = np.zeros((len(values), height))
+        for rows, columns, tile in self._tiles(0, width):
+            out[:, rows] += whole[:, columns] @ tile.T
+        return out
+
+    def columns(self, index: Indices) -> DenseColumns:
+        if self._plain and not self._by_column:
+            table = np.empty((len(index), self.shape[0]))
+            compiled.gather_columns(self._matrix, index, table)
+        else:
+            table = np.ascontiguousarray(self._matrix.T[index], dtype=np.float64)
+        return DenseColumns(table) if self._shift is None else DenseColumns(table).centred(self._shift[index])
+
+    def moments(self, weights: Floats) -> Moments:
+        # Measured from the heaviest row, a column's offset cancels before anything is squared.
+        heaviest = int(np.argmax(weights))
+        origins = np.ascontiguousarray(self._tile(slice(heaviest, heaviest + 1), slice(None))[0])
+        sums = np.zeros((3, self.shape[1]))
+        self._each_tile(
+            lambda rows, columns, tile: compiled.add_dense_moments(
+                self._lines(tile), self._by_column, weights[rows], origins[columns], sums[:, columns]
+            )
+        )
+        return Moments.about(origins, float(weights.sum()), sums)
+
+    def checksum(self, first_row: int = 0) -> int:
+        parts: list[int] = []
+        self._each_tile(
+            lambda rows, columns, tile: parts.append(
+                compiled.dense_checksum(
+                    self._lines(tile), self._by_column, first_row + rows.start, columns.start
+                )
+            )
+        )
+        return sum(parts) % 2**64
+
+    def shifted(self, shift: Floats) -> DenseDesign:
+        return DenseDesign(self._matrix, shift)
+
+    def patched(self, rows: Indices, columns: Indices, changes: Floats) -> DenseDesign:
+        matrix = self._matrix.astype(np.float64)
+        matrix[rows, columns] += changes
+        return DenseDesign(matrix)
+
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        merge: Callable[[Result, Result], Result],
+        *vectors: Any,
+        height: int | None = None,
+    ) -> Result:
+        step = height or self.shape[0]
+
+        def run(top: int) -> Result:
+            return function(self._matrix[top : top + step], *slices_of(vectors, top, top + step))
+
+        return functools.reduce(merge, threaded_map(run, range(0, self.shape[0], step)))

@@ -1,0 +1,42 @@
+"""Choosing the storage for a matrix that is in memory."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsefit.design.base import Design
+from sparsefit.design.dense import DenseDesign
+from sparsefit.errors import InputError
+
+
+def is_sparse(matrix: Any) -> bool:
+    """Asked without importing SciPy, which a dense run never loads."""
+    return hasattr(matrix, "tocsc")
+
+
+def real_array(values: Any, name: str) -> Any:
+    """Return an array of booleans, integers or floats, without a copy where it is one already."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries. Fill them, or drop their rows.")
+    try:
+        array = values if is_sparse(values) else np.asarray(values)
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
+    return array
+
+
+def in_memory(matrix: Any) -> Design:
+    matrix = real_array(matrix, "the matrix")
+    if 0 in matrix.shape:
+        raise InputError(f"the matrix is empty (shape {matrix.shape}). It needs a row and a column at least.")
+    if matrix.ndim != 2:
+        raise InputError(f"the matrix has shape {matrix.shape}. It needs two dimensions: rows and columns.")
+    if is_sparse(matrix):
+        from sparsefit.design.sparse import SparseDesign
+
+        return SparseDesign(matrix)
+    return DenseDesign(matrix)

@@ -1,0 +1,144 @@
+"""A few columns, copied out of the matrix into the form that the inner solvers read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.kernels import compiled
+
+
+@dataclass(frozen=True)
+class DenseColumns:
+    """Column j is the row `table[j]`. `buffer`, if any, starts with the table and has room to grow."""
+
+    table: Floats
+    buffer: Floats | None = None
+
+    @property
+    def cost(self) -> float:
+        """The multiplications in one product."""
+        return self.table.size
+
+    def dense(self) -> Floats:
+        return self.table
+
+    def centred(self, means: Floats) -> DenseColumns:
+        """Subtract the means, in place."""
+        np.subtract(self.table, means[:, None], out=self.table)
+        return self
+
+    def mixed(self, transform: Any) -> DenseColumns:
+        """Multiply on the right by a sparse matrix, or in place by a diagonal given as a vector."""
+        if transform.ndim == 2:
+            return DenseColumns(np.ascontiguousarray(transform.T @ self.table))
+        np.multiply(self.table, transform[:, None], out=self.table)
+        return self
+
+    def weighted(self, weights: Floats | None, centre: bool) -> DenseColumns:
+        """Columns whose plain Gram matrix is the weighted one, about the weighted means if `centre`."""
+        if weights is None:
+            return self
+        table = self.table - (self.table @ weights / weights.sum())[:, None] if centre else self.table.copy()
+        table *= np.sqrt(weights)
+        return DenseColumns(table)
+
+    def join(self, other: DenseColumns) -> DenseColumns:
+        """Append columns. The result may share this object's buffer, so use only the result."""
+        old, count, buffer = len(self.table), len(self.table) + len(other.table), self.buffer
+        if buffer is None or len(buffer) < count:
+            buffer = np.empty((4 * count, self.table.shape[1]))
+            buffer[:old] = self.table
+        buffer[old:count] = other.table
+        return DenseColumns(buffer[:count], buffer)
+
+    def take(self, positions: Indices) -> DenseColumns:
+        """Keep the columns at these ascending positions, in place."""
+        compiled.keep_rows(self.table, positions)
+        return DenseColumns(self.table[: len(positions)], self.buffer)
+
+    def multiply(self, values: Floats) -> Floats:
+        return values @ self.table
+
+    def norms(self) -> Floats:
+        return np.sqrt(np.vecdot(self.table, self.table))
+
+    def gram_rows(self, first: int, end: int, out: Floats) -> None:
+        """Write rows first..end of the Gram matrix, up to column `end`."""
+        rows = self.table[first:end]
+        np.matmul(rows, self.table[:first].T, out=out[:, :first])
+        np.matmul(rows, rows.T, out=out[:, first:end])
+
+    def quadratic(self) -> Any:
+        return compiled.Quadratic.dense(self.table, False)
+
+
+@dataclass(frozen=True)
+class SparseColumns:
+    """Column j is `matrix[:, j] - means[j] * u`, where u is all ones, or the root weights once weighted.
+
+    The means are zero or make the columns orthogonal to u, so the Gram matrix is X'X - ||u||^2 * m m'.
+    """
+
+    matrix: Any
+    means: Floats
+    weight: float  # ||u||^2
+
+    @property
+    def cost(self) -> float:
+        return 4.0 * (self.matrix.nnz + 8 * len(self.means))
+
+    def dense(self) -> Floats:
+        table: Floats = self.matrix.T.toarray(order="C")
+        return table - self.means[:, None]
+
+    def centred(self, means: Floats) -> SparseColumns:
+        return SparseColumns(self.matrix, means, self.weight)
+
+    def mixed(self, transform: Any) -> SparseColumns:
+        if transform.ndim == 2:
+            matrix = (self.matrix @ transform).tocsc().sorted_indices()
+            return SparseColumns(matrix, self.means @ transform, self.weight)
+        self.matrix.data *= np.repeat(transform, np.diff(self.matrix.indptr))
+        return SparseColumns(self.matrix, self.means * transform, self.weight)
+
+    def weighted(self, weights: Floats | None, centre: bool) -> SparseColumns:
+        if weights is None:
+            return self
+        matrix, total = self.matrix.copy(), float(weights.sum())
+        matrix.data *= np.sqrt(weights)[matrix.indices]
+        return SparseColumns(matrix, weights @ self.matrix / total if centre else self.means, total)
+
+    def join(self, other: SparseColumns) -> SparseColumns:
+        from scipy.sparse import hstack
+
+        matrix = hstack([self.matrix, other.matrix], format="csc")
+        return SparseColumns(matrix, np.concatenate([self.means, other.means]), self.weight)
+
+    def take(self, positions: Indices) -> SparseColumns:
+        return SparseColumns(self.matrix[:, positions], self.means[positions], self.weight)
+
+    def multiply(self, values: Floats) -> Floats:
+        fitted: Floats = compiled.sparse_multiply(self.quadratic(), np.arange(len(self.means)), values)
+        return fitted - (values @ self.means)[:, None]
+
+    def norms(self) -> Floats:
+        return np.sqrt(np.maximum(self.quadratic().diagonal(len(self.means)), 0.0))
+
+    def gram_rows(self, first: int, end: int, out: Floats) -> None:
+        out[:, :end] = (self.matrix[:, first:end].T @ self.matrix[:, :end]).toarray()
+        if self.means.any():
+            out[:, :end] -= np.outer(self.weight * self.means[first:end], self.means[:end])
+
+    def quadratic(self) -> Any:
+        matrix = self.matrix
+        starts, rows = matrix.indptr.astype(np.int64, copy=False), matrix.indices.astype(np.int32, copy=False)
+        return compiled.Quadratic.sparse(
+            starts, rows, matrix.data, self.means * self.weight**0.5, matrix.shape[0]
+        )
+
+
+Packed: TypeAlias = DenseColumns | SparseColumns

@@ -1,0 +1,175 @@
+"""A matrix that stays on disk. Each operation is one pass, made of the in-memory one on each block."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, offsets
+from sparsefit.design.base import Design, Moments, Result, slices_of
+from sparsefit.design.cluster import Runner
+from sparsefit.design.in_memory import in_memory
+from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
+from sparsefit.design.shards import Shard, Shards
+from sparsefit.errors import InputError
+from sparsefit.monitor import Monitor
+
+
+@dataclass(frozen=True)
+class _Task:
+    """One shard's part in a pass."""
+
+    shard: Shard
+    first_row: int
+    vectors: list[Any]
+    shift: Floats | None
+    patch: tuple[Indices, Indices, Floats] | None
+    wants_checksum: bool
+
+
+def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Result], task: _Task) -> Any:
+    """Return the shard's merged result and its checksum."""
+    merged: list[Result] = []
+    top, end, checksum = 0, 0, 0
+    with np.errstate(all="ignore"):
+        for matrix in task.shard.blocks():
+            end = top + matrix.shape[0]
+            if end == top:
+                continue
+            if end > task.shard.rows:
+                break
+            block = in_memory(matrix)
+            checksum += block.checksum(task.first_row + top) if task.wants_checksum else 0
+            if task.patch is not None:
+                rows, columns, changes = task.patch
+                inside = (rows >= top) & (rows < end)
+                block = block.patched(rows[inside] - top, columns[inside], changes[inside])
+            if task.shift is not None:
+                block = block.shifted(task.shift)
+            result = function(block, *slices_of(tuple(task.vectors), top, end))
+            merged, top = [merge(merged[0], result) if merged else result], end
+    if top != task.shard.rows or end != top:
+        raise InputError(f"the shard from row {task.first_row + 1} changed its length between passes.")
+    return merged[0], checksum
+
+
+def _add_each(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(operator.add, left, right))
+
+
+@dataclass
+class _Findings:
+    """What the first pass learns, shared by every view of the same files."""
+
+    passes: int = 0
+    checksum: int | None = None
+
+
+class ShardedDesign(Design):
+    def __init__(self, shards: Shards, runner: Runner, memory_limit: int, monitor: Monitor) -> None:
+        self.shape, self.memory_limit = shards.shape, memory_limit
+        if 0 in self.shape:
+            raise InputError(
+                f"the matrix is empty (shape {self.shape}). It needs a row and a column at least."
+            )
+        self.pass_cost = 10.0 * self.shape[0] * self.shape[1]
+        self._parts = [part for part in shards.parts if part.rows]
+        self._runner, self._monitor, self._findings = runner, monitor, _Findings()
+        self._shift: Floats | None = None
+        self._patch: tuple[Indices, Indices, Floats] | None = None
+
+    @property
+    def reads(self) -> int:
+        return self._findings.passes
+
+    def _pass(
+        self, function: Callable[..., Result], merge: Callable[[Result, Result], Result], *vectors: Any
+    ) -> Result:
+        findings = self._findings
+        findings.passes += 1
+        label, starts = f"pass {findings.passes}", offsets([part.rows for part in self._parts]).tolist()
+        tasks = []
+        for part, first in zip(self._parts, starts, strict=False):
+            end, patch = first + part.rows, self._patch
+            if patch is not None:
+                inside = (patch[0] >= first) & (patch[0] < end)
+                patch = patch[0][inside] - first, patch[1][inside], patch[2][inside]
+            sliced = slices_of(vectors, first, end)
+            tasks.append(_Task(part, first, sliced, self._shift, patch, findings.checksum is None))
+
+        def results() -> Iterator[Result]:
+            total = 0
+            self._monitor.progress(label, 0, len(tasks))
+            outcomes = self._runner.map(partial(_run, function, merge), tasks)
+            for done, (result, checksum) in enumerate(outcomes, 1):
+                total += checksum
+                self._monitor.progress(label, done, len(tasks))
+                yield result
+            if findings.checksum is None:
+                findings.checksum = total % 2**64
+
+        return functools.reduce(merge, results())
+
+    def correlate(self, vectors: Floats) -> Floats:
+        return self._pass(lambda block, part: block.correlate(part), np.add, vectors)  # type: ignore[no-any-return]
+
+    def multiply(self, index: Indices, values: Floats) -> Floats:
+        if not values.any():
+            return np.zeros((len(values), self.shape[0]))
+        return np.hstack(self._pass(lambda block: [block.multiply(index, values)], operator.add))
+
+    def residual_products(
+        self, index: Indices, values: Floats, intercepts: Floats, responses: Floats, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        def products(block: Design, responses: Floats, weights: Floats | None) -> tuple[Any, ...]:
+            return block.residual_products(index, values, intercepts, responses, weights)
+
+        energies, sums, correlations = self._pass(products, _add_each, responses, weights)
+        return energies, sums, correlations
+
+    def columns(self, index: Indices) -> Packed:
+        parts = self._pass(lambda block: [block.columns(index)], operator.add)
+        if len(parts) == 1:
+            return parts[0]  # type: ignore[no-any-return]
+        if isinstance(parts[0], DenseColumns):
+            return DenseColumns(np.hstack([part.table for part in parts]))
+        from scipy.sparse import vstack
+
+        matrix = vstack([part.matrix for part in parts], format="csc").sorted_indices()
+        return SparseColumns(matrix, np.zeros(len(index)), self.shape[0])
+
+    def moments(self, weights: Floats) -> Moments:
+        return self._pass(lambda block, part: block.moments(part), Moments.merge, weights)
+
+    def checksum(self, first_row: int = 0) -> int:
+        if self._findings.checksum is None:
+            self._pass(lambda block: 0, operator.add)
+        return self._findings.checksum or 0
+
+    def shifted(self, shift: Floats) -> ShardedDesign:
+        view = copy.copy(self)
+        view._shift = shift
+        return view
+
+    def patched(self, rows: Indices, columns: Indices, changes: Floats) -> ShardedDesign:
+        view = copy.copy(self)
+        view._patch = rows, columns, changes
+        return view
+
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        merge: Callable[[Result, Result], Result],
+        *vectors: Any,
+        height: int | None = None,
+    ) -> Result:
+        return self._pass(
+            lambda block, *parts: block.reduce(function, merge, *parts, height=height), merge, *vectors
+        )

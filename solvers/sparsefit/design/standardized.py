@@ -1,0 +1,298 @@
+"""The matrix that the solvers see, Z = (A - 1 m') T, without forming it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices, Mask
+from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments
+from sparsefit.design.packed import Packed
+from sparsefit.design.statistics import Summary, summarize, triangular_factors, whitener
+from sparsefit.design.storage import refuse_entries
+
+LONGEST, SHORTEST = 1e150, 1e-150  # Squares of lengths in this range are normal float64 numbers.
+# A column whose mean is more standard deviations from zero than this is centred entry by entry.
+_FAR_OFF_CENTRE = 8
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What to do to the columns. `order` lists them group by group; `starts` and `excluded` follow it."""
+
+    centre: bool = False
+    standardize: bool = False
+    orthonormalize: bool = False
+    order: Indices | None = None
+    starts: Indices | None = None
+    excluded: Mask | None = None
+
+
+class Standardized:
+    """T reorders the columns so that groups are contiguous, then scales each column or mixes each group.
+
+    A column that is excluded, or constant under centring, gets scale 0. Every `index` is a list of whole
+    groups in Z's order. Gram matrices, norms and residual products carry the row weights.
+    """
+
+    def __init__(
+        self, raw: Design, weights: Floats | None, layout: Layout, summary: Summary | None = None
+    ) -> None:
+        self.raw, self.weights, self.layout, self.summary = raw, weights, layout, summary
+        self.shape = raw.shape
+        self.total_weight = float(raw.shape[0] if weights is None else weights.sum())
+        self._products = 0
+        # Whether solvers should work from `whole_gram` rather than from columns.
+        self.keeps_gram = summary is not None
+        self.means: Floats | None = None
+        # `_shifted` is A less the large means, and `_small_means` are the rest, applied to its products.
+        self._shifted = raw
+        self._small_means: Floats | None = None
+        if layout.centre:
+            moments = self._moments
+            self.means = moments.means
+            far = np.abs(moments.means) > _FAR_OFF_CENTRE * np.sqrt(moments.squares / moments.weight)
+            far &= moments.spreads > 0
+            if far.any():
+                self._shifted = raw.shifted(np.where(far, moments.means, 0.0))
+            self._small_means = np.where(far, 0.0, moments.means)
+        self._transform = self._find_transform()
+
+    @property
+    def passes(self) -> int:
+        """The passes over the matrix so far."""
+        return self.raw.reads or self._products + (self.summary is not None)
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        return np.ones(self.shape[0]) if self.weights is None else self.weights
+
+    @cached_property
+    def _moments(self) -> Moments:
+        """Centred if the layout centres or standardizes, as a summary then is too; else perhaps not."""
+        if self.summary is None:
+            self._products += 1
+            moments = self.raw.moments(self.row_weights)
+        else:
+            squares = np.maximum(self.summary.scatter.diagonal()[:-1], 0.0)
+            moments = Moments(self.summary.weight, self.summary.means[:-1], squares, self.summary.sizes[:-1])
+        lengths = np.sqrt(moments.squares)
+        usable = (lengths < LONGEST) & ((lengths > SHORTEST) | (moments.spreads == 0))
+        if not (usable & (np.abs(moments.means) < LONGEST)).all():
+            refuse_entries(self.raw)
+        return moments
+
+    def _find_transform(self) -> Any:
+        """None for the identity, a vector for a diagonal, or a sparse block-diagonal matrix."""
+        layout, scales = self.layout, np.ones(self.shape[1])
+        if layout.centre or layout.standardize:
+            moments = self._moments
+            deviations = np.sqrt(moments.squares / moments.weight)
+            # Scaling a column that varies by rounding alone would turn that rounding into a feature.
+            varies = deviations > 16 * EPSILON * np.abs(moments.means)
+            if layout.standardize:
+                np.divide(1.0, deviations, out=scales, where=varies)
+            if layout.centre:
+                scales[~varies if layout.orthonormalize else moments.spreads == 0] = 0.0
+            scales = self._ordered(scales)
+        if layout.excluded is not None:
+            scales[layout.excluded] = 0.0
+        if layout.orthonormalize:
+            return self._orthonormalizer(scales != 0)
+        return None if (scales == 1).all() else scales
+
+    def _orthonormalizer(self, used: Mask) -> Any:
+        from scipy.sparse import block_diag, csr_array
+
+        assert self.layout.starts is not None
+        groups = np.split(np.arange(self.shape[1]), self.layout.starts[1:-1])
+        blocks = []
+        for group, factor in zip(groups, self._raw_factors(groups), strict=True):
+            basis = whitener(factor * used[group]) * self.total_weight**0.5
+            blocks.append(np.pad(basis, ((0, 0), (0, len(group) - basis.shape[1]))))
+        return csr_array(block_diag(blocks))
+
+    def _raw_factors(self, sets: list[Indices], weights: Floats | None = None) -> list[Floats]:
+        self._products += 1
+        means = np.zeros(self.shape[1]) if self.means is None else self.means
+        sources, weights = (
+            [self.source(index) for index in sets],
+            self.row_weights if weights is None else weights,
+        )
+        factors = triangular_factors(self.raw, sources, means, weights, self.layout.centre)
+        if not all(np.isfinite(factor).all() for factor in factors):
+            refuse_entries(self.raw)
+        return factors
+
+    def source(self, index: Indices) -> Indices:
+        """The columns of A behind these columns of Z."""
+        return index if self.layout.order is None else self.layout.order[index]
+
+    def _ordered(self, table: Floats) -> Floats:
+        return table if self.layout.order is None else table.take(self.layout.order, axis=-1)
+
+    def _block(self, index: Indices | None) -> Any:
+        if self._transform is None or index is None:
+            return self._transform
+        return self._transform[index] if self._transform.ndim == 1 else self._transform[index][:, index]
+
+    def _times(self, table: Floats, index: Indices | None = None, transpose: bool = False) -> Floats:
+        """table @ T[index, index], or its transpose."""
+        block = self._block(index)
+        if block is None:
+            return table
+        product = table * block if block.ndim == 1 else table @ (block.T if transpose else block)
+        return np.ascontiguousarray(product)
+
+    def to_input_units(self, index: Indices, values: Floats) -> Floats:
+        """The coefficients on A[:, source(index)] that give the same fit."""
+        return self._times(values, index, transpose=True)
+
+    def from_input_units(self, coefficients: Floats) -> Floats:
+        """The coefficients on all of Z that give the fit of these on A, as far as Z can."""
+        values, transform = self._ordered(coefficients), self._transform
+        if transform is None:
+            return values
+        if transform.ndim == 1:
+            return np.divide(values, transform, out=np.zeros_like(values), where=transform != 0)
+        assert self.layout.starts is not None
+        result = np.zeros_like(values)
+        for group in np.split(np.arange(len(values)), self.layout.starts[1:-1]):
+            if values[group].any():
+                result[group] = np.linalg.lstsq(self._block(group).toarray(), values[group])[0]
+        return result
+
+    def offsets(self, index: Indices, values: Floats) -> tuple[Floats, Floats]:
+        """m'b for each row, which centring moves into the intercept, and sum |m_j b_j|, its rounding scale."""
+        if self.means is None:
+            return np.zeros(len(values)), np.zeros(len(values))
+        means, values = self.means[self.source(index)], self.to_input_units(index, values)
+        return values @ means, np.abs(values) @ np.abs(means)
+
+    def _in_raw_terms(self, index: Indices, values: Floats) -> tuple[Indices, Floats, Floats]:
+        source, values = self.source(index), self.to_input_units(index, values)
+        return (
+            source,
+            values,
+            np.zeros(len(values)) if self._small_means is None else -values @ self._small_means[source],
+        )
+
+    def _finish(self, correlations: Floats, sums: Floats) -> Floats:
+        self._products += 1
+        if self._small_means is not None:
+            correlations -= sums[:, None] * self._small_means
+        return self._times(self._ordered(correlations))
+
+    def multiply(self, index: Indices, values: Floats) -> Floats:
+        source, values, intercepts = self._in_raw_terms(index, values)
+        return self._shifted.multiply(source, values) + intercepts[:, None]
+
+    def correlate(self, vectors: Floats) -> Floats:
+        """vectors @ Z, with no weights."""
+        return self._finish(self._shifted.correlate(vectors), vectors.sum(axis=1))
+
+    def residual_products(
+        self, index: Indices, values: Floats, responses: Floats, packed: Packed | None = None
+    ) -> tuple[Floats, Floats]:
+        """sum w*r^2 and Z'(w*r) for each fresh residual r = response - Z b. `packed` is Z[:, index] if at hand."""
+        if packed is None:
+            products = self._shifted.residual_products(
+                *self._in_raw_terms(index, values), responses, self.weights
+            )
+        else:
+            products = self._shifted.products_of(packed.multiply(values), responses, self.weights)
+        energies, sums, correlations = products
+        return energies, self._finish(correlations, sums)
+
+    def columns(self, index: Indices) -> Packed:
+        source, block = self.source(index), self._block(index)
+        packed = self._shifted.columns(source)
+        if self._small_means is not None:
+            packed = packed.centred(self._small_means[source])
+        return packed if block is None else packed.mixed(block)
+
+    @cached_property
+    def norms(self) -> Floats:
+        """Every column's length; after orthonormalizing, a bound on it."""
+        if self.layout.orthonormalize:
+            return np.full(self.shape[1], self.total_weight**0.5)
+        moments = self._moments
+        means = 0.0 if self.layout.centre else moments.means * moments.weight**0.5
+        return self._times(self._ordered(np.hypot(np.sqrt(moments.squares), means)))
+
+    def triangular(self, index: Indices, weights: Floats | None = None) -> Floats:
+        """An R with R'R = gram(index, weights), from a QR factorization."""
+        return self._times(self._raw_factors([index], weights)[0], index)
+
+    def gram(self, index: Indices, weights: Floats | None = None) -> Floats:
+        """Z[:, index]' W Z[:, index]. Other `weights` than the rows' own also give the centre."""
+        source, centre = self.source(index), self.layout.centre
+        if self.summary is not None and weights is None:
+            products = self.products[np.ix_(source, source)]
+        else:
+            self._products += 1
+            weights = self.weights if weights is None else weights
+            products = summarize(self.raw, np.zeros(self.shape[0]), weights, centre, source)[0].scatter[
+                :-1, :-1
+            ]
+        return np.ascontiguousarray(self._times(self._times(products, index).T, index))
+
+    @cached_property
+    def products(self) -> Floats:
+        """The summary's Gram matrix of [A y], centred only if Z is."""
+        assert self.summary is not None
+        summary = self.summary
+        if not np.isfinite(summary.scatter).all():
+            refuse_entries(self.raw)
+        if self.layout.centre or not summary.means.any():
+            return summary.scatter
+        return summary.scatter + summary.weight * np.outer(summary.means, summary.means)
+
+    @cached_property
+    def whole_gram(self) -> Floats:
+        everything = np.arange(self.shape[1])
+        if (
+            self.summary is not None
+            or self.raw.memory_limit is not None
+            or self.raw.pass_cost > 4 * TEMPORARY_CELLS
+        ):
+            return self.gram(everything)
+        gram = np.empty((len(everything), len(everything)))
+        self.columns(everything).weighted(self.weights, self.layout.centre).gram_rows(
+            0, len(everything), gram
+        )
+        return gram
+
+    @cached_property
+    def summary_sizes(self) -> Floats:
+        """The lengths that scale the summary's rounding: one for each column of A, then the response's."""
+        assert self.summary is not None
+        uncentred = 0.0 if self.layout.centre else self.summary.weight * self.summary.means**2
+        return np.sqrt(self.summary.sizes + uncentred)
+
+    @cached_property
+    def correlation_sizes(self) -> Floats:
+        """The same for the columns of Z."""
+        sizes, transform = self._ordered(self.summary_sizes[:-1]), self._transform
+        return (
+            sizes
+            if transform is None
+            else sizes * transform
+            if transform.ndim == 1
+            else sizes @ abs(transform)
+        )
+
+    def summarized_products(self, index: Indices, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """`residual_products` for the summary's response, with no pass, and s = |y| + sum |b_j|*size_j.
+
+        With g the summary's rounding, an energy errs by at most g*s^2, and correlation j by
+        g*s*correlation_sizes[j].
+        """
+        whole = np.zeros((len(values), self.shape[1] + 1))
+        whole[:, self.source(index)], whole[:, -1] = -self.to_input_units(index, values), 1.0
+        products = whole @ self.products
+        correlations = np.ascontiguousarray(self._times(self._ordered(products[:, :-1])))
+        return np.maximum(np.vecdot(products, whole), 0.0), correlations, np.abs(whole) @ self.summary_sizes

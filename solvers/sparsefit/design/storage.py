@@ -1,0 +1,65 @@
+"""From whatever the caller passed to a Design."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from sparsefit.design.base import Design
+from sparsefit.design.in_memory import in_memory, is_sparse, real_array
+from sparsefit.design.memory import default_memory_limit
+from sparsefit.design.shards import Shards
+from sparsefit.errors import InputError
+from sparsefit.monitor import Monitor
+
+
+@contextmanager
+def open_design(
+    matrix: Any, memory_limit: int | None = None, scheduler: str | None = None, monitor: Monitor | None = None
+) -> Iterator[Design]:
+    """Wrap an array, a sparse matrix, a read-only memory map or Shards; connect to the cluster, if any."""
+    if isinstance(matrix, Design):
+        yield matrix
+        return
+    mapped = isinstance(matrix, np.memmap) and matrix.mode == "r" and isinstance(matrix.base, mmap.mmap)
+    mapped = mapped and real_array(matrix, "the matrix").ndim == 2 and matrix.filename is not None
+    if not mapped and not isinstance(matrix, Shards):
+        if scheduler is not None:
+            raise InputError(
+                "--scheduler needs data that workers can read: Parquet, CSV, .npy or a plain .npz."
+            )
+        yield in_memory(matrix)
+        return
+    from sparsefit.design.cluster import connect
+    from sparsefit.design.mapped import mapped_shards
+    from sparsefit.design.sharded import ShardedDesign
+
+    with connect(scheduler) as runner:
+        shards = mapped_shards(matrix, runner.workers) if mapped else matrix
+        yield ShardedDesign(shards, runner, memory_limit or default_memory_limit(), monitor or Monitor())
+
+
+def _first_unusable(block: Any, rows: Any) -> tuple[int, int, float] | None:
+    if is_sparse(block):
+        entries = block.tocoo()
+        bad = np.flatnonzero(~np.isfinite(entries.data))
+        places = zip(rows[entries.row[bad]], entries.col[bad], entries.data[bad], strict=True)
+        return min(places, default=None)
+    for row, column in np.argwhere(~np.isfinite(block))[:1]:
+        return rows[row], column, block[row, column]
+    return None
+
+
+def refuse_entries(design: Design) -> NoReturn:
+    """Called when a product of the matrix overflowed, underflowed or is NaN, to say why."""
+    height = max((1 << 20) // design.shape[1], 1)
+    found = design.reduce(_first_unusable, lambda a, b: a or b, np.arange(design.shape[0]), height=height)
+    if found is None:
+        raise InputError("the matrix has a column whose length is outside 1e-150 to 1e150. Change its units.")
+    row, column, value = found
+    kind = "NaN" if np.isnan(value) else "an infinity"
+    raise InputError(f"the matrix has {kind} in row {row + 1}, column {column + 1}. Fill it or drop the row.")

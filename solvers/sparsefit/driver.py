@@ -1,0 +1,189 @@
+"""The one loop that runs every solver. It owns the budgets, interrupts and statuses."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Mask, Records
+from sparsefit.errors import InputError, Interrupted
+from sparsefit.model.duality import Evaluation
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.problem import Problem
+from sparsefit.monitor import Monitor
+from sparsefit.options import Options, flag
+from sparsefit.solutions import FIRST_MISS, Solutions, Status
+
+DEFAULT_TOLERANCE = 1e-8
+DEFAULT_BUDGET = 10_000
+TEXTBOOK_BUDGET = 100_000
+COMMON_OPTIONS = frozenset(
+    {
+        "intercept",
+        "standardize",
+        "row_weights",
+        "max_iter",
+        "time_limit",
+        "threads",
+        "memory_limit",
+        "scheduler",
+    }
+)
+LAMBDA_OPTIONS = frozenset({"lam", "alpha", "lambda_ratio"})
+
+
+@dataclass
+class Stopping:
+    """The targets and budgets of one run, shared by all its threads."""
+
+    relative: float
+    absolute: float
+    iterations: int
+    steps: int | None
+    energy: float | None
+    seconds: float | None
+    started: float = field(default_factory=time.perf_counter)
+    cancelled: bool = False
+
+    @classmethod
+    def of(cls, options: Options) -> Stopping:
+        # --abs-tol alone replaces the default tolerance, which might otherwise stop the run short of it.
+        default = DEFAULT_TOLERANCE if options.abs_tol is None else 0.0
+        budget = max(DEFAULT_BUDGET, options.steps or 0) if options.algorithm == "auto" else TEXTBOOK_BUDGET
+        relative = default if options.tol is None else options.tol
+        iterations = budget if options.max_iter is None else options.max_iter
+        return cls(
+            relative, options.abs_tol or 0.0, iterations, options.steps, options.energy, options.time_limit
+        )
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    def is_over(self) -> bool:
+        return self.cancelled or (self.seconds is not None and self.elapsed() >= self.seconds)
+
+    def target(self, figures: Records) -> Floats:
+        result: Floats = np.maximum(self.relative * figures["primal"], self.absolute)
+        return result
+
+    def is_met(self, figures: Records) -> Mask:
+        """A gap below its rounding floor proves no more than the floor does."""
+        proved = np.maximum(figures["gap"], figures["rounding_floor"])
+        result: Mask = (proved <= self.target(figures)) | figures["_exact_fit"]
+        return result
+
+
+class Step(Protocol):
+    """A frozen state of a solver. It is `settled` if the solver has finished with its points."""
+
+    @property
+    def settled(self) -> bool: ...
+
+    def solutions(self) -> Solutions:
+        """Its points, with figures from fresh residuals."""
+
+    def trace(self) -> Iterator[dict[str, Any]]: ...
+
+    def evaluation(self) -> Evaluation | None:
+        """Its duality gap, if the solver has one."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One response to solve, at each of `lambdas`. On a path, a pursuit settles every step."""
+
+    problem: Problem
+    options: Options
+    stopping: Stopping
+    start: Iterates
+    lambdas: Floats
+    is_path: bool = False
+    trusts_summary: bool = False
+
+
+class Solver(ABC):
+    """An entry of the registry."""
+
+    name: str
+    description: str
+    accepts: frozenset[str]
+    grouped = False
+    is_pursuit = False
+    # 2 if the objective has no 1/2, which doubles lambda, primal and dual; 0 if there is no lambda.
+    lambda_units = 1
+
+    def check(self, options: Options) -> None:
+        for name in options.given():
+            if name not in self.accepts:
+                raise InputError(
+                    f"{flag(name)} does not apply to {self.name}. `sparsefit {self.name} --help` lists what does."
+                )
+
+    @abstractmethod
+    def null_fit(self, problem: Problem, from_summary: bool) -> Iterates:
+        """The solution at lambda_max and above."""
+
+    @abstractmethod
+    def steps(self, task: Task) -> Iterator[Step]: ...
+
+    @abstractmethod
+    def judge(self, figures: Records, stopping: Stopping) -> Any:
+        """The status of each point that the solver has finished with."""
+
+    @abstractmethod
+    def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
+        """A first attempt at a chunk of responses at once, from the whole Gram matrix, if there is one."""
+
+    def needs_care(self, figures: Records, stopping: Stopping) -> Any:
+        """Which of a batch's responses should be solved again on their own."""
+        return figures["status"] >= FIRST_MISS
+
+
+Batch = Callable[[Problem, Iterates, Floats], Solutions]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    solutions: Solutions
+    last: Step
+    interrupted: bool
+
+
+def drive(solver: Solver, task: Task, monitor: Monitor | None = None) -> Outcome:
+    """Run until the solver settles, time is up, or `Interrupted` is raised."""
+    stopping, kept, cause = task.stopping, [], None
+    last: Step | None = None
+    try:
+        for step in solver.steps(task):
+            if step.settled:
+                kept.append(step.solutions())
+            last = step
+            if monitor is not None:
+                for row in step.trace():
+                    monitor.trace(row | {"seconds": stopping.elapsed()})
+                if task.is_path and not solver.is_pursuit:
+                    monitor.progress("path", sum(len(part.figures) for part in kept), len(task.lambdas))
+            if not step.settled and stopping.is_over():
+                cause = Status.BUDGET_EXHAUSTED
+                break
+    except Interrupted:
+        if last is None:
+            raise
+        cause = Status.INTERRUPTED
+    assert last is not None
+    settled = sum(len(part.figures) for part in kept)
+    if not last.settled:
+        kept.append(last.solutions())
+    solutions = Solutions.join(kept)
+    statuses = solutions.figures["status"]
+    statuses[:] = solver.judge(solutions.figures, stopping)
+    if cause == Status.INTERRUPTED:
+        statuses[-1] = cause
+    elif cause is not None and stopping.energy is None:
+        statuses[settled:][statuses[settled:] >= FIRST_MISS] = cause
+    return Outcome(solutions, last, cause == Status.INTERRUPTED)

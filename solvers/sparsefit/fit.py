@@ -1,0 +1,96 @@
+"""What the Python functions return."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.certificate import certificate_of
+from sparsefit.errors import InputError
+from sparsefit.prediction import LinearModel, find_point
+from sparsefit.selection.cross_validation import Curve
+from sparsefit.selection.events import Event, path_events
+from sparsefit.selection.run import Result
+from sparsefit.solutions import STATUS_WORDS
+
+
+class Fit:
+    """Coefficients in the input's units, with their certificate.
+
+    For one fit, `coef` is a vector, `intercept` a number and `status` a word. For a path or many responses
+    they have one row for each point, `coef` is a SciPy `csr_array`, and the certificate is the worst point's.
+    """
+
+    def __init__(self, result: Result) -> None:
+        self.certificate, self._find_undecided = certificate_of(result)
+        self._figures = result.solutions.figures
+        self._is_single = result.kind in ("fit", "cv")
+        self.labels = result.run.data.labels
+        self.model = LinearModel(result.solutions.rows, self._figures["intercept"], self.labels is not None)
+        self.curve: Curve | None = result.details.get("curve")
+        self.passes: int = self.certificate.passes
+        self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
+
+    @cached_property
+    def coef(self) -> Any:
+        return self.model.rows.dense(0) if self._is_single else self.model.rows.to_scipy()
+
+    @property
+    def intercept(self) -> Any:
+        return float(self.model.intercepts[0]) if self._is_single else self.model.intercepts
+
+    @property
+    def status(self) -> Any:
+        return self.certificate.status if self._is_single else STATUS_WORDS[self._figures["status"]]
+
+    @property
+    def points(self) -> dict[str, Any]:
+        """The certificate's figures for every point, by name; `pandas.DataFrame` takes this as it is."""
+        names = [name for name in self._figures.dtype.names or () if not name.startswith("_")]
+        return {name: self._figures[name] for name in names} | {
+            "status": STATUS_WORDS[self._figures["status"]]
+        }
+
+    @property
+    def lambdas(self) -> Floats | None:
+        return self._figures["lambda"] if "lambda" in (self._figures.dtype.names or ()) else None
+
+    @cached_property
+    def undecided(self) -> Indices | None:
+        """The columns, or groups in order of first appearance, that the gap does not prove zero; from 0."""
+        return self._find_undecided()
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """A path's entries and exits, in order."""
+        levels = self._figures[self._level].astype(np.float64)
+        return path_events(self.model.rows, levels if self._level == "lambda" else -levels)
+
+    def predict(self, matrix: Any, lam: float | None = None, steps: int | None = None) -> Floats:
+        """Predictions, or the second label's probability: a vector, or a column for each point.
+
+        `lam`, or `steps` for a pursuit, picks one point of a path.
+        """
+        if lam is None and steps is None:
+            predictions = self.model.predict(matrix)
+            return predictions[:, 0] if self._is_single else predictions
+        wanted, name = (steps, "step") if self._level == "iterations" else (lam, "lambda")
+        if wanted is None or self.certificate.kind == "responses":
+            raise InputError(
+                "`lam` picks a point of a path over lambda, and `steps` one of a pursuit's path."
+            )
+        return self.model.take(find_point(self._figures[self._level], wanted, name)).predict(matrix)[:, 0]
+
+    def detach(self) -> None:
+        """Compute all that needs the data, and let go of it."""
+        self.__dict__.update(self.__getstate__())
+        self.certificate = type(self.certificate)(self.certificate.to_dict())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"undecided": self.undecided} | self.__dict__ | {"_find_undecided": None}
+
+    def __repr__(self) -> str:
+        return f"Fit({self.certificate.solver}, {self.certificate!r})"

@@ -1,0 +1,324 @@
+"""The exact solver for groups of one, on a Gram matrix.
+
+Keep a Cholesky factor of the support. Add several violators at once, solve with fixed signs, step to the
+first sign change, drop that column, and repeat. A dependent column enters with a tiny pivot, so that its
+step runs along the null direction until another column leaves.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import copysign, fabs, sqrt
+
+from sparsefit.kernels.source.cholesky import Factor, append, backward, forward, remove
+from sparsefit.kernels.source.penalty import Terms
+from sparsefit.kernels.source.vectors import (
+    EPSILON,
+    Index,
+    IndexVector,
+    Integers,
+    Reals,
+    Table,
+    Vector,
+    add_rows,
+    copy,
+    dot,
+    fill,
+    integers,
+    reals,
+    row_of,
+)
+
+MOST_ENTERING = cython.declare(Index, 64)
+# Squared pivots, as shares of the column's squared length.
+DEPENDENT_PIVOT = cython.declare(cython.double, 1e-11)
+LEAST_PIVOT = cython.declare(cython.double, 4e-15)
+
+
+@cython.final
+@cython.cclass
+class ActiveSet:
+    """Minimizes b'Gb/2 - q'b + penalty(b), given b and the correlation c = q - Gb. Keeps c up to date."""
+
+    factor: Factor
+    terms: Terms
+    gram: Reals
+    stride: Index
+    width: Index
+    b: Reals
+    c: Reals
+    work: float
+    # By position in the factor.
+    members: Integers
+    signs: Reals  # 0 where the penalty has no corner, so the sign may change
+    solved: Reals
+    direction: Reals
+    touched: Integers
+    changes: Reals
+    # By column.
+    inverse_norms: Reals
+    thresholds: Reals
+    scores: Reals
+    candidates: Integers
+    entering: Reals
+    _members: object
+    _buffers: object
+    _entering: object
+
+    def __init__(self) -> None:
+        self.factor, self._members = Factor(), np.empty(0, np.int64)
+
+    @property
+    def size(self) -> Index:
+        return self.factor.size
+
+    def attach(self, gram: Table, terms: Terms, positions: IndexVector) -> None:
+        """Move to a new Gram matrix, in which the old column j is now `positions[j]`, or -1 if it left."""
+        for i in range(self.factor.size - 1, -1, -1):
+            self.members[i] = positions[self.members[i]]
+            if self.members[i] < 0:
+                self.drop(i)
+        width, size = gram.shape[0], self.factor.size
+        whole, real = np.empty((3, width + 1), np.int64), np.zeros((7, width + 1))
+        whole[0, :size] = self._members[:size]
+        self._members, self._buffers, self.terms = whole[0], (gram, whole, real), terms
+        self.gram, self.stride, self.width = row_of(gram, 0), gram.strides[0] // 8, width
+        self.members = integers(whole.reshape(-1))
+        self.touched, self.candidates = self.members + (width + 1), self.members + 2 * (width + 1)
+        self.signs = reals(real.reshape(-1))
+        self.solved, self.direction = self.signs + (width + 1), self.signs + 2 * (width + 1)
+        self.changes, self.inverse_norms = self.signs + 3 * (width + 1), self.signs + 4 * (width + 1)
+        self.thresholds, self.scores = self.signs + 5 * (width + 1), self.signs + 6 * (width + 1)
+        for j in range(width):
+            self.inverse_norms[j] = 1 / sqrt(self.diagonal(j)) if self.diagonal(j) > 0 else 0.0
+
+    def solve_path(
+        self, lambdas: Vector, values: Vector, correlation: Vector, size: float, out: Table, work: float
+    ) -> Index:
+        """Solve each lambda from the one before; return how many rows of `out` were written.
+
+        `size` is the length of the response, which sets the rounding level of a correlation. The last row
+        is unfinished if `work` multiplications ran out.
+        """
+        self.b, self.c, self.work = reals(values), reals(correlation), work
+        done: Index = 0
+        with cython.nogil:
+            self.adopt_support()
+            while done < lambdas.shape[0] and (done == 0 or self.work > 0):
+                self.solve(lambdas[done], size)
+                copy(row_of(out, done), self.b, self.width)
+                done += 1
+        return done
+
+    def solve_each(
+        self, lambdas: Vector, correlations: Table, sizes: Vector, out: Table, work: float
+    ) -> None:
+        """Solve one response per row, each from zero and within `work`. Overwrites `correlations`."""
+        with cython.nogil:
+            for row in range(lambdas.shape[0]):
+                self.b, self.c, self.work = row_of(out, row), row_of(correlations, row), work
+                self.factor.size = 0
+                fill(self.b, 0.0, self.width)
+                self.solve(lambdas[row], sizes[row])
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def diagonal(self, j: Index) -> float:
+        return self.gram[j * self.stride + j] + self.terms.ridge
+
+    @cython.cfunc
+    @cython.nogil
+    def drop(self, position: Index) -> cython.void:
+        size = self.factor.size
+        remove(self.factor.upper, self.factor.stride, size, position, self.solved)
+        for i in range(position, size - 1):
+            self.members[i], self.signs[i] = self.members[i + 1], self.signs[i + 1]
+        self.factor.size = size - 1
+        self.work -= 2 * (size - position) * size
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def admit(self, columns: Integers, count: Index, force_first: cython.bint) -> cython.int:
+        """Append the columns that are independent of the support, and the first in any case if forced."""
+        old = self.factor.size
+        if old + count > self.factor.stride:
+            with cython.gil:
+                self.factor.reserve(min(old + 2 * MOST_ENTERING, self.width + 1))
+                self._entering = np.empty(MOST_ENTERING * self.factor.stride)
+                self.entering = reals(self._entering)
+        upper, stride = self.factor.upper, self.factor.stride
+        for which in range(count):
+            row, column = self.gram + columns[which] * self.stride, self.entering + which * stride
+            for i in range(old):
+                column[i] = row[self.members[i]]
+        forward(upper, stride, old, self.entering, count)
+        size = old
+        for which in range(count):
+            j, column = columns[which], self.entering + (size - old) * stride
+            if which != size - old:
+                copy(column, self.entering + which * stride, old)
+            for i in range(old, size):
+                earlier = self.entering + (i - old) * stride
+                column[i] = (
+                    self.gram[j * self.stride + self.members[i]] - dot(column, earlier, i)
+                ) / earlier[i]
+            square = self.diagonal(j) - dot(column, column, size)
+            dependent: cython.bint = not square > DEPENDENT_PIVOT * self.diagonal(j)
+            if dependent and not (force_first and which == 0):
+                continue
+            column[size] = sqrt(max(fabs(square), LEAST_PIVOT * self.diagonal(j)))
+            append(upper, stride, size, column, column[size])
+            self.members[size] = j
+            size += 1
+            if dependent:
+                break
+        self.factor.size = size
+        self.work -= count * size * size / 8
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def adopt_support(self) -> cython.int:
+        """Make the factor that of the nonzeros of b, zeroing those that depend on the rest."""
+        for i in range(self.factor.size - 1, -1, -1):
+            if self.b[self.members[i]] == 0:
+                self.drop(i)
+        count = self.unfactored()
+        for batch in range((count + MOST_ENTERING - 1) // MOST_ENTERING):
+            first = batch * MOST_ENTERING
+            self.admit(self.candidates + first, min(MOST_ENTERING, count - first), False)
+        count = self.unfactored()
+        for i in range(count):
+            self.changes[i], self.b[self.candidates[i]] = self.b[self.candidates[i]], 0.0
+        add_rows(self.c, self.gram, self.stride, self.candidates, self.changes, count, self.width)
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    def unfactored(self) -> Index:
+        for j in range(self.width):
+            self.scores[j] = fabs(self.b[j])
+        return self.collect()
+
+    @cython.cfunc
+    @cython.nogil
+    def collect(self) -> Index:
+        """List the columns outside the factor that have a positive score, and pack their scores."""
+        scores, candidates = self.scores, self.candidates
+        for i in range(self.factor.size):
+            scores[self.members[i]] = 0.0
+        count: Index = 0
+        for j in range(self.width):
+            score = scores[j]
+            candidates[count], scores[count] = j, score
+            count += score > 0
+        return count
+
+    @cython.cfunc
+    @cython.nogil
+    def best_violators(self, room: Index, noise: float) -> Index:
+        """Bring the worst violators to the front of `candidates`, worst first; return how many."""
+        scores, c, thresholds, inverse_norms = self.scores, self.c, self.thresholds, self.inverse_norms
+        lowest = 0.0 if self.terms.positive else -1.0
+        for j in range(self.width):
+            scores[j] = (max(c[j], lowest * c[j]) - thresholds[j]) * inverse_norms[j] - noise
+        kept: Index = 0
+        for which in range(self.collect()):
+            score, j = scores[which], self.candidates[which]
+            if kept == room and score <= scores[kept - 1]:
+                continue
+            kept = min(kept + 1, room)
+            i = kept - 1
+            while i > 0 and scores[i - 1] < score:
+                scores[i], self.candidates[i] = scores[i - 1], self.candidates[i - 1]
+                i -= 1
+            scores[i], self.candidates[i] = score, j
+        return kept
+
+    @cython.cfunc
+    @cython.nogil
+    def imbalance(self) -> float:
+        """Put each member's unmet optimality equation in `solved`; return the worst, per unit length."""
+        worst = 0.0
+        for i in range(self.factor.size):
+            j = self.members[i]
+            sign = copysign(1.0, self.b[j] if self.b[j] != 0 else self.c[j])
+            self.signs[i] = sign if self.thresholds[j] > 0 or self.terms.positive else 0.0
+            self.solved[i] = self.c[j] - self.terms.ridge * self.b[j] - sign * self.thresholds[j]
+            worst = max(worst, fabs(self.solved[i]) * self.inverse_norms[j])
+        return worst
+
+    @cython.cfunc
+    @cython.nogil
+    def settle(self, old: Index) -> Index:
+        """Minimize over the signed support; return how many members from position `old` on were kept."""
+        upper, stride, b, direction = self.factor.upper, self.factor.stride, self.b, self.direction
+        self.imbalance()
+        forward(upper, stride, self.factor.size, self.solved, 1)
+        # A newcomer that would move against its sign leaves at once, and the last rows alone tell which.
+        while self.factor.size > old:
+            fresh = self.factor.size - old
+            copy(direction, self.solved + old, fresh)
+            backward(upper + old * stride + old, stride, fresh, direction)
+            while fresh > 0 and self.signs[old + fresh - 1] * direction[fresh - 1] >= 0:
+                fresh -= 1
+            if fresh == 0:
+                break
+            self.drop(old + fresh - 1)
+        count = self.factor.size
+        for i in range(count):
+            self.touched[i], self.changes[i] = self.members[i], b[self.members[i]]
+        blocker: Index = 0
+        while blocker >= 0:
+            size = self.factor.size
+            copy(direction, self.solved, size)
+            backward(upper, stride, size, direction)
+            step, blocker = 1.0, -1
+            for i in range(size):
+                if self.signs[i] != 0 and self.signs[i] * (b[self.members[i]] + step * direction[i]) <= 0:
+                    step = max(-b[self.members[i]] / direction[i], 0.0) if direction[i] != 0 else 0.0
+                    blocker = i
+            for i in range(size):
+                b[self.members[i]] += step * direction[i]
+                self.solved[i] *= 1 - step
+            self.work -= size * size / 2
+            for i in range(size - 1, -1, -1):
+                if i == blocker or self.signs[i] * b[self.members[i]] < 0:
+                    b[self.members[i]], blocker = 0.0, i
+                    self.drop(i)
+        for i in range(count):
+            self.changes[i] -= b[self.touched[i]]
+        add_rows(self.c, self.gram, self.stride, self.touched, self.changes, count, self.width)
+        self.work -= count * self.width
+        return count - old
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def solve(self, lam: float, response_size: float) -> cython.int:
+        for j in range(self.width):
+            self.thresholds[j] = lam * self.terms.weights[j] + self.terms.l1
+        self.settle(self.factor.size)
+        room = min(max(self.factor.size, 4), MOST_ENTERING)
+        retries = 0
+        for _ in range(100 + 10 * self.width):
+            old = self.factor.size
+            squares = response_size * response_size
+            for i in range(old):
+                length = self.b[self.members[i]] / self.inverse_norms[self.members[i]]
+                squares += length * length
+            noise = EPSILON * sqrt(squares)
+            count = self.best_violators(room, noise)
+            if count > 0:
+                # A duplicate of a member violates by rounding alone, and must not be let in for that.
+                self.admit(self.candidates, count, self.scores[0] > 16 * noise)
+            if self.factor.size == old and self.imbalance() <= noise:
+                break
+            kept = self.settle(old)
+            room = min(2 * room, MOST_ENTERING) if 2 * kept > count else max(room // 2, 1)
+            retries = 0 if kept > 0 else retries + 1
+            if retries == 3 or self.work <= 0:
+                break
+        return 0

@@ -1,0 +1,116 @@
+"""A Cholesky factor that gains and loses columns."""
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import hypot
+
+from sparsefit.kernels.source.vectors import Index, Reals, add_four, dot, dot_four, reals
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def forward(upper: Reals, stride: Index, size: Index, sides: Reals, count: Index) -> cython.void:
+    """Solve R'x = side in place for `count` sides that lie `stride` apart; R is upper triangular by rows."""
+    factors = cython.declare(cython.double[4])
+    for top in range(0, size, 4):
+        end = min(top + 4, size)
+        tail = upper + top * stride + end
+        for which in range(count):
+            x = sides + which * stride
+            for i in range(top, end):
+                total = x[i]
+                for earlier in range(top, i):
+                    total -= upper[earlier * stride + i] * x[earlier]
+                x[i] = total / upper[i * stride + i]
+                factors[i - top] = -x[i]
+            if end < size:
+                add_four(
+                    x + end, factors, tail, tail + stride, tail + 2 * stride, tail + 3 * stride, size - end
+                )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def backward(upper: Reals, stride: Index, size: Index, x: Reals) -> cython.void:
+    """Solve R x = side in place."""
+    sums = cython.declare(cython.double[4])
+    end = size
+    while end > 0:
+        top = (end - 1) & ~3
+        sums[0], sums[1], sums[2], sums[3] = 0.0, 0.0, 0.0, 0.0
+        if end < size:
+            tail = upper + top * stride + end
+            dot_four(sums, x + end, tail, tail + stride, tail + 2 * stride, tail + 3 * stride, size - end)
+        for i in range(end - 1, top - 1, -1):
+            total = x[i] - sums[i - top]
+            for later in range(end - 1, i, -1):
+                total -= upper[i * stride + later] * x[later]
+            x[i] = total / upper[i * stride + i]
+        end = top
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def remainder(upper: Reals, stride: Index, size: Index, column: Reals, diagonal: float) -> float:
+    """Turn a new column of G = R'R into the new column of R, in place; return its squared pivot."""
+    forward(upper, stride, size, column, 1)
+    return diagonal - dot(column, column, size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def append(upper: Reals, stride: Index, size: Index, column: Reals, pivot: float) -> cython.void:
+    for i in range(size):
+        upper[i * stride + size] = column[i]
+    upper[size * stride + size] = pivot
+
+
+@cython.cfunc
+@cython.nogil
+def remove(upper: Reals, stride: Index, size: Index, position: Index, solved: Reals) -> cython.void:
+    """Delete a column by Givens rotations, keeping `solved` equal to inverse(R') times its side."""
+    for i in range(position + 1):
+        row = upper + i * stride
+        for j in range(position, size - 1):
+            row[j] = row[j + 1]
+    for i in range(position, size - 1):
+        row = upper + i * stride
+        below = row + stride
+        length = hypot(row[i], below[i + 1])
+        cosine, sine = row[i] / length, below[i + 1] / length
+        # The row below moves one place left as it turns.
+        for j in range(i, size - 1):
+            kept, moved = row[j], below[j + 1]
+            row[j] = cosine * kept + sine * moved
+            below[j] = cosine * moved - sine * kept
+        kept, moved = solved[i], solved[i + 1]
+        solved[i], solved[i + 1] = cosine * kept + sine * moved, cosine * moved - sine * kept
+
+
+@cython.final
+@cython.cclass
+class Factor:
+    """Storage for R, which grows on demand."""
+
+    array = cython.declare(object, visibility="readonly")
+    size = cython.declare(Index, visibility="readonly")
+    upper: Reals
+    stride: Index
+
+    def __init__(self) -> None:
+        self.array = np.empty((0, 0))
+
+    @cython.cfunc
+    @cython.exceptval(-1)
+    def reserve(self, capacity: Index) -> cython.int:
+        if capacity > self.stride:
+            # An odd number of cache lines to a row, so that a column does not fall into one cache set.
+            stride = 8 * ((max(capacity, self.stride * 3 // 2) // 8 + 1) | 1)
+            array = np.empty((stride, stride))
+            array[: self.size, : self.size] = self.array[: self.size, : self.size]
+            self.array, self.stride, self.upper = array, stride, reals(array.reshape(-1))
+        return 0

@@ -1,0 +1,66 @@
+"""Compressed sparse storage: the check that guards it, and its products."""
+
+import cython
+import numpy as np
+
+from sparsefit.kernels.source.quadratic import Quadratic, sparse_dot
+from sparsefit.kernels.source.vectors import (
+    Index,
+    IndexVector,
+    RowVector,
+    Table,
+    Vector,
+    fill,
+    integers,
+    reals,
+    row_of,
+)
+
+
+def is_ascending(starts: IndexVector, rows: RowVector) -> cython.bint:
+    """Whether every column lists its rows in order, each once. `starts` must be valid already."""
+    falls: Index = 0
+    with cython.nogil:
+        for entry in range(1, starts[starts.shape[0] - 1]):
+            falls += rows[entry] <= rows[entry - 1]
+        for j in range(1, starts.shape[0] - 1):
+            if 0 < starts[j] < starts[j + 1]:
+                falls -= rows[starts[j]] <= rows[starts[j] - 1]
+    return falls == 0
+
+
+def sparse_correlate(matrix: Quadratic, vector: Vector, out: Vector, first: Index, end: Index) -> None:
+    """out[j] = a_j . vector, for a range of columns."""
+    result, x = reals(out), reals(vector)
+    with cython.nogil:
+        for j in range(first, end):
+            result[j] = sparse_dot(matrix.rows, matrix.data, matrix.starts[j], matrix.starts[j + 1], x)
+
+
+def sparse_correlate_eight(
+    matrix: Quadratic, interleaved: Vector, out: Table, first: Index, end: Index
+) -> None:
+    """out[k, j] = a_j . vector_k for up to eight vectors, given as an n x 8 table, in one pass."""
+    sums = cython.declare(cython.double[8])
+    x = reals(interleaved)
+    with cython.nogil:
+        for j in range(first, end):
+            fill(sums, 0.0, 8)
+            for entry in range(matrix.starts[j], matrix.starts[j + 1]):
+                value, lanes = matrix.data[entry], x + 8 * cython.cast(Index, matrix.rows[entry])
+                for lane in range(8):
+                    sums[lane] += value * lanes[lane]
+            for which in range(out.shape[0]):
+                row_of(out, which)[j] = sums[which]
+
+
+def sparse_multiply(matrix: Quadratic, columns: IndexVector, values: Table) -> object:
+    """Return values @ A[:, columns]', skipping zero coefficients."""
+    result = np.zeros((values.shape[0], matrix.length))
+    out: Table = result
+    with cython.nogil:
+        for row in range(values.shape[0]):
+            for i in range(columns.shape[0]):
+                if values[row, i] != 0:
+                    matrix.push(row_of(out, row), integers(columns) + i, row_of(values, row) + i, 1)
+    return result[:, : matrix.length - 1]

@@ -1,0 +1,262 @@
+"""Block coordinate descent for any penalty, finished by Newton steps on the support."""
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import INFINITY
+
+from sparsefit.kernels.source.gaps import dual_scale, slack
+from sparsefit.kernels.source.newton import LARGEST_BLOCK, Newton
+from sparsefit.kernels.source.penalty import Terms
+from sparsefit.kernels.source.quadratic import Quadratic
+from sparsefit.kernels.source.vectors import (
+    Index,
+    Integers,
+    Reals,
+    Vector,
+    copy,
+    dot,
+    fill,
+    integers,
+    largest_magnitude,
+    norm,
+    reals,
+)
+
+
+@cython.final
+@cython.cclass
+class Descent:
+    """Minimizes d'Gd/2 - gradient'd + penalty(anchor + d).
+
+    The problem is posed around an anchor whose gradient came from real residuals, so each new anchor
+    corrects the rounding of the solve before it.
+    """
+
+    terms: Terms
+    quadratic: Quadratic
+    newton: Newton
+    anchor: Reals
+    gradient: Reals
+    energy: float  # twice the loss at the anchor
+    b: Reals
+    c: Reals
+    image: Reals  # of b - anchor
+    identity: Integers
+    blocks: Reals
+    block_starts: Integers
+    curvatures: Reals  # the top eigenvalue of each block; negative until first needed
+    target: Reals
+    moved: Reals
+    applied: Reals
+    work = cython.declare(cython.double, visibility="readonly")
+    reached = cython.declare(cython.bint, visibility="readonly")
+    _buffers: object
+
+    def __init__(self, terms: Terms, quadratic: Quadratic, direct: cython.bint) -> None:
+        self.terms, self.quadratic, width = terms, quadratic, terms.width
+        whole = np.arange(width + terms.count + 1, dtype=np.int64)
+        self.identity = integers(whole)
+        self.block_starts = self.identity + width
+        self.block_starts[0] = 0
+        for group in range(terms.count):
+            size = terms.size(group)
+            self.block_starts[group + 1] = self.block_starts[group] + (
+                size if size > LARGEST_BLOCK else size * size
+            )
+        real = np.empty(8 * width + quadratic.length + self.block_starts[terms.count])
+        self._buffers, self.anchor = (whole, real), reals(real)
+        self.gradient, self.b, self.c = self.anchor + width, self.anchor + 2 * width, self.anchor + 3 * width
+        self.curvatures, self.target = self.anchor + 4 * width, self.anchor + 5 * width
+        self.moved, self.applied = self.anchor + 6 * width, self.anchor + 7 * width
+        self.image = self.anchor + 8 * width
+        self.blocks = self.image + quadratic.length
+        fill(self.curvatures, -1.0, terms.count)
+        self.newton = Newton()
+        self.newton.blocks, self.newton.block_starts = self.blocks, self.block_starts
+        self.newton.prepare(terms, quadratic, direct)
+
+    def start(self, values: Vector, gradient: Vector, energy: float) -> None:
+        copy(self.anchor, reals(values), self.terms.width)
+        copy(self.b, reals(values), self.terms.width)
+        copy(self.gradient, reals(gradient), self.terms.width)
+        fill(self.image, 0.0, self.quadratic.length)
+        self.energy = energy
+
+    def jump(self, values: Vector) -> None:
+        """Move to a better guess."""
+        with cython.nogil:
+            for group in range(self.terms.count):
+                self.move(group, reals(values) + self.terms.starts[group])
+
+    def write(self, values: Vector, correlation: Vector) -> None:
+        """Copy out the iterate and, after `solve`, its correlation."""
+        copy(reals(values), self.b, self.terms.width)
+        copy(reals(correlation), self.c, self.terms.width)
+
+    def cycle(self, lam: float) -> None:
+        """Minimize over each group in turn, once."""
+        with cython.nogil:
+            self.sweep(lam, True, 1000)
+
+    def solve(self, lam: float, relative: float, absolute: float, work: float) -> None:
+        """Run until gap <= max(relative * primal, absolute), `work` is spent, or the gap stops falling."""
+        self.quadratic.work = 0.0
+        best, idle, rounds, primal = INFINITY, 0, 0, 0.0
+        with cython.nogil:
+            while True:
+                self.sweep(lam, True, 4)
+                for _ in range(3):
+                    if self.sweep(lam, False, 4) == 0:
+                        break
+                gap = self.gap(lam, cython.address(primal))
+                goal = max(relative * primal, absolute)
+                idle = 0 if gap < 0.9 * best else idle + 1
+                best = min(best, gap)
+                self.reached = gap <= goal
+                if self.reached or idle == 12 or (rounds > 0 and self.quadratic.work > work):
+                    break
+                rounds += 1
+                reduction = max(0.3 * goal / gap, 0.02)
+                self.newton.improve(self.b, self.c, self.image, lam, reduction, 25 * (1 + idle * idle))
+        self.work = self.quadratic.work
+
+    @cython.cfunc
+    @cython.nogil
+    def gap(self, lam: float, primal: Reals) -> float:
+        """Refresh c, and estimate the gap of the problem restricted to these columns."""
+        c, b = self.c, self.b
+        self.quadratic.read(self.image, self.identity, c, self.terms.width)
+        energy, worst = self.energy, 0.0
+        for j in range(self.terms.width):
+            c[j] = self.gradient[j] - c[j]
+            energy -= (b[j] - self.anchor[j]) * (self.gradient[j] + c[j])
+        energy = max(energy, 0.0)
+        rho = dual_scale(self.terms, c, lam, self.moved, cython.address(worst))
+        scaled, unscaled = energy / 2 * (1 - 1 / rho) * (1 - 1 / rho), 0.0
+        for group in range(self.terms.count):
+            start, size, threshold = (
+                self.terms.starts[group],
+                self.terms.size(group),
+                lam * self.terms.weights[group],
+            )
+            if threshold + self.terms.l1 + self.terms.ridge == 0 and self.curvatures[group] > 0:
+                # Stands in for the projection, with a margin for correlated columns.
+                error = self.terms.violation(b + start, c + start, size, 0.0, self.moved)
+                scaled += 1e4 * error / self.curvatures[group] * error
+            scaled += slack(self.terms, b + start, c + start, size, threshold, rho, self.moved)
+            if self.terms.ridge > 0:
+                unscaled += slack(self.terms, b + start, c + start, size, threshold, 1.0, self.moved)
+        primal[0] = energy / 2 + self.terms.total(b, lam)
+        return min(scaled, unscaled) if self.terms.ridge > 0 else scaled
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def move(self, group: Index, values: Reals) -> cython.void:
+        start, size = self.terms.starts[group], self.terms.size(group)
+        for i in range(size):
+            self.moved[i], self.b[start + i] = values[i] - self.b[start + i], values[i]
+        if self.moved[0] != 0 or (size > 1 and largest_magnitude(self.moved, size) != 0):
+            if self.curvatures[group] < 0:
+                self.study(group)
+            self.quadratic.push(self.image, self.identity + start, self.moved, size)
+
+    @cython.cfunc
+    @cython.nogil
+    def apply_block(self, group: Index, x: Reals, out: Reals) -> cython.void:
+        start, size = self.terms.starts[group], self.terms.size(group)
+        if size > LARGEST_BLOCK:
+            fill(self.newton.image, 0.0, self.quadratic.length)
+            self.quadratic.push(self.newton.image, self.identity + start, x, size)
+            self.quadratic.read(self.newton.image, self.identity + start, out, size)
+        else:
+            for i in range(size):
+                out[i] = dot(self.blocks + self.block_starts[group] + i * size, x, size)
+
+    @cython.cfunc
+    @cython.nogil
+    def study(self, group: Index) -> cython.void:
+        """Store the group's Gram block, and its top eigenvalue by power iteration."""
+        start, size = self.terms.starts[group], self.terms.size(group)
+        block, x, applied = self.blocks + self.block_starts[group], self.newton.search, self.newton.product
+        for i in range(size):
+            # Uneven entries, since a centred factor's block sends the constant vector to zero.
+            x[i] = 1 + (i * 0.6180339887498949) % 1
+            if size > LARGEST_BLOCK:
+                block[i] = self.quadratic.entry(start + i, start + i)
+            else:
+                for other in range(i + 1):
+                    block[i * size + other] = self.quadratic.entry(start + i, start + other)
+                    block[other * size + i] = block[i * size + other]
+        if size == 1:
+            self.curvatures[group] = max(block[0], 0.0)
+            return
+        top = 0.0
+        for _ in range(20):
+            self.apply_block(group, x, applied)
+            top = norm(applied, size)
+            if top == 0:
+                break
+            for i in range(size):
+                x[i] = applied[i] / top
+        # The estimate is from below, and a step descends as long as it is more than half the truth.
+        self.curvatures[group] = 1.05 * top
+
+    @cython.cfunc
+    @cython.nogil
+    def sweep(self, lam: float, everything: cython.bint, block_steps: Index) -> Index:
+        """Update each group, or each nonzero one; return how many became zero or nonzero.
+
+        One column is minimized exactly: b = shrink(c + G_jj*b) / G_jj. A larger group takes
+        proximal-gradient steps on its own block.
+        """
+        target, c = self.target, self.c
+        flips: Index = 0
+        for group in range(self.terms.count):
+            start, size, threshold = (
+                self.terms.starts[group],
+                self.terms.size(group),
+                lam * self.terms.weights[group],
+            )
+            b = self.b + start
+            used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
+            if not used and not everything:
+                continue
+            self.quadratic.read(self.image, self.identity + start, c, size)
+            for i in range(size):
+                c[i] = self.gradient[start + i] - c[i]
+            if not used and not self.terms.smooth and self.terms.excess(c, size, 1.0, target) <= threshold:
+                continue
+            if self.curvatures[group] < 0:
+                self.study(group)
+            curvature = self.curvatures[group]
+            if curvature == 0:
+                fill(target, 0.0, size)
+            elif size == 1:
+                target[0] = c[0] + curvature * b[0]
+                self.terms.shrink(target, 1, threshold, curvature)
+            else:
+                self.minimize_block(group, threshold, 1 if size > LARGEST_BLOCK else block_steps)
+            flips += used != (target[0] != 0 or (size > 1 and largest_magnitude(target, size) != 0))
+            self.move(group, target)
+        return flips
+
+    @cython.cfunc
+    @cython.nogil
+    def minimize_block(self, group: Index, threshold: float, steps: Index) -> cython.void:
+        """Put in `target` a better value for the group, whose correlation is at the front of c."""
+        target, applied, c = self.target, self.applied, self.c
+        size, curvature = self.terms.size(group), self.curvatures[group]
+        copy(target, self.b + self.terms.starts[group], size)
+        self.apply_block(group, target, applied)
+        for i in range(size):
+            c[i] += applied[i]
+        if self.terms.excess(c, size, 1.0, self.moved) <= threshold:
+            fill(target, 0.0, size)
+            return
+        for step in range(steps):
+            if step > 0:
+                self.apply_block(group, target, applied)
+            for i in range(size):
+                target[i] = c[i] - applied[i] + curvature * target[i]
+            self.terms.shrink(target, size, threshold, curvature)

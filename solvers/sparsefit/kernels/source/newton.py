@@ -1,0 +1,276 @@
+"""A Newton step on the current support, where the penalty is smooth, by preconditioned conjugate gradients."""
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import copysign, sqrt
+
+from sparsefit.kernels.source.cholesky import append, backward, forward, remainder
+from sparsefit.kernels.source.penalty import Terms
+from sparsefit.kernels.source.quadratic import Quadratic
+from sparsefit.kernels.source.vectors import (
+    EPSILON,
+    Index,
+    Integers,
+    Reals,
+    add_scaled,
+    copy,
+    dot,
+    fill,
+    integers,
+    norm,
+    reals,
+)
+
+# Up to this size a group's own Gram matrix is kept whole; past it, only the diagonal.
+LARGEST_BLOCK = cython.declare(Index, 64)
+
+
+@cython.final
+@cython.cclass
+class Newton:
+    """The Hessian is G + diag(bends) - sum_g axis_g axis_g', where the axes take out each radial direction.
+
+    It is preconditioned by its diagonal blocks or, if `direct`, by its whole Cholesky factor.
+    """
+
+    terms: Terms
+    quadratic: Quadratic
+    blocks: Reals
+    block_starts: Integers
+    direct: cython.bint
+    size: Index
+    runs: Index
+    # By run: the part of one group that is in the support.
+    run_groups: Integers
+    run_starts: Integers
+    # By position in the support.
+    columns: Integers
+    residual: Reals
+    bends: Reals
+    axes: Reals
+    step: Reals
+    search: Reals
+    product: Reals
+    trial: Reals
+    factors: Reals
+    image: Reals
+    _buffers: object
+
+    @cython.cfunc
+    @cython.exceptval(-1)
+    def prepare(self, terms: Terms, quadratic: Quadratic, direct: cython.bint) -> cython.int:
+        width = terms.width + 1
+        self.terms, self.quadratic, self.direct = terms, quadratic, direct
+        factors = width * width if direct else self.block_starts[terms.count]
+        whole, real = np.empty(3 * width, np.int64), np.empty(7 * width + quadratic.length + factors)
+        self._buffers, self.columns, self.residual = (whole, real), integers(whole), reals(real)
+        self.run_groups, self.run_starts = self.columns + width, self.columns + 2 * width
+        self.bends, self.axes, self.step = (
+            self.residual + width,
+            self.residual + 2 * width,
+            self.residual + 3 * width,
+        )
+        self.search, self.product = self.residual + 4 * width, self.residual + 5 * width
+        self.trial, self.image = self.residual + 6 * width, self.residual + 7 * width
+        self.factors = self.image + quadratic.length
+        return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def has_corner(self, group: Index, lam: float) -> cython.bint:
+        """Whether each coefficient of the group must keep its sign."""
+        if self.terms.positive or self.terms.l1 > 0:
+            return True
+        return self.terms.size(group) == 1 and lam * self.terms.weights[group] > 0 and not self.terms.smooth
+
+    @cython.cfunc
+    @cython.nogil
+    def linearize(self, b: Reals, c: Reals, lam: float) -> cython.void:
+        """List the support, with the negative gradient and the penalty's curvature on it."""
+        self.size, self.runs, self.run_starts[0] = 0, 0, 0
+        for group in range(self.terms.count):
+            start, size, threshold = (
+                self.terms.starts[group],
+                self.terms.size(group),
+                lam * self.terms.weights[group],
+            )
+            length = norm(b + start, size)
+            if length == 0:
+                continue
+            corner = self.has_corner(group, lam)
+            for j in range(start, start + size):
+                if corner and b[j] == 0:
+                    continue
+                i = self.size
+                self.columns[i], self.bends[i], self.axes[i] = j, self.terms.ridge, 0.0
+                if self.terms.smooth:
+                    self.residual[i] = c[j] - threshold * self.terms.slope(b[j])
+                    self.bends[i] = threshold * self.terms.bend(b[j])
+                else:
+                    pull = (
+                        threshold * (b[j] / length) + copysign(self.terms.l1, b[j]) + self.terms.ridge * b[j]
+                    )
+                    self.residual[i] = c[j] - pull
+                    if size > 1:
+                        self.bends[i] += threshold / length
+                        self.axes[i] = sqrt(threshold / length) * (b[j] / length)
+                self.size += 1
+            self.run_groups[self.runs] = group
+            self.runs += 1
+            self.run_starts[self.runs] = self.size
+
+    @cython.cfunc
+    @cython.nogil
+    def factorize(self) -> cython.void:
+        column = self.product
+        for run in range(self.runs):
+            group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
+            start, size = self.terms.starts[group], self.terms.size(group)
+            block = self.blocks + self.block_starts[group]
+            upper, top, stride = self.factors + self.block_starts[group], first, end - first
+            if self.direct:
+                upper, top, stride = self.factors, 0, self.size
+            elif size == 1 or size > LARGEST_BLOCK:
+                for i in range(first, end):
+                    diagonal = block[self.columns[i] - start] + self.bends[i]
+                    upper[i - first] = 1 / diagonal if diagonal > 0 else 0.0
+                continue
+            for i in range(first, end):
+                j = self.columns[i]
+                for other in range(top, i + 1):
+                    if self.direct:
+                        column[other] = self.quadratic.entry(j, self.columns[other])
+                    else:
+                        column[other] = block[(j - start) * size + self.columns[other] - start]
+                    if other >= first:
+                        column[other] -= self.axes[i] * self.axes[other]
+                diagonal = column[i] + self.bends[i]
+                square = remainder(upper, stride, i - top, column + top, diagonal)
+                if not square > 1e-13 * diagonal:
+                    # A dependent column: uncouple it, and leave the null direction to the iteration.
+                    fill(column + top, 0.0, i - top)
+                    square = diagonal if diagonal > 0 else 1.0
+                append(upper, stride, i - top, column + top, sqrt(square))
+        if self.direct:
+            self.quadratic.work += 1.0 * self.size * self.size * self.size / 6
+
+    @cython.cfunc
+    @cython.nogil
+    def precondition(self, x: Reals) -> cython.void:
+        if self.direct:
+            forward(self.factors, self.size, self.size, x, 1)
+            backward(self.factors, self.size, self.size, x)
+            return
+        for run in range(self.runs):
+            group, first = self.run_groups[run], self.run_starts[run]
+            count, upper = self.run_starts[run + 1] - first, self.factors + self.block_starts[group]
+            if self.terms.widest == 1:
+                x[first] *= upper[0]
+            elif 1 < self.terms.size(group) <= LARGEST_BLOCK:
+                forward(upper, count, count, x + first, 1)
+                backward(upper, count, count, x + first)
+            else:
+                for i in range(count):
+                    x[first + i] *= upper[i]
+
+    @cython.cfunc
+    @cython.nogil
+    def apply_gram(self, x: Reals) -> cython.void:
+        """product = G x, on the support."""
+        fill(self.image, 0.0, self.quadratic.length)
+        self.quadratic.push(self.image, self.columns, x, self.size)
+        self.quadratic.read(self.image, self.columns, self.product, self.size)
+
+    @cython.cfunc
+    @cython.nogil
+    def find_step(self, reduction: float, iterations: Index) -> cython.void:
+        size, search, product, residual, eased = (
+            self.size,
+            self.search,
+            self.product,
+            self.residual,
+            self.trial,
+        )
+        fill(self.step, 0.0, size)
+        copy(search, residual, size)
+        self.precondition(search)
+        remaining = dot(search, residual, size)
+        goal = remaining * reduction * reduction
+        for _ in range(iterations):
+            if not remaining > goal:
+                break
+            self.apply_gram(search)
+            for i in range(size):
+                product[i] += self.bends[i] * search[i]
+            if self.terms.widest > 1:
+                for run in range(self.runs):
+                    first, count = self.run_starts[run], self.run_starts[run + 1] - self.run_starts[run]
+                    along = dot(self.axes + first, search + first, count)
+                    add_scaled(product + first, -along, self.axes + first, count)
+            curvature = dot(search, product, size)
+            if not curvature > 1e-13 * remaining:
+                # A flat direction: go far along it, and let the line search stop at the first corner.
+                add_scaled(self.step, 1e6, search, size)
+                break
+            add_scaled(self.step, remaining / curvature, search, size)
+            add_scaled(residual, -remaining / curvature, product, size)
+            copy(eased, residual, size)
+            self.precondition(eased)
+            before, remaining = remaining, dot(eased, residual, size)
+            for i in range(size):
+                search[i] = eased[i] + remaining / before * search[i]
+
+    @cython.cfunc
+    @cython.nogil
+    def clip(self, b: Reals, lam: float, share: float) -> float:
+        """trial = b + share*step, with zeros for what passed through zero. Return the share at which the
+        first one does."""
+        earliest = 1.0
+        for run in range(self.runs):
+            group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
+            corner = self.has_corner(group, lam)
+            length, inward = norm(b + self.terms.starts[group], self.terms.size(group)), 0.0
+            for i in range(first, end):
+                value = b[self.columns[i]]
+                self.trial[i] = value + share * self.step[i]
+                inward -= self.step[i] / length * (value / length)
+                if corner and -share * self.step[i] / value >= 1 - 1e-12:
+                    self.trial[i], earliest = 0.0, min(earliest, -value / self.step[i])
+            if share * inward >= 1 - 1e-12 and self.terms.weights[group] * lam > 0 and not self.terms.smooth:
+                fill(self.trial + first, 0.0, end - first)
+                earliest = min(earliest, 1 / inward)
+        return earliest
+
+    @cython.cfunc
+    @cython.nogil
+    def improve(
+        self, b: Reals, c: Reals, image: Reals, lam: float, reduction: float, iterations: Index
+    ) -> cython.bint:
+        """Move b, and its image, along the clipped Newton step as far as lowers the objective."""
+        self.linearize(b, c, lam)
+        self.factorize()
+        self.find_step(reduction, iterations)
+        change, share = self.search, 1.0
+        for _ in range(12):
+            earliest = self.clip(b, lam, share)
+            for i in range(self.size):
+                change[i] = self.trial[i] - b[self.columns[i]]
+            self.apply_gram(change)
+            rise, penalty = dot(change, self.product, self.size) / 2, 0.0
+            for run in range(self.runs):
+                group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
+                threshold = lam * self.terms.weights[group]
+                before = self.terms.value(b + self.terms.starts[group], self.terms.size(group), threshold)
+                rise += self.terms.value(self.trial + first, end - first, threshold) - before
+                penalty += before
+                for i in range(first, end):
+                    rise -= change[i] * c[self.columns[i]]
+            # Near the optimum the gain is below the rounding of the penalty, while the gap still falls.
+            if rise <= 2 * EPSILON * penalty:
+                for i in range(self.size):
+                    b[self.columns[i]] = self.trial[i]
+                add_scaled(image, 1.0, self.image, self.quadratic.length)
+                return True
+            share = max(share / 4, earliest) if earliest < share * (1 - 1e-9) else share / 4
+        return False

@@ -1,0 +1,221 @@
+"""One group's share of the penalty: its value, proximal map, conjugate and optimality condition.
+
+With t = lambda * weight, a group's term is t*||b|| + l1*||b||_1 + ridge/2*||b||^2, with b >= 0 if
+`positive`. A smooth penalty is t*h(b) on groups of one, and takes none of the other fields.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import copysign, fabs, hypot, sqrt
+
+from sparsefit.kernels.source.vectors import (
+    Index,
+    IndexVector,
+    Integers,
+    Reals,
+    Table,
+    Vector,
+    integers,
+    norm,
+    reals,
+    row_of,
+)
+
+HUBER = cython.declare(cython.int, 1)
+PSEUDO_HUBER = cython.declare(cython.int, 2)
+
+
+@cython.final
+@cython.cclass
+class Terms:
+    """Group g is the columns starts[g] to starts[g + 1]. Methods take that group's own entries."""
+
+    starts: Integers
+    weights: Reals
+    count: Index
+    width: Index
+    widest: Index
+    least_weight: float
+    ridge: float
+    l1: float
+    positive: cython.bint
+    smooth: cython.int
+    delta: float
+    _owners: object
+
+    def __init__(
+        self,
+        starts: IndexVector,
+        weights: Vector,
+        ridge: float,
+        l1: float,
+        positive: cython.bint,
+        smooth: object,
+        delta: float,
+    ) -> None:
+        self._owners = (starts, weights)
+        self.starts, self.weights, self.count = integers(starts), reals(weights), weights.shape[0]
+        self.ridge, self.l1, self.positive, self.delta = ridge, l1, positive, delta
+        self.smooth = (None, "huber", "pseudo-huber").index(smooth)
+        self.width, self.widest, self.least_weight = self.starts[self.count], 1, 1e308
+        for group in range(self.count):
+            self.widest = max(self.widest, self.size(group))
+            self.least_weight = min(self.least_weight, self.weights[group])
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def size(self, group: Index) -> Index:
+        return self.starts[group + 1] - self.starts[group]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def beyond(self, value: float, level: float) -> float:
+        """How far `value` passes `level` in a direction that the coefficient may take."""
+        return max((value if self.positive else fabs(value)) - level, 0.0)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def excess(self, c: Reals, size: Index, scale: float, scratch: Reals) -> float:
+        """||soft(c * scale, l1)||. A zero group is optimal exactly when this is at most t."""
+        if size == 1:
+            return self.beyond(c[0] * scale, self.l1)
+        for i in range(size):
+            scratch[i] = self.beyond(c[i] * scale, self.l1)
+        return norm(scratch, size)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def slope(self, b: float) -> float:
+        """h'(b) of a smooth penalty."""
+        return b / (max(fabs(b), self.delta) if self.smooth == HUBER else hypot(b, self.delta))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def bend(self, b: float) -> float:
+        """h''(b) of a smooth penalty."""
+        if self.smooth == HUBER:
+            return 1 / self.delta if fabs(b) <= self.delta else 0.0
+        length = hypot(b, self.delta)
+        return (self.delta / length) * (self.delta / length) / length
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def value(self, b: Reals, size: Index, threshold: float) -> float:
+        length = norm(b, size)
+        if length == 0:
+            return 0.0
+        if self.smooth == HUBER:
+            inner = min(length, self.delta)
+            return threshold * (inner / self.delta) * (length - inner / 2)
+        if self.smooth == PSEUDO_HUBER:
+            return threshold * length * (length / (hypot(length, self.delta) + self.delta))
+        total = (threshold + self.ridge / 2 * length) * length
+        if self.l1 > 0:
+            for i in range(size):
+                total += self.l1 * fabs(b[i])
+        return total
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def conjugate(self, excess: float, threshold: float) -> float:
+        """The convex conjugate at a feasible correlation, which depends on its excess alone."""
+        if self.smooth:
+            ratio = min(excess / threshold, 1.0)
+            root = 1.0 if self.smooth == HUBER else sqrt(1 - ratio * ratio)
+            return threshold * self.delta * ratio * ratio / (1 + root)
+        over = excess - threshold
+        return over / (2 * self.ridge) * over if self.ridge > 0 and over > 0 else 0.0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def violation(self, b: Reals, c: Reals, size: Index, threshold: float, scratch: Reals) -> float:
+        """The distance from the correlation c to the subdifferential of the term at b."""
+        if self.smooth:
+            return fabs(c[0] - threshold * self.slope(b[0]))
+        length = norm(b, size)
+        if length == 0:
+            return max(self.excess(c, size, 1.0, scratch) - threshold, 0.0)
+        for i in range(size):
+            if b[i] == 0:
+                scratch[i] = self.beyond(c[i], self.l1)
+            else:
+                scratch[i] = c[i] - threshold * (b[i] / length) - copysign(self.l1, b[i]) - self.ridge * b[i]
+        return norm(scratch, size)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def shrink(self, z: Reals, size: Index, threshold: float, curvature: float) -> cython.void:
+        """Replace z by the minimizer over b of curvature/2*||b||^2 - z'b + term(b)."""
+        if self.smooth:
+            z[0] = copysign(self.smooth_minimizer(fabs(z[0]), threshold, curvature), z[0])
+            return
+        if size == 1:
+            z[0] = copysign(self.beyond(z[0], self.l1 + threshold), z[0]) / (curvature + self.ridge)
+            return
+        for i in range(size):
+            z[i] = copysign(self.beyond(z[i], self.l1), z[i])
+        length = norm(z, size)
+        factor = (length - threshold) / length / (curvature + self.ridge) if length > threshold else 0.0
+        for i in range(size):
+            z[i] *= factor
+
+    @cython.cfunc
+    @cython.nogil
+    def smooth_minimizer(self, z: float, threshold: float, curvature: float) -> float:
+        """The root of curvature*b + t*h'(b) = z, for z >= 0."""
+        b = max(z / (curvature + threshold / self.delta), (z - threshold) / curvature)
+        if self.smooth == PSEUDO_HUBER:
+            # Huber's root lies below and the left side is concave, so Newton's method rises to the root.
+            for _ in range(100):
+                step = (z - curvature * b - threshold * self.slope(b)) / (
+                    curvature + threshold * self.bend(b)
+                )
+                b += step
+                if step <= 1e-9 * b:
+                    break
+        return b
+
+    @cython.cfunc
+    @cython.nogil
+    def total(self, b: Reals, lam: float) -> float:
+        total = 0.0
+        for group in range(self.count):
+            total += self.value(b + self.starts[group], self.size(group), lam * self.weights[group])
+        return total
+
+    def evaluate(self, values: Vector, lam: float) -> float:
+        return self.total(reals(values), lam)
+
+    def prox(self, values: Vector, lam: float, step: float) -> object:
+        """Return the minimizer over b of ||b - values||^2 / (2*step) + penalty(b)."""
+        result = np.divide(values, step)
+        z = reals(result)
+        for group in range(self.count):
+            self.shrink(z + self.starts[group], self.size(group), lam * self.weights[group], 1 / step)
+        return result + 0.0
+
+    def entry_levels(self, correlations: Table) -> object:
+        """For each row and group, the lambda below which that zero group stops being optimal."""
+        result, buffer = np.empty((correlations.shape[0], self.count)), np.empty(self.widest)
+        levels, scratch = reals(result.reshape(-1)), reals(buffer)
+        with cython.nogil:
+            for row in range(correlations.shape[0]):
+                c, out = row_of(correlations, row), levels + row * self.count
+                if self.widest == 1:
+                    for group in range(self.count):
+                        out[group] = self.beyond(c[group], self.l1)
+                else:
+                    for group in range(self.count):
+                        out[group] = self.excess(c + self.starts[group], self.size(group), 1.0, scratch)
+                for group in range(self.count):
+                    out[group] = out[group] / self.weights[group] if self.weights[group] > 0 else 0.0
+        return result

@@ -1,0 +1,138 @@
+"""A quadratic form G = Z'Z, held as G itself, as dense columns of Z, or as sparse ones.
+
+Its users keep an image of a vector d: G d for a Gram matrix, and Z d otherwise. `push` adds to an image
+and `read` takes entries of G d from it, so that one loop serves all three.
+"""
+
+import cython
+import numpy as np
+
+from sparsefit.kernels.source.vectors import (
+    Index,
+    IndexVector,
+    Integers,
+    Reals,
+    RowVector,
+    Table,
+    Vector,
+    add_rows,
+    dot,
+    dot_rows,
+    integers,
+    reals,
+    row_of,
+)
+
+
+@cython.final
+@cython.cclass
+class Quadratic:
+    """Sparse columns X are centred implicitly, G = X'X - m m', and the image's last entry is m'd."""
+
+    is_gram: cython.bint
+    is_sparse: cython.bint
+    data: Reals
+    stride: Index
+    length: Index  # of an image
+    starts: Integers
+    rows: cython.p_int
+    means: Reals
+    work: float  # multiplications so far, a sparse one counting for several
+    _owners: object
+
+    @staticmethod
+    def dense(matrix: Table, is_gram: cython.bint) -> object:
+        self: Quadratic = Quadratic()
+        self._owners, self.is_gram = matrix, is_gram
+        self.data, self.stride, self.length = row_of(matrix, 0), matrix.strides[0] // 8, matrix.shape[1]
+        return self
+
+    @staticmethod
+    @cython.boundscheck(False)
+    def sparse(starts: IndexVector, rows: RowVector, data: Vector, means: Vector, height: Index) -> object:
+        self: Quadratic = Quadratic()
+        self._owners, self.is_sparse, self.length = (starts, rows, data, means), True, height + 1
+        self.starts, self.data, self.means = integers(starts), reals(data), reals(means)
+        self.rows = cython.cast(cython.p_int, cython.address(rows[0]))
+        return self
+
+    def diagonal(self, width: Index) -> object:
+        result = np.empty(width)
+        out = reals(result)
+        for j in range(width):
+            out[j] = self.entry(j, j)
+        return result
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def push(self, image: Reals, columns: Integers, factors: Reals, count: Index) -> cython.void:
+        if not self.is_sparse:
+            add_rows(image, self.data, self.stride, columns, factors, count, self.length)
+            self.work += count * self.length
+            return
+        rows, data = self.rows, self.data
+        shift, entries = 0.0, 0
+        for i in range(count):
+            j, factor = columns[i], factors[i]
+            for entry in range(self.starts[j], self.starts[j + 1]):
+                image[rows[entry]] += factor * data[entry]
+            shift += factor * self.means[j]
+            entries += self.starts[j + 1] - self.starts[j] + 8
+        image[self.length - 1] += shift
+        self.work += 4 * entries
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def read(self, image: Reals, columns: Integers, out: Reals, count: Index) -> cython.void:
+        if self.is_gram:
+            for i in range(count):
+                out[i] = image[columns[i]]
+            self.work += 32 * count
+        elif not self.is_sparse:
+            dot_rows(out, self.data, self.stride, columns, image, count, self.length)
+            self.work += count * self.length
+        else:
+            rows, data, entries = self.rows, self.data, 0
+            for i in range(count):
+                j = columns[i]
+                out[i] = sparse_dot(rows, data, self.starts[j], self.starts[j + 1], image)
+                out[i] -= self.means[j] * image[self.length - 1]
+                entries += self.starts[j + 1] - self.starts[j] + 8
+            self.work += 4 * entries
+
+    @cython.cfunc
+    @cython.nogil
+    def entry(self, i: Index, j: Index) -> float:
+        if self.is_gram:
+            return self.data[i * self.stride + j]
+        if not self.is_sparse:
+            return dot(self.data + i * self.stride, self.data + j * self.stride, self.length)
+        total: float = -self.means[i] * self.means[j]
+        left: Index = self.starts[i]
+        right: Index = self.starts[j]
+        if i == j:
+            return total + dot(self.data + left, self.data + left, self.starts[i + 1] - left)
+        while left < self.starts[i + 1] and right < self.starts[j + 1]:
+            left_row, right_row = self.rows[left], self.rows[right]
+            if left_row == right_row:
+                total += self.data[left] * self.data[right]
+            left += left_row <= right_row
+            right += right_row <= left_row
+        return total
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def sparse_dot(rows: cython.p_int, data: Reals, start: Index, end: Index, vector: Reals) -> float:
+    # Two scalar sums: vector gathers are slower than this on short columns.
+    even, odd = 0.0, 0.0
+    while start + 1 < end:
+        even += data[start] * vector[rows[start]]
+        odd += data[start + 1] * vector[rows[start + 1]]
+        start += 2
+    if start < end:
+        even += data[start] * vector[rows[start]]
+    return even + odd

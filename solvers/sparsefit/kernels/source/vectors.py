@@ -1,0 +1,180 @@
+"""Types, and the vector loops that the other kernels are made of."""
+
+import cython
+from cython.cimports.libc.math import fabs, sqrt
+
+Index = cython.typedef(cython.longlong)
+Reals = cython.typedef(cython.p_double)
+Integers = cython.typedef(cython.p_longlong)
+Vector = cython.typedef(cython.const[cython.double][::1])
+IndexVector = cython.typedef(cython.const[cython.longlong][::1])
+RowVector = cython.typedef(cython.const[cython.int][::1])
+# Rows may lie apart, as in a corner of a larger buffer, but each row is contiguous.
+Table = cython.typedef(cython.const[cython.double][:, :])
+
+EPSILON = cython.declare(cython.double, 2.0**-52)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.boundscheck(False)
+def reals(vector: Vector) -> Reals:
+    return cython.cast(Reals, cython.address(vector[0]))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.boundscheck(False)
+def integers(vector: IndexVector) -> Integers:
+    return cython.cast(Integers, cython.address(vector[0]))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.boundscheck(False)
+def row_of(table: Table, row: Index) -> Reals:
+    """Return one row. A table of a single row stands for that row repeated."""
+    return cython.cast(Reals, cython.address(table[row if table.shape[0] > 1 else 0, 0]))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def fill(target: Reals, value: float, length: Index) -> cython.void:
+    for i in range(length):
+        target[i] = value
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def copy(target: Reals, source: Reals, length: Index) -> cython.void:
+    for i in range(length):
+        target[i] = source[i]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def dot(left: Reals, right: Reals, length: Index) -> float:
+    total = 0.0
+    for i in range(length):
+        total += left[i] * right[i]
+    return total
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def add_scaled(target: Reals, factor: float, source: Reals, length: Index) -> cython.void:
+    for i in range(length):
+        target[i] += factor * source[i]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def add_four(
+    target: Reals, factors: Reals, first: Reals, second: Reals, third: Reals, fourth: Reals, length: Index
+) -> cython.void:
+    """Add four scaled vectors with one load and one store of the target."""
+    a, b, c, d = factors[0], factors[1], factors[2], factors[3]
+    for i in range(length):
+        target[i] += a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def dot_four(
+    out: Reals, vector: Reals, first: Reals, second: Reals, third: Reals, fourth: Reals, length: Index
+) -> cython.void:
+    a, b, c, d = 0.0, 0.0, 0.0, 0.0
+    for i in range(length):
+        a += first[i] * vector[i]
+        b += second[i] * vector[i]
+        c += third[i] * vector[i]
+        d += fourth[i] * vector[i]
+    out[0], out[1], out[2], out[3] = a, b, c, d
+
+
+@cython.cfunc
+@cython.nogil
+def add_rows(
+    target: Reals, matrix: Reals, stride: Index, rows: Integers, factors: Reals, count: Index, length: Index
+) -> cython.void:
+    """target += sum_i factors[i] * matrix[rows[i]]."""
+    for i in range(0, count - 3, 4):
+        first, second = matrix + rows[i] * stride, matrix + rows[i + 1] * stride
+        third, fourth = matrix + rows[i + 2] * stride, matrix + rows[i + 3] * stride
+        add_four(target, factors + i, first, second, third, fourth, length)
+    for i in range(count - count % 4, count):
+        add_scaled(target, factors[i], matrix + rows[i] * stride, length)
+
+
+@cython.cfunc
+@cython.nogil
+def dot_rows(
+    out: Reals, matrix: Reals, stride: Index, rows: Integers, vector: Reals, count: Index, length: Index
+) -> cython.void:
+    """out[i] = matrix[rows[i]] . vector."""
+    for i in range(0, count - 3, 4):
+        first, second = matrix + rows[i] * stride, matrix + rows[i + 1] * stride
+        third, fourth = matrix + rows[i + 2] * stride, matrix + rows[i + 3] * stride
+        dot_four(out + i, vector, first, second, third, fourth, length)
+    for i in range(count - count % 4, count):
+        out[i] = dot(matrix + rows[i] * stride, vector, length)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def magnitude_bits(values: Reals, i: Index) -> Index:
+    """|values[i]| as an integer of the same order, NaN greatest. Integer maxima vectorize; real ones don't."""
+    return cython.cast(Integers, values)[i] & cython.cast(Index, 0x7FFFFFFFFFFFFFFF)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def largest_magnitude(values: Reals, length: Index) -> float:
+    largest: Index = 0
+    for i in range(length):
+        largest = max(largest, magnitude_bits(values, i))
+    result: Index = largest
+    return cython.cast(Reals, cython.address(result))[0]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def first_reaching(values: Reals, length: Index, level: float) -> Index:
+    """Return the first i with |values[i]| >= level, or `length`."""
+    bits = magnitude_bits(cython.address(level), 0)
+    first = length
+    for i in range(length):
+        first = min(first, i if magnitude_bits(values, i) >= bits else length)
+    return first
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def norm(values: Reals, length: Index) -> float:
+    """The Euclidean norm, also where the squares would overflow or underflow."""
+    if length == 1:
+        return fabs(values[0])
+    total = dot(values, values, length)
+    if 1e-280 < total < 1e280:
+        return sqrt(total)
+    largest = largest_magnitude(values, length)
+    if largest == 0:
+        return 0.0
+    total = 0.0
+    for i in range(length):
+        ratio = values[i] / largest
+        total += ratio * ratio
+    return largest * sqrt(total)

@@ -1,0 +1,71 @@
+"""The one penalty. A lasso is groups of one; every other model is a field."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, offsets, ranges
+from sparsefit.kernels import compiled
+
+NO_GROUPS: Indices = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """lambda * sum_g weights[g]*||b_g|| + l1*||b||_1 + ridge/2*||b||^2, with b >= 0 if `positive`.
+
+    Group g is the columns starts[g] to starts[g + 1]. With `smooth`, h_delta(b_j) replaces |b_j|.
+    """
+
+    starts: Indices
+    weights: Floats
+    ridge: float = 0.0
+    l1: float = 0.0
+    positive: bool = False
+    smooth: str | None = None
+    delta: float | None = None
+
+    @cached_property
+    def terms(self) -> Any:
+        """The compiled form, which holds the formulas."""
+        return compiled.Terms(
+            self.starts, self.weights, self.ridge, self.l1, self.positive, self.smooth, self.delta or 0.0
+        )
+
+    @cached_property
+    def singles(self) -> bool:
+        return bool(self.starts[-1] == len(self.weights))
+
+    @cached_property
+    def everything(self) -> Indices:
+        return np.arange(len(self.weights))
+
+    @cached_property
+    def unweighted(self) -> Indices:
+        return np.flatnonzero(self.weights == 0)
+
+    def free(self, lam: float) -> Indices:
+        """The groups that nothing penalizes. The dual point must be orthogonal to their columns."""
+        if self.ridge or self.l1:
+            return NO_GROUPS
+        return self.unweighted if lam else self.everything
+
+    def columns(self, groups: Indices) -> Indices:
+        return groups if self.singles else ranges(self.starts, groups)
+
+    def sizes(self, groups: Indices) -> Indices:
+        return self.starts[groups + 1] - self.starts[groups]
+
+    def restricted(self, groups: Indices) -> Penalty:
+        starts = np.arange(len(groups) + 1) if self.singles else offsets(self.sizes(groups))
+        return replace(self, starts=starts, weights=self.weights[groups])
+
+    def group_norms(self, values: Floats) -> Floats:
+        """Each group's Euclidean norm, along the last axis."""
+        return (
+            np.abs(values) if self.singles else np.hypot.reduceat(np.abs(values), self.starts[:-1], axis=-1)
+        )

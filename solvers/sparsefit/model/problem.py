@@ -1,0 +1,122 @@
+"""A checked problem: the matrix as the solvers see it, a loss and a penalty."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, Records
+from sparsefit.design.base import Design
+from sparsefit.design.in_memory import is_sparse, real_array
+from sparsefit.design.standardized import Layout, Standardized
+from sparsefit.design.statistics import Summary, summarize
+from sparsefit.errors import InputError
+from sparsefit.model.groups import Partition, checked_weights, partition
+from sparsefit.model.loss import LogisticLoss, SquaredLoss, refuse_response, two_labels
+from sparsefit.model.penalty import Penalty
+from sparsefit.options import Options
+from sparsefit.solutions import Solutions, SparseRows
+
+
+@dataclass(frozen=True)
+class Problem:
+    design: Standardized
+    loss: SquaredLoss | LogisticLoss
+    penalty: Penalty
+    # Factors that depend on the design alone, shared by the problems of many responses.
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    def solutions(self, index: Indices, values: Floats, figures: Records) -> Solutions:
+        """Put coefficients on Z[:, index] into the input's units and order."""
+        design = self.design
+        table = design.to_input_units(index, values)
+        bound = None if design.layout.orthonormalize else int(figures["nonzeros"].sum())
+        rows = SparseRows.of(table, design.source(index), design.shape[1], bound)
+        figures = figures.copy()
+        figures["nonzeros"] = rows.starts[1:] - rows.starts[:-1]
+        return Solutions(rows, figures)
+
+
+@dataclass(frozen=True)
+class Data:
+    """The inputs of a fit, checked against each other. `response` is n x q; logistic outcomes are 0 and 1."""
+
+    raw: Design
+    response: Any
+    many: bool
+    weights: Floats | None
+    groups: Partition
+    options: Options
+    labels: list[Any] | None
+
+    @classmethod
+    def of(cls, raw: Design, response: Any, options: Options, grouped: bool) -> Data:
+        height, width = raw.shape
+        labels, response = None, response.toarray() if is_sparse(response) else response
+        if options.loss == "logistic":
+            labels, response = two_labels(response)
+        response = real_array(response, "the response")
+        if response.ndim not in (1, 2) or len(response) != height or response.size == 0:
+            raise InputError(
+                f"the shapes do not match: the matrix has {height} rows and the response has shape "
+                f"{response.shape}. Give one response value, or one row of them, for each row of the matrix."
+            )
+        weights = options.row_weights
+        if weights is not None:
+            weights = checked_weights("row_weights", weights, height, "row", infinite=False)
+            if not 1e-100 < weights.sum() < 1e100:
+                raise InputError(
+                    f"--row-weights sum to {weights.sum()}. The sum must be from 1e-100 to 1e100."
+                )
+        groups = partition(options, width, grouped)
+        return cls(raw, response.reshape(height, -1), response.ndim == 2, weights, groups, options, labels)
+
+    def responses(self, first: int = 0, end: int = 1) -> Floats:
+        return np.ascontiguousarray(self.response[:, first:end].T, dtype=np.float64)
+
+    def suits_summary(self, solves: int, copies: int = 1) -> bool:
+        """Whether the whole Gram matrix is the best way in, for that many solves with `copies` of it held."""
+        height, width = self.raw.shape
+        if self.options.loss != "squared":
+            return False
+        if self.raw.memory_limit is not None:
+            return height >= width and 8 * width**2 * (3 * copies + 8) <= self.raw.memory_limit
+        tall = height >= 4 * width * copies and height * width > 1e6 and not self.raw.is_sparse
+        return tall and (solves > 1 or width <= 256)
+
+    def summaries(self, folds: Indices | None = None) -> dict[int, Summary]:
+        response = self.responses()
+        refuse_response(response, 0 if self.many else None)
+        centre = self.options.fits_intercept or self.options.standardize
+        return summarize(self.raw, response[0], self.weights, centre, folds=folds)
+
+    def problem(self, summary: Summary | None = None, share: float = 1.0) -> Problem:
+        """The problem of the first response. In a fold, `share` of the total weight scales the penalty."""
+        options, groups = self.options, self.groups
+        # An infinite weight excludes its group: the columns become zeros, which any finite weight leaves out.
+        infinite = np.isinf(groups.weights)
+        excluded = np.repeat(infinite, np.diff(groups.starts)) if infinite.any() else None
+        weights = groups.weights if excluded is None else np.where(infinite, 1.0, groups.weights)
+        layout = Layout(
+            options.fits_intercept,
+            options.standardize,
+            options.orthonormalize,
+            groups.order,
+            groups.starts,
+            excluded,
+        )
+        design = Standardized(self.raw, self.weights, layout, summary)
+        ridge, l1 = share * options.ridge, share * options.l1
+        penalty = Penalty(groups.starts, weights, ridge, l1, options.positive, options.smooth, options.delta)
+        return Problem(design, self._loss(design, 0, 1), penalty)
+
+    def for_responses(self, problem: Problem, first: int, end: int) -> Problem:
+        return replace(problem, loss=self._loss(problem.design, first, end))
+
+    def _loss(self, design: Standardized, first: int, end: int) -> SquaredLoss | LogisticLoss:
+        responses, centre = self.responses(first, end), design.layout.centre
+        if self.labels is not None:
+            return LogisticLoss.of(responses[0], design.row_weights, centre)
+        return SquaredLoss.of(responses, self.weights, centre, first if self.many else None)

@@ -1,0 +1,78 @@
+"""Making the dual point orthogonal to the unpenalized columns, which rescaling alone cannot do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.statistics import whitener
+from sparsefit.errors import InputError
+from sparsefit.model.iterates import Iterates, intercept_step
+from sparsefit.model.problem import Problem
+
+MOST_FREE_CELLS = 5000 * 5000
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The dual point is r - W Z[:, index] d, where d, the Newton step on those columns, is in `steps`."""
+
+    index: Indices
+    steps: Floats
+    correlations: Floats  # of the dual point
+    energies: Floats  # ||Z d||^2, for the squared loss
+    change: Floats | None = None  # Z d, for the logistic loss
+
+
+def _factor(problem: Problem, index: Indices, iterates: Iterates) -> Floats:
+    design = problem.design
+    if min(design.shape[0], len(index)) * len(index) > MOST_FREE_CELLS:
+        raise InputError(
+            f"{len(index)} unpenalized columns on {design.shape[0]} rows are too many to certify; the limit is "
+            "about 5000. Give them a positive lambda or weight, or add a small --ridge."
+        )
+    if iterates.logistic is not None:
+        return design.triangular(index, iterates.logistic.curvature)
+    if ("factor", len(index)) not in problem.cache:
+        problem.cache["factor", len(index)] = design.triangular(index)
+    return problem.cache["factor", len(index)]  # type: ignore[no-any-return]
+
+
+def _project(problem: Problem, index: Indices, iterates: Iterates, held: Mask, basis: Floats) -> Projection:
+    design, state = problem.design, iterates.logistic
+    steps = np.zeros((len(iterates.values), len(index)))
+    steps[:, held] = iterates.gradients[:, index[held]] @ basis @ basis.T
+    if state is None:
+        energies, removed = design.residual_products(index, steps, np.zeros((1, design.shape[0])))
+        projection = Projection(index, steps, iterates.gradients + removed, energies)
+    else:
+        change = design.multiply(index, steps)[0]
+        dual = state.residual - state.curvature * (change + intercept_step(problem, state, change))
+        projection = Projection(index, steps, design.correlate(dual[None]), np.zeros(1), change)
+    projection.correlations[:, index[held]] = 0.0
+    return projection
+
+
+def project(problem: Problem, free: Indices, iterates: Iterates) -> Projection:
+    """Under b >= 0 the constraint is Z_j'theta <= 0, so only the columns that need it are held to zero."""
+    index = problem.penalty.columns(free)
+    factor = _factor(problem, index, iterates)
+    if not problem.penalty.positive:
+        if iterates.logistic is not None or ("basis", len(index)) not in problem.cache:
+            basis = whitener(factor)
+            if iterates.logistic is None:
+                problem.cache["basis", len(index)] = basis
+        else:
+            basis = problem.cache["basis", len(index)]
+        return _project(problem, index, iterates, np.ones(len(index), bool), basis)
+    assert len(iterates.values) == 1
+    held = np.isin(index, iterates.index[iterates.values[0] > 0])
+    while True:
+        basis = whitener(factor[:, held]) if held.any() else np.empty((0, 0))
+        projection = _project(problem, index, iterates, held, basis)
+        rising = projection.correlations[0, index] > 0
+        if not rising.any():
+            return projection
+        held |= rising

@@ -1,0 +1,143 @@
+"""Every option of a fit, with the checks that need no data. The names follow the command's."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sparsefit.errors import InputError
+
+_CHOICES = {
+    "smooth": ("huber", "pseudo-huber"),
+    "loss": ("squared", "logistic"),
+    "algorithm": ("auto", "cd", "proximal-gradient"),
+}
+_NON_NEGATIVE = (
+    "lam",
+    "alpha",
+    "lambda_ratio",
+    "l1_bound",
+    "ridge",
+    "l1",
+    "tol",
+    "abs_tol",
+    "time_limit",
+    "energy",
+)
+_POSITIVE = ("delta", "step")
+_LEAST_COUNTS = {"max_iter": 0, "steps": 0, "threads": 1, "group_size": 1, "memory_limit": 1}
+LEVELS = ("lam", "alpha", "lambda_ratio", "l1_bound")
+_CONFLICTS = [
+    ("groups", "group_size", "give the groups one way"),
+    ("smooth", "ridge", "a smooth penalty already acts as a ridge near zero"),
+    ("smooth", "positive", "the constraint would put back the corner that smoothing removes"),
+    ("smooth", "l1_bound", "the bound is on the plain l1 norm"),
+    ("l1_bound", "warm_start", "the search for the bound starts from zero"),
+    ("l1_bound", "ridge", "the bound replaces the whole penalty"),
+    ("orthonormalize", "positive", "an orthonormal basis has no natural signs"),
+    ("orthonormalize", "l1", "an orthonormal basis has no natural coordinates"),
+]
+
+
+def flag(name: str) -> str:
+    return "--lambda" if name == "lam" else "--" + name.replace("_", "-")
+
+
+def check_number(name: str, value: Any, positive: bool = False) -> float:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf) or (positive and not value):
+        kind = "above zero" if positive else "that is not negative"
+        raise InputError(f"{flag(name)} must be a finite number {kind}, not {value}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) < 2**62:
+        raise InputError(f"{flag(name)} must be a whole number, {least} or more, not {value}.")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Options:
+    """See docs/python.md for what each means."""
+
+    lam: float | None = None
+    alpha: float | None = None
+    lambda_ratio: float | None = None
+    l1_bound: float | None = None
+    intercept: bool | None = None
+    standardize: bool = False
+    orthonormalize: bool = False
+    groups: Any = None
+    group_size: int | None = None
+    group_weights: Any = None
+    penalty_weights: Any = None
+    row_weights: Any = None
+    ridge: float = 0.0
+    l1: float = 0.0
+    positive: bool = False
+    smooth: str | None = None
+    delta: float | None = None
+    loss: str = "squared"
+    tol: float | None = None
+    abs_tol: float | None = None
+    max_iter: int | None = None
+    time_limit: float | None = None
+    algorithm: str = "auto"
+    step: float | None = None
+    steps: int | None = None
+    energy: float | None = None
+    warm_start: Any = None
+    threads: int | None = None
+    memory_limit: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        given = self.given()
+        for name in given:
+            value = getattr(self, name)
+            if name in _CHOICES and value not in _CHOICES[name]:
+                raise InputError(f"{flag(name)} must be one of {', '.join(_CHOICES[name])}, not {value!r}.")
+            if name in _NON_NEGATIVE or name in _POSITIVE:
+                object.__setattr__(self, name, check_number(name, value, name in _POSITIVE))
+            if name in _LEAST_COUNTS:
+                object.__setattr__(self, name, check_count(name, value, _LEAST_COUNTS[name]))
+        levels = [flag(name) for name in LEVELS if name in given]
+        if len(levels) > 1:
+            raise InputError(f"{' and '.join(levels)} each set the penalty's strength. Give only one.")
+        for first, second, reason in _CONFLICTS:
+            if first in given and second in given:
+                raise InputError(f"{flag(first)} cannot be combined with {flag(second)}: {reason}.")
+        if (self.smooth is None) != (self.delta is None):
+            raise InputError("--smooth and --delta go together: the kind of rounding, and its width.")
+        if self.step is not None and self.algorithm != "proximal-gradient":
+            raise InputError("--step applies only to --algorithm proximal-gradient.")
+        if self.algorithm == "cd" and self.loss == "logistic":
+            raise InputError(
+                "--algorithm cd cannot be combined with --loss logistic, which has no exact update."
+            )
+        if self.algorithm != "auto" and self.l1_bound is not None:
+            raise InputError(
+                f"--algorithm {self.algorithm} cannot be combined with --l1-bound. Give a lambda."
+            )
+        if self.orthonormalize and self.intercept is False:
+            raise InputError(
+                "--orthonormalize centres each group, so it cannot be combined with --no-intercept."
+            )
+
+    def given(self) -> list[str]:
+        """The names of the options that differ from their defaults."""
+        values = self.__dict__
+        return [
+            name
+            for name, default in _DEFAULTS.items()
+            if values[name] is not None and (default is None or values[name] != default)
+        ]
+
+    @property
+    def fits_intercept(self) -> bool:
+        return bool(self.standardize or self.orthonormalize if self.intercept is None else self.intercept)
+
+
+_DEFAULTS = {field.name: field.default for field in fields(Options)}

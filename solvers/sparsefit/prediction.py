@@ -1,0 +1,57 @@
+"""A fitted linear model, apart from how it was fitted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.design.base import TEMPORARY_CELLS, Design
+from sparsefit.design.storage import open_design, refuse_entries
+from sparsefit.errors import InputError
+from sparsefit.model.loss import sigmoid
+from sparsefit.solutions import SparseRows
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """One row of coefficients, in the input's units, for each point of a path or each response."""
+
+    rows: SparseRows
+    intercepts: Floats
+    logistic: bool = False
+
+    def take(self, row: int) -> LinearModel:
+        return LinearModel(self.rows.take(np.array([row])), self.intercepts[row : row + 1], self.logistic)
+
+    def linear_parts(self, design: Design) -> Any:
+        """Yield intercept + A b for a few rows of coefficients at a time."""
+        step = max(TEMPORARY_CELLS // max(design.shape[0], min(design.shape[1], len(self.rows.values))), 1)
+        for first in range(0, len(self.rows), step):
+            part = np.arange(first, min(first + step, len(self.rows)))
+            yield design.multiply(*self.rows.take(part).packed()) + self.intercepts[part, None]
+
+    def predict(self, matrix: Any) -> Floats:
+        """One column for each row of coefficients; for the logistic loss, the second label's probability."""
+        with open_design(matrix) as design, np.errstate(all="ignore"):
+            if design.shape[1] != self.rows.width:
+                raise InputError(
+                    f"the matrix has {design.shape[1]} columns, and the model needs {self.rows.width}."
+                )
+            fitted = np.concatenate(list(self.linear_parts(design))).T
+            if not np.isfinite(fitted).all():
+                refuse_entries(design)
+        return sigmoid(fitted) if self.logistic else fitted
+
+
+def find_point(levels: Floats, wanted: float, name: str) -> int:
+    """The point of a path at this lambda or step, allowing for digits cut when it was printed."""
+    nearest = int(np.argmin(np.abs(levels - wanted)))
+    if not abs(levels[nearest] - wanted) <= 1e-5 * abs(levels[nearest]):
+        raise InputError(
+            f"the path has no point at {name} {wanted:g}, and points are never interpolated. "
+            f"The nearest is {levels[nearest].item()!r}."
+        )
+    return nearest

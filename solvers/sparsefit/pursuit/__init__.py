@@ -1,0 +1,1 @@
+"""Greedy approximation: one loop for mp, omp and penalized-mp."""

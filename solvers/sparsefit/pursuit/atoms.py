@@ -1,0 +1,58 @@
+"""The columns as unit atoms, and the rows of their Gram matrix."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.model.problem import Problem
+
+
+class Atoms:
+    """A zero column is an atom that correlates with nothing. Gram rows are fetched a few at a time, and
+    `rows[slots[j]]` is row j unless `slots[j]` is -1."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.design = design = problem.design
+        width, raw = design.shape[1], design.raw
+        self.inverse_norms = np.divide(1.0, design.norms, out=np.zeros(width), where=design.norms > 0)
+        self.slots: Indices = np.arange(width)
+        if design.keeps_gram or width * max(raw.pass_cost, 16 * width) <= 1e7:
+            if "unit gram" not in problem.cache:
+                problem.cache["unit gram"] = (
+                    design.whole_gram * self.inverse_norms * self.inverse_norms[:, None]
+                )
+            self.rows: Floats = problem.cache["unit gram"]
+        else:
+            cells = max(raw.pass_cost / 5, 2**23) if raw.memory_limit is None else raw.memory_limit / 32
+            self.rows, self.slots[:] = np.empty((min(max(int(cells / width), 8), width), width)), -1
+        self._used = 0
+
+    def fetch(self, atom: int, scores: Floats, wanted: int) -> bool:
+        """Fetch the atom's row with those of the likeliest others, in one pass. Return whether older rows
+        were dropped to make room."""
+        design = self.design
+        count = min(
+            wanted, 8 if design.raw.is_sparse else 40, len(self.rows), max(2**23 // design.shape[0], 1)
+        )
+        overflows = self._used + count > len(self.rows) and len(self.rows) < len(self.slots)
+        if overflows:
+            self.slots[:], self._used = -1, 0
+        count = min(count, len(self.rows) - self._used)
+        scores = np.where(self.slots < 0, scores, -np.inf)
+        scores[atom] = np.inf
+        index = np.sort(np.argpartition(scores, -count)[-count:])
+        atoms = design.columns(index).dense() * self.inverse_norms[index, None]
+        rows = design.correlate(atoms if design.weights is None else atoms * design.weights)
+        np.multiply(rows, self.inverse_norms, out=self.rows[self._used : self._used + count])
+        self.slots[index] = np.arange(self._used, self._used + count)
+        self._used += count
+        return overflows
+
+    def residual_products(self, index: Indices, values: Floats, responses: Floats) -> tuple[Floats, Floats]:
+        """||r||^2 and each atom's correlation with r, for coefficients on unit atoms."""
+        energies, correlations = self.design.residual_products(
+            index, values * self.inverse_norms[index], responses
+        )
+        correlations *= self.inverse_norms
+        return energies, correlations

@@ -1,0 +1,189 @@
+"""One signal's pursuit. The compiled loop runs on Gram rows; this feeds it, and checks it on real residuals."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats
+from sparsefit.driver import Stopping, Task
+from sparsefit.kernels import compiled
+from sparsefit.model.duality import Evaluation
+from sparsefit.model.loss import SquaredLoss
+from sparsefit.pursuit.atoms import Atoms
+from sparsefit.pursuit.measure import States
+from sparsefit.solutions import Solutions
+
+# omp skips an atom whose sine of the angle to the span of those chosen is below this.
+DEPENDENT_SINE = 1e-8
+_WORK_SLICE = 3e8
+_MOST_LOGGED = 256
+
+
+def step_limit(stopping: Stopping) -> int:
+    return stopping.iterations if stopping.steps is None else min(stopping.steps, stopping.iterations)
+
+
+def compiled_loop(atoms: Atoms, thresholds: Floats, refits: bool, stopping: Stopping) -> Any:
+    goal = -np.inf if stopping.energy is None else stopping.energy
+    return compiled.Pursuit(atoms.rows, atoms.slots, thresholds, refits, goal)
+
+
+@dataclass(frozen=True)
+class PursuitStep:
+    states: States
+    rows: list[dict[str, Any]]
+    settled: bool
+
+    def solutions(self) -> Solutions:
+        return self.states.solutions()
+
+    def evaluation(self) -> Evaluation | None:
+        return self.states.evaluation()
+
+    def trace(self) -> Iterator[dict[str, Any]]:
+        return iter(self.rows)
+
+
+class Pursuer:
+    """`values` and `correlations` are on unit atoms, and shared with the compiled loop."""
+
+    def __init__(self, task: Task, refits: bool, lam: float | None) -> None:
+        assert isinstance(task.problem.loss, SquaredLoss)
+        self._task, self._loss, self._refits, self._lam = task, task.problem.loss, refits, lam
+        self._atoms = atoms = Atoms(task.problem)
+        self._thresholds = (lam or 0.0) / 2 * atoms.inverse_norms
+        self._loop = compiled_loop(atoms, self._thresholds, refits, task.stopping)
+        self._values = np.zeros(len(atoms.slots))
+        self._correlations = task.start.gradients[0] * atoms.inverse_norms
+        self._loop.restart(self._values, self._correlations, self._loss.energies[0], self._loss.energies[0])
+        self._products: tuple[Floats, Floats] | None = self._loss.energies, self._correlations[None].copy()
+        self._last_atom = -1
+        self._totals: dict[int, float] = defaultdict(float)
+        self._l1_norm = 0.0
+
+    def steps(self) -> Iterator[PursuitStep]:
+        loop, limit, is_path = self._loop, step_limit(self._task.stopping), self._task.is_path
+        width, log = len(self._values), np.empty((_MOST_LOGGED, 4))
+        rows, visited = [self._row(0, None, 0.0, loop.energy, 0.0)], [self._snapshot()]
+        yield PursuitStep(self._states(visited, self._products), rows, False)
+        while True:
+            before, was_fresh = loop.steps, self._products is not None
+            stride = (
+                1 if is_path else int(min(_WORK_SLICE / (width * (loop.factor.size + 4)) + 1, _MOST_LOGGED))
+            )
+            reason = loop.advance(min(before + stride, limit), log)
+            taken = loop.steps - before
+            if reason == "needs-row":
+                scores = np.abs(self._correlations) - self._thresholds
+                if self._atoms.fetch(loop.atom, scores, 2 * (limit - loop.steps)) and self._refits:
+                    loop.follows = False
+            elif reason == "needs-pivot":
+                # With a running residual the pivot would be exact and the step would not.
+                if was_fresh and not taken:
+                    self._take_carefully(log)
+                reason, taken = "stale", loop.steps - before
+            if taken:
+                self._products, self._last_atom = None, int(log[taken - 1, 0])
+            finished = loop.steps >= limit or (reason == "finished" and was_fresh and not taken)
+            if finished or reason in ("finished", "stale"):
+                self._refresh()
+                log[max(taken - 1, 0), 2] = loop.energy
+            if loop.factor.size * width > 3 * self._atoms.design.raw.pass_cost > 1e6:
+                loop.follows = False  # A pass now costs less than combining Gram rows.
+            rows = [
+                self._row(before + 1 + i, int(atom), *rest)
+                for i, (atom, *rest) in enumerate(log[:taken].tolist())
+            ]
+            if not is_path:
+                if finished or taken:
+                    yield PursuitStep(self._states([self._snapshot()], self._products), rows, finished)
+            elif taken or finished:
+                # Points settle in batches, so that one pass measures many.
+                if taken and len(visited) >= 32:
+                    yield PursuitStep(self._states(visited), [], True)
+                    visited = []
+                visited += [self._snapshot()] * bool(taken)
+                yield PursuitStep(self._states(visited), rows, finished)
+            if finished:
+                return
+
+    def _refresh(self) -> None:
+        """Replace the running figures by measured ones. For omp, first refine the refit until it is exact."""
+        loop, values = self._loop, self._values
+        chosen = loop.chosen[: loop.factor.size]
+        for attempt in range(4 if self._products is None else 0):
+            index = np.flatnonzero(values)
+            self._products = self._atoms.residual_products(index, values[None, index], self._loss.responses)
+            left = self._products[1][0, chosen]
+            if attempt == 3 or not np.any(
+                np.abs(left) > 16 * EPSILON * np.sqrt(self._loss.energies + values @ values)
+            ):
+                break
+            values[chosen] += loop.solve(left, True)
+        assert self._products is not None
+        self._correlations[:] = self._products[1][0]
+        loop.restart(values, self._correlations, self._products[0][0], self._loss.energies[0])
+
+    def _take_carefully(self, log: Floats) -> None:
+        """The picked atom is near the span of the chosen ones, where Gram entries lose its distance from it.
+        Measure that on the atoms themselves, by projecting until nothing of the span is left."""
+        loop, atom = self._loop, self._loop.atom
+        chosen = loop.chosen[: loop.factor.size]
+        index, zero = np.append(chosen, atom), np.zeros((1, self._atoms.design.shape[0]))
+        mixture, column = np.zeros(len(chosen)), np.zeros(len(chosen))
+        left = self._atoms.rows[self._atoms.slots[atom], chosen]
+        for _ in range(3):
+            mixture += loop.solve(left, True)
+            column += loop.solve(left, False)
+            energies, correlations = self._atoms.residual_products(
+                index, np.append(mixture, -1.0)[None], zero
+            )
+            left = correlations[0, chosen]
+        pivot = float(energies[0]) ** 0.5
+        if pivot < DEPENDENT_SINE:
+            self._thresholds[atom], loop.has_thresholds = np.inf, True
+        else:
+            loop.follows = False
+            loop.accept_pivot(column, pivot, log)
+
+    def _snapshot(self) -> tuple[Any, ...]:
+        index = np.flatnonzero(self._values)
+        return index, self._values[index], self._loop.steps, self._last_atom
+
+    def _states(
+        self, snapshots: list[tuple[Any, ...]], products: tuple[Floats, Floats] | None = None
+    ) -> States:
+        indices, values, steps, last_atoms = zip(*snapshots, strict=True)
+        index = indices[0] if len(indices) == 1 else np.unique(np.concatenate(indices))
+        table = np.zeros((len(snapshots), len(index)))
+        for row, own, entries in zip(table, indices, values, strict=True):
+            row[np.searchsorted(index, own)] = entries
+        context = self._task.problem, self._atoms, self._refits, self._lam, self._thresholds
+        return States(*context, index, table, np.array(steps), np.array(last_atoms), products)
+
+    def _row(
+        self, step: int, atom: int | None, increment: float, energy: float, score: float
+    ) -> dict[str, Any]:
+        row: dict[str, Any] = {
+            "step": step,
+            "atom": None,
+            "feature": None,
+            "increment": None,
+            "energy": energy,
+        }
+        if atom is not None:
+            increment *= float(self._atoms.inverse_norms[atom])
+            row |= {"atom": atom + 1, "feature": f"x{atom + 1}", "increment": increment}
+            self._l1_norm += abs(self._totals[atom] + increment) - abs(self._totals[atom])
+            self._totals[atom] += increment
+        if self._lam is not None:
+            row |= {
+                "improvement": None if atom is None else score**2,
+                "objective": energy + self._lam * self._l1_norm,
+            }
+        return row

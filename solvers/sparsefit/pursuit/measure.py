@@ -1,0 +1,83 @@
+"""A pursuit's figures, from fresh residuals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.kernels import compiled
+from sparsefit.model.duality import Evaluation, evaluate
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.loss import SquaredLoss
+from sparsefit.model.problem import Problem
+from sparsefit.pursuit.atoms import Atoms
+from sparsefit.solutions import Solutions, figure_type
+
+_FIGURES = {penalized: figure_type(duality=penalized, pursuit=True) for penalized in (False, True)}
+
+
+@dataclass(frozen=True)
+class States:
+    """Pursuit states, one per row: coefficients on the unit atoms `index`, and how they were reached."""
+
+    problem: Problem
+    atoms: Atoms
+    refits: bool
+    lam: float | None
+    thresholds: Floats
+    index: Indices
+    values: Floats
+    steps: Indices
+    last_atoms: Indices
+    products: tuple[Floats, Floats] | None = None  # energies and correlations, if already fresh
+
+    def _fresh(self) -> tuple[Floats, Floats]:
+        assert isinstance(self.problem.loss, SquaredLoss)
+        return self.products or self.atoms.residual_products(
+            self.index, self.values, self.problem.loss.responses
+        )
+
+    def evaluation(self) -> Evaluation | None:
+        """Penalized-mp's objective is twice the lasso's at half its lambda; this is that lasso's gap."""
+        if self.lam is None:
+            return None
+        (energies, correlations), loss, norms = self._fresh(), self.problem.loss, self.problem.design.norms
+        assert isinstance(loss, SquaredLoss)
+        values, means = (
+            self.values * self.atoms.inverse_norms[self.index],
+            np.broadcast_to(loss.means, len(energies)),
+        )
+        iterates = Iterates(
+            self.index, self.index, norms[self.index], values, means, energies, correlations * norms
+        )
+        return evaluate(self.problem, iterates, np.full(len(energies), self.lam / 2))
+
+    def solutions(self) -> Solutions:
+        design, loss, count = self.problem.design, self.problem.loss, len(self.values)
+        assert isinstance(loss, SquaredLoss)
+        energies, correlations = products = self._fresh()
+        figures = np.zeros(count, _FIGURES[self.lam is not None])
+        lasso = replace(self, products=products).evaluation()
+        if lasso is not None:
+            for name in ("lambda", "primal", "dual", "gap", "kkt_violation", "rounding_floor"):
+                figures[name] = 2 * lasso.figures[name]
+            figures["dual_scale"] = lasso.figures["dual_scale"]
+        whole = self.values
+        if len(self.index) < design.shape[1]:
+            whole = np.zeros(correlations.shape)
+            whole[:, self.index] = self.values
+        starting = loss.energies if len(loss.energies) == count else loss.energies.repeat(count)
+        largest, score, on_support, level = compiled.inspect_pursuits(
+            whole, correlations, self.thresholds, starting
+        )
+        on_last = np.where(self.last_atoms >= 0, np.abs(correlations[np.arange(count), self.last_atoms]), 0.0)
+        values = self.values * self.atoms.inverse_norms[self.index]
+        figures["intercept"] = loss.means - design.offsets(self.index, values)[0]
+        figures["iterations"], figures["last_atom"] = self.steps, self.last_atoms + 1
+        figures["nonzeros"] = np.minimum(self.steps, len(self.index))
+        figures["residual_energy"], figures["largest_correlation"] = energies, largest
+        figures["orthogonality"], figures["rounding_level"] = on_support if self.refits else on_last, level
+        figures["_spent"] = score <= level
+        return self.problem.solutions(self.index, values, figures)

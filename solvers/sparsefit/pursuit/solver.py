@@ -1,0 +1,93 @@
+"""The registry's entries for the three pursuits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Records
+from sparsefit.driver import COMMON_OPTIONS, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
+from sparsefit.model.iterates import Iterates, observe_zero
+from sparsefit.model.problem import Problem
+from sparsefit.options import Options
+from sparsefit.pursuit.atoms import Atoms
+from sparsefit.pursuit.loop import Pursuer, PursuitStep, compiled_loop, step_limit
+from sparsefit.pursuit.measure import States
+from sparsefit.solutions import Solutions, Status
+
+_PURSUIT_OPTIONS = COMMON_OPTIONS | {"steps", "energy"}
+_MOST_BATCH_STEPS = 10_000  # keeps a chunk short enough to interrupt
+
+
+@dataclass
+class PursuitSolver(Solver):
+    name: str
+    description: str
+    accepts: frozenset[str]
+    refits: bool
+    lambda_units: int
+    is_pursuit = True
+
+    def null_fit(self, problem: Problem, from_summary: bool) -> Iterates:
+        return observe_zero(problem, from_summary)
+
+    def steps(self, task: Task) -> Iterator[PursuitStep]:
+        return Pursuer(task, self.refits, float(task.lambdas[0]) if self.lambda_units else None).steps()
+
+    def judge(self, figures: Records, stopping: Stopping) -> Any:
+        if stopping.energy is not None:
+            reached = figures["residual_energy"] <= stopping.energy * (1 + 8 * EPSILON)
+            return np.where(reached, Status.ENERGY_REACHED, Status.ENERGY_NOT_REACHED)
+        natural_end = Status.STALLED if self.lambda_units else Status.ORTHOGONAL
+        statuses = np.where(figures["_spent"], natural_end, Status.BUDGET_EXHAUSTED)
+        return np.where(figures["iterations"] == stopping.steps, Status.STEPS_REACHED, statuses)
+
+    def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
+        if options.lambda_ratio is not None:
+            return None  # Each response has its own thresholds.
+        atoms = Atoms(problem)
+
+        def solve(chunk: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
+            lam = float(lambdas[0]) if self.lambda_units else None
+            thresholds, values = (lam or 0.0) / 2 * atoms.inverse_norms, np.empty(zero.gradients.shape)
+            correlations = np.multiply(zero.gradients, atoms.inverse_norms, out=zero.gradients)
+            loop = compiled_loop(atoms, thresholds, self.refits, stopping)
+            limit = 0 if stopping.is_over() else min(step_limit(stopping), _MOST_BATCH_STEPS)
+            steps, last_atoms = loop.run_each(correlations, zero.energies, limit, values)
+            states = States(
+                chunk, atoms, self.refits, lam, thresholds, atoms.slots, values, steps, last_atoms
+            )
+            return states.solutions()
+
+        return solve
+
+    def needs_care(self, figures: Records, stopping: Stopping) -> Any:
+        stopped_short = super().needs_care(figures, stopping) & (figures["iterations"] < step_limit(stopping))
+        inexact = figures["orthogonality"] > figures["rounding_level"]
+        return stopped_short | (inexact & self.refits)
+
+
+MP = PursuitSolver(
+    "mp",
+    "Matching pursuit: add a multiple of the best atom, step by step.",
+    _PURSUIT_OPTIONS,
+    refits=False,
+    lambda_units=0,
+)
+OMP = PursuitSolver(
+    "omp",
+    "Orthogonal matching pursuit: add the best atom, then refit all those chosen.",
+    _PURSUIT_OPTIONS,
+    refits=True,
+    lambda_units=0,
+)
+PENALIZED_MP = PursuitSolver(
+    "penalized-mp",
+    "Matching pursuit with an l1 charge on each increment. It can stall short of the lasso.",
+    _PURSUIT_OPTIONS | LAMBDA_OPTIONS,
+    refits=False,
+    lambda_units=2,
+)

@@ -1,0 +1,15 @@
+"""Every solver by name. To add one, write a `driver.Solver` and list it here."""
+
+from sparsefit.convex.solver import GROUP_LASSO, LASSO
+from sparsefit.driver import Solver
+from sparsefit.errors import InputError
+from sparsefit.pursuit.solver import MP, OMP, PENALIZED_MP
+
+SOLVERS: dict[str, Solver] = {solver.name: solver for solver in (LASSO, GROUP_LASSO, MP, OMP, PENALIZED_MP)}
+
+
+def find_solver(name: str) -> Solver:
+    solver = SOLVERS.get(name.replace("_", "-"))
+    if solver is None:
+        raise InputError(f"there is no solver named {name!r}. Choose from {', '.join(SOLVERS)}.")
+    return solver

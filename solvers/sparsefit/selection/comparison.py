@@ -1,0 +1,71 @@
+"""Several solvers on one problem, all scored on the lasso's objective."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sparsefit.driver import Solver, Stopping
+from sparsefit.errors import InputError, Interrupted
+from sparsefit.model.duality import evaluate
+from sparsefit.model.groups import partition
+from sparsefit.model.iterates import observe_coefficients
+from sparsefit.options import Options
+from sparsefit.selection.run import Run, fit_one
+from sparsefit.solutions import Status
+
+# Options that steer one solver. Any other that a solver lacks would change the problem, so it sits out.
+_STEERING = {
+    "lam",
+    "steps",
+    "energy",
+    "tol",
+    "abs_tol",
+    "algorithm",
+    "step",
+    "groups",
+    "group_size",
+    "group_weights",
+}
+
+
+def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str, Any]]:
+    """Penalized-mp's objective has no 1/2, so it runs at twice the lambda to aim at the same minimizer."""
+    lasso.require_level()
+    data = lasso.data
+    if data.many or data.options.l1_bound is not None:
+        raise InputError("compare takes one response and a lambda, not many responses or --l1-bound.")
+    problem = lasso.prepare()
+    lambdas = lasso.lambdas(problem, lasso.begin(problem)[1])
+    given = {
+        name: getattr(data.options, name)
+        for name in data.options.given()
+        if name not in ("alpha", "lambda_ratio")
+    }
+    for solver in solvers:
+        lacks_groups = solver.grouped and not {"groups", "group_size"} & given.keys()
+        if lacks_groups or given.keys() - solver.accepts - _STEERING:
+            continue
+        lam = float(lambdas[0]) * solver.lambda_units if solver.lambda_units else None
+        options = Options(
+            **{name: value for name, value in given.items() if name in solver.accepts} | {"lam": lam}
+        )
+        own = replace(data, options=options, groups=partition(options, data.raw.shape[1], solver.grouped))
+        run = Run(solver, own, Stopping.of(options), None)
+        solutions = fit_one(run).solutions
+        seconds, figures = run.stopping.elapsed(), solutions.figures[0]
+        if figures["status"] == Status.INTERRUPTED:
+            raise Interrupted
+        iterates = observe_coefficients(problem, solutions.rows.dense(0), figures["intercept"])
+        score = evaluate(problem, iterates, lambdas).figures[0]
+        yield {
+            "solver": solver.name,
+            "lambda": lam,
+            "status": Status(figures["status"]).word,
+            "energy": score["residual_energy"].item(),
+            "objective": score["primal"].item(),
+            "gap": score["gap"].item(),
+            "nonzeros": figures["nonzeros"].item(),
+            "seconds": seconds,
+        }

@@ -1,0 +1,97 @@
+"""A path: over lambda for the convex solvers, over steps for the pursuits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.design.in_memory import real_array
+from sparsefit.driver import Task, drive
+from sparsefit.errors import InputError
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.problem import Problem
+from sparsefit.options import LEVELS, check_count, check_number, flag
+from sparsefit.selection.run import Result, Run
+from sparsefit.solutions import Solutions, Status
+
+MOST_POINTS = 100_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Given lambdas, or `count` of them falling geometrically from lambda_max to `min_ratio` times it."""
+
+    given: Any = None
+    count: int | None = None
+    min_ratio: float | None = None
+
+    def check(self, run: Run, over_lambda: bool) -> None:
+        options, is_default = (
+            run.data.options,
+            self.given is None and self.count is None and self.min_ratio is None,
+        )
+        if run.data.many:
+            raise InputError("a path or a cross-validation takes one response. Give one, or loop over them.")
+        if not over_lambda and not is_default:
+            raise InputError(
+                f"{run.solver.name} runs over steps here, not over lambdas. Set their number with --steps."
+            )
+        for name in LEVELS if over_lambda else ():
+            if getattr(options, name) is not None:
+                raise InputError(
+                    f"{flag(name)} fixes one point, and this tries many. List them with --lambdas."
+                )
+        if self.given is not None and (self.count is not None or self.min_ratio is not None):
+            raise InputError(
+                "--lambdas lists the grid, so it cannot be combined with --n-lambdas or --min-ratio."
+            )
+        if self.count is not None and check_count("n_lambdas", self.count, 1) > MOST_POINTS:
+            raise InputError(f"--n-lambdas may be at most {MOST_POINTS}.")
+        if self.min_ratio is not None and check_number("min_ratio", self.min_ratio, positive=True) >= 1:
+            raise InputError(f"--min-ratio must be below 1, not {self.min_ratio}.")
+
+    def lambdas(self, top: float, shape: tuple[int, int]) -> Floats:
+        if self.given is None:
+            ratio = self.min_ratio or (1e-2 if shape[0] < shape[1] else 1e-4)
+            return (top or 1.0) * np.geomspace(1.0, ratio, self.count or 100)
+        lambdas: Floats = np.array(real_array(self.given, "--lambdas"), dtype=np.float64, ndmin=1)
+        if (
+            lambdas.ndim != 1
+            or not 0 < len(lambdas) <= MOST_POINTS
+            or not 0 <= lambdas.min() <= lambdas.max() < np.inf
+        ):
+            raise InputError(f"--lambdas must be a list of 1 to {MOST_POINTS} finite numbers, none negative.")
+        return lambdas
+
+
+def solve_path(
+    run: Run, problem: Problem, start: Iterates, lambdas: Floats, trusts_summary: bool
+) -> Solutions:
+    """`lambdas` must not rise."""
+    task = Task(problem, run.data.options, run.stopping, start, lambdas, True, trusts_summary)
+    solutions = drive(run.solver, task, run.monitor).solutions
+    if run.solver.is_pursuit:
+        solutions.figures["status"][:-1] = Status.STEPS_REACHED
+    return solutions
+
+
+def fit_path(run: Run, grid: Grid) -> Result:
+    """The points come in the order of the grid, though they are solved from the largest lambda down."""
+    grid.check(run, over_lambda=not run.solver.is_pursuit)
+    if run.solver.is_pursuit:
+        run.require_level()
+    problem = run.prepare(solves=100)
+    null, tops = run.begin(problem)
+    lambdas = (
+        run.lambdas(problem, tops) if run.solver.is_pursuit else grid.lambdas(tops[0], problem.design.shape)
+    )
+    order = np.argsort(-lambdas, kind="stable")
+    # On disk one more pass is little beside the reading, and it certifies from real residuals.
+    in_memory = problem.design.raw.memory_limit is None
+    solutions = solve_path(run, problem, run.start(problem, null), lambdas[order], in_memory)
+    if (order[1:] < order[:-1]).any():
+        solutions = solutions.take(np.argsort(order[: len(solutions.figures)]))
+    return Result("path", run, problem, solutions, float(tops[0]))

@@ -1,0 +1,91 @@
+"""What every kind of run starts from and ends with, and the plainest of them: one fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.design.in_memory import real_array
+from sparsefit.design.statistics import Summary
+from sparsefit.driver import Solver, Step, Stopping, Task, drive
+from sparsefit.errors import InputError
+from sparsefit.model.duality import lambda_max
+from sparsefit.model.iterates import Iterates, observe_coefficients
+from sparsefit.model.problem import Data, Problem
+from sparsefit.monitor import Monitor
+from sparsefit.solutions import Solutions
+
+
+@dataclass(frozen=True)
+class Run:
+    solver: Solver
+    data: Data
+    stopping: Stopping
+    monitor: Monitor | None
+
+    def prepare(self, solves: int = 1) -> Problem:
+        return self.data.problem(self.data.summaries()[0] if self.data.suits_summary(solves) else None)
+
+    def begin(self, problem: Problem) -> tuple[Iterates, Floats]:
+        """The fit at lambda_max, and lambda_max, for each response."""
+        null = self.solver.null_fit(problem, problem.design.summary is not None and not self.data.many)
+        units = self.solver.lambda_units
+        return null, units * lambda_max(problem, null) if units else np.zeros(len(null.energies))
+
+    def require_level(self) -> None:
+        options = self.data.options
+        levels = options.lam, options.alpha, options.lambda_ratio, options.l1_bound
+        if self.solver.lambda_units and all(level is None for level in levels):
+            raise InputError(
+                f"{self.solver.name} needs --lambda, --alpha or --lambda-ratio. If unsure, `sparsefit cv` chooses."
+            )
+
+    def lambdas(self, problem: Problem, tops: Floats) -> Floats:
+        """The lambda that the options ask for, given each response's lambda_max."""
+        options = self.data.options
+        if options.lambda_ratio is not None:
+            lambdas = options.lambda_ratio * tops
+        else:
+            by_alpha = (options.alpha or 0.0) * problem.design.total_weight * self.solver.lambda_units
+            lambdas = np.full(len(tops), options.lam or by_alpha)
+        if not np.isfinite(lambdas).all():
+            raise InputError("lambda overflows float64. Give a smaller --alpha or --lambda-ratio.")
+        return lambdas
+
+    def start(self, problem: Problem, null: Iterates) -> Iterates:
+        warm = self.data.options.warm_start
+        if warm is None:
+            return null
+        coefficients = real_array(getattr(warm, "coef", warm), "--warm-start")
+        if coefficients.shape != (problem.design.shape[1],) or not np.all(np.abs(coefficients) < 1e300):
+            raise InputError(
+                f"--warm-start needs one fit with {problem.design.shape[1]} finite coefficients, "
+                f"and this has shape {coefficients.shape}."
+            )
+        intercept = float(getattr(warm, "intercept", null.intercepts[0]))
+        return observe_coefficients(problem, np.array(coefficients, dtype=np.float64), intercept)
+
+
+@dataclass(frozen=True)
+class Result:
+    """`kind` is "fit", "path", "responses" or "cv". `last` is the final step of a run with one answer."""
+
+    kind: str
+    run: Run
+    problem: Problem
+    solutions: Solutions
+    lambda_max: float
+    last: Step | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def fit_one(run: Run, summary: Summary | None = None) -> Result:
+    run.require_level()
+    problem = run.prepare() if summary is None else run.data.problem(summary)
+    null, tops = run.begin(problem)
+    task = Task(problem, run.data.options, run.stopping, run.start(problem, null), run.lambdas(problem, tops))
+    outcome = drive(run.solver, task, run.monitor)
+    return Result("fit", run, problem, outcome.solutions, float(tops[0]), outcome.last)

@@ -1,0 +1,135 @@
+"""What solvers produce: sparse coefficient rows, each with a record of figures and a status."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, Records, offsets, ranges
+from sparsefit.kernels import compiled
+
+
+class Status(IntEnum):
+    """From best to worst. Those from ENERGY_NOT_REACHED on missed their target."""
+
+    OPTIMAL = 0
+    ENERGY_REACHED = 1
+    STEPS_REACHED = 2
+    ORTHOGONAL = 3
+    STALLED = 4
+    ENERGY_NOT_REACHED = 5
+    PRECISION_LIMIT = 6
+    BUDGET_EXHAUSTED = 7
+    INTERRUPTED = 8
+
+    @property
+    def word(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+
+FIRST_MISS = Status.ENERGY_NOT_REACHED
+STATUS_WORDS = np.array([status.word for status in Status], dtype=object)
+
+_COMMON = [
+    ("status", "u1"),
+    ("iterations", "i8"),
+    ("nonzeros", "i8"),
+    ("residual_energy", "f8"),
+    ("intercept", "f8"),
+]
+_DUALITY = ["lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor"]
+_PURSUIT = ["largest_correlation", "orthogonality", "rounding_level"]
+
+
+def figure_type(duality: bool, pursuit: bool) -> np.dtype[np.void]:
+    """Fields that start with an underscore serve the driver, and are not published."""
+    fields = _COMMON + [(name, "f8") for name in _DUALITY * duality + _PURSUIT * pursuit]
+    fields += [("_exact_fit", "?")] * duality + [("last_atom", "i8"), ("_spent", "?")] * pursuit
+    return np.dtype(fields)
+
+
+def join_records(parts: Sequence[Records]) -> Records:
+    # As raw bytes, because NumPy's own concatenation compares the record types field by field.
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """Row i has `values[starts[i]:starts[i + 1]]` in those `columns`, ascending. Needs no SciPy."""
+
+    starts: Indices
+    columns: Indices
+    values: Floats
+    width: int
+
+    @classmethod
+    def of(cls, table: Floats, columns: Indices, width: int, nonzeros: int | None = None) -> SparseRows:
+        """From a dense table of the given columns. `nonzeros`, if known, is a bound on their number."""
+        if (columns[1:] < columns[:-1]).any():
+            order = np.argsort(columns)
+            table, columns = table.take(order, axis=1), columns[order]
+        capacity = np.count_nonzero(table) if nonzeros is None else nonzeros
+        starts, kept, values = compiled.compress_rows(np.ascontiguousarray(table), columns, capacity)
+        return cls(starts, kept, values, width)
+
+    @classmethod
+    def join(cls, parts: Sequence[SparseRows]) -> SparseRows:
+        sizes = np.concatenate([part.starts[1:] - part.starts[:-1] for part in parts])
+        columns, values = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("columns", "values")
+        )
+        return cls(offsets(sizes), columns, values, parts[0].width)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def take(self, rows: Indices) -> SparseRows:
+        entries, sizes = ranges(self.starts, rows), self.starts[rows + 1] - self.starts[rows]
+        return SparseRows(offsets(sizes), self.columns[entries], self.values[entries], self.width)
+
+    def owners(self) -> Indices:
+        """The row of each stored value."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    def packed(self) -> tuple[Indices, Floats]:
+        """The columns used by any row, and the dense table on those."""
+        used = np.zeros(self.width, bool)
+        used[self.columns] = True
+        index = np.flatnonzero(used)
+        table = np.zeros((len(self), len(index)))
+        table[self.owners(), (np.cumsum(used) - 1)[self.columns]] = self.values
+        return index, table
+
+    def dense(self, row: int) -> Floats:
+        result, entries = np.zeros(self.width), slice(self.starts[row], self.starts[row + 1])
+        result[self.columns[entries]] = self.values[entries]
+        return result
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.starts), shape=(len(self), self.width))
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """Coefficients in the input's units and order."""
+
+    rows: SparseRows
+    figures: Records
+
+    @classmethod
+    def join(cls, parts: Sequence[Solutions]) -> Solutions:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            SparseRows.join([part.rows for part in parts]), join_records([part.figures for part in parts])
+        )
+
+    def take(self, rows: Any) -> Solutions:
+        rows = np.asarray(rows, np.int64)
+        return Solutions(self.rows.take(rows), self.figures[rows])

@@ -1,0 +1,133 @@
+"""Threads: how many a run may use, and a map over them."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_allowed: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def thread_count() -> int:
+    """The threads of the current run: as asked, else OMP_NUM_THREADS, else the processors at hand."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return _allowed.get() or (int(asked) if asked.isdecimal() else 0) or _processors()
+
+
+@cache
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def limit_threads(count: int | None) -> Iterator[None]:
+    """Use at most `count` threads inside the block, BLAS's included. None changes nothing."""
+    if count is None:
+        yield
+        return
+    count = min(count, _processors())
+    token = _allowed.set(count)
+    try:
+        with _blas.held_to(count):
+            yield
+    finally:
+        _allowed.reset(token)
+
+
+class _BlasLimits:
+    """BLAS has one setting for the whole process, so overlapping runs share the least that any asks."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._requests: list[int] = []
+        self._libraries: list[Any] | None = None
+        self._originals: list[int] = []
+
+    @contextmanager
+    def held_to(self, count: int) -> Iterator[None]:
+        self._change(self._requests.append, count)
+        try:
+            yield
+        finally:
+            self._change(self._requests.remove, count)
+
+    def _change(self, edit: Callable[[int], None], count: int) -> None:
+        with self._lock:
+            if self._libraries is None:
+                from threadpoolctl import ThreadpoolController
+
+                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+            if not self._requests:
+                self._originals = [library.num_threads for library in self._libraries]
+            edit(count)
+            for library, original in zip(self._libraries, self._originals, strict=True):
+                library.set_num_threads(min(self._requests, default=original))
+
+
+_blas = _BlasLimits()
+
+
+@cache
+def _pool(size: int) -> Executor:
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(size, thread_name_prefix="sparsefit")
+
+
+# A forked child has none of its parent's threads.
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def _alone(function: Callable[[Item], Result], item: Item) -> Result:
+    _allowed.set(1)
+    return function(item)
+
+
+def in_order(
+    submit: Callable[[Item], Future[Result]], items: Iterable[Item], window: int
+) -> Iterator[Result]:
+    """Yield results in the items' order, with at most `window` of them under way or waiting."""
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) >= window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+    """Like `map`, on the run's threads, with BLAS and any inner map held to one thread each."""
+    count, items = thread_count(), list(items)
+    if count == 1 or len(items) < 2:
+        yield from map(function, items)
+        return
+    with _blas.held_to(1):
+        pool = _pool(count)
+        yield from in_order(
+            lambda item: pool.submit(copy_context().run, _alone, function, item), items, 2 * count
+        )
+
+
+def split_among_threads(function: Callable[[int, int], object], length: int, work: float) -> None:
+    """Call `function(first, end)` on one range of `range(length)` per thread, if `work` repays that."""
+    count = min(thread_count(), length) if work > 2e6 else 1
+    edges = [length * part // count for part in range(count + 1)]
+    for _ in threaded_map(lambda part: function(edges[part], edges[part + 1]), range(count)):
+        pass
