@@ -16,6 +16,7 @@ from problem import Answer
 
 SETUP_CAP = 300.0  # seconds for imports, loading and compilation
 GRACE = 1.0  # seconds beyond the cap, for the work around the timed call
+SLOWEST_TRANSFER = 1e8  # bytes a second; that work includes handing the matrix to R
 SETTLE = 0.05  # seconds for the referee's BLAS threads to stop spinning
 
 
@@ -66,8 +67,9 @@ class Contender:
             self.warmed.add(setting.variant)
         time.sleep(SETTLE)
         folder = self.scratch / "answer"
-        request = {"setting": asdict(setting), "repeats": repeats, "cap": cap + GRACE, "folder": str(folder)}
-        seconds = self.ask(repeats * (cap + GRACE) + GRACE, action="run", **request)["seconds"]
+        cap += GRACE + sum(file.stat().st_size for file in problem.iterdir()) / SLOWEST_TRANSFER
+        request = {"setting": asdict(setting), "repeats": repeats, "cap": cap, "folder": str(folder)}
+        seconds = self.ask(repeats * cap + GRACE, action="run", **request)["seconds"]
         return seconds, Answer.load(folder)
 
     def ask(self, patience: float, **request: Any) -> dict[str, Any]:

@@ -67,7 +67,9 @@ class Worker:
             try:
                 answer: Answer = self.solve(self.problem, Setting(**setting), clock)
             finally:
-                signal.setitimer(signal.ITIMER_REAL, 0)
+                remaining, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+            if not remaining:  # adelie swallows the alarm and returns part of a path
+                raise TimeoutError
             times.append(clock.seconds)
         answer.save(Path(folder))
         return {"seconds": min(times)}
