@@ -52,6 +52,13 @@ def to_floats(array: Any) -> Floats:
     return floats
 
 
+def to_matrix(table: Any) -> Floats:
+    """Return a table of float64 columns in C order, with NaN for its nulls."""
+    if not table.num_rows or not table.num_columns:
+        return np.empty(table.shape)
+    return np.asarray(table.combine_chunks().to_batches()[0].to_tensor(null_to_nan=True))
+
+
 def to_words(array: Any) -> tuple[Indices, list[str]]:
     """Return an array's distinct values as text, with "" for null, and each row's place among them."""
     if not pa.types.is_dictionary(array.type):
@@ -69,7 +76,7 @@ def to_words(array: Any) -> tuple[Indices, list[str]]:
 
 
 def read_csv(data: bytes, width: int, parse: dict[str, Any], convert: dict[str, Any]) -> Any:
-    """Parse lines in one piece on this thread. Columns are named by position; ArrowInvalid is the caller's."""
+    """Parse lines in one piece on this thread, naming the columns by position."""
     names = list(map(str, range(width)))
     options = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
     return csv.read_csv(

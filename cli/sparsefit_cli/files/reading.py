@@ -26,13 +26,16 @@ def read_dataset(
     limit = memory_limit or default_memory_limit()
     files = _find_files(source, options, limit)
     first, kind = files[0]
-    if kind in TABLE_FORMATS:
-        from sparsefit_cli.files.tables.table_dataset import read_table_dataset
+    try:
+        if kind in TABLE_FORMATS:
+            from sparsefit_cli.files.tables.table_dataset import read_table_dataset
 
-        return read_table_dataset(files, options, limit, spread)
-    from sparsefit_cli.files.matrices.matrix_dataset import read_matrix_dataset
+            return read_table_dataset(files, options, limit, spread)
+        from sparsefit_cli.files.matrices.matrix_dataset import read_matrix_dataset
 
-    return read_matrix_dataset(first, kind, options, limit, spread)
+        return read_matrix_dataset(first, kind, options, limit, spread)
+    except MemoryError:
+        raise first.too_large() from None
 
 
 def read_new_rows(

@@ -62,9 +62,14 @@ def read_groups(path: str, names: list[str] | None, width: int) -> list[str]:
     else:
         # Names and labels are text from top to bottom, so only the features can tell a header from a row.
         table = SideTable(source, kind, header=False)
-        key = table.key_column()
+        first_row = table.first_row()
+        if first_row[:1] == [""]:
+            # An empty corner heads the row labels of pandas or R.
+            table = SideTable(source, kind, header=True)
         labels = table.texts(table.columns[-1], required=True)
-        if key is not None:
+        if len(labels) == 1 and len(first_row) == width and all(first_row) and not table.named:
+            return first_row
+        if (key := table.key_column()) is not None:
             return _match_groups(source, table.texts(key), labels, names, width, not table.named)
         if not table.named and _starts_with_heading(labels, width):
             del labels[0]

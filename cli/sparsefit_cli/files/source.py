@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -53,12 +53,18 @@ class Source:
         except InputError:
             raise
         except MemoryError:
-            raise InputError(f"{self.name}: does not fit in memory. Save it as Parquet or .npy.") from None
+            raise self.too_large() from None
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"{self.name}: {reason(error)}. Check the path and its permissions.") from None
         # Decoders raise a dozen unrelated types on damaged bytes, and document few of them.
         except Exception as error:
             raise self.damaged(reason(error)) from error
+
+    def too_large(self) -> InputError:
+        return InputError(
+            f"{self.name}: memory ran out while reading it. Lower --memory-limit, so that a table or an "
+            "uncompressed array stays on disk."
+        )
 
     def damaged(self, cause: str) -> InputError:
         return InputError(f"{self.name}: damaged or cut short ({cause}). Save or copy it again.")
@@ -81,7 +87,7 @@ def open_source(name: str, limit: int) -> Source:
     if name == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("stdin: nothing is piped in. Pipe a table to the command, or name a file.")
     data = io.BytesIO()
-    with pipe.reporting(), open(0 if name == "-" else name, "rb", closefd=name != "-") as stream:
+    with pipe.reporting(), nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as stream:
         while piece := stream.read(1 << 20):
             data.write(piece)
             pipe.require_room(data.tell(), limit, "save it to a file, which can stay on disk")

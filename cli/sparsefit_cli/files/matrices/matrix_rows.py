@@ -91,8 +91,8 @@ def _read_svmlight_rows(source: Source, encoding: dict[str, Any], options: Input
         from_zero, from_one = any(low == 0 for low, _ in bounds), any(high == width for _, high in bounds)
         if from_zero == from_one or any(high > width for _, high in bounds):
             raise InputError(
-                f"{source.name}: its indices do not show how they match the {counted(width, 'column')} of a model "
-                f"that was not fitted on svmlight. Number them from 1, and write {width}:0 on a line if none has {width}."
+                f"{source.name}: its indices could start at 0 or 1, or do not fit the model's {width} "
+                f"columns. Number them from 1 to {width}, and write {width}:0 on a line if none has {width}."
             )
         base = int(from_one)
     for lines in read_lines(source, options.encoding):

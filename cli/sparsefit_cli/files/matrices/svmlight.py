@@ -38,11 +38,9 @@ class Lines:
         starts = offsets(self.sizes)
         shape = len(self.sizes), max(width, int(self.indices.max(initial=0)) + 1 - base)
         pointers = starts.astype(np.int32) if starts[-1] < 2**31 else starts
-        matrix = sparse.csr_array((self.values, self.indices - base, pointers), shape=shape)
+        matrix: Any = sparse.csr_array((self.values, self.indices - base, pointers), shape=shape)
         matrix.sort_indices()
-        if shape[1] > width:
-            matrix.resize((shape[0], width))
-        return matrix
+        return matrix[:, :width] if shape[1] > width else matrix
 
 
 def read_lines(source: Source, encoding: str | None) -> Iterator[Lines]:

@@ -15,7 +15,7 @@ from sparsefit_cli.files.text import Chunk
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SAMPLE_SIZE = 1 << 16
-_CELLS_FOR_DECIMAL = 20000
+_ENOUGH_VOTES = 200
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMALS = {
     ".": re.compile(r"[-+\u2212]?((\d{1,3}([,'\s]\d{3})+|\d*)\.\d+([eE][-+]?\d+)?|\d{1,3}(,\d{3}){2,})"),
@@ -66,12 +66,11 @@ def find_delimiter(name: str, chunk: Chunk, decimal: str | None) -> tuple[str, l
             score = (round(share, 1), any(len(record.cells) == width for record in records[:1]))
             if best is None or (score > best[0] and not _commas_are_decimal(delimiter, best[2])):
                 best = score, delimiter, records
-    if best is None:
-        return ",", sample_records(name, chunk, ",")
-    _, delimiter, records = best
-    if delimiter == "," and (decimal == "," or len(records[0].cells) == 1):
+    delimiter, records = best[1:] if best else (",", sample_records(name, chunk, ","))
+    if delimiter == "," and records and (decimal == "," or len(records[0].cells) == 1):
         whole = sample_records(name, chunk, ";")
-        if all(NumberStyle(",").parse(record.cells[0]) is not None for record in whole[1:] or whole):
+        cells = [record.cells[0] for record in whole[1:] or whole]
+        if any("," in cell for cell in cells) and None not in map(NumberStyle(",").parse, cells):
             # Lines such as 1,5 under one name are a single column with decimal commas.
             return ";", whole
     return delimiter, records
@@ -95,12 +94,19 @@ def find_number_style(name: str, records: Sequence[Record], delimiter: str, give
         return NumberStyle(given, certain=True)
     votes: Counter[str] = Counter()
     doubtful: dict[str, tuple[int, str]] = {}
-    for record in records:
-        for cell in map(str.strip, record.cells[: _CELLS_FOR_DECIMAL // len(records) + 100]):
-            if _THOUSANDS.fullmatch(cell):
-                doubtful.setdefault(cell[-4], (record.line, cell))
-            elif "." in cell or "," in cell:
-                votes.update(mark for mark, pattern in _DECIMALS.items() if pattern.fullmatch(cell))
+    marked = (
+        (record.line, cell.strip())
+        for record in reversed(records)
+        for cell in record.cells
+        if "." in cell or "," in cell
+    )
+    for line, cell in marked:
+        if _THOUSANDS.fullmatch(cell):
+            doubtful[cell[-4]] = line, cell
+        else:
+            votes.update(mark for mark, pattern in _DECIMALS.items() if pattern.fullmatch(cell))
+            if votes.total() == _ENOUGH_VOTES:
+                break
     if votes:
         return NumberStyle("," if votes[","] > votes["."] else ".", certain=True)
     if delimiter == ",":

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
+from itertools import islice
 
 import numpy as np
 
@@ -32,6 +34,7 @@ _MANY_LEVELS = 200_000
 class LevelCounter:
     def __init__(self, table: Table, name: str, declared: bool) -> None:
         self.table, self.name, self.declared = table, name, declared
+        self.place = f"{table.source.name}, column {quoted(name)}"
         self.vocabulary = Vocabulary()
         self.counts = np.zeros(0, np.int64)
         # The levels of the rows that are kept, and whether any of those rows has none.
@@ -55,6 +58,15 @@ class LevelCounter:
         used = (level for level, used in zip(self.vocabulary.codes, self.used.tolist(), strict=True) if used)
         return [*sorted_levels(used), *([None] if self.has_missing else [])]
 
+    def notes(self) -> list[str]:
+        """Point out two levels that may be one, typed in two ways. Only the user can know."""
+        seen: dict[str, str] = {}
+        for level in islice(self.vocabulary.codes, _LEVELS_JUDGED):
+            plain = re.sub(r"[\s\x00-\x1f]|\.$", "", unicodedata.normalize("NFKC", level).casefold())
+            if seen.setdefault(plain, level) != level:
+                return [f"{self.place}: {quoted(seen[plain])} and {quoted(level)} are separate levels."]
+        return []
+
     def check(self) -> None:
         if self.declared or not len(self.counts):
             return
@@ -63,8 +75,7 @@ class LevelCounter:
 
         def refuse(problem: str, remedy: str) -> InputError:
             return InputError(
-                f"{self.table.source.name}, column {quoted(self.name)}: {problem}. {remedy}; "
-                "or, if each value is a level, use --categorical."
+                f"{self.place}: {problem}. {remedy}; or, if each value is a level, use --categorical."
             )
 
         def example(matches: list[bool]) -> str | None:

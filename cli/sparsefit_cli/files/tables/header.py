@@ -13,6 +13,7 @@ import numpy as np
 from sparsefit.arrays import Mask
 from sparsefit.errors import InputError
 from sparsefit_cli.files.cells import NumberStyle
+from sparsefit_cli.files.dataset import InputOptions
 from sparsefit_cli.files.messages import counted
 from sparsefit_cli.files.tables.dialect import usual_width
 from sparsefit_cli.files.tables.records import Record
@@ -33,24 +34,26 @@ class Heading:
 
 
 def find_heading(
-    name: str,
-    records: list[Record],
-    style: NumberStyle,
-    header: bool | None,
-    expected: Collection[str],
-    find_titles: bool,
+    name: str, records: list[Record], style: NumberStyle, options: InputOptions, expected: Collection[str]
 ) -> Heading:
     width, _ = usual_width(records)
-    start = _count_titles(records, width, style) if find_titles else 0
-    first, width = records[start], max(width, 1)
+    start = _count_titles(records, width, style) if options.skip_rows is None else 0
+    first, header = records[start], options.header
     body = _classify(records[start + 1 :], width, style)
     cells = first.cells
     if header is None:
+        # pandas heads a lone column 0. If it did so in the response file too, the row counts would agree.
+        if (
+            options.response
+            and cells == ["0"]
+            and not any(row.cells[0].isdigit() for row in records[start + 1 :])
+        ):
+            raise _doubt(name, first)
         header = _is_header(name, first, body, style, expected)
     if not header and start and len(records[start - 1].cells) == width - 1 > 1:
         # The line above is no title, but a header that leaves out the row labels, as R writes it.
         start, header = start - 1, True
-        first, body = records[start], _classify(records[start:][1:], width, style)
+        first, body = records[start], _classify(records[start + 1 :], width, style)
         cells = first.cells
     if not header:
         body = _classify(records[start:], width, style)
@@ -62,10 +65,10 @@ def find_heading(
         cells = cells[:width]
     if len(cells) != width:
         raise InputError(
-            f"{name}, line {first.line}: has {counted(len(cells), 'cell')}, but the lines below have {width}. "
-            "Correct it, or set --delimiter or --skip-rows."
+            f"{name}, line {first.line}: has {counted(len(cells), 'cell')}, but the lines below "
+            f"have {width}. Correct it, or set --delimiter or --skip-rows."
         )
-    wordy = (body >= _SPELLED).any(axis=0)
+    wordy = np.asarray((body >= _SPELLED).any(axis=0))
     numeric = (body == _NUMBER).any(axis=0) & ~wordy
     return Heading(
         cells if header else None, first.last_line if header else first.line - 1, start, numeric, wordy
@@ -77,10 +80,11 @@ def _count_titles(records: Sequence[Record], width: int, style: NumberStyle) -> 
     filled = max(record.filled for record in records[len(records) // 2 :])
     for count, record in enumerate(records[:-1]):
         short = record.filled < filled and record.filled <= 2
-        if len(record.cells) in (width, width + 1) and not short:
+        if len(record.cells) == width and not short:
             return count
         titled = any(_is_all_names(later, width, style) for later in records[count + 1 : count + 50])
-        comment = record.cells[0].startswith("#")
+        # numpy.savetxt writes its header as a comment.
+        comment = record.cells[0].startswith("#") and (record.cells[0], len(record.cells)) != ("#", width + 1)
         wordy = style.parse(record.cells[0]) is None
         if not (titled or comment or (short and wordy and len(record.cells) != width)):
             return count
@@ -139,7 +143,12 @@ def _is_header(name: str, first: Record, body: Any, style: NumberStyle, expected
     # What pandas calls the columns of a plain array.
     default_names = len(cells) > 1 and cells == [str(number) for number in range(len(cells))]
     if words or found or default_names or not (numbers or numeric.any()):
-        raise InputError(
-            f"{name}, line {first.line}: could be a header or a row of data. Say which with --header or --no-header."
-        )
+        raise _doubt(name, first)
     return False
+
+
+def _doubt(name: str, first: Record) -> InputError:
+    return InputError(
+        f"{name}, line {first.line}: could be a header or a row of data. "
+        "Say which with --header or --no-header."
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class MissingCounts:
     def add(self, missing: Mask, names: Sequence[str], origin: Origin) -> None:
         """Count a block's missing cells, given as a mask with a column for each name."""
         counts = missing.sum(axis=0)
-        for column in np.flatnonzero(counts):
+        for column in np.flatnonzero(counts).tolist():
             self.by_column[names[column]] += int(counts[column])
         if not self.first and counts.any():
             row, column = divmod(int(missing.argmax()), len(names))
@@ -61,14 +62,15 @@ class Means:
         self.weights = _running_total(self.weights, cell_weights)
 
     def finish(self, source_name: str) -> Floats:
-        for column in np.flatnonzero(self.weights <= 0):
+        for column in np.flatnonzero(self.weights <= 0).tolist():
             raise InputError(
-                f"{source_name}, column {quoted(self.names[column])}: has no values to take a mean of. --drop it."
+                f"{source_name}, column {quoted(self.names[column])}: has no values to take a mean of. "
+                "--drop it."
             )
         return (self.sums / self.weights).astype(np.float64)
 
 
-def _running_total(total: np.ndarray, terms: np.ndarray) -> np.ndarray:
+def _running_total(total: Any, terms: Any) -> Any:
     """Add the rows strictly in order, so that no digit depends on where the blocks were cut."""
     if not len(terms):
         return total

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparsefit.arrays import Floats
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 from sparsefit_cli.files.dataset import InputOptions
@@ -52,6 +53,10 @@ class SideTable:
             cells += found
         return cells
 
+    def first_row(self) -> list[str]:
+        block = next(self.table.blocks([], self.columns, BLOCK_SIZE), None)
+        return [words.cells()[0] for words in block.texts] if block else []
+
     def vector(self, labels: bool = False, chosen: Sequence[str] = ()) -> Vector:
         names = self.table.columns.find_all(chosen, "--target") or self.columns
         shown = names if self.named else None
@@ -60,7 +65,15 @@ class SideTable:
             codes = [vocabulary.encode_floats(block.texts[0]) for block in self._blocks([], names)]
             return Vector(self.source.name, np.concatenate(codes), shown, list(vocabulary.codes))
         values = np.concatenate([block.numbers for block in self._blocks(names, [])])
+        if values.shape[1] == 2 and len(values) > 1 and not self.named and self._could_be_decimals(values):
+            raise InputError(
+                f"{self.source.name}: could be two columns, or one with decimal commas. Add a header line."
+            )
         return Vector(self.source.name, values[:, 0] if len(names) == 1 else values, shown)
+
+    def _could_be_decimals(self, pairs: Floats) -> bool:
+        whole = (pairs == np.floor(pairs)).all() and (pairs[:, 1] >= 0).all()
+        return bool(whole) and getattr(self.table, "delimiter", None) == ","
 
     def _blocks(self, numbers: Sequence[str], texts: Sequence[str]) -> list[Block]:
         limit, row_size = default_memory_limit(), 32 * (len(numbers) + len(texts))

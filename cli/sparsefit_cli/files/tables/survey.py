@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from sparsefit_cli.files.source import Source
 from sparsefit_cli.files.tables.factors import LevelCounter
 from sparsefit_cli.files.tables.missing import Means, MissingCounts
 from sparsefit_cli.files.tables.roles import Roles
-from sparsefit_cli.files.tables.table import Block, Table, Vocabulary, all_finite
+from sparsefit_cli.files.tables.table import BLOCK_SIZE, Block, Table, Vocabulary, all_finite
 from sparsefit_cli.files.vectors import Vector
 
 _TOTALS = re.compile(
@@ -48,10 +48,23 @@ class _RowColumn:
         return Vector(origin, values[:, 0] if len(self.names) == 1 else values, self.names, levels)
 
 
+def _without_default_header(file: Vector, tables: Sequence[Table]) -> Vector:
+    """Drop a first row of 0, 1, ..., the names that pandas gives, if the file is one row too long."""
+    first = np.ravel(file.values[0])
+    counting = np.array_equal(first, np.arange(len(first))) and (file.levels or ["0"])[0] == "0"
+    if file.names or not counting:
+        return file
+    rows = sum(block.rows for table in tables for block in table.blocks([], [], BLOCK_SIZE))
+    return replace(file, values=file.values[1:]) if rows and len(file.values) == rows + 1 else file
+
+
 class Survey:
     """Feed it every block of `numbers` and `texts`, in order. The features come first in both."""
 
-    def __init__(self, first: Table, roles: Roles, options: InputOptions, features: Sequence[str]) -> None:
+    def __init__(
+        self, tables: Sequence[Table], roles: Roles, options: InputOptions, features: Sequence[str]
+    ) -> None:
+        first = tables[0]
         self.source, self.rule, self.features = first.source, options.missing, list(features)
         self.factors = [LevelCounter(first, name, name in roles.categorical) for name in roles.factors]
         self.numbers, self.texts = list(features), list(roles.factors)
@@ -68,6 +81,8 @@ class Survey:
                 file = read_row_file(
                     path, option, self.source, labels, options.target if option == "--response" else ()
                 )
+                if options.header:
+                    file = _without_default_header(file, tables)
                 count = file.values[0].size
                 self.row_columns[option] = _RowColumn([file.origin] * count, file, None)
         self.missing = MissingCounts()
@@ -94,7 +109,7 @@ class Survey:
         ]
         # A row with no response, weight or fold cannot be filled in.
         unusable = np.hstack([np.isnan(part) for part in values.values()])
-        kept = ~unusable.any(axis=1)
+        kept = ~np.asarray(unusable.any(axis=1))
         if not (kept.all() and all_finite(block.numbers) and all(part.min() >= 0 for part in codes)):
             block.refuse_infinity(self.numbers)
             missing = np.column_stack([np.isnan(features), *(part < 0 for part in codes), unusable])
@@ -102,7 +117,7 @@ class Survey:
             names += [name for column in self.row_columns.values() for name in column.names]
             self.missing.add(missing, names, block.origin)
             if self.rule != "mean":
-                kept = ~missing.any(axis=1)
+                kept = ~np.asarray(missing.any(axis=1))
         weights = values["--row-weights"][:, 0] if "--row-weights" in values else np.ones(block.rows)
         if (weights < 0).any():
             place = block.origin.place(int((weights < 0).argmax()))

@@ -10,15 +10,13 @@ from typing import Protocol
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.errors import InputError
 from sparsefit_cli.files.cells import NumberStyle, clean_name, level_of
 from sparsefit_cli.files.messages import listed, quoted
 from sparsefit_cli.files.source import Source
 
 BLOCK_SIZE = 32 << 20
-# Above this many columns, work done column by column costs more than the cells do.
-WIDE = 1000
 # What pandas calls an index that has no name, when it saves Parquet or saves a CSV file again.
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
@@ -53,6 +51,9 @@ class Words:
 
     codes: Indices
     distinct: list[str]
+
+    def select(self, rows: Mask | slice) -> Words:
+        return Words(self.codes[rows], self.distinct)
 
     def cells(self) -> list[str]:
         distinct = [cell.strip() for cell in self.distinct]
@@ -95,10 +96,6 @@ class Block:
     @property
     def rows(self) -> int:
         return len(self.numbers)
-
-    def detached(self) -> Block:
-        """Return the block without the text it was parsed from, once no error can be left in it."""
-        return Block(self.numbers, self.texts, CountedRows("", 0))
 
     def refuse_infinity(self, names: Sequence[str]) -> None:
         infinite = np.isinf(self.numbers)
@@ -146,7 +143,8 @@ class Columns:
         column = self.match(name)
         if column is None:
             raise InputError(
-                f"{self.source.name}: has no column {quoted(name)} for {option}. Choose from {listed(self.names)}."
+                f"{self.source.name}: has no column {quoted(name)} for {option}. "
+                f"Choose from {listed(self.names)}."
             )
         return column
 

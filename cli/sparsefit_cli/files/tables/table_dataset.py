@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Mask
 from sparsefit.design.shards import FileStamp, Shards
 from sparsefit.errors import InputError
 from sparsefit_cli.files.dataset import Dataset, InputOptions
 from sparsefit_cli.files.messages import listed
 from sparsefit_cli.files.source import Source
 from sparsefit_cli.files.tables.encoder import Encoder
+from sparsefit_cli.files.tables.held_rows import HeldRows
 from sparsefit_cli.files.tables.opening import open_shards
 from sparsefit_cli.files.tables.roles import Roles, assign_roles, expected_names
 from sparsefit_cli.files.tables.survey import Survey
-from sparsefit_cli.files.tables.table import WIDE, Block, Table, block_size
+from sparsefit_cli.files.tables.table import Table, block_size
 from sparsefit_cli.files.tables.table_shard import TableShard
 
 # Enough parts to keep several workers busy, and few enough that each is worth a task.
@@ -37,17 +37,17 @@ def read_table_dataset(
     tables = open_shards(files, options, expected_names(options))
     roles = assign_roles(tables, options)
     is_pipe = len(stamps) < len(files)
-    # The blocks and the matrix built from them are both held for a moment, so each may take half.
+    # The matrix may take half of the limit: the rest is for encoding it, and then for the fit.
     room = limit if is_pipe else -1 if spread else limit // 2
     declared_rows = sum(table.declared_rows or 0 for table in tables)
     size = 8 * len(roles.features) * declared_rows
-    held: deque[tuple[Block, Mask]] | None = deque() if size <= room else None
     if is_pipe:
         source.require_room(size, limit, _PIPE_REMEDY)
+    held = HeldRows(tables, len(roles.numbers), room) if size <= room else None
     parts = [part for table in tables for part in table.split(-(-_PARTS // len(tables)))]
 
     unread = _complete_columns(tables) if held is None and options.missing == "error" else set()
-    survey = Survey(tables[0], roles, options, [name for name in roles.numbers if name not in unread])
+    survey = Survey(tables, roles, options, [name for name in roles.numbers if name not in unread])
     survey.require_room(declared_rows)
     bounds = [0]
     for part in parts:
@@ -59,7 +59,7 @@ def read_table_dataset(
             if size > room:
                 held = None
             if held is not None:
-                held.append((block.detached(), kept))
+                held.add(block, kept)
         bounds.append(survey.rows)
     values, kept = survey.finish()
     for stamp in stamps.values():
@@ -70,7 +70,7 @@ def read_table_dataset(
     rows = int(kept.sum())
     if held is not None and (is_pipe or rows * encoder.row_size <= room):
         source.require_room(rows * encoder.row_size, limit, _PIPE_REMEDY)
-        matrix = _assemble(held, encoder, rows)
+        matrix = held.encode(encoder)
     else:
         shards = [
             TableShard(
@@ -90,6 +90,7 @@ def read_table_dataset(
     dataset.notes = [
         *(note for table in tables[:1] for note in table.notes),
         *roles.notes,
+        *(note for factor in survey.factors for note in factor.notes()),
         *_partition_notes(files),
     ]
     if encoder.texts:
@@ -117,22 +118,6 @@ def _describe(table: Table, roles: Roles, survey: Survey, options: InputOptions)
         "fills": survey.means.finish(table.source.name).tolist() if survey.means else None,
         "id": roles.id,
     }
-
-
-def _assemble(held: deque[tuple[Block, Mask]], encoder: Encoder, rows: int) -> Any:
-    """Encode the blocks into one matrix, letting go of each as it is used."""
-    pieces = (encoder.encode(*held.popleft()) for _ in range(len(held)))
-    if encoder.sparse:
-        from scipy import sparse
-
-        return sparse.vstack(list(pieces), format="csr")
-    # The order in which the parsers lay out their blocks, so that the copy is a plain one.
-    matrix = np.empty((rows, encoder.width), order="C" if len(encoder.columns) > WIDE else "F")
-    start = 0
-    for piece in pieces:
-        matrix[start : start + len(piece)] = piece
-        start += len(piece)
-    return matrix
 
 
 def _feature_names(table: Table, encoder: Encoder) -> list[str] | None:

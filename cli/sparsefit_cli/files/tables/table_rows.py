@@ -97,14 +97,14 @@ def _find_features(
             )
         return list(filter(None, matches))
     available = [column for column in data_columns([table]) if column not in reserved]
-    if not model_named and not absent and (table.columns.named or len(available) != len(columns)):
-        # Rows with no header are laid out like the fitted ones only if they have as many columns.
-        if table.columns.named or len(table.columns.names) == encoding.get("source_columns"):
-            return list(filter(None, matches))
+    # Rows with no header are laid out like the fitted ones only if they have as many columns.
+    same_layout = len(table.columns.names) == encoding.get("source_columns")
+    if not model_named and not absent and (table.columns.named or same_layout):
+        return list(filter(None, matches))
     if len(available) != len(columns):
         raise InputError(
-            f"{name}: has {counted(len(available), 'column')} for the model's {len(columns)}, and they cannot "
-            "be matched by name. Give exactly the model's columns in order, and name any id with --id."
+            f"{name}: has {counted(len(available), 'column')} for the model's {len(columns)}, and no "
+            "names to match. Give exactly the model's columns in order, and name any id with --id."
         )
     return available
 

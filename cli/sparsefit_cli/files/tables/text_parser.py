@@ -16,12 +16,15 @@ import pyarrow as pa
 
 from sparsefit.arrays import Floats, Mask
 from sparsefit.errors import InputError
-from sparsefit_cli.files.arrow_arrays import one_array, read_csv, read_number_lines, to_floats, to_words
+from sparsefit_cli.files.arrow_arrays import one_array, read_csv, read_number_lines, to_matrix, to_words
 from sparsefit_cli.files.cells import MISSING_NUMBER, NumberStyle
 from sparsefit_cli.files.messages import counted
 from sparsefit_cli.files.tables.records import Record, Records
-from sparsefit_cli.files.tables.table import WIDE, Block, Columns, Words, not_a_number
-from sparsefit_cli.files.text import Chunk
+from sparsefit_cli.files.tables.table import Block, Columns, Words, not_a_number
+from sparsefit_cli.files.text import Chunk, count_bytes
+
+# Above this many columns, work done column by column costs more than the cells do.
+_WIDE = 1000
 
 
 class _Irregular(Exception):
@@ -42,12 +45,22 @@ class ChunkParser:
         self.width = len(columns.names)
         self.numbers = np.array([columns.positions[name] for name in numbers], np.int64)
         self.texts = [columns.positions[name] for name in texts]
-        self.as_text = wordy.copy()
-        self.as_text[self.texts] = True
+        as_text = wordy.copy()
+        as_text[self.texts] = True
         self.convert = {"null_values": sorted(MISSING_NUMBER), "decimal_point": style.decimal}
         self.blank_row = re.compile(rb'\n(?:[ \t"%b]|\xc2\xa0)+\n' % re.escape(delimiter.encode()))
         # Arrow's cost per column swamps a wide table, so its longest run of numbers is parsed as one column.
-        self.run = _longest_run(~self.as_text) if self.width > WIDE else range(self.width, self.width)
+        self.run = _longest_run(~as_text) if self.width > _WIDE else range(0)
+        outside = (self.numbers < self.run.start) | (self.numbers >= self.run.stop)
+        # Places among the numbers: those that Arrow parses by column, and those such as 1,234.5 or TRUE.
+        self.plain = np.flatnonzero(outside & ~as_text[self.numbers])
+        self.spelled = np.flatnonzero(as_text[self.numbers])
+        self.plain_names = [str(self._outer_position(position)) for position in self.numbers[self.plain]]
+        self.types = dict.fromkeys(self.plain_names, pa.float64())
+        for position in (*self.numbers[self.spelled], *self.texts):
+            self.types[str(self._outer_position(position))] = pa.string()
+        # Asked for no column, Arrow would read them all.
+        self.types = self.types or {"0": pa.string()}
 
     def parse(self, chunk: Chunk) -> Block:
         records = Records(self.columns.source.name, chunk, self.delimiter)
@@ -57,71 +70,57 @@ class ChunkParser:
 
     def _parse_with_arrow(self, data: bytes, records: Records) -> Block:
         separator = self.delimiter.encode()
-        if self.width - len(self.run) > WIDE:
+        if self.width - len(self.run) > _WIDE:
             raise _Irregular
-        if b'"' in data and (data.count(b'"') % 2 or (separator != b" " and separator + b' "' in data)):
+        if b'"' in data and (
+            count_bytes(data, b'"') % 2 or (separator != b" " and separator + b' "' in data)
+        ):
             raise _Irregular
         if separator == b" " and any(blanks in data for blanks in (b"  ", b"\t", b" \n", b"\n ")):
             raise _Irregular
-        inside = (self.numbers >= self.run.start) & (self.numbers < self.run.stop)
+        outer_lines = data
         if self.run:
-            middle, data = self._cut_run(data, separator)
-        table = self._read_outer(data, {*self.numbers[~inside].tolist(), *self.texts})
-        if not self.run:
-            numbers = np.empty((table.num_rows, len(self.numbers)), order="F")
-        elif table.num_rows != len(middle):
-            raise _Irregular
-        else:
-            numbers = middle.take(self.numbers - self.run.start, axis=1, mode="clip")
-        arrays = {
-            int(name): one_array(column)
-            for name, column in zip(table.column_names, table.columns, strict=True)
-        }
+            middle, outer_lines = self._cut_run(data, separator)
+        parse: dict[str, Any] = {"delimiter": self.delimiter}
+        parse |= {"newlines_in_values": True} if b'"' in outer_lines else {"quote_char": False}
+        convert = {"column_types": self.types, "include_columns": list(self.types), **self.convert}
+        table = read_csv(outer_lines, self._outer_position(self.width), parse, convert)
 
-        # Arrow takes a row of bare separators for missing values.
-        first = next(iter(arrays.values()))
-        if (first.null_count or first.type == pa.string()) and self.blank_row.search(
-            b"\n" + records.chunk.data
-        ):
+        def words(position: int) -> Words:
+            return Words(*to_words(one_array(table[str(self._outer_position(position))])))
+
+        numbers = plain = to_matrix(table.select(self.plain_names))
+        if self.run and len(middle) != len(plain):
             raise _Irregular
-        for place in np.flatnonzero(~inside).tolist():
-            position = int(self.numbers[place])
-            array = arrays[self._outer_position(position)]
-            if self.as_text[position]:
-                numbers[:, place] = Words(*to_words(array)).numbers(
-                    self.style, self.columns.names[position], records
-                )
-            else:
-                numbers[:, place] = to_floats(array)
-        texts = [Words(*to_words(arrays[self._outer_position(position)])) for position in self.texts]
-        return Block(numbers, texts, records)
+        # Arrow takes a row of bare separators for missing values.
+        witness = middle if self.run else plain
+        if np.isnan(witness[:, :1]).all(axis=1).any() and self.blank_row.search(b"\n" + data):
+            raise _Irregular
+        if self.run:
+            numbers = middle.take(self.numbers - self.run.start, axis=1, mode="clip")
+            numbers[:, self.plain] = plain
+        elif len(self.spelled):
+            numbers = np.empty((len(plain), len(self.numbers)))
+            numbers[:, self.plain] = plain
+        for place, position in zip(self.spelled, self.numbers[self.spelled].tolist(), strict=True):
+            numbers[:, place] = words(position).numbers(self.style, self.columns.names[position], records)
+        return Block(numbers, [words(position) for position in self.texts], records)
 
     def _outer_position(self, position: int) -> int:
         """Return a column's position once the run is cut out and one empty cell is left in its place."""
-        return position if position < self.run.start else position - len(self.run) + 1
-
-    def _read_outer(self, data: bytes, positions: set[int]) -> Any:
-        types = {
-            str(self._outer_position(position)): pa.string() if self.as_text[position] else pa.float64()
-            for position in positions
-        }
-        if self.run or not types:
-            types.setdefault(str(self.run.start if self.run else 0), pa.string())
-        convert = {"column_types": types, "include_columns": list(types), **self.convert}
-        width = self.width - len(self.run) + bool(self.run)
-        return read_csv(data, width, {"delimiter": self.delimiter, "newlines_in_values": True}, convert)
+        return position if position < self.run.start or not self.run else position - len(self.run) + 1
 
     def _cut_run(self, data: bytes, separator: bytes) -> tuple[Floats, bytes]:
         """Return the numbers of the run, and the lines without them."""
         middles, outer_lines = [], []
         for line in filter(None, data.split(b"\n")):
-            if line.count(separator) != self.width - 1:
+            if count_bytes(line, separator) != self.width - 1:
                 raise _Irregular
             *left, rest = line.split(separator, self.run.start)
             middle, *right = rest.rsplit(separator, self.width - self.run.stop)
             middles.append(middle)
             outer_lines.append(separator.join([*left, b'""', *right]))
-        lines = separator.join([*middles, b""]).replace(separator, b"\n")
+        lines = separator.join([*middles, b""]).translate(bytes.maketrans(separator, b"\n"))
         values = read_number_lines(
             lines, {"delimiter": self.delimiter, "ignore_empty_lines": False}, self.convert
         )
@@ -154,8 +153,9 @@ class ChunkParser:
             lacking and not (self.columns.named and self.columns.unnamed.issuperset(lacking))
         ):
             raise InputError(
-                f"{self.columns.source.name}, line {record.line}: has {counted(len(record.cells), 'cell')}, but the "
-                f"table has {counted(self.width, 'column')}. Correct or delete the line, or set --delimiter."
+                f"{self.columns.source.name}, line {record.line}: has {counted(len(record.cells), 'cell')}, "
+                f"but the table has {counted(self.width, 'column')}. "
+                "Correct or delete the line, or set --delimiter."
             )
         return record.cells + [""] * len(lacking)
 

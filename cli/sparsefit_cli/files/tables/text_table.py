@@ -48,9 +48,7 @@ class TextTable:
         if not records:
             raise InputError(f"{source.name}: has no rows. Check the step that wrote it, and --skip-rows.")
         self.style = find_number_style(source.name, records, self.delimiter, options.decimal)
-        heading = find_heading(
-            source.name, records, self.style, options.header, expected, options.skip_rows is None
-        )
+        heading = find_heading(source.name, records, self.style, options, expected)
         self.skip, self.wordy = heading.skip, heading.wordy
         self.columns = Columns(source, heading.names or [""] * len(self.wordy), heading.names is not None)
         self.numeric = {

@@ -81,6 +81,8 @@ class _ParquetTable(_TypedTable):
             ]
             leaves = (file.schema.column(leaf) for leaf in range(len(file.schema)))
             self.text_leaves = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        if min(self.group_rows, default=0) < 0:
+            raise source.damaged("it declares a negative number of rows")
         self.declared_rows = sum(self.group_rows)
 
     def _open(self, **options: Any) -> Any:
@@ -115,11 +117,16 @@ class _ParquetTable(_TypedTable):
         # Text stays dictionary-encoded: a long value repeated in every row would otherwise fill memory.
         with self._open(read_dictionary=self.text_leaves, page_checksum_verification=True) as file:
             for group in self.row_groups:
+                remaining = self.group_rows[group]
                 for batch in file.iter_batches(rows, [group], stored_names):
-                    yield _validated(
-                        batch if batch.schema.names == stored_names else batch.select(stored_names),
-                        full=bool(self.text_leaves),
-                    )
+                    remaining -= batch.num_rows
+                    if remaining < 0:
+                        break
+                    # Arrow's kernels trust dictionary indices, which come straight from the file.
+                    batch.validate(full=bool(self.text_leaves))
+                    yield batch if batch.schema.names == stored_names else batch.select(stored_names)
+                if remaining:
+                    raise self.source.damaged(f"row group {group + 1} does not have the rows it declares")
 
 
 class _ArrowTable(_TypedTable):
@@ -138,15 +145,10 @@ class _ArrowTable(_TypedTable):
         if isinstance(reader, pa.ipc.RecordBatchFileReader):
             reader = map(reader.get_batch, range(reader.num_record_batches))
         for whole in reader:
-            batch = _validated(whole, full=True).select(stored_names)
+            batch = whole.select(stored_names)
+            batch.validate(full=True)
             for start in range(0, batch.num_rows, rows):
                 yield batch.slice(start, rows)
-
-
-def _validated(batch: Any, full: bool) -> Any:
-    """Arrow's kernels trust offsets and dictionary indices, which come straight from the file."""
-    batch.validate(full=full)
-    return batch
 
 
 def open_typed_table(source: Source, kind: str) -> Table:

@@ -1,0 +1,120 @@
+"""Time reading a file to a ready matrix, beside pandas, numpy.loadtxt and scikit-learn.
+
+    python benchmarks/reading.py [--seed 0] [--scale 1] [--repeats 3] [--case tall]
+
+Each reading runs in a fresh process, after its imports. Memory is the growth of that process's peak
+resident size, as a multiple of the float64 matrix (for svmlight, of its stored entries). Linux only.
+"""
+
+import argparse
+import importlib
+import multiprocessing
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+# Rows at scale 1, columns, and the peers.
+CASES = {
+    "tall": (200_000, 100, ("pandas", "numpy")),
+    "wide": (200, 50_000, ("pandas", "numpy")),
+    "svmlight": (20_000, 100_000, ("sklearn",)),
+}
+ENTRIES_PER_ROW = 50
+
+
+def write_csv(path: Path, random: np.random.Generator, rows: int, columns: int) -> int:
+    """Write a table, and return the size of its matrix in bytes."""
+    step = max(1, 1_000_000 // columns)
+    with open(path, "w") as file:
+        print(*(f"x{number}" for number in range(1, columns + 1)), "y", sep=",", file=file)
+        for start in range(0, rows, step):
+            np.savetxt(file, random.standard_normal((min(step, rows - start), columns + 1)), "%.6f", ",")
+    return 8 * rows * columns
+
+
+def write_svmlight(path: Path, random: np.random.Generator, rows: int, columns: int) -> int:
+    with open(path, "w") as file:
+        for _ in range(rows):
+            indices = np.sort(random.choice(columns, ENTRIES_PER_ROW, replace=False)) + 1
+            pairs = map("{}:{:.6f}".format, indices.tolist(), random.random(ENTRIES_PER_ROW).tolist())
+            print(f"{random.standard_normal():.6f}", *pairs, file=file)
+    return 12 * rows * ENTRIES_PER_ROW
+
+
+def load_reader(name: str) -> Callable[[str], object]:
+    if name == "pandas":
+        import pandas
+
+        return lambda path: pandas.read_csv(path).to_numpy()
+    if name == "numpy":
+        return lambda path: np.loadtxt(path, delimiter=",", skiprows=1)
+    if name == "sklearn":
+        from sklearn.datasets import load_svmlight_file
+
+        return load_svmlight_file
+    from sparsefit_cli.files.dataset import InputOptions
+    from sparsefit_cli.files.reading import read_dataset
+
+    for module in (
+        "tables.table_dataset",
+        "tables.text_table",
+        "matrices.matrix_dataset",
+        "matrices.svmlight",
+    ):
+        importlib.import_module(f"sparsefit_cli.files.{module}")
+    return lambda path: read_dataset(path, InputOptions())
+
+
+def resident_bytes(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def measure(reader: str, path: str) -> tuple[float, int]:
+    read = load_reader(reader)
+    before, start = resident_bytes("VmRSS"), time.perf_counter()
+    read(path)
+    return time.perf_counter() - start, resident_bytes("VmHWM") - before
+
+
+def run_case(case: str, folder: Path, arguments: argparse.Namespace) -> None:
+    rows, columns, peers = CASES[case]
+    rows = max(2, round(rows * arguments.scale))
+    path, write = (
+        (folder / "data.svm", write_svmlight) if case == "svmlight" else (folder / "data.csv", write_csv)
+    )
+    size = write(path, np.random.default_rng(arguments.seed), rows, columns)
+    print(f"{case}: {rows} x {columns}, a file of {path.stat().st_size / 1e6:.0f} MB", flush=True)
+    readers = ["sparsefit", *(peer for peer in peers if find_spec(peer))]
+    runs: dict[str, list[tuple[float, int]]] = {reader: [] for reader in readers}
+    # Interleaved, so that a busy spell of the machine does not fall on one reader alone.
+    for reader in readers * arguments.repeats:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            runs[reader].append(process.submit(measure, reader, str(path)).result())
+    for reader, results in runs.items():
+        seconds, peak = min(results)[0], max(peak for _, peak in results)
+        ratio = seconds / min(runs["sparsefit"])[0]
+        print(f"  {reader:<10}{seconds:8.3f} s {ratio:6.2f}x sparsefit's time {peak / size:6.2f}x the matrix")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of rows")
+    parser.add_argument("--repeats", type=int, default=3, help="the best time of this many is shown")
+    parser.add_argument("--case", choices=CASES, action="append", help="repeatable; default: all")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for case in arguments.case or CASES:
+            run_case(case, Path(folder), arguments)
+
+
+if __name__ == "__main__":
+    main()
