@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.certificate import FORMAT_VERSION, describe_problem, objective_formula
 from sparsefit.design.in_memory import real_array
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
@@ -133,6 +134,24 @@ def compare(A: Any, y: Any, lam: float | None = None, **options: Any) -> list[di
             rows.append(row)
             monitor.trace(row)
     return rows
+
+
+def pose(solver: Solver, A: Any, y: Any, **options: Any) -> dict[str, Any]:
+    """The part of a certificate that states the problem, without solving it."""
+    with open_run(solver, A, y, Options(**options), None) as run:
+        run.require_level()
+        if run.data.many:
+            raise InputError("the data has many responses, and one set of coefficients fits only one.")
+        problem = run.prepare()
+        tops = run.begin(problem)[1]
+        return {
+            "format_version": FORMAT_VERSION,
+            "solver": solver.name,
+            "objective": objective_formula(solver, run.data.options),
+            "lambda": float(run.lambdas(problem, tops)[0]),
+            "lambda_max": float(tops[0]),
+            "problem": describe_problem(run),
+        }
 
 
 def prox(

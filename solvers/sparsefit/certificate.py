@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
 
@@ -44,9 +44,9 @@ class Certificate:
     def __dir__(self) -> list[str]:
         return ["lam", "to_dict", *self._fields, *self._deferred]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Every field, ready for strict JSON."""
-        return {name: getattr(self, name) for name in self._fields | self._deferred}
+    def to_dict(self, skipped: Collection[str] = ()) -> dict[str, Any]:
+        """Every field, ready for strict JSON. Those `skipped` are None, and not computed."""
+        return {name: None if name in skipped else getattr(self, name) for name in self._fields | self._deferred}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Certificate, (self.to_dict(),)

@@ -111,6 +111,7 @@ class Solver(ABC):
 
     name: str
     description: str
+    example: str  # its arguments in --help
     accepts: frozenset[str]
     grouped = False
     is_pursuit = False
@@ -165,7 +166,7 @@ def drive(solver: Solver, task: Task, monitor: Monitor | None = None) -> Outcome
             last = step
             if monitor is not None:
                 for row in step.trace():
-                    monitor.trace(row | {"seconds": stopping.elapsed()})
+                    monitor.trace(row | {"seconds": stopping.elapsed()} if "seconds" in row else row)
                 if task.is_path and not solver.is_pursuit:
                     monitor.progress("path", sum(len(part.figures) for part in kept), len(task.lambdas))
             if not step.settled and stopping.is_over():

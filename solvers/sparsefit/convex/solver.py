@@ -35,6 +35,7 @@ _CONVEX_OPTIONS = frozenset(
 class ConvexSolver(Solver):
     name: str
     description: str
+    example: str
     accepts: frozenset[str]
     grouped: bool
 
@@ -91,13 +92,15 @@ class ConvexSolver(Solver):
 
 LASSO = ConvexSolver(
     "lasso",
-    "Least squares with an l1 penalty, solved to a certified gap.",
+    "Least squares with an l1 penalty, to a certified gap.",
+    "sample_data/data.npz --lambda 1",
     COMMON_OPTIONS | LAMBDA_OPTIONS | _CONVEX_OPTIONS | {"l1_bound", "smooth", "delta"},
     grouped=False,
 )
 GROUP_LASSO = ConvexSolver(
     "group-lasso",
-    "The lasso on whole groups of columns, solved to a certified gap.",
+    "The lasso on whole groups of columns, to a certified gap.",
+    "sample_data/groups.npz --lambda 1 --groups 1,1,2",
     COMMON_OPTIONS
     | LAMBDA_OPTIONS
     | _CONVEX_OPTIONS

@@ -40,6 +40,7 @@ class ConvexStep:
             row = {"lambda": point["lambda"].item()} if self.is_path else {}
             row["iteration"] = point["iterations"].item()
             row |= {name: point[name].item() for name in ("primal", "dual", "gap", "nonzeros")}
+            row["seconds"] = None  # The driver has the clock.
             if self.problem.design.raw.reads:
                 row["passes"] = self.problem.design.passes
             yield row

@@ -26,6 +26,7 @@ _MOST_BATCH_STEPS = 10_000  # keeps a chunk short enough to interrupt
 class PursuitSolver(Solver):
     name: str
     description: str
+    example: str
     accepts: frozenset[str]
     refits: bool
     lambda_units: int
@@ -72,21 +73,24 @@ class PursuitSolver(Solver):
 
 MP = PursuitSolver(
     "mp",
-    "Matching pursuit: add a multiple of the best atom, step by step.",
+    "Matching pursuit: add the best atom, step by step.",
+    "sample_data/atoms.npz --steps 4",
     _PURSUIT_OPTIONS,
     refits=False,
     lambda_units=0,
 )
 OMP = PursuitSolver(
     "omp",
-    "Orthogonal matching pursuit: add the best atom, then refit all those chosen.",
+    "Orthogonal matching pursuit: refit after each atom.",
+    "sample_data/diabetes.csv --intercept --steps 3",
     _PURSUIT_OPTIONS,
     refits=True,
     lambda_units=0,
 )
 PENALIZED_MP = PursuitSolver(
     "penalized-mp",
-    "Matching pursuit with an l1 charge on each increment. It can stall short of the lasso.",
+    "Matching pursuit with an l1 charge on each increment.",
+    "sample_data/data.npz --lambda 2",
     _PURSUIT_OPTIONS | LAMBDA_OPTIONS,
     refits=False,
     lambda_units=2,

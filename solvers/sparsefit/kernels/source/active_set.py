@@ -105,6 +105,8 @@ class ActiveSet:
             self.adopt_support()
             while done < lambdas.shape[0] and (done == 0 or self.work > 0):
                 self.solve(lambdas[done], size)
+                if lambdas.shape[0] == 1 and self.factor.size <= MOST_ENTERING:
+                    self.settle(self.factor.size)  # Next to free, and small examples end on their fractions.
                 copy(row_of(out, done), self.b, self.width)
                 done += 1
         return done

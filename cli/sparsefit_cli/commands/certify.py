@@ -1,0 +1,94 @@
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import typer
+
+from sparsefit import InputError
+from sparsefit.api import pose
+from sparsefit.arrays import Floats
+from sparsefit.registry import find_solver
+from sparsefit.verify.audit import audit
+from sparsefit_cli.commands.inputs import Inputs, feature_names, opened
+from sparsefit_cli.commands.options import DATA, PROBLEM, REPORT, RESOURCES, STRENGTH, TABLE, TOLERANCES, Option, takes
+from sparsefit_cli.commands.values import in_feature_order
+from sparsefit_cli.commands.verify import NOT_PROVED
+from sparsefit_cli.display import streams
+from sparsefit_cli.files.results.model_file import json_text
+from sparsefit_cli.files.results.rechecking import statement_of
+from sparsefit_cli.files.side_files import read_keyed_numbers
+
+SOLVER = {"solver": Option(str, "Whose objective to use.  [default: lasso, or group-lasso given groups]", "NAME")}
+
+
+def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
+    """A `feature,coefficient` table, where those left out are zero; or a vector, any intercept first."""
+    found: Any = read_keyed_numbers(path)
+    intercept = None
+    if isinstance(found, dict):
+        intercept = found.pop("(intercept)", None if "(Intercept)" in names else found.pop("(Intercept)", None))
+        found = np.array(in_feature_order(path, found, names, 0.0))
+    elif has_intercept and len(found) == len(names) + 1:
+        intercept, found = float(found[0]), found[1:]
+    if len(found) != len(names) or not np.isfinite([*found, intercept or 0.0]).all():
+        raise InputError(f"{path}: needs {len(names)} finite coefficients, one for each feature, and has {len(found)} values.")
+    if intercept and not has_intercept:
+        raise InputError(f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize.")
+    return found, intercept
+
+
+def _lines(report: dict[str, Any]) -> Iterator[streams.Line]:
+    if report["gap"] is None or not report["feasible"]:
+        yield "not proved: the coefficients overflow, or break a constraint (a sign, an exclusion or the bound).", "bold red"
+        return
+    figures = f"gap {report['gap']:.6g}, relative {report['relative_gap']:.3g}"
+    if report["status"] == "optimal":
+        yield f"optimal: {figures}", "bold green"
+    else:
+        yield f"not proved: {figures}, above the tolerance", "bold red"
+    yield f"objective  {report['objective']}", "dim"
+    yield f"lambda     {report['lambda']:.10g}, primal {report['primal']:.10g}, dual {report['dual']:.10g}", "dim"
+    for item in report["violated"] if report["status"] != "optimal" else ():
+        state = "is nonzero, but its correlation misses the required value by" if item["nonzero"] else "is zero, but its correlation passes the threshold by"
+        yield f"  {item['name']} {state} {item['violation']:.6g} (threshold {item['threshold']:.6g})", ""
+
+
+@takes(SOLVER | STRENGTH | PROBLEM | TOLERANCES | TABLE | RESOURCES | REPORT)
+def certify(
+    data: str = DATA,
+    coefficients: str = typer.Option(..., metavar="FILE", help="A feature,coefficient table, or a plain vector."),
+    **given: Any,
+) -> None:
+    """Certify anyone's coefficients. Exit 1 if the gap exceeds the tolerance.
+
+    \b
+    Example:
+      sparsefit certify sample_data/data.npz --lambda 1 --coefficients result/coefficients.csv
+    """
+    grouped = any(given[name] for name in ("groups", "group_size", "group_weights", "orthonormalize", "l1"))
+    solver = find_solver(given["solver"] or ("group-lasso" if grouped else "lasso"))
+    if not solver.lambda_units:
+        raise InputError(f"{solver.name} claims no optimum, so there is nothing to certify. Choose a solver with a lambda.")
+    tolerances = {name: given.pop(name) for name in TOLERANCES}
+    inputs = Inputs.read(data, given, solver)
+    dataset, names = inputs.dataset, feature_names(inputs.dataset)
+    if not given["solver"] and not grouped and dataset.groups is not None and not given["quiet"]:
+        streams.note("certifying the plain lasso. For the data's own groups, add --solver group-lasso.")
+    values, intercept = _read_coefficients(coefficients, names, inputs.reading.intercept)
+    if intercept is None and inputs.reading.intercept:
+        if inputs.reading.labels:
+            raise InputError(f"{coefficients}: has no (intercept), which this problem needs. Add it as the first row.")
+        streams.note(f"{coefficients} has no (intercept), so the best one is assumed.")
+    with opened(data, dataset, given) as design:
+        posed = pose(solver, design, dataset.response, **inputs.keywords, **tolerances)
+        statement = statement_of(posed["problem"], dataset, design)
+        report = posed | audit(statement, values, intercept, posed["lambda"], solver.lambda_units)
+    labels = posed["problem"]["options"]["group_labels"]
+    for item in report["violated"]:
+        item["name"] = names[item["group"] - 1] if labels is None else f"group {labels[item['group'] - 1]}"
+    if given["json"]:
+        streams.write_out(json_text(report) + "\n")
+    if not given["quiet"] or report["status"] != "optimal":
+        streams.write_lines(_lines(report))
+    if report["status"] != "optimal":
+        raise typer.Exit(NOT_PROVED)

@@ -1,0 +1,44 @@
+from contextlib import closing
+from typing import Any
+
+import typer
+
+import sparsefit
+from sparsefit_cli.commands.inputs import Inputs, opened
+from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, TABLE, TRACE, takes
+from sparsefit_cli.commands.running import MISSED_TARGET, check_side_outputs
+from sparsefit_cli.display import streams, summary
+from sparsefit_cli.display.trace import Tracer
+from sparsefit_cli.files.results.model_file import json_text
+from sparsefit_cli.signals import orderly_interrupts
+
+_CAPTION = (
+    "All rows are scored on the lasso's objective at lambda {lam:g}.\n"
+    "penalized-mp runs at twice that lambda, because its own objective has no 1/2."
+)
+
+
+@takes(SOLVING | TABLE | RESOURCES | TRACE, hidden={"l1_bound", "warm_start"})
+def compare(data: str = DATA, **given: Any) -> None:
+    """Run every solver that suits the options, scored on the lasso's objective.
+
+    \b
+    Example:
+      sparsefit compare sample_data/diabetes.csv --standardize --lambda 1000 --steps 5
+    """
+    check_side_outputs(data, given)
+    inputs = Inputs.read(data, given, None)
+    with orderly_interrupts(), closing(Tracer(given, None)) as tracer, opened(data, inputs.dataset, given, tracer) as design:
+        rows = sparsefit.compare(design, inputs.dataset.response, monitor=tracer, **inputs.keywords)
+    caption = _CAPTION.format(lam=rows[0]["lambda"])
+    if given["json"]:
+        streams.write_out(json_text({"note": caption.replace("\n", " "), "solvers": rows}) + "\n")
+    elif given["trace"] == "table":
+        streams.write_out(caption + "\n")
+    elif not given["quiet"]:
+        streams.note(caption.replace("\n", " "))
+    if tracer.failure is not None:
+        raise tracer.failure
+    if missed := [row["solver"] for row in rows if summary.is_miss(row["status"])]:
+        streams.tell(f"missed their target: {', '.join(missed)}.", "bold red")
+        raise typer.Exit(MISSED_TARGET)

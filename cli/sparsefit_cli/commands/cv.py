@@ -1,0 +1,34 @@
+from typing import Any, Literal
+
+import sparsefit
+from sparsefit.registry import find_solver
+from sparsefit_cli.commands.inputs import grid_keywords
+from sparsefit_cli.commands.options import DATA, GRID, OUTPUT, RESOURCES, SOLVER, SOLVING, STRENGTH, TABLE, Option, takes
+from sparsefit_cli.commands.running import run_and_save
+from sparsefit_cli.files.dataset import Dataset
+
+FOLDS = {
+    "folds": Option(int, "The number of shuffled folds.  [default: 10]", "K"),
+    "fold_column": Option(str, "A column, or a file, that gives each row's fold.", "COLUMN"),
+    "seed": Option(int, "The seed of the shuffle.  [default: 0]", "N", 0),
+    "select": Option(Literal["min", "1se"], "The least error, or the simplest within one standard error.", default="min"),
+}
+
+
+@takes(SOLVER | FOLDS | GRID | SOLVING | TABLE | RESOURCES | OUTPUT, hidden={*STRENGTH, "energy", "warm_start"})
+def cv(data: str = DATA, **given: Any) -> None:
+    """Choose lambda, or a pursuit's steps, by held-out error, and refit.
+
+    \b
+    Example:
+      sparsefit cv sample_data/diabetes.csv --standardize --select 1se
+    """
+    if given["folds"] is not None and given["fold_column"] is not None:
+        raise sparsefit.InputError("--folds and --fold-column each set the folds. Give only one.")
+    own = grid_keywords(given) | {name: given[name] for name in ("solver", "seed", "select")}
+    count = 10 if given["folds"] is None else given["folds"]
+
+    def job(dataset: Dataset, A: Any, y: Any, **rest: Any) -> sparsefit.Fit:
+        return sparsefit.cv(A, y, count if dataset.folds is None else dataset.folds, filled=dataset.filled, **own, **rest)
+
+    run_and_save("cv", find_solver(given["solver"]), data, given, job)

@@ -1,0 +1,114 @@
+"""From a command's options to the data and the keywords of a library call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from sparsefit.design.base import Design
+from sparsefit.design.storage import open_design
+from sparsefit.driver import Solver
+from sparsefit.errors import InputError
+from sparsefit.monitor import Monitor
+from sparsefit.options import Options, check_count
+from sparsefit.threads import limit_threads
+from sparsefit_cli.commands import values
+from sparsefit_cli.commands.options import SOLVING
+from sparsefit_cli.display import streams
+from sparsefit_cli.files.dataset import Dataset, InputOptions
+from sparsefit_cli.files.reading import read_dataset
+
+Given = Mapping[str, Any]
+
+
+def input_options(given: Given, base: InputOptions | None = None) -> InputOptions:
+    """Side files get absolute paths, so that a result finds them again from any folder."""
+    chosen = {field.name: given[field.name] for field in fields(InputOptions) if given.get(field.name) not in (None, [])}
+    for name in ("response", "row_weights", "fold_column"):
+        if name in chosen and os.path.isfile(chosen[name]) and (name == "response" or "." in chosen[name]):
+            chosen[name] = os.path.abspath(chosen[name])
+    chosen.pop("intercept", None)
+    return replace(base or InputOptions(), **chosen)
+
+
+def read_data(source: str, options: InputOptions, given: Given) -> Dataset:
+    if given["threads"] is not None:
+        os.environ["OMP_NUM_THREADS"] = str(check_count("threads", given["threads"], 1))  # Arrow reads this.
+    return read_dataset(source, options, values.byte_count(given["memory_limit"]), given["scheduler"] is not None)
+
+
+@contextmanager
+def opened(source: str, dataset: Dataset, given: Given, monitor: Monitor | None = None) -> Iterator[Design]:
+    """The library knows no file names, so its complaints about the data get one here."""
+    limit = values.byte_count(given["memory_limit"])
+    try:
+        with limit_threads(given["threads"]), open_design(dataset.matrix, limit, given["scheduler"], monitor) as design:
+            yield design
+    except InputError as error:
+        if str(error).startswith(("the ", "a ", "response ")):
+            files = source if given["response"] is None else f"{source} with {given['response']}"
+            raise InputError(f"{'standard input' if files == '-' else files}: {error}") from None
+        raise
+
+
+def feature_names(dataset: Dataset) -> list[str]:
+    return dataset.names or [f"x{number}" for number in range(1, dataset.matrix.shape[1] + 1)]
+
+
+def _warm_start(folder: Path, dataset: Dataset) -> SimpleNamespace:
+    from sparsefit_cli.files.results.loading import read_model
+
+    model = read_model(folder)
+    if not model.is_single:
+        raise InputError(f"--warm-start {folder}: holds several fits. Name the result of one.")
+    coefficients: Any = model.linear.rows.dense(0)
+    if model.features is not None and dataset.names is not None:
+        keyed = {name: value for name, value in zip(model.features, coefficients, strict=True) if value}
+        coefficients = values.in_feature_order(f"--warm-start {folder}", keyed, dataset.names, 0.0)
+    return SimpleNamespace(coef=coefficients, intercept=model.linear.intercepts[0])
+
+
+@dataclass(frozen=True)
+class Inputs:
+    source: str
+    dataset: Dataset
+    reading: InputOptions
+    keywords: dict[str, Any]
+
+    @classmethod
+    def read(cls, source: str, given: Given, solver: Solver | None) -> Inputs:
+        """Without a `solver`, the options are for whichever solvers take them."""
+        keywords = {name: given[name] for name in SOLVING if given.get(name) is not None}
+        early = Options(**keywords)  # Refuse bad options before reading what may be a large file.
+        if solver is not None:
+            solver.check(early)
+        reading = input_options(given, InputOptions(intercept=early.fits_intercept, labels=early.loss == "logistic"))
+        dataset = read_data(source, reading, given)
+        for text in () if given["quiet"] else dataset.notes:
+            streams.note(text)
+        keywords["row_weights"] = dataset.row_weights
+        if early.groups is not None:
+            keywords["groups"] = values.group_labels(early.groups, dataset.names, dataset.matrix.shape[1])
+        elif early.group_size is None and (solver is None or solver.grouped):
+            keywords["groups"] = dataset.groups
+        for name in ("group_weights", "penalty_weights"):
+            if keywords.get(name, "sqrt-size") != "sqrt-size":
+                keywords[name] = values.numbers(name, keywords[name])
+        if isinstance(keywords.get("penalty_weights"), dict) and not (solver and solver.grouped):
+            keyed = keywords["penalty_weights"]
+            keywords["penalty_weights"] = values.in_feature_order(early.penalty_weights, keyed, feature_names(dataset), 1.0)
+        if early.warm_start is not None:
+            keywords["warm_start"] = _warm_start(early.warm_start, dataset)
+        return cls(source, dataset, reading, keywords)
+
+
+def grid_keywords(given: Given) -> dict[str, Any]:
+    lambdas = None if given["lambdas"] is None else values.numbers("lambdas", given["lambdas"])
+    if lambdas is not None and (isinstance(lambdas, dict) or len(set(lambdas)) < len(lambdas)):
+        raise InputError("--lambdas must be a plain list in which no value repeats.")
+    return {"lambdas": lambdas, "n_lambdas": given["n_lambdas"], "min_ratio": given["min_ratio"]}

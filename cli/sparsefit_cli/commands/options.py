@@ -1,0 +1,139 @@
+"""Every option that commands share, declared once."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import typer
+
+from sparsefit.options import flag
+
+Command = Callable[..., None]
+
+
+class Option(NamedTuple):
+    kind: Any
+    help: str
+    metavar: str | None = None
+    default: Any = None
+    spellings: tuple[str, ...] = ()
+
+
+def _switch(help: str) -> Option:
+    return Option(bool, help, default=False)
+
+
+STRENGTH = {
+    "lam": Option(float, "The penalty's strength.", "L"),
+    "alpha": Option(float, "Lambda per row: scikit-learn's alpha, glmnet's lambda.", "A"),
+    "lambda_ratio": Option(float, "Lambda as a share of lambda_max.", "R"),
+    "l1_bound": Option(float, "In place of lambda, require ||b||_1 <= TAU.", "TAU"),
+}
+PROBLEM = {
+    "intercept": Option(bool, "Fit an unpenalized intercept.", spellings=("--intercept/--no-intercept",)),
+    "standardize": _switch("Scale columns to unit standard deviation. Implies --intercept."),
+    "orthonormalize": _switch("Orthonormalize each group. Implies --intercept."),
+    "groups": Option(str, "A label per column (1,1,2), or a column,group table.", "LIST|FILE"),
+    "group_size": Option(int, "Groups of K consecutive columns.", "K"),
+    "group_weights": Option(str, "One weight per group, or sqrt-size.", "LIST|FILE"),
+    "penalty_weights": Option(str, "One weight per column: 0 is unpenalized, inf excluded.", "LIST|FILE"),
+    "row_weights": Option(str, "One weight per row; 3 equals three copies.", "COLUMN|FILE"),
+    "ridge": Option(float, "Add MU/2*||b||^2 (the elastic net).", "MU"),
+    "l1": Option(float, "Add NU*||b||_1 (the sparse-group lasso).", "NU"),
+    "positive": _switch("Require b >= 0."),
+    "smooth": Option(Literal["huber", "pseudo-huber"], "Round the penalty's corner over --delta."),
+    "delta": Option(float, "The width of the rounding.", "D"),
+    "loss": Option(Literal["squared", "logistic"], "The loss.  [default: squared]"),
+}
+TOLERANCES = {
+    "tol": Option(float, "Stop when gap <= T*primal.  [default: 1e-8]", "T"),
+    "abs_tol": Option(float, "Stop when gap <= E.", "E"),
+}
+STOPPING = {
+    "steps": Option(int, "Take at most K steps.", "K", spellings=("--steps", "-k")),
+    "energy": Option(float, "Stop once ||r||^2 <= E.", "E"),
+    **TOLERANCES,
+    "max_iter": Option(int, "The budget of iterations or steps.", "N"),
+    "time_limit": Option(float, "The budget of seconds.", "S"),
+    "algorithm": Option(Literal["auto", "cd", "proximal-gradient"], "auto is fast; the others are the textbook's."),
+    "step": Option(float, "Proximal gradient's step.  [default: 1/||A||^2]", "S"),
+    "warm_start": Option(Path, "Start from an earlier result.", "RESULT"),
+}
+GRID = {
+    "lambdas": Option(str, "The lambdas to solve at.", "LIST|FILE"),
+    "n_lambdas": Option(int, "How many, from lambda_max down.  [default: 100]", "N"),
+    "min_ratio": Option(float, "The last over the first.  [default: 1e-4, or 1e-2 with more columns than rows]", "R"),
+}
+DIALECT = {
+    "response": Option(str, "The response, when DATA holds only the matrix.", "FILE"),
+    "input_format": Option(str, "DATA's format, if its name does not tell: csv, svmlight, ...", "FORMAT"),
+    "id": Option(str, "A column that names the rows.", "COLUMN"),
+    "header": Option(bool, "Whether the first row holds names.", spellings=("--header/--no-header",)),
+    "delimiter": Option(str, "The character between cells.", "CHAR"),
+    "decimal": Option(str, "The decimal mark.", "CHAR"),
+    "encoding": Option(str, "The text encoding.", "NAME"),
+    "skip_rows": Option(int, "Lines to skip above the table.", "N"),
+}
+TABLE = {
+    "target": Option(list[str], "The response column; repeat for several.  [default: y]", "NAME"),
+    "features": Option(list[str], "Use only these columns.", "NAMES"),
+    "drop": Option(list[str], "Leave out these columns.", "NAMES"),
+    "categorical": Option(list[str], "Treat these columns as factors.", "NAMES"),
+    "missing": Option(Literal["error", "drop", "mean"], "What to do with missing values.  [default: error]"),
+    **DIALECT,
+}
+RESOURCES = {
+    "threads": Option(int, "The most threads to use.  [default: all]", "N"),
+    "memory_limit": Option(str, "Keep larger data on disk, such as 500MB.  [default: half the memory]", "SIZE"),
+    "scheduler": Option(str, "Run the passes on a Dask cluster, or on `local`.", "ADDRESS"),
+}
+REPORT = {
+    "json": _switch("Print the outcome as JSON on stdout."),
+    "quiet": Option(bool, "Report only errors and missed targets.", default=False, spellings=("--quiet", "-q")),
+}
+TRACE = {
+    "trace": Option(Literal["table", "csv", "jsonl", "none"], "The trace on stdout.", default="table"),
+    "trace_file": Option(Path, "Also save the trace, as .csv or .jsonl.", "FILE"),
+    **REPORT,
+}
+VERBATIM = {"verbatim": _switch("Do not guard CSV text that a spreadsheet would run as a formula.")}
+OUTPUT = {
+    "out": Option(Path, "The result folder.  [default: under sparsefit-out]", "DIR"),
+    "format": Option(Literal["csv", "parquet", "npz"], "The container of the coefficients.", default="csv"),
+    "plot": Option(Path, "Draw the run, as .png or .svg.", "FILE"),
+    **TRACE,
+    **VERBATIM,
+}
+SOLVER = {"solver": Option(str, "A name from `sparsefit solvers`.", "NAME", "lasso")}
+SOLVING = STRENGTH | PROBLEM | STOPPING
+
+DATA = typer.Argument(metavar="DATA", help="An npz, a table, a matrix file, shards, or - for stdin.", show_default=False)
+RESULT = typer.Argument(metavar="RESULT", help="A result folder.", show_default=False)
+
+
+def takes(options: dict[str, Option], hidden: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command these options, which it receives as keywords. A hidden one can be refused with a reason."""
+
+    def parameters() -> Iterable[inspect.Parameter]:
+        for name, option in options.items():
+            declared = typer.Option(
+                option.default,
+                *(option.spellings or [flag(name)]),
+                help=option.help,
+                metavar=option.metavar,
+                hidden=name in hidden,
+                show_default=bool(option.default),
+            )
+            yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=declared, annotation=option.kind)
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.kind != p.VAR_KEYWORD]
+        signature = inspect.Signature([*own, *parameters()])
+        command.__signature__ = signature  # type: ignore[attr-defined]
+        command.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+        return command
+
+    return decorate

@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsefit import InputError
+from sparsefit.prediction import find_point
+from sparsefit.threads import limit_threads
+from sparsefit_cli.commands.inputs import input_options
+from sparsefit_cli.commands.options import DATA, DIALECT, REPORT, RESOURCES, RESULT, VERBATIM, Option, takes
+from sparsefit_cli.commands.values import byte_count
+from sparsefit_cli.display import streams, summary
+from sparsefit_cli.files.reading import read_new_rows
+from sparsefit_cli.files.results.csv_text import CsvText
+from sparsefit_cli.files.results.loading import expecting_damage, read_model
+from sparsefit_cli.files.results.model_file import SavedModel
+from sparsefit_cli.files.results.predictions import PredictionError, prediction_table
+
+POINT = {
+    "lam": Option(float, "The point of a path to use.", "L"),
+    "steps": Option(int, "The step of a pursuit's path to use.", "K", spellings=("--steps", "-k")),
+}
+
+
+def _chosen_point(model: SavedModel, result: Path, given: dict[str, Any]) -> int | None:
+    asked = {name: given[key] for name, key in (("lambda", "lam"), ("step", "steps")) if given[key] is not None}
+    if model.level_name is None:
+        if asked:
+            raise InputError(f"{result}: is not a path, so it has no points to choose from. Leave out --lambda and --steps.")
+        return None
+    if list(asked) != [model.level_name]:
+        option = "--lambda" if model.level_name == "lambda" else "--steps"
+        raise InputError(f"{result}: is a path. Choose one of the points in its path.csv with {option}.")
+    return find_point(np.array(model.levels), asked[model.level_name], model.level_name)
+
+
+@takes(POINT | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]}, hidden={"scheduler"})
+def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
+    """Predict new rows from a result, as CSV on stdout.
+
+    \b
+    Example:
+      sparsefit predict result sample_data/data.npz
+    """
+    model, text, notes = read_model(result), CsvText(given["verbatim"]), []
+    if summary.is_miss(model.status):
+        streams.note(f"this fit missed its target: its status is {model.status}.")
+    if given["scheduler"] is not None:
+        notes.append("predict streams its rows in this process, and needs no --scheduler.")
+    with expecting_damage(result), limit_threads(given["threads"]):
+        point = _chosen_point(model, result, given)
+        linear, error = model.linear if point is None else model.linear.take(point), PredictionError(model)
+        blocks = read_new_rows(data, model.encoding, input_options(given), byte_count(given["memory_limit"]))
+        for number, rows in enumerate(blocks):
+            try:
+                predictions = linear.predict(rows.matrix)
+            except InputError as problem:
+                raise InputError(f"{data}: {problem}") from None
+            error.add(rows, predictions)
+            if not all(map(streams.write_out, text.lines(prediction_table(model, rows, predictions), header=not number))):
+                return
+    if not given["quiet"]:
+        for line in error.lines():
+            streams.tell(line)
+        for line in filter(None, [*notes, text.note()]):
+            streams.note(line)

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import typer
+
+from sparsefit_cli.commands.options import RESULT
+from sparsefit_cli.display import streams, summary
+from sparsefit_cli.files.results.loading import expecting_damage, read_result
+from sparsefit_cli.files.results.model_file import json_text
+
+
+def show(
+    result: Path = RESULT,
+    top: int = typer.Option(50, min=0, metavar="N", help="How many features to name in each list."),
+    json: bool = typer.Option(False, "--json", help="Print the certificate instead."),
+) -> None:
+    """Print a saved result, and the features that its gap leaves undecided.
+
+    \b
+    Example:
+      sparsefit show result
+    """
+    saved = read_result(result)
+    with expecting_damage(saved.folder):
+        if json:
+            streams.write_out(json_text(saved.certificate | {"out": str(saved.folder)}) + "\n")
+        else:
+            lines = [*summary.summary_lines(saved.certificate, saved.model, top), *summary.undecided_lines(saved.model, top)]
+            streams.write_lines(lines, stderr=False)

@@ -1,0 +1,71 @@
+"""Option values that need more than a type: lists, sizes, and files of numbers."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sparsefit.errors import InputError
+from sparsefit.options import flag
+from sparsefit_cli.files.results.csv_text import CsvText
+
+_UNITS = "kmgt"
+
+
+def byte_count(text: str | None) -> int | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
+    size = match and float(match[1]) * (1024 if match[3] else 1000) ** (_UNITS.index(match[2]) + 1 if match[2] else 0)
+    if not size or not 1000 <= size < 2**62:
+        raise InputError(f"--memory-limit {text}: give a size with its unit, such as 500MB or 2GB.")
+    return int(size)
+
+
+def number_list(name: str, text: str) -> list[float]:
+    try:
+        return [float(item) for item in text.split(",")]
+    except ValueError:
+        raise InputError(f"{flag(name)} {text:.60}: is neither a list of numbers, such as 2,1, nor a file.") from None
+
+
+def numbers(name: str, text: str) -> Any:
+    """A typed list, or a file: a vector, or a dictionary if the file names each number."""
+    if not os.path.exists(text):
+        return number_list(name, text)
+    from sparsefit_cli.files.side_files import read_keyed_numbers
+
+    return read_keyed_numbers(text)
+
+
+def in_feature_order(origin: str, keyed: dict[str, float], names: Sequence[str], default: float) -> list[float]:
+    """Names may be as typed, or as a CSV written by sparsefit has them."""
+    guard = CsvText().guard
+    places = {guard(name): place for place, name in enumerate(names)} | {name: place for place, name in enumerate(names)}
+    values = [default] * len(names)
+    for key, value in keyed.items():
+        if key not in places:
+            raise InputError(f"{origin}: names {key!r}, which is not a feature of the data. Check the names and the options.")
+        values[places[key]] = value
+    return values
+
+
+def group_labels(text: str, names: list[str] | None, width: int) -> list[str]:
+    if os.path.exists(text):
+        from sparsefit_cli.files.side_files import read_groups
+
+        return read_groups(text, names, width)
+    labels = [label.strip() for label in text.split(",")]
+    if len(labels) == 1 and width > 1:
+        raise InputError(f"--groups {text:.60}: is neither a label for each of the {width} columns, such as 1,1,2, nor a file.")
+    if not all(labels):
+        raise InputError(f"--groups: the groups are incomplete, since column {labels.index('') + 1} has no label.")
+    for label in labels:
+        if re.fullmatch(r"\d+([+;|&/ ]\d+)+", label):
+            raise InputError(
+                f"--groups: {label} puts a column in overlapping groups. Block shrinkage and the certificate hold "
+                "only for disjoint groups, so give each column one label."
+            )
+    return labels

@@ -1,0 +1,144 @@
+"""A result in a few lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsefit.solutions import FIRST_MISS, STATUS_WORDS
+from sparsefit_cli.display.streams import Line
+from sparsefit_cli.files.results.model_file import SavedModel
+
+_ADVICE = {
+    "budget-exhausted": "Raise --max-iter or --time-limit, or ask for less.",
+    "precision-limit": "float64 cannot prove a smaller gap here. Loosen --tol, or try --standardize.",
+    "energy-not-reached": "Allow more --steps, or a larger --energy: the atoms may not span the response.",
+    "interrupted": "This is the last iterate, with its true figures.",
+}
+_MEANINGS = {
+    "steps-reached": "took the steps asked for",
+    "energy-reached": "the residual energy is at most the target",
+    "orthogonal": "no atom correlates with the residual",
+    "stalled": "every increment is zero, which need not be the lasso optimum",
+}
+
+
+def is_miss(status: str) -> bool:
+    return status in STATUS_WORDS[FIRST_MISS:]
+
+
+def _field(name: str, text: str) -> Line:
+    return f"{name:<11}{text}", "dim"
+
+
+def _listed(names: Sequence[str], total: int) -> str:
+    return ", ".join(names) + (f", and {total - len(names):,} more" if total > len(names) else "")
+
+
+def status_lines(certificate: dict[str, Any]) -> list[Line]:
+    status, gap = certificate["status"], certificate["gap"]
+    facts = [_MEANINGS[status]] if status in _MEANINGS else []
+    if gap is not None:
+        facts.append(f"gap {gap:.3g}, relative {certificate['relative_gap']:.3g}")
+    if "counts" in certificate:
+        counts = ", ".join(f"{count:,} {word}" for word, count in certificate["counts"].items())
+        things = "responses" if certificate["kind"] == "responses" else "points"
+        facts = [f"{certificate['points']:,} {things} ({counts})"] + [f"worst {fact}" for fact in facts if fact.startswith("gap")]
+    lines = [(f"{status}: {'; '.join(facts)}" if facts else status, "bold red" if is_miss(status) else "bold green")]
+    if certificate.get("cv", {}).get("fold_fits_missed"):
+        lines.append((f"{certificate['cv']['fold_fits_missed']} of the fits in the folds missed their target.", ""))
+    return [*lines, (_ADVICE[status], "")] if is_miss(status) else lines
+
+
+def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
+    problem = certificate["problem"]
+    options, (rows, columns) = problem["options"], problem["shape"]
+    scaling = "orthonormalized groups" if options["orthonormalize"] else "standardized" if options["standardize"] else "no scaling"
+    facts = [f"{rows:,} rows x {columns:,} features", "intercept" if options["intercept"] else "no intercept", scaling]
+    facts += [f"{count:,} {what.replace('_', ' ')}" for what, count in problem["dropped"].items()]
+    yield _field("problem", ", ".join(facts))
+    yield _field("objective", certificate["objective"])
+    if model.labels is not None:
+        yield _field("labels", f"{model.labels[1]} is +1, {model.labels[0]} is -1")
+    if certificate["lambda"] is None:
+        return
+    text = f"{certificate['lambda']:.10g}"
+    if model.level_name == "lambda":
+        text = f"{max(model.levels):.6g} down to {min(model.levels):.6g}"
+    elif certificate["kind"] == "responses" and options["lambda_ratio"] is not None:
+        text = f"{options['lambda_ratio']:g} of each response's lambda_max"
+    others = [f"{name} {options[name]:g}" for name in ("l1_bound", "ridge", "l1", "delta") if options[name]]
+    yield _field("lambda", ", ".join([f"{text} (lambda_max {certificate['lambda_max']:.6g})", *others]))
+
+
+def _choice_lines(cv: dict[str, Any]) -> Iterator[Line]:
+    over, error = cv["over"], f"error {cv['mean_error']:.6g} +- {cv['standard_error']:.3g}"
+    yield _field("cv", f"{cv['folds']} folds, chose {cv['select']}: {error}")
+    yield _field("", f"minimum at {over} {cv['minimum']:.6g}; one standard error (1se) at {cv['one_standard_error']:.6g}")
+
+
+def _fit_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Iterator[Line]:
+    unit = "step" if certificate["gap"] is None or certificate["solver"] == "penalized-mp" else "iteration"
+    value = "" if certificate["primal"] is None else f"objective {certificate['primal']:.10g}, "
+    count = certificate["iterations"]
+    yield _field("fit", f"{value}residual energy {certificate['residual_energy']:.10g}")
+    yield _field("work", f"{count:,} {unit}{'s' * (count != 1)}, {certificate['seconds']:.3f} s")
+    rows, facts = model.linear.rows, []
+    if certificate["proved_zero"]:
+        things = "" if model.group_labels is None else " groups"
+        facts.append(f"{certificate['proved_zero']:,}{things} proved zero in every optimum")
+    facts += {True: ["the optimum is unique"], False: ["the optimum is not unique"], None: []}[certificate["unique"]]
+    yield _field("nonzeros", "; ".join([f"{len(rows.values):,} of {rows.width:,}", *facts]))
+    largest = np.argsort(-np.abs(rows.values), kind="stable")[:most]
+    entries = [("(intercept)", model.linear.intercepts[0])] * model.has_intercept
+    entries += [(model.name_of(rows.columns[i]), rows.values[i]) for i in largest]
+    width = min(max((len(name) for name, _ in entries), default=0), 40)
+    yield from ((f"  {name:<{width}}  {value: .8g}", "") for name, value in entries)
+    if len(rows.values) > most:
+        yield f"  and {len(rows.values) - most:,} smaller", ""
+
+
+def summary_lines(certificate: dict[str, Any], model: SavedModel, most: int = 10) -> Iterator[Line]:
+    yield from status_lines(certificate)
+    yield _field("solver", certificate["solver"])
+    yield from _problem_lines(certificate, model)
+    if "cv" in certificate:
+        yield from _choice_lines(certificate["cv"])
+    if model.is_single:
+        yield from _fit_lines(certificate, model, most)
+        return
+    counts = np.diff(model.linear.rows.starts)
+    yield _field("nonzeros", f"{counts.min():,} to {counts.max():,} of {model.linear.rows.width:,}; {counts.sum():,} in all")
+    yield _field("work", f"{certificate['seconds']:.3f} s")
+    if certificate["kind"] == "path":
+        events = model.events
+        order = [("" if event.enters else "(out) ") + model.name_of(event.column) for event in events[: 2 * most]]
+        yield _field("entering", _listed(order, len(events)) or "none")
+
+
+def undecided_lines(model: SavedModel, most: int) -> Iterator[Line]:
+    """Screening proves nothing about these, whether or not they are zero in this fit."""
+    if model.undecided is not None:
+        labels = model.group_labels
+        names = [model.name_of(i) if labels is None else labels[i] for i in model.undecided[:most]]
+        yield _field("undecided", _listed(names, len(model.undecided)) or "none")
+
+
+def advice(certificate: dict[str, Any], response: Any) -> Iterator[str]:
+    """Notes on things that often surprise."""
+    options = certificate["problem"]["options"]
+    if not options["intercept"] and options["loss"] == "squared" and response.ndim == 1:
+        mean, spread = response.mean(), response.std()
+        if abs(mean) > spread * (1 if len(response) >= 8 else 3) and len(response) > 2:
+            yield f"the response is far off centre (mean {mean:.4g}, sd {spread:.4g}). Did you mean --intercept?"
+    if options["smooth"]:
+        yield "a smooth penalty has no corner at zero, so coefficients get small but not zero. Drop --smooth for zeros."
+    if certificate.get("bound_active") is False:
+        yield "the l1 bound is not active: the fit with no bound already meets it, and lambda is 0."
+    if certificate.get("cv", {}).get("at_edge"):
+        remedy = "--steps" if certificate["cv"]["over"] == "steps" else "--min-ratio or --lambdas"
+        yield f"the least error is at the edge of the grid, so a better choice may lie beyond it. See {remedy}."
+    if options["loss"] == "logistic" and certificate["status"] == "precision-limit" and not certificate["dual"]:
+        yield "unpenalized features may separate the classes, and then no optimum exists. Penalize them, or add --ridge."

@@ -1,0 +1,123 @@
+"""Replacing the result in a folder, and nothing else in it.
+
+Files are staged in a hidden subfolder and renamed into place under a lock, the certificate last. The
+certificate lists the others' digests. So a mixture of two runs never loads, and a file is known to be
+sparsefit's if its digest is in the folder's certificate, or in one that a killed run left staged.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sparsefit.errors import InputError
+from sparsefit_cli.files.results.model_file import write_json
+
+CERTIFICATE = "certificate.json"
+_STAGING = ".sparsefit-staging-"
+
+
+def file_digest(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _own_certificate(folder: Path) -> dict[str, Any] | None:
+    path = folder / CERTIFICATE
+    try:
+        document = json.loads(path.read_bytes()) if path.is_file() else None
+    except (ValueError, RecursionError):
+        return None
+    is_ours = isinstance(document, dict) and {"format_version", "solver", "status"} <= document.keys()
+    return document if is_ours and isinstance(document.get("files"), dict) else None
+
+
+def _own_files(folder: Path) -> set[str]:
+    present = set(os.listdir(folder))
+    own = {CERTIFICATE} if _own_certificate(folder) else set()
+    for place in (folder, *folder.glob(_STAGING + "*")):
+        listed = (_own_certificate(place) or {"files": {}})["files"]
+        own |= {name for name in present & listed.keys() if file_digest(folder / name) == listed[name]}
+    return own
+
+
+def _refuse_clashes(folder: Path, names: Iterable[str], own: set[str]) -> None:
+    for name in (*names, CERTIFICATE):
+        if name not in own and os.path.lexists(folder / name):
+            raise InputError(
+                f"{folder / name}: sparsefit did not write this, or it was edited since, so it will not be "
+                "replaced. Move it, or choose another --out."
+            )
+
+
+@contextmanager
+def locked(folder: Path, exclusive: bool = True) -> Iterator[None]:
+    """The lock is on the folder itself, and the system frees it if the process dies."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _make_staging(folder: Path) -> Path:
+    staging = folder / (_STAGING + os.urandom(6).hex())
+    staging.mkdir()
+    return staging
+
+
+def check_folder(folder: Path, names: Iterable[str] = ()) -> None:
+    """Find out before solving, and leaving no trace, whether these files could be written there."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+    try:
+        with locked(nearest):
+            _make_staging(nearest).rmdir()
+            if nearest == folder:
+                _refuse_clashes(folder, names, _own_files(folder))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there ({nearest}: {error.strerror}). Choose another place.") from None
+
+
+def _holds_finished(folder: Path) -> bool:
+    certificate = _own_certificate(folder)
+    return certificate is not None and certificate["status"] != "interrupted"
+
+
+def write_folder(folder: Path, writers: Mapping[str, Callable[[Path], None]], certificate: dict[str, Any]) -> Path:
+    """Add `files` to the certificate and write it all. Return where: an interrupted result goes to the
+    subfolder `interrupted` rather than over a finished one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        if certificate["status"] == "interrupted" and _holds_finished(folder):
+            return write_folder(folder / "interrupted", writers, certificate)
+        own = _own_files(folder)
+        _refuse_clashes(folder, writers, own)
+        staging = _make_staging(folder)
+        try:
+            for name, write in writers.items():
+                write(staging / name)
+            certificate["files"] = {name: file_digest(staging / name) for name in writers}
+            write_json(staging / CERTIFICATE, certificate)
+        except BaseException as error:
+            shutil.rmtree(staging, ignore_errors=True)
+            if isinstance(error, OSError):
+                cause = error.strerror or error
+                raise InputError(f"{folder}: writing failed ({cause}), and nothing was replaced. Free space, or choose another --out.") from None
+            raise
+        for name in own - {*writers, CERTIFICATE}:
+            (folder / name).unlink()
+        for name in (*writers, CERTIFICATE):
+            os.replace(staging / name, folder / name)
+        for leftover in folder.glob(_STAGING + "*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+    return folder

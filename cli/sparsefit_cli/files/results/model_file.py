@@ -1,0 +1,112 @@
+"""model.json: all that `predict` needs. docs/results.md describes the format."""
+
+from __future__ import annotations
+
+import base64
+import json
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsefit.certificate import FORMAT_VERSION
+from sparsefit.prediction import LinearModel
+from sparsefit.selection.events import Event, path_events
+from sparsefit.solutions import SparseRows
+
+_LONGEST_LIST = 100_000
+_ARRAYS = {"intercepts": "<f8", "starts": "<i8", "columns": "<i8", "values": "<f8"}
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    linear: LinearModel
+    solver: str
+    kind: str
+    status: str
+    has_intercept: bool
+    features: list[str] | None  # None stands for x1..xp
+    responses: list[str] | None
+    labels: list[Any] | None
+    level_name: str | None  # "lambda" or "step", for a path
+    levels: list[float]
+    group_labels: list[str] | None
+    undecided: list[int] | None
+    encoding: dict[str, Any]
+
+    @property
+    def is_single(self) -> bool:
+        return self.kind in ("fit", "cv")
+
+    def name_of(self, column: Any) -> str:
+        return f"x{column + 1}" if self.features is None else self.features[column]
+
+    def names_of(self, columns: Any) -> Any:
+        """An array of names; column -1 is the intercept."""
+        used = np.zeros(self.linear.rows.width + 1, bool)
+        used[columns] = True
+        names = np.full(len(used), "(intercept)", object)
+        distinct = np.flatnonzero(used[:-1])
+        names[distinct] = [self.name_of(column) for column in distinct.tolist()]
+        return names[columns]
+
+    @cached_property
+    def keys(self) -> tuple[str, Any]:
+        """The name and values of the column that tells the points apart."""
+        if self.level_name is not None:
+            return self.level_name, np.array(self.levels)
+        count = len(self.linear.intercepts)
+        return "response", np.arange(1, count + 1) if self.responses is None else np.array(self.responses[:count], object)
+
+    @cached_property
+    def events(self) -> list[Event]:
+        levels = np.array(self.levels, np.float64)
+        return path_events(self.linear.rows, levels if self.level_name == "lambda" else -levels)
+
+    def write(self, path: Path) -> None:
+        rows = self.linear.rows
+        document = {"format_version": FORMAT_VERSION, "width": rows.width} | {name: getattr(self, name) for name in _PLAIN}
+        for name, kind in _ARRAYS.items():
+            array = np.ascontiguousarray(getattr(self.linear if name == "intercepts" else rows, name), kind)
+            document[name] = array.tolist() if len(array) <= _LONGEST_LIST else base64.b64encode(array.data).decode()
+        write_json(path, document)
+
+    @classmethod
+    def of(cls, document: dict[str, Any]) -> SavedModel:
+        """Raise ValueError unless the arrays are consistent: kernels that check no bounds will read them."""
+        intercepts, starts, columns, values = (
+            np.frombuffer(base64.b64decode(document[name]), kind) if isinstance(document[name], str) else np.array(document[name], kind)
+            for name, kind in _ARRAYS.items()
+        )
+        width = document["width"]
+        model = cls(
+            LinearModel(SparseRows(starts, columns, values, width), intercepts, document["labels"] is not None),
+            **{name: document[name] for name in _PLAIN},
+        )
+        sound = isinstance(width, int) and 0 < width < 2**31 and intercepts.ndim == values.ndim == 1 and len(intercepts) > 0
+        sound = sound and starts.shape == (len(intercepts) + 1,) and columns.shape == values.shape
+        sound = sound and starts[0] == 0 and starts[-1] == len(values) and bool((np.diff(starts) >= 0).all())
+        sound = sound and bool(((columns >= 0) & (columns < width)).all() and np.isfinite(values).all() and np.isfinite(intercepts).all())
+        sound = sound and (model.features is None or (len(model.features) == width and all(isinstance(name, str) for name in model.features)))
+        if not (sound and len(model.keys[1]) == len(intercepts) and (model.labels is None or len(model.labels) == 2)):
+            raise ValueError("its coefficients do not fit its features")
+        return model
+
+
+_PLAIN = [field.name for field in fields(SavedModel)[1:]]
+
+
+def json_text(value: Any, indent: str = "") -> str:
+    """Strict JSON with one field to a line, and each list on one line however long."""
+    if not isinstance(value, dict) or not value:
+        return json.dumps(value, allow_nan=False)
+    inner = indent + "  "
+    lines = ",\n".join(f"{inner}{json.dumps(key)}: {json_text(item, inner)}" for key, item in value.items())
+    return f"{{\n{lines}\n{indent}}}"
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        print(json_text(document), file=file)

@@ -1,0 +1,78 @@
+"""From a fit to the files of its result folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsefit import Fit
+from sparsefit.registry import SOLVERS
+from sparsefit_cli.files.dataset import Dataset
+from sparsefit_cli.files.results.coefficients import coefficient_table
+from sparsefit_cli.files.results.csv_text import CsvText
+from sparsefit_cli.files.results.model_file import SavedModel
+from sparsefit_cli.files.results.tables import Columns, write_table
+
+MODEL = "model.json"
+# The first table of a result with several points holds each point's figures.
+TABLES = {"fit": (), "path": ("path.csv", "events.csv"), "responses": ("responses.csv",), "cv": ("cv.csv", "folds.csv")}
+_LEADING = ("lambda", "nonzeros", "primal", "gap")
+
+
+def file_names(kind: str, container: str) -> list[str]:
+    return [f"coefficients.{container}", MODEL, *TABLES[kind]]
+
+
+def saved_model(fit: Fit, certificate: dict[str, Any], dataset: Dataset) -> SavedModel:
+    options, level_name, levels = certificate["problem"]["options"], None, []
+    if certificate["kind"] == "path":
+        level_name = "step" if SOLVERS[certificate["solver"]].is_pursuit else "lambda"
+        levels = fit.points["iterations" if level_name == "step" else "lambda"].tolist()
+    undecided = None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
+    return SavedModel(
+        linear=fit.model,
+        solver=certificate["solver"],
+        kind=certificate["kind"],
+        status=certificate["status"],
+        has_intercept=options["intercept"],
+        features=dataset.names,
+        responses=dataset.response_names,
+        labels=dataset.labels,
+        level_name=level_name,
+        levels=levels,
+        group_labels=options["group_labels"],
+        undecided=undecided,
+        encoding=dataset.encoding,
+    )
+
+
+def _point_table(fit: Fit, model: SavedModel) -> Columns:
+    points, (name, keys) = fit.points, model.keys
+    del points["intercept"]  # It is with the coefficients.
+    return {name: keys} | {column: points[column] for column in _LEADING if column in points} | points
+
+
+def _event_table(model: SavedModel) -> Columns:
+    points, columns, enters = np.array(model.events, np.int64).reshape(-1, 3).T
+    name, keys = model.keys
+    return {name: keys[points], "feature": model.names_of(columns), "event": np.array(["leaves", "enters"], object)[enters]}
+
+
+def _tables(fit: Fit, model: SavedModel) -> list[Columns]:
+    curve = fit.curve
+    if curve is not None:
+        errors = {"mean_error": curve.mean_error, "standard_error": curve.standard_error, "nonzeros": curve.nonzeros}
+        return [{curve.over: curve.levels} | errors, {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds}]
+    if model.kind == "path":
+        return [_point_table(fit, model), _event_table(model)]
+    return [] if model.is_single else [_point_table(fit, model)]
+
+
+def result_writers(fit: Fit, model: SavedModel, container: str, text: CsvText) -> dict[str, Callable[[Path], None]]:
+    writers: list[Callable[[Path], None]] = [lambda path: write_table(path, coefficient_table(model), text), model.write]
+    writers += [partial(write_table, columns=table, text=text) for table in _tables(fit, model)]
+    return dict(zip(file_names(model.kind, container), writers, strict=True))

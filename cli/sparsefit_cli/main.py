@@ -1,0 +1,82 @@
+"""The entry point. It loads only the command that was asked for, since start-up is most of a small run."""
+
+from __future__ import annotations
+
+import gc
+import signal
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import typer
+
+# Beside these, each solver in the registry is a command.
+COMMANDS = ("path", "cv", "compare", "predict", "verify", "certify", "show", "prox", "solvers")
+_HELP = """Sparse regression and sparse approximation, with certificates that anyone can recheck.
+
+\b
+Example:
+  sparsefit lasso sample_data/data.npz --lambda 1 --out result
+  sparsefit verify result sample_data/data.npz
+"""
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    import typer
+
+    import sparsefit
+    from sparsefit.registry import SOLVERS
+
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+    def print_version(asked: bool) -> None:
+        if asked:
+            print(f"sparsefit {sparsefit.__version__}")
+            raise typer.Exit
+
+    @app.callback(help=_HELP)
+    def root(
+        version: bool = typer.Option(False, "--version", callback=print_version, is_eager=True, help="Print the version."),
+    ) -> None:
+        pass
+
+    names = [*SOLVERS, *COMMANDS]
+    for name in [only] if only in names else names:
+        if name in SOLVERS:
+            command = import_module("sparsefit_cli.commands.fit").command_for(SOLVERS[name])
+        else:
+            command = getattr(import_module(f"sparsefit_cli.commands.{name}"), name)
+        app.command(name)(command)
+    return app
+
+
+def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        # Until there is an iterate to keep, Ctrl-C ends the process at once, even inside a C library.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # The imported modules live until the process ends, so collecting among them is wasted time.
+    gc.disable()
+    app = build_app(sys.argv[1] if len(sys.argv) > 1 else None)
+    gc.freeze()
+    gc.enable()
+    from sparsefit.errors import InputError
+    from sparsefit_cli.display import streams
+
+    try:
+        app(prog_name="sparsefit")
+    except InputError as error:
+        streams.fail(str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        streams.fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
+    except MemoryError:
+        streams.fail("out of memory. Keep the data on disk with --memory-limit, or use a smaller problem.")
+    finally:
+        gc.freeze()

@@ -1,0 +1,143 @@
+"""The weighted, centred columns X = A - 1 m', one block of rows at a time."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.verify.statement import Statement
+
+BLOCK_CELLS = 1 << 21
+
+
+def _add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(operator.add, left, right))
+
+
+def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:
+    """Return (columns centred entry by entry, that table, the other columns' matrix, their means).
+
+    A sparse column that is mostly zeros has a small mean, and loses nothing if that is applied afterwards.
+    """
+    if isinstance(block, np.ndarray):
+        return slice(None), block - means if means.any() else block.astype(np.float64, copy=False), None, means
+    full = (np.diff(block.indptr) > block.shape[0] / 2) & (means != 0)
+    table = block[:, np.flatnonzero(full)].toarray() - means[full]
+    return full, table, block.multiply(~full).tocsc() if full.any() else block, np.where(full, 0.0, means)
+
+
+def _times(parts: tuple[Any, ...], coefficients: Floats) -> Floats:
+    chosen, table, rest, means = parts
+    product: Floats = coefficients[:, chosen] @ table.T
+    return product if rest is None else product + (rest @ coefficients.T).T - (coefficients @ means)[:, None]
+
+
+def _against(parts: tuple[Any, ...], vectors: Floats) -> Floats:
+    chosen, table, rest, means = parts
+    if rest is None:
+        return vectors @ table  # type: ignore[no-any-return]
+    product: Floats = vectors @ rest - np.outer(vectors.sum(axis=1), means)
+    product[:, chosen] = vectors @ table
+    return product
+
+
+def _moments(means: Floats, block: Any, weights: Floats) -> tuple[Floats, Floats]:
+    chosen, table, rest, small = parts = _split(block, means)
+    squares = np.zeros(len(means))
+    if rest is not None:
+        squares = weights @ rest.power(2) - 2 * small * (weights @ rest) + weights.sum() * small**2
+    squares[chosen] = weights @ np.square(table)
+    return _against(parts, weights[None])[0], squares
+
+
+def _residual_products(
+    means: Floats, coefficients: Floats, block: Any, responses: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    parts = _split(block, means)
+    residuals = responses - _times(parts, coefficients)
+    return np.square(residuals) @ weights, _against(parts, residuals * weights)
+
+
+def _factors(means: Floats, sets: list[Indices], centre: bool, block: Any, weights: Floats) -> list[Floats]:
+    factors = []
+    for index in sets:
+        columns = block[:, index] if isinstance(block, np.ndarray) else block[:, index].toarray()
+        columns = np.column_stack([np.ones(len(weights))] * centre + [columns - means[index]])
+        factors.append(np.linalg.qr(columns * np.sqrt(weights)[:, None], mode="r"))
+    return factors
+
+
+def _stack(left: list[Floats], right: list[Floats]) -> list[Floats]:
+    return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(left, right, strict=True)]
+
+
+class Columns:
+    """`means` are zero without an intercept, `lengths` are the weighted norms of X's columns, and `scales`
+    are the standard deviations under --standardize and otherwise 1."""
+
+    def __init__(self, statement: Statement) -> None:
+        self._design, self.weights, options = statement.design, statement.row_weights, statement.options
+        self.total, self.centre = float(self.weights.sum()), bool(options["intercept"])
+        width = self._design.shape[1]
+        means = np.zeros(width)
+        sums, squares = self._sum(partial(_moments, means), self.weights)
+        self.lengths, self.scales, self.means = np.sqrt(squares), np.ones(width), means
+        self.varies = squares > 0
+        if self.centre or options["standardize"]:
+            # The second pass is about the first one's means, and corrects their rounding.
+            means = sums / self.total
+            sums, squares = self._sum(partial(_moments, means), self.weights)
+            means, deviations = means + sums / self.total, np.sqrt(np.maximum(squares - sums**2 / self.total, 0) / self.total)
+            self.varies = deviations > 16 * EPSILON * np.abs(means)
+            if options["standardize"]:
+                self.scales = np.where(self.varies, deviations, 1.0)
+            if self.centre:
+                constant = deviations <= 1e-3 * EPSILON * np.abs(means)
+                self.means, self.lengths = means, np.where(constant, 0.0, deviations * self.total**0.5)
+
+    def _sum(self, function: Any, *vectors: Floats, count: int = 1) -> Any:
+        height = max(BLOCK_CELLS // max(self._design.shape[1], count), 16)
+        return self._design.reduce(function, _add, *vectors, height=height)
+
+    def residual_products(self, coefficients: Floats, responses: Floats) -> tuple[Floats, Floats]:
+        """sum w*r^2 and X'(w*r), with r = response - X b, for each row b of the coefficients."""
+        function = partial(_residual_products, self.means, coefficients)
+        energies, correlations = self._sum(function, responses, self.weights, count=len(coefficients))
+        return energies, np.where(self.lengths > 0, correlations, 0.0)
+
+    def times(self, coefficients: Floats) -> Floats:
+        """X b."""
+        means = self.means
+        return np.concatenate(self._sum(lambda block: ([_times(_split(block, means), coefficients[None])[0]],))[0])
+
+    def against(self, vector: Floats) -> Floats:
+        """X' vector."""
+        means = self.means
+        product = self._sum(lambda block, part: (_against(_split(block, means), part[None])[0],), vector)[0]
+        return np.where(self.lengths > 0, product, 0.0)
+
+    def factors(self, sets: list[Indices], weights: Floats) -> list[Floats]:
+        """For each set of columns, R with R'R their Gram matrix, weighted and centred by `weights`."""
+        function, widest = partial(_factors, self.means, sets, self.centre), max(map(len, sets))
+        factors = self._design.reduce(function, _stack, weights, height=max(BLOCK_CELLS // widest, widest))
+        skipped = int(self.centre)
+        return [
+            np.vstack([factor, np.zeros(factor.shape[1])])[skipped:, skipped:] * (self.lengths[index] > 0)
+            for factor, index in zip(factors, sets, strict=True)
+        ]
+
+
+def orthonormalizer(factor: Floats) -> tuple[Floats, float]:
+    """Return K for which R K is orthonormal and spans what R does, and the condition number that it undoes.
+
+    The rank is numerical: singular values of the unit columns below 1e-12 of the largest count as zero.
+    """
+    lengths = np.sqrt(np.square(factor).sum(axis=0))
+    lengths[lengths == 0] = np.inf
+    _, values, directions = np.linalg.svd(factor / lengths, full_matrices=False)
+    values = values[values > 1e-12 * values.max(initial=0.0)]
+    return (directions[: len(values)] / lengths).T / values, values[0] / values[-1] if len(values) else 1.0

@@ -1,0 +1,56 @@
+"""The problem that a certificate says was solved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.base import Design
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`options` is the certificate's `problem.options`. `response` is n x q; logistic outcomes are 0 and 1."""
+
+    design: Design
+    response: Any
+    row_weights: Floats
+    options: dict[str, Any]
+
+    @cached_property
+    def group_of(self) -> Indices:
+        """Each column's group, from 0."""
+        groups = self.options["groups"]
+        return np.arange(self.design.shape[1]) if groups is None else np.array(groups, np.int64) - 1
+
+    @cached_property
+    def group_weights(self) -> Floats:
+        weights = self.options["weights"]
+        return np.ones(self.group_of.max() + 1) if weights is None else np.array(list(map(float, weights)))
+
+    @cached_property
+    def members(self) -> list[Indices]:
+        order, starts = self._runs
+        return np.split(order, starts[1:])
+
+    @cached_property
+    def _runs(self) -> tuple[Indices, Indices]:
+        order = np.argsort(self.group_of, kind="stable")
+        return order, np.searchsorted(self.group_of[order], np.arange(len(self.group_weights)))
+
+    def by_group(self, combine: np.ufunc, values: Floats) -> Floats:
+        """Reduce the last axis group by group; `np.hypot` on magnitudes gives Euclidean norms."""
+        if self.options["groups"] is None:
+            return values
+        order, starts = self._runs
+        return combine.reduceat(values[..., order], starts, axis=-1)  # type: ignore[no-any-return]
+
+    def free_columns(self, lam: float) -> Indices:
+        """The columns that nothing penalizes."""
+        weights = self.group_weights[self.group_of]
+        penalized = self.options["ridge"] or self.options["l1"]
+        return np.flatnonzero(np.isfinite(weights) & ((weights == 0) | (lam == 0)) & (not penalized))
