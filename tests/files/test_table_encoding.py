@@ -118,6 +118,16 @@ def test_the_second_label_in_sorted_order_is_positive(files, cells, labels):
     assert (dataset.labels, dataset.response.tolist()) == (labels, [1, 0, 1])
 
 
+@pytest.mark.parametrize("header", ["", "outcome\n"])
+def test_labels_in_a_file_of_their_own(files, header):
+    response = files.write(header + "well\nill\nwell\n", "y.csv")
+    assert files.read("a\n1\n2\n3\n", response=response, labels=True).response.tolist() == [1, 0, 1]
+
+
+def test_a_response_of_text_points_to_the_logistic_loss(files):
+    assert "--loss logistic" in files.error("a,y\n1,u\n2,v\n")
+
+
 def test_three_labels_are_refused(files):
     assert "has 3 labels" in files.error("a,y\n1,u\n2,v\n3,w\n", labels=True)
 

@@ -45,10 +45,7 @@ SAVED = {
     "decomposed-accents": CLEAN.replace("ö", "o\u0308"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
-    **{
-        name: CLEAN.encode(name)
-        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-    },
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")},
 }
 
 
@@ -91,6 +88,7 @@ def test_options_override_what_is_worked_out(files):
         ("1,2\n3,4\n", {}, "has no header"),
         ("a,y\n", {}, "no rows"),
         ("", {}, "is empty"),
+        ("a,y\n1,2\n".encode("utf-16-le"), {}, "--encoding"),
         ("a,y\n1,2\n", {"encoding": "nonsense"}, "--encoding"),
         ("é,y\n1,2\n", {"encoding": "ascii"}, "--encoding"),
         ("a,y\n1,2\n", {"delimiter": "ab"}, "--delimiter"),
@@ -134,6 +132,7 @@ def test_one_column_that_pandas_named_0_is_not_guessed(files):
 def test_column_options_take_names_and_lists(files):
     text = 'a,b,"a,b",c,Y\n1,2,3,4,5\n'
     assert files.read(text, features=["a,b"]).names == ["a,b"]
+    assert files.read("# y,a\n1,2\n").names == ["a"]
     assert files.read(text, features=["c,a"]).names == ["a", "c"]
     assert files.read(text, target=["c", "Y"], drop=["b"]).response.tolist() == [[4, 5]]
 

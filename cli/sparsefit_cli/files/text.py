@@ -24,7 +24,8 @@ _LONGEST_LINE = 1 << 28
 # Real tables shrink twentyfold at best, and tables of mostly zeros a hundredfold or so.
 _SUSPECT_EXPANSION = 300
 _PIECES_SEARCHED = 256
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Strictest first. The first two need a byte-order mark, and almost any bytes are valid in the last.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
 
 @dataclass(frozen=True)
@@ -44,19 +45,18 @@ def detect_encoding(source: Source) -> str:
     """Judge by the first stretch of the file that is not plain ASCII."""
     with source.open() as (content, _):
         pieces = islice(iter(lambda: content.read(1 << 16), b""), _PIECES_SEARCHED)
-        sample = next((piece for piece in pieces if not piece.isascii() or 0 in piece), None)
+        sample = next((piece for piece in pieces if not piece.isascii()), None)
         if sample is None:
             return "utf_8"
-        # Ending on a line feed avoids half a character, provided the length stays even for UTF-16.
+        # Avoid half a character: end on a line feed, and on a whole code unit where those are wide.
         sample += content.readline(1 << 24)
-        sample += content.read(-len(sample) % 4 if b"\n\0" in sample else 0)
+        sample += content.read(-len(sample) % 4 if 0 in sample else 0)
     from charset_normalizer import from_bytes
 
     # No threshold: columns of symbols and digits look like noise to a detector made for prose.
     matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
     possible = {name for match in matches for name in match.could_be_from_charset}
-    order = _ENCODINGS[1:5] if sample.count(0) > len(sample) // 8 else ["utf_8", "utf_16", "cp1252"]
-    return next((name for name in order if name in possible), "utf_8")
+    return next((name for name in _ENCODINGS if name in possible), "utf_8")
 
 
 def read_chunks(

@@ -49,7 +49,7 @@ def find_heading(
             and not any(row.cells[0].isdigit() for row in records[start + 1 :])
         ):
             raise _doubt(name, first)
-        header = _is_header(name, first, body, style, expected)
+        header = _is_header(name, records[start:], body, style, expected)
     if not header and start and len(records[start - 1].cells) == width - 1 > 1:
         # The line above is no title, but a header that leaves out the row labels, as R writes it.
         start, header = start - 1, True
@@ -115,8 +115,11 @@ def _classify(records: Sequence[Record], width: int, style: NumberStyle) -> np.n
     return np.array(rows, np.int8).reshape(len(rows), width)
 
 
-def _is_header(name: str, first: Record, body: Any, style: NumberStyle, expected: Collection[str]) -> bool:
+def _is_header(
+    name: str, records: list[Record], body: Any, style: NumberStyle, expected: Collection[str]
+) -> bool:
     """Decide, or raise if the first row could be either."""
+    first = records[0]
     cells = [cell.strip() for cell in first.cells]
     folded = {cell.casefold() for cell in cells}
     found = [word for word in expected if word.casefold() in folded]
@@ -132,6 +135,9 @@ def _is_header(name: str, first: Record, body: Any, style: NumberStyle, expected
     words, numbers = int((is_word & numeric).sum()), int((is_number & numeric).sum())
     if words > numbers:
         return True
+    if not numeric.any() and not found:
+        # All is text. Levels come again in their column and names do not; a response's length checks this.
+        return not any(a == b for row in records[1:] for a, b in zip(first.cells, row.cells, strict=False))
     values = [style.parse(cell) or 0.0 for cell, number in zip(cells, is_number, strict=True) if number]
     counting = cells[1:] == [str(number) for number in range(len(cells) - 1)]
     # Years or wavelengths, with a name or an empty corner beside them.
@@ -142,7 +148,7 @@ def _is_header(name: str, first: Record, body: Any, style: NumberStyle, expected
         return True
     # What pandas calls the columns of a plain array.
     default_names = len(cells) > 1 and cells == [str(number) for number in range(len(cells))]
-    if words or found or default_names or not (numbers or numeric.any()):
+    if words or found or default_names:
         raise _doubt(name, first)
     return False
 

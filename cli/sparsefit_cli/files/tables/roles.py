@@ -60,6 +60,12 @@ def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
     for column in sorted(chosen.intersection(reserved)):
         raise InputError(f"{name}: column {quoted(column)} is {reserved[column]}. Take it out of --features.")
 
+    for column in [] if options.labels else sorted(find_kinds(tables, targets)[0]):
+        raise InputError(
+            f"{name}, column {quoted(column)}: the response holds text. "
+            "Choose a column of numbers with --target or, for two classes, use --loss logistic."
+        )
+
     excluded = {*reserved, *dropped}
     features = [
         column

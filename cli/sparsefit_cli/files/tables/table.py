@@ -135,9 +135,11 @@ class Columns:
             return name
         if not self._folded:
             for column in self.names:
-                self._folded[column.casefold()] = None if column.casefold() in self._folded else column
+                # numpy.savetxt starts its header with a comment mark.
+                folded = column.casefold().removeprefix("# ")
+                self._folded[folded] = None if folded in self._folded else column
         name = clean_name(name)
-        return name if name in self.positions else self._folded.get(name.casefold())
+        return name if name in self.positions else self._folded.get(name.casefold().removeprefix("# "))
 
     def find(self, name: str, option: str) -> str:
         column = self.match(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ def read_table_rows(
 ) -> Iterator[NewRows]:
     columns = encoding.get("columns") or [f"x{number}" for number in range(1, encoding["width"] + 1)]
     encoder = Encoder(columns, encoding.get("factors", {}), encoding.get("fills"))
+    if options.header is None and encoder.texts and not encoding["header"]:
+        # A first row of levels looks like a header, and here no response would show that a row was lost.
+        options = replace(options, header=False)
     table = open_table(source, kind, options, columns)
     identifier = _find_id(table, encoding, options)
     targets = [] if options.response else _find_targets(table, encoding, columns)

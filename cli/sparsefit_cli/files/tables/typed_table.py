@@ -19,6 +19,7 @@ from sparsefit_cli.files.tables.table import Block, Columns, CountedRows, Table,
 
 # Parquet is read through a buffer for each column, so that a row group is never held whole.
 _COLUMN_BUFFER = 1 << 16
+_BATCH_ROWS, _BATCH_CELLS = 1 << 13, 1 << 20
 
 
 class _TypedTable(ABC):
@@ -114,6 +115,8 @@ class _ParquetTable(_TypedTable):
         return tables or [self]
 
     def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
+        # The decoder's scratch space is a few batches, and larger batches than this are no faster.
+        rows = min(rows, max(_BATCH_ROWS, _BATCH_CELLS // len(stored_names)))
         # Text stays dictionary-encoded: a long value repeated in every row would otherwise fill memory.
         with self._open(read_dictionary=self.text_leaves, page_checksum_verification=True) as file:
             for group in self.row_groups:
