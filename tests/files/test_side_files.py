@@ -31,6 +31,10 @@ def test_keys_are_kept_as_written(files, header):
     assert read_keyed_numbers(path) == {"(intercept)": 1, "NA": 2, "'=1+1": 3, "01": 4, "a, b": 5}
 
 
+def test_named_columns_may_come_in_any_order(files):
+    assert read_keyed_numbers(files.write("coefficient,remark,feature\n1.5,new,a\n")) == {"a": 1.5}
+
+
 def test_a_repeated_key_is_refused(files):
     with pytest.raises(InputError, match="'a' more than once"):
         read_keyed_numbers(files.write("a,1\na,2\n"))
@@ -41,6 +45,7 @@ def test_a_repeated_key_is_refused(files):
     [
         "column,group\nt=v,2\na,1\nt=u,2\nb,1\n",
         "a,1\nb,1\nt,2\n",
+        "group,column,remark\n1,a,\n1,b,new\n2,t,\n",
         '"","column","group"\n"1","a",1\n"2","b",1\n"3","t",2\n',
         "1\n1\n2\n2\n",
         "block\n1\n1\n2\n2\n",

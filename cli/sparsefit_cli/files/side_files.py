@@ -11,7 +11,6 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
-from sparsefit_cli.files.cells import clean_name
 from sparsefit_cli.files.formats import TABLE_FORMATS, detect_format
 from sparsefit_cli.files.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
 from sparsefit_cli.files.matrices.numpy_files import Archive, read_header
@@ -44,6 +43,7 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     if kind not in TABLE_FORMATS:
         return _complete(Vector.of_array(source.name, _read_array(source, kind)))
     table = SideTable(source, kind)
+    table.narrow(("coefficient", "weight"))
     key = table.key_column()
     if key is None:
         return _complete(table.vector())
@@ -63,9 +63,10 @@ def read_groups(path: str, names: list[str] | None, width: int) -> list[str]:
         # Names and labels are text from top to bottom, so only the features can tell a header from a row.
         table = SideTable(source, kind, header=False)
         first_row = table.first_row()
-        if first_row[:1] == [""]:
-            # An empty corner heads the row labels of pandas or R.
+        # An empty corner heads the row labels of pandas or R.
+        if first_row[:1] == [""] or {"column", "group"} <= {cell.lower() for cell in first_row}:
             table = SideTable(source, kind, header=True)
+        table.narrow(_GROUP_HEADINGS)
         labels = table.texts(table.columns[-1], required=True)
         if len(labels) == 1 and len(first_row) == width and all(first_row) and not table.named:
             return first_row
@@ -91,7 +92,6 @@ def _match_groups(
     source: Source, keys: list[str], labels: list[str], names: list[str] | None, width: int, headed: bool
 ) -> list[str]:
     """Look up each feature among the keys. If `headed`, the first pair may be a header."""
-    keys = [clean_name(key) for key in keys]
     if names is None:
         keys = [f"x{key}" if key.isdigit() else key for key in keys]
         names = [f"x{number}" for number in range(1, width + 1)]

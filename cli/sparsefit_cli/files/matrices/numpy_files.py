@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -80,7 +81,9 @@ def read_header(source: Source, member: zipfile.ZipInfo | None = None) -> Stored
     with _open(source, member) as (stream, start):
         first_version = npy.read_magic(stream) == (1, 0)
         read = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-        shape, fortran, dtype = read(stream)
+        # NumPy warns, to no purpose here, about headers that Python 2 wrote.
+        with warnings.catch_warnings(action="ignore"):
+            shape, fortran, dtype = read(stream)
         header_size = stream.tell()
         if dtype.hasobject:
             raise InputError(

@@ -80,7 +80,7 @@ def _count_titles(records: Sequence[Record], width: int, style: NumberStyle) -> 
     filled = max(record.filled for record in records[len(records) // 2 :])
     for count, record in enumerate(records[:-1]):
         short = record.filled < filled and record.filled <= 2
-        if len(record.cells) == width and not short:
+        if len(record.cells) == width and not short and not (width == 1 and record.cells[0].startswith("# ")):
             return count
         titled = any(_is_all_names(later, width, style) for later in records[count + 1 : count + 50])
         # numpy.savetxt writes its header as a comment.

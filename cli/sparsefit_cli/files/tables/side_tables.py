@@ -9,6 +9,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
+from sparsefit_cli.files.cells import clean_name
 from sparsefit_cli.files.dataset import InputOptions
 from sparsefit_cli.files.messages import listed
 from sparsefit_cli.files.source import Source
@@ -16,6 +17,7 @@ from sparsefit_cli.files.tables.opening import data_columns, find_kinds, open_ta
 from sparsefit_cli.files.tables.table import BLOCK_SIZE, Block, Vocabulary
 from sparsefit_cli.files.vectors import Vector
 
+_KEY_NAMES = ("feature", "column", "name", "group")
 _USUAL_NAMES = ("y", "coefficient", "weight", "fold", "label")
 
 
@@ -29,6 +31,16 @@ class SideTable:
         self.columns = data_columns([self.table])
         if not self.columns:
             raise InputError(f"{source.name}: has no values. Check the step that wrote it.")
+
+    def narrow(self, value_names: Sequence[str]) -> None:
+        """Keep only the keys and the values, in that order, if the header names both."""
+        if self.named:
+            keys, values = (
+                [*filter(None, map(self.table.columns.match, names))] for names in (_KEY_NAMES, value_names)
+            )
+            values = [name for name in values if name not in keys[:1]]
+            if keys and values:
+                self.columns = [keys[0], values[0]]
 
     def key_column(self) -> str | None:
         """Return the column that names each value of the last one, or None if the values stand alone."""
@@ -47,7 +59,7 @@ class SideTable:
     def texts(self, name: str, required: bool = False) -> list[str]:
         cells: list[str] = []
         for block in self._blocks([], [name]):
-            found = block.texts[0].cells()
+            found = [clean_name(cell) for cell in block.texts[0].cells()]
             if required and "" in found:
                 raise InputError(f"{block.origin.place(found.index(''))}: the label is missing. Fill it in.")
             cells += found
