@@ -43,7 +43,9 @@ def build_app(only: str | None = None) -> typer.Typer:
 
     @app.callback(help=_HELP)
     def root(
-        version: bool = typer.Option(False, "--version", callback=print_version, is_eager=True, help="Print the version."),
+        version: bool = typer.Option(
+            False, "--version", callback=print_version, is_eager=True, help="Print the version."
+        ),
     ) -> None:
         pass
 
@@ -57,6 +59,22 @@ def build_app(only: str | None = None) -> typer.Typer:
     return app
 
 
+def run(app: typer.Typer, arguments: list[str]) -> None:
+    """Always ends in SystemExit. Bad input and failed writes get a short message and exit code 2."""
+    from sparsefit.errors import InputError
+    from sparsefit_cli.display import streams
+
+    try:
+        app(arguments, prog_name="sparsefit")
+    except InputError as error:
+        streams.fail(str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        streams.fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
+    except MemoryError:
+        streams.fail("out of memory. Keep the data on disk with --memory-limit, or use a smaller problem.")
+
+
 def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         # Until there is an iterate to keep, Ctrl-C ends the process at once, even inside a C library.
@@ -66,17 +84,4 @@ def main() -> None:
     app = build_app(sys.argv[1] if len(sys.argv) > 1 else None)
     gc.freeze()
     gc.enable()
-    from sparsefit.errors import InputError
-    from sparsefit_cli.display import streams
-
-    try:
-        app(prog_name="sparsefit")
-    except InputError as error:
-        streams.fail(str(error))
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        streams.fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
-    except MemoryError:
-        streams.fail("out of memory. Keep the data on disk with --memory-limit, or use a smaller problem.")
-    finally:
-        gc.freeze()
+    run(app, sys.argv[1:])

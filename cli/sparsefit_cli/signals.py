@@ -36,7 +36,9 @@ class Signals:
 def orderly_interrupts() -> Iterator[Signals]:
     """On leaving, a signal that arrived is raised again, so that a shell loop stops too."""
     signals = Signals()
-    watched = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+    watched = [
+        number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN
+    ]
     previous = {number: signal.signal(number, signals.handle) for number in watched}
     try:
         yield signals

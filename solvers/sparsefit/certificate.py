@@ -46,7 +46,9 @@ class Certificate:
 
     def to_dict(self, skipped: Collection[str] = ()) -> dict[str, Any]:
         """Every field, ready for strict JSON. Those `skipped` are None, and not computed."""
-        return {name: None if name in skipped else getattr(self, name) for name in self._fields | self._deferred}
+        return {
+            name: None if name in skipped else getattr(self, name) for name in self._fields | self._deferred
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Certificate, (self.to_dict(),)

@@ -10,7 +10,17 @@ from sparsefit.arrays import Floats
 from sparsefit.registry import find_solver
 from sparsefit.verify.audit import audit
 from sparsefit_cli.commands.inputs import Inputs, feature_names, opened
-from sparsefit_cli.commands.options import DATA, PROBLEM, REPORT, RESOURCES, STRENGTH, TABLE, TOLERANCES, Option, takes
+from sparsefit_cli.commands.options import (
+    DATA,
+    PROBLEM,
+    REPORT,
+    RESOURCES,
+    STRENGTH,
+    TABLE,
+    TOLERANCES,
+    Option,
+    takes,
+)
 from sparsefit_cli.commands.values import in_feature_order
 from sparsefit_cli.commands.verify import NOT_PROVED
 from sparsefit_cli.display import streams
@@ -18,7 +28,9 @@ from sparsefit_cli.files.results.model_file import json_text
 from sparsefit_cli.files.results.rechecking import statement_of
 from sparsefit_cli.files.side_files import read_keyed_numbers
 
-SOLVER = {"solver": Option(str, "Whose objective to use.  [default: lasso, or group-lasso given groups]", "NAME")}
+SOLVER = {
+    "solver": Option(str, "Whose objective to use.  [default: lasso, or group-lasso given groups]", "NAME")
+}
 
 
 def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
@@ -26,20 +38,29 @@ def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tupl
     found: Any = read_keyed_numbers(path)
     intercept = None
     if isinstance(found, dict):
-        intercept = found.pop("(intercept)", None if "(Intercept)" in names else found.pop("(Intercept)", None))
+        intercept = found.pop(
+            "(intercept)", None if "(Intercept)" in names else found.pop("(Intercept)", None)
+        )
         found = np.array(in_feature_order(path, found, names, 0.0))
     elif has_intercept and len(found) == len(names) + 1:
         intercept, found = float(found[0]), found[1:]
     if len(found) != len(names) or not np.isfinite([*found, intercept or 0.0]).all():
-        raise InputError(f"{path}: needs {len(names)} finite coefficients, one for each feature, and has {len(found)} values.")
+        raise InputError(
+            f"{path}: needs {len(names)} finite coefficients, one for each feature, and has {len(found)} values."
+        )
     if intercept and not has_intercept:
-        raise InputError(f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize.")
+        raise InputError(
+            f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
+        )
     return found, intercept
 
 
 def _lines(report: dict[str, Any]) -> Iterator[streams.Line]:
     if report["gap"] is None or not report["feasible"]:
-        yield "not proved: the coefficients overflow, or break a constraint (a sign, an exclusion or the bound).", "bold red"
+        yield (
+            "not proved: the coefficients overflow, or break a constraint (a sign, an exclusion or the bound).",
+            "bold red",
+        )
         return
     figures = f"gap {report['gap']:.6g}, relative {report['relative_gap']:.3g}"
     if report["status"] == "optimal":
@@ -47,16 +68,25 @@ def _lines(report: dict[str, Any]) -> Iterator[streams.Line]:
     else:
         yield f"not proved: {figures}, above the tolerance", "bold red"
     yield f"objective  {report['objective']}", "dim"
-    yield f"lambda     {report['lambda']:.10g}, primal {report['primal']:.10g}, dual {report['dual']:.10g}", "dim"
+    yield (
+        f"lambda     {report['lambda']:.10g}, primal {report['primal']:.10g}, dual {report['dual']:.10g}",
+        "dim",
+    )
     for item in report["violated"] if report["status"] != "optimal" else ():
-        state = "is nonzero, but its correlation misses the required value by" if item["nonzero"] else "is zero, but its correlation passes the threshold by"
+        state = (
+            "is nonzero, but its correlation misses the required value by"
+            if item["nonzero"]
+            else "is zero, but its correlation passes the threshold by"
+        )
         yield f"  {item['name']} {state} {item['violation']:.6g} (threshold {item['threshold']:.6g})", ""
 
 
 @takes(SOLVER | STRENGTH | PROBLEM | TOLERANCES | TABLE | RESOURCES | REPORT)
 def certify(
     data: str = DATA,
-    coefficients: str = typer.Option(..., metavar="FILE", help="A feature,coefficient table, or a plain vector."),
+    coefficients: str = typer.Option(
+        ..., metavar="FILE", help="A feature,coefficient table, or a plain vector."
+    ),
     **given: Any,
 ) -> None:
     """Certify anyone's coefficients. Exit 1 if the gap exceeds the tolerance.
@@ -68,7 +98,9 @@ def certify(
     grouped = any(given[name] for name in ("groups", "group_size", "group_weights", "orthonormalize", "l1"))
     solver = find_solver(given["solver"] or ("group-lasso" if grouped else "lasso"))
     if not solver.lambda_units:
-        raise InputError(f"{solver.name} claims no optimum, so there is nothing to certify. Choose a solver with a lambda.")
+        raise InputError(
+            f"{solver.name} claims no optimum, so there is nothing to certify. Choose a solver with a lambda."
+        )
     tolerances = {name: given.pop(name) for name in TOLERANCES}
     inputs = Inputs.read(data, given, solver)
     dataset, names = inputs.dataset, feature_names(inputs.dataset)
@@ -77,7 +109,9 @@ def certify(
     values, intercept = _read_coefficients(coefficients, names, inputs.reading.intercept)
     if intercept is None and inputs.reading.intercept:
         if inputs.reading.labels:
-            raise InputError(f"{coefficients}: has no (intercept), which this problem needs. Add it as the first row.")
+            raise InputError(
+                f"{coefficients}: has no (intercept), which this problem needs. Add it as the first row."
+            )
         streams.note(f"{coefficients} has no (intercept), so the best one is assumed.")
     with opened(data, dataset, given) as design:
         posed = pose(solver, design, dataset.response, **inputs.keywords, **tolerances)

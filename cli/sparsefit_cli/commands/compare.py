@@ -28,7 +28,11 @@ def compare(data: str = DATA, **given: Any) -> None:
     """
     check_side_outputs(data, given)
     inputs = Inputs.read(data, given, None)
-    with orderly_interrupts(), closing(Tracer(given, None)) as tracer, opened(data, inputs.dataset, given, tracer) as design:
+    with (
+        orderly_interrupts(),
+        closing(Tracer(given, None)) as tracer,
+        opened(data, inputs.dataset, given, tracer) as design,
+    ):
         rows = sparsefit.compare(design, inputs.dataset.response, monitor=tracer, **inputs.keywords)
     caption = _CAPTION.format(lam=rows[0]["lambda"])
     if given["json"]:

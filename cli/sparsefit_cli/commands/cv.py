@@ -3,7 +3,18 @@ from typing import Any, Literal
 import sparsefit
 from sparsefit.registry import find_solver
 from sparsefit_cli.commands.inputs import grid_keywords
-from sparsefit_cli.commands.options import DATA, GRID, OUTPUT, RESOURCES, SOLVER, SOLVING, STRENGTH, TABLE, Option, takes
+from sparsefit_cli.commands.options import (
+    DATA,
+    GRID,
+    OUTPUT,
+    RESOURCES,
+    SOLVER,
+    SOLVING,
+    STRENGTH,
+    TABLE,
+    Option,
+    takes,
+)
 from sparsefit_cli.commands.running import run_and_save
 from sparsefit_cli.files.dataset import Dataset
 
@@ -11,11 +22,15 @@ FOLDS = {
     "folds": Option(int, "The number of shuffled folds.  [default: 10]", "K"),
     "fold_column": Option(str, "A column, or a file, that gives each row's fold.", "COLUMN"),
     "seed": Option(int, "The seed of the shuffle.  [default: 0]", "N", 0),
-    "select": Option(Literal["min", "1se"], "The least error, or the simplest within one standard error.", default="min"),
+    "select": Option(
+        Literal["min", "1se"], "The least error, or the simplest within one standard error.", default="min"
+    ),
 }
 
 
-@takes(SOLVER | FOLDS | GRID | SOLVING | TABLE | RESOURCES | OUTPUT, hidden={*STRENGTH, "energy", "warm_start"})
+@takes(
+    SOLVER | FOLDS | GRID | SOLVING | TABLE | RESOURCES | OUTPUT, hidden={*STRENGTH, "energy", "warm_start"}
+)
 def cv(data: str = DATA, **given: Any) -> None:
     """Choose lambda, or a pursuit's steps, by held-out error, and refit.
 
@@ -29,6 +44,8 @@ def cv(data: str = DATA, **given: Any) -> None:
     count = 10 if given["folds"] is None else given["folds"]
 
     def job(dataset: Dataset, A: Any, y: Any, **rest: Any) -> sparsefit.Fit:
-        return sparsefit.cv(A, y, count if dataset.folds is None else dataset.folds, filled=dataset.filled, **own, **rest)
+        return sparsefit.cv(
+            A, y, count if dataset.folds is None else dataset.folds, filled=dataset.filled, **own, **rest
+        )
 
     run_and_save("cv", find_solver(given["solver"]), data, given, job)

@@ -28,7 +28,11 @@ Given = Mapping[str, Any]
 
 def input_options(given: Given, base: InputOptions | None = None) -> InputOptions:
     """Side files get absolute paths, so that a result finds them again from any folder."""
-    chosen = {field.name: given[field.name] for field in fields(InputOptions) if given.get(field.name) not in (None, [])}
+    chosen = {
+        field.name: given[field.name]
+        for field in fields(InputOptions)
+        if given.get(field.name) not in (None, [])
+    }
     for name in ("response", "row_weights", "fold_column"):
         if name in chosen and os.path.isfile(chosen[name]) and (name == "response" or "." in chosen[name]):
             chosen[name] = os.path.abspath(chosen[name])
@@ -39,7 +43,9 @@ def input_options(given: Given, base: InputOptions | None = None) -> InputOption
 def read_data(source: str, options: InputOptions, given: Given) -> Dataset:
     if given["threads"] is not None:
         os.environ["OMP_NUM_THREADS"] = str(check_count("threads", given["threads"], 1))  # Arrow reads this.
-    return read_dataset(source, options, values.byte_count(given["memory_limit"]), given["scheduler"] is not None)
+    return read_dataset(
+        source, options, values.byte_count(given["memory_limit"]), given["scheduler"] is not None
+    )
 
 
 @contextmanager
@@ -47,7 +53,10 @@ def opened(source: str, dataset: Dataset, given: Given, monitor: Monitor | None 
     """The library knows no file names, so its complaints about the data get one here."""
     limit = values.byte_count(given["memory_limit"])
     try:
-        with limit_threads(given["threads"]), open_design(dataset.matrix, limit, given["scheduler"], monitor) as design:
+        with (
+            limit_threads(given["threads"]),
+            open_design(dataset.matrix, limit, given["scheduler"], monitor) as design,
+        ):
             yield design
     except InputError as error:
         if str(error).startswith(("the ", "a ", "response ")):
@@ -87,7 +96,9 @@ class Inputs:
         early = Options(**keywords)  # Refuse bad options before reading what may be a large file.
         if solver is not None:
             solver.check(early)
-        reading = input_options(given, InputOptions(intercept=early.fits_intercept, labels=early.loss == "logistic"))
+        reading = input_options(
+            given, InputOptions(intercept=early.fits_intercept, labels=early.loss == "logistic")
+        )
         dataset = read_data(source, reading, given)
         for text in () if given["quiet"] else dataset.notes:
             streams.note(text)
@@ -101,7 +112,9 @@ class Inputs:
                 keywords[name] = values.numbers(name, keywords[name])
         if isinstance(keywords.get("penalty_weights"), dict) and not (solver and solver.grouped):
             keyed = keywords["penalty_weights"]
-            keywords["penalty_weights"] = values.in_feature_order(early.penalty_weights, keyed, feature_names(dataset), 1.0)
+            keywords["penalty_weights"] = values.in_feature_order(
+                early.penalty_weights, keyed, feature_names(dataset), 1.0
+            )
         if early.warm_start is not None:
             keywords["warm_start"] = _warm_start(early.warm_start, dataset)
         return cls(source, dataset, reading, keywords)

@@ -58,14 +58,18 @@ STOPPING = {
     **TOLERANCES,
     "max_iter": Option(int, "The budget of iterations or steps.", "N"),
     "time_limit": Option(float, "The budget of seconds.", "S"),
-    "algorithm": Option(Literal["auto", "cd", "proximal-gradient"], "auto is fast; the others are the textbook's."),
+    "algorithm": Option(
+        Literal["auto", "cd", "proximal-gradient"], "auto is fast; the others are the textbook's."
+    ),
     "step": Option(float, "Proximal gradient's step.  [default: 1/||A||^2]", "S"),
     "warm_start": Option(Path, "Start from an earlier result.", "RESULT"),
 }
 GRID = {
     "lambdas": Option(str, "The lambdas to solve at.", "LIST|FILE"),
     "n_lambdas": Option(int, "How many, from lambda_max down.  [default: 100]", "N"),
-    "min_ratio": Option(float, "The last over the first.  [default: 1e-4, or 1e-2 with more columns than rows]", "R"),
+    "min_ratio": Option(
+        float, "The last over the first.  [default: 1e-4, or 1e-2 with more columns than rows]", "R"
+    ),
 }
 DIALECT = {
     "response": Option(str, "The response, when DATA holds only the matrix.", "FILE"),
@@ -87,12 +91,16 @@ TABLE = {
 }
 RESOURCES = {
     "threads": Option(int, "The most threads to use.  [default: all]", "N"),
-    "memory_limit": Option(str, "Keep larger data on disk, such as 500MB.  [default: half the memory]", "SIZE"),
+    "memory_limit": Option(
+        str, "Keep larger data on disk, such as 500MB.  [default: half the memory]", "SIZE"
+    ),
     "scheduler": Option(str, "Run the passes on a Dask cluster, or on `local`.", "ADDRESS"),
 }
 REPORT = {
     "json": _switch("Print the outcome as JSON on stdout."),
-    "quiet": Option(bool, "Report only errors and missed targets.", default=False, spellings=("--quiet", "-q")),
+    "quiet": Option(
+        bool, "Report only errors and missed targets.", default=False, spellings=("--quiet", "-q")
+    ),
 }
 TRACE = {
     "trace": Option(Literal["table", "csv", "jsonl", "none"], "The trace on stdout.", default="table"),
@@ -110,7 +118,9 @@ OUTPUT = {
 SOLVER = {"solver": Option(str, "A name from `sparsefit solvers`.", "NAME", "lasso")}
 SOLVING = STRENGTH | PROBLEM | STOPPING
 
-DATA = typer.Argument(metavar="DATA", help="An npz, a table, a matrix file, shards, or - for stdin.", show_default=False)
+DATA = typer.Argument(
+    metavar="DATA", help="An npz, a table, a matrix file, shards, or - for stdin.", show_default=False
+)
 RESULT = typer.Argument(metavar="RESULT", help="A result folder.", show_default=False)
 
 
@@ -127,13 +137,21 @@ def takes(options: dict[str, Option], hidden: Collection[str] = ()) -> Callable[
                 hidden=name in hidden,
                 show_default=bool(option.default),
             )
-            yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=declared, annotation=option.kind)
+            yield inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=declared, annotation=option.kind
+            )
 
     def decorate(command: Command) -> Command:
-        own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.kind != p.VAR_KEYWORD]
+        own = [
+            p
+            for p in inspect.signature(command, eval_str=True).parameters.values()
+            if p.kind != p.VAR_KEYWORD
+        ]
         signature = inspect.Signature([*own, *parameters()])
         command.__signature__ = signature  # type: ignore[attr-defined]
-        command.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+        command.__annotations__ = {
+            name: parameter.annotation for name, parameter in signature.parameters.items()
+        }
         return command
 
     return decorate

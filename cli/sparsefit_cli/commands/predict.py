@@ -23,10 +23,14 @@ POINT = {
 
 
 def _chosen_point(model: SavedModel, result: Path, given: dict[str, Any]) -> int | None:
-    asked = {name: given[key] for name, key in (("lambda", "lam"), ("step", "steps")) if given[key] is not None}
+    asked = {
+        name: given[key] for name, key in (("lambda", "lam"), ("step", "steps")) if given[key] is not None
+    }
     if model.level_name is None:
         if asked:
-            raise InputError(f"{result}: is not a path, so it has no points to choose from. Leave out --lambda and --steps.")
+            raise InputError(
+                f"{result}: is not a path, so it has no points to choose from. Leave out --lambda and --steps."
+            )
         return None
     if list(asked) != [model.level_name]:
         option = "--lambda" if model.level_name == "lambda" else "--steps"
@@ -57,7 +61,12 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
             except InputError as problem:
                 raise InputError(f"{data}: {problem}") from None
             error.add(rows, predictions)
-            if not all(map(streams.write_out, text.lines(prediction_table(model, rows, predictions), header=not number))):
+            if not all(
+                map(
+                    streams.write_out,
+                    text.lines(prediction_table(model, rows, predictions), header=not number),
+                )
+            ):
                 return
     if not given["quiet"]:
         for line in error.lines():

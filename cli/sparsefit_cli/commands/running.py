@@ -37,8 +37,12 @@ def check_side_outputs(source: str, given: Given) -> None:
         path: Path | None = given.get(name)
         if path is None:
             continue
-        if path.exists() and any(os.path.exists(other) and path.samefile(other) for other in (source, *inputs)):
-            raise InputError(f"{path}: is an input of this run, and would be overwritten. Choose another name.")
+        if path.exists() and any(
+            os.path.exists(other) and path.samefile(other) for other in (source, *inputs)
+        ):
+            raise InputError(
+                f"{path}: is an input of this run, and would be overwritten. Choose another name."
+            )
         if path.is_dir() or (not path.parent.is_dir() and path.parent != given.get("out")):
             raise InputError(f"{path}: cannot be written, since it is a folder or its folder is missing.")
         if not path.exists():
@@ -53,10 +57,20 @@ def check_side_outputs(source: str, given: Given) -> None:
 def _default_folder(inputs: Inputs, given: Given, certificate: dict[str, Any], model: SavedModel) -> Path:
     chosen = {name: value for name, value in given.items() if name not in OUTPUT | RESOURCES}
     problem = certificate["problem"]
-    identity = chosen, given["format"], problem["digest"], problem["options"], model.kind, model.features, model.levels
+    identity = (
+        chosen,
+        given["format"],
+        problem["digest"],
+        problem["options"],
+        model.kind,
+        model.features,
+        model.levels,
+    )
     stem = "stdin" if inputs.source == "-" else Path(inputs.source).name.partition(".")[0]
     stem = re.sub(r"[^\w-]+", "", stem)[:40] or "data"
-    return DEFAULT_PARENT / f"{stem}-{model.solver}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:10]}"
+    return (
+        DEFAULT_PARENT / f"{stem}-{model.solver}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:10]}"
+    )
 
 
 def _certificate(fit: Fit, inputs: Inputs, given: Given) -> dict[str, Any]:
@@ -67,7 +81,9 @@ def _certificate(fit: Fit, inputs: Inputs, given: Given) -> dict[str, Any]:
     return certificate | {"verbatim": given["verbatim"]}
 
 
-def _report(certificate: dict[str, Any], model: SavedModel, folder: Path, notes: list[str], given: Given) -> None:
+def _report(
+    certificate: dict[str, Any], model: SavedModel, folder: Path, notes: list[str], given: Given
+) -> None:
     if given["json"]:
         streams.write_out(json_text(certificate | {"out": str(folder)}) + "\n")
     if not given["quiet"]:

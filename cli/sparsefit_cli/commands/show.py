@@ -24,5 +24,8 @@ def show(
         if json:
             streams.write_out(json_text(saved.certificate | {"out": str(saved.folder)}) + "\n")
         else:
-            lines = [*summary.summary_lines(saved.certificate, saved.model, top), *summary.undecided_lines(saved.model, top)]
+            lines = [
+                *summary.summary_lines(saved.certificate, saved.model, top),
+                *summary.undecided_lines(saved.model, top),
+            ]
             streams.write_lines(lines, stderr=False)

@@ -10,4 +10,6 @@ def solvers() -> None:
       sparsefit solvers
     """
     width = max(map(len, SOLVERS))
-    streams.write_lines(((f"{name:<{width}}  {solver.description}", "bold") for name, solver in SOLVERS.items()), stderr=False)
+    streams.write_lines(
+        ((f"{name:<{width}}  {solver.description}", "bold") for name, solver in SOLVERS.items()), stderr=False
+    )

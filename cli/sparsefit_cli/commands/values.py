@@ -18,7 +18,9 @@ def byte_count(text: str | None) -> int | None:
     if text is None:
         return None
     match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
-    size = match and float(match[1]) * (1024 if match[3] else 1000) ** (_UNITS.index(match[2]) + 1 if match[2] else 0)
+    size = match and float(match[1]) * (1024 if match[3] else 1000) ** (
+        _UNITS.index(match[2]) + 1 if match[2] else 0
+    )
     if not size or not 1000 <= size < 2**62:
         raise InputError(f"--memory-limit {text}: give a size with its unit, such as 500MB or 2GB.")
     return int(size)
@@ -28,7 +30,9 @@ def number_list(name: str, text: str) -> list[float]:
     try:
         return [float(item) for item in text.split(",")]
     except ValueError:
-        raise InputError(f"{flag(name)} {text:.60}: is neither a list of numbers, such as 2,1, nor a file.") from None
+        raise InputError(
+            f"{flag(name)} {text:.60}: is neither a list of numbers, such as 2,1, nor a file."
+        ) from None
 
 
 def numbers(name: str, text: str) -> Any:
@@ -40,14 +44,20 @@ def numbers(name: str, text: str) -> Any:
     return read_keyed_numbers(text)
 
 
-def in_feature_order(origin: str, keyed: dict[str, float], names: Sequence[str], default: float) -> list[float]:
+def in_feature_order(
+    origin: str, keyed: dict[str, float], names: Sequence[str], default: float
+) -> list[float]:
     """Names may be as typed, or as a CSV written by sparsefit has them."""
     guard = CsvText().guard
-    places = {guard(name): place for place, name in enumerate(names)} | {name: place for place, name in enumerate(names)}
+    places = {guard(name): place for place, name in enumerate(names)} | {
+        name: place for place, name in enumerate(names)
+    }
     values = [default] * len(names)
     for key, value in keyed.items():
         if key not in places:
-            raise InputError(f"{origin}: names {key!r}, which is not a feature of the data. Check the names and the options.")
+            raise InputError(
+                f"{origin}: names {key!r}, which is not a feature of the data. Check the names and the options."
+            )
         values[places[key]] = value
     return values
 
@@ -59,9 +69,13 @@ def group_labels(text: str, names: list[str] | None, width: int) -> list[str]:
         return read_groups(text, names, width)
     labels = [label.strip() for label in text.split(",")]
     if len(labels) == 1 and width > 1:
-        raise InputError(f"--groups {text:.60}: is neither a label for each of the {width} columns, such as 1,1,2, nor a file.")
+        raise InputError(
+            f"--groups {text:.60}: is neither a label for each of the {width} columns, such as 1,1,2, nor a file."
+        )
     if not all(labels):
-        raise InputError(f"--groups: the groups are incomplete, since column {labels.index('') + 1} has no label.")
+        raise InputError(
+            f"--groups: the groups are incomplete, since column {labels.index('') + 1} has no label."
+        )
     for label in labels:
         if re.fullmatch(r"\d+([+;|&/ ]\d+)+", label):
             raise InputError(

@@ -33,18 +33,29 @@ def verify(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """
     saved = read_result(result, allow_altered=True)
     with expecting_damage(saved.folder), closing(Tracer(given, None)) as monitor:
-        dataset = read_data(data, input_options(given, InputOptions(**saved.certificate["problem"]["input"])), given)
+        dataset = read_data(
+            data, input_options(given, InputOptions(**saved.certificate["problem"]["input"])), given
+        )
         with opened(data, dataset, given, monitor) as design:
             verdict = recheck(saved, dataset, design, given["exact"], monitor)
         status, points = saved.certificate["status"], len(saved.model.linear.intercepts)
     if given["json"]:
         report = {"verified": not verdict.failures, "status": status, "failures": verdict.failures}
-        streams.write_out(json_text(report | ({"exact_gap": verdict.exact_gap} if given["exact"] else {})) + "\n")
+        streams.write_out(
+            json_text(report | ({"exact_gap": verdict.exact_gap} if given["exact"] else {})) + "\n"
+        )
     if verdict.failures:
-        streams.write_lines([(f"failed: {result} does not hold for {data}.", "bold red"), *((f"  {line}", "") for line in verdict.failures)])
+        streams.write_lines(
+            [
+                (f"failed: {result} does not hold for {data}.", "bold red"),
+                *((f"  {line}", "") for line in verdict.failures),
+            ]
+        )
         raise typer.Exit(NOT_PROVED)
     if not given["quiet"]:
         scope = f" at all {points:,} points" if points > 1 else ""
         streams.tell(f"verified: every claim of {result} holds{scope}; its status is {status}.", "bold green")
         if verdict.exact_gap is not None:
-            streams.tell(f"exact: in rational arithmetic, the gap is at most {verdict.exact_gap!r}.", "bold green")
+            streams.tell(
+                f"exact: in rational arithmetic, the gap is at most {verdict.exact_gap!r}.", "bold green"
+            )

@@ -67,14 +67,19 @@ def _draw_path(axes: Any, model: SavedModel) -> None:
     axes.set_ylabel("coefficient")
     names = [printable(model.name_of(column))[:40] for column in ranked[:_NAMED_LINES]]
     # The names are set afterwards, because matplotlib hides one with a leading underscore, and reads $ as math.
-    legend = axes.legend(lines[: len(names)], ["name"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    legend = axes.legend(
+        lines[: len(names)], ["name"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+    )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, parse_math=False)
 
 
 def _draw_curve(axes: Any, curve: Curve, logistic: bool) -> None:
     axes.errorbar(curve.levels, curve.mean_error, curve.standard_error, fmt="o", markersize=3, ecolor="0.75")
-    for name, point, style in (("minimum", curve.minimum, "-"), ("one standard error", curve.one_standard_error, "--")):
+    for name, point, style in (
+        ("minimum", curve.minimum, "-"),
+        ("one standard error", curve.one_standard_error, "--"),
+    ):
         label = f"{name}: {curve.over} {curve.levels[point]:.4g}, {curve.nonzeros[point]} nonzeros"
         axes.axvline(curve.levels[point], color="C3", linestyle=style, linewidth=1, label=label)
     _set_levels(axes, curve.levels, curve.over)

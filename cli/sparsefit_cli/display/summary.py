@@ -45,18 +45,37 @@ def status_lines(certificate: dict[str, Any]) -> list[Line]:
     if "counts" in certificate:
         counts = ", ".join(f"{count:,} {word}" for word, count in certificate["counts"].items())
         things = "responses" if certificate["kind"] == "responses" else "points"
-        facts = [f"{certificate['points']:,} {things} ({counts})"] + [f"worst {fact}" for fact in facts if fact.startswith("gap")]
-    lines = [(f"{status}: {'; '.join(facts)}" if facts else status, "bold red" if is_miss(status) else "bold green")]
+        facts = [f"{certificate['points']:,} {things} ({counts})"] + [
+            f"worst {fact}" for fact in facts if fact.startswith("gap")
+        ]
+    lines = [
+        (
+            f"{status}: {'; '.join(facts)}" if facts else status,
+            "bold red" if is_miss(status) else "bold green",
+        )
+    ]
     if certificate.get("cv", {}).get("fold_fits_missed"):
-        lines.append((f"{certificate['cv']['fold_fits_missed']} of the fits in the folds missed their target.", ""))
+        lines.append(
+            (f"{certificate['cv']['fold_fits_missed']} of the fits in the folds missed their target.", "")
+        )
     return [*lines, (_ADVICE[status], "")] if is_miss(status) else lines
 
 
 def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
     problem = certificate["problem"]
     options, (rows, columns) = problem["options"], problem["shape"]
-    scaling = "orthonormalized groups" if options["orthonormalize"] else "standardized" if options["standardize"] else "no scaling"
-    facts = [f"{rows:,} rows x {columns:,} features", "intercept" if options["intercept"] else "no intercept", scaling]
+    scaling = (
+        "orthonormalized groups"
+        if options["orthonormalize"]
+        else "standardized"
+        if options["standardize"]
+        else "no scaling"
+    )
+    facts = [
+        f"{rows:,} rows x {columns:,} features",
+        "intercept" if options["intercept"] else "no intercept",
+        scaling,
+    ]
     facts += [f"{count:,} {what.replace('_', ' ')}" for what, count in problem["dropped"].items()]
     yield _field("problem", ", ".join(facts))
     yield _field("objective", certificate["objective"])
@@ -76,7 +95,10 @@ def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[L
 def _choice_lines(cv: dict[str, Any]) -> Iterator[Line]:
     over, error = cv["over"], f"error {cv['mean_error']:.6g} +- {cv['standard_error']:.3g}"
     yield _field("cv", f"{cv['folds']} folds, chose {cv['select']}: {error}")
-    yield _field("", f"minimum at {over} {cv['minimum']:.6g}; one standard error (1se) at {cv['one_standard_error']:.6g}")
+    yield _field(
+        "",
+        f"minimum at {over} {cv['minimum']:.6g}; one standard error (1se) at {cv['one_standard_error']:.6g}",
+    )
 
 
 def _fit_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Iterator[Line]:
@@ -89,7 +111,9 @@ def _fit_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Ite
     if certificate["proved_zero"]:
         things = "" if model.group_labels is None else " groups"
         facts.append(f"{certificate['proved_zero']:,}{things} proved zero in every optimum")
-    facts += {True: ["the optimum is unique"], False: ["the optimum is not unique"], None: []}[certificate["unique"]]
+    facts += {True: ["the optimum is unique"], False: ["the optimum is not unique"], None: []}[
+        certificate["unique"]
+    ]
     yield _field("nonzeros", "; ".join([f"{len(rows.values):,} of {rows.width:,}", *facts]))
     largest = np.argsort(-np.abs(rows.values), kind="stable")[:most]
     entries = [("(intercept)", model.linear.intercepts[0])] * model.has_intercept
@@ -110,11 +134,16 @@ def summary_lines(certificate: dict[str, Any], model: SavedModel, most: int = 10
         yield from _fit_lines(certificate, model, most)
         return
     counts = np.diff(model.linear.rows.starts)
-    yield _field("nonzeros", f"{counts.min():,} to {counts.max():,} of {model.linear.rows.width:,}; {counts.sum():,} in all")
+    yield _field(
+        "nonzeros",
+        f"{counts.min():,} to {counts.max():,} of {model.linear.rows.width:,}; {counts.sum():,} in all",
+    )
     yield _field("work", f"{certificate['seconds']:.3f} s")
     if certificate["kind"] == "path":
         events = model.events
-        order = [("" if event.enters else "(out) ") + model.name_of(event.column) for event in events[: 2 * most]]
+        order = [
+            ("" if event.enters else "(out) ") + model.name_of(event.column) for event in events[: 2 * most]
+        ]
         yield _field("entering", _listed(order, len(events)) or "none")
 
 
@@ -140,5 +169,9 @@ def advice(certificate: dict[str, Any], response: Any) -> Iterator[str]:
     if certificate.get("cv", {}).get("at_edge"):
         remedy = "--steps" if certificate["cv"]["over"] == "steps" else "--min-ratio or --lambdas"
         yield f"the least error is at the edge of the grid, so a better choice may lie beyond it. See {remedy}."
-    if options["loss"] == "logistic" and certificate["status"] == "precision-limit" and not certificate["dual"]:
+    if (
+        options["loss"] == "logistic"
+        and certificate["status"] == "precision-limit"
+        and not certificate["dual"]
+    ):
         yield "unpenalized features may separate the classes, and then no optimum exists. Penalize them, or add --ridge."

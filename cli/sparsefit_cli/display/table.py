@@ -28,7 +28,11 @@ class StreamedTable:
         self._widths = [self._width(name) for name in fields]
 
     def _spare(self) -> int:
-        return streams.console(False).width - sum(self._width(name) + self._gap for name in self._fields) + self._gap
+        return (
+            streams.console(False).width
+            - sum(self._width(name) + self._gap for name in self._fields)
+            + self._gap
+        )
 
     def _width(self, name: str) -> int:
         if name in _PRECISE:
@@ -42,15 +46,23 @@ class StreamedTable:
             if self._on_terminal and name == "feature":
                 from rich.cells import cell_len, set_cell_size
 
-                return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+                return (
+                    set_cell_size(text, width)
+                    if cell_len(text) <= width
+                    else set_cell_size(text, width - 1) + "…"
+                )
             return text.ljust(width)
         if value is None or isinstance(value, int | str):
             return ("" if value is None else str(value)).rjust(width)
-        style = f".{_PRECISE[name][self._narrow]}g" if name in _PRECISE else ".3f" if name == "seconds" else ".2e"
+        style = (
+            f".{_PRECISE[name][self._narrow]}g" if name in _PRECISE else ".3f" if name == "seconds" else ".2e"
+        )
         return format(value, style).rjust(width)
 
     def line(self, row: Mapping[str, Any]) -> str:
-        cells = (self._cell(name, row[name], width) for name, width in zip(self._fields, self._widths, strict=True))
+        cells = (
+            self._cell(name, row[name], width) for name, width in zip(self._fields, self._widths, strict=True)
+        )
         return (" " * self._gap).join(cells).rstrip() + "\n"
 
     def header(self) -> str:
@@ -62,7 +74,9 @@ class StreamedTable:
 
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, self._gap - 1, 0, 0))
         for name, width in zip(self._fields, self._widths, strict=True):
-            table.add_column(name, width=width, justify="left" if name in _TEXT_WIDTHS or name == "feature" else "right")
+            table.add_column(
+                name, width=width, justify="left" if name in _TEXT_WIDTHS or name == "feature" else "right"
+            )
         with streams.console(False).capture() as captured:
             streams.console(False).print(table)
         return captured.get()

@@ -17,12 +17,17 @@ from sparsefit_cli.files.results.csv_text import CsvText
 Row = Mapping[str, Any]
 
 
-def _formatter(style: str, first: Row, names: Sequence[str] | None, csv: CsvText, on_terminal: bool) -> tuple[str, Callable[[Row], str]]:
+def _formatter(
+    style: str, first: Row, names: Sequence[str] | None, csv: CsvText, on_terminal: bool
+) -> tuple[str, Callable[[Row], str]]:
     """Return the header, and a function from a row to its line."""
     if style == "jsonl":
 
         def as_json(row: Row) -> str:
-            finite = {key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in row.items()}
+            finite = {
+                key: None if isinstance(value, float) and not math.isfinite(value) else value
+                for key, value in row.items()
+            }
             return json.dumps(finite) + "\n"
 
         return "", as_json
@@ -36,12 +41,18 @@ def _formatter(style: str, first: Row, names: Sequence[str] | None, csv: CsvText
 class Tracer(Monitor):
     """A trace that cannot be written never costs the result: `failure` keeps the error for afterwards."""
 
-    def __init__(
-        self, given: Mapping[str, Any], names: Sequence[str] | None
-    ) -> None:
+    def __init__(self, given: Mapping[str, Any], names: Sequence[str] | None) -> None:
         """`given` holds the command's output options."""
-        self._style, self._path, self._muted = given.get("trace", "none"), given.get("trace_file"), given["json"]
-        self._names, self._keep, self.csv = names, given.get("plot") is not None, CsvText(given.get("verbatim", False))
+        self._style, self._path, self._muted = (
+            given.get("trace", "none"),
+            given.get("trace_file"),
+            given["json"],
+        )
+        self._names, self._keep, self.csv = (
+            names,
+            given.get("plot") is not None,
+            CsvText(given.get("verbatim", False)),
+        )
         self._bar, self._on_terminal = ProgressBar(given["quiet"]), sys.stdout.isatty()
         self._file: TextIO | None = None
         self._outputs: list[tuple[Callable[[str], object], Callable[[Row], str]]] | None = None
@@ -67,7 +78,9 @@ class Tracer(Monitor):
         try:
             write(text)
         except OSError as error:
-            self.failure = self.failure or OSError(error.errno, error.strerror, error.filename or str(self._path))
+            self.failure = self.failure or OSError(
+                error.errno, error.strerror, error.filename or str(self._path)
+            )
 
     def trace(self, row: Row) -> None:
         if self._names is not None and row.get("atom") is not None:

@@ -81,9 +81,10 @@ class InnerSolver:
             guess = self._extrapolate(lam)
             if guess is not None:
                 descent.jump(guess)
-            descent.solve(
-                lam, relative * (1e-8 if len(values) <= _SMALL else 1.0), absolute, min(allowance, work)
-            )
+            is_small = len(values) <= _SMALL
+            descent.solve(lam, relative * (1e-6 if is_small else 1.0), absolute, min(allowance, work))
+            if is_small:
+                descent.polish(lam)
             descent.write(values, correlation)
             work -= descent.work
             sweeps = descent.work / self._sweep_cost(method == "columns")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ class ConvexSolver(Solver):
             return zero
         # Groups of weight zero are in the model at any lambda, so solve for them at the largest there is.
         stopping = Stopping(1e-15, 0.0, DEFAULT_BUDGET, None, None, None)
+        problem = replace(problem, penalty=replace(problem.penalty, smooth=None, delta=None))
         task = Task(problem, Options(), stopping, zero, np.array([np.finfo(np.float64).max]))
         return deque(self.steps(task), maxlen=1)[0].points.iterates
 

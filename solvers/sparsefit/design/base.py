@@ -31,9 +31,9 @@ class Moments:
     spreads: Floats
 
     @classmethod
-    def about(cls, origins: Floats, weight: float, sums: Floats) -> Moments:
+    def about(cls, origins: Floats, weight: float, sums: Floats, centre: bool) -> Moments:
         """From the sums of w*d, w*d^2 and w*|d|, where d is an entry less its column's origin."""
-        shift = sums[0] / (weight or 1.0)
+        shift = sums[0] / (weight or 1.0) * centre
         return cls(weight, origins + shift, np.maximum(sums[1] - sums[0] * shift, 0.0), sums[2])
 
     def merge(self, other: Moments) -> Moments:
@@ -72,7 +72,8 @@ class Design(ABC):
         """A copy of A[:, index]."""
 
     @abstractmethod
-    def moments(self, weights: Floats) -> Moments: ...
+    def moments(self, weights: Floats, centre: bool = True) -> Moments:
+        """Without `centre` the means are given as zero, and the squares are about zero."""
 
     @abstractmethod
     def checksum(self, first_row: int = 0) -> int:

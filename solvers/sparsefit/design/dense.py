@@ -99,17 +99,17 @@ class DenseDesign(Design):
             table = np.ascontiguousarray(self._matrix.T[index], dtype=np.float64)
         return DenseColumns(table) if self._shift is None else DenseColumns(table).centred(self._shift[index])
 
-    def moments(self, weights: Floats) -> Moments:
+    def moments(self, weights: Floats, centre: bool = True) -> Moments:
         # Measured from the heaviest row, a column's offset cancels before anything is squared.
         heaviest = int(np.argmax(weights))
         origins = np.ascontiguousarray(self._tile(slice(heaviest, heaviest + 1), slice(None))[0])
-        sums = np.zeros((3, self.shape[1]))
+        origins, sums = origins if centre else np.zeros(self.shape[1]), np.zeros((3, self.shape[1]))
         self._each_tile(
             lambda rows, columns, tile: compiled.add_dense_moments(
                 self._lines(tile), self._by_column, weights[rows], origins[columns], sums[:, columns]
             )
         )
-        return Moments.about(origins, float(weights.sum()), sums)
+        return Moments.about(origins, float(weights.sum()), sums, centre)
 
     def checksum(self, first_row: int = 0) -> int:
         parts: list[int] = []

@@ -145,8 +145,8 @@ class ShardedDesign(Design):
         matrix = vstack([part.matrix for part in parts], format="csc").sorted_indices()
         return SparseColumns(matrix, np.zeros(len(index)), self.shape[0])
 
-    def moments(self, weights: Floats) -> Moments:
-        return self._pass(lambda block, part: block.moments(part), Moments.merge, weights)
+    def moments(self, weights: Floats, centre: bool = True) -> Moments:
+        return self._pass(lambda block, part: block.moments(part, centre), Moments.merge, weights)
 
     def checksum(self, first_row: int = 0) -> int:
         if self._findings.checksum is None:

@@ -100,10 +100,10 @@ class SparseDesign(Design):
     def columns(self, index: Indices) -> SparseColumns:
         return SparseColumns(self.matrix[:, index], np.zeros(len(index)), self.shape[0])
 
-    def moments(self, weights: Floats) -> Moments:
+    def moments(self, weights: Floats, centre: bool = True) -> Moments:
         origins, sums = np.empty(self.shape[1]), np.zeros((3, self.shape[1]))
-        compiled.add_sparse_moments(self._compiled, weights, origins, sums)
-        return Moments.about(origins, float(weights.sum()), sums)
+        compiled.add_sparse_moments(self._compiled, weights, centre, origins, sums)
+        return Moments.about(origins, float(weights.sum()), sums, centre)
 
     def checksum(self, first_row: int = 0) -> int:
         return int(compiled.sparse_checksum(self._compiled, self.shape[1], first_row))

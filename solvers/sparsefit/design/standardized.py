@@ -72,10 +72,10 @@ class Standardized:
 
     @cached_property
     def _moments(self) -> Moments:
-        """Centred if the layout centres or standardizes, as a summary then is too; else perhaps not."""
+        """Centred if the layout centres or standardizes, as a summary then is too."""
         if self.summary is None:
             self._products += 1
-            moments = self.raw.moments(self.row_weights)
+            moments = self.raw.moments(self.row_weights, self.layout.centre or self.layout.standardize)
         else:
             squares = np.maximum(self.summary.scatter.diagonal()[:-1], 0.0)
             moments = Moments(self.summary.weight, self.summary.means[:-1], squares, self.summary.sizes[:-1])

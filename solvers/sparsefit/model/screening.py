@@ -26,8 +26,6 @@ def undecided_groups(problem: Problem, evaluation: Evaluation, lambda_is_known: 
         evaluation.figures[0],
     )
     sizes = penalty.group_norms(design.norms)
-    if penalty.smooth:
-        return np.flatnonzero(sizes)
     projection = projection_for(problem, iterates, figures["lambda"])
     correlations = (iterates.gradients if projection is None else projection.correlations) / figures[
         "dual_scale"
@@ -40,6 +38,8 @@ def undecided_groups(problem: Problem, evaluation: Evaluation, lambda_is_known: 
     levels = penalty.terms.entry_levels(correlations)[0]
     lam = figures["lambda"] if lambda_is_known else np.max(levels - reach)
     proved = weighted & (levels + reach < lam)
+    if penalty.smooth:  # With no corner, only a column of zeros has a zero coefficient.
+        proved &= sizes == 0
     if design.layout.excluded is not None:
         proved |= design.layout.excluded[penalty.starts[:-1]]
     return np.flatnonzero(~proved)

@@ -30,7 +30,9 @@ def _violated(statement: Statement, gaps: Gaps, coefficients: Floats, units: int
     ]
 
 
-def audit(statement: Statement, coefficients: Floats, intercept: float | None, lam: float, units: int) -> dict[str, Any]:
+def audit(
+    statement: Statement, coefficients: Floats, intercept: float | None, lam: float, units: int
+) -> dict[str, Any]:
     """Without an intercept to judge, the best is assumed. Under an l1 bound, `lam` is found here."""
     options, intercepts = statement.options, None if intercept is None else np.array([intercept])
     responses, bound = np.array(statement.response.T, dtype=np.float64), options["l1_bound"]
@@ -39,7 +41,11 @@ def audit(statement: Statement, coefficients: Floats, intercept: float | None, l
 
         def at(level: float) -> tuple[float, float, Gaps]:
             gaps = referee.gaps(responses, coefficients[None], intercepts, np.array([level / units]))
-            return units * gaps.gap[0] + (0.0 if bound is None else level * max(bound - gaps.norm[0], 0.0)), level, gaps
+            return (
+                units * gaps.gap[0] + (0.0 if bound is None else level * max(bound - gaps.norm[0], 0.0)),
+                level,
+                gaps,
+            )
 
         gap, lam, gaps = at(lam if bound is None else 1.0)
         primal, feasible = units * gaps.primal[0], bool(np.isfinite(gaps.primal[0]))
@@ -47,14 +53,16 @@ def audit(statement: Statement, coefficients: Floats, intercept: float | None, l
             # Any lambda gives a valid gap: the largest correlation suits an active bound, and 0 a slack one.
             weights = statement.group_weights
             slack = gaps.norm[0] < bound * (1 - 1e-6)
-            levels = [float(np.max(np.where(weights > 0, gaps.excess[0] / weights, 0.0)))] + [0.0] * int(slack)
+            levels = [float(np.max(np.where(weights > 0, gaps.excess[0] / weights, 0.0)))] + [0.0] * int(
+                slack
+            )
             gap, lam, gaps = min(map(at, levels), key=lambda found: found[0])
             primal, feasible = gaps.residuals.loss[0], feasible and bool(gaps.norm[0] <= bound * (1 + 1e-9))
         proved = feasible and bool(gap <= targets(options, np.array(primal)) or gaps.exact_fit[0])
         figures = {
-            **{"lambda": lam, "primal": primal, "dual": primal - gap, "gap": gap},
-            **{"relative_gap": gap / primal if primal else 0.0, "dual_scale": gaps.rho[0]},
-            **{"kkt_violation": units * gaps.violations.max(), "residual_energy": gaps.residuals.energy[0]},
+            "lambda": lam, "primal": primal, "dual": primal - gap, "gap": gap,
+            "relative_gap": gap / primal if primal else 0.0, "dual_scale": gaps.rho[0],
+            "kkt_violation": units * gaps.violations.max(), "residual_energy": gaps.residuals.energy[0],
         }
         return {
             "status": "optimal" if proved else "not-proved",

@@ -46,7 +46,9 @@ def targets(options: dict[str, Any], primal: Floats) -> Floats:
     return np.maximum(options["tol"] * primal, options["abs_tol"])  # type: ignore[no-any-return]
 
 
-def _duality_tests(claimed: Claimed, options: dict[str, Any], figures: Figures, gaps: Gaps, units: int) -> Iterator[Test]:
+def _duality_tests(
+    claimed: Claimed, options: dict[str, Any], figures: Figures, gaps: Gaps, units: int
+) -> Iterator[Test]:
     primal, gap, bound = units * gaps.primal, units * gaps.gap, options["l1_bound"]
     # A Gram matrix may stand in for the data only while its rounding is within the tolerance.
     declared = 2 * np.minimum(figures["rounding_floor"], targets(options, primal))
@@ -59,7 +61,9 @@ def _duality_tests(claimed: Claimed, options: dict[str, Any], figures: Figures, 
     yield _agree("gap", figures, np.where(np.isfinite(figures["dual_scale"]), gap, primal), gap_slack)
     yield _agree("dual", figures, figures["primal"] - figures["gap"], 8 * EPSILON * np.abs(figures["primal"]))
     if claimed.certificate["kind"] in ("fit", "cv") and not options["ridge"]:
-        scale = np.where(np.isfinite(figures["dual_scale"]) & ~gaps.exact_fit, figures["dual_scale"], gaps.rho)
+        scale = np.where(
+            np.isfinite(figures["dual_scale"]) & ~gaps.exact_fit, figures["dual_scale"], gaps.rho
+        )
         yield _agree("dual_scale", {"dual_scale": scale}, gaps.rho, gaps.rho_slack + 1e-9 * gaps.rho)
     if claimed.certificate["kind"] in ("fit", "cv") and options["loss"] == "squared":
         worst = gaps.violations.max(axis=1)
@@ -73,13 +77,22 @@ def _duality_tests(claimed: Claimed, options: dict[str, Any], figures: Figures, 
     yield Test("status optimal: gap against its target", (status != "optimal") | proved, target, gap)
     excused = bool(claimed.certificate.get("cv", {}).get("fold_fits_missed"))
     is_miss = np.isin(status, ("budget-exhausted", "precision-limit"))
-    yield Test("status", (status == "optimal") | (is_miss & (excused | ~says_met)) | (status == "interrupted"), status, gap)
+    yield Test(
+        "status",
+        (status == "optimal") | (is_miss & (excused | ~says_met)) | (status == "interrupted"),
+        status,
+        gap,
+    )
 
 
 def _pursuit_tests(
     claimed: Claimed, referee: Referee, figures: Figures, coefficients: Floats, residuals: Residuals
 ) -> Iterator[Test]:
-    solver, options, lengths = claimed.certificate["solver"], referee.statement.options, referee.columns.lengths
+    solver, options, lengths = (
+        claimed.certificate["solver"],
+        referee.statement.options,
+        referee.columns.lengths,
+    )
     inverse = np.where(lengths > 0, 1 / lengths, 0.0)
     correlations, slack = np.abs(residuals.gradients) * inverse, 4 * residuals.error + residuals.offset_error
     last = np.clip(figures["last_atom"].astype(np.int64), 0, len(lengths))
@@ -104,10 +117,14 @@ def _pursuit_tests(
         "budget-exhausted": (steps >= options["max_iter"]) | (options["time_limit"] is not None) | ~is_spent,
         "interrupted": True,
     }
-    yield Test("status", np.any([(status == word) & truth for word, truth in holds.items()], axis=0), status, energy)
+    yield Test(
+        "status", np.any([(status == word) & truth for word, truth in holds.items()], axis=0), status, energy
+    )
 
 
-def _lambda_tests(claimed: Claimed, referee: Referee, figures: Figures, responses: Floats, units: int) -> Iterator[Test]:
+def _lambda_tests(
+    claimed: Claimed, referee: Referee, figures: Figures, responses: Floats, units: int
+) -> Iterator[Test]:
     """The lambda must be the one that the options ask for, and lambda_max what the data gives."""
     certificate, statement = claimed.certificate, referee.statement
     options, weights = statement.options, statement.group_weights
@@ -132,20 +149,34 @@ def _screening_tests(claimed: Claimed, referee: Referee, gaps: Gaps, units: int)
     dual point, and the optimum is unique if the other groups' columns are independent."""
     certificate, statement = claimed.certificate, referee.statement
     options, weights = statement.options, statement.group_weights
-    radius = np.sqrt(2 * max(certificate["gap"], 0.0) / units) / (2 if options["loss"] == "logistic" else 1)
+    radius = np.sqrt(2 * (max(certificate["gap"], 0.0) + 16 * EPSILON * certificate["primal"]) / units) / (
+        2 if options["loss"] == "logistic" else 1
+    )
     scale = certificate["dual_scale"] or np.inf
     # Rescaling lowers an excess past l1 by more than in proportion, so this errs towards accepting.
-    centre = gaps.excess[0] / scale - options["l1"] * np.sqrt(np.bincount(statement.group_of)) * (1 - 1 / scale)
-    proved = (centre + radius * gaps.lengths < gaps.thresholds[0] * (1 + 1e-12)) & (not options["smooth"])
+    centre = gaps.excess[0] / scale - options["l1"] * np.sqrt(np.bincount(statement.group_of)) * (
+        1 - 1 / scale
+    )
+    proved = (centre + radius * gaps.lengths < gaps.thresholds[0]) & (not options["smooth"])
     proved |= np.isinf(weights) | ((gaps.lengths == 0) & (weights > 0))
     if certificate["proved_zero"] is not None and not options["smooth"]:
-        yield Test("proved_zero", certificate["proved_zero"] <= proved.sum(), certificate["proved_zero"], proved.sum())
+        yield Test(
+            "proved_zero",
+            certificate["proved_zero"] <= proved.sum(),
+            certificate["proved_zero"],
+            proved.sum(),
+        )
     index = np.flatnonzero(~proved[statement.group_of])
     if certificate["unique"] and len(index) and not options["ridge"] and options["smooth"] != "pseudo-huber":
         rank = 0
         if len(index) <= statement.design.shape[0]:
             rank = orthonormalizer(referee.columns.factors([index], statement.row_weights)[0])[0].shape[1]
-        yield Test("unique: columns that must be independent, against their rank", rank == len(index), len(index), rank)
+        yield Test(
+            "unique: columns that must be independent, against their rank",
+            rank == len(index),
+            len(index),
+            rank,
+        )
 
 
 def _tests(claimed: Claimed, referee: Referee, first: int, end: int) -> Iterator[Test]:
@@ -160,6 +191,9 @@ def _tests(claimed: Claimed, referee: Referee, first: int, end: int) -> Iterator
     else:
         units = 2 if solver == "penalized-mp" else 1
         gaps = referee.gaps(responses, coefficients, intercepts, figures["lambda"] / units)
+        if statement.options["l1_bound"] is not None and gaps.rho.max() > 1 + 1e-6:
+            # Under a bound any lambda gives a gap. One at rounding level is raised to our own correlations.
+            gaps = referee.gaps(responses, coefficients, intercepts, figures["lambda"] * gaps.rho)
         residuals = gaps.residuals
         yield from _duality_tests(claimed, statement.options, figures, gaps, units)
         yield from _lambda_tests(claimed, referee, figures, responses, units)
@@ -168,14 +202,18 @@ def _tests(claimed: Claimed, referee: Referee, first: int, end: int) -> Iterator
     error = residuals.error + residuals.offset_error
     slack = error * (error + 2 * np.sqrt(residuals.energy))
     if "rounding_floor" in figures:
-        slack = slack + 2 * np.minimum(figures["rounding_floor"], targets(statement.options, figures["primal"]))
+        slack = slack + 2 * np.minimum(
+            figures["rounding_floor"], targets(statement.options, figures["primal"])
+        )
     yield _agree("residual_energy", figures, residuals.energy, slack)
     yield _agree("nonzeros", figures, np.count_nonzero(coefficients, axis=1), 0)
     if solver in ("mp", "omp", "penalized-mp"):
         yield from _pursuit_tests(claimed, referee, figures, coefficients, residuals)
 
 
-def failed_claims(statement: Statement, claimed: Claimed, progress: Callable[[int, int], None] | None = None) -> list[str]:
+def failed_claims(
+    statement: Statement, claimed: Claimed, progress: Callable[[int, int], None] | None = None
+) -> list[str]:
     """Describe each claim that does not hold, at the first point where it fails."""
     failures: dict[str, str] = {}
     count = len(claimed.intercepts)
@@ -184,10 +222,14 @@ def failed_claims(statement: Statement, claimed: Claimed, progress: Callable[[in
         step = referee.points_at_once(claimed.figures.get("lambda", np.ones(1)))
         for first in range(0, count, step):
             for test in _tests(claimed, referee, first, min(first + step, count)):
-                holds, recorded, found = np.broadcast_arrays(*map(np.atleast_1d, (test.holds, test.recorded, test.found)))
+                holds, recorded, found = np.broadcast_arrays(
+                    *map(np.atleast_1d, (test.holds, test.recorded, test.found))
+                )
                 for row in np.flatnonzero(~holds)[:1]:
                     place = f" at point {first + row + 1}" if count > 1 else ""
-                    failures.setdefault(test.claim, f"{test.claim}{place}: recorded {recorded[row]}, recomputed {found[row]}")
+                    failures.setdefault(
+                        test.claim, f"{test.claim}{place}: recorded {recorded[row]}, recomputed {found[row]}"
+                    )
             if progress is not None:
                 progress(min(first + step, count), count)
     return list(failures.values())

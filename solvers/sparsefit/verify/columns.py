@@ -24,7 +24,12 @@ def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:
     A sparse column that is mostly zeros has a small mean, and loses nothing if that is applied afterwards.
     """
     if isinstance(block, np.ndarray):
-        return slice(None), block - means if means.any() else block.astype(np.float64, copy=False), None, means
+        return (
+            slice(None),
+            block - means if means.any() else block.astype(np.float64, copy=False),
+            None,
+            means,
+        )
     full = (np.diff(block.indptr) > block.shape[0] / 2) & (means != 0)
     table = block[:, np.flatnonzero(full)].toarray() - means[full]
     return full, table, block.multiply(~full).tocsc() if full.any() else block, np.where(full, 0.0, means)
@@ -91,7 +96,10 @@ class Columns:
             # The second pass is about the first one's means, and corrects their rounding.
             means = sums / self.total
             sums, squares = self._sum(partial(_moments, means), self.weights)
-            means, deviations = means + sums / self.total, np.sqrt(np.maximum(squares - sums**2 / self.total, 0) / self.total)
+            means, deviations = (
+                means + sums / self.total,
+                np.sqrt(np.maximum(squares - sums**2 / self.total, 0) / self.total),
+            )
             self.varies = deviations > 16 * EPSILON * np.abs(means)
             if options["standardize"]:
                 self.scales = np.where(self.varies, deviations, 1.0)
@@ -112,7 +120,9 @@ class Columns:
     def times(self, coefficients: Floats) -> Floats:
         """X b."""
         means = self.means
-        return np.concatenate(self._sum(lambda block: ([_times(_split(block, means), coefficients[None])[0]],))[0])
+        return np.concatenate(
+            self._sum(lambda block: ([_times(_split(block, means), coefficients[None])[0]],))[0]
+        )
 
     def against(self, vector: Floats) -> Floats:
         """X' vector."""

@@ -33,7 +33,9 @@ def root_above(square: Fraction) -> Fraction:
     """A binary fraction that is at least sqrt(square), and within 2^-128 of it in relative terms."""
     if not square:
         return Fraction(0)
-    scale = Fraction(2) ** (_ROOT_BITS - (square.numerator.bit_length() - square.denominator.bit_length()) // 2)
+    scale = Fraction(2) ** (
+        _ROOT_BITS - (square.numerator.bit_length() - square.denominator.bit_length()) // 2
+    )
     return (math.isqrt(math.ceil(square * scale * scale) - 1) + 1) / scale
 
 
@@ -66,7 +68,9 @@ class ExactMatrix:
         self._rows, self._columns, values = map(np.concatenate, zip(*parts, strict=True))
         mantissas, exponents = np.frexp(values)
         least = int(exponents.min(initial=0))
-        self._integers = np.ldexp(mantissas, 53).astype(np.int64).astype(object) << (exponents - least).astype(object)
+        self._integers = np.ldexp(mantissas, 53).astype(np.int64).astype(object) << (
+            exponents - least
+        ).astype(object)
         self._unit = Fraction(2) ** (least - 53)
 
     def product(self, vector: Any, transposed: bool = False, power: int = 1) -> Any:
@@ -81,7 +85,10 @@ class ExactMatrix:
 
     def gram(self, index: Indices, weights: Any) -> Any:
         """The weighted Gram matrix of a few columns."""
-        used, table = np.flatnonzero(np.isin(self._columns, index)), np.zeros((len(index), self.shape[0]), dtype=object)
+        used, table = (
+            np.flatnonzero(np.isin(self._columns, index)),
+            np.zeros((len(index), self.shape[0]), dtype=object),
+        )
         table[np.searchsorted(index, self._columns[used]), self._rows[used]] = self._integers[used]
         denominator = math.lcm(*(weight.denominator for weight in weights))
         numerators = np.array([int(weight * denominator) for weight in weights], dtype=object)
@@ -102,10 +109,15 @@ class ExactReferee:
                 self._variances = np.where(variances > means * means / 2**96, variances, self._variances)
             if self._options["intercept"]:
                 self._means = means
-        self._grams = [self._gram(group) for group in statement.members] if self._options["orthonormalize"] else None
+        self._grams = (
+            [self._gram(group) for group in statement.members] if self._options["orthonormalize"] else None
+        )
 
     def _gram(self, index: Indices) -> Any:
-        return self._matrix.gram(index, self._weights) - np.outer(self._means[index], self._means[index]) * self._total
+        return (
+            self._matrix.gram(index, self._weights)
+            - np.outer(self._means[index], self._means[index]) * self._total
+        )
 
     def _dual_point(self, residual: Any, b: Any, lam: float) -> tuple[Any, Any]:
         """Project the residual off the intercept and the unpenalized columns; also return A'(w*theta)."""
@@ -125,7 +137,9 @@ class ExactReferee:
                 return theta, correlations
             held = np.union1d(held, rising)
 
-    def bound(self, response: Floats, coefficients: Floats, intercept: float, lam: float) -> tuple[Fraction, Fraction]:
+    def bound(
+        self, response: Floats, coefficients: Floats, intercept: float, lam: float
+    ) -> tuple[Fraction, Fraction]:
         """Return the objective, rounded up, and a number that its excess over the optimum cannot pass."""
         options, weights = self._options, self._weights
         y, b = _fractions(response), _fractions(coefficients)
@@ -133,7 +147,9 @@ class ExactReferee:
         residual = y - Fraction(intercept) - self._matrix.product(b)
         theta, c = self._dual_point(residual, b, lam)
         charge, rho, groups = Fraction(0), Fraction(1), []
-        for number, (group, weight) in enumerate(zip(self._statement.members, self._statement.group_weights, strict=True)):
+        for number, (group, weight) in enumerate(
+            zip(self._statement.members, self._statement.group_weights, strict=True)
+        ):
             if weight == math.inf:
                 continue
             threshold, variances = Fraction(lam) * Fraction(weight), self._variances[group]
@@ -142,7 +158,9 @@ class ExactReferee:
                 charge += l1 * sum(map(root_above, b[group] * b[group] * variances))
                 allowed = np.maximum(c[group], 0) if options["positive"] else c[group]
                 squares = allowed * allowed / variances
-                excess = root_above(sum(max(root_above(each) - l1, 0) ** 2 for each in squares) if l1 else squares.sum())
+                excess = root_above(
+                    sum(max(root_above(each) - l1, 0) ** 2 for each in squares) if l1 else squares.sum()
+                )
             else:
                 square = b[group] @ self._grams[number] @ b[group] / self._total
                 excess = root_above(self._total * c[group] @ solve_consistent(self._grams[number], c[group]))
@@ -153,7 +171,11 @@ class ExactReferee:
 
         def dual(scale: Fraction) -> Fraction:
             # Dividing by `scale` shrinks an excess at least to (excess + l1)/scale - l1.
-            over = sum(max((excess + l1) / scale - l1 - threshold, 0) ** 2 for excess, threshold in groups) if ridge else 0
+            over = (
+                sum(max((excess + l1) / scale - l1 - threshold, 0) ** 2 for excess, threshold in groups)
+                if ridge
+                else 0
+            )
             return Fraction(along / scale - energy / (2 * scale**2) - (over / (2 * ridge) if ridge else 0))
 
         best = max(dual(rho), dual(Fraction(1))) if ridge else dual(rho)
@@ -168,13 +190,20 @@ class ExactReferee:
 def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
     options, design = statement.options, statement.design
     if solver not in ("lasso", "group-lasso") or options["loss"] != "squared" or options["smooth"]:
-        raise InputError("--exact covers the lasso and group lasso with the squared loss and no --smooth. Leave it out.")
-    entries = (design.pass_cost / 4 if design.is_sparse else design.shape[0] * design.shape[1]) + 30 * sum(design.shape)
+        raise InputError(
+            "--exact covers the lasso and group lasso with the squared loss and no --smooth. Leave it out."
+        )
+    entries = (design.pass_cost / 4 if design.is_sparse else design.shape[0] * design.shape[1]) + 30 * sum(
+        design.shape
+    )
     solved = len(statement.free_columns(lambdas.min()))
     work = (entries + design.shape[0] * solved**2) * len(lambdas)
     if options["orthonormalize"]:
         sizes = np.bincount(statement.group_of)
-        solved, work = max(solved, sizes.max()), work + len(sizes) * entries / 50 + len(lambdas) * np.sum(sizes**5.0)
+        solved, work = (
+            max(solved, sizes.max()),
+            work + len(sizes) * entries / 50 + len(lambdas) * np.sum(sizes**5.0),
+        )
     if entries > MOST_ENTRIES or work > MOST_WORK:
         raise InputError(
             f"--exact would take too long here. Its limits are {MOST_ENTRIES:,} entries and {MOST_WORK:,} "
@@ -194,8 +223,14 @@ def exact_gaps(statement: Statement, claimed: Claimed) -> Iterator[tuple[float, 
     referee = ExactReferee(statement, certificate["solver"], lambdas)
     for point, lam in enumerate(lambdas.tolist()):
         response = statement.response[:, point if certificate["kind"] == "responses" else 0]
-        primal, gap = referee.bound(response, claimed.coefficients(point, point + 1)[0], claimed.intercepts[point], lam)
-        is_exact_fit = primal <= Fraction(1e-20) * Fraction(float(statement.row_weights @ np.square(response, dtype=float)))
-        proved = is_exact_fit or gap <= max(Fraction(options["tol"]) * (primal - gap), Fraction(options["abs_tol"]))
+        primal, gap = referee.bound(
+            response, claimed.coefficients(point, point + 1)[0], claimed.intercepts[point], lam
+        )
+        is_exact_fit = primal <= Fraction(1e-20) * Fraction(
+            float(statement.row_weights @ np.square(response, dtype=float))
+        )
+        proved = is_exact_fit or gap <= max(
+            Fraction(options["tol"]) * (primal - gap), Fraction(options["abs_tol"])
+        )
         rounded = float(gap) if gap < 1e308 else math.inf
         yield rounded if rounded >= gap else math.nextafter(rounded, math.inf), proved

@@ -42,14 +42,23 @@ class Referee:
     @cached_property
     def _bases(self) -> list[tuple[Floats, Floats, float]]:
         members, columns = self.statement.members, self.columns
-        factors = [factor * columns.varies[group] for factor, group in zip(columns.factors(members, columns.weights), members, strict=True)]
+        factors = [
+            factor * columns.varies[group]
+            for factor, group in zip(columns.factors(members, columns.weights), members, strict=True)
+        ]
         return [(factor, *orthonormalizer(factor)) for factor in factors]
 
     def _in_penalty_units(self, coefficients: Floats, *correlations: Floats) -> list[Floats]:
         """Standardized, or in an orthonormal basis of each group. Products b'c do not change."""
         if not self.statement.options["orthonormalize"]:
-            return [coefficients * self.columns.scales, *(table / self.columns.scales for table in correlations)]
-        results, root = [np.zeros_like(coefficients) for _ in range(1 + len(correlations))], self.columns.total**0.5
+            return [
+                coefficients * self.columns.scales,
+                *(table / self.columns.scales for table in correlations),
+            ]
+        results, root = (
+            [np.zeros_like(coefficients) for _ in range(1 + len(correlations))],
+            self.columns.total**0.5,
+        )
         for group, (factor, basis, _) in zip(self.statement.members, self._bases, strict=True):
             kept = group[: basis.shape[1]]
             results[0][:, kept] = coefficients[:, group] @ factor.T @ (factor @ basis) / root
@@ -57,7 +66,9 @@ class Referee:
                 result[:, kept] = table[:, group] @ basis * root
         return results
 
-    def residuals(self, responses: Floats, coefficients: Floats, intercepts: Floats | None, lam: float | None) -> Residuals:
+    def residuals(
+        self, responses: Floats, coefficients: Floats, intercepts: Floats | None, lam: float | None
+    ) -> Residuals:
         statement = self.statement
         free = np.empty(0, np.int64) if lam is None else statement.free_columns(lam)
         held = free[coefficients[0, free] > 0] if statement.options["positive"] else free
@@ -70,12 +81,16 @@ class Referee:
         """How many points one call of `gaps` can take. Some need a projection of their own."""
         options, (height, width) = self.statement.options, self.statement.design.shape
         has_free = len(self.statement.free_columns(lambdas.min())) > 0
-        if options["loss"] == "logistic" or (has_free and (options["positive"] or lambdas.min() == 0 < lambdas.max())):
+        if options["loss"] == "logistic" or (
+            has_free and (options["positive"] or lambdas.min() == 0 < lambdas.max())
+        ):
             return 1
         shares_rows = self.statement.design.memory_limit is not None and self.statement.response.shape[1] == 1
         return max((1 << 20) // (width if shares_rows else max(height // 4, width)), 1)
 
-    def gaps(self, responses: Floats, coefficients: Floats, intercepts: Floats | None, lambdas: Floats) -> Gaps:
+    def gaps(
+        self, responses: Floats, coefficients: Floats, intercepts: Floats | None, lambdas: Floats
+    ) -> Gaps:
         """gap = loss_gap + sum_g [penalty_g(b) + conjugate_g(c/rho) - b_g'c_g/rho], each term non-negative."""
         statement, options = self.statement, self.statement.options
         ridge, l1, delta, weights = options["ridge"], options["l1"], options["delta"], statement.group_weights
@@ -86,7 +101,9 @@ class Referee:
         charged = np.where(excluded, 0.0, thresholds)
 
         def excess(table: Floats) -> Floats:
-            return statement.by_group(np.hypot, np.maximum((table if options["positive"] else np.abs(table)) - l1, 0.0))
+            return statement.by_group(
+                np.hypot, np.maximum((table if options["positive"] else np.abs(table)) - l1, 0.0)
+            )
 
         norms = statement.by_group(np.hypot, np.abs(b))
         if options["smooth"] == "huber":
@@ -106,7 +123,9 @@ class Referee:
                 ratio = np.minimum(scaled / thresholds, 1.0)
                 divisor = 2.0 if options["smooth"] == "huber" else 1 + np.sqrt(1 - ratio**2)
                 conjugates = np.where(charged > 0, charged * delta * ratio**2 / divisor, 0.0)
-            slacks = np.where(penalized | (ridge > 0), np.maximum(terms + conjugates - inner / rho[:, None], 0.0), 0.0)
+            slacks = np.where(
+                penalized | (ridge > 0), np.maximum(terms + conjugates - inner / rho[:, None], 0.0), 0.0
+            )
             return residuals.loss_gap(rho) + slacks.sum(axis=1)  # type: ignore[no-any-return]
 
         reach = excess(c)
@@ -133,8 +152,20 @@ class Referee:
         near = penalized & (reach + noise >= thresholds * (1 - 1e-9))
         rho_slack = np.where(near, noise / (thresholds + l1), 0.0).max(axis=1)
         wobble = np.minimum(rho_slack, 1.0)
-        gap_slack = primal_slack + (noise * norms).sum(axis=1) + wobble * (charge + (wobble + 2) * gap + wobble * primal)
+        gap_slack = (
+            primal_slack
+            + (noise * norms).sum(axis=1)
+            + wobble * (charge + (wobble + 2) * gap + wobble * primal)
+        )
         gap_slack += (stretched := error * residuals.condition) * (stretched + np.sqrt(2 * gap))
+        if (
+            options["smooth"] == "pseudo-huber"
+        ):  # Its conjugate has a square root that vanishes at the threshold.
+            gap_slack += (
+                np.sqrt(2 * wobble + 8 * EPSILON)
+                * delta
+                * np.where(reach >= 0.999 * rho[:, None] * thresholds, charged, 0.0).sum(axis=1)
+            )
         violations = self._violations(b, gradients, norms, thresholds, excess(gradients))
         norm = np.where(norms > 0, np.where(excluded, 0.0, weights) * norms, 0.0).sum(axis=1)
         figures = primal, gap, rho, norm, reach, lengths, thresholds, violations, exact_fit
@@ -145,7 +176,9 @@ class Referee:
         options, columns = self.statement.options, self.columns
         if not (options["standardize"] or options["orthonormalize"]):
             return 0.0
-        offsets = np.abs(columns.means) * columns.total**0.5 / np.where(columns.varies, columns.lengths, np.inf)
+        offsets = (
+            np.abs(columns.means) * columns.total**0.5 / np.where(columns.varies, columns.lengths, np.inf)
+        )
         condition = max(basis[2] for basis in self._bases) if options["orthonormalize"] else 1.0
         return float(16 * EPSILON * (len(columns.weights) ** 0.5 + offsets.max()) * condition)
 
@@ -154,8 +187,12 @@ class Referee:
         statement, options = self.statement, self.statement.options
         level, l1, delta = thresholds[:, statement.group_of], options["l1"], options["delta"]
         if delta:
-            slopes = b / (np.maximum(np.abs(b), delta) if options["smooth"] == "huber" else np.hypot(b, delta))
+            slopes = b / (
+                np.maximum(np.abs(b), delta) if options["smooth"] == "huber" else np.hypot(b, delta)
+            )
             return np.where(np.isinf(level), 0.0, np.abs(c - level * slopes))
         needed = level * (b / norms[:, statement.group_of]) + l1 * np.sign(b) + options["ridge"] * b
-        misses = np.where(b != 0, np.abs(c - needed), np.maximum((c if options["positive"] else np.abs(c)) - l1, 0.0))
+        misses = np.where(
+            b != 0, np.abs(c - needed), np.maximum((c if options["positive"] else np.abs(c)) - l1, 0.0)
+        )
         return np.where(norms > 0, statement.by_group(np.hypot, misses), np.maximum(excess - thresholds, 0.0))

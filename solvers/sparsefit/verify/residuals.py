@@ -27,7 +27,12 @@ class Residuals:
 
 
 def _project(
-    columns: Columns, free: Indices, held: Indices, gradients: Floats, weights: Floats, remove: Callable[[Floats], Floats]
+    columns: Columns,
+    free: Indices,
+    held: Indices,
+    gradients: Floats,
+    weights: Floats,
+    remove: Callable[[Floats], Floats],
 ) -> tuple[Floats, Floats, float]:
     """Take the Newton step on the `held` columns, which leaves the dual point orthogonal to them.
 
@@ -47,7 +52,9 @@ def _project(
         held = np.union1d(held, rising)
 
 
-def _errors(columns: Columns, coefficients: Floats, size: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+def _errors(
+    columns: Columns, coefficients: Floats, size: Floats, intercepts: Floats
+) -> tuple[Floats, Floats]:
     root, magnitudes = columns.total**0.5, np.abs(coefficients)
     # A mean within eight deviations of zero may have been subtracted from products, not from entries.
     lengths = columns.lengths + np.minimum(np.abs(columns.means) * root, 8 * columns.lengths)
@@ -56,7 +63,12 @@ def _errors(columns: Columns, coefficients: Floats, size: Floats, intercepts: Fl
 
 
 def squared_residuals(
-    columns: Columns, responses: Floats, coefficients: Floats, intercepts: Floats | None, free: Indices, held: Indices
+    columns: Columns,
+    responses: Floats,
+    coefficients: Floats,
+    intercepts: Floats | None,
+    free: Indices,
+    held: Indices,
 ) -> Residuals:
     """Without `intercepts`, the best are assumed. r is centred first, so that offsets cannot swamp it."""
     weights, means = columns.weights, np.zeros(len(responses))
@@ -123,4 +135,14 @@ def logistic_residuals(
 
     loss, energy = np.array([-weights @ log_right]), np.array([weights @ wrong**2])
     errors = _errors(columns, coefficients, np.sqrt(energy), np.array([intercept]))
-    return Residuals(loss, energy, np.zeros(1), gradients, correlations, loss_gap, errors[0] + errors[1], np.zeros(1), condition)
+    return Residuals(
+        loss,
+        energy,
+        np.zeros(1),
+        gradients,
+        correlations,
+        loss_gap,
+        errors[0] + errors[1],
+        np.zeros(1),
+        condition,
+    )

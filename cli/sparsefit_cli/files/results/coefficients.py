@@ -25,7 +25,9 @@ def coefficient_table(model: SavedModel) -> Columns:
     return table if model.is_single else {name: keys.repeat(np.diff(starts) + model.has_intercept)} | table
 
 
-def parse_coefficients(table: Columns, model: SavedModel, written: Callable[[str], str]) -> tuple[SparseRows, Floats]:
+def parse_coefficients(
+    table: Columns, model: SavedModel, written: Callable[[str], str]
+) -> tuple[SparseRows, Floats]:
     """Return the rows and intercepts of a table, whose text was put through `written`.
 
     Raise ValueError for a feature or point that the model lacks, or for one listed twice.
@@ -50,4 +52,6 @@ def parse_coefficients(table: Columns, model: SavedModel, written: Callable[[str
     intercepts[owners[columns < 0]] = values[columns < 0]
     if intercepts.any() and not model.has_intercept:
         raise ValueError("it has an intercept, and the problem has none")
-    return SparseRows(offsets(np.bincount(owners[kept], minlength=len(keys))), columns[kept], values[kept], width), intercepts
+    return SparseRows(
+        offsets(np.bincount(owners[kept], minlength=len(keys))), columns[kept], values[kept], width
+    ), intercepts

@@ -85,7 +85,9 @@ def check_folder(folder: Path, names: Iterable[str] = ()) -> None:
             if nearest == folder:
                 _refuse_clashes(folder, names, _own_files(folder))
     except OSError as error:
-        raise InputError(f"{folder}: cannot write there ({nearest}: {error.strerror}). Choose another place.") from None
+        raise InputError(
+            f"{folder}: cannot write there ({nearest}: {error.strerror}). Choose another place."
+        ) from None
 
 
 def _holds_finished(folder: Path) -> bool:
@@ -93,7 +95,9 @@ def _holds_finished(folder: Path) -> bool:
     return certificate is not None and certificate["status"] != "interrupted"
 
 
-def write_folder(folder: Path, writers: Mapping[str, Callable[[Path], None]], certificate: dict[str, Any]) -> Path:
+def write_folder(
+    folder: Path, writers: Mapping[str, Callable[[Path], None]], certificate: dict[str, Any]
+) -> Path:
     """Add `files` to the certificate and write it all. Return where: an interrupted result goes to the
     subfolder `interrupted` rather than over a finished one."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -112,7 +116,9 @@ def write_folder(folder: Path, writers: Mapping[str, Callable[[Path], None]], ce
             shutil.rmtree(staging, ignore_errors=True)
             if isinstance(error, OSError):
                 cause = error.strerror or error
-                raise InputError(f"{folder}: writing failed ({cause}), and nothing was replaced. Free space, or choose another --out.") from None
+                raise InputError(
+                    f"{folder}: writing failed ({cause}), and nothing was replaced. Free space, or choose another --out."
+                ) from None
             raise
         for name in own - {*writers, CERTIFICATE}:
             (folder / name).unlink()

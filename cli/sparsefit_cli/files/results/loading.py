@@ -24,7 +24,9 @@ def expecting_damage(path: Path) -> Iterator[None]:
     except (InputError, OSError):
         raise
     except Exception as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200] or type(error).__name__
+        cause = (
+            f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200] or type(error).__name__
+        )
         raise InputError(f"{path}: is damaged ({cause}). Run the fit again.") from None
 
 
@@ -63,7 +65,11 @@ def read_result(path: Path, allow_altered: bool = False) -> SavedResult:
     with locked(folder, exclusive=False), expecting_damage(folder / CERTIFICATE):
         certificate = _read_document(folder / CERTIFICATE)
         listed = {MODEL: None} | certificate["files"]
-        altered = [name for name, digest in listed.items() if Path(name).name != name or not digest or file_digest(folder / name) != digest]
+        altered = [
+            name
+            for name, digest in listed.items()
+            if Path(name).name != name or not digest or file_digest(folder / name) != digest
+        ]
         if altered and not allow_altered:
             raise InputError(
                 f"{folder / altered[0]}: is missing, edited, or from another run than {CERTIFICATE}. Run the fit again."

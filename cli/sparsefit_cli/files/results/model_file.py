@@ -58,7 +58,9 @@ class SavedModel:
         if self.level_name is not None:
             return self.level_name, np.array(self.levels)
         count = len(self.linear.intercepts)
-        return "response", np.arange(1, count + 1) if self.responses is None else np.array(self.responses[:count], object)
+        return "response", np.arange(1, count + 1) if self.responses is None else np.array(
+            self.responses[:count], object
+        )
 
     @cached_property
     def events(self) -> list[Event]:
@@ -67,30 +69,54 @@ class SavedModel:
 
     def write(self, path: Path) -> None:
         rows = self.linear.rows
-        document = {"format_version": FORMAT_VERSION, "width": rows.width} | {name: getattr(self, name) for name in _PLAIN}
+        document = {"format_version": FORMAT_VERSION, "width": rows.width} | {
+            name: getattr(self, name) for name in _PLAIN
+        }
         for name, kind in _ARRAYS.items():
             array = np.ascontiguousarray(getattr(self.linear if name == "intercepts" else rows, name), kind)
-            document[name] = array.tolist() if len(array) <= _LONGEST_LIST else base64.b64encode(array.data).decode()
+            document[name] = (
+                array.tolist() if len(array) <= _LONGEST_LIST else base64.b64encode(array.data).decode()
+            )
         write_json(path, document)
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> SavedModel:
         """Raise ValueError unless the arrays are consistent: kernels that check no bounds will read them."""
         intercepts, starts, columns, values = (
-            np.frombuffer(base64.b64decode(document[name]), kind) if isinstance(document[name], str) else np.array(document[name], kind)
+            np.frombuffer(base64.b64decode(document[name]), kind)
+            if isinstance(document[name], str)
+            else np.array(document[name], kind)
             for name, kind in _ARRAYS.items()
         )
         width = document["width"]
         model = cls(
-            LinearModel(SparseRows(starts, columns, values, width), intercepts, document["labels"] is not None),
+            LinearModel(
+                SparseRows(starts, columns, values, width), intercepts, document["labels"] is not None
+            ),
             **{name: document[name] for name in _PLAIN},
         )
-        sound = isinstance(width, int) and 0 < width < 2**31 and intercepts.ndim == values.ndim == 1 and len(intercepts) > 0
+        sound = (
+            isinstance(width, int)
+            and 0 < width < 2**31
+            and intercepts.ndim == values.ndim == 1
+            and len(intercepts) > 0
+        )
         sound = sound and starts.shape == (len(intercepts) + 1,) and columns.shape == values.shape
         sound = sound and starts[0] == 0 and starts[-1] == len(values) and bool((np.diff(starts) >= 0).all())
-        sound = sound and bool(((columns >= 0) & (columns < width)).all() and np.isfinite(values).all() and np.isfinite(intercepts).all())
-        sound = sound and (model.features is None or (len(model.features) == width and all(isinstance(name, str) for name in model.features)))
-        if not (sound and len(model.keys[1]) == len(intercepts) and (model.labels is None or len(model.labels) == 2)):
+        sound = sound and bool(
+            ((columns >= 0) & (columns < width)).all()
+            and np.isfinite(values).all()
+            and np.isfinite(intercepts).all()
+        )
+        sound = sound and (
+            model.features is None
+            or (len(model.features) == width and all(isinstance(name, str) for name in model.features))
+        )
+        if not (
+            sound
+            and len(model.keys[1]) == len(intercepts)
+            and (model.labels is None or len(model.labels) == 2)
+        ):
             raise ValueError("its coefficients do not fit its features")
         return model
 

@@ -52,8 +52,14 @@ def _read_figures(saved: SavedResult) -> Figures:
     certificate = saved.certificate
     if not saved.model.is_single:
         return read_table(saved.folder / TABLES[saved.model.kind][0], ("status", "response"))
-    figures = {name: np.array([certificate[name]], np.float64) for name in _NUMBERS if certificate.get(name) is not None}
-    return {"dual_scale": np.array([np.inf])} | figures | {"status": np.array([certificate["status"]], object)}
+    figures = {
+        name: np.array([certificate[name]], np.float64)
+        for name in _NUMBERS
+        if certificate.get(name) is not None
+    }
+    return (
+        {"dual_scale": np.array([np.inf])} | figures | {"status": np.array([certificate["status"]], object)}
+    )
 
 
 def _inconsistencies(saved: SavedResult, figures: Figures) -> Iterator[str]:
@@ -63,7 +69,11 @@ def _inconsistencies(saved: SavedResult, figures: Figures) -> Iterator[str]:
         if certificate[name] != getattr(model, name):
             yield f"{name}: certificate.json says {certificate[name]}, and model.json {getattr(model, name)}"
     gap, primal = certificate["gap"], certificate["primal"]
-    if gap is not None and primal and not math.isclose(certificate["relative_gap"], gap / primal, rel_tol=1e-12):
+    if (
+        gap is not None
+        and primal
+        and not math.isclose(certificate["relative_gap"], gap / primal, rel_tol=1e-12)
+    ):
         yield f"relative_gap: recorded {certificate['relative_gap']}, and gap / primal is {gap / primal}"
     if "counts" in certificate or not model.is_single:
         counts = {word: count for word in STATUS_WORDS if (count := int(np.sum(figures["status"] == word)))}
@@ -91,18 +101,24 @@ def _exact_gap(statement: Statement, claimed: Claimed, verdict: Verdict, monitor
         monitor.progress("exact", point + 1, len(claimed.intercepts))
         worst = max(worst, gap)
         if claimed.figures["status"][point] == "optimal" and not proved and not verdict.failures:
-            verdict.failures.append(f"exact: at point {point + 1} the gap is only bounded by {gap!r}, above the tolerance")
+            verdict.failures.append(
+                f"exact: at point {point + 1} the gap is only bounded by {gap!r}, above the tolerance"
+            )
     verdict.exact_gap = worst
 
 
 def recheck(saved: SavedResult, dataset: Dataset, design: Design, exact: bool, monitor: Monitor) -> Verdict:
     certificate, model = saved.certificate, saved.model
     statement = statement_of(certificate["problem"], dataset, design)
-    verdict = Verdict([f"{name}: is not the file that was written with the certificate" for name in saved.altered])
+    verdict = Verdict(
+        [f"{name}: is not the file that was written with the certificate" for name in saved.altered]
+    )
     shape = [*design.shape, statement.response.shape[1]]
     recorded = [*certificate["problem"]["shape"], certificate["problem"]["responses"]]
     if shape != recorded or design.shape[1] != model.linear.rows.width:
-        verdict.failures.append(f"data: has rows, columns and responses {shape}, and the result is for {recorded}")
+        verdict.failures.append(
+            f"data: has rows, columns and responses {shape}, and the result is for {recorded}"
+        )
         return verdict
     if None not in (dataset.names, model.features) and dataset.names != model.features:
         verdict.failures.append("data: its features are named or ordered differently from the result's")
@@ -114,7 +130,9 @@ def recheck(saved: SavedResult, dataset: Dataset, design: Design, exact: bool, m
             raise
         verdict.failures.append(f"{saved.altered[0]}: cannot be read back: {error}")
         return verdict
-    parts = [(getattr(rows, name), getattr(model.linear.rows, name)) for name in ("starts", "columns", "values")]
+    parts = [
+        (getattr(rows, name), getattr(model.linear.rows, name)) for name in ("starts", "columns", "values")
+    ]
     if not all(np.array_equal(*pair) for pair in [*parts, (intercepts, model.linear.intercepts)]):
         verdict.failures.append("coefficients: differ from those in model.json")
 
@@ -126,7 +144,9 @@ def recheck(saved: SavedResult, dataset: Dataset, design: Design, exact: bool, m
     claimed = Claimed(certificate, figures, intercepts, dense)
     if exact and np.isfinite(rows.values).all() and np.isfinite(intercepts).all():
         _exact_gap(statement, claimed, verdict, monitor)
-    verdict.failures += failed_claims(statement, claimed, lambda done, total: monitor.progress("points", done, total))
+    verdict.failures += failed_claims(
+        statement, claimed, lambda done, total: monitor.progress("points", done, total)
+    )
     if data_digest(design, statement.response, dataset.row_weights) != certificate["problem"]["digest"]:
         verdict.failures.insert(0, "data: its digest is not the recorded one, so some number in it differs")
     return verdict

@@ -19,7 +19,12 @@ from sparsefit_cli.files.results.tables import Columns, write_table
 
 MODEL = "model.json"
 # The first table of a result with several points holds each point's figures.
-TABLES = {"fit": (), "path": ("path.csv", "events.csv"), "responses": ("responses.csv",), "cv": ("cv.csv", "folds.csv")}
+TABLES = {
+    "fit": (),
+    "path": ("path.csv", "events.csv"),
+    "responses": ("responses.csv",),
+    "cv": ("cv.csv", "folds.csv"),
+}
 _LEADING = ("lambda", "nonzeros", "primal", "gap")
 
 
@@ -32,7 +37,9 @@ def saved_model(fit: Fit, certificate: dict[str, Any], dataset: Dataset) -> Save
     if certificate["kind"] == "path":
         level_name = "step" if SOLVERS[certificate["solver"]].is_pursuit else "lambda"
         levels = fit.points["iterations" if level_name == "step" else "lambda"].tolist()
-    undecided = None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
+    undecided = (
+        None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
+    )
     return SavedModel(
         linear=fit.model,
         solver=certificate["solver"],
@@ -59,20 +66,36 @@ def _point_table(fit: Fit, model: SavedModel) -> Columns:
 def _event_table(model: SavedModel) -> Columns:
     points, columns, enters = np.array(model.events, np.int64).reshape(-1, 3).T
     name, keys = model.keys
-    return {name: keys[points], "feature": model.names_of(columns), "event": np.array(["leaves", "enters"], object)[enters]}
+    return {
+        name: keys[points],
+        "feature": model.names_of(columns),
+        "event": np.array(["leaves", "enters"], object)[enters],
+    }
 
 
 def _tables(fit: Fit, model: SavedModel) -> list[Columns]:
     curve = fit.curve
     if curve is not None:
-        errors = {"mean_error": curve.mean_error, "standard_error": curve.standard_error, "nonzeros": curve.nonzeros}
-        return [{curve.over: curve.levels} | errors, {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds}]
+        errors = {
+            "mean_error": curve.mean_error,
+            "standard_error": curve.standard_error,
+            "nonzeros": curve.nonzeros,
+        }
+        return [
+            {curve.over: curve.levels} | errors,
+            {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds},
+        ]
     if model.kind == "path":
         return [_point_table(fit, model), _event_table(model)]
     return [] if model.is_single else [_point_table(fit, model)]
 
 
-def result_writers(fit: Fit, model: SavedModel, container: str, text: CsvText) -> dict[str, Callable[[Path], None]]:
-    writers: list[Callable[[Path], None]] = [lambda path: write_table(path, coefficient_table(model), text), model.write]
+def result_writers(
+    fit: Fit, model: SavedModel, container: str, text: CsvText
+) -> dict[str, Callable[[Path], None]]:
+    writers: list[Callable[[Path], None]] = [
+        lambda path: write_table(path, coefficient_table(model), text),
+        model.write,
+    ]
     writers += [partial(write_table, columns=table, text=text) for table in _tables(fit, model)]
     return dict(zip(file_names(model.kind, container), writers, strict=True))

@@ -21,7 +21,13 @@ def write_table(path: Path, columns: Columns, text: CsvText) -> None:
         with path.open("w", encoding="utf-8", newline="") as file:
             file.writelines(text.lines(columns))
     elif path.suffix == ".npz":
-        np.savez(path, **{name: column.astype(str) if column.dtype == object else column for name, column in columns.items()})
+        np.savez(
+            path,
+            **{
+                name: column.astype(str) if column.dtype == object else column
+                for name, column in columns.items()
+            },
+        )
     else:
         import pyarrow
         import pyarrow.parquet
@@ -47,6 +53,13 @@ def read_table(path: Path, texts: Collection[str]) -> Columns:
             while rows := list(islice(reader, 1 << 16)):
                 for (name, part), cells in zip(parts.items(), zip(*rows, strict=True), strict=True):
                     is_text = name in texts
-                    part.append(np.array(list(map(shared.setdefault, cells, cells)), object) if is_text else np.array(list(map(float, cells))))
+                    part.append(
+                        np.array(list(map(shared.setdefault, cells, cells)), object)
+                        if is_text
+                        else np.array(list(map(float, cells)))
+                    )
         return {name: np.concatenate(part) for name, part in parts.items()}
-    return {name: column.astype(str).astype(object) if name in texts else column.astype(np.float64) for name, column in columns.items()}
+    return {
+        name: column.astype(str).astype(object) if name in texts else column.astype(np.float64)
+        for name, column in columns.items()
+    }

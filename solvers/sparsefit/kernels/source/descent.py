@@ -117,8 +117,19 @@ class Descent:
                     break
                 rounds += 1
                 reduction = max(0.3 * goal / gap, 0.02)
-                self.newton.improve(self.b, self.c, self.image, lam, reduction, 25 * (1 + idle * idle))
+                iterations = 25 * (1 + idle * idle)
+                # Sweeps can undo what a cut-short step removed. If progress is slow, finish the support first.
+                for _ in range(1 + 10 * idle):
+                    share = self.newton.improve(self.b, self.c, self.image, lam, reduction, iterations)
+                    if idle == 0 or share == 0 or share == 1 or self.quadratic.work > work:
+                        break
+                    self.gap(lam, cython.address(primal))
         self.work = self.quadratic.work
+
+    def polish(self, lam: float) -> None:
+        """One more Newton step after `solve`: a gap can be of second order in the coefficients' error."""
+        with cython.nogil:
+            self.newton.improve(self.b, self.c, self.image, lam, 1e-6, 10)
 
     @cython.cfunc
     @cython.nogil

@@ -2,7 +2,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import copysign, sqrt
+from cython.cimports.libc.math import copysign, fabs, sqrt
 
 from sparsefit.kernels.source.cholesky import append, backward, forward, remainder
 from sparsefit.kernels.source.penalty import Terms
@@ -85,6 +85,14 @@ class Newton:
         return self.terms.size(group) == 1 and lam * self.terms.weights[group] > 0 and not self.terms.smooth
 
     @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def diagonal(self, group: Index, column: Index) -> float:
+        size = self.terms.size(group)
+        spacing = 1 if size > LARGEST_BLOCK else size + 1
+        return self.blocks[self.block_starts[group] + (column - self.terms.starts[group]) * spacing]
+
+    @cython.cfunc
     @cython.nogil
     def linearize(self, b: Reals, c: Reals, lam: float) -> cython.void:
         """List the support, with the negative gradient and the penalty's curvature on it."""
@@ -133,7 +141,7 @@ class Newton:
                 upper, top, stride = self.factors, 0, self.size
             elif size == 1 or size > LARGEST_BLOCK:
                 for i in range(first, end):
-                    diagonal = block[self.columns[i] - start] + self.bends[i]
+                    diagonal = self.diagonal(group, self.columns[i]) + self.bends[i]
                     upper[i - first] = 1 / diagonal if diagonal > 0 else 0.0
                 continue
             for i in range(first, end):
@@ -246,13 +254,14 @@ class Newton:
     @cython.nogil
     def improve(
         self, b: Reals, c: Reals, image: Reals, lam: float, reduction: float, iterations: Index
-    ) -> cython.bint:
-        """Move b, and its image, along the clipped Newton step as far as lowers the objective."""
+    ) -> float:
+        """Move b, and its image, along the clipped Newton step as far as lowers the objective; return the
+        share of the step that went by before anything was clipped."""
         self.linearize(b, c, lam)
         self.factorize()
         self.find_step(reduction, iterations)
         change, share = self.search, 1.0
-        for _ in range(12):
+        for _ in range(24):
             earliest = self.clip(b, lam, share)
             for i in range(self.size):
                 change[i] = self.trial[i] - b[self.columns[i]]
@@ -266,11 +275,14 @@ class Newton:
                 penalty += before
                 for i in range(first, end):
                     rise -= change[i] * c[self.columns[i]]
+                    # Rounding in the curvature must not pass for a gain along a flat direction.
+                    length = change[i] * sqrt(fabs(self.diagonal(group, self.columns[i])))
+                    rise += 16 * EPSILON * (length * length)
             # Near the optimum the gain is below the rounding of the penalty, while the gap still falls.
             if rise <= 2 * EPSILON * penalty:
                 for i in range(self.size):
                     b[self.columns[i]] = self.trial[i]
                 add_scaled(image, 1.0, self.image, self.quadratic.length)
-                return True
+                return min(share, earliest)
             share = max(share / 4, earliest) if earliest < share * (1 - 1e-9) else share / 4
-        return False
+        return 0.0

@@ -37,8 +37,10 @@ def add_dense_moments(
                     spreads[j] += weight * fabs(difference)
 
 
-def add_sparse_moments(matrix: Quadratic, weights: Vector, origins: Vector, out: Table) -> None:
-    """The same for sparse columns. Sets the origin: a weighted entry if the column has no weighted zero."""
+def add_sparse_moments(
+    matrix: Quadratic, weights: Vector, centre: cython.bint, origins: Vector, out: Table
+) -> None:
+    """The same for sparse columns. Sets the origin: 0, or to `centre` a full column, one of its entries."""
     sums, squares, spreads, origin = row_of(out, 0), row_of(out, 1), row_of(out, 2), reals(origins)
     weighted_rows: Index = 0
     with cython.nogil:
@@ -47,7 +49,7 @@ def add_sparse_moments(matrix: Quadratic, weights: Vector, origins: Vector, out:
         for j in range(origins.shape[0]):
             start, end = matrix.starts[j], matrix.starts[j + 1]
             origin[j] = 0.0
-            if end - start >= weighted_rows:
+            if centre and end - start >= weighted_rows:
                 missing, last = weighted_rows, 0.0
                 for entry in range(start, end):
                     if weights[matrix.rows[entry]] > 0:

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from sklearn import linear_model
+from sklearn.model_selection import ShuffleSplit
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from examples import regression
+from sparsefit import sklearn as ours
+
+
+@parametrize_with_checks([getattr(ours, name)() for name in ours.__all__])
+def test_scikit_learn_s_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Lasso", {"alpha": 0.1, "positive": True}),
+        ("ElasticNet", {"alpha": 0.2, "l1_ratio": 0.3}),
+        ("ElasticNet", {"alpha": 0.2, "fit_intercept": False}),
+        ("LassoCV", {"alphas": np.geomspace(1, 0.01, 9), "cv": ShuffleSplit(3, random_state=0)}),
+    ],
+)
+def test_same_conventions(name, options, random):
+    A, y = regression()
+    weights = random.uniform(0.5, 3, len(y))
+    expected = getattr(linear_model, name)(tol=1e-13, max_iter=10**5, **options).fit(
+        A, y, sample_weight=weights
+    )
+    model = getattr(ours, name)(**options).fit(A, y, sample_weight=weights)
+    assert [model.intercept_, *model.coef_] == pytest.approx([expected.intercept_, *expected.coef_], abs=1e-7)
+    assert model.certificate_.status == "optimal"
+
+
+def test_omp_agrees_on_unit_columns_and_groups_of_one_are_the_lasso():
+    A, y = regression()
+    A = (A - A.mean(axis=0)) / A.std(axis=0) / np.sqrt(len(A))
+    expected = linear_model.OrthogonalMatchingPursuit(n_nonzero_coefs=4).fit(A, y).coef_
+    assert ours.OrthogonalMatchingPursuit(n_nonzero_coefs=4).fit(A, y).coef_ == pytest.approx(expected)
+    assert ours.GroupLasso(alpha=0.02).fit(A, y).coef_ == pytest.approx(ours.Lasso(0.02).fit(A, y).coef_)
