@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,12 @@ from sparsefit.selection.cross_validation import cross_validate
 from sparsefit.selection.path import Grid, fit_path
 from sparsefit.selection.responses import fit_responses
 from sparsefit.selection.run import Result, Run, fit_one
-from sparsefit.threads import limit_threads
+from sparsefit.threads import limit_threads, serial_blas
+
+
+# glibc returns large freed blocks to the system, and each is then paged in anew, until it has seen one
+# this large. That alone is a third of the time of a small path or a batch of signals.
+np.empty(30 << 20, np.uint8)
 
 
 @contextmanager
@@ -39,6 +44,7 @@ def open_run(
         np.errstate(all="ignore"),
         limit_threads(options.threads),
         open_design(matrix, options.memory_limit, options.scheduler, monitor) as design,
+        serial_blas() if design.is_sparse and design.pass_cost > 1e6 else nullcontext(),
     ):
         yield Run(solver, Data.of(design, response, options, solver.grouped), stopping, monitor)
 

@@ -15,6 +15,13 @@ Records: TypeAlias = "np.ndarray[Any, np.dtype[np.void]]"
 EPSILON = float(np.finfo(np.float64).eps)
 
 
+def aligned_table(rows: int, columns: int, kind: Any = np.float64) -> Any:
+    """An uninitialized table that starts on a cache line. Vector loads that straddle two lines cost double."""
+    buffer = np.empty(rows * columns + 16, kind)
+    skip = -buffer.ctypes.data % 64 // buffer.itemsize
+    return buffer[skip : skip + rows * columns].reshape(rows, columns)
+
+
 def ranges(starts: Indices, chosen: Indices) -> Indices:
     """Concatenate `arange(starts[g], starts[g + 1])` for each g in `chosen`."""
     sizes = starts[chosen + 1] - starts[chosen]

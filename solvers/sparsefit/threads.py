@@ -6,9 +6,10 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -79,6 +80,11 @@ class _BlasLimits:
 _blas = _BlasLimits()
 
 
+def serial_blas() -> AbstractContextManager[None]:
+    """For work that our own threads carry: BLAS's would spin after each call, and take their processors."""
+    return _blas.held_to(1)
+
+
 @cache
 def _pool(size: int) -> Executor:
     from concurrent.futures import ThreadPoolExecutor
@@ -90,9 +96,9 @@ def _pool(size: int) -> Executor:
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def _alone(function: Callable[[Item], Result], item: Item) -> Result:
+def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
     _allowed.set(1)
-    return function(item)
+    return function(*arguments)
 
 
 def in_order(
@@ -118,7 +124,7 @@ def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> G
     if count == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    with _blas.held_to(1):
+    with serial_blas():
         pool = _pool(count)
         yield from in_order(
             lambda item: pool.submit(copy_context().run, _alone, function, item), items, 2 * count
@@ -128,6 +134,15 @@ def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> G
 def split_among_threads(function: Callable[[int, int], object], length: int, work: float) -> None:
     """Call `function(first, end)` on one range of `range(length)` per thread, if `work` repays that."""
     count = min(thread_count(), length) if work > 2e6 else 1
-    edges = [length * part // count for part in range(count + 1)]
-    for _ in threaded_map(lambda part: function(edges[part], edges[part + 1]), range(count)):
-        pass
+    if count == 1:
+        function(0, length)
+        return
+    first, *others = pairwise(length * part // count for part in range(count + 1))
+    # The caller takes a share itself: it is already on a processor, and a woken thread may wait for one.
+    with serial_blas():
+        futures = [
+            _pool(thread_count()).submit(copy_context().run, _alone, function, *edges) for edges in others
+        ]
+        copy_context().run(_alone, function, *first)
+        for future in futures:
+            future.result()

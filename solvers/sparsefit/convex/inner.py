@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.packed import DenseColumns
 from sparsefit.kernels import compiled
@@ -21,6 +21,7 @@ from sparsefit.kernels import compiled
 WORK_SLICE = 1.5e9  # between two looks at the clock and the signals
 _SMALL = 96  # columns, up to which the direct methods cost next to nothing
 _BLAS_ADVANTAGE = 12
+_CACHED_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,10 @@ class InnerSolver:
         self._working = working
         self._active: Any = None
         self._positions: Indices | None = None  # where the active set's columns have moved since it last ran
-        self._sweeps = 16.0
+        self._sweeps, self._is_hard = 16.0, False
+        self._rounded = np.empty((0, 0), np.float32)
         self._recent: deque[tuple[float, Indices, Floats]] = deque(maxlen=2)
-        self.is_exact = False
+        self.work = 0.0  # that descent spent on its last lambda
 
     def moved(self, positions: Indices) -> None:
         before = self._positions
@@ -50,29 +52,47 @@ class InnerSolver:
         self._active = None
 
     def distrust_descent(self) -> None:
-        self._sweeps *= 30
+        self._sweeps, self._is_hard = 30 * self._sweeps, True
+
+    def _quadratic(self, on_columns: bool) -> Any:
+        """Dense columns that outgrow the caches are rounded to single precision, which halves what a sweep
+        reads. That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
+        columns, norms = self._working.columns, self._working.norms
+        if columns is None or not on_columns:
+            return compiled.Quadratic.dense(self._working.gram(), True)
+        in_range = np.all((norms < 1e20) & ((norms > 1e-20) | (norms == 0)))
+        if (
+            not isinstance(columns, DenseColumns)
+            or columns.cost < _CACHED_CELLS
+            or self._is_hard
+            or not in_range
+        ):
+            return columns.quadratic()
+        count, height = columns.table.shape
+        if len(self._rounded) < count:
+            self._rounded = aligned_table(2 * count, height, np.float32)
+        self._rounded[:count] = columns.table
+        return compiled.Quadratic.single(self._rounded[:count])
 
     def solve(
-        self, model: Model, lambdas: Floats, remaining: int, relative: float, absolute: float
+        self, model: Model, lambdas: Floats, remaining: int, relative: float, absolute: float, rough: bool
     ) -> Floats:
         """Solve the first of `lambdas`, and as many more as fit in one slice of work; one row each.
 
-        `remaining` lambdas in all will share what is bought.
+        `remaining` lambdas in all will share what is bought. A `rough` solve takes one Newton round at most.
         """
         working, out = self._working, np.empty((len(lambdas), len(model.values)))
         values, correlation = model.values.copy(), model.gradient.copy()
         done, work, descent, method = 0, WORK_SLICE, None, ""
         while done < len(lambdas) and work > 0:
             chosen, allowance = self._choose(values, remaining - done)
-            self.is_exact = chosen == "active-set"
-            if self.is_exact:
+            if chosen == "active-set":
+                self.work = 0.0
                 return out[
                     : done + self._solve_exactly(lambdas[done:], values, correlation, model.size, out[done:])
                 ]
             if chosen != method:
-                method, columns = chosen, working.columns
-                quadratic = columns.quadratic() if columns and method == "columns" else None
-                quadratic = quadratic or compiled.Quadratic.dense(working.gram(), True)
+                method, quadratic = chosen, self._quadratic(chosen == "columns")
                 descent = compiled.Descent(working.penalty.terms, quadratic, method == "direct")
                 descent.start(model.values, model.gradient, model.energy)
                 descent.jump(values)
@@ -82,13 +102,21 @@ class InnerSolver:
             if guess is not None:
                 descent.jump(guess)
             is_small = len(values) <= _SMALL
-            descent.solve(lam, relative * (1e-6 if is_small else 1.0), absolute, min(allowance, work))
+            descent.solve(
+                lam,
+                relative * (1e-6 if is_small else 1.0),
+                absolute,
+                min(allowance, work),
+                1 if rough else -1,
+            )
             if is_small:
                 descent.polish(lam)
             descent.write(values, correlation)
             work -= descent.work
             sweeps = descent.work / self._sweep_cost(method == "columns")
-            self._sweeps = sweeps if descent.reached else max(2 * self._sweeps, 2 * sweeps)
+            if not rough or descent.work >= allowance:
+                self._sweeps = sweeps if descent.reached else max(2 * self._sweeps, 2 * sweeps)
+            self.work = descent.work
             out[done] = values
             if descent.reached or descent.work < allowance:
                 done += 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.arrays import Floats, Indices, Mask, aligned_table
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.design.packed import Packed
 from sparsefit.design.standardized import LONGEST
@@ -130,7 +130,7 @@ class WorkingSet:
             if len(self._gram) < count:
                 # An odd number of cache lines to a row, so that a column does not fall into one cache set.
                 capacity = 8 * ((min(2 * count, count + 1024, design.shape[1]) // 8 + 1) | 1)
-                grown = np.empty((capacity, capacity))
+                grown = aligned_table(capacity, capacity)
                 grown[: self.known, : self.known] = self._gram[: self.known, : self.known]
                 self._gram = grown
             step = max(int(_LONGEST_PRODUCT / columns.cost), 64)

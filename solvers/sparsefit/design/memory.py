@@ -3,10 +3,12 @@
 import os
 import resource
 from contextlib import suppress
+from functools import cache
 
 _CONTROL_GROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+@cache
 def available_memory() -> int:
     """Return the least of the physical memory, the container's limit and `ulimit -v` or `-d`, in bytes."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]

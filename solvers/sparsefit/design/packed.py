@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.kernels import compiled
 
 
@@ -50,7 +50,7 @@ class DenseColumns:
         """Append columns. The result may share this object's buffer, so use only the result."""
         old, count, buffer = len(self.table), len(self.table) + len(other.table), self.buffer
         if buffer is None or len(buffer) < count:
-            buffer = np.empty((4 * count, self.table.shape[1]))
+            buffer = aligned_table(4 * count, self.table.shape[1])
             buffer[:old] = self.table
         buffer[old:count] = other.table
         return DenseColumns(buffer[:count], buffer)

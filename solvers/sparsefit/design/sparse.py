@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
@@ -84,14 +85,16 @@ class SparseDesign(Design):
             interleaved = np.zeros((self.shape[0], 8))
             interleaved[:, : len(vectors)] = vectors.T
             kernel, side, target = compiled.sparse_correlate_eight, interleaved.reshape(-1), out
-        starts = self.matrix.indptr
+        starts, width = self.matrix.indptr, self.shape[1]
+
+        def column_at(work: int) -> int:
+            # Threads get like shares of the work, in which a column counts as sixteen entries.
+            return bisect_left(range(width), work, key=lambda j: int(starts[j]) + 16 * j)
 
         def run(first: int, end: int) -> None:
-            # Each thread gets a like number of entries, however they are spread over the columns.
-            left, right = np.searchsorted(starts[:-1], (first, end))
-            kernel(self._compiled, side, target, left, right)
+            kernel(self._compiled, side, target, column_at(first), column_at(end))
 
-        split_among_threads(run, self.matrix.nnz + 1, self.pass_cost / 2)
+        split_among_threads(run, self.matrix.nnz + 16 * width, self.pass_cost)
 
     def multiply(self, index: Indices, values: Floats) -> Floats:
         product: Floats = compiled.sparse_multiply(self._compiled, index, np.ascontiguousarray(values))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.model.problem import Problem
 
 
@@ -19,13 +19,12 @@ class Atoms:
         self.slots: Indices = np.arange(width)
         if design.keeps_gram or width * max(raw.pass_cost, 16 * width) <= 1e7:
             if "unit gram" not in problem.cache:
-                problem.cache["unit gram"] = (
-                    design.whole_gram * self.inverse_norms * self.inverse_norms[:, None]
-                )
+                gram = np.multiply(design.whole_gram, self.inverse_norms, out=aligned_table(width, width))
+                problem.cache["unit gram"] = np.multiply(gram, self.inverse_norms[:, None], out=gram)
             self.rows: Floats = problem.cache["unit gram"]
         else:
             cells = max(raw.pass_cost / 5, 2**23) if raw.memory_limit is None else raw.memory_limit / 32
-            self.rows, self.slots[:] = np.empty((min(max(int(cells / width), 8), width), width)), -1
+            self.rows, self.slots[:] = aligned_table(min(max(int(cells / width), 8), width), width), -1
         self._used = 0
 
     def fetch(self, atom: int, scores: Floats, wanted: int) -> bool:

@@ -54,10 +54,11 @@ class PursuitSolver(Solver):
         def solve(chunk: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
             lam = float(lambdas[0]) if self.lambda_units else None
             thresholds, values = (lam or 0.0) / 2 * atoms.inverse_norms, np.empty(zero.gradients.shape)
-            correlations = np.multiply(zero.gradients, atoms.inverse_norms, out=zero.gradients)
             loop = compiled_loop(atoms, thresholds, self.refits, stopping)
             limit = 0 if stopping.is_over() else min(step_limit(stopping), _MOST_BATCH_STEPS)
-            steps, last_atoms = loop.run_each(correlations, zero.energies, limit, values)
+            steps, last_atoms = loop.run_each(
+                zero.gradients, atoms.inverse_norms, zero.energies, limit, values
+            )
             states = States(
                 chunk, atoms, self.refits, lam, thresholds, atoms.slots, values, steps, last_atoms
             )

@@ -13,7 +13,7 @@ from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import FIRST_MISS, Solutions, Status
 from sparsefit.threads import threaded_map
 
-_CHUNK_CELLS = 1 << 18
+_CHUNK_CELLS = 1 << 17
 _WIDEST_GRAM = 6000
 
 

@@ -60,9 +60,14 @@ def audit(
             primal, feasible = gaps.residuals.loss[0], feasible and bool(gaps.norm[0] <= bound * (1 + 1e-9))
         proved = feasible and bool(gap <= targets(options, np.array(primal)) or gaps.exact_fit[0])
         figures = {
-            "lambda": lam, "primal": primal, "dual": primal - gap, "gap": gap,
-            "relative_gap": gap / primal if primal else 0.0, "dual_scale": gaps.rho[0],
-            "kkt_violation": units * gaps.violations.max(), "residual_energy": gaps.residuals.energy[0],
+            "lambda": lam,
+            "primal": primal,
+            "dual": primal - gap,
+            "gap": gap,
+            "relative_gap": gap / primal if primal else 0.0,
+            "dual_scale": gaps.rho[0],
+            "kkt_violation": units * gaps.violations.max(),
+            "residual_energy": gaps.residuals.energy[0],
         }
         return {
             "status": "optimal" if proved else "not-proved",

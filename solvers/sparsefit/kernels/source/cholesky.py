@@ -1,4 +1,7 @@
-"""A Cholesky factor that gains and loses columns."""
+"""A Cholesky factor that gains and loses columns.
+
+The solves multiply by each pivot's reciprocal, which need not wait for the entries before it.
+"""
 
 import cython
 import numpy as np
@@ -22,7 +25,7 @@ def forward(upper: Reals, stride: Index, size: Index, sides: Reals, count: Index
                 total = x[i]
                 for earlier in range(top, i):
                     total -= upper[earlier * stride + i] * x[earlier]
-                x[i] = total / upper[i * stride + i]
+                x[i] = total * (1 / upper[i * stride + i])
                 factors[i - top] = -x[i]
             if end < size:
                 add_four(
@@ -47,7 +50,7 @@ def backward(upper: Reals, stride: Index, size: Index, x: Reals) -> cython.void:
             total = x[i] - sums[i - top]
             for later in range(end - 1, i, -1):
                 total -= upper[i * stride + later] * x[later]
-            x[i] = total / upper[i * stride + i]
+            x[i] = total * (1 / upper[i * stride + i])
         end = top
 
 

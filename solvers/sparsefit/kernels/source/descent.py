@@ -18,6 +18,7 @@ from sparsefit.kernels.source.vectors import (
     fill,
     integers,
     largest_magnitude,
+    next_line,
     norm,
     reals,
 )
@@ -63,12 +64,12 @@ class Descent:
             self.block_starts[group + 1] = self.block_starts[group] + (
                 size if size > LARGEST_BLOCK else size * size
             )
-        real = np.empty(8 * width + quadratic.length + self.block_starts[terms.count])
+        real = np.empty(8 * (width + 1) + quadratic.length + self.block_starts[terms.count])
         self._buffers, self.anchor = (whole, real), reals(real)
         self.gradient, self.b, self.c = self.anchor + width, self.anchor + 2 * width, self.anchor + 3 * width
         self.curvatures, self.target = self.anchor + 4 * width, self.anchor + 5 * width
         self.moved, self.applied = self.anchor + 6 * width, self.anchor + 7 * width
-        self.image = self.anchor + 8 * width
+        self.image = next_line(self.anchor + 8 * width)
         self.blocks = self.image + quadratic.length
         fill(self.curvatures, -1.0, terms.count)
         self.newton = Newton()
@@ -98,26 +99,33 @@ class Descent:
         with cython.nogil:
             self.sweep(lam, True, 1000)
 
-    def solve(self, lam: float, relative: float, absolute: float, work: float) -> None:
-        """Run until gap <= max(relative * primal, absolute), `work` is spent, or the gap stops falling."""
+    def solve(self, lam: float, relative: float, absolute: float, work: float, most_rounds: Index) -> None:
+        """Run until gap <= max(relative * primal, absolute), `work` is spent, the gap stops falling, or
+        there have been `most_rounds` Newton rounds."""
         self.quadratic.work = 0.0
         best, idle, rounds, primal = INFINITY, 0, 0, 0.0
         with cython.nogil:
             while True:
-                self.sweep(lam, True, 4)
-                for _ in range(3):
-                    if self.sweep(lam, False, 4) == 0:
-                        break
+                flips = self.sweep(lam, True, 3)
+                for _ in range(2):
+                    if flips > 0:
+                        flips = self.sweep(lam, False, 3)
                 gap = self.gap(lam, cython.address(primal))
                 goal = max(relative * primal, absolute)
                 idle = 0 if gap < 0.9 * best else idle + 1
                 best = min(best, gap)
                 self.reached = gap <= goal
-                if self.reached or idle == 12 or (rounds > 0 and self.quadratic.work > work):
+                if (
+                    self.reached
+                    or idle == 12
+                    or rounds == most_rounds
+                    or (rounds > 0 and self.quadratic.work > work)
+                ):
                     break
                 rounds += 1
-                reduction = max(0.3 * goal / gap, 0.02)
-                iterations = 25 * (1 + idle * idle)
+                # Until the support holds still, a precise step would be thrown away.
+                reduction = max(0.6 * goal / gap, 0.1 if flips or rounds == 1 else 0.01)
+                iterations = (15 if flips else 100) * (1 + idle * idle)
                 # Sweeps can undo what a cut-short step removed. If progress is slow, finish the support first.
                 for _ in range(1 + 10 * idle):
                     share = self.newton.improve(self.b, self.c, self.image, lam, reduction, iterations)

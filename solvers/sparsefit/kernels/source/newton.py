@@ -17,6 +17,8 @@ from sparsefit.kernels.source.vectors import (
     dot,
     fill,
     integers,
+    keep_and_add,
+    next_line,
     norm,
     reals,
 )
@@ -54,6 +56,8 @@ class Newton:
     trial: Reals
     factors: Reals
     image: Reals
+    search_image: Reals
+    step_image: Reals
     _buffers: object
 
     @cython.cfunc
@@ -62,7 +66,10 @@ class Newton:
         width = terms.width + 1
         self.terms, self.quadratic, self.direct = terms, quadratic, direct
         factors = width * width if direct else self.block_starts[terms.count]
-        whole, real = np.empty(3 * width, np.int64), np.empty(7 * width + quadratic.length + factors)
+        whole, real = (
+            np.empty(3 * width, np.int64),
+            np.empty(7 * width + 3 * (quadratic.length + 8) + factors),
+        )
         self._buffers, self.columns, self.residual = (whole, real), integers(whole), reals(real)
         self.run_groups, self.run_starts = self.columns + width, self.columns + 2 * width
         self.bends, self.axes, self.step = (
@@ -71,8 +78,10 @@ class Newton:
             self.residual + 3 * width,
         )
         self.search, self.product = self.residual + 4 * width, self.residual + 5 * width
-        self.trial, self.image = self.residual + 6 * width, self.residual + 7 * width
-        self.factors = self.image + quadratic.length
+        self.trial, self.image = self.residual + 6 * width, next_line(self.residual + 7 * width)
+        self.search_image = next_line(self.image + quadratic.length)
+        self.step_image = next_line(self.search_image + quadratic.length)
+        self.factors = self.step_image + quadratic.length
         return 0
 
     @cython.cfunc
@@ -164,13 +173,14 @@ class Newton:
             self.quadratic.work += 1.0 * self.size * self.size * self.size / 6
 
     @cython.cfunc
+    @cython.inline
     @cython.nogil
-    def precondition(self, x: Reals) -> cython.void:
+    def precondition(self, x: Reals, first_run: Index, end_run: Index) -> cython.void:
         if self.direct:
             forward(self.factors, self.size, self.size, x, 1)
             backward(self.factors, self.size, self.size, x)
             return
-        for run in range(self.runs):
+        for run in range(first_run, end_run):
             group, first = self.run_groups[run], self.run_starts[run]
             count, upper = self.run_starts[run + 1] - first, self.factors + self.block_starts[group]
             if self.terms.widest == 1:
@@ -184,50 +194,63 @@ class Newton:
 
     @cython.cfunc
     @cython.nogil
-    def apply_gram(self, x: Reals) -> cython.void:
-        """product = G x, on the support."""
+    def ease(self, length: float) -> float:
+        """Take `length` times the Hessian's product with the search direction off the residual. Leave the
+        preconditioned residual in `trial` and its image in `image`, and return their inner product.
+
+        All of that is done a few columns at a time, so each is fetched from memory once, not twice.
+        """
+        residual, eased = self.residual, self.trial
         fill(self.image, 0.0, self.quadratic.length)
-        self.quadratic.push(self.image, self.columns, x, self.size)
-        self.quadratic.read(self.image, self.columns, self.product, self.size)
+        run: Index = 0
+        while run < self.runs:
+            first, end_run = self.run_starts[run], self.runs if self.direct else run + 1
+            while end_run < self.runs and self.run_starts[end_run] < first + 4:
+                end_run += 1
+            count = self.run_starts[end_run] - first
+            if length != 0:
+                self.quadratic.read(self.search_image, self.columns + first, eased + first, count)
+                for i in range(first, first + count):
+                    residual[i] -= length * (eased[i] + self.product[i])
+            copy(eased + first, residual + first, count)
+            self.precondition(eased, run, end_run)
+            self.quadratic.push(self.image, self.columns + first, eased + first, count)
+            run = end_run
+        return dot(eased, residual, self.size)
 
     @cython.cfunc
     @cython.nogil
     def find_step(self, reduction: float, iterations: Index) -> cython.void:
-        size, search, product, residual, eased = (
-            self.size,
-            self.search,
-            self.product,
-            self.residual,
-            self.trial,
-        )
+        size, height, search, product = self.size, self.quadratic.length, self.search, self.product
         fill(self.step, 0.0, size)
-        copy(search, residual, size)
-        self.precondition(search)
-        remaining = dot(search, residual, size)
+        fill(self.step_image, 0.0, height)
+        remaining = self.ease(0.0)
+        copy(search, self.trial, size)
+        copy(self.search_image, self.image, height)
         goal = remaining * reduction * reduction
         for _ in range(iterations):
             if not remaining > goal:
                 break
-            self.apply_gram(search)
+            # `product` is the penalty's part of the Hessian times the search direction.
             for i in range(size):
-                product[i] += self.bends[i] * search[i]
+                product[i] = self.bends[i] * search[i]
             if self.terms.widest > 1:
                 for run in range(self.runs):
                     first, count = self.run_starts[run], self.run_starts[run + 1] - self.run_starts[run]
                     along = dot(self.axes + first, search + first, count)
                     add_scaled(product + first, -along, self.axes + first, count)
-            curvature = dot(search, product, size)
-            if not curvature > 1e-13 * remaining:
-                # A flat direction: go far along it, and let the line search stop at the first corner.
-                add_scaled(self.step, 1e6, search, size)
+            curvature = self.quadratic.square(self.search_image, self.columns, search, size)
+            curvature += dot(search, product, size)
+            # Along a flat direction, go far, and let the line search stop at the first corner.
+            flat: cython.bint = not curvature > 1e-13 * remaining
+            length = 1e6 if flat else remaining / curvature
+            add_scaled(self.step, length, search, size)
+            add_scaled(self.step_image, length, self.search_image, height)
+            if flat:
                 break
-            add_scaled(self.step, remaining / curvature, search, size)
-            add_scaled(residual, -remaining / curvature, product, size)
-            copy(eased, residual, size)
-            self.precondition(eased)
-            before, remaining = remaining, dot(eased, residual, size)
-            for i in range(size):
-                search[i] = eased[i] + remaining / before * search[i]
+            before, remaining = remaining, self.ease(length)
+            keep_and_add(search, remaining / before, self.trial, size)
+            keep_and_add(self.search_image, remaining / before, self.image, height)
 
     @cython.cfunc
     @cython.nogil
@@ -263,10 +286,14 @@ class Newton:
         change, share = self.search, 1.0
         for _ in range(24):
             earliest = self.clip(b, lam, share)
+            for i in range(self.quadratic.length):
+                self.image[i] = share * self.step_image[i]
             for i in range(self.size):
                 change[i] = self.trial[i] - b[self.columns[i]]
-            self.apply_gram(change)
-            rise, penalty = dot(change, self.product, self.size) / 2, 0.0
+                if self.trial[i] == 0:
+                    self.product[i] = change[i] - share * self.step[i]
+                    self.quadratic.push(self.image, self.columns + i, self.product + i, 1)
+            rise, penalty = self.quadratic.square(self.image, self.columns, change, self.size) / 2, 0.0
             for run in range(self.runs):
                 group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
                 threshold = lam * self.terms.weights[group]

@@ -21,9 +21,10 @@ from sparsefit.kernels.source.vectors import (
     add_scaled,
     dot,
     fill,
-    first_reaching,
+    first_largest,
     integers,
     largest_magnitude,
+    next_line,
     reals,
     row_of,
 )
@@ -80,7 +81,7 @@ class Pursuit:
         self, rows: Table, slots: IndexVector, thresholds: Vector, refits: cython.bint, goal: float
     ) -> None:
         width = slots.shape[0]
-        whole, real = np.empty(2 * width + 2, np.int64), np.empty(2 * width + 1)
+        whole, real = np.empty(2 * width + 2, np.int64), np.empty(3 * width + 9)
         self._buffers, self.chosen, self.factor = (rows, slots, thresholds, real), whole, Factor()
         self.rows, self.slots, self.thresholds = row_of(rows, 0), integers(slots), reals(thresholds)
         self.width, self.refits, self.goal, self.follows = width, refits, goal * (1 + 8 * EPSILON), True
@@ -113,13 +114,18 @@ class Pursuit:
             backward(self.factor.upper, self.factor.stride, self.factor.size, reals(result))
         return result
 
-    def run_each(self, correlations: Table, energies: Vector, limit: Index, out: Table) -> object:
+    def run_each(
+        self, gradients: Table, inverse_norms: Vector, energies: Vector, limit: Index, out: Table
+    ) -> object:
         """Pursue one signal per row from zero; return each one's steps and last atom."""
         result = np.empty((2, energies.shape[0]), np.int64)
         outcome: Index[:, ::1] = result
         with cython.nogil:
             for row in range(energies.shape[0]):
-                self.b, self.c = row_of(out, row), row_of(correlations, row)
+                self.b, self.c = row_of(out, row), next_line(self.column + self.width + 1)
+                gradient = row_of(gradients, row)
+                for j in range(self.width):
+                    self.c[j] = gradient[j] * inverse_norms[j]
                 self.steps, self.factor.size = 0, 0
                 fill(self.b, 0.0, self.width)
                 self.resume(energies[row], energies[row])
@@ -156,10 +162,9 @@ class Pursuit:
             if self.has_thresholds:
                 for j in range(width):
                     scores[j] = max(fabs(c[j]) - self.thresholds[j], 0.0)
-            best = largest_magnitude(scores, width)
-            if not best > rounding_level(self.response_energy + self.coefficient_energy):
+            self.atom = atom = first_largest(scores, width)
+            if not fabs(scores[atom]) > rounding_level(self.response_energy + self.coefficient_energy):
                 return FINISHED
-            self.atom = atom = first_reaching(scores, width, best * (1 - 1e-11))
             if self.slots[atom] < 0:
                 return NEEDS_ROW
             score, row = fabs(scores[atom]), self.rows + self.slots[atom] * width

@@ -32,6 +32,7 @@ class Quadratic:
     is_gram: cython.bint
     is_sparse: cython.bint
     data: Reals
+    rounded: cython.p_float  # in place of `data`, dense columns in single precision
     stride: Index
     length: Index  # of an image
     starts: Integers
@@ -45,6 +46,13 @@ class Quadratic:
         self: Quadratic = Quadratic()
         self._owners, self.is_gram = matrix, is_gram
         self.data, self.stride, self.length = row_of(matrix, 0), matrix.strides[0] // 8, matrix.shape[1]
+        return self
+
+    @staticmethod
+    def single(matrix: cython.float[:, ::1]) -> object:
+        self: Quadratic = Quadratic()
+        self._owners, self.rounded = matrix, cython.address(matrix[0, 0])
+        self.stride = self.length = matrix.shape[1]
         return self
 
     @staticmethod
@@ -68,15 +76,17 @@ class Quadratic:
     @cython.nogil
     def push(self, image: Reals, columns: Integers, factors: Reals, count: Index) -> cython.void:
         if not self.is_sparse:
-            add_rows(image, self.data, self.stride, columns, factors, count, self.length)
+            if self.rounded != cython.NULL:
+                add_rows(image, self.rounded, self.stride, columns, factors, count, self.length)
+            else:
+                add_rows(image, self.data, self.stride, columns, factors, count, self.length)
             self.work += count * self.length
             return
         rows, data = self.rows, self.data
         shift, entries = 0.0, 0
         for i in range(count):
             j, factor = columns[i], factors[i]
-            for entry in range(self.starts[j], self.starts[j + 1]):
-                image[rows[entry]] += factor * data[entry]
+            sparse_add(rows, data, self.starts[j], self.starts[j + 1], factor, image)
             shift += factor * self.means[j]
             entries += self.starts[j + 1] - self.starts[j] + 8
         image[self.length - 1] += shift
@@ -91,7 +101,10 @@ class Quadratic:
                 out[i] = image[columns[i]]
             self.work += 32 * count
         elif not self.is_sparse:
-            dot_rows(out, self.data, self.stride, columns, image, count, self.length)
+            if self.rounded != cython.NULL:
+                dot_rows(out, self.rounded, self.stride, columns, image, count, self.length)
+            else:
+                dot_rows(out, self.data, self.stride, columns, image, count, self.length)
             self.work += count * self.length
         else:
             rows, data, entries = self.rows, self.data, 0
@@ -104,9 +117,29 @@ class Quadratic:
 
     @cython.cfunc
     @cython.nogil
+    def square(self, image: Reals, columns: Integers, values: Reals, count: Index) -> float:
+        """d'Gd, given d's entries and its image."""
+        total = 0.0
+        if self.is_gram:
+            for i in range(count):
+                total += values[i] * image[columns[i]]
+            return total
+        total = dot(image, image, self.length - self.is_sparse)
+        return total - image[self.length - 1] * image[self.length - 1] if self.is_sparse else total
+
+    @cython.cfunc
+    @cython.nogil
     def entry(self, i: Index, j: Index) -> float:
         if self.is_gram:
             return self.data[i * self.stride + j]
+        if self.rounded != cython.NULL:
+            product = 0.0
+            for row in range(self.length):
+                product += (
+                    cython.cast(cython.double, self.rounded[i * self.stride + row])
+                    * self.rounded[j * self.stride + row]
+                )
+            return product
         if not self.is_sparse:
             return dot(self.data + i * self.stride, self.data + j * self.stride, self.length)
         total: float = -self.means[i] * self.means[j]
@@ -127,12 +160,32 @@ class Quadratic:
 @cython.inline
 @cython.nogil
 def sparse_dot(rows: cython.p_int, data: Reals, start: Index, end: Index, vector: Reals) -> float:
-    # Two scalar sums: vector gathers are slower than this on short columns.
-    even, odd = 0.0, 0.0
-    while start + 1 < end:
-        even += data[start] * vector[rows[start]]
-        odd += data[start + 1] * vector[rows[start + 1]]
-        start += 2
-    if start < end:
-        even += data[start] * vector[rows[start]]
-    return even + odd
+    first, second, third, fourth = 0.0, 0.0, 0.0, 0.0
+    # The second test never fails. It keeps the compiler from using vector gathers, which are slower.
+    while start + 3 < end and rows[start] >= 0:
+        first += data[start] * vector[rows[start]]
+        second += data[start + 1] * vector[rows[start + 1]]
+        third += data[start + 2] * vector[rows[start + 2]]
+        fourth += data[start + 3] * vector[rows[start + 3]]
+        start += 4
+    while start < end and rows[start] >= 0:
+        first += data[start] * vector[rows[start]]
+        start += 1
+    return first + second + third + fourth
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def sparse_add(
+    rows: cython.p_int, data: Reals, start: Index, end: Index, factor: float, vector: Reals
+) -> cython.void:
+    # A column's rows are distinct, so four can be loaded before any is stored.
+    while start + 3 < end:
+        a, b, c, d = rows[start], rows[start + 1], rows[start + 2], rows[start + 3]
+        first, second = vector[a] + factor * data[start], vector[b] + factor * data[start + 1]
+        third, fourth = vector[c] + factor * data[start + 2], vector[d] + factor * data[start + 3]
+        vector[a], vector[b], vector[c], vector[d] = first, second, third, fourth
+        start += 4
+    for entry in range(start, end):
+        vector[rows[entry]] += factor * data[entry]

@@ -5,6 +5,7 @@ from cython.cimports.libc.math import fabs, sqrt
 
 Index = cython.typedef(cython.longlong)
 Reals = cython.typedef(cython.p_double)
+Stored = cython.fused_type(cython.p_double, cython.p_float)  # Sums are in double precision either way.
 Integers = cython.typedef(cython.p_longlong)
 Vector = cython.typedef(cython.const[cython.double][::1])
 IndexVector = cython.typedef(cython.const[cython.longlong][::1])
@@ -43,6 +44,14 @@ def row_of(table: Table, row: Index) -> Reals:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+def next_line(place: Reals) -> Reals:
+    """The first start of a cache line after `place`, at most eight numbers on."""
+    return place + (8 - (cython.cast(cython.size_t, place) >> 3 & 7))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def fill(target: Reals, value: float, length: Index) -> cython.void:
     for i in range(length):
         target[i] = value
@@ -59,7 +68,7 @@ def copy(target: Reals, source: Reals, length: Index) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def dot(left: Reals, right: Reals, length: Index) -> float:
+def dot(left: Stored, right: Reals, length: Index) -> float:
     total = 0.0
     for i in range(length):
         total += left[i] * right[i]
@@ -69,7 +78,7 @@ def dot(left: Reals, right: Reals, length: Index) -> float:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def add_scaled(target: Reals, factor: float, source: Reals, length: Index) -> cython.void:
+def add_scaled(target: Reals, factor: float, source: Stored, length: Index) -> cython.void:
     for i in range(length):
         target[i] += factor * source[i]
 
@@ -77,8 +86,16 @@ def add_scaled(target: Reals, factor: float, source: Reals, length: Index) -> cy
 @cython.cfunc
 @cython.inline
 @cython.nogil
+def keep_and_add(target: Reals, factor: float, source: Reals, length: Index) -> cython.void:
+    for i in range(length):
+        target[i] = factor * target[i] + source[i]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def add_four(
-    target: Reals, factors: Reals, first: Reals, second: Reals, third: Reals, fourth: Reals, length: Index
+    target: Reals, factors: Reals, first: Stored, second: Stored, third: Stored, fourth: Stored, length: Index
 ) -> cython.void:
     """Add four scaled vectors with one load and one store of the target."""
     a, b, c, d = factors[0], factors[1], factors[2], factors[3]
@@ -90,7 +107,7 @@ def add_four(
 @cython.inline
 @cython.nogil
 def dot_four(
-    out: Reals, vector: Reals, first: Reals, second: Reals, third: Reals, fourth: Reals, length: Index
+    out: Reals, vector: Reals, first: Stored, second: Stored, third: Stored, fourth: Stored, length: Index
 ) -> cython.void:
     a, b, c, d = 0.0, 0.0, 0.0, 0.0
     for i in range(length):
@@ -104,7 +121,7 @@ def dot_four(
 @cython.cfunc
 @cython.nogil
 def add_rows(
-    target: Reals, matrix: Reals, stride: Index, rows: Integers, factors: Reals, count: Index, length: Index
+    target: Reals, matrix: Stored, stride: Index, rows: Integers, factors: Reals, count: Index, length: Index
 ) -> cython.void:
     """target += sum_i factors[i] * matrix[rows[i]]."""
     for i in range(0, count - 3, 4):
@@ -118,7 +135,7 @@ def add_rows(
 @cython.cfunc
 @cython.nogil
 def dot_rows(
-    out: Reals, matrix: Reals, stride: Index, rows: Integers, vector: Reals, count: Index, length: Index
+    out: Reals, matrix: Stored, stride: Index, rows: Integers, vector: Reals, count: Index, length: Index
 ) -> cython.void:
     """out[i] = matrix[rows[i]] . vector."""
     for i in range(0, count - 3, 4):
@@ -151,13 +168,21 @@ def largest_magnitude(values: Reals, length: Index) -> float:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def first_reaching(values: Reals, length: Index, level: float) -> Index:
-    """Return the first i with |values[i]| >= level, or `length`."""
-    bits = magnitude_bits(cython.address(level), 0)
-    first = length
-    for i in range(length):
-        first = min(first, i if magnitude_bits(values, i) >= bits else length)
-    return first
+def first_largest(values: Reals, length: Index) -> Index:
+    """The first place with the largest magnitude, to 36 bits, so that rounding does not break ties.
+
+    The last 16 bits of each magnitude make way for its place, and then one integer maximum finds both.
+    """
+    best: Index = -1
+    place: Index = 0
+    for first in range(0, length, 65536):
+        top: Index = 0
+        part = values + first
+        for i in range(min(65536, length - first)):
+            top = max(top, ((magnitude_bits(part, i) + 0x8000) | 0xFFFF) - i)
+        if top >> 16 > best:
+            best, place = top >> 16, first + 0xFFFF - (top & 0xFFFF)
+    return place
 
 
 @cython.cfunc

@@ -1,0 +1,84 @@
+"""Choosing which groups join the working set, and which leave it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.convex.working_set import WorkingSet
+from sparsefit.model.duality import Evaluation
+from sparsefit.model.penalty import Penalty
+
+_FIRST_COLUMNS = 100
+_NEAR_MISS = 0.05  # A column this close to its threshold joins the set in advance.
+_TINY = float(np.finfo(np.float64).tiny)
+
+
+@dataclass(frozen=True)
+class Change:
+    added: Indices
+    kept: Mask | None  # None if all stay
+    is_rough: bool  # so many groups violate that the set is likely to change again
+
+
+class Chooser:
+    """A group's pressure is its correlation over its threshold: above 1, it wants to enter."""
+
+    def __init__(self, penalty: Penalty) -> None:
+        self._penalty = penalty
+        size = int(penalty.starts[-1]) / len(penalty.weights)
+        self._first_count = int(_FIRST_COLUMNS / size) + 10
+        # The lengths of large groups' correlations lie close together, so fewer of them are near misses.
+        self._near = 1 - _NEAR_MISS / size**0.5
+        self._earlier: tuple[float, Floats] | None = None  # a lambda already solved, and its gradient
+
+    def _pressures(self, evaluation: Evaluation, row: int, lam: float) -> Floats:
+        """The most seen from `row` on, or expected at `lam` by continuing the correlations along a line."""
+        terms, gradients, seen = (
+            self._penalty.terms,
+            evaluation.iterates.gradients,
+            evaluation.figures["lambda"],
+        )
+        latest, expected, middle = float(seen[-1]), gradients[-1:], len(seen) // 2
+        earlier = (float(seen[middle]), gradients[middle]) if len(seen) > 2 else self._earlier
+        if lam < latest:
+            self._earlier = latest, gradients[-1].copy()
+            if earlier is not None and earlier[0] > latest:
+                expected = expected + min((latest - lam) / (earlier[0] - latest), 4.0) * (
+                    expected - earlier[1]
+                )
+        pressures: Floats = terms.entry_levels(expected)[0] / max(lam, _TINY)
+        if lam < latest or len(seen) > 1:
+            for level, own in zip(terms.entry_levels(gradients[row:]), seen[row:], strict=True):
+                np.maximum(pressures, level / max(own, _TINY), out=pressures)
+        return pressures
+
+    def choose(self, working: WorkingSet, evaluation: Evaluation, row: int, batch: Floats) -> Change | None:
+        """Prepare to solve `batch`, starting from that row of the last evaluation."""
+        penalty, iterates = self._penalty, evaluation.iterates
+        pressures = self._pressures(evaluation, row, float(batch[-1]))
+        used = iterates.values[row] != 0
+        if not penalty.singles and len(used):
+            used = np.logical_or.reduceat(used, penalty.restricted(iterates.groups).starts[:-1])
+        support = iterates.groups[used]
+        pressures[support] = pressures[penalty.unweighted] = np.inf
+        kept = pressures[working.groups] > self._near**1.5
+        pressures[working.groups] = 0.0
+        candidates = np.flatnonzero(pressures > self._near)
+        pressures = pressures[candidates]
+        violators = np.count_nonzero(pressures > 1)
+        if len(working.groups) and not violators and len(batch) == 1:
+            return None
+        # If nearly all of the set is in use, the support has far to grow yet.
+        growth = 2 if len(batch) > 1 or len(support) > 0.9 * len(working.groups) else 1
+        quota = max(self._first_count, growth * len(support)) + int(np.count_nonzero(pressures == np.inf))
+        if len(candidates) > quota:
+            candidates = np.sort(candidates[np.argpartition(pressures, -quota)[-quota:]])
+        if not len(working.groups) and not len(candidates):
+            candidates = penalty.everything[:1]
+        is_crowded = 4 * (len(kept) - np.count_nonzero(kept)) > len(kept) and len(candidates) > 0
+        return Change(
+            candidates, kept if is_crowded else None, len(batch) == 1 and violators > 0.05 * len(support)
+        )
