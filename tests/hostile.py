@@ -117,7 +117,8 @@ def judge(seed):
     if name in ("lasso", "group-lasso"):
         reference = Reference(A, y, **options)
         rival = reference.solve()
-        # An answer that needs coefficients 1e10 times the data's scale leans on columns that count as dependent.
+        # An answer that needs coefficients 1e10 times the data's scale leans on columns that count as
+        # dependent.
         if (
             rival is not None
             and np.abs(reference.A - reference.means).max(axis=0) @ np.abs(rival[0]) <= 1e10 * np.abs(y).max()

@@ -28,7 +28,6 @@ from sparsefit.selection.responses import fit_responses
 from sparsefit.selection.run import Result, Run, fit_one
 from sparsefit.threads import limit_threads, serial_blas
 
-
 # glibc returns large freed blocks to the system, and each is then paged in anew, until it has seen one
 # this large. That alone is a third of the time of a small path or a batch of signals.
 np.empty(30 << 20, np.uint8)
@@ -146,7 +145,7 @@ def pose(solver: Solver, A: Any, y: Any, **options: Any) -> dict[str, Any]:
     """The part of a certificate that states the problem, without solving it."""
     with open_run(solver, A, y, Options(**options), None) as run:
         run.require_level()
-        if run.data.many:
+        if run.data.response.shape[1] > 1:
             raise InputError("the data has many responses, and one set of coefficients fits only one.")
         problem = run.prepare()
         tops = run.begin(problem)[1]

@@ -16,7 +16,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 def aligned_table(rows: int, columns: int, kind: Any = np.float64) -> Any:
-    """An uninitialized table that starts on a cache line. Vector loads that straddle two lines cost double."""
+    """An uninitialized table that starts on a cache line. Vector loads that straddle two lines cost
+    double."""
     buffer = np.empty(rows * columns + 16, kind)
     skip = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[skip : skip + rows * columns].reshape(rows, columns)

@@ -149,7 +149,7 @@ def worst_point(figures: Records) -> int:
 def certificate_of(result: Result) -> tuple[Certificate, Callable[[], Indices | None]]:
     """Also return a function giving the groups that screening leaves undecided."""
     run, figures = result.run, result.solutions.figures
-    solver, options = run.solver, run.data.options
+    solver, options, design = run.solver, run.data.options, result.problem.design
     shown = len(figures) - 1 if solver.is_pursuit and result.kind == "path" else worst_point(figures)
     point = dict(zip(figures.dtype.names or (), figures[shown].item(), strict=True))
     fields: dict[str, Any] = {
@@ -172,7 +172,10 @@ def certificate_of(result: Result) -> tuple[Certificate, Callable[[], Indices | 
         fields["bound_active"] = bool(point["lambda"] > 0 and result.lambda_max > 0)
     if "cv" in result.details:
         fields["cv"] = result.details["cv"]
-    fields |= {"passes": result.problem.design.passes, "seconds": run.stopping.elapsed()}
+    fields |= {
+        "passes": design.passes + (0 if design.raw.reads else result.details.get("passes", 0)),
+        "seconds": run.stopping.elapsed(),
+    }
 
     @cache
     def evaluation() -> Any:
@@ -181,7 +184,7 @@ def certificate_of(result: Result) -> tuple[Certificate, Callable[[], Indices | 
     @cache
     def undecided() -> Indices | None:
         with np.errstate(all="ignore"):
-            return evaluation() and undecided_groups(result.problem, evaluation(), options.l1_bound is None)  # type: ignore[no-any-return]
+            return evaluation() and undecided_groups(result.problem, evaluation(), options.l1_bound is None)
 
     def unique() -> bool | None:
         groups = undecided()
@@ -196,4 +199,4 @@ def certificate_of(result: Result) -> tuple[Certificate, Callable[[], Indices | 
         return None if groups is None else len(result.problem.penalty.weights) - len(groups)
 
     deferred = {"unique": unique, "proved_zero": proved_zero, "problem": lambda: describe_problem(run)}
-    return Certificate(fields, deferred), undecided  # type: ignore[arg-type]
+    return Certificate(fields, deferred), undecided

@@ -122,7 +122,8 @@ class Solver(ABC):
         for name in options.given():
             if name not in self.accepts:
                 raise InputError(
-                    f"{flag(name)} does not apply to {self.name}. `sparsefit {self.name} --help` lists what does."
+                    f"{flag(name)} does not apply to {self.name}. "
+                    f"`sparsefit {self.name} --help` lists what does."
                 )
 
     @abstractmethod
@@ -166,7 +167,9 @@ def drive(solver: Solver, task: Task, monitor: Monitor | None = None) -> Outcome
             last = step
             if monitor is not None:
                 for row in step.trace():
-                    monitor.trace(row | {"seconds": stopping.elapsed()} if "seconds" in row else row)
+                    clock = {"seconds": stopping.elapsed()} if "seconds" in row else {}
+                    reads = task.problem.design.raw.reads
+                    monitor.trace(row | clock | ({"passes": reads} if reads else {}))
                 if task.is_path and not solver.is_pursuit:
                     monitor.progress("path", sum(len(part.figures) for part in kept), len(task.lambdas))
             if not step.settled and stopping.is_over():

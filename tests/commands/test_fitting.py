@@ -33,7 +33,8 @@ def test_the_main_job(run):
         "lasso diabetes.csv --lambda-ratio 0.1 --standardize --smooth huber --delta 1 --row-weights age",
         "lasso penguins.csv --target sex --loss logistic --missing drop --standardize --lambda 2",
         "group-lasso groups.npz --lambda 1",
-        f"group-lasso {PENGUINS} --missing mean --lambda-ratio 0.1 --orthonormalize --group-weights sqrt-size",
+        f"group-lasso {PENGUINS} --missing mean --lambda-ratio 0.1 --orthonormalize "
+        "--group-weights sqrt-size",
         "mp atoms.npz",
         "omp diabetes.csv --energy 1.5e6 --intercept",
         "penalized-mp data.npz --lambda 2",
@@ -193,7 +194,7 @@ def test_path_and_cv_tables(run):
     ]
     assert [row["feature"] for row in read_csv("path/events.csv")] == ["bmi", "s5"]
     run("cv diabetes.csv --standardize --lambdas 10,1000 --folds 4 --out path")
-    assert [list(row.items())[0] for row in read_csv("path/cv.csv")] == [
+    assert [next(iter(row.items())) for row in read_csv("path/cv.csv")] == [
         ("lambda", "1000.0"),
         ("lambda", "10.0"),
     ]

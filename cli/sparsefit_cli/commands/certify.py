@@ -46,7 +46,8 @@ def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tupl
         intercept, found = float(found[0]), found[1:]
     if len(found) != len(names) or not np.isfinite([*found, intercept or 0.0]).all():
         raise InputError(
-            f"{path}: needs {len(names)} finite coefficients, one for each feature, and has {len(found)} values."
+            f"{path}: needs {len(names)} finite coefficients, one for each feature, "
+            f"and has {len(found)} values."
         )
     if intercept and not has_intercept:
         raise InputError(
@@ -58,7 +59,8 @@ def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tupl
 def _lines(report: dict[str, Any]) -> Iterator[streams.Line]:
     if report["gap"] is None or not report["feasible"]:
         yield (
-            "not proved: the coefficients overflow, or break a constraint (a sign, an exclusion or the bound).",
+            "not proved: the coefficients overflow, or break a constraint (a sign, "
+            "an exclusion or the bound).",
             "bold red",
         )
         return

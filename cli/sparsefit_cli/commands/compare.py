@@ -20,7 +20,7 @@ _CAPTION = (
 
 @takes(SOLVING | TABLE | RESOURCES | TRACE, hidden={"l1_bound", "warm_start"})
 def compare(data: str = DATA, **given: Any) -> None:
-    """Run every solver that suits the options, scored on the lasso's objective.
+    """Score every suitable solver on the lasso's objective.
 
     \b
     Example:

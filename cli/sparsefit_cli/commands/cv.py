@@ -32,7 +32,7 @@ FOLDS = {
     SOLVER | FOLDS | GRID | SOLVING | TABLE | RESOURCES | OUTPUT, hidden={*STRENGTH, "energy", "warm_start"}
 )
 def cv(data: str = DATA, **given: Any) -> None:
-    """Choose lambda, or a pursuit's steps, by held-out error, and refit.
+    """Choose lambda or the steps by held-out error, and refit.
 
     \b
     Example:

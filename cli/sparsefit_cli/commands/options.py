@@ -125,7 +125,8 @@ RESULT = typer.Argument(metavar="RESULT", help="A result folder.", show_default=
 
 
 def takes(options: dict[str, Option], hidden: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Give a command these options, which it receives as keywords. A hidden one can be refused with a reason."""
+    """Give a command these options, which it receives as keywords. A hidden one can be refused with a
+    reason."""
 
     def parameters() -> Iterable[inspect.Parameter]:
         for name, option in options.items():

@@ -9,7 +9,7 @@ from sparsefit_cli.commands.running import run_and_save
 
 @takes(SOLVER | GRID | SOLVING | TABLE | RESOURCES | OUTPUT, hidden={"l1_bound"})
 def path(data: str = DATA, **given: Any) -> None:
-    """Solve and certify at many lambdas, or keep every step of a pursuit.
+    """Solve at many lambdas, or keep each step of a pursuit.
 
     \b
     Example:

@@ -29,7 +29,8 @@ def _chosen_point(model: SavedModel, result: Path, given: dict[str, Any]) -> int
     if model.level_name is None:
         if asked:
             raise InputError(
-                f"{result}: is not a path, so it has no points to choose from. Leave out --lambda and --steps."
+                f"{result}: is not a path, so it has no points to choose from. "
+                "Leave out --lambda and --steps."
             )
         return None
     if list(asked) != [model.level_name]:

@@ -14,7 +14,7 @@ def prox(
     threshold: float = typer.Option(..., metavar="T", help="The factor on the penalty."),
     **given: Any,
 ) -> None:
-    """Print an exact proximal map: soft, block or smooth shrinkage.
+    """Print the exact soft, block or smooth shrinkage.
 
     \b
     Example:

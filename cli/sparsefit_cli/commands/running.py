@@ -31,7 +31,8 @@ Job = Callable[..., Fit]
 
 
 def check_side_outputs(source: str, given: Given) -> None:
-    """--trace-file and --plot replace what they name, so they may not name an input or a part of the result."""
+    """--trace-file and --plot replace what they name, so they may not name an input or a part of the
+    result."""
     inputs = [value for name, value in given.items() if isinstance(value, str) and name not in OUTPUT]
     for name in ("trace_file", "plot"):
         path: Path | None = given.get(name)

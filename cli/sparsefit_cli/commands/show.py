@@ -13,7 +13,7 @@ def show(
     top: int = typer.Option(50, min=0, metavar="N", help="How many features to name in each list."),
     json: bool = typer.Option(False, "--json", help="Print the certificate instead."),
 ) -> None:
-    """Print a saved result, and the features that its gap leaves undecided.
+    """Print a saved result, and its undecided features.
 
     \b
     Example:

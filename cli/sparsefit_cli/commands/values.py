@@ -56,7 +56,8 @@ def in_feature_order(
     for key, value in keyed.items():
         if key not in places:
             raise InputError(
-                f"{origin}: names {key!r}, which is not a feature of the data. Check the names and the options."
+                f"{origin}: names {key!r}, which is not a feature of the data. "
+                "Check the names and the options."
             )
         values[places[key]] = value
     return values
@@ -70,7 +71,8 @@ def group_labels(text: str, names: list[str] | None, width: int) -> list[str]:
     labels = [label.strip() for label in text.split(",")]
     if len(labels) == 1 and width > 1:
         raise InputError(
-            f"--groups {text:.60}: is neither a label for each of the {width} columns, such as 1,1,2, nor a file."
+            f"--groups {text:.60}: is neither a label for each of the {width} columns, "
+            "such as 1,1,2, nor a file."
         )
     if not all(labels):
         raise InputError(
@@ -79,7 +81,8 @@ def group_labels(text: str, names: list[str] | None, width: int) -> list[str]:
     for label in labels:
         if re.fullmatch(r"\d+([+;|&/ ]\d+)+", label):
             raise InputError(
-                f"--groups: {label} puts a column in overlapping groups. Block shrinkage and the certificate hold "
+                f"--groups: {label} puts a column in overlapping groups. "
+                "Block shrinkage and the certificate hold "
                 "only for disjoint groups, so give each column one label."
             )
     return labels

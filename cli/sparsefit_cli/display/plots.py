@@ -66,7 +66,8 @@ def _draw_path(axes: Any, model: SavedModel) -> None:
     _set_levels(axes, levels, model.level_name or "")
     axes.set_ylabel("coefficient")
     names = [printable(model.name_of(column))[:40] for column in ranked[:_NAMED_LINES]]
-    # The names are set afterwards, because matplotlib hides one with a leading underscore, and reads $ as math.
+    # The names are set afterwards, because matplotlib hides one with a leading underscore, and reads $ as
+    # math.
     legend = axes.legend(
         lines[: len(names)], ["name"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
     )

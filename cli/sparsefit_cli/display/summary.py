@@ -161,17 +161,28 @@ def advice(certificate: dict[str, Any], response: Any) -> Iterator[str]:
     if not options["intercept"] and options["loss"] == "squared" and response.ndim == 1:
         mean, spread = response.mean(), response.std()
         if abs(mean) > spread * (1 if len(response) >= 8 else 3) and len(response) > 2:
-            yield f"the response is far off centre (mean {mean:.4g}, sd {spread:.4g}). Did you mean --intercept?"
+            yield (
+                f"the response is far off centre (mean {mean:.4g}, sd {spread:.4g}). "
+                "Did you mean --intercept?"
+            )
     if options["smooth"]:
-        yield "a smooth penalty has no corner at zero, so coefficients get small but not zero. Drop --smooth for zeros."
+        yield (
+            "a smooth penalty has no corner at zero, so coefficients get small but not zero. "
+            "Drop --smooth for zeros."
+        )
     if certificate.get("bound_active") is False:
         yield "the l1 bound is not active: the fit with no bound already meets it, and lambda is 0."
     if certificate.get("cv", {}).get("at_edge"):
         remedy = "--steps" if certificate["cv"]["over"] == "steps" else "--min-ratio or --lambdas"
-        yield f"the least error is at the edge of the grid, so a better choice may lie beyond it. See {remedy}."
+        yield (
+            f"the least error is at the edge of the grid, so a better choice may lie beyond it. See {remedy}."
+        )
     if (
         options["loss"] == "logistic"
         and certificate["status"] == "precision-limit"
         and not certificate["dual"]
     ):
-        yield "unpenalized features may separate the classes, and then no optimum exists. Penalize them, or add --ridge."
+        yield (
+            "unpenalized features may separate the classes, and then no optimum exists. "
+            "Penalize them, or add --ridge."
+        )

@@ -66,7 +66,8 @@ class StreamedTable:
         return (" " * self._gap).join(cells).rstrip() + "\n"
 
     def header(self) -> str:
-        """Rich draws the head. Rows follow as plain lines under it, at a hundredth of the cost of a Rich row."""
+        """Rich draws the head. Rows follow as plain lines under it, at a hundredth of the cost of a
+        Rich row."""
         if not self._on_terminal:
             return self.line({name: name for name in self._fields})
         from rich import box

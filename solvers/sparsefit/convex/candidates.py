@@ -68,7 +68,7 @@ class Chooser:
         pressures[working.groups] = 0.0
         candidates = np.flatnonzero(pressures > self._near)
         pressures = pressures[candidates]
-        violators = np.count_nonzero(pressures > 1)
+        violators = int(np.count_nonzero(pressures > 1))
         if len(working.groups) and not violators and len(batch) == 1:
             return None
         # If nearly all of the set is in use, the support has far to grow yet.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.arrays import EPSILON, Floats
 from sparsefit.convex.candidates import Change, Chooser
 from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.working_set import WorkingSet

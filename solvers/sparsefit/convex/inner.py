@@ -142,7 +142,7 @@ class InnerSolver:
             advantage = _BLAS_ADVANTAGE if isinstance(columns, DenseColumns) else 1
             purchase = (count**2 - working.known**2) * (columns.cost / count / 2 / advantage + 4)
         if columns is None or working.gram_fits(count):
-            support = np.count_nonzero(values)
+            support = float(np.count_nonzero(values))
             support += min(count - support, max(support, 32)) / (2 if remaining == 1 else 8)
             costs["gram"] = purchase / remaining + self._sweeps * self._sweep_cost(False)
             if has_exact:
@@ -170,10 +170,10 @@ class InnerSolver:
         if len(self._recent) < 2 or not lam < self._recent[1][0] < self._recent[0][0]:
             return None
         penalty = self._working.penalty
-        (far_lambda, *far), (near_lambda, *near) = self._recent
+        (far_lambda, far_index, far), (near_lambda, near_index, near) = self._recent
         share = (lam - near_lambda) / (near_lambda - far_lambda)
-        last = self._working.spread(*near)
-        guess = last + min(share, 2.0) * (last - self._working.spread(*far))
+        last = self._working.spread(near_index, near)
+        guess = last + min(share, 2.0) * (last - self._working.spread(far_index, far))
         agreement = np.sign(guess) * np.sign(last)
         if not (penalty.singles or penalty.positive or penalty.l1):
             agreement = np.repeat(np.add.reduceat(agreement, penalty.starts[:-1]), np.diff(penalty.starts))

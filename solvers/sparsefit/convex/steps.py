@@ -41,8 +41,6 @@ class ConvexStep:
             row["iteration"] = point["iterations"].item()
             row |= {name: point[name].item() for name in ("primal", "dual", "gap", "nonzeros")}
             row["seconds"] = None  # The driver has the clock.
-            if self.problem.design.raw.reads:
-                row["passes"] = self.problem.design.passes
             yield row
 
 

@@ -49,9 +49,9 @@ def squared_spectral_norm(design: Standardized) -> float:
     everything, zero, scale = np.arange(width), np.zeros((1, design.shape[0])), design.norms.max() ** 2
 
     def apply(vector: Floats) -> Floats:
-        return design.residual_products(everything, -vector.reshape(1, -1), zero)[1][0] / scale  # type: ignore[no-any-return]
+        return design.residual_products(everything, -vector.reshape(1, -1), zero)[1][0] / scale
 
-    operator = LinearOperator((width, width), apply, dtype=np.float64)  # type: ignore[call-overload]
+    operator = LinearOperator((width, width), apply, dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(width)
     return float(eigsh(operator, k=1, v0=start, return_eigenvectors=False)[0] * scale)
 

@@ -20,7 +20,8 @@ _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal 
 
 
 class WorkingSet:
-    """Holds the groups' columns while they are small beside the matrix, and otherwise their Gram matrix alone.
+    """Holds the groups' columns while they are small beside the matrix, and otherwise their Gram matrix
+    alone.
 
     The Gram matrix is computed when first asked for, and extended rather than recomputed.
     """

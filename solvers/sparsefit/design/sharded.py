@@ -118,7 +118,7 @@ class ShardedDesign(Design):
         return functools.reduce(merge, results())
 
     def correlate(self, vectors: Floats) -> Floats:
-        return self._pass(lambda block, part: block.correlate(part), np.add, vectors)  # type: ignore[no-any-return]
+        return self._pass(lambda block, part: block.correlate(part), np.add, vectors)
 
     def multiply(self, index: Indices, values: Floats) -> Floats:
         if not values.any():
@@ -137,7 +137,7 @@ class ShardedDesign(Design):
     def columns(self, index: Indices) -> Packed:
         parts = self._pass(lambda block: [block.columns(index)], operator.add)
         if len(parts) == 1:
-            return parts[0]  # type: ignore[no-any-return]
+            return parts[0]
         if isinstance(parts[0], DenseColumns):
             return DenseColumns(np.hstack([part.table for part in parts]))
         from scipy.sparse import vstack

@@ -55,7 +55,7 @@ def _canonical(matrix: Any) -> Any:
         parts = (matrix.coords,) if matrix.format == "coo" else (matrix.indices, matrix.indptr)
         matrix = type(matrix)((data, *parts), shape=matrix.shape)
     matrix = matrix.tocsc()
-    arrays = tuple(np.ascontiguousarray(array) for array in (matrix.data, matrix.indices, matrix.indptr))
+    arrays: Any = tuple(np.ascontiguousarray(array) for array in (matrix.data, matrix.indices, matrix.indptr))
     matrix = scipy.sparse.csc_array(arrays, shape=matrix.shape)
     if not compiled.is_ascending(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)):
         matrix = matrix.copy()

@@ -166,7 +166,8 @@ class Standardized:
         return result
 
     def offsets(self, index: Indices, values: Floats) -> tuple[Floats, Floats]:
-        """m'b for each row, which centring moves into the intercept, and sum |m_j b_j|, its rounding scale."""
+        """m'b for each row, which centring moves into the intercept, and sum |m_j b_j|, its rounding
+        scale."""
         if self.means is None:
             return np.zeros(len(values)), np.zeros(len(values))
         means, values = self.means[self.source(index)], self.to_input_units(index, values)
@@ -197,7 +198,8 @@ class Standardized:
     def residual_products(
         self, index: Indices, values: Floats, responses: Floats, packed: Packed | None = None
     ) -> tuple[Floats, Floats]:
-        """sum w*r^2 and Z'(w*r) for each fresh residual r = response - Z b. `packed` is Z[:, index] if at hand."""
+        """sum w*r^2 and Z'(w*r) for each fresh residual r = response - Z b. `packed` is Z[:, index] if
+        at hand."""
         if packed is None:
             products = self._shifted.residual_products(
                 *self._in_raw_terms(index, values), responses, self.weights

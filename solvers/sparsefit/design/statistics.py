@@ -65,7 +65,7 @@ def _summarize_rows(block: Any, response: Floats, weights: Floats | None, centre
                 moments.squares < moments.weight * moments.means**2 / 64, moments.means, 0.0
             )
             block = design.shifted(origin[:width]).matrix  # type: ignore[attr-defined]
-        table = hstack([block, csc_array(extra)], format="csr")
+        table: Any = hstack([block, csc_array(extra)], format="csr")
         products = (table.T @ (table if weights is None else table.multiply(weights[:, None]))).toarray()
     elif centre or weights is not None or block.dtype != np.float64:
         table = np.empty((height, width + 2), order="F" if block.strides[0] < block.strides[1] else "C")
@@ -147,7 +147,7 @@ def _factor_block(
     return factors
 
 
-def _stack_factors(left: list[Floats], right: list[Floats]) -> list[Floats]:
+def _stack_factors(left: list[Floats], right: list[Floats]) -> list[Any]:
     return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(left, right, strict=True)]
 
 

@@ -36,7 +36,7 @@ class Evaluation:
 def lambda_max(problem: Problem, iterates: Iterates) -> Floats:
     """The least lambda that leaves every penalized group zero, given the solution at which they all are."""
     levels: Floats = problem.penalty.terms.entry_levels(iterates.gradients)
-    return levels.max(axis=1)  # type: ignore[no-any-return]
+    return levels.max(axis=1)
 
 
 def projection_for(problem: Problem, iterates: Iterates, lam: float) -> Projection | None:

@@ -41,7 +41,8 @@ def _labels_from_lists(lists: Any, width: int) -> Indices:
         shared = members[labels[members] >= 0]
         if len(shared) or len(np.unique(members)) < len(members):
             raise InputError(
-                f"the groups overlap: group {group + 1} repeats a column. Block shrinkage and the certificate "
+                f"the groups overlap: group {group + 1} repeats a column. "
+                "Block shrinkage and the certificate "
                 "hold only for disjoint groups, so put each column in exactly one."
             )
         labels[members] = group

@@ -30,14 +30,15 @@ def _factor(problem: Problem, index: Indices, iterates: Iterates) -> Floats:
     design = problem.design
     if min(design.shape[0], len(index)) * len(index) > MOST_FREE_CELLS:
         raise InputError(
-            f"{len(index)} unpenalized columns on {design.shape[0]} rows are too many to certify; the limit is "
+            f"{len(index)} unpenalized columns on {design.shape[0]} rows are too many to certify; "
+            "the limit is "
             "about 5000. Give them a positive lambda or weight, or add a small --ridge."
         )
     if iterates.logistic is not None:
         return design.triangular(index, iterates.logistic.curvature)
     if ("factor", len(index)) not in problem.cache:
         problem.cache["factor", len(index)] = design.triangular(index)
-    return problem.cache["factor", len(index)]  # type: ignore[no-any-return]
+    return problem.cache["factor", len(index)]
 
 
 def _project(problem: Problem, index: Indices, iterates: Iterates, held: Mask, basis: Floats) -> Projection:

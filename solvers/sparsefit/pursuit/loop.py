@@ -1,4 +1,5 @@
-"""One signal's pursuit. The compiled loop runs on Gram rows; this feeds it, and checks it on real residuals."""
+"""One signal's pursuit. The compiled loop runs on Gram rows; this feeds it, and checks it on real
+residuals."""
 
 from __future__ import annotations
 

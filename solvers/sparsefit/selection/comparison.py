@@ -34,7 +34,7 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
     """Penalized-mp's objective has no 1/2, so it runs at twice the lambda to aim at the same minimizer."""
     lasso.require_level()
     data = lasso.data
-    if data.many or data.options.l1_bound is not None:
+    if data.response.shape[1] > 1 or data.options.l1_bound is not None:
         raise InputError("compare takes one response and a lambda, not many responses or --l1-bound.")
     problem = lasso.prepare()
     lambdas = lasso.lambdas(problem, lasso.begin(problem)[1])
@@ -48,9 +48,9 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
         if lacks_groups or given.keys() - solver.accepts - _STEERING:
             continue
         lam = float(lambdas[0]) * solver.lambda_units if solver.lambda_units else None
-        options = Options(
-            **{name: value for name, value in given.items() if name in solver.accepts} | {"lam": lam}
-        )
+        accepted: dict[str, Any] = {name: value for name, value in given.items() if name in solver.accepts}
+        accepted["lam"] = lam
+        options = Options(**accepted)
         own = replace(data, options=options, groups=partition(options, data.raw.shape[1], solver.grouped))
         run = Run(solver, own, Stopping.of(options), None)
         solutions = fit_one(run).solutions

@@ -101,7 +101,7 @@ def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary:
         if np.all(
             summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2 <= 1e-7 * squares
         ):
-            return squares / summary.weight  # type: ignore[no-any-return]
+            return squares / summary.weight
     rows = np.flatnonzero(weights)
     response, parts = data.response[rows, 0], []
     for fitted in model.linear_parts(data.raw):
@@ -110,7 +110,7 @@ def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary:
             (response - fitted) ** 2 if data.labels is None else 2 * softplus((1 - 2 * response) * fitted)
         )
         parts.append(losses @ weights[rows])
-    return np.concatenate(parts) / weights.sum()  # type: ignore[no-any-return]
+    return np.concatenate(parts) / weights.sum()
 
 
 def cross_validate(
@@ -142,7 +142,9 @@ def cross_validate(
             replace(run.stopping, steps=most),
         )
 
-    def solve(fold: int) -> tuple[Floats, Any]:
+    passes: list[int] = []
+
+    def solve(fold: int) -> tuple[Any, Any]:
         """Fold `count` is the whole of the data, and gives the numbers of nonzeros in place of errors."""
         own, share, held_out = data, 1.0, np.where(numbers == fold, weights, 0.0)
         own_problem = problem
@@ -159,6 +161,7 @@ def cross_validate(
         statuses = solutions.figures["status"]
         if statuses.max() == Status.INTERRUPTED:
             raise Interrupted
+        passes.append(own_problem.design.passes)
         if fold == count:
             return solutions.figures["nonzeros"], solutions
         return _held_out_errors(own, solutions, held_out, summaries.get(fold)), statuses
@@ -185,7 +188,8 @@ def cross_validate(
             run.monitor.trace(
                 dict(zip((curve.over, "mean_error", "standard_error", "nonzeros"), row, strict=True))
             )
-    return _refit(run, problem, curve, select, path, statuses)
+    refitted = _refit(run, problem, curve, select, path, statuses)
+    return replace(refitted, details=refitted.details | {"passes": sum(passes)})
 
 
 def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solutions, statuses: Any) -> Result:

@@ -29,7 +29,7 @@ def _crossings(rows: SparseRows, levels: Floats, near: int, far: int, columns: I
         return np.full(len(columns), levels[near])
     here, there = _values(rows, near, columns), _values(rows, far, columns)
     share = np.divide(here, there - here, out=np.zeros(len(columns)), where=np.abs(there) > np.abs(here))
-    return levels[near] + share * (levels[near] - levels[far])  # type: ignore[no-any-return]
+    return levels[near] + share * (levels[near] - levels[far])
 
 
 def path_events(rows: SparseRows, levels: Floats) -> list[Event]:

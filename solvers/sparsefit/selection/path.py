@@ -33,7 +33,7 @@ class Grid:
             run.data.options,
             self.given is None and self.count is None and self.min_ratio is None,
         )
-        if run.data.many:
+        if run.data.response.shape[1] > 1:
             raise InputError("a path or a cross-validation takes one response. Give one, or loop over them.")
         if not over_lambda and not is_default:
             raise InputError(

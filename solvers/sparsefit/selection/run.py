@@ -40,7 +40,8 @@ class Run:
         levels = options.lam, options.alpha, options.lambda_ratio, options.l1_bound
         if self.solver.lambda_units and all(level is None for level in levels):
             raise InputError(
-                f"{self.solver.name} needs --lambda, --alpha or --lambda-ratio. If unsure, `sparsefit cv` chooses."
+                f"{self.solver.name} needs --lambda, --alpha or --lambda-ratio. If unsure, "
+                "`sparsefit cv` chooses."
             )
 
     def lambdas(self, problem: Problem, tops: Floats) -> Floats:

@@ -43,7 +43,7 @@ def _agree(name: str, figures: Figures, found: Any, slack: Any) -> Test:
 
 
 def targets(options: dict[str, Any], primal: Floats) -> Floats:
-    return np.maximum(options["tol"] * primal, options["abs_tol"])  # type: ignore[no-any-return]
+    return np.maximum(options["tol"] * primal, options["abs_tol"])
 
 
 def _duality_tests(

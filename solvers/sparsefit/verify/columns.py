@@ -44,7 +44,7 @@ def _times(parts: tuple[Any, ...], coefficients: Floats) -> Floats:
 def _against(parts: tuple[Any, ...], vectors: Floats) -> Floats:
     chosen, table, rest, means = parts
     if rest is None:
-        return vectors @ table  # type: ignore[no-any-return]
+        return vectors @ table
     product: Floats = vectors @ rest - np.outer(vectors.sum(axis=1), means)
     product[:, chosen] = vectors @ table
     return product
@@ -68,7 +68,7 @@ def _residual_products(
 
 
 def _factors(means: Floats, sets: list[Indices], centre: bool, block: Any, weights: Floats) -> list[Floats]:
-    factors = []
+    factors: list[Any] = []
     for index in sets:
         columns = block[:, index] if isinstance(block, np.ndarray) else block[:, index].toarray()
         columns = np.column_stack([np.ones(len(weights))] * centre + [columns - means[index]])
@@ -76,7 +76,7 @@ def _factors(means: Floats, sets: list[Indices], centre: bool, block: Any, weigh
     return factors
 
 
-def _stack(left: list[Floats], right: list[Floats]) -> list[Floats]:
+def _stack(left: list[Floats], right: list[Floats]) -> list[Any]:
     return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(left, right, strict=True)]
 
 

@@ -23,6 +23,7 @@ MOST_ENTRIES = 10_000_000  # stored entries, rows and columns
 MOST_WORK = 200_000_000  # those times the points
 MOST_SOLVED = 40  # columns in one exact linear system
 _ROOT_BITS = 128
+_ZERO = Fraction(0)
 
 
 def _fractions(values: Any) -> Any:
@@ -159,7 +160,9 @@ class ExactReferee:
                 allowed = np.maximum(c[group], 0) if options["positive"] else c[group]
                 squares = allowed * allowed / variances
                 excess = root_above(
-                    sum(max(root_above(each) - l1, 0) ** 2 for each in squares) if l1 else squares.sum()
+                    sum(max(root_above(each) - l1, _ZERO) ** 2 for each in squares) + _ZERO
+                    if l1
+                    else squares.sum()
                 )
             else:
                 square = b[group] @ self._grams[number] @ b[group] / self._total
@@ -172,7 +175,7 @@ class ExactReferee:
         def dual(scale: Fraction) -> Fraction:
             # Dividing by `scale` shrinks an excess at least to (excess + l1)/scale - l1.
             over = (
-                sum(max((excess + l1) / scale - l1 - threshold, 0) ** 2 for excess, threshold in groups)
+                sum(max((excess + l1) / scale - l1 - threshold, _ZERO) ** 2 for excess, threshold in groups)
                 if ridge
                 else 0
             )
@@ -211,7 +214,8 @@ def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
         )
     if solved > MOST_SOLVED:
         raise InputError(
-            f"--exact takes at most {MOST_SOLVED} unpenalized columns, or columns in an orthonormalized group, "
+            f"--exact takes at most {MOST_SOLVED} unpenalized columns, "
+            "or columns in an orthonormalized group, "
             f"and this has {solved}. Verify without it."
         )
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.verify.columns import Columns, orthonormalizer
 from sparsefit.verify.residuals import Residuals, logistic_residuals, squared_residuals
 from sparsefit.verify.statement import Statement
@@ -26,7 +26,7 @@ class Gaps:
     lengths: Floats  # of the groups' columns
     thresholds: Floats
     violations: Floats
-    exact_fit: Floats
+    exact_fit: Mask
     # What rounding, here or in the solver, can account for.
     primal_slack: Floats
     gap_slack: Floats
@@ -91,7 +91,8 @@ class Referee:
     def gaps(
         self, responses: Floats, coefficients: Floats, intercepts: Floats | None, lambdas: Floats
     ) -> Gaps:
-        """gap = loss_gap + sum_g [penalty_g(b) + conjugate_g(c/rho) - b_g'c_g/rho], each term non-negative."""
+        """gap = loss_gap + sum_g [penalty_g(b) + conjugate_g(c/rho) - b_g'c_g/rho], each term non-
+        negative."""
         statement, options = self.statement, self.statement.options
         ridge, l1, delta, weights = options["ridge"], options["l1"], options["delta"], statement.group_weights
         residuals = self.residuals(responses, coefficients, intercepts, lambdas[0])
@@ -126,7 +127,7 @@ class Referee:
             slacks = np.where(
                 penalized | (ridge > 0), np.maximum(terms + conjugates - inner / rho[:, None], 0.0), 0.0
             )
-            return residuals.loss_gap(rho) + slacks.sum(axis=1)  # type: ignore[no-any-return]
+            return residuals.loss_gap(rho) + slacks.sum(axis=1)
 
         reach = excess(c)
         rho = np.where(penalized, (reach + l1) / (thresholds + l1), 1.0).max(axis=1, initial=1.0)

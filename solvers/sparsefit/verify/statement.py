@@ -14,7 +14,8 @@ from sparsefit.design.base import Design
 
 @dataclass(frozen=True)
 class Statement:
-    """`options` is the certificate's `problem.options`. `response` is n x q; logistic outcomes are 0 and 1."""
+    """`options` is the certificate's `problem.options`. `response` is n x q; logistic outcomes are 0
+    and 1."""
 
     design: Design
     response: Any
@@ -47,7 +48,7 @@ class Statement:
         if self.options["groups"] is None:
             return values
         order, starts = self._runs
-        return combine.reduceat(values[..., order], starts, axis=-1)  # type: ignore[no-any-return]
+        return combine.reduceat(values[..., order], starts, axis=-1)
 
     def free_columns(self, lam: float) -> Indices:
         """The columns that nothing penalizes."""

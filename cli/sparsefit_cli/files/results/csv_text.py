@@ -54,4 +54,7 @@ class CsvText:
     def note(self) -> str | None:
         if self.guarded is None:
             return None
-        return f"in CSV, text such as {self.guarded} gets a leading ' so that spreadsheets do not run it. See --verbatim."
+        return (
+            f"in CSV, text such as {self.guarded} gets a leading ' so that spreadsheets do not run "
+            "it. See --verbatim."
+        )

@@ -37,8 +37,9 @@ def _own_certificate(folder: Path) -> dict[str, Any] | None:
         document = json.loads(path.read_bytes()) if path.is_file() else None
     except (ValueError, RecursionError):
         return None
-    is_ours = isinstance(document, dict) and {"format_version", "solver", "status"} <= document.keys()
-    return document if is_ours and isinstance(document.get("files"), dict) else None
+    if isinstance(document, dict) and {"format_version", "solver", "status"} <= document.keys():
+        return document if isinstance(document.get("files"), dict) else None
+    return None
 
 
 def _own_files(folder: Path) -> set[str]:
@@ -117,7 +118,8 @@ def write_folder(
             if isinstance(error, OSError):
                 cause = error.strerror or error
                 raise InputError(
-                    f"{folder}: writing failed ({cause}), and nothing was replaced. Free space, or choose another --out."
+                    f"{folder}: writing failed ({cause}), and nothing was replaced. Free space, "
+                    "or choose another --out."
                 ) from None
             raise
         for name in own - {*writers, CERTIFICATE}:

@@ -72,7 +72,8 @@ def read_result(path: Path, allow_altered: bool = False) -> SavedResult:
         ]
         if altered and not allow_altered:
             raise InputError(
-                f"{folder / altered[0]}: is missing, edited, or from another run than {CERTIFICATE}. Run the fit again."
+                f"{folder / altered[0]}: is missing, edited, "
+                f"or from another run than {CERTIFICATE}. Run the fit again."
             )
         return SavedResult(folder, certificate, _read_model(folder / MODEL), altered)
 

@@ -126,7 +126,8 @@ class Descent:
                 # Until the support holds still, a precise step would be thrown away.
                 reduction = max(0.6 * goal / gap, 0.1 if flips or rounds == 1 else 0.01)
                 iterations = (15 if flips else 100) * (1 + idle * idle)
-                # Sweeps can undo what a cut-short step removed. If progress is slow, finish the support first.
+                # Sweeps can undo what a cut-short step removed. If progress is slow, finish the support
+                # first.
                 for _ in range(1 + 10 * idle):
                     share = self.newton.improve(self.b, self.c, self.image, lam, reduction, iterations)
                     if idle == 0 or share == 0 or share == 1 or self.quadratic.work > work:

@@ -1,4 +1,5 @@
-"""A Newton step on the current support, where the penalty is smooth, by preconditioned conjugate gradients."""
+"""A Newton step on the current support, where the penalty is smooth, by preconditioned conjugate
+gradients."""
 
 import cython
 import numpy as np

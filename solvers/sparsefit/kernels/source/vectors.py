@@ -150,7 +150,8 @@ def dot_rows(
 @cython.inline
 @cython.nogil
 def magnitude_bits(values: Reals, i: Index) -> Index:
-    """|values[i]| as an integer of the same order, NaN greatest. Integer maxima vectorize; real ones don't."""
+    """|values[i]| as an integer of the same order, NaN greatest. Integer maxima vectorize; real ones
+    don't."""
     return cython.cast(Integers, values)[i] & cython.cast(Index, 0x7FFFFFFFFFFFFFFF)
 
 
