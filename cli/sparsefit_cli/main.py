@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import io
+import os
 import signal
 import sys
 from importlib import import_module
@@ -79,6 +81,10 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         # Until there is an iterate to keep, Ctrl-C ends the process at once, even inside a C library.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # OpenBLAS's threads spin for 2^28 cycles once it is loaded, on processors that other work could use.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # The imported modules live until the process ends, so collecting among them is wasted time.
     gc.disable()
     app = build_app(sys.argv[1] if len(sys.argv) > 1 else None)

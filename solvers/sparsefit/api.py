@@ -43,13 +43,17 @@ def open_run(
         np.errstate(all="ignore"),
         limit_threads(options.threads),
         open_design(matrix, options.memory_limit, options.scheduler, monitor) as design,
-        serial_blas() if design.is_sparse and design.pass_cost > 1e6 else nullcontext(),
     ):
         yield Run(solver, Data.of(design, response, options, solver.grouped), stopping, monitor)
 
 
 def _fit(
-    name: str | None, matrix: Any, response: Any, keywords: dict[str, Any], job: Callable[[Run], Result]
+    name: str | None,
+    matrix: Any,
+    response: Any,
+    keywords: dict[str, Any],
+    job: Callable[[Run], Result],
+    solves: int = 1,
 ) -> Fit:
     monitor = keywords.pop("monitor", None)
     options = Options(**keywords)
@@ -58,7 +62,8 @@ def _fit(
     )
     solver.check(options)
     with open_run(solver, matrix, response, options, monitor) as run:
-        fit = Fit(job(run))
+        with serial_blas() if run.has_own_threads(solves) else nullcontext():
+            fit = Fit(job(run))
         if options.scheduler is not None:
             fit.detach()
         return fit
@@ -105,7 +110,9 @@ def path(
     **options: Any,
 ) -> Fit:
     """Solve and certify at every lambda, or keep every step of a pursuit. Groups imply the group lasso."""
-    return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)))
+    return _fit(
+        solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)), solves=100
+    )
 
 
 def cv(
@@ -128,7 +135,9 @@ def cv(
     column's mean in place of a missing value; each fold refills them from its training rows.
     """
     grid = Grid(lambdas, n_lambdas, min_ratio)
-    return _fit(solver, A, y, options, lambda run: cross_validate(run, grid, folds, seed, select, filled))
+    return _fit(
+        solver, A, y, options, lambda run: cross_validate(run, grid, folds, seed, select, filled), solves=100
+    )
 
 
 def compare(A: Any, y: Any, lam: float | None = None, **options: Any) -> list[dict[str, Any]]:

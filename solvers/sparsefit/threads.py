@@ -12,11 +12,17 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
+from sparsefit.arrays import Floats
+
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+WORTH_THREADS = 1e6  # multiplications
 
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -52,17 +58,17 @@ class _BlasLimits:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._requests: list[int] = []
+        self.requests: list[int] = []
         self._libraries: list[Any] | None = None
         self._originals: list[int] = []
 
     @contextmanager
     def held_to(self, count: int) -> Iterator[None]:
-        self._change(self._requests.append, count)
+        self._change(self.requests.append, count)
         try:
             yield
         finally:
-            self._change(self._requests.remove, count)
+            self._change(self.requests.remove, count)
 
     def _change(self, edit: Callable[[int], None], count: int) -> None:
         with self._lock:
@@ -70,14 +76,18 @@ class _BlasLimits:
                 from threadpoolctl import ThreadpoolController
 
                 self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-            if not self._requests:
+            if not self.requests:
                 self._originals = [library.num_threads for library in self._libraries]
             edit(count)
             for library, original in zip(self._libraries, self._originals, strict=True):
-                library.set_num_threads(min(self._requests, default=original))
+                library.set_num_threads(min(self.requests, default=original))
 
 
 _blas = _BlasLimits()
+
+
+def blas_is_serial() -> bool:
+    return 1 in _blas.requests
 
 
 def serial_blas() -> AbstractContextManager[None]:
@@ -133,7 +143,7 @@ def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> G
 
 def split_among_threads(function: Callable[[int, int], object], length: int, work: float) -> None:
     """Call `function(first, end)` on one range of `range(length)` per thread, if `work` repays that."""
-    count = min(thread_count(), length) if work > 2e6 else 1
+    count = min(thread_count(), length) if work > WORTH_THREADS else 1
     if count == 1:
         function(0, length)
         return
@@ -146,3 +156,16 @@ def split_among_threads(function: Callable[[int, int], object], length: int, wor
         copy_context().run(_alone, function, *first)
         for future in futures:
             future.result()
+
+
+def threaded_product(vectors: Floats, matrix: Floats) -> Floats:
+    """vectors @ matrix, with the matrix's columns shared among our threads if BLAS has none."""
+    if matrix.size <= WORTH_THREADS or not blas_is_serial():
+        return vectors @ matrix
+    out = np.empty((len(vectors), matrix.shape[1]))
+
+    def multiply(first: int, end: int) -> None:
+        np.matmul(vectors, matrix[:, first:end], out=out[:, first:end])
+
+    split_among_threads(multiply, matrix.shape[1], matrix.size)
+    return out

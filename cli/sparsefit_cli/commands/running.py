@@ -21,7 +21,7 @@ from sparsefit_cli.display import streams, summary
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.files.results.folder import check_folder, write_folder
 from sparsefit_cli.files.results.model_file import SavedModel, json_text
-from sparsefit_cli.files.results.saving import file_names, result_writers, saved_model
+from sparsefit_cli.files.results.saving import ALL_NAMES, file_names, result_writers, saved_model
 from sparsefit_cli.signals import orderly_interrupts
 
 DEFAULT_PARENT = Path("sparsefit-out")
@@ -31,18 +31,18 @@ Job = Callable[..., Fit]
 
 
 def check_side_outputs(source: str, given: Given) -> None:
-    """--trace-file and --plot replace what they name, so they may not name an input or a part of the
-    result."""
-    inputs = [value for name, value in given.items() if isinstance(value, str) and name not in OUTPUT]
+    """--trace-file and --plot replace what they name, so they may not name a file that matters."""
+    inputs = [source] + [
+        value for name, value in given.items() if isinstance(value, str) and name not in OUTPUT
+    ]
     for name in ("trace_file", "plot"):
         path: Path | None = given.get(name)
         if path is None:
             continue
-        if path.exists() and any(
-            os.path.exists(other) and path.samefile(other) for other in (source, *inputs)
-        ):
+        is_input = path.exists() and any(os.path.exists(other) and path.samefile(other) for other in inputs)
+        if is_input or (path.name in ALL_NAMES and path.parent == given.get("out")):
             raise InputError(
-                f"{path}: is an input of this run, and would be overwritten. Choose another name."
+                f"{path}: is an input or a result, and would be overwritten. Choose another name."
             )
         if path.is_dir() or (not path.parent.is_dir() and path.parent != given.get("out")):
             raise InputError(f"{path}: cannot be written, since it is a folder or its folder is missing.")

@@ -109,7 +109,7 @@ def _fit_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Ite
     yield _field("work", f"{count:,} {unit}{'s' * (count != 1)}, {certificate['seconds']:.3f} s")
     rows, facts = model.linear.rows, []
     if certificate["proved_zero"]:
-        things = "" if model.group_labels is None else " groups"
+        things = "" if model.group_labels is None else " group" + "s" * (certificate["proved_zero"] > 1)
         facts.append(f"{certificate['proved_zero']:,}{things} proved zero in every optimum")
     facts += {True: ["the optimum is unique"], False: ["the optimum is not unique"], None: []}[
         certificate["unique"]
@@ -145,6 +145,8 @@ def summary_lines(certificate: dict[str, Any], model: SavedModel, most: int = 10
             ("" if event.enters else "(out) ") + model.name_of(event.column) for event in events[: 2 * most]
         ]
         yield _field("entering", _listed(order, len(events)) or "none")
+        if len({event.point for event in events}) < len(events):
+            yield _field("", "(the order between two neighbouring lambdas is estimated)")
 
 
 def undecided_lines(model: SavedModel, most: int) -> Iterator[Line]:

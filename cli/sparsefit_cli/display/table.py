@@ -10,12 +10,13 @@ from sparsefit_cli.display import streams
 # Significant digits where there is room, and where there is not.
 _PRECISE = dict.fromkeys(("primal", "dual", "energy", "objective"), (10, 6))
 _PRECISE |= dict.fromkeys(("lambda", "increment", "improvement", "mean_error", "standard_error"), (6, 4))
-_TEXT_WIDTHS = {"solver": 12, "status": 16}
+_TEXT_WIDTHS = {"solver": 12, "status": 13}
 _COUNT_WIDTH = 5
+_EXPENDABLE = ("dual", "lambda", "passes")
 
 
 class StreamedTable:
-    """On a terminal, digits and then names give way to its width. Elsewhere nothing is ever cut."""
+    """On a terminal, digits, then names, then the least needed columns give way to its width. Elsewhere nothing is ever cut."""
 
     def __init__(self, fields: Sequence[str], longest_name: int, on_terminal: bool) -> None:
         self._fields, self._on_terminal = list(fields), on_terminal
@@ -25,7 +26,10 @@ class StreamedTable:
             self._narrow = True
             self._gap = 2 if self._spare() >= 0 else 1
             self._name_width = max(self._name_width + min(self._spare(), 0), len("feature"))
-        self._widths = [self._width(name) for name in fields]
+            for name in _EXPENDABLE:
+                if self._spare() < 0 and name in self._fields:
+                    self._fields.remove(name)
+        self._widths = [self._width(name) for name in self._fields]
 
     def _spare(self) -> int:
         return (

@@ -45,7 +45,7 @@ class Engine:
             batch = lambdas[: max(TEMPORARY_CELLS // problem.design.shape[1], 1)]
         values = working.spread(base.index, base.values[0])
         # While the set is still wrong, or the model is only a local one, precision would be wasted.
-        relative, absolute = 0.3 * stopping.relative, 0.3 * stopping.absolute
+        relative, absolute = 0.6 * stopping.relative, 0.6 * stopping.absolute
         if finished == row and (base.logistic is not None or is_rough):
             share = min(point["gap"] / point["primal"], 1.0)
             relative = max(relative, 0.03 * share * (1 if is_rough else share**0.5))
@@ -83,13 +83,15 @@ class Engine:
         if not isinstance(self._problem.loss, SquaredLoss):
             return 1
         if tried > 1:
-            self._span = min(self._span + 2, 2 * _SPAN) if finished == tried else max(self._span * 3 // 4, 2)
+            self._span = (
+                min(self._span * 4 // 3 + 1, 3 * _SPAN) if finished == tried else max(self._span * 3 // 4, 2)
+            )
         design = self._problem.design
         cells = TEMPORARY_CELLS if design.raw.memory_limit is None else design.raw.memory_limit // 200
         span = min(self._span, cells // max(design.shape))
         if self._inner.work:
             # Looking far ahead crowds the set, which costs more than the passes saved once descent is slow.
-            span = min(span, int(8 * design.raw.pass_cost / self._inner.work) + 2)
+            span = min(span, 2 * int(4 * design.raw.pass_cost / self._inner.work) + 4)
         return max(span, 1)
 
     def _wants_everything(self) -> bool:

@@ -8,7 +8,9 @@ descent on the Gram matrix have to buy that matrix first.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,13 @@ from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.packed import DenseColumns
 from sparsefit.kernels import compiled
+from sparsefit.threads import split_among_threads, thread_count
 
-WORK_SLICE = 1.5e9  # between two looks at the clock and the signals
+WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
 _SMALL = 96  # columns, up to which the direct methods cost next to nothing
 _BLAS_ADVANTAGE = 12
 _CACHED_CELLS = 1 << 20
+_WORTH_A_THREAD = 1e7
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,31 @@ class Model:
     gradient: Floats
     energy: float
     size: float
+
+
+class Descents:
+    """Compiled descents on one model, one for each thread that has needed one."""
+
+    def __init__(self, working: WorkingSet, model: Model, method: str, quadratic: Callable[[], Any]) -> None:
+        self._terms, self._model, self._quadratic = working.penalty.terms, model, quadratic
+        self._direct = method == "direct"
+        self._made: list[Any] = []
+
+    def run(self, lambdas: list[float], starts: list[Floats], relative: float, *limits: float) -> list[Any]:
+        model, is_small = self._model, len(self._model.values) <= _SMALL
+        while len(self._made) < len(lambdas):
+            self._made.append(compiled.Descent(self._terms, self._quadratic(), self._direct))
+            self._made[-1].start(model.values, model.gradient, model.energy)
+
+        def descend(first: int, end: int) -> None:
+            for descent, lam, start in list(zip(self._made, lambdas, starts, strict=False))[first:end]:
+                descent.jump(start)
+                descent.solve(lam, relative * (1e-6 if is_small else 1.0), *limits)
+                if is_small:
+                    descent.polish(lam)
+
+        split_among_threads(descend, len(lambdas), np.inf)
+        return self._made[: len(lambdas)]
 
 
 class InnerSolver:
@@ -54,26 +83,6 @@ class InnerSolver:
     def distrust_descent(self) -> None:
         self._sweeps, self._is_hard = 30 * self._sweeps, True
 
-    def _quadratic(self, on_columns: bool) -> Any:
-        """Dense columns that outgrow the caches are rounded to single precision, which halves what a sweep
-        reads. That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
-        columns, norms = self._working.columns, self._working.norms
-        if columns is None or not on_columns:
-            return compiled.Quadratic.dense(self._working.gram(), True)
-        in_range = np.all((norms < 1e20) & ((norms > 1e-20) | (norms == 0)))
-        if (
-            not isinstance(columns, DenseColumns)
-            or columns.cost < _CACHED_CELLS
-            or self._is_hard
-            or not in_range
-        ):
-            return columns.quadratic()
-        count, height = columns.table.shape
-        if len(self._rounded) < count:
-            self._rounded = aligned_table(2 * count, height, np.float32)
-        self._rounded[:count] = columns.table
-        return compiled.Quadratic.single(self._rounded[:count])
-
     def solve(
         self, model: Model, lambdas: Floats, remaining: int, relative: float, absolute: float, rough: bool
     ) -> Floats:
@@ -81,9 +90,9 @@ class InnerSolver:
 
         `remaining` lambdas in all will share what is bought. A `rough` solve takes one Newton round at most.
         """
-        working, out = self._working, np.empty((len(lambdas), len(model.values)))
+        out = np.empty((len(lambdas), len(model.values)))
         values, correlation = model.values.copy(), model.gradient.copy()
-        done, work, descent, method = 0, WORK_SLICE, None, ""
+        done, work, method = 0, WORK_SLICE, ""
         while done < len(lambdas) and work > 0:
             chosen, allowance = self._choose(values, remaining - done)
             if chosen == "active-set":
@@ -92,38 +101,42 @@ class InnerSolver:
                     : done + self._solve_exactly(lambdas[done:], values, correlation, model.size, out[done:])
                 ]
             if chosen != method:
-                method, quadratic = chosen, self._quadratic(chosen == "columns")
-                descent = compiled.Descent(working.penalty.terms, quadratic, method == "direct")
-                descent.start(model.values, model.gradient, model.energy)
-                descent.jump(values)
-            assert descent is not None
-            lam = float(lambdas[done])
-            guess = self._extrapolate(lam)
-            if guess is not None:
-                descent.jump(guess)
-            is_small = len(values) <= _SMALL
-            descent.solve(
-                lam,
-                relative * (1e-6 if is_small else 1.0),
-                absolute,
-                min(allowance, work),
-                1 if rough else -1,
-            )
-            if is_small:
-                descent.polish(lam)
-            descent.write(values, correlation)
-            work -= descent.work
-            sweeps = descent.work / self._sweep_cost(method == "columns")
-            if not rough or descent.work >= allowance:
-                self._sweeps = sweeps if descent.reached else max(2 * self._sweeps, 2 * sweeps)
-            self.work = descent.work
-            out[done] = values
-            if descent.reached or descent.work < allowance:
+                method, descents = chosen, Descents(self._working, model, chosen, self._quadratics(chosen))
+            # Slow lambdas go two at a time, the second from a longer extrapolation.
+            count = min(thread_count(), 2) if self.work > _WORTH_A_THREAD and len(self._recent) == 2 else 1
+            group = lambdas[done : done + count].tolist()
+            starts = [self._extrapolate(lam, values) for lam in group]
+            limits = relative, absolute, min(allowance, work), 1 if rough else -1
+            finished = descents.run(group, starts, *limits)
+            self.work = max(descent.work for descent in finished)
+            work -= self.work
+            for lam, descent in zip(group, finished, strict=True):
+                descent.write(values, correlation)
+                out[done], sweeps = values, descent.work / self._sweep_cost(method == "columns")
+                is_cut_short = not descent.reached and descent.work >= allowance
+                if not rough or is_cut_short:
+                    self._sweeps = sweeps if descent.reached else 2 * max(self._sweeps, sweeps)
+                if is_cut_short:
+                    self._recent.clear()
+                    break
                 done += 1
-                self._recent.append((lam, working.index, values.copy()))
-            else:
-                self._recent.clear()
+                self._recent.append((lam, self._working.index, values.copy()))
         return out[: max(done, 1)]
+
+    def _quadratics(self, method: str) -> Callable[[], Any]:
+        """Dense columns that outgrow the caches are rounded to single precision, which halves what a sweep
+        reads. That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
+        columns, norms = self._working.columns, self._working.norms
+        if columns is None or method != "columns":
+            return partial(compiled.Quadratic.dense, self._working.gram(), True)
+        is_large = isinstance(columns, DenseColumns) and columns.cost > _CACHED_CELLS
+        if not is_large or self._is_hard or np.any((norms > 1e20) | ((norms < 1e-20) & (norms > 0))):
+            return columns.quadratic
+        table = columns.dense()
+        if len(self._rounded) < len(table):
+            self._rounded = aligned_table(2 * len(table), table.shape[1], np.float32)
+        self._rounded[: len(table)] = table
+        return partial(compiled.Quadratic.single, self._rounded[: len(table)])
 
     def _sweep_cost(self, on_columns: bool) -> float:
         columns, count = self._working.columns, len(self._working.index)
@@ -165,10 +178,10 @@ class InnerSolver:
         self._recent.clear()
         return int(self._active.solve_path(lambdas, values, correlation, size, out, WORK_SLICE))
 
-    def _extrapolate(self, lam: float) -> Floats | None:
+    def _extrapolate(self, lam: float, latest: Floats) -> Floats:
         """Continue the line through the last two solutions, without letting a group pass through zero."""
         if len(self._recent) < 2 or not lam < self._recent[1][0] < self._recent[0][0]:
-            return None
+            return latest
         penalty = self._working.penalty
         (far_lambda, far_index, far), (near_lambda, near_index, near) = self._recent
         share = (lam - near_lambda) / (near_lambda - far_lambda)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask, aligned_table
 from sparsefit.design.memory import default_memory_limit
-from sparsefit.design.packed import Packed
+from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.standardized import LONGEST
 from sparsefit.design.storage import refuse_entries
 from sparsefit.errors import InputError
@@ -136,9 +136,7 @@ class WorkingSet:
                 self._gram = grown
             step = max(int(_LONGEST_PRODUCT / columns.cost), 64)
             for first in range(self.known, count, step):
-                end = min(first + step, count)
-                columns.gram_rows(first, end, self._gram[first:end])
-                compiled.mirror(self._gram, first, end)
+                extend_gram(columns, self._gram, first, min(first + step, count))
         self.known = count
         return self._gram[:count, :count]
 

@@ -12,7 +12,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments, Result, slices_of
 from sparsefit.design.packed import DenseColumns
 from sparsefit.kernels import compiled
-from sparsefit.threads import split_among_threads, threaded_map
+from sparsefit.threads import split_among_threads, threaded_map, threaded_product
 
 _TILE_CELLS = 1 << 16  # stays in the second-level cache
 
@@ -61,8 +61,7 @@ class DenseDesign(Design):
 
     def correlate(self, vectors: Floats) -> Floats:
         if self._plain:
-            product: Floats = vectors @ self._matrix
-            return product
+            return threaded_product(vectors, self._matrix)
         out = np.zeros((len(vectors), self.shape[1]))
 
         def add(rows: slice, columns: slice, tile: Floats) -> None:
@@ -84,8 +83,7 @@ class DenseDesign(Design):
             whole = np.zeros((len(values), width))
             whole[:, index] = values
         if self._plain:
-            product: Floats = whole @ self._matrix.T
-            return product
+            return threaded_product(whole, self._matrix.T)
         out = np.zeros((len(values), height))
         for rows, columns, tile in self._tiles(0, width):
             out[:, rows] += whole[:, columns] @ tile.T

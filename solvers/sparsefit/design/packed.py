@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import isqrt
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.kernels import compiled
+from sparsefit.threads import blas_is_serial, split_among_threads, threaded_product
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class DenseColumns:
         return DenseColumns(self.table[: len(positions)], self.buffer)
 
     def multiply(self, values: Floats) -> Floats:
-        return values @ self.table
+        return threaded_product(values, self.table)
 
     def norms(self) -> Floats:
         return np.sqrt(np.vecdot(self.table, self.table))
@@ -142,3 +144,16 @@ class SparseColumns:
 
 
 Packed: TypeAlias = DenseColumns | SparseColumns
+
+
+def extend_gram(columns: Packed, gram: Floats, first: int, end: int) -> None:
+    """Fill in rows and columns first..end of a Gram matrix whose corner before `first` is known."""
+
+    def fill(low: int, high: int) -> None:
+        # Threads get equal areas of the triangle, not equal numbers of rows.
+        top, bottom = (isqrt(first**2 + area) for area in (low, high))
+        if top < bottom:
+            columns.gram_rows(top, bottom, gram[top:bottom])
+            compiled.mirror(gram, top, bottom)
+
+    split_among_threads(fill, end**2 - first**2, (end - first) * columns.cost / 32 * blas_is_serial())

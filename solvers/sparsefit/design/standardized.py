@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments
-from sparsefit.design.packed import Packed
+from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.statistics import Summary, summarize, triangular_factors, whitener
 from sparsefit.design.storage import refuse_entries
 
@@ -263,9 +263,7 @@ class Standardized:
         ):
             return self.gram(everything)
         gram = np.empty((len(everything), len(everything)))
-        self.columns(everything).weighted(self.weights, self.layout.centre).gram_rows(
-            0, len(everything), gram
-        )
+        extend_gram(self.columns(everything).weighted(self.weights, self.layout.centre), gram, 0, len(gram))
         return gram
 
     @cached_property

@@ -123,9 +123,7 @@ def summarize(
     folds: Indices | None = None,
 ) -> dict[int, Summary]:
     """Summarize each fold's rows in one pass; without folds, all rows are fold 0."""
-    width = design.shape[1] if index is None else len(index)
-    height = max(_BLOCK_ROWS, min(TEMPORARY_CELLS // 2 // width, 4 * _BLOCK_ROWS))
-    height *= 1 if folds is None else min(int(folds.max()) + 1, 5)
+    height = _BLOCK_ROWS * (2 if folds is None else min(int(folds.max()) + 1, 5))
     function = partial(_summarize_block, index, centre)
     return design.reduce(function, _merge_by_fold, response, weights, folds, height=height)
 

@@ -17,6 +17,7 @@ from sparsefit.model.iterates import Iterates, observe_coefficients
 from sparsefit.model.problem import Data, Problem
 from sparsefit.monitor import Monitor
 from sparsefit.solutions import Solutions
+from sparsefit.threads import WORTH_THREADS
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class Run:
     data: Data
     stopping: Stopping
     monitor: Monitor | None
+
+    def has_own_threads(self, solves: int) -> bool:
+        """Whether most of the work is of kinds that our threads share out, rather than BLAS's."""
+        data = self.data
+        is_large = max(data.raw.pass_cost, data.response.size) > WORTH_THREADS
+        descends_in_pairs = self.solver.grouped and solves > 1
+        return is_large and (
+            data.raw.is_sparse or data.many or descends_in_pairs or data.suits_summary(solves)
+        )
 
     def prepare(self, solves: int = 1) -> Problem:
         return self.data.problem(self.data.summaries()[0] if self.data.suits_summary(solves) else None)

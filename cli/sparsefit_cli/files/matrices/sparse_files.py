@@ -14,7 +14,7 @@ from sparsefit_cli.files.source import Source
 from sparsefit_cli.files.vectors import require_real
 
 # A fit keeps a few float64 vectors as long as each side, however few entries there are.
-_BYTES_PER_SIDE = 32
+_BYTES_PER_SIDE = 256
 BYTES_PER_ENTRY = 12
 
 

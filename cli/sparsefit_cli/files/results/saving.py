@@ -14,6 +14,7 @@ from sparsefit.registry import SOLVERS
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.coefficients import coefficient_table
 from sparsefit_cli.files.results.csv_text import CsvText
+from sparsefit_cli.files.results.folder import CERTIFICATE
 from sparsefit_cli.files.results.model_file import SavedModel
 from sparsefit_cli.files.results.tables import Columns, write_table
 
@@ -25,6 +26,7 @@ TABLES = {
     "responses": ("responses.csv",),
     "cv": ("cv.csv", "folds.csv"),
 }
+ALL_NAMES = {CERTIFICATE, MODEL, "coefficients.csv"}.union(*TABLES.values())
 _LEADING = ("lambda", "nonzeros", "primal", "gap")
 
 
