@@ -72,7 +72,8 @@ def tall(folder: Path, size: float, random: np.random.Generator) -> Iterator[str
     measure("tall Parquet: verify it", "verify", out, data, *LIMIT)
     measure("tall Parquet: cv", "cv", data, "--standardize", "--out", out, *LIMIT)
     yield (
-        f"A plain read of the tall data takes {read:.1f} s, and the Gram and certifying products {products:.1f} s. "
+        f"A plain read of the tall data takes {read:.1f} s, "
+        f"and the Gram and certifying products {products:.1f} s. "
         f"The path takes {seconds / (2 * read + products):.2f} times two reads and those products."
     )
 
@@ -103,7 +104,7 @@ def millions(folder: Path, size: float, random: np.random.Generator) -> Iterator
         folder / "signals.npz", A=random.standard_normal((64, 256)), y=random.standard_normal((64, 10**6))
     )
     measure("a million signals: omp -k 5", "omp", folder / "signals.npz", "-k", 5, *out)
-    yield "The sparse matrix takes 124 MB and the signals 512 MB; dense coefficients would take 800 and 2048 MB."
+    yield "The sparse matrix is 124 MB and the signals 512 MB; dense coefficients would be 800 and 2048 MB."
 
 
 def main() -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -77,6 +79,15 @@ def run(app: typer.Typer, arguments: list[str]) -> None:
         streams.fail("out of memory. Keep the data on disk with --memory-limit, or use a smaller problem.")
 
 
+def _leave(codes: list[int]) -> None:
+    """Skip taking the interpreter apart, module by module: a tenth of a small run."""
+    if codes and "distributed" not in sys.modules:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(codes[0])
+
+
 def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         # Until there is an iterate to keep, Ctrl-C ends the process at once, even inside a C library.
@@ -85,9 +96,16 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # OpenBLAS's threads spin for 2^28 cycles once it is loaded, on processors that other work could use.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    # Registered first, this runs last, once everything that must be cleaned up has been.
+    codes: list[int] = []
+    atexit.register(_leave, codes)
     # The imported modules live until the process ends, so collecting among them is wasted time.
     gc.disable()
     app = build_app(sys.argv[1] if len(sys.argv) > 1 else None)
     gc.freeze()
     gc.enable()
-    run(app, sys.argv[1:])
+    try:
+        run(app, sys.argv[1:])
+    except SystemExit as ending:
+        codes += [ending.code] if isinstance(ending.code, int) else []
+        raise

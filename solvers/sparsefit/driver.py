@@ -17,6 +17,7 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Problem
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
+from sparsefit.records import record
 from sparsefit.solutions import FIRST_MISS, Solutions, Status
 
 DEFAULT_TOLERANCE = 1e-8
@@ -93,7 +94,7 @@ class Step(Protocol):
         """Its duality gap, if the solver has one."""
 
 
-@dataclass(frozen=True)
+@record
 class Task:
     """One response to solve, at each of `lambdas`. On a path, a pursuit settles every step."""
 
@@ -149,7 +150,7 @@ class Solver(ABC):
 Batch = Callable[[Problem, Iterates, Floats], Solutions]
 
 
-@dataclass(frozen=True)
+@record
 class Outcome:
     solutions: Solutions
     last: Step

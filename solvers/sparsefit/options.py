@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 _CHOICES = {
     "smooth": ("huber", "pseudo-huber"),
@@ -58,7 +59,7 @@ def check_count(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-@dataclass(frozen=True)
+@record
 class Options:
     """See docs/python.md for what each means."""
 

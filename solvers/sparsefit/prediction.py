@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ from sparsefit.design.base import TEMPORARY_CELLS, Design
 from sparsefit.design.storage import open_design, refuse_entries
 from sparsefit.errors import InputError
 from sparsefit.model.loss import sigmoid
+from sparsefit.records import record
 from sparsefit.solutions import SparseRows
 
 
-@dataclass(frozen=True)
+@record
 class LinearModel:
     """One row of coefficients, in the input's units, for each point of a path or each response."""
 

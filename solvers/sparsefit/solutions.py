@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Records, offsets, ranges
 from sparsefit.kernels import compiled
+from sparsefit.records import record
 
 
 class Status(IntEnum):
@@ -57,7 +57,7 @@ def join_records(parts: Sequence[Records]) -> Records:
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
-@dataclass(frozen=True)
+@record
 class SparseRows:
     """Row i has `values[starts[i]:starts[i + 1]]` in those `columns`, ascending. Needs no SciPy."""
 
@@ -115,7 +115,7 @@ class SparseRows:
         return csr_array((self.values, self.columns, self.starts), shape=(len(self), self.width))
 
 
-@dataclass(frozen=True)
+@record
 class Solutions:
     """Coefficients in the input's units and order."""
 

@@ -97,9 +97,10 @@ def serial_blas() -> AbstractContextManager[None]:
 
 @cache
 def _pool(size: int) -> Executor:
+    """Pool 0 is for work that may itself wait on the others."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(size, thread_name_prefix="sparsefit")
+    return ThreadPoolExecutor(size or None, thread_name_prefix="sparsefit")
 
 
 # A forked child has none of its parent's threads.
@@ -139,6 +140,16 @@ def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> G
         yield from in_order(
             lambda item: pool.submit(copy_context().run, _alone, function, item), items, 2 * count
         )
+
+
+def interruptible(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call on another thread and wait, since Python handles no signal while this one is in compiled code.
+
+    After an interrupt the call runs on to its end, and its result is dropped.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    return _pool(0).submit(copy_context().run, function, *arguments).result()
 
 
 def split_among_threads(function: Callable[[int, int], object], length: int, work: float) -> None:

@@ -96,3 +96,10 @@ def test_names_stay_text(run, job, verbatim):
     predicted = run(f"predict result odd.csv {verbatim}" + " --lambda 0.1" * job.startswith("path"))
     assert [row["id"] for row in predicted.table()] == [f"{guard}@me", "-2", "c", "d"]
     assert predictions(predicted) == pytest.approx([0.9, 1.9, 2.9, 3.9])
+
+
+def test_long_tables_are_written_alike(run, monkeypatch):
+    monkeypatch.setattr("sparsefit_cli.files.results.csv_text._ARROW_ROWS", 0)
+    run("path penguins.csv --target body_mass_g --missing drop --standardize --lambdas 900,1e-7 --out result")
+    run("verify result penguins.csv")
+    assert np.isnan(predictions(run("predict result penguins.csv --lambda 900"))).sum() == 11

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +16,7 @@ from sparsefit.driver import Solver
 from sparsefit.errors import InputError
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, check_count
+from sparsefit.records import record
 from sparsefit.threads import limit_threads
 from sparsefit_cli.commands import values
 from sparsefit_cli.commands.options import SOLVING
@@ -82,7 +83,7 @@ def _warm_start(folder: Path, dataset: Dataset) -> SimpleNamespace:
     return SimpleNamespace(coef=coefficients, intercept=model.linear.intercepts[0])
 
 
-@dataclass(frozen=True)
+@record
 class Inputs:
     source: str
     dataset: Dataset

@@ -106,6 +106,8 @@ def run_and_save(kind: str, solver: Solver, source: str, given: Given, job: Job)
         with closing(tracer), opened(source, dataset, given, tracer) as design:
             fit = job(dataset, design, dataset.response, monitor=tracer, **inputs.keywords)
             signals.hold()
+            if signals.received is not None and fit.certificate.kind == "responses":
+                streams.note("writing the responses that are finished. A second Ctrl-C gives them up.")
             certificate = _certificate(fit, inputs, given)
         model = saved_model(fit, certificate, dataset)
         folder = given["out"] or _default_folder(inputs, given, certificate, model)

@@ -16,7 +16,10 @@ _EXPENDABLE = ("dual", "lambda", "passes")
 
 
 class StreamedTable:
-    """On a terminal, digits, then names, then the least needed columns give way to its width. Elsewhere nothing is ever cut."""
+    """On a terminal, digits, then names, then the least needed columns give way to its width.
+
+    Elsewhere nothing is ever cut.
+    """
 
     def __init__(self, fields: Sequence[str], longest_name: int, on_terminal: bool) -> None:
         self._fields, self._on_terminal = list(fields), on_terminal

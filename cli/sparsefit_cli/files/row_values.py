@@ -11,7 +11,6 @@ from sparsefit.arrays import Mask
 from sparsefit.errors import InputError
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.messages import quoted
-from sparsefit_cli.files.side_files import read_columns
 from sparsefit_cli.files.source import Source
 from sparsefit_cli.files.vectors import Vector
 
@@ -51,6 +50,8 @@ def read_row_file(path: str, option: str, data: Source, labels: bool, chosen: Se
         raise InputError(
             f"{option} {quoted(path)}: is neither a file nor a column of {data.name}. Check the name."
         )
+    from sparsefit_cli.files.side_files import read_columns
+
     vector = read_columns(path, labels, chosen)
     vector.require_finite(allow_missing=True)
     return vector if option == "--response" else vector.single()

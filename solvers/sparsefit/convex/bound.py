@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,9 +21,10 @@ from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate, lambda_max
 from sparsefit.model.iterates import Iterates, observe
 from sparsefit.model.problem import Problem
+from sparsefit.records import record
 
 
-@dataclass(frozen=True)
+@record
 class _Point:
     lam: float
     norm: float

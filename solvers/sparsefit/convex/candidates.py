@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.penalty import Penalty
+from sparsefit.records import record
 
 _FIRST_COLUMNS = 100
 _NEAR_MISS = 0.05  # A column this close to its threshold joins the set in advance.
 _TINY = float(np.finfo(np.float64).tiny)
 
 
-@dataclass(frozen=True)
+@record
 class Change:
     added: Indices
     kept: Mask | None  # None if all stay

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.packed import DenseColumns
 from sparsefit.kernels import compiled
+from sparsefit.records import record
 from sparsefit.threads import split_among_threads, thread_count
 
 WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
@@ -28,7 +28,7 @@ _CACHED_CELLS = 1 << 20
 _WORTH_A_THREAD = 1e7
 
 
-@dataclass(frozen=True)
+@record
 class Model:
     """loss(values + d) is about energy/2 - gradient'd + d'Gd/2; `size` is the response's length."""
 

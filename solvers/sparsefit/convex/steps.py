@@ -13,13 +13,17 @@ from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate, summary_can_certify
 from sparsefit.model.iterates import Iterates, observe
 from sparsefit.model.problem import Problem
+from sparsefit.records import record
 from sparsefit.solutions import Solutions
+from sparsefit.threads import interruptible
+
+_SLOW_SECONDS, _SLOW_PASS = 0.02, 5e7
 
 # advance(last evaluation, how many of its rows are finished, lambdas left, rounds without progress)
 Advance = Callable[[Evaluation, int, Floats, int], Evaluation]
 
 
-@dataclass(frozen=True)
+@record
 class ConvexStep:
     problem: Problem
     points: Evaluation
@@ -68,6 +72,9 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
     rounds, or has used its iterations. When time is up, those left are certified at the last iterate."""
     problem, stopping, lambdas = task.problem, task.stopping, task.lambdas
     evaluation, progress, iteration = evaluate(problem, task.start, lambdas[:1]), Progress(), 0
+    # Passes over data on disk report their progress, which belongs on the caller's thread.
+    raw = problem.design.raw
+    is_slow = raw.memory_limit is None and raw.pass_cost > _SLOW_PASS
     while True:
         figures = evaluation.figures
         done = stopping.is_met(figures)
@@ -95,4 +102,7 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
         if over or not stopping.iterations:
             evaluation = evaluate(problem, evaluation.iterates.rows(len(done) - 1, len(done)), lambdas[:1])
         else:
-            evaluation, iteration = advance(evaluation, finished, lambdas, progress.idle), iteration + 1
+            arguments, began = (evaluation, finished, lambdas, progress.idle), stopping.elapsed()
+            evaluation = interruptible(advance, *arguments) if is_slow else advance(*arguments)
+            iteration += 1
+            is_slow = is_slow or (stopping.elapsed() - began > _SLOW_SECONDS and raw.memory_limit is None)

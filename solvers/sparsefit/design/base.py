@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.packed import Packed
+from sparsefit.records import record
 
 Result = TypeVar("Result")
 
@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 TEMPORARY_CELLS = 1 << 22
 
 
-@dataclass(frozen=True)
+@record
 class Moments:
     """Weighted means and centred sums of squares by column. Exactly the constant columns have no spread."""
 
@@ -134,3 +134,8 @@ class Design(ABC):
 
 def slices_of(vectors: tuple[Any, ...], first: int, end: int) -> list[Any]:
     return [None if vector is None else vector[..., first:end] for vector in vectors]
+
+
+def add_each(left: Any, right: Any) -> Any:
+    """Merge two blocks' tuples of sums."""
+    return tuple(one + other for one, other in zip(left, right, strict=True))

@@ -5,17 +5,17 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from sparsefit.errors import InputError
+from sparsefit.records import record
 from sparsefit.threads import in_order, limit_threads, thread_count, threaded_map
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 30
 
 
-@dataclass(frozen=True)
+@record
 class Runner:
     """`map` yields its results in order, so sums do not depend on who finishes first."""
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments, Result, slices_of
+from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns
 from sparsefit.kernels import compiled
 from sparsefit.threads import split_among_threads, threaded_map, threaded_product
@@ -88,6 +88,22 @@ class DenseDesign(Design):
         for rows, columns, tile in self._tiles(0, width):
             out[:, rows] += whole[:, columns] @ tile.T
         return out
+
+    def residual_products(
+        self, index: Indices, values: Floats, intercepts: Floats, responses: Floats, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """On tall data, many residuals are formed a few rows at a time, and never leave the cache."""
+        step = max(_TILE_CELLS // len(values), 512)
+        if len(values) < 8 or self.shape[0] < 4 * max(step, self.shape[1]):
+            return super().residual_products(index, values, intercepts, responses, weights)
+
+        def run(top: int) -> tuple[Floats, Floats, Floats]:
+            block = DenseDesign(self._matrix[top : top + step], self._shift)
+            return block.residual_products(
+                index, values, intercepts, *slices_of((responses, weights), top, top + step)
+            )
+
+        return functools.reduce(add_each, threaded_map(run, range(0, self.shape[0], step)))
 
     def columns(self, index: Indices) -> DenseColumns:
         if self._plain and not self._by_column:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 
 from sparsefit.design.shards import FileStamp, Shards
+from sparsefit.records import record
 
 _BLOCK_ROWS = 1 << 16
 
 
-@dataclass(frozen=True)
+@record
 class MappedShard:
     """Rows `first` to `end`. The file is mapped anew for each pass, so no page stays pinned between them."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import isqrt
 from typing import Any, TypeAlias
 
@@ -10,10 +9,11 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.kernels import compiled
+from sparsefit.records import record
 from sparsefit.threads import blas_is_serial, split_among_threads, threaded_product
 
 
-@dataclass(frozen=True)
+@record
 class DenseColumns:
     """Column j is the row `table[j]`. `buffer`, if any, starts with the table and has room to grow."""
 
@@ -78,7 +78,7 @@ class DenseColumns:
         return compiled.Quadratic.dense(self.table, False)
 
 
-@dataclass(frozen=True)
+@record
 class SparseColumns:
     """Column j is `matrix[:, j] - means[j] * u`, where u is all ones, or the root weights once weighted.
 

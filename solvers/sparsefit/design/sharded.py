@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets
-from sparsefit.design.base import Design, Moments, Result, slices_of
+from sparsefit.design.base import Design, Moments, Result, add_each, slices_of
 from sparsefit.design.cluster import Runner
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
 from sparsefit.design.shards import Shard, Shards
 from sparsefit.errors import InputError
 from sparsefit.monitor import Monitor
+from sparsefit.records import record
 
 
-@dataclass(frozen=True)
+@record
 class _Task:
     """One shard's part in a pass."""
 
@@ -58,10 +59,6 @@ def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Resu
     if top != task.shard.rows or end != top:
         raise InputError(f"the shard from row {task.first_row + 1} changed its length between passes.")
     return merged[0], checksum
-
-
-def _add_each(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(operator.add, left, right))
 
 
 @dataclass
@@ -131,7 +128,7 @@ class ShardedDesign(Design):
         def products(block: Design, responses: Floats, weights: Floats | None) -> tuple[Any, ...]:
             return block.residual_products(index, values, intercepts, responses, weights)
 
-        energies, sums, correlations = self._pass(products, _add_each, responses, weights)
+        energies, sums, correlations = self._pass(products, add_each, responses, weights)
         return energies, sums, correlations
 
     def columns(self, index: Indices) -> Packed:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +12,14 @@ from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments
 from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.statistics import Summary, summarize, triangular_factors, whitener
 from sparsefit.design.storage import refuse_entries
+from sparsefit.records import record
 
 LONGEST, SHORTEST = 1e150, 1e-150  # Squares of lengths in this range are normal float64 numbers.
 # A column whose mean is more standard deviations from zero than this is centred entry by entry.
 _FAR_OFF_CENTRE = 8
 
 
-@dataclass(frozen=True)
+@record
 class Layout:
     """What to do to the columns. `order` lists them group by group; `starts` and `excluded` follow it."""
 

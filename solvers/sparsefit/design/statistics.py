@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,11 +11,12 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.base import TEMPORARY_CELLS, Design
 from sparsefit.design.in_memory import in_memory, is_sparse
+from sparsefit.records import record
 
 _BLOCK_ROWS = 2048
 
 
-@dataclass(frozen=True)
+@record
 class Summary:
     """The weighted Gram matrix of [A y], about its `means` (zeros if it was not centred).
 

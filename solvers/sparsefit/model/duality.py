@@ -9,8 +9,6 @@ For the squared loss the first bracket is ||r - theta||^2 / 2. docs/certificate.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Records
@@ -19,12 +17,13 @@ from sparsefit.model.iterates import Iterates, intercept_step
 from sparsefit.model.loss import SquaredLoss
 from sparsefit.model.problem import Problem
 from sparsefit.model.projection import Projection, project
+from sparsefit.records import record
 from sparsefit.solutions import figure_type, join_records
 
 FIGURES = figure_type(duality=True, pursuit=False)
 
 
-@dataclass(frozen=True)
+@record
 class Evaluation:
     iterates: Iterates
     figures: Records

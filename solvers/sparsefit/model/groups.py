@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from sparsefit.arrays import Floats, Indices, offsets
 from sparsefit.design.in_memory import real_array
 from sparsefit.errors import InputError
 from sparsefit.options import Options, flag
+from sparsefit.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Partition:
     """Groups in order of first appearance. `order` lists the columns group by group; None if they are so."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
@@ -12,9 +10,10 @@ from sparsefit.design.storage import refuse_entries
 from sparsefit.model.loss import LogisticLoss, LogisticState
 from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem
+from sparsefit.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Iterates:
     """One row per point. `values` are the coefficients of `groups`, on the columns `index` of Z."""
 

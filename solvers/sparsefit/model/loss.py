@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.design.standardized import LONGEST, SHORTEST
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 
 def refuse_response(responses: Floats, first: int | None) -> None:
@@ -20,7 +20,7 @@ def refuse_response(responses: Floats, first: int | None) -> None:
         raise InputError(f"{name} has {kind} in row {row + 1}. Fill it or drop the row.")
 
 
-@dataclass(frozen=True)
+@record
 class SquaredLoss:
     """sum_i w_i*(y_i - fit_i)^2 / 2, for each row y of `responses`, from which `means` were removed."""
 
@@ -76,7 +76,7 @@ def sigmoid(values: Floats) -> Floats:
     return result
 
 
-@dataclass(frozen=True)
+@record
 class LogisticState:
     """The loss at one vector of fitted log-odds. A row's `miss` is the probability of the other label."""
 
@@ -116,7 +116,7 @@ class LogisticState:
         return max(float(self.loss.weights @ terms), 0.0)
 
 
-@dataclass(frozen=True)
+@record
 class LogisticLoss:
     """sum_i w_i*log(1 + exp(-s_i*fit_i)), with signs s of -1 and 1."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets, ranges
 from sparsefit.kernels import compiled
+from sparsefit.records import record
 
 NO_GROUPS: Indices = np.empty(0, np.int64)
 
 
-@dataclass(frozen=True)
+@record
 class Penalty:
     """lambda * sum_g weights[g]*||b_g|| + l1*||b||_1 + ridge/2*||b||^2, with b >= 0 if `positive`.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,11 @@ from sparsefit.model.groups import Partition, checked_weights, partition
 from sparsefit.model.loss import LogisticLoss, SquaredLoss, refuse_response, two_labels
 from sparsefit.model.penalty import Penalty
 from sparsefit.options import Options
+from sparsefit.records import record
 from sparsefit.solutions import Solutions, SparseRows
 
 
-@dataclass(frozen=True)
+@record
 class Problem:
     design: Standardized
     loss: SquaredLoss | LogisticLoss
@@ -39,7 +40,7 @@ class Problem:
         return Solutions(rows, figures)
 
 
-@dataclass(frozen=True)
+@record
 class Data:
     """The inputs of a fit, checked against each other. `response` is n x q; logistic outcomes are 0 and 1."""
 

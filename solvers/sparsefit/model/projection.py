@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
@@ -11,11 +9,12 @@ from sparsefit.design.statistics import whitener
 from sparsefit.errors import InputError
 from sparsefit.model.iterates import Iterates, intercept_step
 from sparsefit.model.problem import Problem
+from sparsefit.records import record
 
 MOST_FREE_CELLS = 5000 * 5000
 
 
-@dataclass(frozen=True)
+@record
 class Projection:
     """The dual point is r - W Z[:, index] d, where d, the Newton step on those columns, is in `steps`."""
 

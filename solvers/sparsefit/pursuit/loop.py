@@ -5,7 +5,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from sparsefit.model.duality import Evaluation
 from sparsefit.model.loss import SquaredLoss
 from sparsefit.pursuit.atoms import Atoms
 from sparsefit.pursuit.measure import States
+from sparsefit.records import record
 from sparsefit.solutions import Solutions
 
 # omp skips an atom whose sine of the angle to the span of those chosen is below this.
@@ -34,7 +34,7 @@ def compiled_loop(atoms: Atoms, thresholds: Floats, refits: bool, stopping: Stop
     return compiled.Pursuit(atoms.rows, atoms.slots, thresholds, refits, goal)
 
 
-@dataclass(frozen=True)
+@record
 class PursuitStep:
     states: States
     rows: list[dict[str, Any]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.loss import SquaredLoss
 from sparsefit.model.problem import Problem
 from sparsefit.pursuit.atoms import Atoms
+from sparsefit.records import record
 from sparsefit.solutions import Solutions, figure_type
 
 _FIGURES = {penalized: figure_type(duality=penalized, pursuit=True) for penalized in (False, True)}
 
 
-@dataclass(frozen=True)
+@record
 class States:
     """Pursuit states, one per row: coefficients on the unit atoms `index`, and how they were reached."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,14 @@ from sparsefit.errors import InputError
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Problem
 from sparsefit.options import LEVELS, check_count, check_number, flag
+from sparsefit.records import record
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import Solutions, Status
 
 MOST_POINTS = 100_000
 
 
-@dataclass(frozen=True)
+@record
 class Grid:
     """Given lambdas, or `count` of them falling geometrically from lambda_max to `min_ratio` times it."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from sparsefit.model.duality import lambda_max
 from sparsefit.model.iterates import Iterates, observe_coefficients
 from sparsefit.model.problem import Data, Problem
 from sparsefit.monitor import Monitor
+from sparsefit.records import record
 from sparsefit.solutions import Solutions
 from sparsefit.threads import WORTH_THREADS
 
 
-@dataclass(frozen=True)
+@record
 class Run:
     solver: Solver
     data: Data
@@ -80,7 +81,7 @@ class Run:
         return observe_coefficients(problem, np.array(coefficients, dtype=np.float64), intercept)
 
 
-@dataclass(frozen=True)
+@record
 class Result:
     """`kind` is "fit", "path", "responses" or "cv". `last` is the final step of a run with one answer."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
+from sparsefit.records import record
 from sparsefit.verify.columns import orthonormalizer
 from sparsefit.verify.gap import Gaps, Referee
 from sparsefit.verify.residuals import Residuals
@@ -18,7 +18,7 @@ from sparsefit.verify.statement import Statement
 Figures = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@record
 class Claimed:
     """`coefficients(first, end)` returns those points' coefficients as a dense table."""
 
@@ -28,7 +28,7 @@ class Claimed:
     coefficients: Callable[[int, int], Floats]
 
 
-@dataclass(frozen=True)
+@record
 class Test:
     """One claim, tested at several points."""
 

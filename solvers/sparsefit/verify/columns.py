@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import operator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.design.base import add_each
 from sparsefit.verify.statement import Statement
 
 BLOCK_CELLS = 1 << 21
-
-
-def _add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(operator.add, left, right))
 
 
 def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:
@@ -109,7 +105,7 @@ class Columns:
 
     def _sum(self, function: Any, *vectors: Floats, count: int = 1) -> Any:
         height = max(BLOCK_CELLS // max(self._design.shape[1], count), 16)
-        return self._design.reduce(function, _add, *vectors, height=height)
+        return self._design.reduce(function, add_each, *vectors, height=height)
 
     def residual_products(self, coefficients: Floats, responses: Floats) -> tuple[Floats, Floats]:
         """sum w*r^2 and X'(w*r), with r = response - X b, for each row b of the coefficients."""

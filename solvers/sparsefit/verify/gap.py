@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Mask
+from sparsefit.records import record
 from sparsefit.verify.columns import Columns, orthonormalizer
 from sparsefit.verify.residuals import Residuals, logistic_residuals, squared_residuals
 from sparsefit.verify.statement import Statement
 
 
-@dataclass(frozen=True)
+@record
 class Gaps:
     """One row for each point. Tables have a column for each group, in the penalty's own units."""
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.records import record
 from sparsefit.verify.columns import Columns, orthonormalizer
 
 
-@dataclass(frozen=True)
+@record
 class Residuals:
     """One row for each point. The dual point is theta / rho, and `correlations` are X'theta."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +9,10 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.base import Design
+from sparsefit.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Statement:
     """`options` is the certificate's `problem.options`. `response` is n x q; logistic outcomes are 0
     and 1."""

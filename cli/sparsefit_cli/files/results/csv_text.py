@@ -11,6 +11,32 @@ _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _CHUNK_ROWS = 1 << 16
+_ARROW_ROWS = 500_000
+
+
+def _are_plain_words(values: list[Any]) -> bool:
+    """One test for a whole column, since most names need neither quotes nor a guard."""
+    return (
+        set(map(type, values)) == {str}
+        and "".join(values).replace("_", "").replace("(intercept)", "").isalnum()
+    )
+
+
+def _join(cells: list[Any]) -> str:
+    texts = [column if isinstance(column, list) else map(repr, column.tolist()) for column in cells]
+    return "\n".join(map(",".join, zip(*texts, strict=True))) + "\n"
+
+
+def _join_with_arrow(cells: list[Any]) -> str:
+    """Several times faster, which repays loading Arrow on a long table."""
+    import pyarrow
+    from pyarrow import compute
+
+    lines = compute.binary_join_element_wise(*(pyarrow.array(column).cast("string") for column in cells), ",")
+    return (
+        str(compute.binary_join(pyarrow.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py())
+        + "\n"
+    )
 
 
 class CsvText:
@@ -39,17 +65,18 @@ class CsvText:
         """Yield a table of NumPy columns in pieces. Numbers get the shortest digits that round-trip."""
         if header:
             yield self.line(columns)
-        for first in range(0, len(next(iter(columns.values()))), _CHUNK_ROWS):
-            cells = []
-            for column in columns.values():
-                values = column[first : first + _CHUNK_ROWS].tolist()
-                if column.dtype.kind in "iuf":
-                    cells.append(list(map(repr, values)))
-                else:
-                    written = {value: self.cell(value) for value in dict.fromkeys(values)}
-                    cells.append(list(map(written.__getitem__, values)))
-            # An empty line would be skipped by whoever reads this, and shift the rows.
-            yield "\n".join(line or '""' for line in map(",".join, zip(*cells, strict=True))) + "\n"
+        count = len(next(iter(columns.values())))
+        for first in range(0, count, _CHUNK_ROWS):
+            parts = (column[first : first + _CHUNK_ROWS] for column in columns.values())
+            cells = [part if part.dtype.kind in "iuf" else self._cells(part.tolist()) for part in parts]
+            yield _join_with_arrow(cells) if count > _ARROW_ROWS else _join(cells)
+
+    def _cells(self, values: list[Any]) -> list[str]:
+        if _are_plain_words(values):
+            return values
+        # An empty line would be skipped by whoever reads this, and shift the rows.
+        written = {value: self.cell(value) or '""' for value in dict.fromkeys(values)}
+        return list(map(written.__getitem__, values))
 
     def note(self) -> str | None:
         if self.guarded is None:

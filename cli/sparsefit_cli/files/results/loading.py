@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.errors import InputError
+from sparsefit.records import record
 from sparsefit_cli.files.results.folder import CERTIFICATE, file_digest, locked
 from sparsefit_cli.files.results.model_file import SavedModel
 from sparsefit_cli.files.results.saving import MODEL
@@ -48,7 +48,7 @@ def _read_model(path: Path) -> SavedModel:
         return SavedModel.of(_read_document(path))
 
 
-@dataclass(frozen=True)
+@record
 class SavedResult:
     """`altered` names the files that are not the ones the certificate was written with."""
 

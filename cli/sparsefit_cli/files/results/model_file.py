@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.prediction import LinearModel
+from sparsefit.records import record
 from sparsefit.selection.events import Event, path_events
 from sparsefit.solutions import SparseRows
 
@@ -20,7 +21,7 @@ _LONGEST_LIST = 100_000
 _ARRAYS = {"intercepts": "<f8", "starts": "<i8", "columns": "<i8", "values": "<f8"}
 
 
-@dataclass(frozen=True)
+@record
 class SavedModel:
     linear: LinearModel
     solver: str
@@ -49,7 +50,7 @@ class SavedModel:
         used[columns] = True
         names = np.full(len(used), "(intercept)", object)
         distinct = np.flatnonzero(used[:-1])
-        names[distinct] = [self.name_of(column) for column in distinct.tolist()]
+        names[distinct] = list(map(self.name_of, distinct.tolist()))
         return names[columns]
 
     @cached_property
