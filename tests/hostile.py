@@ -125,7 +125,9 @@ def judge(seed):
         ):
             ours, null = reference.objective(fit.coef, fit.intercept), reference.objective(0 * fit.coef, 0)
             excess = ours - reference.objective(*rival)
-            if not excess <= certificate.gap + 8 * certificate.rounding_floor + 1e-14 * ours + 1e-28 * null:
+            # Rounding the data by one unit in the last place moves the optimum by about this much.
+            rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
+            if not excess <= certificate.gap + 8 * certificate.rounding_floor + rounding:
                 wrong.append(f"the true error is at least {excess}, and the gap is {certificate.gap}")
     return fit.status, wrong
 

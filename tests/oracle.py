@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from sparsefit.design.in_memory import in_memory
-from sparsefit.verify.claims import Claimed, failed_claims
+from sparsefit.verify.check import failed_claims
+from sparsefit.verify.claims import Claimed
 from sparsefit.verify.statement import Statement
 
 

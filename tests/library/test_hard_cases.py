@@ -6,7 +6,7 @@ from examples import HARD_CASES, hard_case
 from oracle import failures
 
 # Seeds that once showed a fault.
-REGRESSIONS = [310, 390, 430, 443, 481, 561, 1245, 1343]
+REGRESSIONS = [310, 390, 430, 443, 481, 561, 1245, 1343, 1996, 3304, 4384, 5486, 8189, 9743, 9900]
 
 
 @pytest.mark.parametrize("name", HARD_CASES)

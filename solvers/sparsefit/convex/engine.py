@@ -29,48 +29,60 @@ class Engine:
         self._stopping = task.stopping
         self._working = WorkingSet(task.problem)
         self._inner = InnerSolver(self._working)
-        self._span = _SPAN
+        self._span, self._last_gap = _SPAN, np.inf
         self._chooser = Chooser(task.problem.penalty)
 
     def retarget(self, stopping: Stopping) -> None:
         self._stopping = stopping
 
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
-        problem, working, stopping = self._problem, self._working, self._stopping
         row = min(finished, len(evaluation.figures) - 1)
         base, point = evaluation.iterates.rows(row, row + 1), evaluation.figures[row]
         batch = lambdas[: self._next_span(finished, len(evaluation.figures))]
         is_rough = self._update_set(evaluation, row, batch)
-        if working.is_everything and base.logistic is None:
-            batch = lambdas[: max(TEMPORARY_CELLS // problem.design.shape[1], 1)]
-        values = working.spread(base.index, base.values[0])
-        # While the set is still wrong, or the model is only a local one, precision would be wasted.
-        relative, absolute = 0.6 * stopping.relative, 0.6 * stopping.absolute
-        if finished == row and (base.logistic is not None or is_rough):
-            share = min(point["gap"] / point["primal"], 1.0)
-            relative = max(relative, 0.03 * share * (1 if is_rough else share**0.5))
-        elif finished == row:
-            relative = min(relative, 0.1 * point["gap"] / point["primal"])
+        if self._working.is_everything and base.logistic is None:
+            batch = lambdas[: max(TEMPORARY_CELLS // self._problem.design.shape[1], 1)]
         if idle:
             self._inner.distrust_descent()
             self._inner.forget_factor()
-            if idle % 2 == 0 and (polished := self._polish(base, values, batch[0])) is not None:
-                return evaluate(problem, polished, batch[:1])
-        gradient, energy = base.gradients[0, working.index], float(base.energies[0])
-        if base.logistic is not None:
-            state = base.logistic
-            # A row far on the wrong side has a gradient but no curvature, and would draw an endless step.
-            working.reweight(np.maximum(state.curvature, 1e-6 * np.abs(state.residual)))
-            self._inner.forget_factor()
-            model = Model(values, gradient, energy, 0.0)
-            proposal = self._inner.solve(model, batch, 1, relative, absolute, is_rough)[0]
-            return evaluate(problem, self._search(base, values, proposal, batch[0]), batch)
-        assert isinstance(problem.loss, SquaredLoss)
-        model = Model(values, gradient, energy, float(problem.loss.energies[0]) ** 0.5)
-        solved = self._inner.solve(model, batch, len(lambdas), relative, absolute, is_rough)
-        batch = batch[: len(solved)]
-        from_summary = self._task.trusts_summary and summary_can_certify(problem, batch)
-        return evaluate(problem, self._observe(solved, from_summary=from_summary), batch)
+        # After a round that did not halve the gap, unpenalized columns get a turn of their own.
+        is_crawling, self._last_gap = not finished and point["gap"] > self._last_gap / 2, point["gap"]
+        iterates = self._polish(base, batch[0]) if is_crawling else None
+        if iterates is None:
+            share = min(point["gap"] / point["primal"], 1.0) if finished == row else None
+            iterates = self._descend(base, batch, len(lambdas), share, is_rough)
+        else:
+            self._last_gap = np.inf
+        result = evaluate(self._problem, iterates, batch[: len(iterates.values)])
+        if result.figures["primal"][0] <= point["primal"] * (1 + 1e-6) + 64 * point["rounding_floor"]:
+            return result
+        return evaluate(self._problem, base, batch[:1])  # Rounding has led the inner solver astray.
+
+    def _descend(
+        self, base: Iterates, batch: Floats, remaining: int, share: float | None, is_rough: bool
+    ) -> Iterates:
+        """`share` is the relative gap of `base`, if it was at the batch's first lambda."""
+        problem, working, state = self._problem, self._working, base.logistic
+        relative, absolute = 0.6 * self._stopping.relative, 0.6 * self._stopping.absolute
+        if share is not None and (is_rough or state is not None):
+            # While the set is still wrong, or the model is only a local one, precision would be wasted.
+            relative = max(relative, 0.03 * share * (1 if is_rough else share**0.5))
+        elif share is not None:
+            relative = min(relative, 0.1 * share)
+        size = float(problem.loss.energies[0]) ** 0.5 if isinstance(problem.loss, SquaredLoss) else 0.0
+        values = working.spread(base.index, base.values[0])
+        model = Model(values, base.gradients[0, working.index], float(base.energies[0]), size)
+        if state is None:
+            solved = self._inner.solve(model, batch, remaining, relative, absolute, is_rough)
+            return self._observe(
+                solved, 0.0, self._task.trusts_summary and summary_can_certify(problem, batch)
+            )
+        # A row far on the wrong side has a gradient but no curvature, and would draw an endless step.
+        working.reweight(np.maximum(state.curvature, 1e-6 * np.abs(state.residual)))
+        self._inner.forget_factor()
+        return self._search(
+            base, values, self._inner.solve(model, batch, 1, relative, absolute, is_rough)[0], batch[0]
+        )
 
     def _observe(self, values: Floats, intercept: float = 0.0, from_summary: bool = False) -> Iterates:
         working = self._working
@@ -112,13 +124,14 @@ class Engine:
             self._inner.moved(working.change(change.added, change.kept))
         return change is not None and change.is_rough
 
-    def _polish(self, base: Iterates, values: Floats, lam: float) -> Iterates | None:
+    def _polish(self, base: Iterates, lam: float) -> Iterates | None:
         """Step the unpenalized coefficients by QR, which reaches where their Gram matrix cannot."""
         if base.logistic is not None or self._problem.penalty.positive:
             return None
         projection = projection_for(self._problem, base, lam)
         if projection is None:
             return None
+        values = self._working.spread(base.index, base.values[0])
         return self._observe((values + self._working.spread(projection.index, projection.steps[0]))[None])
 
     def _search(self, base: Iterates, values: Floats, proposal: Floats, lam: float) -> Iterates:

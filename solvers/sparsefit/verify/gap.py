@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Mask
+from sparsefit.arrays import Floats, Mask
 from sparsefit.records import record
 from sparsefit.verify.columns import Columns, orthonormalizer
 from sparsefit.verify.residuals import Residuals, logistic_residuals, squared_residuals
@@ -19,18 +19,22 @@ class Gaps:
 
     residuals: Residuals
     primal: Floats
+    charge: Floats  # the penalty's part of it
     gap: Floats
     rho: Floats
-    norm: Floats  # sum_g weight_g * ||b_g||
+    exact_fit: Mask
+    norms: Floats
     excess: Floats  # the length of the dual point's correlation, past l1, before rescaling
-    lengths: Floats  # of the groups' columns
     thresholds: Floats
     violations: Floats
-    exact_fit: Mask
-    # What rounding, here or in the solver, can account for.
-    primal_slack: Floats
-    gap_slack: Floats
-    rho_slack: Floats
+    # One entry for each group.
+    lengths: Floats
+    finite_weights: Floats
+
+    @property
+    def norm(self) -> Floats:
+        """What an l1 bound limits."""
+        return self.norms @ self.finite_weights
 
 
 class Referee:
@@ -91,8 +95,7 @@ class Referee:
     def gaps(
         self, responses: Floats, coefficients: Floats, intercepts: Floats | None, lambdas: Floats
     ) -> Gaps:
-        """gap = loss_gap + sum_g [penalty_g(b) + conjugate_g(c/rho) - b_g'c_g/rho], each term non-
-        negative."""
+        """gap = loss_gap + sum_g [penalty_g(b) + conjugate_g(c/rho) - b_g'c_g/rho]."""
         statement, options = self.statement, self.statement.options
         ridge, l1, delta, weights = options["ridge"], options["l1"], options["delta"], statement.group_weights
         residuals = self.residuals(responses, coefficients, intercepts, lambdas[0])
@@ -145,43 +148,27 @@ class Referee:
         gap = np.where(infeasible | ~np.isfinite(gap) | (exact_fit & (gap > primal)), primal, gap)
 
         lengths = statement.by_group(np.hypot, self.columns.lengths / self.columns.scales)
-        primal_slack = 64 * EPSILON * primal + (error + offset_error) ** 2 + error * np.sqrt(residuals.energy)
-        primal_slack += charge * self._scale_error()
         if options["orthonormalize"]:
             lengths = np.sqrt(np.bincount(statement.group_of) * self.columns.total)
-        noise = (error * residuals.condition)[:, None] * lengths + self._scale_error() * (reach + l1)
-        near = penalized & (reach + noise >= thresholds * (1 - 1e-9))
-        rho_slack = np.where(near, noise / (thresholds + l1), 0.0).max(axis=1)
-        wobble = np.minimum(rho_slack, 1.0)
-        gap_slack = (
-            primal_slack
-            + (noise * norms).sum(axis=1)
-            + wobble * (charge + (wobble + 2) * gap + wobble * primal)
-        )
-        gap_slack += (stretched := error * residuals.condition) * (stretched + np.sqrt(2 * gap))
-        if (
-            options["smooth"] == "pseudo-huber"
-        ):  # Its conjugate has a square root that vanishes at the threshold.
-            gap_slack += (
-                np.sqrt(2 * wobble + 8 * EPSILON)
-                * delta
-                * np.where(reach >= 0.999 * rho[:, None] * thresholds, charged, 0.0).sum(axis=1)
-            )
         violations = self._violations(b, gradients, norms, thresholds, excess(gradients))
-        norm = np.where(norms > 0, np.where(excluded, 0.0, weights) * norms, 0.0).sum(axis=1)
-        figures = primal, gap, rho, norm, reach, lengths, thresholds, violations, exact_fit
-        return Gaps(residuals, *figures, primal_slack, gap_slack, rho_slack)
-
-    def _scale_error(self) -> float:
-        """The relative error of a standard deviation or of a group's basis, as a solver may compute it."""
-        options, columns = self.statement.options, self.columns
-        if not (options["standardize"] or options["orthonormalize"]):
-            return 0.0
-        offsets = (
-            np.abs(columns.means) * columns.total**0.5 / np.where(columns.varies, columns.lengths, np.inf)
+        return Gaps(
+            residuals,
+            primal,
+            charge,
+            gap,
+            rho,
+            exact_fit,
+            norms,
+            reach,
+            thresholds,
+            violations,
+            lengths,
+            np.where(excluded, 0.0, weights),
         )
-        condition = max(basis[2] for basis in self._bases) if options["orthonormalize"] else 1.0
-        return float(16 * EPSILON * (len(columns.weights) ** 0.5 + offsets.max()) * condition)
+
+    def basis_condition(self) -> float:
+        """The worst condition number that orthonormalizing undoes."""
+        return max(basis[2] for basis in self._bases) if self.statement.options["orthonormalize"] else 1.0
 
     def _violations(self, b: Floats, c: Floats, norms: Floats, thresholds: Floats, excess: Floats) -> Floats:
         """Each group's distance from its correlation to the subdifferential of its penalty."""

@@ -14,7 +14,8 @@ from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
 from sparsefit.monitor import Monitor
 from sparsefit.solutions import STATUS_WORDS, SparseRows
-from sparsefit.verify.claims import Claimed, Figures, failed_claims
+from sparsefit.verify.check import failed_claims
+from sparsefit.verify.claims import Claimed, Figures
 from sparsefit.verify.statement import Statement
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.coefficients import parse_coefficients

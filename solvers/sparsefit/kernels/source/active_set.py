@@ -272,6 +272,7 @@ class ActiveSet:
         count = self.factor.size
         for i in range(count):
             self.touched[i], self.changes[i] = self.members[i], b[self.members[i]]
+        count_kept = count - old
         blocker: Index = 0
         while blocker >= 0:
             size = self.factor.size
@@ -282,6 +283,17 @@ class ActiveSet:
                 if self.signs[i] != 0 and self.signs[i] * (b[self.members[i]] + step * direction[i]) <= 0:
                     step = max(-b[self.members[i]] / direction[i], 0.0) if direction[i] != 0 else 0.0
                     blocker = i
+            # Rounding leaves G slightly indefinite. A gain that this could explain would run away.
+            squares = 0.0
+            for i in range(size):
+                length = direction[i] / self.inverse_norms[self.members[i]]
+                squares += length * length
+            if 16 * EPSILON * step * squares > dot(self.solved, self.solved, size):
+                for i in range(size - 1, -1, -1):
+                    if b[self.members[i]] == 0:
+                        self.drop(i)
+                count_kept = 0
+                break
             for i in range(size):
                 b[self.members[i]] += step * direction[i]
                 self.solved[i] *= 1 - step
@@ -294,7 +306,7 @@ class ActiveSet:
             self.changes[i] -= b[self.touched[i]]
         add_rows(self.c, self.gram, self.stride, self.touched, self.changes, count, self.width)
         self.work -= count * self.width
-        return count - old
+        return count_kept
 
     @cython.cfunc
     @cython.nogil

@@ -2,7 +2,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.math import INFINITY, sin
 
 from sparsefit.kernels.source.gaps import dual_scale, slack
 from sparsefit.kernels.source.newton import LARGEST_BLOCK, Newton
@@ -200,8 +200,8 @@ class Descent:
         start, size = self.terms.starts[group], self.terms.size(group)
         block, x, applied = self.blocks + self.block_starts[group], self.newton.search, self.newton.product
         for i in range(size):
-            # Uneven entries, since a centred factor's block sends the constant vector to zero.
-            x[i] = 1 + (i * 0.6180339887498949) % 1
+            # No whole-number combination of these is zero, so a tidy block cannot hide its top from them.
+            x[i] = 1.5 + sin(i + 1.0)
             if size > LARGEST_BLOCK:
                 block[i] = self.quadratic.entry(start + i, start + i)
             else:

@@ -58,7 +58,6 @@ class Newton:
     factors: Reals
     image: Reals
     search_image: Reals
-    step_image: Reals
     _buffers: object
 
     @cython.cfunc
@@ -69,7 +68,7 @@ class Newton:
         factors = width * width if direct else self.block_starts[terms.count]
         whole, real = (
             np.empty(3 * width, np.int64),
-            np.empty(7 * width + 3 * (quadratic.length + 8) + factors),
+            np.empty(7 * width + 2 * (quadratic.length + 8) + factors),
         )
         self._buffers, self.columns, self.residual = (whole, real), integers(whole), reals(real)
         self.run_groups, self.run_starts = self.columns + width, self.columns + 2 * width
@@ -81,8 +80,7 @@ class Newton:
         self.search, self.product = self.residual + 4 * width, self.residual + 5 * width
         self.trial, self.image = self.residual + 6 * width, next_line(self.residual + 7 * width)
         self.search_image = next_line(self.image + quadratic.length)
-        self.step_image = next_line(self.search_image + quadratic.length)
-        self.factors = self.step_image + quadratic.length
+        self.factors = self.search_image + quadratic.length
         return 0
 
     @cython.cfunc
@@ -224,7 +222,6 @@ class Newton:
     def find_step(self, reduction: float, iterations: Index) -> cython.void:
         size, height, search, product = self.size, self.quadratic.length, self.search, self.product
         fill(self.step, 0.0, size)
-        fill(self.step_image, 0.0, height)
         remaining = self.ease(0.0)
         copy(search, self.trial, size)
         copy(self.search_image, self.image, height)
@@ -246,7 +243,6 @@ class Newton:
             flat: cython.bint = not curvature > 1e-13 * remaining
             length = 1e6 if flat else remaining / curvature
             add_scaled(self.step, length, search, size)
-            add_scaled(self.step_image, length, self.search_image, height)
             if flat:
                 break
             before, remaining = remaining, self.ease(length)
@@ -287,13 +283,10 @@ class Newton:
         change, share = self.search, 1.0
         for _ in range(24):
             earliest = self.clip(b, lam, share)
-            for i in range(self.quadratic.length):
-                self.image[i] = share * self.step_image[i]
             for i in range(self.size):
                 change[i] = self.trial[i] - b[self.columns[i]]
-                if self.trial[i] == 0:
-                    self.product[i] = change[i] - share * self.step[i]
-                    self.quadratic.push(self.image, self.columns + i, self.product + i, 1)
+            fill(self.image, 0.0, self.quadratic.length)
+            self.quadratic.push(self.image, self.columns, change, self.size)
             rise, penalty = self.quadratic.square(self.image, self.columns, change, self.size) / 2, 0.0
             for run in range(self.runs):
                 group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
