@@ -15,7 +15,7 @@ SOURCE = Path("solvers/sparsefit/kernels/source")
 # In order of dependence. They are joined into one module so that the small routines inline everywhere.
 PARTS = [
     *("vectors", "cholesky", "penalty", "gaps", "active_set", "quadratic", "newton", "descent"),
-    *("pursuit", "compressed", "summaries", "copies"),
+    *("pursuit", "compressed", "summaries", "copies", "decimals"),
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"
 SANITIZER = ["-fsanitize=address"] if CHECKED else []

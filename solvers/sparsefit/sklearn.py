@@ -227,7 +227,7 @@ class LassoCV(_Estimator):
             return np.average((path.predict(X[test]) - y[test, None]) ** 2, axis=0, weights=weights[test])
 
         with limit_threads(self.n_jobs if self.n_jobs and self.n_jobs > 0 else None):
-            splits = check_cv(self.cv).split(X, y, groups)
+            splits = list(check_cv(self.cv).split(X, y, groups))
             self.mse_path_ = np.column_stack(list(threaded_map(held_out_errors, splits)))
         self.alpha_ = float(self.alphas_[self.mse_path_.mean(axis=1).argmin()])
         return self._keep(api.lasso(X, y, alpha=self.alpha_, **options), total)

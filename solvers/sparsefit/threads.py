@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -129,17 +129,23 @@ def in_order(
             future.cancel()
 
 
-def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
-    """Like `map`, on the run's threads, with BLAS and any inner map held to one thread each."""
-    count, items = thread_count(), list(items)
-    if count == 1 or len(items) < 2:
+def threaded_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, on the run's threads, taking only a few items ahead. Any inner map gets one thread."""
+    count = thread_count()
+    if count == 1:
+        return map(function, items)
+    return in_order(
+        lambda item: _pool(count).submit(copy_context().run, _alone, function, item), items, 2 * count
+    )
+
+
+def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
+    """The same for work that calls BLAS, which is held to one thread meanwhile."""
+    if len(items) < 2 or thread_count() == 1:
         yield from map(function, items)
         return
     with serial_blas():
-        pool = _pool(count)
-        yield from in_order(
-            lambda item: pool.submit(copy_context().run, _alone, function, item), items, 2 * count
-        )
+        yield from threaded_stream(function, items)
 
 
 def interruptible(function: Callable[..., Result], *arguments: Any) -> Result:

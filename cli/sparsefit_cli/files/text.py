@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -14,6 +12,7 @@ import numpy as np
 
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
+from sparsefit.threads import threaded_stream
 from sparsefit_cli.files.messages import quoted, size_text
 from sparsefit_cli.files.source import Source
 
@@ -117,17 +116,4 @@ def parse_in_order(parse: Callable[[Chunk], Parsed], chunks: Iterable[Chunk]) ->
     if len(first) < 2:
         yield from map(parse, first)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    threads = min(os.cpu_count() or 1, 4)
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Parsed]] = deque()
-    try:
-        for chunk in chain(first, chunks):
-            pending.append(pool.submit(parse, chunk))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    yield from threaded_stream(parse, chain(first, chunks))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -19,7 +19,7 @@ _WORKER_SECONDS = 30
 class Runner:
     """`map` yields its results in order, so sums do not depend on who finishes first."""
 
-    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+    map: Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
     workers: int
 
 

@@ -1,7 +1,8 @@
 """Turn a chunk of delimited text into a Block.
 
 `_parse_records` defines what a chunk means and words every error. Arrow is ten times faster, so it goes
-first, and gives way whenever the chunk is anything but regular.
+before it, and gives way whenever the chunk is anything but regular. A compiled loop, three times faster
+again, goes first, and takes only plain decimals.
 """
 
 from __future__ import annotations
@@ -14,8 +15,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefit.arrays import Floats, Mask
+from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.errors import InputError
+from sparsefit.kernels import compiled
 from sparsefit_cli.files.arrow_arrays import one_array, read_csv, read_number_lines, to_matrix, to_words
 from sparsefit_cli.files.cells import MISSING_NUMBER, NumberStyle
 from sparsefit_cli.files.messages import counted
@@ -59,11 +61,22 @@ class ChunkParser:
         self.types = dict.fromkeys(self.plain_names, pa.float64())
         for position in (*self.numbers[self.spelled], *self.texts):
             self.types[str(self._outer_position(position))] = pa.string()
+        # Where each cell goes, if every cell is a plain number and none is wanted twice.
+        self.places: Indices | None = None
+        if not as_text.any() and delimiter.isascii() and len(set(numbers)) == len(numbers):
+            self.places = np.full(self.width, -1)
+            self.places[self.numbers] = np.arange(len(numbers))
         # Asked for no column, Arrow would read them all.
         self.types = self.types or {"0": pa.string()}
 
     def parse(self, chunk: Chunk) -> Block:
         records = Records(self.columns.source.name, chunk, self.delimiter)
+        if self.places is not None:
+            marks = ord(self.delimiter), ord(self.style.decimal)
+            lines = count_bytes(chunk.data, b"\n")
+            numbers = compiled.read_decimal_lines(chunk.data, lines, *marks, self.places, len(self.numbers))
+            if numbers is not None:
+                return Block(numbers, [], records)
         with suppress(pa.ArrowInvalid, _Irregular):
             return self._parse_with_arrow(chunk.data, records)
         return self._parse_records(records)
