@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.certificate import FORMAT_VERSION, describe_problem, objective_formula
+from sparsefit.certificate import FORMAT_VERSION, describe_problem
 from sparsefit.design.in_memory import real_array
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
+from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.model.penalty import Penalty
-from sparsefit.model.problem import Data
+from sparsefit.model.problem import MANY, Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, check_number
 from sparsefit.registry import SOLVERS, find_solver
@@ -110,9 +111,7 @@ def path(
     **options: Any,
 ) -> Fit:
     """Solve and certify at every lambda, or keep every step of a pursuit. Groups imply the group lasso."""
-    return _fit(
-        solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)), solves=100
-    )
+    return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)), MANY)
 
 
 def cv(
@@ -136,7 +135,7 @@ def cv(
     """
     grid = Grid(lambdas, n_lambdas, min_ratio)
     return _fit(
-        solver, A, y, options, lambda run: cross_validate(run, grid, folds, seed, select, filled), solves=100
+        solver, A, y, options, lambda run: cross_validate(run, grid, folds, seed, select, filled), MANY
     )
 
 
@@ -161,7 +160,7 @@ def pose(solver: Solver, A: Any, y: Any, **options: Any) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
             "solver": solver.name,
-            "objective": objective_formula(solver, run.data.options),
+            "objective": objective_formula(run.data.options, solver.grouped, solver.lambda_units),
             "lambda": float(run.lambdas(problem, tops)[0]),
             "lambda_max": float(tops[0]),
             "problem": describe_problem(run),

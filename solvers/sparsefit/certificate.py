@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Indices, Records
+from sparsefit.arrays import Records
 from sparsefit.design.digest import data_digest
-from sparsefit.driver import Solver
-from sparsefit.model.screening import is_unique, undecided_groups
-from sparsefit.options import Options
+from sparsefit.model.formula import objective_formula
+from sparsefit.model.screening import Screening
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import Status
 
@@ -21,6 +19,10 @@ FORMAT_VERSION = 1
 _FIGURES = (
     *("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor"),
     *("residual_energy", "nonzeros", "iterations"),
+)
+_PLAIN_OPTIONS = (
+    *("alpha", "lambda_ratio", "l1_bound", "loss", "ridge", "l1"),
+    *("smooth", "delta", "algorithm", "step"),
 )
 _PURSUIT_FIGURES = ("largest_correlation", "orthogonality", "rounding_level", "last_atom")
 
@@ -62,62 +64,13 @@ def _finite(value: Any) -> Any:
     return value if math.isfinite(value) else None
 
 
-def objective_formula(solver: Solver, options: Options) -> str:
-    fit = "b0 + A b" if options.fits_intercept else "A b"
-    weight = "" if options.row_weights is None else "w_i*"
-    if options.loss == "logistic":
-        loss = f"sum_i {weight}log(1 + exp(-y_i*({fit})_i))"
-    else:
-        residual = "y - " + fit.replace("+", "-")
-        loss = f"sum_i {weight}({residual})_i^2" if weight else f"||{residual}||^2"
-        loss = loss if solver.is_pursuit else "0.5*" + loss
-    if not solver.lambda_units:
-        return loss
-    scale = "sd*" if options.standardize else ""
-    factor = (
-        ""
-        if options.penalty_weights is None and options.group_weights is None
-        else "v_g*"
-        if solver.grouped
-        else "v_j*"
-    )
-    if options.orthonormalize:
-        norm = f"sum_g {factor}||centred(A_g) b_g||/sqrt(n)"
-    elif solver.grouped:
-        norm = f"sum_g {factor}||{scale}b_g||"
-    elif options.smooth:
-        norm = f"sum_j {factor}{options.smooth}({scale}b_j, delta)"
-    else:
-        norm = f"sum_j {factor}|{scale}b_j|" if factor else f"||{scale}b||_1"
-    text = loss if options.l1_bound is not None else f"{loss} + lambda*{norm}"
-    text += f" + l1*||{scale}b||_1" * bool(options.l1)
-    text += (
-        f" + ridge/2*||{'centred(A_g) b_g/sqrt(n)' if options.orthonormalize else scale + 'b'}||^2"
-        * bool(options.ridge)
-    )
-    constraints = [f"{norm} <= l1_bound"] * (options.l1_bound is not None) + ["b >= 0"] * options.positive
-    return f"{text} subject to {' and '.join(constraints)}" if constraints else text
-
-
 def describe_problem(run: Run) -> dict[str, Any]:
     """All that a checker needs, beside the data, to pose the same problem."""
     data, options, stopping = run.data, run.data.options, run.stopping
     recorded: dict[str, Any] = {"intercept": options.fits_intercept, "lambda": options.lam}
     for name in ("standardize", "orthonormalize", "positive"):
         recorded[name] = bool(getattr(options, name))
-    for name in (
-        "alpha",
-        "lambda_ratio",
-        "l1_bound",
-        "loss",
-        "ridge",
-        "l1",
-        "smooth",
-        "delta",
-        "algorithm",
-        "step",
-    ):
-        recorded[name] = getattr(options, name)
+    recorded |= {name: getattr(options, name) for name in _PLAIN_OPTIONS}
     recorded |= {"tol": stopping.relative, "abs_tol": stopping.absolute, "max_iter": stopping.iterations}
     recorded |= {"time_limit": options.time_limit, "steps": options.steps, "energy": options.energy}
     groups, grouped = data.groups, run.solver.grouped
@@ -146,8 +99,7 @@ def worst_point(figures: Records) -> int:
     return int(np.argmax(np.where(figures["status"] == figures["status"].max(), badness, -1.0)))
 
 
-def certificate_of(result: Result) -> tuple[Certificate, Callable[[], Indices | None]]:
-    """Also return a function giving the groups that screening leaves undecided."""
+def certificate_of(result: Result, screening: Screening) -> Certificate:
     run, figures = result.run, result.solutions.figures
     solver, options, design = run.solver, run.data.options, result.problem.design
     shown = len(figures) - 1 if solver.is_pursuit and result.kind == "path" else worst_point(figures)
@@ -157,7 +109,7 @@ def certificate_of(result: Result) -> tuple[Certificate, Callable[[], Indices | 
         "kind": result.kind,
         "solver": solver.name,
         "status": Status(point["status"]).word,
-        "objective": objective_formula(solver, options),
+        "objective": objective_formula(options, solver.grouped, solver.lambda_units),
         "lambda_max": result.lambda_max if solver.lambda_units else None,
     }
     for name in _FIGURES + _PURSUIT_FIGURES * solver.is_pursuit:
@@ -177,26 +129,9 @@ def certificate_of(result: Result) -> tuple[Certificate, Callable[[], Indices | 
         "seconds": run.stopping.elapsed(),
     }
 
-    @cache
-    def evaluation() -> Any:
-        return result.last and result.last.evaluation()
-
-    @cache
-    def undecided() -> Indices | None:
-        with np.errstate(all="ignore"):
-            return evaluation() and undecided_groups(result.problem, evaluation(), options.l1_bound is None)
-
-    def unique() -> bool | None:
-        groups = undecided()
-        return (
-            None
-            if groups is None
-            else is_unique(result.problem, evaluation(), groups, options.l1_bound is not None)
-        )
-
-    def proved_zero() -> int | None:
-        groups = undecided()
-        return None if groups is None else len(result.problem.penalty.weights) - len(groups)
-
-    deferred = {"unique": unique, "proved_zero": proved_zero, "problem": lambda: describe_problem(run)}
-    return Certificate(fields, deferred), undecided
+    deferred = {
+        "unique": screening.is_unique,
+        "proved_zero": screening.proved_zero,
+        "problem": lambda: describe_problem(run),
+    }
+    return Certificate(fields, deferred)

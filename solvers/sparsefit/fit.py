@@ -10,6 +10,7 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import certificate_of
 from sparsefit.errors import InputError
+from sparsefit.model.screening import Screening
 from sparsefit.prediction import LinearModel, find_point
 from sparsefit.selection.cross_validation import Curve
 from sparsefit.selection.events import Event, path_events
@@ -25,7 +26,9 @@ class Fit:
     """
 
     def __init__(self, result: Result) -> None:
-        self.certificate, self._find_undecided = certificate_of(result)
+        evaluate = result.last.evaluation if result.last else lambda: None
+        self._screening = Screening(result.problem, evaluate, result.run.data.options.l1_bound is not None)
+        self.certificate = certificate_of(result, self._screening)
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")
         self.labels = result.run.data.labels
@@ -61,7 +64,7 @@ class Fit:
     @cached_property
     def undecided(self) -> Indices | None:
         """The columns, or groups in order of first appearance, that the gap does not prove zero; from 0."""
-        return self._find_undecided()
+        return self._screening.undecided
 
     @cached_property
     def events(self) -> list[Event]:
@@ -90,7 +93,7 @@ class Fit:
         self.certificate = type(self.certificate)(self.certificate.to_dict())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"undecided": self.undecided} | self.__dict__ | {"_find_undecided": None}
+        return {"undecided": self.undecided} | self.__dict__ | {"_screening": None}
 
     def __repr__(self) -> str:
         return f"Fit({self.certificate.solver}, {self.certificate!r})"

@@ -1,7 +1,8 @@
-"""The package's kind of dataclass."""
+"""The package's kinds of dataclass and of cached property."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
 Class = TypeVar("Class")
 
@@ -13,3 +14,23 @@ def record(cls: type[Class]) -> type[Class]:
     Generating equality, hash and repr for every class would also be a tenth of the command's start-up.
     """
     return dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+if TYPE_CHECKING:
+    from functools import cached_property
+else:
+
+    class cached_property:
+        """Python 3.11's holds one lock for all instances, so threads could deadlock on it."""
+
+        def __init__(self, function: Callable[[Any], Any]) -> None:
+            self._function, self.__doc__ = function, function.__doc__
+
+        def __get__(self, instance: Any, owner: type | None = None) -> Any:
+            if instance is None:
+                return self
+            value = instance.__dict__[self._function.__name__] = self._function(instance)
+            return value
+
+
+__all__ = ["cached_property", "record"]

@@ -11,7 +11,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats
 from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate, summary_can_certify
-from sparsefit.model.iterates import Iterates, observe
+from sparsefit.model.iterates import observe
 from sparsefit.model.problem import Problem
 from sparsefit.records import record
 from sparsefit.solutions import Solutions
@@ -62,9 +62,24 @@ class Progress:
         self.gap, self.primal = min(gap, self.gap), min(primal, self.primal)
 
 
-def _is_separated(problem: Problem, iterates: Iterates) -> bool:
-    """Whether the logistic loss has vanished, as it does without end when nothing holds the fit back."""
-    return iterates.logistic is not None and iterates.energies[0] < EPSILON**2 * problem.design.total_weight
+def _is_separated(problem: Problem, evaluation: Evaluation) -> bool:
+    """Whether a logistic objective has vanished, as it does without end when nothing holds the fit back."""
+    vanished = EPSILON**2 * problem.design.total_weight
+    return evaluation.iterates.logistic is not None and evaluation.figures["primal"][0] < vanished
+
+
+def _confirmed(task: Task, evaluation: Evaluation, is_start: bool) -> Evaluation:
+    """Go back to the data if a summary stood in for it and proves too little.
+
+    A start that misses its target needs no proof: it is about to be improved.
+    """
+    problem, seen, lambdas = task.problem, evaluation.iterates, evaluation.figures["lambda"].copy()
+    if seen.summary_scales is None:
+        return evaluation
+    is_enough = (
+        summary_can_certify(problem, lambdas) if task.stopping.is_met(evaluation.figures).all() else is_start
+    )
+    return evaluation if is_enough else evaluate(problem, observe(problem, seen.groups, seen.values), lambdas)
 
 
 def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[ConvexStep]:
@@ -76,21 +91,17 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
     raw = problem.design.raw
     is_slow = raw.memory_limit is None and raw.pass_cost > _SLOW_PASS
     while True:
+        is_last_chance = not stopping.iterations or stopping.is_over()
+        evaluation = _confirmed(task, evaluation, is_start=not iteration and not is_last_chance)
         figures = evaluation.figures
         done = stopping.is_met(figures)
         if evaluation.iterates.summary_scales is None:
             done |= figures["gap"] <= figures["rounding_floor"]
-        elif not summary_can_certify(problem, lambdas[: len(done)]) if done.all() else iteration:
-            seen = evaluation.iterates  # The summary cannot prove enough: ask the data.
-            evaluation = evaluate(
-                problem, observe(problem, seen.groups, seen.values), lambdas[: len(figures)]
-            )
-            continue
         progress.record(figures[0])
         figures["iterations"], figures["iterations"][0] = min(iteration, 1), iteration
         over = task.is_path and stopping.is_over()
         done[0] |= over or iteration >= stopping.iterations or progress.idle >= patience
-        done[0] |= _is_separated(problem, evaluation.iterates)
+        done[0] |= _is_separated(problem, evaluation)
         finished = len(done) if done.all() else int(done.argmin())
         if finished:
             yield ConvexStep(problem, evaluation.rows(0, finished), True, task.is_path)

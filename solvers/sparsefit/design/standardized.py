@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments
 from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.statistics import Summary, summarize, triangular_factors, whitener
 from sparsefit.design.storage import refuse_entries
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 
 LONGEST, SHORTEST = 1e150, 1e-150  # Squares of lengths in this range are normal float64 numbers.
 # A column whose mean is more standard deviations from zero than this is centred entry by entry.

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets, ranges
 from sparsefit.kernels import compiled
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 
 NO_GROUPS: Indices = np.empty(0, np.int64)
 

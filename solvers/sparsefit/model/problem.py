@@ -20,6 +20,8 @@ from sparsefit.options import Options
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, SparseRows
 
+MANY = 100  # the number of solves that stands for a path or a cross-validation
+
 
 @record
 class Problem:

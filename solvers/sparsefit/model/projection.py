@@ -25,19 +25,19 @@ class Projection:
     change: Floats | None = None  # Z d, for the logistic loss
 
 
-def _factor(problem: Problem, index: Indices, iterates: Iterates) -> Floats:
-    design = problem.design
+def _factor_and_basis(problem: Problem, index: Indices, iterates: Iterates) -> tuple[Floats, Floats]:
+    """Only the logistic loss's weights change from one iterate to the next."""
+    design, key = problem.design, ("free columns", len(index))
     if min(design.shape[0], len(index)) * len(index) > MOST_FREE_CELLS:
         raise InputError(
-            f"{len(index)} unpenalized columns on {design.shape[0]} rows are too many to certify; "
-            "the limit is "
-            "about 5000. Give them a positive lambda or weight, or add a small --ridge."
+            f"{len(index)} unpenalized columns on {design.shape[0]} rows are too many to certify; the limit "
+            "is about 5000. Give them a positive lambda or weight, or add a small --ridge."
         )
-    if iterates.logistic is not None:
-        return design.triangular(index, iterates.logistic.curvature)
-    if ("factor", len(index)) not in problem.cache:
-        problem.cache["factor", len(index)] = design.triangular(index)
-    return problem.cache["factor", len(index)]
+    if iterates.logistic is None and key in problem.cache:
+        return problem.cache[key]
+    factor = design.triangular(index, None if iterates.logistic is None else iterates.logistic.curvature)
+    found = problem.cache[key] = factor, whitener(factor)
+    return found
 
 
 def _project(problem: Problem, index: Indices, iterates: Iterates, held: Mask, basis: Floats) -> Projection:
@@ -58,14 +58,8 @@ def _project(problem: Problem, index: Indices, iterates: Iterates, held: Mask, b
 def project(problem: Problem, free: Indices, iterates: Iterates) -> Projection:
     """Under b >= 0 the constraint is Z_j'theta <= 0, so only the columns that need it are held to zero."""
     index = problem.penalty.columns(free)
-    factor = _factor(problem, index, iterates)
+    factor, basis = _factor_and_basis(problem, index, iterates)
     if not problem.penalty.positive:
-        if iterates.logistic is not None or ("basis", len(index)) not in problem.cache:
-            basis = whitener(factor)
-            if iterates.logistic is None:
-                problem.cache["basis", len(index)] = basis
-        else:
-            basis = problem.cache["basis", len(index)]
         return _project(problem, index, iterates, np.ones(len(index), bool), basis)
     assert len(iterates.values) == 1
     held = np.isin(index, iterates.index[iterates.values[0] > 0])

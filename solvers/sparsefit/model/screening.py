@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sparsefit.arrays import Indices
 from sparsefit.design.statistics import whitener
 from sparsefit.model.duality import Evaluation, projection_for
 from sparsefit.model.problem import Problem
+from sparsefit.records import cached_property
 
 _MOST_COLUMNS_RANKED = 1500
 
 
-def undecided_groups(problem: Problem, evaluation: Evaluation, lambda_is_known: bool = True) -> Indices:
+def _undecided_groups(problem: Problem, evaluation: Evaluation, is_bounded: bool) -> Indices:
     """The groups that safe screening cannot prove zero in every optimum.
 
     The optimal dual point lies within sqrt(2*gap) of ours, or half that for the logistic loss. A group
@@ -36,7 +39,7 @@ def undecided_groups(problem: Problem, evaluation: Evaluation, lambda_is_known: 
     weighted = penalty.weights > 0
     reach = np.divide(radius * sizes, penalty.weights, out=np.zeros_like(sizes), where=weighted)
     levels = penalty.terms.entry_levels(correlations)[0]
-    lam = figures["lambda"] if lambda_is_known else np.max(levels - reach)
+    lam = np.max(levels - reach) if is_bounded else figures["lambda"]
     proved = weighted & (levels + reach < lam)
     if penalty.smooth:  # With no corner, only a column of zeros has a zero coefficient.
         proved &= sizes == 0
@@ -45,7 +48,7 @@ def undecided_groups(problem: Problem, evaluation: Evaluation, lambda_is_known: 
     return np.flatnonzero(~proved)
 
 
-def is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_bounded: bool) -> bool | None:
+def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_bounded: bool) -> bool | None:
     """The fit Z b is the same at every optimum, so independent undecided columns make b unique.
 
     False only if unpenalized columns are dependent; None if neither is established.
@@ -79,3 +82,29 @@ def is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_b
         if len(free) <= _MOST_COLUMNS_RANKED and whitener(design.triangular(free)).shape[1] < len(free):
             return False
     return None
+
+
+class Screening:
+    """Computed on demand, since it costs a pass. Every answer is None if there is no single gap to use."""
+
+    def __init__(self, problem: Problem, evaluate: Callable[[], Evaluation | None], is_bounded: bool) -> None:
+        self._problem, self._evaluate, self._is_bounded = problem, evaluate, is_bounded
+
+    @cached_property
+    def _evaluation(self) -> Evaluation | None:
+        return self._evaluate()
+
+    @cached_property
+    def undecided(self) -> Indices | None:
+        with np.errstate(all="ignore"):
+            if self._evaluation is None:
+                return None
+            return _undecided_groups(self._problem, self._evaluation, self._is_bounded)
+
+    def proved_zero(self) -> int | None:
+        return None if self.undecided is None else len(self._problem.penalty.weights) - len(self.undecided)
+
+    def is_unique(self) -> bool | None:
+        if self.undecided is None or self._evaluation is None:
+            return None
+        return _is_unique(self._problem, self._evaluation, self.undecided, self._is_bounded)

@@ -1,29 +1,24 @@
-"""Choosing lambda, or a pursuit's number of steps, by held-out error.
-
-A fold is the same matrix with its held-out rows given weight zero, so nothing is copied, and centring and
-scaling see the training rows alone.
-"""
+"""Choosing lambda, or a pursuit's number of steps, by held-out error."""
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design
-from sparsefit.design.statistics import Summary
-from sparsefit.driver import Stopping, Task, drive
-from sparsefit.errors import InputError, Interrupted
-from sparsefit.model.loss import softplus
-from sparsefit.model.problem import Data, Problem
-from sparsefit.prediction import LinearModel
+from sparsefit.driver import Stopping
+from sparsefit.errors import InputError
+from sparsefit.model.problem import Problem
+from sparsefit.records import record
 from sparsefit.selection.folds import assign_folds
-from sparsefit.selection.path import Grid, solve_path
+from sparsefit.selection.held_out import FoldFitter
+from sparsefit.selection.path import MOST_POINTS, Grid
 from sparsefit.selection.run import Result, Run, fit_one
-from sparsefit.solutions import FIRST_MISS, Solutions, Status
+from sparsefit.solutions import FIRST_MISS, Solutions
 from sparsefit.threads import threaded_map
 
 _DEFAULT_STEPS = 100
@@ -45,6 +40,10 @@ class Curve:
     nonzeros: Indices
     folds: Indices  # each row's, from 1
 
+    def table(self) -> dict[str, Any]:
+        errors = {"mean_error": self.mean_error, "standard_error": self.standard_error}
+        return {self.over: self.levels} | errors | {"nonzeros": self.nonzeros}
+
     @property
     def minimum(self) -> int:
         return int(np.argmin(self.mean_error))
@@ -55,62 +54,10 @@ class Curve:
         return int(np.argmax(self.mean_error <= (self.mean_error + self.standard_error)[self.minimum]))
 
 
-@dataclass(frozen=True)
+@record
 class _Start:
     coef: Floats
     intercept: float
-
-
-def _refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Design:
-    """Replace the filled entries by the mean of the training rows that were observed, or 0 if none was."""
-    rows, columns = filled
-    # Each column's entries were filled with one value, the mean of the rest, which is thus the whole mean.
-    everyone = np.ones(len(weights)) if data.weights is None else data.weights
-    fills, training = data.raw.moments(everyone).means, data.raw.moments(weights).means
-    missing = np.bincount(columns, weights[rows], len(fills)) / weights.sum()
-    observed = np.bincount(columns, weights[rows] > 0, len(fills)) < np.count_nonzero(weights)
-    changes = np.divide(training - fills, 1 - missing, out=-fills, where=observed)
-    return data.raw.patched(rows, columns, changes[columns])
-
-
-def _solve_grid(run: Run, problem: Problem, levels: Any) -> Solutions:
-    null = run.begin(problem)[0]
-    if not run.solver.lambda_units:
-        path = solve_path(run, problem, null, np.zeros(1), True)
-        return path.take(np.minimum(levels, len(path.figures) - 1))  # A pursuit that ends early stays put.
-    if not run.solver.is_pursuit:
-        return solve_path(run, problem, null, levels, True)
-    tasks = (
-        Task(problem, run.data.options, run.stopping, null, levels[i : i + 1]) for i in range(len(levels))
-    )
-    parts = []
-    for outcome in (drive(run.solver, task) for task in tasks):
-        if outcome.interrupted:
-            raise Interrupted
-        parts.append(outcome.solutions)
-    return Solutions.join(parts)
-
-
-def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary: Summary | None) -> Floats:
-    model = LinearModel(solutions.rows, solutions.figures["intercept"])
-    if summary is not None:
-        index, table = model.rows.packed()
-        index, table = np.append(index, data.raw.shape[1]), np.column_stack([-table, np.ones(len(table))])
-        squares = np.vecdot(table @ summary.scatter[np.ix_(index, index)], table)
-        squares += summary.weight * (table @ summary.means[index] - model.intercepts) ** 2
-        if np.all(
-            summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2 <= 1e-7 * squares
-        ):
-            return squares / summary.weight
-    rows = np.flatnonzero(weights)
-    response, parts = data.response[rows, 0], []
-    for fitted in model.linear_parts(data.raw):
-        fitted = fitted[:, rows]
-        losses = (
-            (response - fitted) ** 2 if data.labels is None else 2 * softplus((1 - 2 * response) * fitted)
-        )
-        parts.append(losses @ weights[rows])
-    return np.concatenate(parts) / weights.sum()
 
 
 def cross_validate(
@@ -126,70 +73,44 @@ def cross_validate(
             f"--{name.replace('_', '-')} belongs to one set of rows, so cv cannot use it in the folds."
         )
     numbers = assign_folds(data, folds, seed)
-    count = int(numbers.max()) + 1
-    weights = np.ones(len(numbers)) if data.weights is None else data.weights
-    fold_weights = np.bincount(numbers, weights)
-    summaries = data.summaries(numbers) if filled is None and data.suits_summary(100, count) else {}
-    whole = functools.reduce(Summary.merge, summaries.values()) if summaries else None
-    problem = run.prepare(100) if whole is None else data.problem(whole)
+    steps = min(*data.raw.shape, _DEFAULT_STEPS) if options.steps is None else options.steps
+    run = run if solver.lambda_units else replace(run, stopping=replace(run.stopping, steps=steps))
+    fitter = FoldFitter(run, numbers, filled)
+    levels: Any
     if solver.lambda_units:
-        levels: Any = -np.sort(-grid.lambdas(run.begin(problem)[1][0], data.raw.shape))
-        stopping = run.stopping
+        over, levels = "lambda", -np.sort(-grid.lambdas(run.begin(fitter.problem)[1][0], data.raw.shape))
     else:
-        most = min(*data.raw.shape, _DEFAULT_STEPS) if options.steps is None else options.steps
-        levels, stopping = (
-            np.arange(min(most, run.stopping.iterations) + 1),
-            replace(run.stopping, steps=most),
-        )
+        over, levels = "steps", np.arange(min(steps, run.stopping.iterations, MOST_POINTS) + 1)
+    path, errors, statuses = _fit_all(run, fitter, levels)
+    mean = np.average(errors, axis=0, weights=fitter.fold_weights)
+    spread = np.sqrt(
+        np.average((errors - mean) ** 2, axis=0, weights=fitter.fold_weights) / (len(errors) - 1)
+    )
+    curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], numbers + 1)
+    if run.monitor is not None:
+        table = curve.table()
+        for row in zip(*(column.tolist() for column in table.values()), strict=True):
+            run.monitor.trace(dict(zip(table, row, strict=True)))
+    refitted = _refit(run, fitter.problem, curve, select, path, statuses)
+    return replace(refitted, details=refitted.details | {"passes": sum(fitter.passes)})
 
-    passes: list[int] = []
 
-    def solve(fold: int) -> tuple[Any, Any]:
-        """Fold `count` is the whole of the data, and gives the numbers of nonzeros in place of errors."""
-        own, share, held_out = data, 1.0, np.where(numbers == fold, weights, 0.0)
-        own_problem = problem
-        if fold < count:
-            training, share = weights - held_out, 1 - fold_weights[fold] / fold_weights.sum()
-            own = replace(
-                data, raw=data.raw if filled is None else _refilled(data, training, filled), weights=training
-            )
-            others = [summary for number, summary in summaries.items() if number != fold]
-            others = others or ([own.summaries()[0]] if own.suits_summary(100) else [])
-            own_problem = own.problem(functools.reduce(Summary.merge, others) if others else None, share)
-        own_levels = levels * share if solver.lambda_units else levels
-        solutions = _solve_grid(Run(solver, own, stopping, None), own_problem, own_levels)
-        statuses = solutions.figures["status"]
-        if statuses.max() == Status.INTERRUPTED:
-            raise Interrupted
-        passes.append(own_problem.design.passes)
-        if fold == count:
-            return solutions.figures["nonzeros"], solutions
-        return _held_out_errors(own, solutions, held_out, summaries.get(fold)), statuses
-
-    results = []
-    jobs = range(count + 1)
+def _fit_all(run: Run, fitter: FoldFitter, levels: Any) -> tuple[Solutions, Floats, Any]:
+    """Return the path on all the rows, and each fold's errors and statuses."""
+    jobs: list[Any] = [partial(fitter.fit_whole, levels)]
+    jobs += [partial(fitter.score, fold, levels) for fold in range(len(fitter.fold_weights))]
+    results: list[Any] = []
     try:
-        for result in map(solve, jobs) if data.raw.memory_limit else threaded_map(solve, jobs):
+        # On disk the threads are already busy with the shards.
+        for result in map(call, jobs) if run.data.raw.memory_limit else threaded_map(call, jobs):
             results.append(result)
             if run.monitor is not None:
-                run.monitor.progress("folds", len(results), count + 1)
+                run.monitor.progress("folds", len(results), len(jobs))
     except BaseException:
-        stopping.cancelled = True
+        run.stopping.cancelled = True
         raise
-    nonzeros, path = results.pop()
-    errors, statuses = (np.array(column) for column in zip(*results, strict=True))
-    mean = np.average(errors, axis=0, weights=fold_weights)
-    spread = np.sqrt(np.average((errors - mean) ** 2, axis=0, weights=fold_weights) / (count - 1))
-    curve = Curve(
-        "lambda" if solver.lambda_units else "steps", levels, errors, mean, spread, nonzeros, numbers + 1
-    )
-    for row in zip(levels.tolist(), mean.tolist(), spread.tolist(), nonzeros.tolist(), strict=True):
-        if run.monitor is not None:
-            run.monitor.trace(
-                dict(zip((curve.over, "mean_error", "standard_error", "nonzeros"), row, strict=True))
-            )
-    refitted = _refit(run, problem, curve, select, path, statuses)
-    return replace(refitted, details=refitted.details | {"passes": sum(passes)})
+    errors, statuses = (np.array(column) for column in zip(*results[1:], strict=True))
+    return results[0], errors, statuses
 
 
 def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solutions, statuses: Any) -> Result:

@@ -11,7 +11,7 @@ from sparsefit.design.in_memory import real_array
 from sparsefit.driver import Task, drive
 from sparsefit.errors import InputError
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.problem import Problem
+from sparsefit.model.problem import MANY, Problem
 from sparsefit.options import LEVELS, check_count, check_number, flag
 from sparsefit.records import record
 from sparsefit.selection.run import Result, Run
@@ -83,7 +83,7 @@ def fit_path(run: Run, grid: Grid) -> Result:
     grid.check(run, over_lambda=not run.solver.is_pursuit)
     if run.solver.is_pursuit:
         run.require_level()
-    problem = run.prepare(solves=100)
+    problem = run.prepare(MANY)
     null, tops = run.begin(problem)
     lambdas = (
         run.lambdas(problem, tops) if run.solver.is_pursuit else grid.lambdas(tops[0], problem.design.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+from collections.abc import Iterator
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
@@ -96,30 +97,25 @@ class SavedModel:
             ),
             **{name: document[name] for name in _PLAIN},
         )
-        sound = (
-            isinstance(width, int)
-            and 0 < width < 2**31
-            and intercepts.ndim == values.ndim == 1
-            and len(intercepts) > 0
-        )
-        sound = sound and starts.shape == (len(intercepts) + 1,) and columns.shape == values.shape
-        sound = sound and starts[0] == 0 and starts[-1] == len(values) and bool((np.diff(starts) >= 0).all())
-        sound = sound and bool(
-            ((columns >= 0) & (columns < width)).all()
-            and np.isfinite(values).all()
-            and np.isfinite(intercepts).all()
-        )
-        sound = sound and (
-            model.features is None
-            or (len(model.features) == width and all(isinstance(name, str) for name in model.features))
-        )
-        if not (
-            sound
-            and len(model.keys[1]) == len(intercepts)
-            and (model.labels is None or len(model.labels) == 2)
-        ):
+        if not all(model._conditions()):
             raise ValueError("its coefficients do not fit its features")
         return model
+
+    def _conditions(self) -> Iterator[Any]:
+        """Each may assume those before it."""
+        rows, intercepts = self.linear.rows, self.linear.intercepts
+        yield isinstance(rows.width, int) and 0 < rows.width < 2**31
+        yield intercepts.ndim == rows.values.ndim == 1 and len(intercepts) > 0
+        yield rows.starts.shape == (len(intercepts) + 1,) and rows.columns.shape == rows.values.shape
+        yield (
+            rows.starts[0] == 0 and rows.starts[-1] == len(rows.values) and (np.diff(rows.starts) >= 0).all()
+        )
+        yield ((rows.columns >= 0) & (rows.columns < rows.width)).all()
+        yield np.isfinite(rows.values).all() and np.isfinite(intercepts).all()
+        yield self.features is None or (
+            len(self.features) == rows.width and set(map(type, self.features)) == {str}
+        )
+        yield len(self.keys[1]) == len(intercepts) and (self.labels is None or len(self.labels) == 2)
 
 
 _PLAIN = [field.name for field in fields(SavedModel)[1:]]

@@ -78,15 +78,7 @@ def _event_table(model: SavedModel) -> Columns:
 def _tables(fit: Fit, model: SavedModel) -> list[Columns]:
     curve = fit.curve
     if curve is not None:
-        errors = {
-            "mean_error": curve.mean_error,
-            "standard_error": curve.standard_error,
-            "nonzeros": curve.nonzeros,
-        }
-        return [
-            {curve.over: curve.levels} | errors,
-            {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds},
-        ]
+        return [curve.table(), {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds}]
     if model.kind == "path":
         return [_point_table(fit, model), _event_table(model)]
     return [] if model.is_single else [_point_table(fit, model)]

@@ -1,0 +1,122 @@
+"""Fitting a grid on each fold's training rows, and scoring it on the rest.
+
+A fold is the same matrix with its held-out rows given weight zero, so nothing is copied, and centring and
+scaling see the training rows alone.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.base import Design
+from sparsefit.design.statistics import Summary
+from sparsefit.driver import Task, drive
+from sparsefit.errors import Interrupted
+from sparsefit.model.loss import softplus
+from sparsefit.model.problem import MANY, Data, Problem
+from sparsefit.prediction import LinearModel
+from sparsefit.selection.path import solve_path
+from sparsefit.selection.run import Run
+from sparsefit.solutions import Solutions, Status
+
+
+def _refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Design:
+    """Replace the filled entries by the mean of the training rows that were observed, or 0 if none was."""
+    rows, columns = filled
+    # Each column's entries were filled with one value, the mean of the rest, which is thus the whole mean.
+    everyone = np.ones(len(weights)) if data.weights is None else data.weights
+    fills, training = data.raw.moments(everyone).means, data.raw.moments(weights).means
+    missing = np.bincount(columns, weights[rows], len(fills)) / weights.sum()
+    observed = np.bincount(columns, weights[rows] > 0, len(fills)) < np.count_nonzero(weights)
+    changes = np.divide(training - fills, 1 - missing, out=-fills, where=observed)
+    return data.raw.patched(rows, columns, changes[columns])
+
+
+def _solve_grid(run: Run, problem: Problem, levels: Any) -> Solutions:
+    null = run.begin(problem)[0]
+    if not run.solver.lambda_units:
+        path = solve_path(run, problem, null, np.zeros(1), True)
+        return path.take(np.minimum(levels, len(path.figures) - 1))  # A pursuit that ends early stays put.
+    if not run.solver.is_pursuit:
+        return solve_path(run, problem, null, levels, True)
+    tasks = (
+        Task(problem, run.data.options, run.stopping, null, levels[i : i + 1]) for i in range(len(levels))
+    )
+    parts = []
+    for outcome in (drive(run.solver, task) for task in tasks):
+        if outcome.interrupted:
+            raise Interrupted
+        parts.append(outcome.solutions)
+    return Solutions.join(parts)
+
+
+def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary: Summary | None) -> Floats:
+    model = LinearModel(solutions.rows, solutions.figures["intercept"])
+    if summary is not None:
+        index, table = model.rows.packed()
+        index, table = np.append(index, data.raw.shape[1]), np.column_stack([-table, np.ones(len(table))])
+        squares = np.vecdot(table @ summary.scatter[np.ix_(index, index)], table)
+        squares += summary.weight * (table @ summary.means[index] - model.intercepts) ** 2
+        if np.all(
+            summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2 <= 1e-7 * squares
+        ):
+            return squares / summary.weight
+    rows = np.flatnonzero(weights)
+    response, parts = data.response[rows, 0], []
+    for fitted in model.linear_parts(data.raw):
+        fitted = fitted[:, rows]
+        losses = (
+            (response - fitted) ** 2 if data.labels is None else 2 * softplus((1 - 2 * response) * fitted)
+        )
+        parts.append(losses @ weights[rows])
+    return np.concatenate(parts) / weights.sum()
+
+
+class FoldFitter:
+    """On tall data one pass summarizes every fold, and a fold's Gram matrix is the merge of the others'."""
+
+    def __init__(self, run: Run, numbers: Indices, filled: tuple[Indices, Indices] | None) -> None:
+        self._run, self._numbers, self._filled, data = replace(run, monitor=None), numbers, filled, run.data
+        self._weights = np.ones(len(numbers)) if data.weights is None else data.weights
+        self.fold_weights = np.bincount(numbers, self._weights)
+        is_shared = filled is None and data.suits_summary(MANY, len(self.fold_weights))
+        self._summaries = data.summaries(numbers) if is_shared else {}
+        self.problem = data.problem(self._summary_without(None, data))
+        self.passes: list[int] = []
+
+    def _summary_without(self, fold: int | None, data: Data) -> Summary | None:
+        if self._summaries:
+            return functools.reduce(
+                Summary.merge, (one for number, one in self._summaries.items() if number != fold)
+            )
+        return data.summaries()[0] if data.suits_summary(MANY) else None
+
+    def _solve(self, run: Run, problem: Problem, levels: Any) -> Solutions:
+        solutions = _solve_grid(run, problem, levels)
+        if solutions.figures["status"].max() == Status.INTERRUPTED:
+            raise Interrupted
+        self.passes.append(problem.design.passes)
+        return solutions
+
+    def fit_whole(self, levels: Any) -> Solutions:
+        return self._solve(self._run, self.problem, levels)
+
+    def score(self, fold: int, levels: Any) -> tuple[Floats, Any]:
+        """Return the held-out error, and the status of the fit, at each level."""
+        run, data = self._run, self._run.data
+        held_out = np.where(self._numbers == fold, self._weights, 0.0)
+        training, share = self._weights - held_out, 1 - self.fold_weights[fold] / self.fold_weights.sum()
+        raw = data.raw if self._filled is None else _refilled(data, training, self._filled)
+        own = replace(data, raw=raw, weights=training)
+        problem = own.problem(self._summary_without(fold, own), share)
+        solutions = self._solve(
+            replace(run, data=own), problem, levels * share if run.solver.lambda_units else levels
+        )
+        return _held_out_errors(own, solutions, held_out, self._summaries.get(fold)), solutions.figures[
+            "status"
+        ]
