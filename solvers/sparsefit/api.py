@@ -64,7 +64,7 @@ def _fit(
     solver.check(options)
     with open_run(solver, matrix, response, options, monitor) as run:
         with serial_blas() if run.has_own_threads(solves) else nullcontext():
-            fit = Fit(job(run))
+            fit = Fit(job(run), list(matrix.columns) if hasattr(matrix, "iloc") else None)
         if options.scheduler is not None:
             fit.detach()
         return fit

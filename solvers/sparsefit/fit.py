@@ -25,7 +25,8 @@ class Fit:
     they have one row for each point, `coef` is a SciPy `csr_array`, and the certificate is the worst point's.
     """
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, features: list[Any] | None = None) -> None:
+        self.features = features  # the columns' names, if the matrix was a data frame
         evaluate = result.last.evaluation if result.last else lambda: None
         self._screening = Screening(result.problem, evaluate, result.run.data.options.l1_bound is not None)
         self.certificate = certificate_of(result, self._screening)
@@ -75,8 +76,12 @@ class Fit:
     def predict(self, matrix: Any, lam: float | None = None, steps: int | None = None) -> Floats:
         """Predictions, or the second label's probability: a vector, or a column for each point.
 
-        `lam`, or `steps` for a pursuit, picks one point of a path.
+        `lam`, or `steps` for a pursuit, picks one point of a path. Data frames are matched by name.
         """
+        if self.features is not None and hasattr(matrix, "iloc") and list(matrix.columns) != self.features:
+            for name in set(self.features).difference(matrix.columns):
+                raise InputError(f"the data frame has no column {name!r}, which the model needs.")
+            matrix = matrix[self.features]
         if lam is None and steps is None:
             predictions = self.model.predict(matrix)
             return predictions[:, 0] if self._is_single else predictions

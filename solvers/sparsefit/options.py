@@ -49,7 +49,7 @@ def flag(name: str) -> str:
 def check_number(name: str, value: Any, positive: bool = False) -> float:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf) or (positive and not value):
         kind = "above zero" if positive else "that is not negative"
-        raise InputError(f"{flag(name)} must be a finite number {kind}, not {value}.")
+        raise InputError(f"{flag(name)} must be a finite number {kind}, not {value!r}.")
     return float(value)
 
 
@@ -100,6 +100,11 @@ class Options:
             value = getattr(self, name)
             if name in _CHOICES and value not in _CHOICES[name]:
                 raise InputError(f"{flag(name)} must be one of {', '.join(_CHOICES[name])}, not {value!r}.")
+            if name in ("intercept", "standardize", "orthonormalize", "positive") and value not in (
+                True,
+                False,
+            ):
+                raise InputError(f"{name} must be True or False, not {value!r}.")
             if name in _NON_NEGATIVE or name in _POSITIVE:
                 object.__setattr__(self, name, check_number(name, value, name in _POSITIVE))
             if name in _LEAST_COUNTS:

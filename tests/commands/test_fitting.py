@@ -246,3 +246,25 @@ def test_shards_on_disk_give_the_in_memory_result(run, job):
     assert values[1] == pytest.approx(values[0], abs=1e-7)
     run("verify streamed shards --memory-limit 400kB")
     run("verify streamed shards")
+
+
+def test_results_inside_a_folder_of_shards_are_not_shards(run):
+    Path("shards").mkdir()
+    Path("shards/0.csv").write_text("a,y\n1,2\n2,3\n")
+    run("lasso shards --lambda 1 --out shards/result")
+    run("verify shards/result shards")
+
+
+def test_other_folds_get_another_default_folder(run):
+    folders = set()
+    for count in (2, 3):
+        np.save("folds.npy", np.arange(442) % count)
+        folders.add(run("cv diabetes.csv --lambdas 1e9 --fold-column folds.npy --json").json()["out"])
+    assert len(folders) == 2
+
+
+@pytest.mark.parametrize("container", ["csv", "npz", "parquet"])
+def test_certify_reads_every_container_and_guarded_names(run, container):
+    Path("odd.csv").write_text("'=a,=a,y\n1,0,3\n0,1,5\n1,1,7\n")
+    run(f"lasso odd.csv --lambda 0.1 --intercept --format {container} --out result")
+    run(f"certify odd.csv --lambda 0.1 --intercept --coefficients result/coefficients.{container}")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from examples import certificate, coefficients
-from sparsefit_cli.files.results.folder import file_digest
+from sparsefit_cli.files.results.folder import file_digest, seal_of
 
 pytestmark = pytest.mark.usefixtures("samples")
 LASSO = "lasso diabetes.csv --standardize --lambda 500"
@@ -17,7 +17,7 @@ def forge(name, edit):
     path.write_text(edit(path.read_text()))
     recorded = certificate("result")
     recorded["files"] |= {} if name == "certificate.json" else {name: file_digest(path)}
-    Path("result/certificate.json").write_text(json.dumps(recorded))
+    Path("result/certificate.json").write_text(json.dumps(recorded | {"seal": seal_of(recorded)}))
 
 
 def set_fields(name, **fields):
@@ -38,6 +38,7 @@ def set_fields(name, **fields):
         {"residual_energy": 1e6},
         {"nonzeros": 3},
         {"proved_zero": 9},
+        {"unique": False},
         {"status": "budget-exhausted"},
     ],
     ids=str,
@@ -46,6 +47,33 @@ def test_a_changed_claim_fails(run, fields):
     run(f"{LASSO} --out result")
     set_fields("certificate.json", **fields)
     assert f"  {next(iter(fields))}" in run("verify result diabetes.csv", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("line", "fields"),
+    [
+        ("omp diabetes.csv -k 2", {"unique": True}),
+        ("path diabetes.csv --n-lambdas 3", {"lambda_max": 1.0}),
+        (f"{LASSO} --penalty-weights 0,1,1,1,1,1,1,1,1,1", {"lambda_max": 1.0}),
+        ("lasso diabetes.csv --target y,bmi --lambda 5", {"lambda_max": 1.0}),
+        ("lasso diabetes.csv --l1-bound 1", {"bound_active": False}),
+    ],
+)
+def test_a_changed_claim_of_another_kind_fails(run, line, fields):
+    run(f"{line} --out result")
+    set_fields("certificate.json", **fields)
+    assert f"  {next(iter(fields))}" in run("verify result diabetes.csv", code=1).err
+
+
+def test_changed_cv_figures_and_any_unsealed_edit_fail(run):
+    run("cv diabetes.csv --n-lambdas 4 --out result")
+    recorded = certificate("result")
+    set_fields("certificate.json", cv=recorded["cv"] | {"mean_error": 0.1})
+    assert "cv mean_error" in run("verify result diabetes.csv", code=1).err
+    Path("result/certificate.json").write_text(json.dumps(recorded | {"objective": "anything"}))
+    assert "edited" in run("verify result diabetes.csv", code=1).err
+    Path("result/certificate.json").write_text(json.dumps(recorded, indent=8, sort_keys=True))
+    run("verify result diabetes.csv")
 
 
 def test_a_consistent_forgery_of_optimal_fails(run):
@@ -144,7 +172,8 @@ def test_certify_names_the_worst_violations(run):
     run("certify groups.npz --lambda 1 --groups 1,1,2 --coefficients vector.npy")
     np.save("vector.npy", [-1, *coefficients("result").values()])
     assert (
-        "constraint" in run("certify groups.npz --lambda 1 --positive --coefficients vector.npy", code=1).err
+        "x1 must not be negative"
+        in run("certify groups.npz --lambda 1 --positive --coefficients vector.npy", code=1).err
     )
 
 

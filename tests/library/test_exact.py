@@ -47,7 +47,8 @@ def test_the_bound_is_tight_at_the_optimum_and_true_away_from_it(options, random
     assert float(primal) == pytest.approx(fit.certificate.primal, rel=1e-13)
     assert gap < 1e-11 * primal
     primal, gap = exact.bound(y, 0.9 * fit.coef, fit.intercept, fit.certificate.lam)
-    assert gap >= primal - Reference(A, y, **options).optimum() > 0
+    # At lambda 0 the bound is the error itself, so allow for the rounding of the reference.
+    assert float(gap) + 1e-13 >= primal - Reference(A, y, **options).optimum() > 0
 
 
 def test_an_exact_optimum_has_no_gap_at_all():

@@ -28,6 +28,8 @@ A, y = regression(rows=8, columns=4)
         ("lasso", {"lam": 1, "row_weights": np.zeros(8)}, "sum"),
         ("lasso", {"lam": 1, "row_weights": [1, 2]}, "2 values for 8 rows"),
         ("lasso", {"lam": 1, "warm_start": [1, 2]}, "4 finite"),
+        ("lasso", {"lam": 1, "intercept": "False"}, "True or False"),
+        ("group-lasso", {"lam": 1, "groups": [1, 1, 2, None]}, "label 4 is missing"),
         ("omp", {"ridge": 1}, "--ridge does not apply to omp"),
         ("omp", {"steps": 1.5}, "whole number"),
         ("group-lasso", {"lam": 1}, "needs groups"),
@@ -48,7 +50,12 @@ def test_bad_options(solver, options, words):
 
 def test_any_labels_are_only_labels():
     expected = sparsefit.group_lasso(A, y, 1, groups=[0, 1, 0, 2]).coef
-    for labels in ([-5, 2**62, -5, 7], [0.5, np.inf, 0.5, -1], ["b", "", "b", "a"], ["b", None, "b", 3]):
+    for labels in (
+        [-5, 2**62, -5, 7],
+        [0.5, np.inf, 0.5, -1],
+        ["b", "", "b", "a"],
+        np.array(["b", 2, "b", 3], object),
+    ):
         assert np.array_equal(sparsefit.group_lasso(A, y, 1, groups=labels).coef, expected)
 
 

@@ -59,10 +59,10 @@ def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tupl
 def _lines(report: dict[str, Any]) -> Iterator[streams.Line]:
     if report["gap"] is None or not report["feasible"]:
         yield (
-            "not proved: the coefficients overflow, or break a constraint (a sign, "
-            "an exclusion or the bound).",
+            "not proved: the coefficients are infeasible, or so large that the objective overflows",
             "bold red",
         )
+        yield from ((f"  {line}", "") for line in report["broken"])
         return
     figures = f"gap {report['gap']:.6g}, relative {report['relative_gap']:.3g}"
     if report["status"] == "optimal":
@@ -122,6 +122,9 @@ def certify(
     labels = posed["problem"]["options"]["group_labels"]
     for item in report["violated"]:
         item["name"] = names[item["group"] - 1] if labels is None else f"group {labels[item['group'] - 1]}"
+    report["broken"] = [
+        rule if column is None else f"{names[column]} {rule}" for column, rule in report["broken"]
+    ]
     if given["json"]:
         streams.write_out(json_text(report) + "\n")
     if not given["quiet"] or report["status"] != "optimal":

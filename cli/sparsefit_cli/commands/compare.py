@@ -12,10 +12,13 @@ from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.files.results.model_file import json_text
 from sparsefit_cli.signals import orderly_interrupts
 
-_CAPTION = (
-    "All rows are scored on the lasso's objective at lambda {lam:g}.\n"
-    "penalized-mp runs at twice that lambda, because its own objective has no 1/2."
-)
+
+def _caption(rows: list[dict[str, Any]]) -> str:
+    ran = {row["solver"] for row in rows}
+    scoring = f"All rows are scored on the lasso's objective at lambda {rows[0]['lambda']:g}."
+    if "penalized-mp" in ran:
+        return f"{scoring}\npenalized-mp runs at twice that lambda, because its own objective has no 1/2."
+    return f"{scoring}\nThe pursuits are left out, because they cannot take every option of this problem."
 
 
 @takes(SOLVING | TABLE | RESOURCES | TRACE, hidden={"l1_bound", "warm_start"})
@@ -34,7 +37,7 @@ def compare(data: str = DATA, **given: Any) -> None:
         opened(data, inputs.dataset, given, tracer) as design,
     ):
         rows = sparsefit.compare(design, inputs.dataset.response, monitor=tracer, **inputs.keywords)
-    caption = _CAPTION.format(lam=rows[0]["lambda"])
+    caption = _caption(rows)
     if given["json"]:
         streams.write_out(json_text({"note": caption.replace("\n", " "), "solvers": rows}) + "\n")
     elif given["trace"] == "table":

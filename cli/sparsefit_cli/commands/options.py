@@ -109,7 +109,7 @@ TRACE = {
 }
 VERBATIM = {"verbatim": _switch("Do not guard CSV text that a spreadsheet would run as a formula.")}
 OUTPUT = {
-    "out": Option(Path, "The result folder.  [default: under sparsefit-out]", "DIR"),
+    "out": Option(str, "The result folder.  [default: under sparsefit-out]", "DIR"),
     "format": Option(Literal["csv", "parquet", "npz"], "The container of the coefficients.", default="csv"),
     "plot": Option(Path, "Draw the run, as .png or .svg.", "FILE"),
     **TRACE,

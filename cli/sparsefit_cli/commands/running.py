@@ -35,6 +35,8 @@ def check_side_outputs(source: str, given: Given) -> None:
     inputs = [source] + [
         value for name, value in given.items() if isinstance(value, str) and name not in OUTPUT
     ]
+    if given["trace_file"] is not None and given["trace_file"] == given.get("plot"):
+        raise InputError(f"{given['plot']}: --trace-file and --plot need different names.")
     for name in ("trace_file", "plot"):
         path: Path | None = given.get(name)
         if path is None:
@@ -66,6 +68,7 @@ def _default_folder(inputs: Inputs, given: Given, certificate: dict[str, Any], m
         model.kind,
         model.features,
         model.levels,
+        None if inputs.dataset.folds is None else inputs.dataset.folds.tolist(),
     )
     stem = "stdin" if inputs.source == "-" else Path(inputs.source).name.partition(".")[0]
     stem = re.sub(r"[^\w-]+", "", stem)[:40] or "data"
@@ -96,6 +99,9 @@ def _report(
 
 
 def run_and_save(kind: str, solver: Solver, source: str, given: Given, job: Job) -> None:
+    if given["out"] == "":
+        raise InputError("--out is empty. Name a folder, or leave the option out.")
+    given = {**given, "out": given["out"] and Path(given["out"])}
     check_side_outputs(source, given)
     inputs = Inputs.read(source, given, solver)
     dataset = inputs.dataset

@@ -49,9 +49,9 @@ def in_feature_order(
 ) -> list[float]:
     """Names may be as typed, or as a CSV written by sparsefit has them."""
     guard = CsvText().guard
-    places = {guard(name): place for place, name in enumerate(names)} | {
-        name: place for place, name in enumerate(names)
-    }
+    places = {guard(name): place for place, name in enumerate(names)}
+    if not keyed.keys() <= places.keys():
+        places |= {name: place for place, name in enumerate(names)}
     values = [default] * len(names)
     for key, value in keyed.items():
         if key not in places:

@@ -1,9 +1,11 @@
+import os
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import typer
 
+from sparsefit import InputError
 from sparsefit_cli.commands.inputs import input_options, opened, read_data
 from sparsefit_cli.commands.options import DATA, DIALECT, PROBLEM, REPORT, RESOURCES, RESULT, Option, takes
 from sparsefit_cli.display import streams
@@ -33,9 +35,16 @@ def verify(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """
     saved = read_result(result, allow_altered=True)
     with expecting_damage(saved.folder), closing(Tracer(given, None)) as monitor:
-        dataset = read_data(
-            data, input_options(given, InputOptions(**saved.certificate["problem"]["input"])), given
-        )
+        reading = input_options(given, InputOptions(**saved.certificate["problem"]["input"]))
+        if (
+            given["response"] is None
+            and reading.response is not None
+            and not os.path.isfile(reading.response)
+        ):
+            raise InputError(
+                f"{reading.response}: the recorded response is no longer there. Give --response again."
+            )
+        dataset = read_data(data, reading, given)
         with opened(data, dataset, given, monitor) as design:
             verdict = recheck(saved, dataset, design, given["exact"], monitor)
         status, points = saved.certificate["status"], len(saved.model.linear.intercepts)

@@ -13,7 +13,7 @@ from sparsefit_cli.files.results.model_file import SavedModel
 
 _ADVICE = {
     "budget-exhausted": "Raise --max-iter or --time-limit, or ask for less.",
-    "precision-limit": "float64 cannot prove a smaller gap here. Loosen --tol, or try --standardize.",
+    "precision-limit": "float64 cannot prove a smaller gap here. Loosen --tol, or rescale the columns.",
     "energy-not-reached": "Allow more --steps, or a larger --energy: the atoms may not span the response.",
     "interrupted": "This is the last iterate, with its true figures.",
 }
@@ -182,7 +182,7 @@ def advice(certificate: dict[str, Any], response: Any) -> Iterator[str]:
     if (
         options["loss"] == "logistic"
         and certificate["status"] == "precision-limit"
-        and not certificate["dual"]
+        and certificate["relative_gap"] > 0.5
     ):
         yield (
             "unpenalized features may separate the classes, and then no optimum exists. "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from sparsefit_cli.files.source import Source, open_source
 from sparsefit_cli.files.tables.side_tables import SideTable
 from sparsefit_cli.files.vectors import Vector
 
+_ONE_NUMBER = "Give each name one number; the table of a path or of many responses holds several fits."
 _GROUP_HEADINGS = ("group", "groups")
 
 
@@ -40,6 +42,15 @@ def read_vector(path: str) -> Floats:
 def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     """Read a `name,number` table, or a plain vector."""
     source, kind = _open(path)
+    if kind == "npz" and {"feature", "coefficient"} <= Archive(source).members.keys():
+        from sparsefit_cli.files.results.loading import expecting_damage
+        from sparsefit_cli.files.results.tables import read_table
+
+        with expecting_damage(Path(path)):
+            saved = read_table(Path(path), ("feature",))
+        keys, values = saved["feature"].tolist(), saved["coefficient"].tolist()
+        _refuse_repeats(source, keys, _ONE_NUMBER)
+        return dict(zip(keys, values, strict=False))
     if kind not in TABLE_FORMATS:
         return _complete(Vector.of_array(source.name, _read_array(source, kind)))
     table = SideTable(source, kind)
@@ -48,7 +59,7 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     if key is None:
         return _complete(table.vector())
     keys = table.texts(key)
-    _refuse_repeats(source, keys, "Give each name one number.")
+    _refuse_repeats(source, keys, _ONE_NUMBER)
     return dict(zip(keys, _complete(table.vector(chosen=table.columns[-1:])).tolist(), strict=True))
 
 

@@ -17,6 +17,7 @@ from sparsefit.errors import InputError
 from sparsefit_cli.files.messages import reason, size_text
 
 _COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY&SY|\x17rE8P)", "lzma": rb"\xfd7zXZ\x00"}
+_RESULT_TABLES = ("coefficients", "path", "events", "responses", "cv", "folds")
 _SHARD_NAME = re.compile(r"\.(parquet|parq|pq|arrow|feather|ipc|[ct]sv(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)
 
 
@@ -100,7 +101,8 @@ def find_sources(name: str, limit: int) -> list[Source]:
         found = glob.glob("**", root_dir=name, recursive=True)
         # Writers of shards keep their own records under names that start with an underscore.
         paths = [os.path.join(name, path) for path in found if not re.search("(^|/)_", path)]
-        paths = [path for path in paths if _SHARD_NAME.search(path)]
+        results = {os.path.dirname(path) for path in paths if os.path.basename(path) == "certificate.json"}
+        paths = [path for path in paths if _SHARD_NAME.search(path) and not _is_result(path, results)]
     elif not os.path.exists(name) and re.search(r"[*?[]", name):
         paths = glob.glob(name, recursive=True)
     else:
@@ -109,6 +111,11 @@ def find_sources(name: str, limit: int) -> list[Source]:
     if not paths:
         raise InputError(f"{name}: no Parquet, Arrow or CSV files found. Check the path.")
     return [open_source(path, limit) for path in paths]
+
+
+def _is_result(path: str, results: set[str]) -> bool:
+    folder, name = os.path.split(path)
+    return folder in results and name.partition(".")[0] in _RESULT_TABLES
 
 
 def _natural_order(path: str) -> tuple[str, str]:

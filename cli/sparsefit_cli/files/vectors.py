@@ -79,6 +79,10 @@ class Vector:
 
     def as_two_classes(self) -> tuple[Floats, list[Any]]:
         """Return 1 for the second label in sorted order and 0 for the first, and the two labels."""
+        if self.values.ndim > 1:
+            raise InputError(
+                f"{self.origin}: --loss logistic cannot be combined with several responses. Fit each in turn."
+            )
         labels, codes = np.unique(self.as_labels(), return_inverse=True)
         if len(labels) != 2:
             raise InputError(

@@ -8,6 +8,8 @@ from sparsefit.design.base import Design
 from sparsefit.design.dense import DenseDesign
 from sparsefit.errors import InputError
 
+_MISSING = ("None", "nan", "<NA>", "NaT")
+
 
 def is_sparse(matrix: Any) -> bool:
     """Asked without importing SciPy, which a dense run never loads."""
@@ -27,6 +29,18 @@ def real_array(values: Any, name: str) -> Any:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
     return array
+
+
+def label_array(values: Any, name: str) -> Any:
+    """Return labels in an array that can be sorted. None may be missing."""
+    labels = np.asarray(values)
+    if labels.dtype.kind in "fO":
+        missing = np.isnan(labels) if labels.dtype.kind == "f" else np.isin(labels.astype(str), _MISSING)
+        for place in np.argwhere(missing)[:1]:
+            raise InputError(
+                f"{name}: label {place[0] + 1} is missing (NaN or None), so they are incomplete. Fill it in."
+            )
+    return np.array(labels.tolist()) if labels.dtype == object else labels
 
 
 def in_memory(matrix: Any) -> Design:

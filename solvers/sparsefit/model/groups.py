@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets
-from sparsefit.design.in_memory import real_array
+from sparsefit.design.in_memory import label_array, real_array
 from sparsefit.errors import InputError
 from sparsefit.options import Options, flag
 from sparsefit.records import record
@@ -59,17 +59,12 @@ def _number_groups(groups: Any, width: int) -> tuple[Indices, Any]:
         raise InputError("--groups needs one label per column. For equal runs use --group-size.")
     if len(groups) and np.ndim(next(iter(groups))) > 0:
         return _labels_from_lists(groups, width), np.arange(1, len(groups) + 1)
-    labels = np.asarray(groups)
+    labels = label_array(groups, "the groups")
     if len(labels) != width:
         fault = "are incomplete" if len(labels) < width else "overlap or name too many columns"
         raise InputError(
             f"the groups {fault}: {len(labels)} labels for {width} columns. Give each column one label."
         )
-    if labels.dtype.kind == "f" and np.isnan(labels).any():
-        raise InputError(
-            f"the groups are incomplete: column {np.isnan(labels).argmax() + 1} has the label NaN."
-        )
-    labels = labels.astype(str) if labels.dtype == object else labels
     distinct, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     appearance = np.argsort(first)
     return np.argsort(appearance)[inverse], distinct[appearance]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
+from sparsefit.design.in_memory import label_array
 from sparsefit.design.standardized import LONGEST, SHORTEST
 from sparsefit.errors import InputError
 from sparsefit.records import record
@@ -54,9 +55,7 @@ class SquaredLoss:
 
 def two_labels(values: Any) -> tuple[list[Any], Floats]:
     """Return the labels in sorted order, and 1 where the value is the second."""
-    values = np.asarray(values)
-    if values.dtype.kind == "f":
-        refuse_response(values.reshape(len(values), -1).T, None)
+    values = label_array(values, "the response")
     labels = np.unique(values)
     if len(labels) != 2:
         raise InputError(

@@ -74,13 +74,15 @@ def cross_validate(
         )
     numbers = assign_folds(data, folds, seed)
     steps = min(*data.raw.shape, _DEFAULT_STEPS) if options.steps is None else options.steps
+    if steps > MOST_POINTS and not solver.lambda_units:
+        raise InputError(f"cv tries at most {MOST_POINTS} numbers of steps. Give a smaller --steps.")
     run = run if solver.lambda_units else replace(run, stopping=replace(run.stopping, steps=steps))
     fitter = FoldFitter(run, numbers, filled)
     levels: Any
     if solver.lambda_units:
         over, levels = "lambda", -np.sort(-grid.lambdas(run.begin(fitter.problem)[1][0], data.raw.shape))
     else:
-        over, levels = "steps", np.arange(min(steps, run.stopping.iterations, MOST_POINTS) + 1)
+        over, levels = "steps", np.arange(min(steps, run.stopping.iterations) + 1)
     path, errors, statuses = _fit_all(run, fitter, levels)
     mean = np.average(errors, axis=0, weights=fitter.fold_weights)
     spread = np.sqrt(

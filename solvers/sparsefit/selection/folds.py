@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Indices
+from sparsefit.design.in_memory import label_array
 from sparsefit.errors import InputError
 from sparsefit.model.problem import Data
 from sparsefit.options import check_count
@@ -26,12 +27,17 @@ def assign_folds(data: Data, folds: Any, seed: int) -> Indices:
             raise InputError(
                 f"--folds {count} is more than the {weighted.sum()} rows to share out. Use fewer."
             )
+        rarer = min(np.bincount(data.response[weighted, 0].astype(int), minlength=2)) if data.labels else 2
+        if rarer < 2:
+            raise InputError(
+                "the response has a label on one row only, so one fold would be fitted without it."
+            )
         shuffled = np.random.default_rng(check_count("seed", seed, 0)).permutation(height)
         strata = 2 * ~weighted + (0 if data.labels is None else data.response[:, 0])
         numbers = np.empty(height, np.int64)
         numbers[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(height) % count
         return numbers
-    labels = np.asarray(folds)
+    labels = label_array(folds, "the folds")
     if labels.shape != (height,):
         raise InputError(f"the folds have {labels.size} labels for {height} rows. Give one for each.")
     distinct = np.unique(labels[weighted])

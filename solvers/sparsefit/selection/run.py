@@ -75,7 +75,7 @@ class Run:
         if coefficients.shape != (problem.design.shape[1],) or not np.all(np.abs(coefficients) < 1e300):
             raise InputError(
                 f"--warm-start needs one fit with {problem.design.shape[1]} finite coefficients, "
-                f"and this has shape {coefficients.shape}."
+                f"none past 1e300, and this has shape {coefficients.shape}."
             )
         intercept = float(getattr(warm, "intercept", null.intercepts[0]))
         return observe_coefficients(problem, np.array(coefficients, dtype=np.float64), intercept)

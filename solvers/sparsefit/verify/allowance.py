@@ -16,7 +16,7 @@ class Allowance:
     rho: Floats
 
 
-def _scale_error(referee: Referee) -> float:
+def scale_error(referee: Referee) -> float:
     """The relative error of a standard deviation, or of a group's basis."""
     options, columns = referee.statement.options, referee.columns
     if not (options["standardize"] or options["orthonormalize"]):
@@ -27,11 +27,11 @@ def _scale_error(referee: Referee) -> float:
 
 def allowance_for(referee: Referee, gaps: Gaps) -> Allowance:
     """Follow the error of the residual into the correlations, from there into rho, and so into the gap."""
-    options, residuals, scale_error = referee.statement.options, gaps.residuals, _scale_error(referee)
-    primal = 64 * EPSILON * gaps.primal + scale_error * gaps.charge
+    options, residuals, blur = referee.statement.options, gaps.residuals, scale_error(referee)
+    primal = 64 * EPSILON * gaps.primal + blur * gaps.charge
     primal += (residuals.error + residuals.offset_error) ** 2 + residuals.error * np.sqrt(residuals.energy)
     error, limits = residuals.error * residuals.condition, gaps.thresholds + options["l1"]
-    noise = error[:, None] * gaps.lengths + scale_error * (gaps.excess + options["l1"])
+    noise = error[:, None] * gaps.lengths + blur * (gaps.excess + options["l1"])
     may_set_rho = (limits > 0) & (gaps.excess + noise >= gaps.thresholds * (1 - 1e-9))
     rho = np.where(may_set_rho, noise / limits, 0.0).max(axis=1)
     share = np.minimum(rho, 1.0)

@@ -30,6 +30,21 @@ def _violated(statement: Statement, gaps: Gaps, coefficients: Floats, units: int
     ]
 
 
+def _broken(statement: Statement, coefficients: Floats, norm: float) -> list[tuple[int | None, str]]:
+    """The first few constraints that fail, each with its column if it has one."""
+    excluded, options = np.isinf(statement.group_weights[statement.group_of]), statement.options
+    rules = {
+        "must be zero, as its weight is inf": excluded & (coefficients != 0),
+        "must not be negative": options["positive"] & (coefficients < 0),
+    }
+    broken: list[tuple[int | None, str]] = [
+        (int(column), rule) for rule, fails in rules.items() for column in np.flatnonzero(fails)[:_WORST]
+    ]
+    if options["l1_bound"] is not None and norm > options["l1_bound"]:
+        broken.append((None, f"their norm {norm:.10g} exceeds the bound {options['l1_bound']:.10g}"))
+    return broken
+
+
 def audit(
     statement: Statement, coefficients: Floats, intercept: float | None, lam: float, units: int
 ) -> dict[str, Any]:
@@ -74,5 +89,6 @@ def audit(
             "feasible": feasible,
             **{name: float(value) if np.isfinite(value) else None for name, value in figures.items()},
             "nonzeros": int(np.count_nonzero(coefficients)),
+            "broken": [] if feasible else _broken(statement, coefficients, gaps.norm[0]),
             "violated": _violated(statement, gaps, coefficients, units) if feasible else [],
         }

@@ -35,6 +35,11 @@ def _tests(claimed: Claimed, referee: Referee, first: int, end: int) -> Iterator
         yield from lambda_tests(claimed, referee, figures, responses, units)
         if certificate["kind"] in ("fit", "cv"):
             yield from screening_tests(claimed, referee, gaps, units)
+    if solver in ("mp", "omp") or certificate["kind"] not in ("fit", "cv"):
+        absent = ["unique", "proved_zero"] + ["lambda", "primal", "dual", "gap"] * (solver in ("mp", "omp"))
+        yield from (
+            Test(name, certificate[name] is None, certificate[name], "no such claim") for name in absent
+        )
     error = residuals.error + residuals.offset_error
     slack = error * (error + 2 * np.sqrt(residuals.energy))
     if "rounding_floor" in figures:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
-from sparsefit.verify.allowance import allowance_for
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.verify.allowance import allowance_for, scale_error
 from sparsefit.verify.claims import Claimed, Figures, Test, agree, targets
 from sparsefit.verify.columns import orthonormalizer
 from sparsefit.verify.gap import Gaps, Referee
@@ -65,19 +65,38 @@ def lambda_tests(
         yield agree("lambda", figures, units * options["alpha"] * referee.columns.total, 0.0)
     if certificate["kind"] != "responses" and options["lambda_ratio"] is not None:
         yield agree("lambda", figures, options["lambda_ratio"] * certificate["lambda_max"], 0.0)
-    if certificate["kind"] in ("fit", "cv") and weights.all():
-        intercepts = None
-        if options["loss"] == "logistic" and options["intercept"]:
-            share = responses @ statement.row_weights / referee.columns.total
-            intercepts = np.log(share / (1 - share))
-        null = referee.gaps(responses, np.zeros((1, statement.design.shape[1])), intercepts, np.ones(1))
-        top, slack = np.max(null.excess / weights), null.residuals.error[0] * np.max(null.lengths / weights)
-        yield agree(
-            "lambda_max",
-            certificate,
-            np.array([units * top]),
-            (1e-7 + allowance_for(referee, null).rho[0]) * units * top + units * 1e3 * slack,
+    if options["l1_bound"] is not None:
+        active = bool(figures["lambda"].max() > 0 and certificate["lambda_max"] > 0)
+        many = certificate["kind"] == "responses"
+        yield Test(
+            "bound_active", many or certificate["bound_active"] == active, certificate["bound_active"], active
         )
+    # Otherwise lambda_max depends on a fit of the unweighted groups that no projection gives.
+    is_projection = options["loss"] == "squared" and not (
+        options["ridge"] or options["l1"] or options["positive"]
+    )
+    if not weights.all() and not is_projection:
+        return
+    tops, slack = (units * figure for figure in _lambda_max(referee, responses))
+    if certificate["kind"] != "responses":
+        yield agree("lambda_max", certificate, tops, slack)
+        return
+    yield Test("lambda_max", tops <= certificate["lambda_max"] + slack, certificate["lambda_max"], tops)
+    if options["lambda_ratio"] is not None:
+        yield agree("lambda", figures, options["lambda_ratio"] * tops, options["lambda_ratio"] * slack)
+
+
+def _lambda_max(referee: Referee, responses: Floats) -> tuple[Floats, Floats]:
+    """Return it for each response, and what rounding can account for."""
+    statement, intercepts = referee.statement, None
+    if statement.options["loss"] == "logistic" and statement.options["intercept"]:
+        share = responses @ statement.row_weights / referee.columns.total
+        intercepts = np.log(share / (1 - share))
+    zeros = np.zeros((len(responses), statement.design.shape[1]))
+    null = referee.gaps(responses, zeros, intercepts, np.ones(len(responses)))
+    inverse = np.where(statement.group_weights > 0, 1 / statement.group_weights, 0.0)
+    tops, error = np.max(null.excess * inverse, axis=1), null.residuals.error * null.residuals.condition**2
+    return tops, (1e-7 + scale_error(referee)) * tops + 1e3 * error * np.max(null.lengths * inverse)
 
 
 def screening_tests(claimed: Claimed, referee: Referee, gaps: Gaps, units: int) -> Iterator[Test]:
@@ -103,13 +122,17 @@ def screening_tests(claimed: Claimed, referee: Referee, gaps: Gaps, units: int) 
             proved.sum(),
         )
     index = np.flatnonzero(~proved[statement.group_of])
-    if certificate["unique"] and len(index) and not options["ridge"] and options["smooth"] != "pseudo-huber":
-        rank = 0
-        if len(index) <= statement.design.shape[0]:
-            rank = orthonormalizer(referee.columns.factors([index], statement.row_weights)[0])[0].shape[1]
-        yield Test(
-            "unique: columns that must be independent, against their rank",
-            rank == len(index),
-            len(index),
-            rank,
-        )
+    if certificate["unique"] and not options["ridge"] and options["smooth"] != "pseudo-huber":
+        yield Test("unique", _are_independent(referee, index), True, "undecided columns that are dependent")
+    if certificate["unique"] is False:
+        free = statement.free_columns(certificate["lambda"])
+        yield Test("unique", not _are_independent(referee, free), False, "no dependent unpenalized columns")
+
+
+def _are_independent(referee: Referee, index: Indices) -> bool:
+    statement = referee.statement
+    if not 0 < len(index) <= statement.design.shape[0]:
+        return not len(index)
+    return orthonormalizer(referee.columns.factors([index], statement.row_weights)[0])[0].shape[1] == len(
+        index
+    )

@@ -31,6 +31,12 @@ def file_digest(path: Path) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def seal_of(certificate: dict[str, Any]) -> str:
+    """A digest of the other fields, whatever their layout: it shows edits to those that no data can check."""
+    fields = {name: value for name, value in certificate.items() if name not in ("seal", "out")}
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
 def _own_certificate(folder: Path) -> dict[str, Any] | None:
     path = folder / CERTIFICATE
     try:
@@ -99,8 +105,10 @@ def _holds_finished(folder: Path) -> bool:
 def write_folder(
     folder: Path, writers: Mapping[str, Callable[[Path], None]], certificate: dict[str, Any]
 ) -> Path:
-    """Add `files` to the certificate and write it all. Return where: an interrupted result goes to the
-    subfolder `interrupted` rather than over a finished one."""
+    """Add `files` and `seal` to the certificate, write it all, and return where.
+
+    An interrupted result goes to the subfolder `interrupted` rather than over a finished one.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         if certificate["status"] == "interrupted" and _holds_finished(folder):
@@ -112,6 +120,7 @@ def write_folder(
             for name, write in writers.items():
                 write(staging / name)
             certificate["files"] = {name: file_digest(staging / name) for name in writers}
+            certificate["seal"] = seal_of(certificate)
             write_json(staging / CERTIFICATE, certificate)
         except BaseException as error:
             shutil.rmtree(staging, ignore_errors=True)

@@ -11,7 +11,7 @@ from typing import Any
 from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.errors import InputError
 from sparsefit.records import record
-from sparsefit_cli.files.results.folder import CERTIFICATE, file_digest, locked
+from sparsefit_cli.files.results.folder import CERTIFICATE, file_digest, locked, seal_of
 from sparsefit_cli.files.results.model_file import SavedModel
 from sparsefit_cli.files.results.saving import MODEL
 
@@ -70,10 +70,11 @@ def read_result(path: Path, allow_altered: bool = False) -> SavedResult:
             for name, digest in listed.items()
             if Path(name).name != name or not digest or file_digest(folder / name) != digest
         ]
+        altered += [CERTIFICATE] * (certificate["seal"] != seal_of(certificate))
         if altered and not allow_altered:
             raise InputError(
                 f"{folder / altered[0]}: is missing, edited, "
-                f"or from another run than {CERTIFICATE}. Run the fit again."
+                f"or from another run than the rest. Run the fit again."
             )
         return SavedResult(folder, certificate, _read_model(folder / MODEL), altered)
 

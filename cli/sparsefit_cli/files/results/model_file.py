@@ -105,6 +105,7 @@ class SavedModel:
         """Each may assume those before it."""
         rows, intercepts = self.linear.rows, self.linear.intercepts
         yield isinstance(rows.width, int) and 0 < rows.width < 2**31
+        yield isinstance(self.status, str)
         yield intercepts.ndim == rows.values.ndim == 1 and len(intercepts) > 0
         yield rows.starts.shape == (len(intercepts) + 1,) and rows.columns.shape == rows.values.shape
         yield (

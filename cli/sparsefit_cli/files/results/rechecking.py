@@ -85,13 +85,25 @@ def _inconsistencies(saved: SavedResult, figures: Figures) -> Iterator[str]:
             if certificate[name] != value and not (certificate[name] is None and value == math.inf):
                 yield f"{name}: recorded {certificate[name]}, and point {certificate['point']} has {value}"
     if model.kind == "cv":
-        cv, curve = certificate["cv"], read_table(saved.folder / "cv.csv", ())
-        errors, levels = curve["mean_error"], curve[cv["over"]]
-        within = errors <= (errors + curve["standard_error"])[errors.argmin()]
-        choices = {"min": levels[errors.argmin()], "1se": levels[within.argmax()]}
-        recorded = cv["minimum"], cv["one_standard_error"], certificate["problem"]["options"][cv["over"]]
-        if recorded != (choices["min"], choices["1se"], choices[cv["select"]]):
-            yield "cv: the recorded choices are not those that cv.csv gives"
+        yield from _unfounded_choices(saved)
+
+
+def _unfounded_choices(saved: SavedResult) -> Iterator[str]:
+    cv, curve = saved.certificate["cv"], read_table(saved.folder / "cv.csv", ())
+    errors, levels = curve["mean_error"], curve[cv["over"]]
+    least = int(errors.argmin())
+    simplest = int(np.argmax(errors <= errors[least] + curve["standard_error"][least]))
+    chosen = least if cv["select"] == "min" else simplest
+    found = {"minimum": levels[least], "one_standard_error": levels[simplest], "refitted": levels[chosen]}
+    found |= {name: curve[name][chosen] for name in ("mean_error", "standard_error")}
+    found |= {
+        "at_edge": least in (0, len(levels) - 1),
+        "folds": read_table(saved.folder / "folds.csv", ())["fold"].max(),
+    }
+    recorded = cv | {"refitted": saved.certificate["problem"]["options"][cv["over"]]}
+    for name, value in found.items():
+        if recorded[name] != value:
+            yield f"cv {name}: recorded {recorded[name]}, and the tables give {value}"
 
 
 def _exact_gap(statement: Statement, claimed: Claimed, verdict: Verdict, monitor: Monitor) -> None:
@@ -112,7 +124,7 @@ def recheck(saved: SavedResult, dataset: Dataset, design: Design, exact: bool, m
     certificate, model = saved.certificate, saved.model
     statement = statement_of(certificate["problem"], dataset, design)
     verdict = Verdict(
-        [f"{name}: is not the file that was written with the certificate" for name in saved.altered]
+        [f"{name}: is missing, edited, or from another run than the rest" for name in saved.altered]
     )
     shape = [*design.shape, statement.response.shape[1]]
     recorded = [*certificate["problem"]["shape"], certificate["problem"]["responses"]]
@@ -123,13 +135,17 @@ def recheck(saved: SavedResult, dataset: Dataset, design: Design, exact: bool, m
         return verdict
     if None not in (dataset.names, model.features) and dataset.names != model.features:
         verdict.failures.append("data: its features are named or ordered differently from the result's")
+    if dataset.dropped != certificate["problem"]["dropped"]:
+        verdict.failures.append(
+            f"dropped: recorded {certificate['problem']['dropped']}, recomputed {dataset.dropped}"
+        )
     try:
         (rows, intercepts), figures = _read_coefficients(saved), _read_figures(saved)
         verdict.failures += _inconsistencies(saved, figures)
     except Exception as error:
         if not saved.altered:
             raise
-        verdict.failures.append(f"{saved.altered[0]}: cannot be read back: {error}")
+        verdict.failures.append(f"the result cannot be read back: {error}")
         return verdict
     parts = [
         (getattr(rows, name), getattr(model.linear.rows, name)) for name in ("starts", "columns", "values")
