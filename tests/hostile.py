@@ -127,6 +127,10 @@ def judge(seed):
             excess = ours - reference.objective(*rival)
             # Rounding the data by one unit in the last place moves the optimum by about this much.
             rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
+            # And the objectives here are only as good as a long double's sum of their terms.
+            rounding += (
+                np.finfo(np.longdouble).eps * np.sqrt(ours) * np.sum(np.abs(reference.A) @ np.abs(rival[0]))
+            )
             if not excess <= certificate.gap + 8 * certificate.rounding_floor + rounding:
                 wrong.append(f"the true error is at least {excess}, and the gap is {certificate.gap}")
     return fit.status, wrong

@@ -50,7 +50,7 @@ class ConvexStep:
 
 @dataclass
 class Progress:
-    """Counts the rounds in a row that improved neither the gap nor the objective."""
+    """Counts the rounds in a row that improved neither the gap nor, beyond rounding, the objective."""
 
     gap: float = np.inf
     primal: float = np.inf
@@ -58,7 +58,8 @@ class Progress:
 
     def record(self, point: Any) -> None:
         gap, primal = float(point["gap"]), float(point["primal"])
-        self.idle = 0 if gap < self.gap or primal < self.primal * (1 - 8 * EPSILON) else self.idle + 1
+        noise = max(8 * EPSILON * primal, float(point["rounding_floor"]))
+        self.idle = 0 if gap < self.gap or primal < self.primal - noise else self.idle + 1
         self.gap, self.primal = min(gap, self.gap), min(primal, self.primal)
 
 

@@ -36,6 +36,7 @@ def duality_tests(
     if claimed.certificate["kind"] in ("fit", "cv") and options["loss"] == "squared":
         worst = gaps.violations.max(axis=1)
         slack = gaps.residuals.error * gaps.lengths.max() + 1e-7 * (worst + gaps.excess.max(axis=1))
+        slack += scale_error(referee) * gaps.excess.max(axis=1) * gaps.rho + allowance.rho * worst
         yield agree("kkt_violation", figures, units * worst, units * slack)
     if units == 2:
         return
@@ -77,7 +78,7 @@ def lambda_tests(
     )
     if not weights.all() and not is_projection:
         return
-    tops, slack = (units * figure for figure in _lambda_max(referee, responses))
+    tops, slack = (units * figure for figure in _lambda_max(referee, responses, figures))
     if certificate["kind"] != "responses":
         yield agree("lambda_max", certificate, tops, slack)
         return
@@ -86,7 +87,7 @@ def lambda_tests(
         yield agree("lambda", figures, options["lambda_ratio"] * tops, options["lambda_ratio"] * slack)
 
 
-def _lambda_max(referee: Referee, responses: Floats) -> tuple[Floats, Floats]:
+def _lambda_max(referee: Referee, responses: Floats, figures: Figures) -> tuple[Floats, Floats]:
     """Return it for each response, and what rounding can account for."""
     statement, intercepts = referee.statement, None
     if statement.options["loss"] == "logistic" and statement.options["intercept"]:
@@ -96,6 +97,8 @@ def _lambda_max(referee: Referee, responses: Floats) -> tuple[Floats, Floats]:
     null = referee.gaps(responses, zeros, intercepts, np.ones(len(responses)))
     inverse = np.where(statement.group_weights > 0, 1 / statement.group_weights, 0.0)
     tops, error = np.max(null.excess * inverse, axis=1), null.residuals.error * null.residuals.condition**2
+    if not statement.group_weights.all():  # Their fit is known only down to the rounding floor.
+        error = error + 1e-2 * np.sqrt(np.minimum(figures["rounding_floor"].max(), 1e-12 * null.primal))
     return tops, (1e-7 + scale_error(referee)) * tops + 1e3 * error * np.max(null.lengths * inverse)
 
 
