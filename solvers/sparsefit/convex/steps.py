@@ -17,7 +17,7 @@ from sparsefit.records import record
 from sparsefit.solutions import Solutions
 from sparsefit.threads import interruptible
 
-_SLOW_SECONDS, _SLOW_PASS = 0.02, 5e7
+_SLOW_SECONDS, _SLOW_PASS = 0.06, 5e7
 
 # advance(last evaluation, how many of its rows are finished, lambdas left, rounds without progress)
 Advance = Callable[[Evaluation, int, Floats, int], Evaluation]
