@@ -130,7 +130,7 @@ class InnerSolver:
         if columns is None or method != "columns":
             return partial(compiled.Quadratic.dense, self._working.gram(), True)
         is_large = isinstance(columns, DenseColumns) and columns.cost > _CACHED_CELLS
-        if not is_large or self._is_hard or np.any((norms > 1e20) | ((norms < 1e-20) & (norms > 0))):
+        if not is_large or self._is_hard or np.any((norms > 1e8) | ((norms < 1e-8) & (norms > 0))):
             return columns.quadratic
         table = columns.dense()
         if len(self._rounded) < len(table):

@@ -19,6 +19,7 @@ from sparsefit.kernels.source.vectors import (
     fill,
     integers,
     keep_and_add,
+    largest_magnitude,
     next_line,
     norm,
     reals,
@@ -247,7 +248,7 @@ class Newton:
                 break
             before, remaining = remaining, self.ease(length)
             keep_and_add(search, remaining / before, self.trial, size)
-            keep_and_add(self.search_image, remaining / before, self.image, height)
+            self.quadratic.blend(self.search_image, remaining / before, self.image)
 
     @cython.cfunc
     @cython.nogil
@@ -279,7 +280,16 @@ class Newton:
         share of the step that went by before anything was clipped."""
         self.linearize(b, c, lam)
         self.factorize()
+        # A direction needs few digits. Its residual is scaled to 1 to stay in single precision's range.
+        scale = largest_magnitude(self.residual, self.size)
+        self.quadratic.is_sketching = self.quadratic.rounded != cython.NULL and scale > 0
+        scale = scale if self.quadratic.is_sketching else 1.0
+        for i in range(self.size):
+            self.residual[i] /= scale
         self.find_step(reduction, iterations)
+        for i in range(self.size):
+            self.step[i] *= scale
+        self.quadratic.is_sketching = False
         change, share = self.search, 1.0
         for _ in range(24):
             earliest = self.clip(b, lam, share)

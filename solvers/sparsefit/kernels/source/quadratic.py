@@ -19,9 +19,17 @@ from sparsefit.kernels.source.vectors import (
     dot,
     dot_rows,
     integers,
+    keep_and_add,
     reals,
     row_of,
 )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def singles(image: Reals) -> cython.p_float:
+    return cython.cast(cython.p_float, image)
 
 
 @cython.final
@@ -33,6 +41,7 @@ class Quadratic:
     is_sparse: cython.bint
     data: Reals
     rounded: cython.p_float  # in place of `data`, dense columns in single precision
+    is_sketching: cython.bint  # whether, with those columns, images are in single precision too
     stride: Index
     length: Index  # of an image
     starts: Integers
@@ -76,7 +85,9 @@ class Quadratic:
     @cython.nogil
     def push(self, image: Reals, columns: Integers, factors: Reals, count: Index) -> cython.void:
         if not self.is_sparse:
-            if self.rounded != cython.NULL:
+            if self.is_sketching:
+                add_rows(singles(image), self.rounded, self.stride, columns, factors, count, self.length)
+            elif self.rounded != cython.NULL:
                 add_rows(image, self.rounded, self.stride, columns, factors, count, self.length)
             else:
                 add_rows(image, self.data, self.stride, columns, factors, count, self.length)
@@ -101,7 +112,9 @@ class Quadratic:
                 out[i] = image[columns[i]]
             self.work += 32 * count
         elif not self.is_sparse:
-            if self.rounded != cython.NULL:
+            if self.is_sketching:
+                dot_rows(out, self.rounded, self.stride, columns, singles(image), count, self.length)
+            elif self.rounded != cython.NULL:
                 dot_rows(out, self.rounded, self.stride, columns, image, count, self.length)
             else:
                 dot_rows(out, self.data, self.stride, columns, image, count, self.length)
@@ -117,6 +130,15 @@ class Quadratic:
 
     @cython.cfunc
     @cython.nogil
+    def blend(self, image: Reals, factor: float, other: Reals) -> cython.void:
+        """image = factor*image + other."""
+        if self.is_sketching:
+            keep_and_add(singles(image), factor, singles(other), self.length)
+        else:
+            keep_and_add(image, factor, other, self.length)
+
+    @cython.cfunc
+    @cython.nogil
     def square(self, image: Reals, columns: Integers, values: Reals, count: Index) -> float:
         """d'Gd, given d's entries and its image."""
         total = 0.0
@@ -124,6 +146,8 @@ class Quadratic:
             for i in range(count):
                 total += values[i] * image[columns[i]]
             return total
+        if self.is_sketching:
+            return dot(singles(image), singles(image), self.length)
         total = dot(image, image, self.length - self.is_sparse)
         return total - image[self.length - 1] * image[self.length - 1] if self.is_sparse else total
 

@@ -5,7 +5,8 @@ from cython.cimports.libc.math import fabs, sqrt
 
 Index = cython.typedef(cython.longlong)
 Reals = cython.typedef(cython.p_double)
-Stored = cython.fused_type(cython.p_double, cython.p_float)  # Sums are in double precision either way.
+Stored = cython.fused_type(cython.p_double, cython.p_float)
+Sum = cython.fused_type(cython.double, cython.float)  # the precision of the arithmetic
 Integers = cython.typedef(cython.p_longlong)
 Vector = cython.typedef(cython.const[cython.double][::1])
 IndexVector = cython.typedef(cython.const[cython.longlong][::1])
@@ -68,8 +69,8 @@ def copy(target: Reals, source: Reals, length: Index) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def dot(left: Stored, right: Reals, length: Index) -> float:
-    total = 0.0
+def dot(left: Stored, right: cython.pointer[Sum], length: Index) -> float:
+    total: Sum = 0.0
     for i in range(length):
         total += left[i] * right[i]
     return total
@@ -78,15 +79,18 @@ def dot(left: Stored, right: Reals, length: Index) -> float:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def add_scaled(target: Reals, factor: float, source: Stored, length: Index) -> cython.void:
+def add_scaled(target: cython.pointer[Sum], factor: float, source: Stored, length: Index) -> cython.void:
+    scale: Sum = factor
     for i in range(length):
-        target[i] += factor * source[i]
+        target[i] += scale * source[i]
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def keep_and_add(target: Reals, factor: float, source: Reals, length: Index) -> cython.void:
+def keep_and_add(
+    target: cython.pointer[Sum], factor: float, source: cython.pointer[Sum], length: Index
+) -> cython.void:
     for i in range(length):
         target[i] = factor * target[i] + source[i]
 
@@ -95,10 +99,19 @@ def keep_and_add(target: Reals, factor: float, source: Reals, length: Index) -> 
 @cython.inline
 @cython.nogil
 def add_four(
-    target: Reals, factors: Reals, first: Stored, second: Stored, third: Stored, fourth: Stored, length: Index
+    target: cython.pointer[Sum],
+    factors: Reals,
+    first: Stored,
+    second: Stored,
+    third: Stored,
+    fourth: Stored,
+    length: Index,
 ) -> cython.void:
     """Add four scaled vectors with one load and one store of the target."""
-    a, b, c, d = factors[0], factors[1], factors[2], factors[3]
+    a: Sum = factors[0]
+    b: Sum = factors[1]
+    c: Sum = factors[2]
+    d: Sum = factors[3]
     for i in range(length):
         target[i] += a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
 
@@ -107,9 +120,18 @@ def add_four(
 @cython.inline
 @cython.nogil
 def dot_four(
-    out: Reals, vector: Reals, first: Stored, second: Stored, third: Stored, fourth: Stored, length: Index
+    out: Reals,
+    vector: cython.pointer[Sum],
+    first: Stored,
+    second: Stored,
+    third: Stored,
+    fourth: Stored,
+    length: Index,
 ) -> cython.void:
-    a, b, c, d = 0.0, 0.0, 0.0, 0.0
+    a: Sum = 0.0
+    b: Sum = 0.0
+    c: Sum = 0.0
+    d: Sum = 0.0
     for i in range(length):
         a += first[i] * vector[i]
         b += second[i] * vector[i]
@@ -121,7 +143,13 @@ def dot_four(
 @cython.cfunc
 @cython.nogil
 def add_rows(
-    target: Reals, matrix: Stored, stride: Index, rows: Integers, factors: Reals, count: Index, length: Index
+    target: cython.pointer[Sum],
+    matrix: Stored,
+    stride: Index,
+    rows: Integers,
+    factors: Reals,
+    count: Index,
+    length: Index,
 ) -> cython.void:
     """target += sum_i factors[i] * matrix[rows[i]]."""
     for i in range(0, count - 3, 4):
@@ -135,7 +163,13 @@ def add_rows(
 @cython.cfunc
 @cython.nogil
 def dot_rows(
-    out: Reals, matrix: Stored, stride: Index, rows: Integers, vector: Reals, count: Index, length: Index
+    out: Reals,
+    matrix: Stored,
+    stride: Index,
+    rows: Integers,
+    vector: cython.pointer[Sum],
+    count: Index,
+    length: Index,
 ) -> cython.void:
     """out[i] = matrix[rows[i]] . vector."""
     for i in range(0, count - 3, 4):
