@@ -12,10 +12,6 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-
-from sparsefit.arrays import Floats
-
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
@@ -59,7 +55,7 @@ class _BlasLimits:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self.requests: list[int] = []
-        self._libraries: list[Any] | None = None
+        self.libraries: list[Any] | None = None
         self._originals: list[int] = []
 
     @contextmanager
@@ -72,18 +68,23 @@ class _BlasLimits:
 
     def _change(self, edit: Callable[[int], None], count: int) -> None:
         with self._lock:
-            if self._libraries is None:
+            if self.libraries is None:
                 from threadpoolctl import ThreadpoolController
 
-                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+                self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
             if not self.requests:
-                self._originals = [library.num_threads for library in self._libraries]
+                self._originals = [library.num_threads for library in self.libraries]
             edit(count)
-            for library, original in zip(self._libraries, self._originals, strict=True):
+            for library, original in zip(self.libraries, self._originals, strict=True):
                 library.set_num_threads(min(self.requests, default=original))
 
 
 _blas = _BlasLimits()
+
+
+def blas_architecture() -> str | None:
+    """OpenBLAS's name for its kernels, known once BLAS has been limited."""
+    return getattr(_blas.libraries[0], "architecture", None) if _blas.libraries else None
 
 
 def blas_is_serial() -> bool:
@@ -173,16 +174,3 @@ def split_among_threads(function: Callable[[int, int], object], length: int, wor
         copy_context().run(_alone, function, *first)
         for future in futures:
             future.result()
-
-
-def threaded_product(vectors: Floats, matrix: Floats) -> Floats:
-    """vectors @ matrix, with the matrix's columns shared among our threads if BLAS has none."""
-    if matrix.size <= WORTH_THREADS or not blas_is_serial():
-        return vectors @ matrix
-    out = np.empty((len(vectors), matrix.shape[1]))
-
-    def multiply(first: int, end: int) -> None:
-        np.matmul(vectors, matrix[:, first:end], out=out[:, first:end])
-
-    split_among_threads(multiply, matrix.shape[1], matrix.size)
-    return out

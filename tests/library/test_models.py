@@ -142,3 +142,12 @@ def test_budgets_and_the_rounding_floor():
     assert floored.certificate.iterations < 10
     assert floored.certificate.gap < 1e-11
     assert sparsefit.lasso(A, y, 1.0, warm_start=floored).certificate.iterations == 0
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-60])
+def test_a_group_path_large_enough_for_rounded_columns_and_two_threads(scale):
+    A, y = regression(rows=700, columns=4000)
+    path = sparsefit.path(A, scale * y, group_size=8, n_lambdas=14, min_ratio=0.003, standardize=True)
+    assert path.certificate.counts == {"optimal": 14}
+    assert path.points["nonzeros"].max() * 700 > 2**20
+    assert not failures(path, A, scale * y)

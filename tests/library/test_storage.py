@@ -12,9 +12,10 @@ import scipy.sparse
 
 import sparsefit
 from examples import regression
-from sparsefit.design import dense
+from sparsefit.design import dense, products
 from sparsefit.design.shards import Shards
 from sparsefit.design.storage import open_design
+from sparsefit.threads import serial_blas
 
 STORAGES = [
     "C",
@@ -190,3 +191,15 @@ def test_an_unreachable_scheduler_is_named(mapped, monkeypatch):
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(sparsefit.InputError, match=address):
             sparsefit.lasso(*mapped, 5.0, scheduler=address)
+
+
+@pytest.mark.parametrize("architecture", ["SkylakeX", "Haswell"])
+@pytest.mark.parametrize("order", "CF")
+def test_products_shared_among_threads(monkeypatch, random, architecture, order):
+    monkeypatch.setattr(products, "blas_architecture", lambda: architecture)
+    matrix, vectors = (
+        np.array(random.standard_normal((300, 4001)), order=order),
+        random.standard_normal((5, 300)),
+    )
+    with serial_blas():
+        assert np.allclose(products.threaded_product(vectors, matrix), vectors @ matrix)

@@ -13,6 +13,7 @@ from sparsefit.convex.candidates import Change, Chooser
 from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.base import TEMPORARY_CELLS
+from sparsefit.design.packed import DenseColumns
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation, evaluate, projection_for, summary_can_certify
 from sparsefit.model.iterates import Iterates, intercept_step, observe
@@ -86,9 +87,13 @@ class Engine:
 
     def _observe(self, values: Floats, intercept: float = 0.0, from_summary: bool = False) -> Iterates:
         working = self._working
-        return observe(
-            self._problem, working.groups, values, working.norms, working.packed, intercept, from_summary
-        )
+        groups, norms, packed = working.groups, working.norms, working.packed
+        if len(values) > _SPAN and working.penalty.singles and isinstance(packed, DenseColumns):
+            used = np.flatnonzero(values.any(axis=0))  # Along a path, most of the set may never enter.
+            if 0 < 2 * len(used) < len(groups):
+                groups, values, norms = groups[used], values.take(used, axis=1), norms[used]
+                packed = DenseColumns(packed.table[used])
+        return observe(self._problem, groups, values, norms, packed, intercept, from_summary)
 
     def _next_span(self, finished: int, tried: int) -> int:
         """Check more lambdas per pass while they succeed, and fewer when they do not."""

@@ -11,8 +11,9 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns
+from sparsefit.design.products import threaded_product
 from sparsefit.kernels import compiled
-from sparsefit.threads import split_among_threads, threaded_map, threaded_product
+from sparsefit.threads import split_among_threads, threaded_map
 
 _TILE_CELLS = 1 << 16  # stays in the second-level cache
 

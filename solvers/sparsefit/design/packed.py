@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
+from sparsefit.design.products import threaded_product
 from sparsefit.kernels import compiled
 from sparsefit.records import record
-from sparsefit.threads import blas_is_serial, split_among_threads, threaded_product
+from sparsefit.threads import blas_is_serial, split_among_threads
 
 
 @record

@@ -32,7 +32,7 @@ class Atoms:
         were dropped to make room."""
         design = self.design
         count = min(
-            wanted, 8 if design.raw.is_sparse else 40, len(self.rows), max(2**23 // design.shape[0], 1)
+            wanted, 8 if design.raw.is_sparse else 32, len(self.rows), max(2**23 // design.shape[0], 1)
         )
         overflows = self._used + count > len(self.rows) and len(self.rows) < len(self.slots)
         if overflows:

@@ -68,9 +68,7 @@ def fit_responses(run: Run) -> Result:
         problem.design.keeps_gram = True
         problem.design.whole_gram  # noqa: B018  Computed once here, not once by each thread.
         batch = run.solver.batch(problem, data.options, stopping)
-    # A chunk should stay in cache, yet be tall enough to repay BLAS for packing the matrix.
-    fitting = _CHUNK_CELLS // max(data.raw.shape)
-    size = 1 if batch is None else max(fitting, min(8 * fitting, 384), 16)
+    size = 1 if batch is None else max(_CHUNK_CELLS // max(data.raw.shape), 16)
 
     def solve(first: int) -> tuple[Solutions, float]:
         return _solve_chunk(run, problem, batch, first, min(first + size, count))
