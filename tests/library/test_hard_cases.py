@@ -30,7 +30,7 @@ def test_hostile_problems_get_no_false_claim(first):
     assert {seed: wrong for seed in range(first, first + 25) if (wrong := hostile.judge(seed)[1])} == {}
 
 
-@pytest.mark.parametrize("seed", [294, 2528, 3650, 4517, 6730, 6851, 8594, 9808])
+@pytest.mark.parametrize("seed", [294, 2528, 3650, 4517, 5545, 6730, 6851, 8594, 9808])
 def test_hostile_regressions_at_the_limit_of_precision_are_honest(seed):
     assert hostile.judge(seed)[1] == []
 

@@ -58,6 +58,8 @@ class Standardized:
             if far.any():
                 self._shifted = raw.shifted(np.where(far, moments.means, 0.0))
             self._small_means = np.where(far, 0.0, moments.means)
+        # After orthonormalizing, the relative error of each column of Z.
+        self.basis_errors: Floats | None = None
         self._transform = self._find_transform()
 
     @property
@@ -108,9 +110,12 @@ class Standardized:
 
         assert self.layout.starts is not None
         groups = np.split(np.arange(self.shape[1]), self.layout.starts[1:-1])
-        blocks = []
+        blocks, self.basis_errors = [], np.zeros(self.shape[1])
         for group, factor in zip(groups, self._raw_factors(groups), strict=True):
             basis = whitener(factor * used[group]) * self.total_weight**0.5
+            # Unit columns' coefficients in this basis are as large as the condition number that it undoes.
+            stretch = np.abs(np.linalg.norm(factor, axis=0)[:, None] * basis).max(initial=0.0)
+            self.basis_errors[group] = EPSILON * stretch / self.total_weight**0.5
             blocks.append(np.pad(basis, ((0, 0), (0, len(group) - basis.shape[1]))))
         return csr_array(block_diag(blocks))
 

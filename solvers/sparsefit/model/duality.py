@@ -102,8 +102,16 @@ def _figures(problem: Problem, iterates: Iterates, lambdas: Floats) -> Records:
     # An error in r moves rho by `error * leverage` and the gap by that share of the penalty.
     wobble = np.minimum(error * leverage, 1.0)
     floor = wobble * (charge + wobble * primal)
+    if projection is not None and lambdas.all():
+        # Projection can cancel a zero group's correlation down to noise, which then sets rho by chance.
+        lengths = penalty.group_norms(design.norms)
+        reach = np.max(lengths / np.where(penalty.weights > 0, penalty.weights, np.inf))
+        floor += np.minimum(error * reach / lambdas, 1.0) ** 2 * primal
     if penalty.ridge:
         floor = np.minimum(floor, (error * np.linalg.norm(iterates.norms)) ** 2 / penalty.ridge)
+    if design.basis_errors is not None:
+        used = np.where(iterates.values != 0, design.basis_errors[iterates.index], 0.0)
+        floor += used.max(axis=1, initial=0.0) * charge
     offsets, offset_sizes = design.offsets(iterates.index, iterates.values)
     if design.layout.centre:
         error = error + EPSILON / 2 * (np.abs(iterates.intercepts) + offset_sizes) * design.total_weight**0.5
