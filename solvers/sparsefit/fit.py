@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import certificate_of
 from sparsefit.errors import InputError
@@ -70,8 +68,7 @@ class Fit:
     @cached_property
     def events(self) -> list[Event]:
         """A path's entries and exits, in order."""
-        levels = self._figures[self._level].astype(np.float64)
-        return path_events(self.model.rows, levels if self._level == "lambda" else -levels)
+        return path_events(self.model.rows, self._figures[self._level], over_lambda=self._level == "lambda")
 
     def predict(self, matrix: Any, lam: float | None = None, steps: int | None = None) -> Floats:
         """Predictions, or the second label's probability: a vector, or a column for each point.

@@ -22,14 +22,14 @@ from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
 from sparsefit.options import check_number
-from sparsefit.solutions import FIRST_MISS, STATUS_WORDS
+from sparsefit.solutions import is_miss
 from sparsefit.threads import limit_threads, threaded_map
 
 __all__ = ["ElasticNet", "GroupLasso", "Lasso", "LassoCV", "OrthogonalMatchingPursuit"]
 
 
 def _warn_of_miss(fit: Fit) -> None:
-    if fit.certificate.status in STATUS_WORDS[FIRST_MISS:]:
+    if is_miss(fit.certificate.status):
         warnings.warn(f"sparsefit missed its target: {fit.certificate!r}", ConvergenceWarning, stacklevel=4)
 
 

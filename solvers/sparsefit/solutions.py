@@ -34,6 +34,11 @@ class Status(IntEnum):
 FIRST_MISS = Status.ENERGY_NOT_REACHED
 STATUS_WORDS = np.array([status.word for status in Status], dtype=object)
 
+
+def is_miss(status: str) -> bool:
+    return status in STATUS_WORDS[FIRST_MISS:]
+
+
 _COMMON = [
     ("status", "u1"),
     ("iterations", "i8"),

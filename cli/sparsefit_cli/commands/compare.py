@@ -4,10 +4,11 @@ from typing import Any
 import typer
 
 import sparsefit
+from sparsefit.solutions import is_miss
 from sparsefit_cli.commands.inputs import Inputs, opened
 from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, TABLE, TRACE, takes
 from sparsefit_cli.commands.running import MISSED_TARGET, check_side_outputs
-from sparsefit_cli.display import streams, summary
+from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.files.results.model_file import json_text
 from sparsefit_cli.signals import orderly_interrupts
@@ -46,6 +47,6 @@ def compare(data: str = DATA, **given: Any) -> None:
         streams.note(caption.replace("\n", " "))
     if tracer.failure is not None:
         raise tracer.failure
-    if missed := [row["solver"] for row in rows if summary.is_miss(row["status"])]:
+    if missed := [row["solver"] for row in rows if is_miss(row["status"])]:
         streams.tell(f"missed their target: {', '.join(missed)}.", "bold red")
         raise typer.Exit(MISSED_TARGET)

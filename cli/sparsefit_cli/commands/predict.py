@@ -5,11 +5,12 @@ import numpy as np
 
 from sparsefit import InputError
 from sparsefit.prediction import find_point
+from sparsefit.solutions import is_miss
 from sparsefit.threads import limit_threads
 from sparsefit_cli.commands.inputs import input_options
 from sparsefit_cli.commands.options import DATA, DIALECT, REPORT, RESOURCES, RESULT, VERBATIM, Option, takes
 from sparsefit_cli.commands.values import byte_count
-from sparsefit_cli.display import streams, summary
+from sparsefit_cli.display import streams
 from sparsefit_cli.files.reading import read_new_rows
 from sparsefit_cli.files.results.csv_text import CsvText
 from sparsefit_cli.files.results.loading import expecting_damage, read_model
@@ -48,7 +49,7 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
       sparsefit predict result sample_data/data.npz
     """
     model, text, notes = read_model(result), CsvText(given["verbatim"]), []
-    if summary.is_miss(model.status):
+    if is_miss(model.status):
         streams.note(f"this fit missed its target: its status is {model.status}.")
     if given["scheduler"] is not None:
         notes.append("predict streams its rows in this process, and needs no --scheduler.")

@@ -15,6 +15,7 @@ import typer
 
 from sparsefit import Fit, InputError
 from sparsefit.driver import Solver
+from sparsefit.solutions import is_miss
 from sparsefit_cli.commands.inputs import Given, Inputs, opened
 from sparsefit_cli.commands.options import OUTPUT, RESOURCES
 from sparsefit_cli.display import streams, summary
@@ -94,7 +95,7 @@ def _report(
         streams.write_lines([*summary.summary_lines(certificate, model), (f"written    {folder}", "dim")])
         for text in notes:
             streams.note(text)
-    elif summary.is_miss(certificate["status"]):
+    elif is_miss(certificate["status"]):
         streams.write_lines([*summary.status_lines(certificate), (f"written    {folder}", "dim")])
 
 
@@ -126,5 +127,5 @@ def run_and_save(kind: str, solver: Solver, source: str, given: Given, job: Job)
         save_plot(given["plot"], fit, model, tracer.rows)
     if tracer.failure is not None:
         raise tracer.failure
-    if summary.is_miss(certificate["status"]):
+    if is_miss(certificate["status"]):
         raise typer.Exit(MISSED_TARGET)

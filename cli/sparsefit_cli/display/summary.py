@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.solutions import FIRST_MISS, STATUS_WORDS
+from sparsefit.solutions import is_miss
 from sparsefit_cli.display.streams import Line
 from sparsefit_cli.files.results.model_file import SavedModel
 
@@ -23,10 +23,6 @@ _MEANINGS = {
     "orthogonal": "no atom correlates with the residual",
     "stalled": "every increment is zero, which need not be the lasso optimum",
 }
-
-
-def is_miss(status: str) -> bool:
-    return status in STATUS_WORDS[FIRST_MISS:]
 
 
 def _field(name: str, text: str) -> Line:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.solutions import SparseRows
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 class Event(NamedTuple):
@@ -32,9 +35,10 @@ def _crossings(rows: SparseRows, levels: Floats, near: int, far: int, columns: I
     return levels[near] + share * (levels[near] - levels[far])
 
 
-def path_events(rows: SparseRows, levels: Floats) -> list[Event]:
-    """Go from the largest level down. Between two points the order is estimated, from where each
-    coefficient's line meets zero."""
+def path_events(rows: SparseRows, levels: ArrayLike, over_lambda: bool) -> list[Event]:
+    """Go from the largest lambda down, or from the first step up. Between two points the order is
+    estimated, from where each coefficient's line meets zero."""
+    levels = np.asarray(levels, np.float64) * (1 if over_lambda else -1)
     order = np.argsort(-levels, kind="stable")
     rows, levels = rows.take(order), levels[order]
     events, before = [], np.empty(0, np.int64)

@@ -16,6 +16,7 @@ from sparsefit.model.duality import lambda_max
 from sparsefit.model.iterates import Iterates, observe_coefficients
 from sparsefit.model.problem import Data, Problem
 from sparsefit.monitor import Monitor
+from sparsefit.options import LEVELS
 from sparsefit.records import record
 from sparsefit.solutions import Solutions
 from sparsefit.threads import WORTH_THREADS
@@ -47,8 +48,7 @@ class Run:
 
     def require_level(self) -> None:
         options = self.data.options
-        levels = options.lam, options.alpha, options.lambda_ratio, options.l1_bound
-        if self.solver.lambda_units and all(level is None for level in levels):
+        if self.solver.lambda_units and all(getattr(options, name) is None for name in LEVELS):
             raise InputError(
                 f"{self.solver.name} needs --lambda, --alpha or --lambda-ratio. If unsure, "
                 "`sparsefit cv` chooses."

@@ -66,8 +66,7 @@ class SavedModel:
 
     @cached_property
     def events(self) -> list[Event]:
-        levels = np.array(self.levels, np.float64)
-        return path_events(self.linear.rows, levels if self.level_name == "lambda" else -levels)
+        return path_events(self.linear.rows, self.levels, over_lambda=self.level_name == "lambda")
 
     def write(self, path: Path) -> None:
         rows = self.linear.rows
