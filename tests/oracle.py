@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from sparsefit.design.in_memory import in_memory
-from sparsefit.verify.check import failed_claims
+from sparsefit.verify.check import check_claims
 from sparsefit.verify.claims import Claimed
 from sparsefit.verify.statement import Statement
 
@@ -132,4 +132,4 @@ def failures(fit, A, y, row_weights=None):
     claimed = Claimed(
         certificate, fit.points, fit.model.intercepts, lambda first, end: table[first:end].toarray()
     )
-    return failed_claims(statement, claimed)
+    return check_claims(statement, claimed).failures

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sparsefit.verify.claims import Claimed, Test, agree, targets
+from sparsefit.verify.claims import Claimed, Findings, Test, agree, targets
 from sparsefit.verify.convex_claims import duality_tests, lambda_tests, screening_tests
 from sparsefit.verify.gap import Referee
 from sparsefit.verify.pursuit_claims import pursuit_tests
@@ -52,9 +52,9 @@ def _tests(claimed: Claimed, referee: Referee, first: int, end: int) -> Iterator
         yield from pursuit_tests(claimed, referee, figures, coefficients, residuals)
 
 
-def failed_claims(
+def check_claims(
     statement: Statement, claimed: Claimed, progress: Callable[[int, int], None] | None = None
-) -> list[str]:
+) -> Findings:
     """Describe each claim that does not hold, at the first point where it fails."""
     failures: dict[str, str] = {}
     count = len(claimed.intercepts)
@@ -73,4 +73,4 @@ def failed_claims(
                     )
             if progress is not None:
                 progress(min(first + step, count), count)
-    return list(failures.values())
+    return Findings(list(failures.values()))

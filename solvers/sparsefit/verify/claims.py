@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,24 @@ Figures = dict[str, Any]
 
 @record
 class Claimed:
-    """`coefficients(first, end)` returns those points' coefficients as a dense table."""
+    """`coefficients(first, end)` returns those points' coefficients as a dense table.
+
+    `undecided` lists, from 0, the groups that the result does not claim to be zero in every optimum.
+    """
 
     certificate: dict[str, Any]
     figures: Figures
     intercepts: Floats
     coefficients: Callable[[int, int], Floats]
+    undecided: list[int] | None = None
+
+
+@dataclass
+class Findings:
+    """A line for each claim that is false, and the name of each that the data cannot confirm."""
+
+    failures: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
 
 
 @record

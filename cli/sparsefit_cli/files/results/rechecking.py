@@ -14,7 +14,7 @@ from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
 from sparsefit.monitor import Monitor
 from sparsefit.solutions import STATUS_WORDS, SparseRows
-from sparsefit.verify.check import failed_claims
+from sparsefit.verify.check import check_claims
 from sparsefit.verify.claims import Claimed, Figures
 from sparsefit.verify.statement import Statement
 from sparsefit_cli.files.dataset import Dataset
@@ -158,12 +158,12 @@ def recheck(saved: SavedResult, dataset: Dataset, design: Design, exact: bool, m
         table[part.owners(), part.columns] = part.values
         return table
 
-    claimed = Claimed(certificate, figures, intercepts, dense)
+    claimed = Claimed(certificate, figures, intercepts, dense, model.undecided)
     if exact and np.isfinite(rows.values).all() and np.isfinite(intercepts).all():
         _exact_gap(statement, claimed, verdict, monitor)
-    verdict.failures += failed_claims(
+    verdict.failures += check_claims(
         statement, claimed, lambda done, total: monitor.progress("points", done, total)
-    )
+    ).failures
     if data_digest(design, statement.response, dataset.row_weights) != certificate["problem"]["digest"]:
         verdict.failures.insert(0, "data: its digest is not the recorded one, so some number in it differs")
     return verdict
