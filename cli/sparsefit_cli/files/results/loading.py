@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from sparsefit.records import record
 from sparsefit_cli.files.results.folder import CERTIFICATE, file_digest, locked, seal_of
 from sparsefit_cli.files.results.model_file import SavedModel
 from sparsefit_cli.files.results.saving import MODEL
+from sparsefit_cli.files.results.tables import Columns, read_table
 
 
 @contextmanager
@@ -56,6 +57,10 @@ class SavedResult:
     certificate: dict[str, Any]
     model: SavedModel
     altered: list[str]
+
+    def table(self, name: str, texts: Collection[str]) -> Columns:
+        """The table in the file `name`: the columns `texts` as text, and the rest as numbers."""
+        return read_table(self.folder / name, texts)
 
 
 def read_result(path: Path, allow_altered: bool = False) -> SavedResult:
