@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import FORMAT_VERSION, describe_problem
+from sparsefit.design.base import Design
 from sparsefit.design.in_memory import real_array
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
@@ -18,7 +21,7 @@ from sparsefit.fit import Fit
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.model.penalty import Penalty
-from sparsefit.model.problem import MANY, Data
+from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, check_number
 from sparsefit.registry import SOLVERS, find_solver
@@ -27,11 +30,27 @@ from sparsefit.selection.cross_validation import cross_validate
 from sparsefit.selection.path import Grid, fit_path
 from sparsefit.selection.responses import fit_responses
 from sparsefit.selection.run import Result, Run, fit_one
-from sparsefit.threads import limit_threads, serial_blas
+from sparsefit.threads import limit_threads
 
-# glibc returns large freed blocks to the system, and each is then paged in anew, until it has seen one
-# this large. That alone is a third of the time of a small path or a batch of signals.
-np.empty(30 << 20, np.uint8)
+
+@cache
+def _free_a_large_block() -> None:
+    """glibc returns large freed blocks to the system, and each is then paged in anew, until it has seen one
+    this large. That alone is a third of the time of a small path or a batch of signals."""
+    np.empty(30 << 20, np.uint8)
+
+
+def _is_borrowed(matrix: Any) -> bool:
+    """Whether the inputs may change after the call. Whoever opened a `Design` reads the fit before then."""
+    return not isinstance(matrix, Design)
+
+
+def _with_own_vectors(data: Data) -> Data:
+    """Copy the small inputs, which a fit reads again later. Many responses are not small."""
+    response = data.response if data.many else data.response.copy()
+    weights = None if data.weights is None else data.weights.copy()
+    groups = replace(data.groups, weights=data.groups.weights.copy())
+    return replace(data, response=response, weights=weights, groups=groups)
 
 
 @contextmanager
@@ -39,13 +58,15 @@ def open_run(
     solver: Solver, matrix: Any, response: Any, options: Options, monitor: Monitor | None
 ) -> Iterator[Run]:
     stopping = Stopping.of(options)
+    _free_a_large_block()
     # Overflow and NaN are looked for where they matter, and reported in words.
     with (
         np.errstate(all="ignore"),
         limit_threads(options.threads),
         open_design(matrix, options.memory_limit, options.scheduler, monitor) as design,
     ):
-        yield Run(solver, Data.of(design, response, options, solver.grouped), stopping, monitor)
+        data = Data.of(design, response, options, solver.grouped)
+        yield Run(solver, _with_own_vectors(data) if _is_borrowed(matrix) else data, stopping, monitor)
 
 
 def _fit(
@@ -54,7 +75,6 @@ def _fit(
     response: Any,
     keywords: dict[str, Any],
     job: Callable[[Run], Result],
-    solves: int = 1,
 ) -> Fit:
     monitor = keywords.pop("monitor", None)
     options = Options(**keywords)
@@ -63,9 +83,11 @@ def _fit(
     )
     solver.check(options)
     with open_run(solver, matrix, response, options, monitor) as run:
-        with serial_blas() if run.has_own_threads(solves) else nullcontext():
-            fit = Fit(job(run), list(matrix.columns) if hasattr(matrix, "iloc") else None)
-        if options.scheduler is not None:
+        features = list(matrix.columns) if hasattr(matrix, "iloc") else None
+        # A cluster closes with the run. Many responses defer only the digest, which costs less than a copy.
+        is_eager = options.scheduler is not None or (run.data.many and _is_borrowed(matrix))
+        fit = Fit(job(run), features, watches=_is_borrowed(matrix) and not is_eager)
+        if is_eager:
             fit.detach()
         return fit
 
@@ -111,7 +133,7 @@ def path(
     **options: Any,
 ) -> Fit:
     """Solve and certify at every lambda, or keep every step of a pursuit. Groups imply the group lasso."""
-    return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)), MANY)
+    return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)))
 
 
 def cv(
@@ -134,9 +156,7 @@ def cv(
     column's mean in place of a missing value; each fold refills them from its training rows.
     """
     grid = Grid(lambdas, n_lambdas, min_ratio)
-    return _fit(
-        solver, A, y, options, lambda run: cross_validate(run, grid, folds, seed, select, filled), MANY
-    )
+    return _fit(solver, A, y, options, lambda run: cross_validate(run, grid, folds, seed, select, filled))
 
 
 def compare(A: Any, y: Any, lam: float | None = None, **options: Any) -> list[dict[str, Any]]:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.certificate import certificate_of
+from sparsefit.certificate import Certificate, certificate_of
+from sparsefit.design.watch import Probe, Probed
 from sparsefit.errors import InputError
 from sparsefit.model.screening import Screening
 from sparsefit.prediction import LinearModel, find_point
@@ -14,6 +18,39 @@ from sparsefit.selection.cross_validation import Curve
 from sparsefit.selection.events import Event, path_events
 from sparsefit.selection.run import Result
 from sparsefit.solutions import STATUS_WORDS
+from sparsefit.threads import limit_threads
+
+Value = TypeVar("Value")
+
+
+class _LateReader:
+    """Reads the data after the run: on the run's threads, and only if it is still the data that was fitted.
+
+    Data on disk needs no watch, since each pass checks its files.
+    """
+
+    def __init__(self, result: Result, watches: bool) -> None:
+        data, summary = result.run.data, result.problem.design.summary
+        self._threads = data.options.threads
+        self._is_unchanged: Callable[[], bool] | None = None
+        if watches and isinstance(data.raw, Probed):
+            probe = None if summary is None else Probe.of_summary(summary, data.responses()[0], data.weights)
+            self._is_unchanged = data.raw.watch(probe)
+
+    def read(self, compute: Callable[[], Value]) -> Value:
+        with limit_threads(self._threads), np.errstate(all="ignore"):
+            if self._is_unchanged is not None and not self._is_unchanged():
+                raise InputError(
+                    "the matrix has changed since the fit, so `unique`, `proved_zero`, `undecided` and "
+                    "`problem` cannot be computed. Call `fit.detach()` before changing it, or fit again."
+                )
+            return compute()
+
+    def guarding(self, certificate: Certificate) -> Certificate:
+        deferred = certificate._deferred
+        return Certificate(
+            certificate._fields, {name: partial(self.read, deferred[name]) for name in deferred}
+        )
 
 
 class Fit:
@@ -23,11 +60,12 @@ class Fit:
     they have one row for each point, `coef` is a SciPy `csr_array`, and the certificate is the worst point's.
     """
 
-    def __init__(self, result: Result, features: list[Any] | None = None) -> None:
+    def __init__(self, result: Result, features: list[Any] | None = None, watches: bool = False) -> None:
         self.features = features  # the columns' names, if the matrix was a data frame
         evaluate = result.last.evaluation if result.last else lambda: None
         self._screening = Screening(result.problem, evaluate, result.run.data.options.l1_bound is not None)
-        self.certificate = certificate_of(result, self._screening)
+        self._reader = _LateReader(result, watches)
+        self.certificate = self._reader.guarding(certificate_of(result, self._screening))
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")
         self.labels = result.run.data.labels
@@ -63,7 +101,7 @@ class Fit:
     @cached_property
     def undecided(self) -> Indices | None:
         """The columns, or groups in order of first appearance, that the gap does not prove zero; from 0."""
-        return self._screening.undecided
+        return self._reader.read(lambda: self._screening.undecided)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -92,10 +130,10 @@ class Fit:
     def detach(self) -> None:
         """Compute all that needs the data, and let go of it."""
         self.__dict__.update(self.__getstate__())
-        self.certificate = type(self.certificate)(self.certificate.to_dict())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"undecided": self.undecided} | self.__dict__ | {"_screening": None}
+        computed = {"undecided": self.undecided, "certificate": Certificate(self.certificate.to_dict())}
+        return self.__dict__ | computed | {"_screening": None, "_reader": None}
 
     def __repr__(self) -> str:
         return f"Fit({self.certificate.solver}, {self.certificate!r})"

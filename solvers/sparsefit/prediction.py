@@ -13,6 +13,7 @@ from sparsefit.errors import InputError
 from sparsefit.model.loss import sigmoid
 from sparsefit.records import record
 from sparsefit.solutions import SparseRows
+from sparsefit.threads import limit_threads
 
 
 @record
@@ -35,7 +36,7 @@ class LinearModel:
 
     def predict(self, matrix: Any) -> Floats:
         """One column for each row of coefficients; for the logistic loss, the second label's probability."""
-        with open_design(matrix) as design, np.errstate(all="ignore"):
+        with limit_threads(None), open_design(matrix) as design, np.errstate(all="ignore"):
             if design.shape[1] != self.rows.width:
                 raise InputError(
                     f"the matrix has {design.shape[1]} columns, and the model needs {self.rows.width}."

@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from sparsefit import api
 from sparsefit.arrays import Floats
+from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
 from sparsefit.options import check_number
@@ -31,6 +32,14 @@ __all__ = ["ElasticNet", "GroupLasso", "Lasso", "LassoCV", "OrthogonalMatchingPu
 def _warn_of_miss(fit: Fit) -> None:
     if is_miss(fit.certificate.status):
         warnings.warn(f"sparsefit missed its target: {fit.certificate!r}", ConvergenceWarning, stacklevel=4)
+
+
+def _detached_fit(solver: str, X: Any, y: Any, **options: Any) -> Fit:
+    """A fit with every field computed, which neither keeps X and y nor reads them again."""
+    with open_design(X) as design:
+        fit = api.solve(solver, design, y, **options)
+        fit.detach()
+    return fit
 
 
 class _Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -73,9 +82,9 @@ class _Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Any:
         check_is_fitted(self)
-        return (
-            validate_data(self, X, accept_sparse=("csc", "csr"), reset=False) @ self.coef_.T + self.intercept_
-        )
+        X = validate_data(self, X, accept_sparse=("csc", "csr"), reset=False)
+        with limit_threads(None):
+            return X @ self.coef_.T + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -89,7 +98,7 @@ class _Penalized(MultiOutputMixin, _Estimator):  # type: ignore[misc]
     ) -> Self:
         if self.warm_start and y.ndim == 1 and np.shape(getattr(self, "coef_", ())) == (X.shape[1],):
             options["warm_start"] = self.coef_
-        return self._keep(api.solve(solver, X, y, **self._shared_options(weights), **options), total)
+        return self._keep(_detached_fit(solver, X, y, **self._shared_options(weights), **options), total)
 
 
 class ElasticNet(_Penalized):
@@ -230,7 +239,7 @@ class LassoCV(_Estimator):
             splits = list(check_cv(self.cv).split(X, y, groups))
             self.mse_path_ = np.column_stack(list(threaded_map(held_out_errors, splits)))
         self.alpha_ = float(self.alphas_[self.mse_path_.mean(axis=1).argmin()])
-        return self._keep(api.lasso(X, y, alpha=self.alpha_, **options), total)
+        return self._keep(_detached_fit("lasso", X, y, alpha=self.alpha_, **options), total)
 
 
 class OrthogonalMatchingPursuit(MultiOutputMixin, _Estimator):  # type: ignore[misc]
@@ -254,6 +263,5 @@ class OrthogonalMatchingPursuit(MultiOutputMixin, _Estimator):  # type: ignore[m
         X, y, _, total = self._checked(X, y, None)
         steps = max(X.shape[1] // 10, 1) if self.n_nonzero_coefs is None else self.n_nonzero_coefs
         self.n_nonzero_coefs_ = steps if self.tol is None else None
-        return self._keep(
-            api.omp(X, y, self.n_nonzero_coefs_, energy=self.tol, intercept=self.fit_intercept), total
-        )
+        options = {"steps": self.n_nonzero_coefs_, "energy": self.tol, "intercept": self.fit_intercept}
+        return self._keep(_detached_fit("omp", X, y, **options), total)

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from sklearn import linear_model
@@ -39,3 +42,19 @@ def test_omp_agrees_on_unit_columns_and_groups_of_one_are_the_lasso():
     expected = linear_model.OrthogonalMatchingPursuit(n_nonzero_coefs=4).fit(A, y).coef_
     assert ours.OrthogonalMatchingPursuit(n_nonzero_coefs=4).fit(A, y).coef_ == pytest.approx(expected)
     assert ours.GroupLasso(alpha=0.02).fit(A, y).coef_ == pytest.approx(ours.Lasso(0.02).fit(A, y).coef_)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_an_estimator_is_done_with_its_data_once_fitted(name, random):
+    X = random.standard_normal((80, 12))
+    X[:, 1] = X[:, 0]
+    y = 3 * X[:, 0] + random.standard_normal(80)
+    expected = getattr(ours, name)().fit(X.copy(), y.copy()).certificate_.to_dict(["seconds"])
+    model = getattr(ours, name)().fit(X, y)
+    X[:] = random.standard_normal(X.shape)
+    y[:] = 0
+    references = [weakref.ref(X), weakref.ref(y)]
+    del X, y
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+    assert model.certificate_.to_dict(["seconds"]) == expected

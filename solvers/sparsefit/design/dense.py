@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments, Result, add_each, slices_of
+from sparsefit.design.base import TEMPORARY_CELLS, Moments, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns
 from sparsefit.design.products import threaded_product
+from sparsefit.design.watch import Probed
 from sparsefit.kernels import compiled
-from sparsefit.threads import split_among_threads, threaded_map
+from sparsefit.threads import serial_blas, split_among_threads, threaded_map
 
 _TILE_CELLS = 1 << 16  # stays in the second-level cache
 
 
-class DenseDesign(Design):
+class DenseDesign(Probed):
     """A large matrix is never copied: if it needs converting or shifting, that is done tile by tile."""
 
     def __init__(self, matrix: Any, shift: Floats | None = None) -> None:
@@ -62,14 +63,17 @@ class DenseDesign(Design):
 
     def correlate(self, vectors: Floats) -> Floats:
         if self._plain:
-            return threaded_product(vectors, self._matrix)
+            return self.remember(vectors, threaded_product(vectors, self._matrix))
         out = np.zeros((len(vectors), self.shape[1]))
 
         def add(rows: slice, columns: slice, tile: Floats) -> None:
             out[:, columns] += vectors[:, rows] @ tile
 
         self._each_tile(add)
-        return out
+        return self.remember(vectors, out)
+
+    def sample(self) -> Floats:
+        return self._tile(slice(1), slice(None))
 
     def multiply(self, index: Indices, values: Floats) -> Floats:
         height, width = self.shape
@@ -157,4 +161,5 @@ class DenseDesign(Design):
         def run(top: int) -> Result:
             return function(self._matrix[top : top + step], *slices_of(vectors, top, top + step))
 
-        return functools.reduce(merge, threaded_map(run, range(0, self.shape[0], step)))
+        with serial_blas():
+            return functools.reduce(merge, threaded_map(run, range(0, self.shape[0], step)))

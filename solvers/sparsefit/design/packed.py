@@ -11,7 +11,7 @@ from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.design.products import threaded_product
 from sparsefit.kernels import compiled
 from sparsefit.records import record
-from sparsefit.threads import blas_is_serial, split_among_threads
+from sparsefit.threads import split_among_threads
 
 
 @record
@@ -157,4 +157,4 @@ def extend_gram(columns: Packed, gram: Floats, first: int, end: int) -> None:
             columns.gram_rows(top, bottom, gram[top:bottom])
             compiled.mirror(gram, top, bottom)
 
-    split_among_threads(fill, end**2 - first**2, (end - first) * columns.cost / 32 * blas_is_serial())
+    split_among_threads(fill, end**2 - first**2, (end - first) * columns.cost / 32)

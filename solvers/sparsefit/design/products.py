@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.threads import WORTH_THREADS, blas_architecture, blas_is_serial, split_among_threads
+from sparsefit.threads import WORTH_THREADS, blas_architecture, split_among_threads
 
 # These OpenBLAS kernels multiply a small block as it lies. For a few vectors, the usual repacking of the
 # matrix takes as long as the product.
@@ -13,8 +13,8 @@ _STRIP = 12  # columns
 
 
 def threaded_product(vectors: Floats, matrix: Floats) -> Floats:
-    """vectors @ matrix, with the matrix's columns shared among our threads if BLAS has none."""
-    if matrix.size <= WORTH_THREADS or not blas_is_serial():
+    """vectors @ matrix, with the matrix's columns shared among our threads."""
+    if matrix.size <= WORTH_THREADS:
         return vectors @ matrix
     count, (height, width) = len(vectors), matrix.shape
     out = np.empty((count, width))

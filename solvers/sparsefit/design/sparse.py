@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design, Moments, Result
+from sparsefit.design.base import Moments, Result
 from sparsefit.design.packed import SparseColumns
+from sparsefit.design.watch import Probed
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.threads import split_among_threads
@@ -63,7 +64,7 @@ def _canonical(matrix: Any) -> Any:
     return matrix
 
 
-class SparseDesign(Design):
+class SparseDesign(Probed):
     is_sparse = True
 
     def __init__(self, matrix: Any) -> None:
@@ -76,7 +77,13 @@ class SparseDesign(Design):
         out = np.empty((len(vectors), self.shape[1]))
         for first in range(0, len(vectors), 8):
             self._correlate_few(vectors[first : first + 8], out[first : first + 8])
-        return out
+        return self.remember(vectors, out)
+
+    def sample(self) -> Floats:
+        """The first entry of each column that is full, since no other can be shifted in place."""
+        starts = self.matrix.indptr
+        entries: Floats = self.matrix.data[starts[:-1][np.diff(starts) == self.shape[0]]]
+        return entries
 
     def _correlate_few(self, vectors: Floats, out: Floats) -> None:
         if len(vectors) == 1:

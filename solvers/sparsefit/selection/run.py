@@ -19,7 +19,6 @@ from sparsefit.monitor import Monitor
 from sparsefit.options import LEVELS
 from sparsefit.records import record
 from sparsefit.solutions import Solutions
-from sparsefit.threads import WORTH_THREADS
 
 
 @record
@@ -28,14 +27,6 @@ class Run:
     data: Data
     stopping: Stopping
     monitor: Monitor | None
-
-    def has_own_threads(self, solves: int) -> bool:
-        """Whether most of the work is of kinds that our threads share out, rather than BLAS's."""
-        data = self.data
-        is_large = max(data.raw.pass_cost, data.response.size) > WORTH_THREADS
-        # Handing a product to a thread takes a tenth of a millisecond, which only a long pass repays.
-        is_long = (solves > 1 or self.solver.is_pursuit) and (self.solver.grouped or data.raw.pass_cost > 1e7)
-        return is_large and (data.raw.is_sparse or data.many or is_long or data.suits_summary(solves))
 
     def prepare(self, solves: int = 1) -> Problem:
         return self.data.problem(self.data.summaries()[0] if self.data.suits_summary(solves) else None)

@@ -1,0 +1,142 @@
+"""Threads: how many a run may use, and the ways to share work among them.
+
+How work is cut depends on the count of threads alone, never on the load or on who runs a piece, so neither
+changes a result.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from itertools import pairwise
+from typing import Any, Protocol, TypeVar
+
+from sparsefit.threads.blas import blas_architecture, serial_blas
+
+__all__ = [
+    "WORTH_THREADS",
+    "blas_architecture",
+    "in_order",
+    "interruptible",
+    "limit_threads",
+    "serial_blas",
+    "split_among_threads",
+    "thread_count",
+    "threaded_map",
+    "threaded_stream",
+]
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+
+WORTH_THREADS = 1e6  # multiplications
+
+_allowed: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def thread_count() -> int:
+    """The threads of the current run: as asked, else OMP_NUM_THREADS, else the processors at hand."""
+    return _allowed.get() or _asked_by_environment() or _processors()
+
+
+def _asked_by_environment() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() else 0
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def limit_threads(count: int | None) -> Iterator[None]:
+    """The block is a run, with at most `count` threads of ours (None for the default) and none of BLAS's."""
+    token = _allowed.set(_allowed.get() if count is None else min(count, _processors()))
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _allowed.reset(token)
+
+
+def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    _allowed.set(1)
+    return function(*arguments)
+
+
+class Pending(Protocol[Result_co]):
+    def result(self) -> Result_co: ...
+
+    def cancel(self) -> object: ...
+
+
+def in_order(
+    submit: Callable[[Item], Pending[Result]], items: Iterable[Item], window: int
+) -> Iterator[Result]:
+    """Yield results in the items' order, with at most `window` of them under way or waiting."""
+    pending: deque[Pending[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) >= window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def threaded_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, on the run's threads, taking only a few items ahead. Any inner map gets one thread."""
+    from sparsefit.threads.workers import Task, workers
+
+    count = thread_count()
+    if count == 1:
+        return map(function, items)
+    return in_order(lambda item: workers(count).submit(Task(_alone, function, item)), items, 2 * count)
+
+
+def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
+    """The same for a sequence. A lone item keeps all the threads for its own work."""
+    yield from map(function, items) if len(items) < 2 else threaded_stream(function, items)
+
+
+def interruptible(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call on another thread and wait, since Python handles no signal while this one is in compiled code.
+
+    After an interrupt the call runs on to its end, and its result is dropped.
+    """
+    from sparsefit.threads.workers import Task, workers
+
+    if threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    return workers(1).submit(Task(function, *arguments)).result()
+
+
+def split_among_threads(function: Callable[[int, int], object], length: int, work: float) -> None:
+    """Call `function(first, end)` on one range of `range(length)` per thread, if `work` repays that."""
+    count = min(thread_count(), length) if work > WORTH_THREADS else 1
+    if count == 1:
+        function(0, length)
+        return
+    from sparsefit.threads.workers import Task, workers
+
+    first, *others = pairwise(length * part // count for part in range(count + 1))
+    with serial_blas():
+        tasks = [workers(thread_count()).submit(Task(_alone, function, *edges)) for edges in others]
+        try:
+            copy_context().run(_alone, function, *first)
+            # The caller has a processor, and a woken worker may wait long for one.
+            for task in reversed(tasks):
+                task.run()
+            for task in tasks:
+                task.result()
+        finally:
+            for task in tasks:
+                task.cancel()
