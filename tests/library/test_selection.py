@@ -113,6 +113,42 @@ def test_cv_equals_a_plain_loop(shape, variant, random):
         assert curve.standard_error == pytest.approx(errors.std(axis=0, ddof=1) / 2, rel=1e-5)
 
 
+@pytest.mark.parametrize("scale", [1e-140, 1e-80, 1e80, 1e147])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((60, 10), {"n_lambdas": 6}),
+        ((14_000, 80), {"n_lambdas": 3}),
+        ((60, 10), {"n_lambdas": 6, "group_size": 2}),
+        ((60, 10), {"solver": "omp"}),
+        ((60, 10), {"solver": "penalized-mp", "n_lambdas": 6}),
+    ],
+)
+def test_the_cv_curve_scales_with_the_square_of_the_response(scale, shape, options):
+    A, y = regression(0, *shape)
+    plain, scaled = (sparsefit.cv(A, each, 4, intercept=True, **options).curve for each in (y, y * scale))
+    assert scaled.mean_error / scale**2 == pytest.approx(plain.mean_error, rel=1e-6)
+    assert scaled.standard_error / scale**2 == pytest.approx(plain.standard_error, rel=1e-5)
+    assert scaled.one_standard_error == plain.one_standard_error
+
+
+def test_cv_passes_over_a_point_whose_error_overflows():
+    A, y = regression()
+    A[0] *= 1e9  # Held out, this row is predicted at 1e157.
+    options = {"folds": np.arange(len(y)) % 3, "solver": "omp"}
+    curve = sparsefit.cv(A, y * 1e148, steps=2, **options).curve
+    assert np.isinf(curve.mean_error).tolist() == np.isinf(curve.standard_error).tolist() == [0, 1, 1]
+    assert curve.minimum == curve.one_standard_error == 0
+    with pytest.raises(sparsefit.InputError, match="overflows"):
+        sparsefit.cv(A, y * 1e148, options["folds"], [1e140])
+
+
+def test_cv_records_the_seed_only_of_a_shuffle():
+    A, y = regression()
+    assert sparsefit.cv(A, y, 3, [1.0], seed=7).certificate.cv["seed"] == 7
+    assert "seed" not in sparsefit.cv(A, y, np.arange(len(y)) % 3, [1.0], seed=7).certificate.cv
+
+
 def test_cv_fills_missing_values_from_training_rows_alone(random):
     A, y = regression()
     missing = random.uniform(size=A.shape) < 0.2

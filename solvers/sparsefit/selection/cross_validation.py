@@ -39,6 +39,7 @@ class Curve:
     standard_error: Floats
     nonzeros: Indices
     folds: Indices  # each row's, from 1
+    seed: int | None = None  # of the shuffle; None if the folds were given
 
     def table(self) -> dict[str, Any]:
         errors = {"mean_error": self.mean_error, "standard_error": self.standard_error}
@@ -84,17 +85,27 @@ def cross_validate(
     else:
         over, levels = "steps", np.arange(min(steps, run.stopping.iterations) + 1)
     path, errors, statuses = _fit_all(run, fitter, levels)
-    mean = np.average(errors, axis=0, weights=fitter.fold_weights)
-    spread = np.sqrt(
-        np.average((errors - mean) ** 2, axis=0, weights=fitter.fold_weights) / (len(errors) - 1)
-    )
-    curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], numbers + 1)
+    mean, spread = _average(errors, fitter.fold_weights)
+    shuffle = int(seed) if np.ndim(folds) == 0 else None
+    curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], numbers + 1, shuffle)
     if run.monitor is not None:
         table = curve.table()
         for row in zip(*(column.tolist() for column in table.values()), strict=True):
             run.monitor.trace(dict(zip(table, row, strict=True)))
     refitted = _refit(run, fitter.problem, curve, select, path, statuses)
     return replace(refitted, details=refitted.details | {"passes": sum(fitter.passes)})
+
+
+def _average(errors: Floats, fold_weights: Any) -> tuple[Floats, Floats]:
+    """The mean of the folds' errors and its standard error. Both are inf where an error overflowed."""
+    shares = fold_weights / fold_weights.sum()
+    mean = shares @ errors
+    is_finite = np.isfinite(mean)
+    if not is_finite.any():
+        raise InputError("the held-out error overflows float64 at every point. Rescale the response.")
+    # An error is a square already, so squaring it would overflow from a response of 1e77. hypot does not.
+    deviations = np.sqrt(shares / (len(shares) - 1))[:, None] * (errors - mean)
+    return np.where(is_finite, mean, np.inf), np.where(is_finite, np.hypot.reduce(deviations), np.inf)
 
 
 def _fit_all(run: Run, fitter: FoldFitter, levels: Any) -> tuple[Solutions, Floats, Any]:
@@ -146,4 +157,6 @@ def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solution
         "at_edge": curve.minimum in (0, len(curve.levels) - 1),
         "fold_fits_missed": len(missed),
     }
+    if curve.seed is not None:
+        details["seed"] = curve.seed
     return replace(result, kind="cv", details={"cv": details, "curve": curve})

@@ -62,19 +62,19 @@ def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary:
         index, table = np.append(index, data.raw.shape[1]), np.column_stack([-table, np.ones(len(table))])
         squares = np.vecdot(table @ summary.scatter[np.ix_(index, index)], table)
         squares += summary.weight * (table @ summary.means[index] - model.intercepts) ** 2
-        if np.all(
-            summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2 <= 1e-7 * squares
-        ):
+        rounding = summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2
+        if np.isfinite(squares).all() and np.all(rounding <= 1e-7 * squares):
             return squares / summary.weight
     rows = np.flatnonzero(weights)
-    response, parts = data.response[rows, 0], []
+    response, shares = data.response[rows, 0], weights[rows] / weights.sum()
+    parts = []
     for fitted in model.linear_parts(data.raw):
         fitted = fitted[:, rows]
         losses = (
             (response - fitted) ** 2 if data.labels is None else 2 * softplus((1 - 2 * response) * fitted)
         )
-        parts.append(losses @ weights[rows])
-    return np.concatenate(parts) / weights.sum()
+        parts.append(losses @ shares)
+    return np.concatenate(parts)
 
 
 class FoldFitter:
@@ -106,17 +106,21 @@ class FoldFitter:
     def fit_whole(self, levels: Any) -> Solutions:
         return self._solve(self._run, self.problem, levels)
 
-    def score(self, fold: int, levels: Any) -> tuple[Floats, Any]:
-        """Return the held-out error, and the status of the fit, at each level."""
+    def fit_without(self, fold: int, levels: Any) -> tuple[Design, Solutions]:
+        """Return the matrix as that fold fills it, and the fit to its training rows at each level."""
         run, data = self._run, self._run.data
-        held_out = np.where(self._numbers == fold, self._weights, 0.0)
-        training, share = self._weights - held_out, 1 - self.fold_weights[fold] / self.fold_weights.sum()
+        training = np.where(self._numbers == fold, 0.0, self._weights)
+        share = np.delete(self.fold_weights, fold).sum() / self.fold_weights.sum()
         raw = data.raw if self._filled is None else _refilled(data, training, self._filled)
         own = replace(data, raw=raw, weights=training)
         problem = own.problem(self._summary_without(fold, own), share)
-        solutions = self._solve(
-            replace(run, data=own), problem, levels * share if run.solver.lambda_units else levels
-        )
-        return _held_out_errors(own, solutions, held_out, self._summaries.get(fold)), solutions.figures[
-            "status"
-        ]
+        scaled = levels * share if run.solver.lambda_units else levels
+        return raw, self._solve(replace(run, data=own), problem, scaled)
+
+    def score(self, fold: int, levels: Any) -> tuple[Floats, Any]:
+        """Return the held-out error, and the status of the fit, at each level."""
+        raw, solutions = self.fit_without(fold, levels)
+        held_out = np.where(self._numbers == fold, self._weights, 0.0)
+        data = replace(self._run.data, raw=raw)
+        errors = _held_out_errors(data, solutions, held_out, self._summaries.get(fold))
+        return errors, solutions.figures["status"]
