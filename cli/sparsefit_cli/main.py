@@ -6,11 +6,12 @@ import atexit
 import gc
 import io
 import os
-import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from sparsefit_cli import end_at_interrupt
 
 if TYPE_CHECKING:
     import typer
@@ -89,9 +90,7 @@ def _leave(codes: list[int]) -> None:
 
 
 def main() -> None:
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        # Until there is an iterate to keep, Ctrl-C ends the process at once, even inside a C library.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    end_at_interrupt()
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by the shell
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115

@@ -1,5 +1,7 @@
 """Signals, kills, full disks, races and damaged folders."""
 
+import errno
+import fcntl
 import json
 import os
 import resource
@@ -7,12 +9,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from examples import certificate
+from sparsefit_cli.files.results.loading import read_result
 
 pytestmark = pytest.mark.usefixtures("samples")
 ENDLESS = ["lasso", "diabetes.csv", "--lambda", "1e-3", "--algorithm", "proximal-gradient", "--trace", "csv"]
@@ -126,6 +130,119 @@ def test_an_unwritable_folder_is_reported_before_solving(run):
     assert "cannot write" in ran.err
 
 
+NO_LOCKS = """
+import fcntl, os, sys
+def refuse(*arguments):
+    raise OSError({0}, os.strerror({0}))
+fcntl.flock = fcntl.lockf = refuse
+from sparsefit_cli.main import main
+main()
+"""
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS])
+def test_a_file_system_without_locks_still_takes_runs_in_turn(run, number):
+    command = [sys.executable, "-c", NO_LOCKS.format(number)]
+    processes = [
+        start(command, "lasso", "data.npz", "--lambda", lam, "-q", "--out", "result") for lam in "123"
+    ]
+    assert [(process.communicate()[1], process.returncode) for process in processes] == [(b"", 0)] * 3
+    run("verify result data.npz")
+    assert len(os.listdir("result")) == 3
+
+
+@pytest.mark.parametrize("out", ["new/result", "result", "."])
+def test_other_people_s_locks_are_not_waited_for(run, command, out):
+    Path("result").mkdir()
+    descriptors = [os.open(folder, os.O_RDONLY) for folder in (".", "result")]
+    for descriptor in descriptors:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    for words in (["lasso", "data.npz", "--lambda", "1", "--out", out], ["show", out]):
+        assert subprocess.run([*command, *words], capture_output=True, timeout=60).returncode == 0
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_result_opens_where_nothing_can_be_written(run, monkeypatch, damaged):
+    def refuse(*arguments, **keywords):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    run("lasso data.npz --lambda 1 --out result")
+    if damaged:
+        Path("result/coefficients.csv").write_text("feature,coefficient\n")
+    monkeypatch.setattr("fasteners.InterProcessLock.acquire", refuse)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    written = os.stat("result").st_mtime_ns
+    run("verify result data.npz", code=1 if damaged else 0)
+    assert ("edited" in run("show result", code=2 if damaged else 0).err) == damaged
+    assert os.stat("result").st_mtime_ns == written
+
+
+def test_an_opened_result_outlives_its_folder(run):
+    run("cv diabetes.csv --standardize --folds 3 --n-lambdas 4 --out result")
+    saved = read_result(Path("result"))
+    run("lasso data.npz --lambda 1 --out result")
+    assert len(saved.table("cv.csv", ())["lambda"]) == 4
+    assert len(saved.table("coefficients.csv", ("feature",))["feature"]) == 11
+
+
+PAUSED_WRITER = """
+import os, sys
+from sparsefit_cli.main import main
+def replace(source, target, rename=os.replace):
+    if target.name == "certificate.json":
+        print("paused", flush=True)
+        sys.stdin.read()
+    rename(source, target)
+os.replace = replace
+main()
+"""
+
+
+def test_a_reader_waits_out_a_replacement(run):
+    run("lasso data.npz --lambda 1 --out result")
+    words = ["lasso", "data.npz", "--lambda", "2", "--trace", "none", "-q", "--out", "result"]
+    line = [sys.executable, "-c", PAUSED_WRITER, *words]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        assert writer.stdout.readline() == b"paused\n"
+        threading.Timer(0.3, writer.stdin.close).start()
+        assert run("show result --json").json()["lambda"] == 2
+    assert len(os.listdir("result")) == 3
+
+
+def test_files_are_flushed_before_they_are_renamed_and_the_folder_after(run, monkeypatch):
+    events = []
+    rename = os.replace
+    monkeypatch.setattr(os, "fsync", lambda descriptor: events.append(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(os, "replace", lambda *paths: (events.append("rename"), rename(*paths)))
+    run("lasso data.npz --lambda 1 --out result")
+    assert set(events[:3]) == {path.stat().st_ino for path in Path("result").iterdir()}
+    assert events[3:] == ["rename"] * 3 + [os.stat("result").st_ino]
+
+
+INTERRUPTED_IMPORT = """
+import os, sys
+class Interrupter:
+    def find_spec(self, name, *rest):
+        if name == {!r}:
+            os.kill(os.getpid(), 2)
+sys.meta_path.insert(0, Interrupter())
+"""
+
+
+@pytest.mark.parametrize("as_module", [False, True])
+@pytest.mark.parametrize("module", ["sparsefit_cli.main", "typer", "numpy", "zipfile"])
+def test_ctrl_c_during_start_up_is_silent(run, command, monkeypatch, tmp_path, as_module, module):
+    Path("sitecustomize.py").write_text(INTERRUPTED_IMPORT.format(module))
+    Path("sparsefit").write_text("from sparsefit_cli.main import main\nmain()\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    process = start(
+        command if as_module else [sys.executable, "sparsefit"], "lasso", "data.npz", "--lambda", "1"
+    )
+    assert (process.communicate()[1], process.returncode) == (b"", -signal.SIGINT)
+
+
 def damage(value, random):
     """Replace, or delete, one thing somewhere inside a JSON value."""
     if isinstance(value, dict | list) and value and random.uniform() < 0.9:
@@ -169,4 +286,4 @@ def test_a_dense_run_imports_no_heavy_library(tmp_path):
         ).stderr.splitlines()
     }
     assert "numpy" in imported
-    assert not imported & {"scipy", "pyarrow", "pandas", "matplotlib", "pydantic", "dask"}
+    assert not imported & {"scipy", "pyarrow", "pandas", "matplotlib", "pydantic", "dask", "filelock"}

@@ -5,9 +5,10 @@ import typer
 
 import sparsefit
 from sparsefit.solutions import is_miss
+from sparsefit_cli.commands.destinations import check_side_outputs, input_files
 from sparsefit_cli.commands.inputs import Inputs, opened
 from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, TABLE, TRACE, takes
-from sparsefit_cli.commands.running import MISSED_TARGET, check_side_outputs
+from sparsefit_cli.commands.running import MISSED_TARGET
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.files.results.model_file import json_text
@@ -30,7 +31,7 @@ def compare(data: str = DATA, **given: Any) -> None:
     Example:
       sparsefit compare sample_data/diabetes.csv --standardize --lambda 1000 --steps 5
     """
-    check_side_outputs(data, given)
+    check_side_outputs(data, given, input_files(data, given))
     inputs = Inputs.read(data, given, None)
     with (
         orderly_interrupts(),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 from collections.abc import Callable
 from contextlib import closing
@@ -16,46 +15,19 @@ import typer
 from sparsefit import Fit, InputError
 from sparsefit.driver import Solver
 from sparsefit.solutions import is_miss
+from sparsefit_cli.commands.destinations import DEFAULT_PARENT, check_side_outputs, input_files
 from sparsefit_cli.commands.inputs import Given, Inputs, opened
 from sparsefit_cli.commands.options import OUTPUT, RESOURCES
 from sparsefit_cli.display import streams, summary
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.files.results.folder import check_folder, write_folder
 from sparsefit_cli.files.results.model_file import SavedModel, json_text
-from sparsefit_cli.files.results.saving import ALL_NAMES, file_names, result_writers, saved_model
+from sparsefit_cli.files.results.saving import file_names, result_writers, saved_model
 from sparsefit_cli.signals import orderly_interrupts
 
-DEFAULT_PARENT = Path("sparsefit-out")
 MISSED_TARGET = 3
 # Called with the inputs, the matrix, the response and the library's keywords.
 Job = Callable[..., Fit]
-
-
-def check_side_outputs(source: str, given: Given) -> None:
-    """--trace-file and --plot replace what they name, so they may not name a file that matters."""
-    inputs = [source] + [
-        value for name, value in given.items() if isinstance(value, str) and name not in OUTPUT
-    ]
-    if given["trace_file"] is not None and given["trace_file"] == given.get("plot"):
-        raise InputError(f"{given['plot']}: --trace-file and --plot need different names.")
-    for name in ("trace_file", "plot"):
-        path: Path | None = given.get(name)
-        if path is None:
-            continue
-        is_input = path.exists() and any(os.path.exists(other) and path.samefile(other) for other in inputs)
-        if is_input or (path.name in ALL_NAMES and path.parent == given.get("out")):
-            raise InputError(
-                f"{path}: is an input or a result, and would be overwritten. Choose another name."
-            )
-        if path.is_dir() or (not path.parent.is_dir() and path.parent != given.get("out")):
-            raise InputError(f"{path}: cannot be written, since it is a folder or its folder is missing.")
-        if not path.exists():
-            check_folder(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-    if given.get("plot") is not None:
-        from sparsefit_cli.display.plots import check_plot
-
-        check_plot(given["plot"])
 
 
 def _default_folder(inputs: Inputs, given: Given, certificate: dict[str, Any], model: SavedModel) -> Path:
@@ -103,11 +75,15 @@ def run_and_save(kind: str, solver: Solver, source: str, given: Given, job: Job)
     if given["out"] == "":
         raise InputError("--out is empty. Name a folder, or leave the option out.")
     given = {**given, "out": given["out"] and Path(given["out"])}
-    check_side_outputs(source, given)
+    protected = input_files(source, given)
+    check_side_outputs(source, given, protected)
     inputs = Inputs.read(source, given, solver)
     dataset = inputs.dataset
     names = file_names("responses" if dataset.response.ndim == 2 else kind, given["format"])
-    check_folder(given["out"] or DEFAULT_PARENT, names if given["out"] else ())
+    if given["out"]:
+        check_folder(given["out"], names, protected)
+    else:
+        check_folder(DEFAULT_PARENT)
     tracer = Tracer(given, dataset.names)
     with orderly_interrupts() as signals:
         with closing(tracer), opened(source, dataset, given, tracer) as design:
@@ -118,7 +94,8 @@ def run_and_save(kind: str, solver: Solver, source: str, given: Given, job: Job)
             certificate = _certificate(fit, inputs, given)
         model = saved_model(fit, certificate, dataset)
         folder = given["out"] or _default_folder(inputs, given, certificate, model)
-        folder = write_folder(folder, result_writers(fit, model, given["format"], tracer.csv), certificate)
+        writers = result_writers(fit, model, given["format"], tracer.csv)
+        folder = write_folder(folder, writers, certificate, protected)
         notes = [*summary.advice(certificate, dataset.response), *filter(None, [tracer.csv.note()])]
         _report(certificate, model, folder, notes, given)
     if given["plot"] is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import importlib
 import io
@@ -11,13 +12,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO
 
 from sparsefit.errors import InputError
+from sparsefit_cli.files.identity import is_same_place, resolved
 from sparsefit_cli.files.messages import reason, size_text
+from sparsefit_cli.files.results.folder import result_files
 
 _COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY&SY|\x17rE8P)", "lzma": rb"\xfd7zXZ\x00"}
-_RESULT_TABLES = ("coefficients", "path", "events", "responses", "cv", "folds")
 _SHARD_NAME = re.compile(r"\.(parquet|parq|pq|arrow|feather|ipc|[ct]sv(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)
 
 
@@ -96,26 +99,60 @@ def open_source(name: str, limit: int) -> Source:
 
 
 def find_sources(name: str, limit: int) -> list[Source]:
-    """Return the files that a path, `-`, a folder or a glob stands for, with part-2 before part-10."""
-    if name != "-" and os.path.isdir(name):
-        found = glob.glob("**", root_dir=name, recursive=True)
-        # Writers of shards keep their own records under names that start with an underscore.
-        paths = [os.path.join(name, path) for path in found if not re.search("(^|/)_", path)]
-        results = {os.path.dirname(path) for path in paths if os.path.basename(path) == "certificate.json"}
-        paths = [path for path in paths if _SHARD_NAME.search(path) and not _is_result(path, results)]
-    elif not os.path.exists(name) and re.search(r"[*?[]", name):
-        paths = glob.glob(name, recursive=True)
-    else:
-        return [open_source(name, limit)]
-    paths = sorted((path for path in paths if not os.path.isdir(path)), key=_natural_order)
+    paths = find_paths(name)
     if not paths:
         raise InputError(f"{name}: no Parquet, Arrow or CSV files found. Check the path.")
     return [open_source(path, limit) for path in paths]
 
 
-def _is_result(path: str, results: set[str]) -> bool:
-    folder, name = os.path.split(path)
-    return folder in results and name.partition(".")[0] in _RESULT_TABLES
+def find_paths(name: str) -> list[str]:
+    """Return the files that a path, `-`, a folder or a glob stands for, with part-2 before part-10."""
+    if _is_folder(name):
+        found = glob.glob("**", root_dir=name, recursive=True)
+        paths = _without_results([os.path.join(name, path) for path in found if _is_shard_name(path)])
+    elif _is_glob(name):
+        found = [path for path in glob.glob(name, recursive=True) if not os.path.isdir(path)]
+        # A glob that matches nothing but results' files means them.
+        paths = _without_results(found) or found
+    else:
+        return [name]
+    return sorted((path for path in paths if not os.path.isdir(path)), key=_natural_order)
+
+
+def would_be_shard(name: str, path: Path) -> bool:
+    """Whether `find_paths(name)` would list a file written at `path`, in a folder that exists."""
+    for place in (path, resolved(path)):
+        if _is_folder(name):
+            below = ["", *glob.glob("**/", root_dir=name, recursive=True)]
+            folders = [os.path.join(name, folder) for folder in below if _is_shard_name(folder + place.name)]
+        elif _is_glob(name):
+            parent, pattern = os.path.split(name + "/*" if os.path.basename(name) == "**" else name)
+            is_hidden = place.name.startswith(".") and not pattern.startswith(".")
+            matches = fnmatch.fnmatch(place.name, pattern) and not is_hidden
+            folders = glob.glob(os.path.join(".", parent, ""), recursive=True) if matches else []
+        else:
+            return False
+        if any(is_same_place(place.parent, Path(folder)) for folder in folders):
+            return True
+    return False
+
+
+def _is_folder(name: str) -> bool:
+    return name != "-" and os.path.isdir(name)
+
+
+def _is_glob(name: str) -> bool:
+    return not os.path.exists(name) and re.search(r"[*?[]", name) is not None
+
+
+def _is_shard_name(relative_path: str) -> bool:
+    """Writers of shards keep their own records under names that start with an underscore or a dot."""
+    return _SHARD_NAME.search(relative_path) is not None and not re.search("(^|/)[_.]", relative_path)
+
+
+def _without_results(paths: list[str]) -> list[str]:
+    results = {folder: result_files(Path(folder)) for folder in set(map(os.path.dirname, paths))}
+    return [path for path in paths if os.path.basename(path) not in results[os.path.dirname(path)]]
 
 
 def _natural_order(path: str) -> tuple[str, str]:

@@ -1,27 +1,30 @@
 """Replacing the result in a folder, and nothing else in it.
 
-Files are staged in a hidden subfolder and renamed into place under a lock, the certificate last. The
-certificate lists the others' digests. So a mixture of two runs never loads, and a file is known to be
+Files are staged in a hidden subfolder, flushed, and renamed into place under a lock, the certificate last.
+The certificate lists the others' digests. So a mixture of two runs never loads, and a file is known to be
 sparsefit's if its digest is in the folder's certificate, or in one that a killed run left staged.
 """
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sparsefit.errors import InputError
+from sparsefit_cli.files.identity import InputFiles, resolved
+from sparsefit_cli.files.results.locking import locked
 from sparsefit_cli.files.results.model_file import write_json
 
 CERTIFICATE = "certificate.json"
+INTERRUPTED = "interrupted"
 _STAGING = ".sparsefit-staging-"
+_PROBE = ".sparsefit-probe-"
 
 
 def file_digest(path: Path) -> str | None:
@@ -41,11 +44,17 @@ def _own_certificate(folder: Path) -> dict[str, Any] | None:
     path = folder / CERTIFICATE
     try:
         document = json.loads(path.read_bytes()) if path.is_file() else None
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError, PermissionError):
         return None
     if isinstance(document, dict) and {"format_version", "solver", "status"} <= document.keys():
         return document if isinstance(document.get("files"), dict) else None
     return None
+
+
+def result_files(folder: Path) -> set[str]:
+    """The names of the files of the result in this folder, if it holds one."""
+    certificate = _own_certificate(folder)
+    return set() if certificate is None else {CERTIFICATE, *certificate["files"]}
 
 
 def _own_files(folder: Path) -> set[str]:
@@ -57,7 +66,10 @@ def _own_files(folder: Path) -> set[str]:
     return own
 
 
-def _refuse_clashes(folder: Path, names: Iterable[str], own: set[str]) -> None:
+def _refuse_clashes(folder: Path, names: Iterable[str], own: set[str], inputs: InputFiles) -> None:
+    """Every file of the old result is replaced or removed, whether or not the new one has its name."""
+    for name in sorted({*own, *names}):
+        inputs.refuse_replacing(folder / name, "--out")
     for name in (*names, CERTIFICATE):
         if name not in own and os.path.lexists(folder / name):
             raise InputError(
@@ -66,31 +78,33 @@ def _refuse_clashes(folder: Path, names: Iterable[str], own: set[str]) -> None:
             )
 
 
-@contextmanager
-def locked(folder: Path, exclusive: bool = True) -> Iterator[None]:
-    """The lock is on the folder itself, and the system frees it if the process dies."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+def _make_hidden(folder: Path, prefix: str) -> Path:
+    hidden = folder / (prefix + os.urandom(6).hex())
+    hidden.mkdir()
+    return hidden
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
-        yield
+        os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
 
-def _make_staging(folder: Path) -> Path:
-    staging = folder / (_STAGING + os.urandom(6).hex())
-    staging.mkdir()
-    return staging
+def check_folder(folder: Path, names: Iterable[str] = (), inputs: InputFiles | None = None) -> None:
+    """Find out before solving, and leaving no trace, whether one can write there.
 
-
-def check_folder(folder: Path, names: Iterable[str] = ()) -> None:
-    """Find out before solving, and leaving no trace, whether these files could be written there."""
-    nearest = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+    Given a run's `inputs`, also whether its files, `names`, may replace what is there.
+    """
+    # `new/../result` is `result`, once `new` has been made.
+    place = folder if os.path.lexists(folder) else resolved(folder)
+    nearest = next(each for each in (place, *place.parents) if os.path.lexists(each))
     try:
-        with locked(nearest):
-            _make_staging(nearest).rmdir()
-            if nearest == folder:
-                _refuse_clashes(folder, names, _own_files(folder))
+        _make_hidden(nearest, _PROBE).rmdir()
+        if inputs is not None and nearest == place:
+            with locked(place):
+                _refuse_clashes(place, names, _own_files(place), inputs)
     except OSError as error:
         raise InputError(
             f"{folder}: cannot write there ({nearest}: {error.strerror}). Choose another place."
@@ -103,7 +117,10 @@ def _holds_finished(folder: Path) -> bool:
 
 
 def write_folder(
-    folder: Path, writers: Mapping[str, Callable[[Path], None]], certificate: dict[str, Any]
+    folder: Path,
+    writers: Mapping[str, Callable[[Path], None]],
+    certificate: dict[str, Any],
+    inputs: InputFiles,
 ) -> Path:
     """Add `files` and `seal` to the certificate, write it all, and return where.
 
@@ -112,16 +129,18 @@ def write_folder(
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         if certificate["status"] == "interrupted" and _holds_finished(folder):
-            return write_folder(folder / "interrupted", writers, certificate)
+            return write_folder(folder / INTERRUPTED, writers, certificate, inputs)
         own = _own_files(folder)
-        _refuse_clashes(folder, writers, own)
-        staging = _make_staging(folder)
+        _refuse_clashes(folder, writers, own, inputs)
+        staging = _make_hidden(folder, _STAGING)
         try:
             for name, write in writers.items():
                 write(staging / name)
             certificate["files"] = {name: file_digest(staging / name) for name in writers}
             certificate["seal"] = seal_of(certificate)
             write_json(staging / CERTIFICATE, certificate)
+            for name in (*writers, CERTIFICATE):
+                _flush(staging / name)
         except BaseException as error:
             shutil.rmtree(staging, ignore_errors=True)
             if isinstance(error, OSError):
@@ -137,4 +156,6 @@ def write_folder(
             os.replace(staging / name, folder / name)
         for leftover in folder.glob(_STAGING + "*"):
             shutil.rmtree(leftover, ignore_errors=True)
+    with suppress(OSError):  # Some file systems cannot flush a folder. The result is in place all the same.
+        _flush(folder)
     return folder

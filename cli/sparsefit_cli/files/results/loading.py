@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import errno
+import hashlib
 import json
+import os
+import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.errors import InputError
 from sparsefit.records import record
-from sparsefit_cli.files.results.folder import CERTIFICATE, file_digest, locked, seal_of
+from sparsefit_cli.files.results.folder import CERTIFICATE, seal_of
+from sparsefit_cli.files.results.locking import locked
 from sparsefit_cli.files.results.model_file import SavedModel
 from sparsefit_cli.files.results.saving import MODEL
 from sparsefit_cli.files.results.tables import Columns, read_table
+
+# The pauses between looks at a folder that we may not lock. A writer's renames take about a millisecond.
+_PAUSES = (0.01, 0.1, 1.0)
 
 
 @contextmanager
@@ -31,11 +39,18 @@ def expecting_damage(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: is damaged ({cause}). Run the fit again.") from None
 
 
-def _read_document(path: Path) -> dict[str, Any]:
-    if not path.is_file():
+def _content(path: Path) -> bytes | None:
+    with suppress(FileNotFoundError):  # Another run may remove it between the two calls.
+        if path.is_file():
+            return path.read_bytes()
+    return None
+
+
+def _parse_document(path: Path, content: bytes | None) -> dict[str, Any]:
+    if content is None:
         raise InputError(f"{path}: not found. Name a result folder, as --out made it.")
     with expecting_damage(path):
-        document: dict[str, Any] = json.loads(path.read_bytes())
+        document: dict[str, Any] = json.loads(content)
         if document["format_version"] != FORMAT_VERSION:
             raise InputError(
                 f"{path}: has format version {document['format_version']!r:.20}, and this sparsefit reads "
@@ -44,50 +59,88 @@ def _read_document(path: Path) -> dict[str, Any]:
     return document
 
 
-def _read_model(path: Path) -> SavedModel:
+def _parse_model(path: Path, content: bytes | None) -> SavedModel:
     with expecting_damage(path):
-        return SavedModel.of(_read_document(path))
+        return SavedModel.of(_parse_document(path, content))
+
+
+@record
+class _Snapshot:
+    """A certificate and the files that it lists. If none is `altered`, they are all from one run."""
+
+    certificate: dict[str, Any]
+    contents: dict[str, bytes]
+    altered: list[str]
+
+    @classmethod
+    def of(cls, folder: Path) -> _Snapshot:
+        certificate = _parse_document(folder / CERTIFICATE, _content(folder / CERTIFICATE))
+        contents: dict[str, bytes] = {}
+        altered = []
+        for name, digest in ({MODEL: None} | certificate["files"]).items():
+            content = _content(folder / name) if Path(name).name == name else None
+            if content is not None:
+                contents[name] = content
+            if content is None or hashlib.sha256(content).hexdigest() != digest:
+                altered.append(name)
+        if certificate["seal"] != seal_of(certificate):
+            altered.append(CERTIFICATE)
+        return cls(certificate, contents, altered)
+
+
+def _settled_snapshot(folder: Path) -> _Snapshot:
+    """Files that disagree may be in the middle of being replaced, so wait for any writer and look again."""
+    snapshot = _Snapshot.of(folder)
+    if not snapshot.altered:
+        return snapshot
+    with suppress(OSError), locked(folder):
+        return _Snapshot.of(folder)
+    for pause in _PAUSES:
+        if snapshot.altered:
+            time.sleep(pause)
+            snapshot = _Snapshot.of(folder)
+    return snapshot
 
 
 @record
 class SavedResult:
-    """`altered` names the files that are not the ones the certificate was written with."""
+    """A result as it was when opened, whatever has become of its folder since.
+
+    `altered` names the files that are not the ones the certificate was written with.
+    """
 
     folder: Path
     certificate: dict[str, Any]
     model: SavedModel
     altered: list[str]
+    contents: dict[str, bytes]
 
     def table(self, name: str, texts: Collection[str]) -> Columns:
         """The table in the file `name`: the columns `texts` as text, and the rest as numbers."""
-        return read_table(self.folder / name, texts)
+        if name not in self.contents:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self.folder / name))
+        return read_table(self.folder / name, texts, self.contents[name])
 
 
 def read_result(path: Path, allow_altered: bool = False) -> SavedResult:
     folder = path.parent if path.is_file() else path
     if not folder.is_dir():
         raise InputError(f"{folder}: not found. Name a result folder, as --out made it.")
-    with locked(folder, exclusive=False), expecting_damage(folder / CERTIFICATE):
-        certificate = _read_document(folder / CERTIFICATE)
-        listed = {MODEL: None} | certificate["files"]
-        altered = [
-            name
-            for name, digest in listed.items()
-            if Path(name).name != name or not digest or file_digest(folder / name) != digest
-        ]
-        altered += [CERTIFICATE] * (certificate["seal"] != seal_of(certificate))
-        if altered and not allow_altered:
-            raise InputError(
-                f"{folder / altered[0]}: is missing, edited, "
-                f"or from another run than the rest. Run the fit again."
-            )
-        return SavedResult(folder, certificate, _read_model(folder / MODEL), altered)
+    with expecting_damage(folder / CERTIFICATE):
+        snapshot = _settled_snapshot(folder)
+    if snapshot.altered and not allow_altered:
+        raise InputError(
+            f"{folder / snapshot.altered[0]}: is missing, edited, "
+            f"or from another run than the rest. Run the fit again."
+        )
+    model = _parse_model(folder / MODEL, snapshot.contents.get(MODEL))
+    return SavedResult(folder, snapshot.certificate, model, snapshot.altered, snapshot.contents)
 
 
 def read_model(path: Path) -> SavedModel:
     """From a whole result, from a model file, or from a folder that holds nothing else of a result."""
     if path.is_file() and path.name != CERTIFICATE:
-        return _read_model(path)
+        return _parse_model(path, _content(path))
     if path.is_dir() and not (path / CERTIFICATE).exists():
-        return _read_model(path / MODEL)
+        return _parse_model(path / MODEL, _content(path / MODEL))
     return read_result(path).model

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -35,18 +36,22 @@ def write_table(path: Path, columns: Columns, text: CsvText) -> None:
         pyarrow.parquet.write_table(pyarrow.table(columns), path)
 
 
-def read_table(path: Path, texts: Collection[str]) -> Columns:
-    """Read what `write_table` wrote: the columns `texts` as text, and the rest as numbers."""
+def read_table(path: Path, texts: Collection[str], content: bytes | None = None) -> Columns:
+    """Read what `write_table` wrote: the columns `texts` as text, and the rest as numbers.
+
+    `content` is the file's, if that has been read already.
+    """
+    stream = io.BytesIO(path.read_bytes() if content is None else content)
     if path.suffix == ".npz":
-        with np.load(path, allow_pickle=False) as archive:
+        with np.load(stream, allow_pickle=False) as archive:
             columns = dict(archive)
     elif path.suffix == ".parquet":
         import pyarrow.parquet
 
-        table = pyarrow.parquet.ParquetFile(path).read()
+        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(stream.getvalue())).read()
         columns = {name: table[name].to_numpy() for name in table.column_names}
     else:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as file:
             reader = filter(None, csv.reader(file))
             parts: dict[str, list[Any]] = {name: [np.empty(0)] for name in next(reader)}
             shared: dict[str, str] = {}
