@@ -11,8 +11,8 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.base import TEMPORARY_CELLS, Moments, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns
-from sparsefit.design.products import threaded_product
-from sparsefit.design.watch import Probed
+from sparsefit.design.products import block_product, threaded_product
+from sparsefit.design.watch import SMALL, Probe, Probed
 from sparsefit.kernels import compiled
 from sparsefit.threads import serial_blas, split_among_threads, threaded_map
 
@@ -67,10 +67,16 @@ class DenseDesign(Probed):
         out = np.zeros((len(vectors), self.shape[1]))
 
         def add(rows: slice, columns: slice, tile: Floats) -> None:
-            out[:, columns] += vectors[:, rows] @ tile
+            out[:, columns] += block_product(vectors[:, rows], tile)
 
         self._each_tile(add)
         return self.remember(vectors, out)
+
+    def watch(self, other: Probe | None) -> Callable[[], bool]:
+        if self.pass_cost > SMALL:
+            return super().watch(other)
+        entries = self._matrix.tobytes("A")
+        return lambda: bool(self._matrix.tobytes("A") == entries)
 
     def sample(self) -> Floats:
         return self._tile(slice(1), slice(None))

@@ -8,10 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
-from sparsefit.design.products import threaded_product
+from sparsefit.design.products import block_product, threaded_product
 from sparsefit.kernels import compiled
 from sparsefit.records import record
 from sparsefit.threads import split_among_threads
+
+# A Gram matrix's multiplications run this many times faster than those of a matrix times a vector.
+_GRAM_ADVANTAGE = 6
+# Centring and weighting an entry into fresh memory takes as long as this many of the latter.
+_WEIGHTING_WORK = 6
 
 
 @record
@@ -45,8 +50,17 @@ class DenseColumns:
         """Columns whose plain Gram matrix is the weighted one, about the weighted means if `centre`."""
         if weights is None:
             return self
-        table = self.table - (self.table @ weights / weights.sum())[:, None] if centre else self.table.copy()
-        table *= np.sqrt(weights)
+        table = np.empty(self.table.shape)
+        roots = np.sqrt(weights)
+
+        def weigh(first: int, end: int) -> None:
+            part = self.table[first:end]
+            if centre:
+                means = block_product(weights, part.T) / weights.sum()
+                part = np.subtract(part, means[:, None], out=table[first:end])
+            np.multiply(part, roots, out=table[first:end])
+
+        split_among_threads(weigh, len(table), _WEIGHTING_WORK * table.size)
         return DenseColumns(table)
 
     def join(self, other: DenseColumns) -> DenseColumns:
@@ -157,4 +171,5 @@ def extend_gram(columns: Packed, gram: Floats, first: int, end: int) -> None:
             columns.gram_rows(top, bottom, gram[top:bottom])
             compiled.mirror(gram, top, bottom)
 
-    split_among_threads(fill, end**2 - first**2, (end - first) * columns.cost / 32)
+    area = end**2 - first**2
+    split_among_threads(fill, area, area / 2 * columns.cost / max(end, 1) / _GRAM_ADVANTAGE)

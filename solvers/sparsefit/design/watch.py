@@ -15,8 +15,8 @@ from sparsefit.records import record
 if TYPE_CHECKING:
     from sparsefit.design.statistics import Summary
 
-# Up to this many entries the checksum takes microseconds, and is exact.
-_SMALL = 1 << 14
+# A matrix of up to this many entries is compared exactly, which takes microseconds.
+SMALL = 1 << 14
 
 
 def _is_telling(vector: Floats) -> bool:
@@ -66,7 +66,7 @@ class Probed(Design):
     probe: Probe | None = None
 
     def remember(self, vectors: Floats, products: Floats) -> Floats:
-        if self.probe is None and self.pass_cost > _SMALL and len(vectors):
+        if self.probe is None and self.pass_cost > SMALL and len(vectors):
             self.probe = Probe.of_first(vectors, products)
         return products
 

@@ -16,6 +16,7 @@ from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
 from sparsefit.threads.blas import blas_architecture, serial_blas
+from sparsefit.threads.workers import Task, workers
 
 __all__ = [
     "WORTH_THREADS",
@@ -34,7 +35,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 
-WORTH_THREADS = 1e6  # multiplications
+# Work is counted in the multiplications of a matrix times one vector, of which a million take 0.2 ms.
+WORTH_THREADS = 1e6
+# What the caller does while a worker wakes. With that much more to do it ends last, and need not sleep.
+_HEAD_START = 3e5
 
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -56,7 +60,7 @@ def _processors() -> int:
 @contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
     """The block is a run, with at most `count` threads of ours (None for the default) and none of BLAS's."""
-    token = _allowed.set(_allowed.get() if count is None else min(count, _processors()))
+    token = _allowed.set(thread_count() if count is None else min(count, _processors()))
     try:
         with serial_blas():
             yield
@@ -94,8 +98,6 @@ def in_order(
 
 def threaded_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, on the run's threads, taking only a few items ahead. Any inner map gets one thread."""
-    from sparsefit.threads.workers import Task, workers
-
     count = thread_count()
     if count == 1:
         return map(function, items)
@@ -112,31 +114,27 @@ def interruptible(function: Callable[..., Result], *arguments: Any) -> Result:
 
     After an interrupt the call runs on to its end, and its result is dropped.
     """
-    from sparsefit.threads.workers import Task, workers
-
     if threading.current_thread() is not threading.main_thread():
         return function(*arguments)
     return workers(1).submit(Task(function, *arguments)).result()
 
 
-def split_among_threads(function: Callable[[int, int], object], length: int, work: float) -> None:
-    """Call `function(first, end)` on one range of `range(length)` per thread, if `work` repays that."""
-    count = min(thread_count(), length) if work > WORTH_THREADS else 1
-    if count == 1:
-        function(0, length)
-        return
-    from sparsefit.threads.workers import Task, workers
-
-    first, *others = pairwise(length * part // count for part in range(count + 1))
-    with serial_blas():
-        tasks = [workers(thread_count()).submit(Task(_alone, function, *edges)) for edges in others]
-        try:
-            copy_context().run(_alone, function, *first)
-            # The caller has a processor, and a woken worker may wait long for one.
-            for task in reversed(tasks):
-                task.run()
-            for task in tasks:
-                task.result()
-        finally:
-            for task in tasks:
-                task.cancel()
+def split_among_threads(function: Callable[[int, int], Result], length: int, work: float) -> list[Result]:
+    """`function(first, end)` for one range of `range(length)` per thread, as far as `work` repays threads."""
+    threads = thread_count() if work > WORTH_THREADS else 1
+    if threads == 1 or length < 2:
+        return [function(0, length)]
+    lead = int(length * _HEAD_START / work)
+    count = int(min(threads, length - lead, 1 + work / WORTH_THREADS))
+    edges = [lead + (length - lead) * part // count for part in range(1, count + 1)]
+    tasks = [workers(threads).submit(Task(_alone, function, *share)) for share in pairwise(edges)]
+    try:
+        results = [copy_context().run(_alone, function, 0, edges[0])]
+        # The caller has a processor, and a woken worker may wait long for one.
+        for task in reversed(tasks):
+            task.run()
+        return results + [task.result() for task in tasks]
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        raise

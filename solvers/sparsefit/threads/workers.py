@@ -12,7 +12,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache
-from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from sparsefit.threads.blas import become_worker
@@ -58,6 +57,8 @@ class Workers:
     """Threads that sleep until there is a task. If none can be started, the caller runs each task."""
 
     def __init__(self, count: int) -> None:
+        from queue import SimpleQueue  # A small run starts no thread, and is spared the import.
+
         self._tasks: SimpleQueue[Task[Any] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         with suppress(RuntimeError):  # The interpreter is shutting down, or the system has no more threads.
