@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from sparsefit import api
 from sparsefit.arrays import Floats
+from sparsefit.design.base import Design
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
@@ -221,9 +222,19 @@ class LassoCV(_Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` goes to the splitter."""
         X, y, given, total = self._checked(X, y, sample_weight)
+        splits = list(check_cv(self.cv).split(X, y, groups))
+        threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
+        with limit_threads(threads), open_design(X) as design:
+            self._choose_alpha(X, design, y, given, total, splits)
+            fit = _detached_fit("lasso", design, y, alpha=self.alpha_, **self._shared_options(given))
+        return self._keep(fit, total)
+
+    def _choose_alpha(
+        self, X: Any, design: Design, y: Any, given: Floats | None, total: float, splits: list[Any]
+    ) -> None:
         weights, options = np.ones(len(y)) if given is None else given, self._shared_options(given)
         if isinstance(self.alphas, Integral):
-            top = api.lasso(X, y, lambda_ratio=1.0, **options).certificate.lambda_max or 1.0
+            top = api.lasso(design, y, lambda_ratio=1.0, **options).certificate.lambda_max or 1.0
             self.alphas_ = top / total * np.geomspace(1.0, self.eps, int(self.alphas))
         else:
             self.alphas_ = -np.sort(-np.asarray(self.alphas, np.float64))
@@ -231,15 +242,12 @@ class LassoCV(_Estimator):
         def held_out_errors(split: tuple[Any, Any]) -> Any:
             train, test = (np.arange(len(y))[part] for part in split)
             own = weights * np.bincount(train, minlength=len(y))
-            path = api.path(X, y, self.alphas_ * own.sum(), **self._shared_options(own))
+            path = api.path(design, y, self.alphas_ * own.sum(), **self._shared_options(own))
             _warn_of_miss(path)
             return np.average((path.predict(X[test]) - y[test, None]) ** 2, axis=0, weights=weights[test])
 
-        with limit_threads(self.n_jobs if self.n_jobs and self.n_jobs > 0 else None):
-            splits = list(check_cv(self.cv).split(X, y, groups))
-            self.mse_path_ = np.column_stack(list(threaded_map(held_out_errors, splits)))
+        self.mse_path_ = np.column_stack(list(threaded_map(held_out_errors, splits)))
         self.alpha_ = float(self.alphas_[self.mse_path_.mean(axis=1).argmin()])
-        return self._keep(_detached_fit("lasso", X, y, alpha=self.alpha_, **options), total)
 
 
 class OrthogonalMatchingPursuit(MultiOutputMixin, _Estimator):  # type: ignore[misc]

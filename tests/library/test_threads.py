@@ -16,6 +16,8 @@ import sparsefit
 from examples import regression
 from sparsefit import threads
 from sparsefit.design.dense import DenseDesign
+from sparsefit.design.packed import DenseColumns, extend_gram
+from sparsefit.design.products import threaded_product
 from sparsefit.threads import blas
 from sparsefit.threads.workers import Task, workers
 
@@ -249,3 +251,39 @@ def test_a_blas_loaded_later_is_held_and_nothing_else_changes():
         print(counts())
     """)
     assert printed == ["True", "{1}", "{3}"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 7])
+@pytest.mark.parametrize("work", [1.1e6, 5e6, np.inf])
+@pytest.mark.parametrize("length", [1, 2, 3, 1000])
+def test_shares_cover_the_range_once_and_none_is_empty(length, work, count, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(count))
+    shares = threads.split_among_threads(range, length, work)
+    assert [item for share in shares for item in share] == list(range(length))
+    assert all(shares)
+    assert len(shares) <= count
+
+
+@pytest.mark.parametrize(
+    "layout", [np.array, np.asfortranarray, lambda A: np.hstack([A, A])[:, : A.shape[1]]]
+)
+@pytest.mark.parametrize(("shape", "count"), [((30_000, 40), 1), ((40, 30_000), 3), ((700, 700), 30)])
+def test_shared_products(shape, count, layout, random, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    matrix = layout(random.standard_normal(shape))
+    vectors = random.standard_normal((count, shape[0]))
+    with threads.limit_threads(None):
+        assert np.allclose(threaded_product(vectors, matrix), vectors @ matrix)
+
+
+@pytest.mark.parametrize("centre", [False, True])
+def test_shared_weighting_and_gram_matrix(centre, random):
+    table = random.standard_normal((300, 2000)) + 1
+    weights = random.random(2000)
+    centred = table - centre * np.average(table, axis=1, weights=weights)[:, None]
+    gram = np.empty((300, 300))
+    with threads.limit_threads(None):
+        columns = DenseColumns(table).weighted(weights, centre)
+        extend_gram(columns, gram, 0, 130)
+        extend_gram(columns, gram, 130, 300)
+        assert np.allclose(gram, centred * weights @ centred.T)
