@@ -1,4 +1,5 @@
 import os
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -6,65 +7,89 @@ from typing import Any
 import typer
 
 from sparsefit import InputError
-from sparsefit_cli.commands.inputs import input_options, opened, read_data
+from sparsefit.verify.curve_claims import CURVE_CLAIMS
+from sparsefit_cli.commands.inputs import Given, input_options, opened, read_data
 from sparsefit_cli.commands.options import DATA, DIALECT, PROBLEM, REPORT, RESOURCES, RESULT, Option, takes
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.files.dataset import InputOptions
-from sparsefit_cli.files.results.loading import expecting_damage, read_result
+from sparsefit_cli.files.results.form_claims import form_failures
+from sparsefit_cli.files.results.loading import SavedResult, expecting_damage, read_result
 from sparsefit_cli.files.results.model_file import json_text
-from sparsefit_cli.files.results.rechecking import recheck
+from sparsefit_cli.files.results.rechecking import Verdict, recheck
 
 NOT_PROVED = 1
 OWN = {
     "exact": Option(bool, "Also bound the gap in rational arithmetic.", default=False),
+    "refit_folds": Option(
+        bool,
+        "Check a cv's curve by fitting its folds again.",
+        default=True,
+        spellings=("--refit-folds/--no-refit-folds",),
+    ),
     "row_weights": PROBLEM["row_weights"],
     "fold_column": Option(str, "The folds' file, if it has moved.", "FILE"),
 }
+
+
+def _verdict(saved: SavedResult, data: str, given: Given) -> Verdict:
+    if failures := list(form_failures(saved)):
+        return Verdict(failures)
+    reading = input_options(given, InputOptions(**saved.certificate["problem"]["input"]))
+    if given["response"] is None and reading.response is not None and not os.path.isfile(reading.response):
+        raise InputError(
+            f"{reading.response}: the recorded response is no longer there. Give --response again."
+        )
+    with closing(Tracer(given, None)) as monitor:
+        dataset = read_data(data, reading, given)
+        with opened(data, dataset, given, monitor) as design:
+            return recheck(saved, dataset, design, monitor, given["exact"], given["refit_folds"])
+
+
+def _success_lines(
+    result: Path, saved: SavedResult, verdict: Verdict, given: Given
+) -> Iterator[streams.Line]:
+    status, points = saved.certificate["status"], len(saved.model.linear.intercepts)
+    scope = f" at all {points:,} points" if points > 1 else ""
+    yield f"verified: the checked claims of {result} hold{scope}; its status is {status}.", "bold green"
+    if verdict.exact_gap is not None:
+        yield f"exact: in rational arithmetic, the gap is at most {verdict.exact_gap!r}.", "bold green"
+    yield f"unchecked: {', '.join(verdict.unchecked)}.", "yellow"
+    if CURVE_CLAIMS[0] in verdict.unchecked:
+        reason = (
+            "the refitted folds neither reproduce it nor rule it out, as after a loose --tol or a missed fit"
+            if given["refit_folds"]
+            else "the folds were not refitted"
+        )
+        yield f"note: the cv curve is unchecked: {reason}.", "yellow"
 
 
 @takes(OWN | DIALECT | RESOURCES | REPORT)
 def verify(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """Recompute a result's claims from the data. Exit 1 if any fails.
 
-    The result records how its data was read. Give an option again only for a side file that has moved.
+    What the data cannot confirm is named as unchecked. The result records how its data was read. Give an
+    option again only for a side file that has moved.
 
     \b
     Example:
       sparsefit verify result sample_data/data.npz --exact
     """
     saved = read_result(result, allow_altered=True)
-    with expecting_damage(saved.folder), closing(Tracer(given, None)) as monitor:
-        reading = input_options(given, InputOptions(**saved.certificate["problem"]["input"]))
-        if (
-            given["response"] is None
-            and reading.response is not None
-            and not os.path.isfile(reading.response)
-        ):
-            raise InputError(
-                f"{reading.response}: the recorded response is no longer there. Give --response again."
-            )
-        dataset = read_data(data, reading, given)
-        with opened(data, dataset, given, monitor) as design:
-            verdict = recheck(saved, dataset, design, given["exact"], monitor)
-        status, points = saved.certificate["status"], len(saved.model.linear.intercepts)
+    with expecting_damage(saved.folder):
+        verdict = _verdict(saved, data, given)
+        status = saved.certificate["status"]
+    failures = [f"{name}: is missing, edited, or from another run than the rest" for name in saved.altered]
+    failures += verdict.failures
     if given["json"]:
-        report = {"verified": not verdict.failures, "status": status, "failures": verdict.failures}
-        streams.write_out(
-            json_text(report | ({"exact_gap": verdict.exact_gap} if given["exact"] else {})) + "\n"
-        )
-    if verdict.failures:
-        streams.write_lines(
-            [
-                (f"failed: {result} does not hold for {data}.", "bold red"),
-                *((f"  {line}", "") for line in verdict.failures),
-            ]
-        )
+        report = {"verified": not failures, "status": status, "failures": failures}
+        report["unchecked"] = verdict.unchecked
+        if given["exact"]:
+            report["exact_gap"] = verdict.exact_gap
+        streams.write_out(json_text(report) + "\n")
+    if failures:
+        heading = f"failed: {result} does not hold for {data}.", "bold red"
+        streams.write_lines([heading, *((f"  {line}", "") for line in failures)])
         raise typer.Exit(NOT_PROVED)
     if not given["quiet"]:
-        scope = f" at all {points:,} points" if points > 1 else ""
-        streams.tell(f"verified: every claim of {result} holds{scope}; its status is {status}.", "bold green")
-        if verdict.exact_gap is not None:
-            streams.tell(
-                f"exact: in rational arithmetic, the gap is at most {verdict.exact_gap!r}.", "bold green"
-            )
+        streams.write_lines(_success_lines(result, saved, verdict, given))

@@ -43,6 +43,8 @@ def parse_coefficients(
             raise ValueError(f"it has an unknown {column}, {error}") from None
 
     columns, values = positions("feature", names) - 1, table["coefficient"]
+    if not np.isfinite(values).all():
+        raise ValueError("it has a coefficient that is not finite")
     owners = np.zeros(len(values), np.int64) if model.is_single else positions(name, keys.tolist())
     order = np.lexsort((columns, owners))
     owners, columns, values = owners[order], columns[order], values[order]

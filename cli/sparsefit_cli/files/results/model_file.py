@@ -37,6 +37,7 @@ class SavedModel:
     group_labels: list[str] | None
     undecided: list[int] | None
     encoding: dict[str, Any]
+    unknown_fields: tuple[str, ...] = ()  # what the file held besides
 
     @property
     def is_single(self) -> bool:
@@ -95,6 +96,7 @@ class SavedModel:
                 SparseRows(starts, columns, values, width), intercepts, document["labels"] is not None
             ),
             **{name: document[name] for name in _PLAIN},
+            unknown_fields=tuple(name for name in document if name not in _FIELDS),
         )
         if not all(model._conditions()):
             raise ValueError("its coefficients do not fit its features")
@@ -118,7 +120,8 @@ class SavedModel:
         yield len(self.keys[1]) == len(intercepts) and (self.labels is None or len(self.labels) == 2)
 
 
-_PLAIN = [field.name for field in fields(SavedModel)[1:]]
+_PLAIN = [field.name for field in fields(SavedModel) if field.name not in ("linear", "unknown_fields")]
+_FIELDS = {"format_version", "width", *_PLAIN, *_ARRAYS}
 
 
 def json_text(value: Any, indent: str = "") -> str:

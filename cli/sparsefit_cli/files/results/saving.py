@@ -34,11 +34,18 @@ def file_names(kind: str, container: str) -> list[str]:
     return [f"coefficients.{container}", MODEL, *TABLES[kind]]
 
 
+def levels_of(certificate: dict[str, Any], points: Columns) -> tuple[str | None, list[float]]:
+    """What a path runs over, and its value at each point."""
+    if certificate["kind"] != "path":
+        return None, []
+    if SOLVERS[certificate["solver"]].is_pursuit:
+        return "step", points["iterations"].tolist()
+    return "lambda", points["lambda"].tolist()
+
+
 def saved_model(fit: Fit, certificate: dict[str, Any], dataset: Dataset) -> SavedModel:
-    options, level_name, levels = certificate["problem"]["options"], None, []
-    if certificate["kind"] == "path":
-        level_name = "step" if SOLVERS[certificate["solver"]].is_pursuit else "lambda"
-        levels = fit.points["iterations" if level_name == "step" else "lambda"].tolist()
+    options = certificate["problem"]["options"]
+    level_name, levels = levels_of(certificate, fit.points)
     undecided = (
         None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
     )
@@ -65,7 +72,7 @@ def _point_table(fit: Fit, model: SavedModel) -> Columns:
     return {name: keys} | {column: points[column] for column in _LEADING if column in points} | points
 
 
-def _event_table(model: SavedModel) -> Columns:
+def event_table(model: SavedModel) -> Columns:
     points, columns, enters = np.array(model.events, np.int64).reshape(-1, 3).T
     name, keys = model.keys
     return {
@@ -80,7 +87,7 @@ def _tables(fit: Fit, model: SavedModel) -> list[Columns]:
     if curve is not None:
         return [curve.table(), {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds}]
     if model.kind == "path":
-        return [_point_table(fit, model), _event_table(model)]
+        return [_point_table(fit, model), event_table(model)]
     return [] if model.is_single else [_point_table(fit, model)]
 
 

@@ -1,0 +1,126 @@
+"""One fold of a cross-validation: the problem on its training rows, and the error on the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.design.base import Design, add_each
+from sparsefit.records import record
+from sparsefit.verify.gap import Referee
+from sparsefit.verify.statement import Statement
+
+# The rows and columns of the entries that stand for missing numbers.
+Filled = tuple[Indices, Indices] | None
+# The most numbers in a temporary table.
+STRIP_CELLS = 1 << 21
+
+
+@record
+class Fits:
+    """Anyone's fits, one to a row, on the `columns` that any of them uses. Nothing about them is trusted."""
+
+    columns: Indices
+    values: Floats
+    intercepts: Floats
+    width: int
+
+    def take(self, points: Any) -> Fits:
+        return replace(self, values=self.values[points], intercepts=self.intercepts[points])
+
+    def dense(self) -> Floats:
+        table = np.zeros((len(self.values), self.width))
+        table[:, self.columns] = self.values
+        return table
+
+
+@record
+class Proof:
+    """For each level: whether the fit is the right one, and whether it meets the recorded target too."""
+
+    is_right: Any
+    meets_target: Any
+
+
+def over_rows(
+    design: Design, index: Indices, function: Callable[..., Any], merge: Any, *vectors: Any, count: int = 1
+) -> Any:
+    """Merge `function(strip, *slices)` over dense strips of A[:, index]. It makes `count` numbers a row."""
+    height = max(STRIP_CELLS // max(len(index), count), 16)
+
+    def in_strips(block: Any, *parts: Any) -> Any:
+        if isinstance(block, np.ndarray):
+            return function(block[:, index].astype(np.float64, copy=False), *parts)
+        rows = block[:, index].tocsr()
+        strips = (slice(top, top + height) for top in range(0, rows.shape[0], height))
+        results = (function(rows[strip].toarray(), *(part[strip] for part in parts)) for strip in strips)
+        return reduce(merge, results)
+
+    return design.reduce(in_strips, merge, *vectors, height=height)
+
+
+def _refilled(design: Design, training: Floats, filled: tuple[Indices, Indices]) -> Design:
+    """Put in each filled entry the mean of its column's observed training rows, or 0 if there is none."""
+    rows, columns = filled
+    index, places = np.unique(columns, return_inverse=True)
+
+    def sums(strip: Floats, numbers: Indices, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        inside = np.flatnonzero((rows >= numbers[0]) & (rows <= numbers[-1]))
+        entries = rows[inside] - numbers[0], places[inside]
+        observed = np.ones(strip.shape)
+        observed[entries] = 0.0
+        fills = np.zeros(len(rows))
+        fills[inside] = strip[entries]
+        return weights @ (strip * observed), weights @ observed, fills
+
+    totals, weights, fills = over_rows(design, index, sums, add_each, np.arange(len(training)), training)
+    means = np.where(weights > 0, totals / weights, 0.0)
+    return design.patched(rows, columns, means[places] - fills)
+
+
+class Fold:
+    """`statement` is the training problem, in which the held-out rows have no weight. Its lambda, ridge and
+    l1 are the whole problem's times `share`. With no row held out it is the whole problem."""
+
+    def __init__(self, whole: Statement, is_held_out: Any, filled: Filled) -> None:
+        training = np.where(is_held_out, 0.0, whole.row_weights)
+        self.held_out = np.where(is_held_out, whole.row_weights, 0.0)
+        self.share = float(training.sum() / whole.row_weights.sum())
+        self.response = np.array(whole.response[:, 0], np.float64)
+        self.is_logistic = whole.options["loss"] == "logistic"
+        design = whole.design if filled is None else _refilled(whole.design, training, filled)
+        scaled = {name: self.share * whole.options[name] for name in ("ridge", "l1")}
+        self.statement = Statement(design, whole.response, training, whole.options | scaled)
+
+    @cached_property
+    def referee(self) -> Referee:
+        return Referee(self.statement)
+
+    def errors(self, fits: Fits) -> Floats:
+        """Each fit's weighted mean squared error, or mean deviance, on the held-out rows."""
+        is_logistic = self.is_logistic
+
+        def losses(strip: Floats, response: Floats, shares: Floats) -> Floats:
+            rows = shares > 0
+            fitted = fits.values @ strip[rows].T + fits.intercepts[:, None]
+            if is_logistic:
+                return 2 * np.logaddexp(0.0, np.where(response[rows] == 1, -fitted, fitted)) @ shares[rows]
+            return np.square(response[rows] - fitted) @ shares[rows]
+
+        shares = self.held_out / self.held_out.sum()
+        design, count = self.statement.design, len(fits.values)
+        errors = over_rows(design, fits.columns, losses, np.add, self.response, shares, count=count)
+        return np.where(np.isnan(errors), np.inf, errors)
+
+    def rounding(self, fits: Fits) -> Floats:
+        """64 roundings of each term of y - b0 - A b, as a weighted length over the training rows."""
+        columns = self.referee.columns
+        root = np.sqrt(columns.total)
+        lengths = np.hypot(columns.lengths, root * columns.means)[fits.columns]
+        response = np.hypot.reduce(np.sqrt(columns.weights) * self.response, initial=0.0)
+        return 64 * EPSILON * (response + root * np.abs(fits.intercepts) + np.abs(fits.values) @ lengths)
