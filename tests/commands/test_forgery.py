@@ -26,7 +26,7 @@ RESULTS = [
     f"group-lasso {TABLE} --drop label --row-weights w --ridge 1 --l1 1 --lambda-ratio 0.3 --format npz",
     "mp matrix.npz --energy 60 --standardize",
     "path matrix.npz --intercept --n-lambdas 3 --min-ratio 0.1 --penalty-weights 1,2,inf,1 --format npz",
-    f"path {TABLE} --drop label --solver omp -k 2",
+    "path matrix.npz --intercept --solver omp -k 2",
     f"lasso {TABLE} --target y,w --drop label --l1-bound 0.2",
     "penalized-mp many.npz --alpha 0.1 --format parquet",
     f"cv {TABLE} --drop label --folds 3 --seed 4 --lambdas 30,3,0.3",
@@ -130,18 +130,25 @@ def load_table(file):
     return read_table(Path("result", file), texts)
 
 
-def forge(file, content):
+def cleared(file):
+    """Writing over a file makes some file systems flush it, which would be half the time of these tests."""
     path = Path("result", file)
+    path.unlink()
+    return path
+
+
+def forge(file, content):
     if file == "certificate.json":
         certificate = content
     else:
+        path = cleared(file)
         if file == "model.json":
             path.write_text(json.dumps(content))
         else:
             write_table(path, content, CsvText(verbatim=True))
         certificate = load("certificate.json")
         certificate["files"][file] = file_digest(path)
-    Path("result/certificate.json").write_text(json.dumps(certificate | {"seal": seal_of(certificate)}))
+    cleared("certificate.json").write_text(json.dumps(certificate | {"seal": seal_of(certificate)}))
 
 
 def forgeries():
@@ -162,7 +169,7 @@ def forgeries():
 def test_each_changed_field_fails_or_is_named(run, line):
     verify = f"verify result {line.split()[1]} --json"
     run(f"{line} --out result")
-    honest = {path: path.read_bytes() for path in Path("result").iterdir()}
+    honest = {path.name: path.read_bytes() for path in Path("result").iterdir()}
     assert not [
         name for name in run(verify).json()["unchecked"] if name.startswith(("model", "cv.csv", "fold"))
     ]
@@ -172,8 +179,8 @@ def test_each_changed_field_fails_or_is_named(run, line):
         ran = run(verify, code=None)
         if ran.code == 0 and not any(f"{name}.".startswith(f"{each}.") for each in ran.json()["unchecked"]):
             passed.add(name.rpartition(":")[2])
-        for path in (Path("result", file), Path("result/certificate.json")):
-            path.write_bytes(honest[path])
+        for changed in {file, "certificate.json"}:
+            cleared(changed).write_bytes(honest[changed])
     assert passed - POINT_CLAIMS_STILL_UNCAUGHT == set()
 
 
