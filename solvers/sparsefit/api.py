@@ -63,7 +63,7 @@ def open_run(
     with (
         np.errstate(all="ignore"),
         limit_threads(options.threads),
-        open_design(matrix, options.memory_limit, options.scheduler, monitor) as design,
+        open_design(matrix, options.memory_limit, options.scheduler, monitor, options.time_limit) as design,
     ):
         data = Data.of(design, response, options, solver.grouped)
         yield Run(solver, _with_own_vectors(data) if _is_borrowed(matrix) else data, stopping, monitor)

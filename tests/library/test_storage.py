@@ -1,5 +1,6 @@
 """One conformance test for every storage, and what can go wrong on disk or on a cluster."""
 
+import operator
 import os
 import socket
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import scipy.sparse
 import sparsefit
 from examples import regression
 from sparsefit.design import dense, products
+from sparsefit.design import mapped as mapped_module
 from sparsefit.design.shards import Shards
 from sparsefit.design.storage import open_design
 from sparsefit.threads import serial_blas
@@ -26,6 +28,9 @@ STORAGES = [
     "csr",
     "map-C",
     "map-F",
+    "pages-C",
+    "pages-F",
+    "pages-view",
     "shards",
     "sparse-shards",
     "cluster",
@@ -70,14 +75,22 @@ def stored(request, tmp_path, monkeypatch):
             matrix = matrix.astype(np.float32)
         elif kind == "strided":
             matrix = np.repeat(A[::-1], 2, axis=1)[::-1, ::2]
-        elif kind.startswith("map") or scheduler:
+        elif kind == "pages-view":
+            np.save(tmp_path / "A.npy", np.repeat(A[::-1], 2, axis=1).T.copy())
+            matrix = np.load(tmp_path / "A.npy", mmap_mode="r").T[::-1, 1::2]
+        elif kind.startswith(("map", "pages")) or scheduler:
             np.save(tmp_path / "A.npy", matrix)
             matrix = np.load(tmp_path / "A.npy", mmap_mode="r")
         elif kind in ("csr", "sparse-shards"):
             matrix = scipy.sparse.csr_array(A)
         if kind.endswith("shards"):
             matrix = Shards([Held(matrix[:20]), Held(matrix[20:20]), Held(matrix[20:])], A.shape[1])
-        with open_design(matrix, scheduler=scheduler) as design:
+        limit = None
+        if kind.startswith("pages"):
+            # Room for a third of the matrix, under a limit that leaves the solvers as they are.
+            limit = 10**9
+            monkeypatch.setattr(mapped_module, "_LIMIT_PER_BLOCK_BYTE", limit // (6 * A.size))
+        with open_design(matrix, limit, scheduler) as design:
             yield design
 
     return store
@@ -112,6 +125,44 @@ def test_operations(stored, random):
         assert design.shifted(means).correlate(vectors) == pytest.approx(vectors @ (A - means), abs=1e-9)
         patched = design.patched(np.array([30]), np.array([2]), np.array([5.0]))
         assert patched.columns(np.array([2])).dense()[0] == pytest.approx(A[:, 2] + 5 * (np.arange(50) == 30))
+
+
+@pytest.mark.parametrize("height", [None, 1, 16])
+def test_reduce_sees_every_row_once_in_order_with_its_slices(stored, random, height):
+    def keep(block, numbers, absent, pairs):
+        assert absent is None
+        return [(block.toarray() if scipy.sparse.issparse(block) else np.array(block), numbers, pairs)]
+
+    A, _ = exact_in_float32(50, 70)
+    pairs = random.standard_normal((2, 50))
+    with stored(A) as design:
+        parts = design.reduce(keep, operator.add, np.arange(50), None, pairs, height=height)
+        patched = design.patched(np.array([3, 44]), np.array([69, 2]), np.array([5.0, 7.0]))
+        patched_parts = patched.reduce(keep, operator.add, np.arange(50), None, pairs, height=height)
+    assert np.concatenate([numbers for _, numbers, _ in parts]).tolist() == list(range(50))
+    for block, numbers, part in parts:
+        assert np.array_equal(block, A[numbers])
+        assert np.array_equal(part, pairs[:, numbers])
+    A[[3, 44], [69, 2]] += [5, 7]
+    assert np.array_equal(np.vstack([block for block, _, _ in patched_parts]), A)
+
+
+@pytest.mark.parametrize(("shape", "count"), [((50, 70), 3), ((2100, 5), 130)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_residual_products(stored, random, shape, count, weighted):
+    A, _ = exact_in_float32(*shape)
+    index = np.array([4, 0, 2])
+    values = random.standard_normal((count, 3))
+    intercepts = random.standard_normal(count)
+    weights = random.choice([0.0, 1, 2], len(A)) if weighted else None
+    with stored(A) as design:
+        for responses in (random.standard_normal((1, len(A))), random.standard_normal((count, len(A)))):
+            residuals = responses - intercepts[:, None] - values @ A[:, index].T
+            scaled = residuals * (weights if weighted else 1)
+            energies, sums, products = design.residual_products(index, values, intercepts, responses, weights)
+            assert energies == pytest.approx((scaled * residuals).sum(axis=1), rel=1e-10)
+            assert sums == pytest.approx(scaled.sum(axis=1), rel=1e-10)
+            assert (np.abs(products - scaled @ A) <= 1e-12 * (np.abs(scaled) @ np.abs(A))).all()
 
 
 @pytest.mark.parametrize("shape", [(90, 12), (40, 300)])
@@ -171,6 +222,101 @@ def test_a_file_that_changes_between_passes_is_named(mapped):
     A, y = mapped
     with pytest.raises(sparsefit.InputError, match=r"A\.npy: changed"):
         sparsefit.lasso(A, y, 5.0, monitor=Sabotage(lambda: os.truncate(A.filename, 1000)))
+
+
+def replace_file(path, array):
+    np.save("new.npy", array)
+    os.replace("new.npy", path)
+
+
+VIEWS = [lambda A: A, lambda A: A[5:, ::-2], lambda A: np.asarray(A)[::2], lambda A: A.T[:40]]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("during", [False, True])
+@pytest.mark.parametrize("event", ["replace", "unlink", "move away"])
+def test_a_map_is_what_gets_certified_whatever_becomes_of_its_name(
+    tmp_path, monkeypatch, view, during, event
+):
+    monkeypatch.chdir(tmp_path)
+    A = regression(columns=300)[0]
+    y = view(A)[:, :3].sum(axis=1)
+    np.save("A.npy", A)
+    os.mkdir("other")
+    np.save("other/A.npy", -A)
+    matrix = view(np.load("A.npy", mmap_mode="r"))
+    act = {
+        "replace": lambda: replace_file("A.npy", -A),
+        "unlink": lambda: os.remove("A.npy"),
+        "move away": lambda: os.chdir("other"),
+    }[event]
+    if not during:
+        act()
+    fit = sparsefit.lasso(matrix, y, 1.0, memory_limit=10**8, monitor=Sabotage(act) if during else None)
+    expected = sparsefit.lasso(view(A), y, 1.0)
+    assert fit.passes > 0
+    assert fit.certificate.problem["digest"] == expected.certificate.problem["digest"]
+    assert fit.coef == pytest.approx(expected.coef, abs=1e-6)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_workers_read_a_map_only_while_its_name_holds_the_same_matrix(cluster, tmp_path, monkeypatch, view):
+    monkeypatch.chdir(tmp_path)
+    A = regression(columns=300)[0]
+    np.save("A.npy", A)
+    matrix = view(np.load("A.npy", mmap_mode="r"))
+    replace_file("A.npy", A)
+    with open_design(matrix, scheduler=cluster.scheduler_address) as design:
+        assert design.checksum() == dense.DenseDesign(view(A)).checksum()
+    for spoil in (
+        lambda: replace_file("A.npy", -A),
+        lambda: replace_file("A.npy", A[:2]),
+        lambda: os.remove("A.npy"),
+    ):
+        spoil()
+        with pytest.raises(sparsefit.InputError, match=r"A\.npy: is not a file that holds"):
+            sparsefit.lasso(matrix, np.ones(len(matrix)), 1.0, scheduler=cluster.scheduler_address)
+
+
+def test_a_map_whose_file_was_cut_short_is_refused(mapped):
+    A, y = mapped
+    os.truncate(A.filename, 1000)
+    with pytest.raises(sparsefit.InputError, match="cut short"):
+        sparsefit.lasso(A, y, 5.0)
+
+
+def test_a_worker_s_copy_must_have_the_same_bytes_and_nothing_more(cluster, mapped, tmp_path):
+    def look_in(folder):
+        """Stand in for another machine, where the same path leads to another file."""
+        from sparsefit.design.stamps import FileStamp
+
+        def find(path):
+            return FileStamp.of(folder / "A.npy") if (folder / "A.npy").exists() else None
+
+        FileStamp.own_find = getattr(FileStamp, "own_find", FileStamp.find)
+        FileStamp.find = FileStamp.own_find if folder is None else staticmethod(find)
+
+    def fit():
+        return sparsefit.lasso(A, y, lambda_ratio=0.9, scheduler=cluster.scheduler_address)
+
+    A, y = mapped
+    copy = tmp_path / "elsewhere" / "A.npy"
+    copy.parent.mkdir()
+    with distributed.Client(cluster, set_as_default=False) as client:
+        client.run(look_in, copy.parent)
+        try:
+            with pytest.raises(sparsefit.InputError, match="copy is missing or differs"):
+                fit()
+            np.save(copy, A)
+            os.utime(copy, (1, 1))
+            assert fit().status == "optimal"
+            np.save(copy, A[::-1])
+            for modified in (10**9, os.stat(A.filename).st_mtime_ns):
+                os.utime(copy, ns=(modified, modified))
+                with pytest.raises(sparsefit.InputError, match="copy is missing or differs"):
+                    fit()
+        finally:
+            client.run(look_in, None)
 
 
 def test_killing_a_worker_changes_nothing(mapped):

@@ -56,7 +56,9 @@ def opened(source: str, dataset: Dataset, given: Given, monitor: Monitor | None 
     try:
         with (
             limit_threads(given["threads"]),
-            open_design(dataset.matrix, limit, given["scheduler"], monitor) as design,
+            open_design(
+                dataset.matrix, limit, given["scheduler"], monitor, given.get("time_limit")
+            ) as design,
         ):
             yield design
     except InputError as error:

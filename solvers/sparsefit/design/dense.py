@@ -136,12 +136,12 @@ class DenseDesign(Probed):
         )
         return Moments.about(origins, float(weights.sum()), sums, centre)
 
-    def checksum(self, first_row: int = 0) -> int:
+    def checksum(self, first_row: int = 0, first_column: int = 0) -> int:
         parts: list[int] = []
         self._each_tile(
             lambda rows, columns, tile: parts.append(
                 compiled.dense_checksum(
-                    self._lines(tile), self._by_column, first_row + rows.start, columns.start
+                    self._lines(tile), self._by_column, first_row + rows.start, first_column + columns.start
                 )
             )
         )

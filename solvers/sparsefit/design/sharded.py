@@ -33,20 +33,26 @@ class _Task:
     shift: Floats | None
     patch: tuple[Indices, Indices, Floats] | None
     wants_checksum: bool
+    wants_crc: bool
+
+    def blocks(self) -> Iterator[tuple[Any, int]]:
+        shard: Any = self.shard
+        return shard.blocks_with_crc() if self.wants_crc else ((block, 0) for block in shard.blocks())
 
 
 def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Result], task: _Task) -> Any:
-    """Return the shard's merged result and its checksum."""
+    """Return the shard's merged result, its checksum and its term of the CRC."""
     merged: list[Result] = []
-    top, end, checksum = 0, 0, 0
+    top = end = checksum = crc = 0
     with np.errstate(all="ignore"):
-        for matrix in task.shard.blocks():
+        for matrix, crc_term in task.blocks():
+            crc ^= crc_term
             end = top + matrix.shape[0]
             if end == top:
                 continue
             if end > task.shard.rows:
                 break
-            block = in_memory(matrix)
+            block = matrix if isinstance(matrix, Design) else in_memory(matrix)
             checksum += block.checksum(task.first_row + top) if task.wants_checksum else 0
             if task.patch is not None:
                 rows, columns, changes = task.patch
@@ -58,7 +64,7 @@ def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Resu
             merged, top = [merge(merged[0], result) if merged else result], end
     if top != task.shard.rows or end != top:
         raise InputError(f"the shard from row {task.first_row + 1} changed its length between passes.")
-    return merged[0], checksum
+    return merged[0], checksum, crc
 
 
 @dataclass
@@ -78,6 +84,7 @@ class ShardedDesign(Design):
             )
         self.pass_cost = 10.0 * self.shape[0] * self.shape[1]
         self._parts = [part for part in shards.parts if part.rows]
+        self._crc = shards.crc
         self._runner, self._monitor, self._findings = runner, monitor, _Findings()
         self._shift: Floats | None = None
         self._patch: tuple[Indices, Indices, Floats] | None = None
@@ -92,6 +99,8 @@ class ShardedDesign(Design):
         findings = self._findings
         findings.passes += 1
         label, starts = f"pass {findings.passes}", offsets([part.rows for part in self._parts]).tolist()
+        is_first = findings.checksum is None
+        expected_crc = self._crc if is_first else None
         tasks = []
         for part, first in zip(self._parts, starts, strict=False):
             end, patch = first + part.rows, self._patch
@@ -99,17 +108,20 @@ class ShardedDesign(Design):
                 inside = (patch[0] >= first) & (patch[0] < end)
                 patch = patch[0][inside] - first, patch[1][inside], patch[2][inside]
             sliced = slices_of(vectors, first, end)
-            tasks.append(_Task(part, first, sliced, self._shift, patch, findings.checksum is None))
+            tasks.append(_Task(part, first, sliced, self._shift, patch, is_first, expected_crc is not None))
 
         def results() -> Iterator[Result]:
-            total = 0
+            total = crc = 0
             self._monitor.progress(label, 0, len(tasks))
             outcomes = self._runner.map(partial(_run, function, merge), tasks)
-            for done, (result, checksum) in enumerate(outcomes, 1):
+            for done, (result, checksum, crc_term) in enumerate(outcomes, 1):
                 total += checksum
+                crc ^= crc_term
                 self._monitor.progress(label, done, len(tasks))
                 yield result
-            if findings.checksum is None:
+            if expected_crc is not None:
+                expected_crc.check(crc)
+            if is_first:
                 findings.checksum = total % 2**64
 
         return functools.reduce(merge, results())

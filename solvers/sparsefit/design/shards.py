@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 
 class Shard(Protocol):
@@ -18,7 +18,19 @@ class Shard(Protocol):
         """The number of rows that `blocks` yields in all."""
 
     def blocks(self) -> Iterator[Any]:
-        """Yield the rows in order, as NumPy or SciPy sparse matrices small enough to hold."""
+        """Yield the rows in order, as NumPy or SciPy matrices small enough to hold, or as `Design`s."""
+
+
+@record
+class ExpectedCrc:
+    """The CRC-32 that a matrix's bytes must have, and what to say if they have another."""
+
+    value: int
+    complaint: str
+
+    def check(self, found: int) -> None:
+        if found != self.value:
+            raise InputError(self.complaint)
 
 
 @dataclass(frozen=True)
@@ -27,25 +39,9 @@ class Shards:
 
     parts: Sequence[Shard]
     columns: int
+    # With this, each part's `blocks_with_crc` also yields each block's term of the CRC, for the first pass.
+    crc: ExpectedCrc | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         return sum(part.rows for part in self.parts), self.columns
-
-
-@dataclass(frozen=True)
-class FileStamp:
-    """A file's size and modification time, to notice that it changed between passes."""
-
-    path: str
-    size: int
-    modified: int
-
-    @classmethod
-    def of(cls, path: str | os.PathLike[str]) -> FileStamp:
-        status = os.stat(path)
-        return cls(os.path.abspath(path), status.st_size, status.st_mtime_ns)
-
-    def check(self) -> None:
-        if not os.path.exists(self.path) or FileStamp.of(self.path) != self:
-            raise InputError(f"{self.path}: changed or vanished during the run. Rerun once it is at rest.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -15,18 +14,37 @@ from sparsefit.design.memory import default_memory_limit
 from sparsefit.design.shards import Shards
 from sparsefit.errors import InputError
 from sparsefit.monitor import Monitor
+from sparsefit.threads import thread_count
+
+
+def _stays_on_disk(matrix: Any, is_asked: bool) -> bool:
+    """A view of a map, such as joblib makes of any large argument, is an ordinary array unless `is_asked`."""
+    if not isinstance(matrix, np.ndarray) or not (is_asked or isinstance(matrix, np.memmap)):
+        return False
+    from sparsefit.design.mapped import underlying_map
+
+    root = underlying_map(matrix)
+    if root is None or not (is_asked or root is matrix):
+        return False
+    return bool(real_array(matrix, "the matrix").ndim == 2 and matrix.size)
 
 
 @contextmanager
 def open_design(
-    matrix: Any, memory_limit: int | None = None, scheduler: str | None = None, monitor: Monitor | None = None
+    matrix: Any,
+    memory_limit: int | None = None,
+    scheduler: str | None = None,
+    monitor: Monitor | None = None,
+    time_limit: float | None = None,
 ) -> Iterator[Design]:
-    """Wrap an array, a sparse matrix, a read-only memory map or Shards; connect to the cluster, if any."""
+    """Wrap an array, a sparse matrix, a read-only memory map or Shards; connect to the cluster, if any.
+
+    A cluster that has no workers is not waited for beyond `time_limit` seconds from now.
+    """
     if isinstance(matrix, Design):
         yield matrix
         return
-    mapped = isinstance(matrix, np.memmap) and matrix.mode == "r" and isinstance(matrix.base, mmap.mmap)
-    mapped = mapped and real_array(matrix, "the matrix").ndim == 2 and matrix.filename is not None
+    mapped = _stays_on_disk(matrix, is_asked=memory_limit is not None or scheduler is not None)
     if not mapped and not isinstance(matrix, Shards):
         if scheduler is not None:
             raise InputError(
@@ -38,9 +56,10 @@ def open_design(
     from sparsefit.design.mapped import mapped_shards
     from sparsefit.design.sharded import ShardedDesign
 
-    with connect(scheduler) as runner:
-        shards = mapped_shards(matrix, runner.workers) if mapped else matrix
-        yield ShardedDesign(shards, runner, memory_limit or default_memory_limit(), monitor or Monitor())
+    limit = memory_limit or default_memory_limit()
+    with connect(scheduler, time_limit) as runner:
+        shards = mapped_shards(matrix, limit, thread_count(), runner.workers) if mapped else matrix
+        yield ShardedDesign(shards, runner, limit, monitor or Monitor())
 
 
 def _first_unusable(block: Any, rows: Any) -> tuple[int, int, float] | None:

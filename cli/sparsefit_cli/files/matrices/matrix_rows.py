@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.design.mapped import FileMap, check_crc, pages_of
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 from sparsefit_cli.files.cells import number_of
@@ -40,17 +41,30 @@ def read_matrix_rows(
     if stored:
         stored.require_rows(rows, "the matrix")
     response = stored.as_response(labels) if stored else None
-    step = max(1, block_size(limit) // (8 * width)) if isinstance(file.matrix, np.ndarray) else rows
-    for start in range(0, rows, step):
-        block = _checked(
-            source,
-            file.matrix[start : start + step] if step < rows else file.matrix,
-            start,
-            encoding,
-            options,
-        )
-        block.response = None if response is None else response[start : start + step]
+    start = 0
+    for matrix in _row_blocks(file.matrix, limit):
+        end = start + matrix.shape[0]
+        block = _checked(source, matrix, start, encoding, options)
+        block.response = None if response is None else response[start:end]
         yield block
+        start = end
+
+
+def _row_blocks(matrix: Any, limit: int) -> Iterator[Any]:
+    if not isinstance(matrix, np.ndarray):
+        yield matrix
+        return
+    height, width = matrix.shape
+    step = max(1, block_size(limit) // (8 * width))
+    if not isinstance(matrix, FileMap):
+        yield from (matrix[top : top + step] for top in range(0, height, step))
+        return
+    check_crc(matrix, limit)  # A prediction cannot be taken back once it is printed.
+    pages = pages_of(matrix, limit)
+    # Each block of a matrix that is stored by column is gathered from all over the file.
+    step = max(step, pages.block_height() // 2) if pages.by_column else step
+    for top in range(0, height, step):
+        yield pages.rows(top, top + step).copy()
 
 
 def _checked(

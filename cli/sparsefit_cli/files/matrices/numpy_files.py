@@ -6,6 +6,7 @@ import math
 import struct
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,9 +56,24 @@ class StoredArray:
             return data.view(self.dtype).reshape(self.shape, order=self.order)
 
     def map(self) -> Any:
+        """A member's CRC is checked by the first pass over the map."""
+        from sparsefit.design.crc import advanced
+        from sparsefit.design.mapped import FileMap
+        from sparsefit.design.shards import ExpectedCrc
+        from sparsefit.design.stamps import FileStamp
+
         assert self.offset is not None and self.source.path is not None
         with self.source.reporting():
-            return np.memmap(self.source.path, self.dtype, "r", self.offset, self.shape, self.order)
+            stamp = FileStamp.of(self.source.path)
+            matrix = FileMap(self.source.path, self.dtype, "r", self.offset, self.shape, self.order)
+        matrix.stamp = stamp
+        if self.member is not None:
+            with self.source.reporting(), self.source.open_raw() as raw:
+                raw.seek(self.offset - self.header_size)
+                header_term = advanced(zlib.crc32(raw.read(self.header_size)), matrix.nbytes)
+            damage = self.source.damaged(f"Bad CRC-32 for file {self.member.filename!r}")
+            matrix.crc = ExpectedCrc(self.member.CRC ^ header_term, str(damage))
+        return matrix
 
 
 class Archive:
@@ -98,6 +114,9 @@ def read_header(source: Source, member: zipfile.ZipInfo | None = None) -> Stored
             or (start is not None and start + needed > source.size)
         ):
             raise source.damaged(f"it is too small for the shape {shape} that it declares")
+        # The CRC covers the whole member, so it would go unchecked if the array ended earlier.
+        if member is not None and needed < member.file_size:
+            raise source.damaged(f"it is too large for the shape {shape} that it declares")
     offset = start + header_size if start is not None and source.path else None
     return StoredArray(source, member, shape, dtype, "F" if fortran else "C", header_size, offset)
 

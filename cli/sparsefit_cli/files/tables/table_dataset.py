@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.design.shards import FileStamp, Shards
+from sparsefit.design.shards import Shards
+from sparsefit.design.stamps import FileStamp
 from sparsefit.errors import InputError
 from sparsefit_cli.files.dataset import Dataset, InputOptions
 from sparsefit_cli.files.messages import listed

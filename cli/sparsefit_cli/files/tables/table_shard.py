@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Indices
-from sparsefit.design.shards import FileStamp
+from sparsefit.design.stamps import FileStamp
 from sparsefit.errors import InputError
 from sparsefit_cli.files.tables.encoder import Encoder
 from sparsefit_cli.files.tables.table import Table

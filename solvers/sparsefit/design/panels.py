@@ -1,0 +1,101 @@
+"""A mapped matrix that is stored by column, worked on a panel of columns at a time.
+
+A block of its rows would touch every page of a wide file, and a panel touches only its own.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.base import Design, Moments, Result, slices_of
+from sparsefit.design.dense import DenseDesign
+from sparsefit.design.packed import DenseColumns
+from sparsefit.design.pages import Pages
+
+Patch = tuple[Indices, Indices, Floats]
+
+
+class PanelDesign(Design):
+    def __init__(self, pages: Pages, shift: Floats | None = None, patch: Patch | None = None) -> None:
+        self.shape = pages.matrix.shape
+        self.pass_cost = pages.matrix.size
+        self._pages = pages
+        self._shift = shift
+        self._patch = patch
+
+    def _design_of(self, part: Any, top: int, left: int) -> DenseDesign:
+        """The rectangle whose corner is at (top, left), patched and shifted."""
+        design = DenseDesign(part)
+        height, width = part.shape
+        if self._patch is not None:
+            rows, columns, changes = self._patch
+            inside = (rows >= top) & (rows < top + height) & (columns >= left) & (columns < left + width)
+            design = design.patched(rows[inside] - top, columns[inside] - left, changes[inside])
+        return design if self._shift is None else design.shifted(self._shift[left : left + width])
+
+    def _panels(self) -> Iterator[tuple[slice, DenseDesign]]:
+        for place, part in self._pages.parts():
+            yield place, self._design_of(part, 0, place.start)
+
+    def _panels_holding(self, index: Indices) -> Iterator[tuple[Indices, Indices, DenseDesign]]:
+        """Yield the places in `index` of a panel's columns, their numbers in the panel, and the panel."""
+        for place, part in self._pages.parts():
+            chosen = np.flatnonzero((index >= place.start) & (index < place.stop))
+            if len(chosen):
+                yield chosen, index[chosen] - place.start, self._design_of(part, 0, place.start)
+
+    def correlate(self, vectors: Floats) -> Floats:
+        products = np.empty((len(vectors), self.shape[1]))
+        for place, panel in self._panels():
+            products[:, place] = panel.correlate(vectors)
+        return products
+
+    def multiply(self, index: Indices, values: Floats) -> Floats:
+        fitted = np.zeros((len(values), self.shape[0]))
+        for chosen, columns, panel in self._panels_holding(index):
+            fitted += panel.multiply(columns, np.ascontiguousarray(values[:, chosen]))
+        return fitted
+
+    def columns(self, index: Indices) -> DenseColumns:
+        table = np.empty((len(index), self.shape[0]))
+        for chosen, columns, panel in self._panels_holding(index):
+            table[chosen] = panel.columns(columns).table
+        return DenseColumns(table)
+
+    def moments(self, weights: Floats, centre: bool = True) -> Moments:
+        parts = [panel.moments(weights, centre) for _, panel in self._panels()]
+        return Moments(
+            parts[0].weight,
+            np.concatenate([part.means for part in parts]),
+            np.concatenate([part.squares for part in parts]),
+            np.concatenate([part.spreads for part in parts]),
+        )
+
+    def checksum(self, first_row: int = 0) -> int:
+        return sum(panel.checksum(first_row, place.start) for place, panel in self._panels()) % 2**64
+
+    def shifted(self, shift: Floats) -> PanelDesign:
+        return PanelDesign(self._pages, shift, self._patch)
+
+    def patched(self, rows: Indices, columns: Indices, changes: Floats) -> PanelDesign:
+        return PanelDesign(self._pages, self._shift, (rows, columns, changes))
+
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        merge: Callable[[Result, Result], Result],
+        *vectors: Any,
+        height: int | None = None,
+    ) -> Result:
+        step = self._pages.block_height()
+
+        def run(top: int) -> Result:
+            block = self._design_of(self._pages.rows(top, top + step).copy(), top, 0)
+            return block.reduce(function, merge, *slices_of(vectors, top, top + step), height=height)
+
+        return functools.reduce(merge, map(run, range(0, self.shape[0], step)))
