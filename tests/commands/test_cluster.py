@@ -10,27 +10,27 @@ import pytest
 
 from examples import regression
 
-# Each part of the cluster is a process of its own, which the run kills once it has begun to solve.
+# Each part of the cluster is a process of its own, which the run kills or stops once it has begun to solve.
 RUN = """
 import os, sys
 from sparsefit.design import cluster
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.main import main
-victim, cluster._WORKER_SECONDS = int(sys.argv.pop(1)), float(sys.argv.pop(1))
-Tracer.trace = lambda self, row: row["iteration"] or os.kill(victim, 9)
+victim, number, cluster._WORKER_SECONDS = (int(sys.argv.pop(1)) for _ in range(3))
+Tracer.trace = lambda self, row: row["iteration"] or os.kill(victim, number)
 main()
 """
 
 
 @pytest.mark.parametrize(
-    ("victim", "patience", "options", "message"),
+    ("victim", "number", "patience", "options", "message"),
     [
-        ("worker", 2, [], "no workers for"),
-        ("worker", 600, ["--time-limit", "2"], "--time-limit has passed"),
-        ("scheduler", 600, [], "scheduler has stopped answering"),
+        ("worker", signal.SIGSTOP, 2, [], "no workers for"),
+        ("worker", signal.SIGKILL, 600, ["--time-limit", "2"], "--time-limit has passed"),
+        ("scheduler", signal.SIGKILL, 600, [], "scheduler has stopped answering"),
     ],
 )
-def test_a_dead_cluster_is_not_waited_for(tmp_path, victim, patience, options, message):
+def test_a_dead_cluster_is_not_waited_for(tmp_path, victim, number, patience, options, message):
     def start(*words):
         private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         line = [sys.executable, "-m", "dask", *words, *private, "--scheduler-file", "address.json"]
@@ -44,7 +44,16 @@ def test_a_dead_cluster_is_not_waited_for(tmp_path, victim, patience, options, m
     }
     try:
         address = next(line for line in parts["worker"].stderr if "Registered to" in line).split()[-1]
-        words = [str(parts[victim].pid), str(patience), "lasso", "data.npz", "--lambda", "5", *options]
+        words = [
+            str(parts[victim].pid),
+            str(number.value),
+            str(patience),
+            "lasso",
+            "data.npz",
+            "--lambda",
+            "5",
+            *options,
+        ]
         line = [sys.executable, "-c", RUN, *words, "--scheduler", address, "--out", "result"]
         ran = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     finally:

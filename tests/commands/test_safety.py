@@ -54,6 +54,25 @@ def test_a_signal_keeps_the_last_iterate_and_is_raised_again(run, command, numbe
         run("verify result data.npz")
 
 
+INTERRUPTED_FINALIZER = """
+import signal
+from sparsefit_cli.display.trace import Tracer
+from sparsefit_cli.main import main
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+Tracer.trace = lambda self, row: row["iteration"] == 3 and Doomed()
+main()
+"""
+
+
+def test_a_signal_that_lands_in_a_finalizer_is_not_lost(run):
+    process = start([sys.executable, "-c", INTERRUPTED_FINALIZER], *ENDLESS, "--out", "result")
+    assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode == -signal.SIGINT
+    assert certificate("result")["status"] == "interrupted"
+
+
 def test_a_closed_pipe_does_not_cost_the_result(run, command):
     with start(command, *ENDLESS, "--max-iter", "3000", "--out", "result") as process:
         process.stdout.readline()

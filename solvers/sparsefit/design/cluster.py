@@ -20,6 +20,8 @@ _CONNECT_SECONDS = 5
 # How long a cluster may be without workers, or its scheduler silent. Dask restarts a worker in about two.
 _WORKER_SECONDS = 30
 _POLL_SECONDS = 0.25
+# Some worker reports every half second. Past the time limit, this long a silence means that all are gone.
+_HEARTBEAT_SECONDS = 5
 # Even past the time limit, a scheduler gets this long to answer.
 _LEAST_ANSWER_SECONDS = 2
 
@@ -52,7 +54,8 @@ class _Cluster:
         self._name = name
         self._deadline = deadline
         self._digests: dict[FileStamp, str] = {}
-        self._staffed_at = time.monotonic()
+        self._heartbeat: float | None = None  # the latest of any worker, by the scheduler's clock
+        self._heard_at = time.monotonic()
         while not (workers := self._count_workers()):
             time.sleep(_POLL_SECONDS)
         self.workers = workers
@@ -64,22 +67,26 @@ class _Cluster:
         return self._failure("the scheduler has stopped answering", "Restart it")
 
     def _count_workers(self) -> int:
-        """Raise if there have been none for too long."""
-        patience = min(_WORKER_SECONDS, max(self._deadline - time.monotonic(), _LEAST_ANSWER_SECONDS))
+        """Raise if none has been heard from for too long. One whose machine went down stays listed."""
         if self._client.status != "running":
             raise self._lost_scheduler()
+        patience = min(_WORKER_SECONDS, max(self._deadline - time.monotonic(), _LEAST_ANSWER_SECONDS))
         try:
-            count: int = sum(self._client.nthreads(callback_timeout=patience).values())
+            identity = self._client.sync(self._client.scheduler.identity, callback_timeout=patience)
         except OSError:
             raise self._lost_scheduler() from None
+        workers = identity["workers"].values()
         now = time.monotonic()
-        if count:
-            self._staffed_at = now
-        elif now >= self._deadline:
+        heartbeat = max((worker["last_seen"] for worker in workers), default=self._heartbeat)
+        if heartbeat != self._heartbeat:
+            self._heartbeat = heartbeat
+            self._heard_at = now
+        silence = now - self._heard_at
+        if now >= self._deadline and (not workers or silence >= _HEARTBEAT_SECONDS):
             raise self._failure("the cluster has no workers, and --time-limit has passed", "Start some")
-        elif now >= self._staffed_at + _WORKER_SECONDS:
+        if silence >= _WORKER_SECONDS:
             raise self._failure(f"the cluster has had no workers for {_WORKER_SECONDS} s", "Start some")
-        return count
+        return sum(worker["nthreads"] for worker in workers)
 
     def _await(self, future: Any) -> Any:
         """Fetching is watched too: a worker may die with a finished result."""
@@ -90,7 +97,7 @@ class _Cluster:
             return await future
 
         fetching = asyncio.run_coroutine_threadsafe(fetch(), self._client.loop.asyncio_loop)
-        self._staffed_at = time.monotonic()
+        self._heard_at = time.monotonic()
         try:
             while not wait([fetching], _POLL_SECONDS).done and not fetching.cancelled():
                 self._count_workers()
