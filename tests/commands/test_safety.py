@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from examples import certificate
+from sparsefit_cli.files.reading import read_dataset
 from sparsefit_cli.files.results.loading import read_result
 
 pytestmark = pytest.mark.usefixtures("samples")
@@ -204,6 +205,17 @@ def test_an_opened_result_outlives_its_folder(run):
     run("lasso data.npz --lambda 1 --out result")
     assert len(saved.table("cv.csv", ())["lambda"]) == 4
     assert len(saved.table("coefficients.csv", ("feature",))["feature"]) == 11
+
+
+def test_verify_keeps_to_the_result_that_it_opened(run, command, monkeypatch):
+    def replace_and_read(*arguments):
+        subprocess.run([*command, "lasso", "data.npz", "--lambda", "1", "--out", "result"], check=True)
+        return read_dataset(*arguments)
+
+    run("path diabetes.csv --standardize --n-lambdas 4 --out result")
+    monkeypatch.setattr("sparsefit_cli.commands.inputs.read_dataset", replace_and_read)
+    run("verify result diabetes.csv")
+    assert certificate("result")["kind"] == "fit"
 
 
 PAUSED_WRITER = """
