@@ -37,8 +37,6 @@ Result_co = TypeVar("Result_co", covariant=True)
 
 # Work is counted in the multiplications of a matrix times one vector, of which a million take 0.2 ms.
 WORTH_THREADS = 1e6
-# What the caller does while a worker wakes. With that much more to do it ends last, and need not sleep.
-_HEAD_START = 3e5
 
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -124,9 +122,8 @@ def split_among_threads(function: Callable[[int, int], Result], length: int, wor
     threads = thread_count() if work > WORTH_THREADS else 1
     if threads == 1 or length < 2:
         return [function(0, length)]
-    lead = int(length * _HEAD_START / work)
-    count = int(min(threads, length - lead, 1 + work / WORTH_THREADS))
-    edges = [lead + (length - lead) * part // count for part in range(1, count + 1)]
+    count = int(min(threads, length, 1 + work / WORTH_THREADS))
+    edges = [length * part // count for part in range(1, count + 1)]
     tasks = [workers(threads).submit(Task(_alone, function, *share)) for share in pairwise(edges)]
     try:
         results = [copy_context().run(_alone, function, 0, edges[0])]
