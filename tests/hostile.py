@@ -1,152 +1,201 @@
-"""Seeded problems made to break a solver. Run `python tests/hostile.py 0 10000` for the full set."""
+"""Hostile problems through every route to a certificate, judged by `verify` and by an independent solver.
+
+Run `python tests/hostile.py 0 10000` for the full set. Add the names of jobs to run only those, and -v to
+list the misses and the slow ones too.
+"""
 
 import sys
 import time
 from collections import Counter
+from dataclasses import dataclass, field
+from unittest.mock import patch
 
 import numpy as np
 import scipy.sparse
 
+import hostile_problems as problems
 import sparsefit
-from oracle import Reference, failures
+from oracle import Reference, dense, failures, statement_of
+from sparsefit.convex import inner
+from sparsefit.design.shards import Shards
+from sparsefit.model.problem import Data
+from sparsefit.verify.audit import audit
 
-FLAWS = (
-    "none",
-    "ties",
-    "duplicates",
-    "near-duplicates",
-    "low-rank",
-    "offsets",
-    "uneven",
-    "powers",
-    "one-hot",
-    "constant",
-)
+MISSES = ("precision-limit", "budget-exhausted")
 
 
-def hostile_data(random):
-    rows, columns = (
-        int(random.choice([1, 2, 3, 5, 10, 20, 40, 130], p=[0.05, 0.05, 0.1, 0.2, 0.2, 0.2, 0.12, 0.08]))
-        for _ in "ab"
-    )
-    flaw, A = str(random.choice(FLAWS)), random.standard_normal((rows, columns))
-    others = random.integers(columns, size=columns)
-    if flaw == "ties":
-        A = random.integers(-1, 2, A.shape).astype(float)
-    elif flaw == "duplicates":
-        A = A[:, others] * random.choice([-1, 1, 1, 2], columns)
-    elif flaw == "near-duplicates":
-        A = A[:, others] + 10.0 ** random.integers(-15, -2) * random.standard_normal(A.shape)
-    elif flaw == "low-rank":
-        A = A[:, :2] @ random.standard_normal((min(columns, 2), columns))
-    elif flaw == "uneven":
-        A *= 10.0 ** random.uniform(-3, 3, columns)
-    elif flaw == "powers":
-        A = random.uniform(size=(rows, 1)) ** (1 + np.arange(columns) % 12)
-    elif flaw == "one-hot":
-        A = np.eye(columns)[random.integers(columns, size=rows)]
-    elif flaw == "constant":
-        A[:, others[:2]] = random.choice([0.0, 0.1, 1.0])
-    y = A @ (random.standard_normal(columns) * (random.uniform(size=columns) < 0.4))
-    y = y + random.choice([0, 1e-3, 1]) * random.standard_normal(rows)
-    if flaw == "offsets":
-        A, y = A + 10.0 ** random.integers(2, 9), y + 10.0 ** random.integers(0, 9)
-    return flaw, A, np.round(y) if flaw == "ties" else y
+@dataclass
+class Outcome:
+    """`compared` and `skipped` count the points that the independent solver could and could not judge."""
 
+    status: str
+    wrong: list = field(default_factory=list)
+    compared: int = 0
+    skipped: int = 0
 
-def hostile_problem(seed):
-    """Return the flaw, the solver's name, A, y and the options."""
-    random = np.random.default_rng(seed)
-    flaw, A, y = hostile_data(random)
-    (rows, columns), options = A.shape, {}
-
-    def sometimes(share):
-        return random.uniform() < share
-
-    if sometimes(0.2) and rows > 1:
-        options["row_weights"] = np.append(random.choice([0, 0.5, 1, 3], rows - 2), [1, 2])
-    if sometimes(0.5) or (flaw == "offsets" and sometimes(0.8)):
-        options[str(random.choice(["intercept", "standardize"]))] = True
-    if sometimes(0.15) and rows > 1:
-        options["loss"], y = "logistic", np.append(y[2:] > np.median(y), [0, 1]).astype(float)
-    if sometimes(0.3):
-        A, y = (
-            A * 10.0 ** random.integers(-100, 101),
-            y * (1 if "loss" in options else 10.0 ** random.integers(-100, 101)),
-        )
-    A = np.asfortranarray(A) if sometimes(0.3) else scipy.sparse.csr_array(A) if sometimes(0.3) else A
-    if sometimes(0.2) and "loss" not in options:
-        name = str(random.choice(["mp", "omp", "penalized-mp"]))
-        options |= {"lambda_ratio": 0.1} if name == "penalized-mp" else {}
-        return flaw, name, A, y, options | ({"steps": int(random.integers(12))} if sometimes(0.5) else {})
-    name, count = "lasso", columns
-    if sometimes(0.4):
-        name, options["groups"] = "group-lasso", random.integers(max(columns // 3, 1), size=columns)
-        count = len(set(options["groups"]))
-    if sometimes(0.25):
-        choices = [0.3, 1, 1, 4, np.inf] + [0] * ("loss" not in options)
-        options["penalty_weights"] = random.choice(choices, count)
-    model = random.choice(["plain", "plain", "plain", "positive", "ridge", "special", "other"])
-    if model == "other" and name == "group-lasso":
-        options["orthonormalize"] = True
-    options |= {"positive": True} if model == "positive" else {}
-    probe = sparsefit.solve(name, A, y, lambda_ratio=0.3, max_iter=20, **options)
-    top = probe.certificate.lambda_max
-    size = np.abs(probe.coef * Reference(A, y, **options).scales).max().astype(float)
-    ratio = random.choice([1.0, 0.5, 0.1, 1e-2, 1e-4] + [0.0] * ("loss" not in options))
-    options["lam"] = ratio * top
-    if model == "ridge" and size:
-        options["ridge"] = top / size * 10.0 ** random.integers(-4, 2)
-    elif model == "special" and name == "group-lasso":
-        options["l1"] = 0.3 * options["lam"]
-    elif model == "special" and size:
-        options |= {
-            "smooth": str(random.choice(["huber", "pseudo-huber"])),
-            "delta": size * 10.0 ** random.integers(-4, 1),
-        }
-    elif model == "other" and name == "lasso" and size:
-        options |= {"lam": None, "l1_bound": size * random.choice([0.5, 2, 10])}
-    return flaw, name, A, y, options
-
-
-def judge(seed):
-    """Return the status, and what is wrong with the answer."""
-    _, name, A, y, options = hostile_problem(seed)
-    fit = sparsefit.solve(name, A, y, **options)
-    wrong, certificate = failures(fit, A, y, options.get("row_weights")), fit.certificate
-    if name in ("lasso", "group-lasso"):
-        reference = Reference(A, y, **options)
+    def compare(self, reference, coef, intercept, gap):
+        """Whatever the status, no other coefficients may be better by more than the gap."""
         rival = reference.solve()
-        # An answer that needs coefficients 1e10 times the data's scale leans on columns that count as
-        # dependent.
-        if (
-            rival is not None
-            and np.abs(reference.A - reference.means).max(axis=0) @ np.abs(rival[0]) <= 1e10 * np.abs(y).max()
-        ):
-            ours, null = reference.objective(fit.coef, fit.intercept), reference.objective(0 * fit.coef, 0)
-            excess = ours - reference.objective(*rival)
-            # Rounding the data by one unit in the last place moves the optimum by about this much.
-            rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
-            # And the objectives here are only as good as a long double's sum of their terms.
-            rounding += (
-                np.finfo(np.longdouble).eps * np.sqrt(ours) * np.sum(np.abs(reference.A) @ np.abs(rival[0]))
+        reach = np.abs(reference.A - reference.means).max(axis=0)
+        # Coefficients 1e10 times the data's scale lean on columns that count as dependent.
+        if rival is None or not reach @ np.abs(rival[0]) <= 1e10 * np.abs(reference.y).max():
+            self.skipped += 1
+            return
+        self.compared += 1
+        ours, null = reference.objective(coef, intercept), reference.objective(0 * coef, 0)
+        excess = ours - reference.objective(*rival)
+        # Rounding the data by one unit in the last place moves the optimum by about this much.
+        rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
+        if not excess <= gap + rounding:
+            self.wrong.append(f"the true error is at least {excess}, and the gap is {gap}")
+
+
+def judged(fit, A, y, options):
+    outcome = Outcome(fit.certificate.status, failures(fit, A, y, options.get("row_weights")))
+    if fit.certificate.solver in ("lasso", "group-lasso"):
+        points = fit.points
+        for point in np.flatnonzero(points["status"] != "no-optimum"):
+            level = {} if "l1_bound" in options else {"lam": points["lambda"][point]}
+            reference = Reference(A, y[:, point] if y.ndim == 2 else y, **options | level)
+            outcome.compare(
+                reference, fit.model.rows.dense(point), points["intercept"][point], points["gap"][point]
             )
-            if not excess <= certificate.gap + 8 * certificate.rounding_floor + rounding:
-                wrong.append(f"the true error is at least {excess}, and the gap is {certificate.gap}")
-    return fit.status, wrong
+    return outcome
+
+
+def solved(name, A, y, options):
+    return judged(sparsefit.solve(name, A, y, **options), A, y, options)
+
+
+def solved_as_a_path(name, A, y, options):
+    options = {key: value for key, value in options.items() if key not in ("lam", "l1_bound")}
+    return judged(sparsefit.path(A, y, solver=name, n_lambdas=4, min_ratio=1e-3, **options), A, y, options)
+
+
+def fit(seed):
+    return solved(*problems.hostile_problem(seed)[1:])
+
+
+def path(seed):
+    return solved_as_a_path(*problems.convex_problem(seed))
+
+
+def batch(seed):
+    _, name, A, y, options = problems.hostile_problem(seed)
+    others = (
+        [1 - y]
+        if "loss" in options
+        else [y[::-1], 0 * y, dense(A)[:, 0] / (abs(A).max() or 1) * abs(y).max()]
+    )
+    return solved(name, A, np.column_stack([y, *others]), options)
+
+
+@dataclass
+class Rows:
+    matrix: object
+
+    @property
+    def rows(self):
+        return self.matrix.shape[0]
+
+    def blocks(self):
+        yield self.matrix
+
+
+def shards(seed):
+    _, name, A, y, options = problems.hostile_problem(seed)
+    A = A.tocsr() if scipy.sparse.issparse(A) else A
+    cut = np.random.default_rng(seed).integers(A.shape[0])
+    parts = Shards([Rows(A[:cut]), Rows(A[cut:])], A.shape[1])
+    return judged(sparsefit.solve(name, parts, y, **options), A, y, options)
+
+
+def gram(seed):
+    """A path of tall data that is certified from its Gram matrix, as large data would be."""
+    name, A, y, options = problems.convex_problem(seed, squared=True)
+    copies = -(-2 * A.shape[1] // A.shape[0])
+    if "row_weights" in options:
+        options["row_weights"] = np.tile(options["row_weights"], copies)
+    with patch.object(Data, "suits_summary", return_value=True):
+        return solved_as_a_path(name, np.tile(dense(A), (copies, 1)), np.tile(y, copies), options)
+
+
+def float32(seed):
+    """Descent on columns in single precision, as for a large working set, until it is distrusted."""
+    name, A, y, options = problems.convex_problem(seed)
+    choose = inner.InnerSolver._choose
+
+    def by_descent(solver, *arguments):
+        return choose(solver, *arguments) if solver._is_hard else ("columns", 1e6)
+
+    with patch.object(inner, "_CACHED_CELLS", 0), patch.object(inner.InnerSolver, "_choose", by_descent):
+        return solved(name, dense(A), y, options)
+
+
+def separation(seed):
+    name, A, y, options = problems.with_free_logistic_columns(np.random.default_rng(seed))
+    outcome = solved(name, A, y, options)
+    is_separated = Reference(A, y, **options, lam=options["lambda_ratio"]).is_separated()
+    if is_separated and outcome.status == "optimal":
+        outcome.wrong.append("the labels are separated, and the status is optimal")
+    return outcome
+
+
+def long(seed):
+    return solved(*problems.with_long_columns(np.random.default_rng(seed)))
+
+
+def bound(seed):
+    return solved(*problems.with_a_bound_near_an_exact_fit(np.random.default_rng(seed)))
+
+
+def certify(seed):
+    name, A, y, options = problems.convex_problem(seed)
+    best, random = sparsefit.solve(name, A, y, **options), np.random.default_rng(seed)
+    statement, lam = statement_of(best, A, y, options.get("row_weights")), best.certificate.lam
+    coef, intercept = problems.spoiled(random, A, best.coef, best.intercept, statement.options["intercept"])
+    report = audit(statement, coef, intercept, lam, 1)
+    outcome = Outcome(report["status"])
+    if (
+        best.status == "optimal"
+        and audit(statement, best.coef, best.intercept, lam, 1)["status"] != "optimal"
+    ):
+        outcome.wrong.append("certify does not accept the solver's own optimum")
+    if report["feasible"]:
+        reference = Reference(A, y, **options)
+        objective, null = float(reference.objective(coef, intercept)), float(reference.objective(0 * coef, 0))
+        outcome.compare(reference, coef, intercept, report["gap"] + 1e-9 * objective)
+        if not abs(report["primal"] - objective) <= 1e-9 * objective + 1e-26 * null:
+            outcome.wrong.append(f"the primal is {report['primal']}, and the objective {objective}")
+        if report["status"] == "optimal" and report["gap"] > max(1e-8 * objective, 4e-20 * null):
+            outcome.wrong.append(f"optimal at a relative gap of {report['relative_gap']}")
+    return outcome
+
+
+JOBS = {
+    job.__name__: job for job in (fit, path, batch, shards, gram, float32, separation, long, bound, certify)
+}
+
+
+def main(first, end, *words):
+    tallies, slowest = {name: Counter() for name in JOBS if name in words or not JOBS.keys() & words}, 0.0
+    for seed in range(int(first), int(end)):
+        name, started = list(tallies)[seed % len(tallies)], time.perf_counter()
+        try:
+            outcome = JOBS[name](seed)
+        except Exception as error:
+            outcome = Outcome("crash", [repr(error)])
+        seconds = time.perf_counter() - started
+        slowest = max(slowest, seconds)
+        tallies[name].update(compared=outcome.compared, skipped=outcome.skipped)
+        tallies[name]["wrong" if outcome.wrong else outcome.status] += 1
+        if outcome.wrong or ("-v" in words and (outcome.status in MISSES or seconds > 3)):
+            print(name, seed, outcome.status, f"{seconds:.1f} s", *outcome.wrong, flush=True)
+    for name, tally in tallies.items():
+        print(name, dict(sorted(tally.items())))
+    print(f"slowest {slowest:.1f} s, with the independent solver")
+    return any(tally["wrong"] for tally in tallies.values())
 
 
 if __name__ == "__main__":
-    statuses, slowest = Counter(), 0.0
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        started = time.perf_counter()
-        try:
-            status, wrong = judge(seed)
-        except Exception as error:
-            status, wrong = "crash", [repr(error)]
-        slowest = max(slowest, time.perf_counter() - started)
-        statuses["wrong" if wrong else status] += 1
-        if wrong or (status in ("precision-limit", "budget-exhausted") and "-v" in sys.argv):
-            print(seed, status, *wrong, flush=True)
-    print(dict(statuses), f"slowest {slowest:.1f} s, with the oracle")
-    sys.exit(bool(statuses["wrong"]))
+    sys.exit(main(*sys.argv[1:]))

@@ -1,6 +1,7 @@
 """Independent answers: a conic solver, the objective in extended precision, and `verify` on a Python fit."""
 
 import warnings
+from fractions import Fraction
 
 import cvxpy
 import numpy as np
@@ -12,11 +13,24 @@ from sparsefit.verify.claims import Claimed
 from sparsefit.verify.statement import Statement
 
 
+def dense(A):
+    return A.toarray() if scipy.sparse.issparse(A) else A
+
+
+def _exact(values):
+    return np.array([Fraction(*value.as_integer_ratio()) for value in values.ravel()]).reshape(values.shape)
+
+
+def _rounded(values):
+    high = values.astype(float)
+    return high.astype(np.longdouble) + (values - _exact(high)).astype(float)
+
+
 class Reference:
     """A problem written out plainly from the options of `sparsefit.lasso` or `sparsefit.group_lasso`."""
 
     def __init__(self, A, y, **options):
-        self.A = np.array(A.toarray() if scipy.sparse.issparse(A) else A, dtype=np.longdouble)
+        self.A = np.array(dense(A), dtype=np.longdouble)
         self.y, self.get = np.array(y, dtype=np.longdouble), options.get
         rows, columns = self.A.shape
         self.weights = np.array(options.get("row_weights", np.ones(rows)), dtype=np.longdouble)
@@ -38,13 +52,31 @@ class Reference:
             return np.diag(self.scales[group])
         return (self.A - self.means)[:, group] * np.sqrt(self.weights / self.weights.sum())[:, None]
 
+    def _fit(self, coef, intercept, origin, centred=False):
+        """A b + intercept - origin. If that cancels, it is summed in rational arithmetic."""
+        used = np.flatnonzero(coef)
+        A, coef, origin = self.A[:, used], coef[used], origin + np.zeros_like(self.y)
+        fit = A @ coef + intercept - origin
+        fit -= np.average(fit, weights=self.weights) if centred else 0
+        if (np.abs(A) @ np.abs(coef) + np.abs(origin)).max() <= 1e4 * np.abs(fit).max():
+            return fit
+        fit = _exact(A) @ _exact(coef) + _exact(np.array([intercept], np.longdouble)) - _exact(origin)
+        weights = _exact(self.weights)
+        return _rounded(fit - weights @ fit / weights.sum() if centred else fit)
+
+    def _length(self, group, coef):
+        if not self.get("orthonormalize"):
+            return np.sqrt(np.sum((self.scales * coef)[group] ** 2))
+        fit = self._fit(np.where(np.isin(np.arange(len(coef)), group), coef, 0), 0, 0, centred=True)
+        return np.sqrt(np.average(fit**2, weights=self.weights))
+
     def objective(self, coef, intercept):
         coef = np.array(coef, dtype=np.longdouble)
-        fitted = (self.A - self.means) @ coef + (intercept + self.means @ coef)
-        losses = np.logaddexp(0, (1 - 2 * self.y) * fitted) if self.logistic else (self.y - fitted) ** 2 / 2
+        fit = self._fit(coef, intercept, 0 if self.logistic else self.y)
+        losses = np.logaddexp(0, (1 - 2 * self.y) * fit) if self.logistic else fit**2 / 2
         total, delta = self.weights @ losses, self.get("delta")
         for group, factor in zip(self.groups, self.factors, strict=True):
-            size = length = np.sqrt(np.sum((self._metric(group) @ coef[group]) ** 2))
+            size = length = self._length(group, coef)
             if self.get("smooth") == "huber":
                 size = length**2 / (2 * delta) if length <= delta else length - delta / 2
             elif self.get("smooth"):
@@ -118,18 +150,37 @@ class Reference:
         coef = values * units
         return coef, offset + size * constant.value - self.means @ coef
 
+    def is_separated(self):
+        """By a linear program on every row: whether the unpenalized columns leave no optimum."""
+        from scipy.optimize import linprog
+
+        used, is_free = self.weights > 0, (np.array(self.factors) == 0) | (not self.get("lam"))
+        X = (self.A - self.means)[used][:, is_free].astype(float)
+        X = X[:, np.abs(X).max(axis=0) > 0]
+        X = X / np.abs(X).max(axis=0)
+        bounds = [(0 if self.get("positive") else -1, 1)] * X.shape[1] + [(-1, 1) if self.centre else (0, 0)]
+        margins = np.column_stack([X, np.ones(len(X))]) * (2 * self.y[used, None].astype(float) - 1)
+        return -linprog(-margins.sum(axis=0), -margins, np.zeros(len(X)), bounds=bounds).fun > 1e-6
+
     def optimum(self):
         return float(self.objective(*self.solve()))
 
 
-def failures(fit, A, y, row_weights=None):
-    """What `verify` holds against a fit."""
-    certificate, rows = fit.certificate.to_dict(), fit.model.rows
+def statement_of(fit, A, y, row_weights=None):
     y = np.asarray(y if fit.labels is None else np.asarray(y) == fit.labels[1], dtype=float)
     weights = np.ones(len(y)) if row_weights is None else np.asarray(row_weights, dtype=float)
-    statement = Statement(in_memory(A), y.reshape(len(y), -1), weights, certificate["problem"]["options"])
-    table = rows.to_scipy()
-    claimed = Claimed(
-        certificate, fit.points, fit.model.intercepts, lambda first, end: table[first:end].toarray()
-    )
-    return check_claims(statement, claimed).failures
+    return Statement(in_memory(A), y.reshape(len(y), -1), weights, fit.certificate.problem["options"])
+
+
+def claims_of(fit):
+    table, undecided = fit.model.rows.to_scipy(), None if fit.undecided is None else fit.undecided.tolist()
+
+    def coefficients(first, end):
+        return table[first:end].toarray()
+
+    return Claimed(fit.certificate.to_dict(), fit.points, fit.model.intercepts, coefficients, undecided)
+
+
+def failures(fit, A, y, row_weights=None):
+    """What `verify` holds against a fit."""
+    return check_claims(statement_of(fit, A, y, row_weights), claims_of(fit)).failures

@@ -110,4 +110,8 @@ def main() -> None:
         run(app, sys.argv[1:])
     except SystemExit as ending:
         codes += [ending.code] if isinstance(ending.code, int) else []
+        from sparsefit.threads.deadline import has_abandoned_work
+
+        if has_abandoned_work():
+            _leave(codes)  # An orderly exit would wait for it, past the time limit.
         raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -31,6 +32,9 @@ from sparsefit.selection.path import Grid, fit_path
 from sparsefit.selection.responses import fit_responses
 from sparsefit.selection.run import Result, Run, fit_one
 from sparsefit.threads import limit_threads
+from sparsefit.threads.deadline import OutOfTime, time_limit
+
+_SLOW_RATE = 1e10  # multiplications a second, on one core with AVX2
 
 
 @cache
@@ -63,10 +67,18 @@ def open_run(
     with (
         np.errstate(all="ignore"),
         limit_threads(options.threads),
+        time_limit(options.time_limit),
         open_design(matrix, options.memory_limit, options.scheduler, monitor, options.time_limit) as design,
     ):
         data = Data.of(design, response, options, solver.grouped)
-        yield Run(solver, _with_own_vectors(data) if _is_borrowed(matrix) else data, stopping, monitor)
+        try:
+            yield Run(solver, _with_own_vectors(data) if _is_borrowed(matrix) else data, stopping, monitor)
+        except OutOfTime as late:
+            needed = max(late.work / _SLOW_RATE, 2 * stopping.elapsed())
+            raise InputError(
+                f"--time-limit {options.time_limit:g} ran out while the groups were orthonormalized, and "
+                f"nothing can be certified before that. Allow about {math.ceil(needed)} seconds or more."
+            ) from None
 
 
 def _fit(

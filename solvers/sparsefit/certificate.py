@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from sparsefit.arrays import Records
 from sparsefit.design.digest import data_digest
 from sparsefit.model.formula import objective_formula
-from sparsefit.model.screening import Screening
+from sparsefit.model.screening import Screening, dependent_columns
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import Status
 
@@ -39,8 +40,7 @@ class Certificate:
         if name.startswith("_") or not (name in self._fields or name in self._deferred):
             raise AttributeError(name)
         if name not in self._fields:
-            with np.errstate(all="ignore"):
-                self._fields[name] = self._deferred[name]()
+            self._fields[name] = self._deferred[name]()
         return self._fields[name]
 
     def __dir__(self) -> list[str]:
@@ -99,7 +99,31 @@ def worst_point(figures: Records) -> int:
     return int(np.argmax(np.where(figures["status"] == figures["status"].max(), badness, -1.0)))
 
 
-def certificate_of(result: Result, screening: Screening) -> Certificate:
+def _has_lambda_max(result: Result) -> bool:
+    findings = result.problem.findings
+    parts = findings.parts.values() if result.kind == "responses" else [findings]
+    return all(part.has_lambda_max for part in parts)
+
+
+def _separation(result: Result) -> dict[str, Any]:
+    """The proof that there is no optimum. Columns, folds and responses count from 1."""
+    first = result.problem.findings.first_separation()
+    assert first is not None
+    part, found = first
+    used = np.flatnonzero(found.direction)
+    used = used[np.argsort(found.columns[used])]
+    proof = {
+        "columns": (found.columns[used] + 1).tolist(),
+        "direction": found.direction[used].tolist(),
+        "intercept": found.intercept,
+    }
+    return proof if part is None else proof | {"fold" if result.kind == "cv" else "response": part + 1}
+
+
+def certificate_of(
+    result: Result, screening: Screening, read: Callable[[Callable[[], Any]], Any]
+) -> Certificate:
+    """The deferred fields are computed through `read`."""
     run, figures = result.run, result.solutions.figures
     solver, options, design = run.solver, run.data.options, result.problem.design
     shown = len(figures) - 1 if solver.is_pursuit and result.kind == "path" else worst_point(figures)
@@ -110,7 +134,7 @@ def certificate_of(result: Result, screening: Screening) -> Certificate:
         "solver": solver.name,
         "status": Status(point["status"]).word,
         "objective": objective_formula(options, solver.grouped, solver.lambda_units),
-        "lambda_max": result.lambda_max if solver.lambda_units else None,
+        "lambda_max": result.lambda_max if solver.lambda_units and _has_lambda_max(result) else None,
     }
     for name in _FIGURES + _PURSUIT_FIGURES * solver.is_pursuit:
         fields[name] = _finite(point.get(name, math.nan))
@@ -122,6 +146,10 @@ def certificate_of(result: Result, screening: Screening) -> Certificate:
         fields["counts"] = {Status(code).word: count for code, count in enumerate(counts) if count}
     if options.l1_bound is not None:
         fields["bound_active"] = bool(point["lambda"] > 0 and result.lambda_max > 0)
+    if not solver.is_pursuit:
+        fields["dependent_columns"] = dependent_columns(result.problem, float(figures["lambda"].min()))
+    if point["status"] == Status.NO_OPTIMUM:
+        fields["separation"] = _separation(result)
     if "cv" in result.details:
         fields["cv"] = result.details["cv"]
     fields |= {
@@ -134,4 +162,4 @@ def certificate_of(result: Result, screening: Screening) -> Certificate:
         "proved_zero": screening.proved_zero,
         "problem": lambda: describe_problem(run),
     }
-    return Certificate(fields, deferred)
+    return Certificate(fields, {name: partial(read, compute) for name, compute in deferred.items()})

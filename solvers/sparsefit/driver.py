@@ -1,4 +1,4 @@
-"""The one loop that runs every solver. It owns the budgets, interrupts and statuses."""
+"""The one loop that runs every solver. It owns the budgets and interrupts; the solver judges each point."""
 
 from __future__ import annotations
 
@@ -65,6 +65,9 @@ class Stopping:
     def elapsed(self) -> float:
         return time.perf_counter() - self.started
 
+    def seconds_left(self) -> float | None:
+        return None if self.seconds is None else self.seconds - self.elapsed()
+
     def is_over(self) -> bool:
         return self.cancelled or (self.seconds is not None and self.elapsed() >= self.seconds)
 
@@ -128,7 +131,7 @@ class Solver(ABC):
                 )
 
     @abstractmethod
-    def null_fit(self, problem: Problem, from_summary: bool) -> Iterates:
+    def null_fit(self, problem: Problem, from_summary: bool, stopping: Stopping) -> Iterates:
         """The solution at lambda_max and above."""
 
     @abstractmethod
@@ -141,6 +144,10 @@ class Solver(ABC):
     @abstractmethod
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
         """A first attempt at a chunk of responses at once, from the whole Gram matrix, if there is one."""
+
+    @abstractmethod
+    def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
+        """The responses that time did not reach, at zero and with their true figures."""
 
     def needs_care(self, figures: Records, stopping: Stopping) -> Any:
         """Which of a batch's responses should be solved again on their own."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,12 +46,6 @@ class _LateReader:
                 )
             return compute()
 
-    def guarding(self, certificate: Certificate) -> Certificate:
-        deferred = certificate._deferred
-        return Certificate(
-            certificate._fields, {name: partial(self.read, deferred[name]) for name in deferred}
-        )
-
 
 class Fit:
     """Coefficients in the input's units, with their certificate.
@@ -63,9 +57,10 @@ class Fit:
     def __init__(self, result: Result, features: list[Any] | None = None, watches: bool = False) -> None:
         self.features = features  # the columns' names, if the matrix was a data frame
         evaluate = result.last.evaluation if result.last else lambda: None
-        self._screening = Screening(result.problem, evaluate, result.run.data.options.l1_bound is not None)
+        is_bounded = result.run.data.options.l1_bound is not None
+        self._screening = Screening(result.problem, evaluate, is_bounded, result.run.stopping.seconds_left())
         self._reader = _LateReader(result, watches)
-        self.certificate = self._reader.guarding(certificate_of(result, self._screening))
+        self.certificate = certificate_of(result, self._screening, self._reader.read)
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")
         self.labels = result.run.data.labels

@@ -24,7 +24,8 @@ class Status(IntEnum):
     ENERGY_NOT_REACHED = 5
     PRECISION_LIMIT = 6
     BUDGET_EXHAUSTED = 7
-    INTERRUPTED = 8
+    NO_OPTIMUM = 8
+    INTERRUPTED = 9
 
     @property
     def word(self) -> str:
@@ -53,7 +54,10 @@ _PURSUIT = ["largest_correlation", "orthogonality", "rounding_level"]
 def figure_type(duality: bool, pursuit: bool) -> np.dtype[np.void]:
     """Fields that start with an underscore serve the driver, and are not published."""
     fields = _COMMON + [(name, "f8") for name in _DUALITY * duality + _PURSUIT * pursuit]
-    fields += [("_exact_fit", "?")] * duality + [("last_atom", "i8"), ("_spent", "?")] * pursuit
+    if duality:
+        fields += [("_exact_fit", "?"), ("_is_blurred", "?"), ("_is_separated", "?")]
+    if pursuit:
+        fields += [("last_atom", "i8"), ("_spent", "?")]
     return np.dtype(fields)
 
 

@@ -8,7 +8,8 @@ import sparsefit
 from examples import regression
 from oracle import Reference
 from sparsefit.design.in_memory import in_memory
-from sparsefit.verify.exact import ExactReferee, root_above
+from sparsefit.verify.exact import ExactReferee
+from sparsefit.verify.rational import root_above
 from sparsefit.verify.statement import Statement
 
 GROUPS = np.arange(12) % 5

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import hostile
@@ -5,8 +6,13 @@ import sparsefit
 from examples import HARD_CASES, hard_case
 from oracle import failures
 
-# Seeds that once showed a fault.
-REGRESSIONS = [310, 390, 430, 443, 481, 561, 1245, 1343, 1996, 3304, 4384, 5486, 8189, 9743, 9900]
+# The only misses allowed in the quick sample.
+BEYOND_FLOAT64 = {}
+# Seeds that once showed a fault. 2193 and 2677 need the allowance for rounding the data by one unit.
+SOLVED = [("fit", seed) for seed in (310, 390, 430, 443, 481, 561, 1245, 1343, 1996, 3304, 4384, 5486, 8189)]
+SOLVED += [("fit", 9743), ("fit", 9900), ("separation", 166), ("gram", 724), ("bound", 35), ("bound", 77)]
+HONEST = [("fit", seed) for seed in (105, 294, 2193, 2528, 2677, 3650, 4517, 5545, 6730, 6851, 8594, 9808)]
+HONEST += [("certify", 399)]
 
 
 @pytest.mark.parametrize("name", HARD_CASES)
@@ -25,16 +31,23 @@ def test_hard_case(name):
         assert fit.coef == pytest.approx(expected["coef"], abs=2e-5 * max(map(abs, expected["coef"])))
 
 
-@pytest.mark.parametrize("first", range(0, 200, 25))
-def test_hostile_problems_get_no_false_claim(first):
-    assert {seed: wrong for seed in range(first, first + 25) if (wrong := hostile.judge(seed)[1])} == {}
+@pytest.mark.parametrize("job", hostile.JOBS)
+@pytest.mark.parametrize("first", [0, 15])
+def test_hostile_problems_are_solved_with_no_false_claim(job, first):
+    outcomes = {seed: hostile.JOBS[job](seed) for seed in range(first, first + 15)}
+    assert {seed: outcome.wrong for seed, outcome in outcomes.items() if outcome.wrong} == {}
+    missed = {seed for seed, outcome in outcomes.items() if outcome.status in hostile.MISSES}
+    assert missed <= BEYOND_FLOAT64.get(job, set())
+    compared, skipped = np.sum([(outcome.compared, outcome.skipped) for outcome in outcomes.values()], axis=0)
+    assert compared >= 4 * skipped + 6
 
 
-@pytest.mark.parametrize("seed", [294, 2528, 3650, 4517, 5545, 6730, 6851, 8594, 9808])
-def test_hostile_regressions_at_the_limit_of_precision_are_honest(seed):
-    assert hostile.judge(seed)[1] == []
+@pytest.mark.parametrize(("job", "seed"), HONEST)
+def test_hostile_regressions_at_the_limit_of_precision_are_honest(job, seed):
+    assert hostile.JOBS[job](seed).wrong == []
 
 
-@pytest.mark.parametrize("seed", REGRESSIONS)
-def test_hostile_regressions_are_solved(seed):
-    assert hostile.judge(seed) == ("optimal", [])
+@pytest.mark.parametrize(("job", "seed"), SOLVED)
+def test_hostile_regressions_are_solved(job, seed):
+    outcome = hostile.JOBS[job](seed)
+    assert (outcome.status, outcome.wrong) == ("optimal", [])

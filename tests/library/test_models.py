@@ -118,10 +118,7 @@ def test_logistic_labels_probabilities_and_separable_data():
     assert fit.predict(A) == pytest.approx(1 / (1 + np.exp(-fit.intercept - A @ fit.coef)))
     separable = A[:, 0] > 0
     assert sparsefit.lasso(1e6 * A, separable, 1.0, loss="logistic").status == "optimal"
-    endless = sparsefit.lasso(A, separable, 0.0, loss="logistic")
-    assert endless.status == "precision-limit"
-    assert endless.certificate.iterations < 500
-    assert np.array_equal(endless.predict(A) > 0.5, separable)
+    assert sparsefit.lasso(A, separable, 0.0, loss="logistic").status == "no-optimum"
 
 
 @pytest.mark.parametrize("seed", range(5))

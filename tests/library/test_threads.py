@@ -26,7 +26,9 @@ PATIENCE = 30  # seconds, after which a test that would hang fails
 
 
 def blas_threads():
-    return {library["num_threads"] for library in ThreadpoolController().select(user_api="blas").info()}
+    """A solver that other tests load brings a BLAS that was built without threads."""
+    libraries = ThreadpoolController().select(user_api="blas").info()
+    return {library["num_threads"] for library in libraries if library.get("threading_layer") != "disabled"}
 
 
 def on_a_thread(function, *arguments):

@@ -68,7 +68,7 @@ def _report(
         for text in notes:
             streams.note(text)
     elif is_miss(certificate["status"]):
-        streams.write_lines([*summary.status_lines(certificate), (f"written    {folder}", "dim")])
+        streams.write_lines([*summary.status_lines(certificate, model), (f"written    {folder}", "dim")])
 
 
 def run_and_save(kind: str, solver: Solver, source: str, given: Given, job: Job) -> None:

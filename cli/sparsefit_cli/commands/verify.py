@@ -13,6 +13,7 @@ from sparsefit_cli.commands.options import DATA, DIALECT, PROBLEM, REPORT, RESOU
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.files.dataset import InputOptions
+from sparsefit_cli.files.messages import counted
 from sparsefit_cli.files.results.form_claims import form_failures
 from sparsefit_cli.files.results.loading import SavedResult, expecting_damage, read_result
 from sparsefit_cli.files.results.model_file import json_text
@@ -54,6 +55,10 @@ def _success_lines(
     yield f"verified: the checked claims of {result} hold{scope}; its status is {status}.", "bold green"
     if verdict.exact_gap is not None:
         yield f"exact: in rational arithmetic, the gap is at most {verdict.exact_gap!r}.", "bold green"
+    if verdict.exact_dependent_columns:
+        columns = counted(verdict.exact_dependent_columns, "column")
+        reason = "dependent on others up to rounding, but not exactly"
+        yield f"note: that bound is for the problem without {columns}: {reason}.", "yellow"
     yield f"unchecked: {', '.join(verdict.unchecked)}.", "yellow"
     if CURVE_CLAIMS[0] in verdict.unchecked:
         reason = (
@@ -86,6 +91,7 @@ def verify(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
         report["unchecked"] = verdict.unchecked
         if given["exact"]:
             report["exact_gap"] = verdict.exact_gap
+            report["exact_dependent_columns"] = verdict.exact_dependent_columns
         streams.write_out(json_text(report) + "\n")
     if failures:
         heading = f"failed: {result} does not hold for {data}.", "bold red"

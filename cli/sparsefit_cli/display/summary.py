@@ -33,8 +33,25 @@ def _listed(names: Sequence[str], total: int) -> str:
     return ", ".join(names) + (f", and {total - len(names):,} more" if total > len(names) else "")
 
 
-def status_lines(certificate: dict[str, Any]) -> list[Line]:
+def _separation_lines(certificate: dict[str, Any], model: SavedModel) -> list[Line]:
+    proof = certificate["separation"]
+    names = [model.name_of(column - 1) for column in proof["columns"][:10]]
+    verb = "separates" if len(names) == 1 else "separate"
+    place = f" in the training rows of fold {proof['fold']}" if "fold" in proof else ""
+    remedy = "Penalize or drop those columns, or merge rare levels"
+    if "fold" in proof:
+        remedy += ", or use other folds"
+    return [
+        (f"no-optimum: {_listed(names, len(proof['columns']))} {verb} the labels{place}.", "bold red"),
+        ("Nothing penalizes that, so the loss falls without end as the coefficients grow.", ""),
+        (f"{remedy}. What has no optimum was not solved, and holds its starting point.", ""),
+    ]
+
+
+def status_lines(certificate: dict[str, Any], model: SavedModel) -> list[Line]:
     status, gap = certificate["status"], certificate["gap"]
+    if status == "no-optimum":
+        return _separation_lines(certificate, model)
     facts = [_MEANINGS[status]] if status in _MEANINGS else []
     if gap is not None:
         facts.append(f"gap {gap:.3g}, relative {certificate['relative_gap']:.3g}")
@@ -73,6 +90,8 @@ def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[L
         scaling,
     ]
     facts += [f"{count:,} {what.replace('_', ' ')}" for what, count in problem["dropped"].items()]
+    if dependent := certificate.get("dependent_columns"):
+        facts.append(f"{dependent:,} dependent column{'s' * (dependent > 1)}")
     yield _field("problem", ", ".join(facts))
     yield _field("objective", certificate["objective"])
     if model.labels is not None:
@@ -85,7 +104,9 @@ def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[L
     elif certificate["kind"] == "responses" and options["lambda_ratio"] is not None:
         text = f"{options['lambda_ratio']:g} of each response's lambda_max"
     others = [f"{name} {options[name]:g}" for name in ("l1_bound", "ridge", "l1", "delta") if options[name]]
-    yield _field("lambda", ", ".join([f"{text} (lambda_max {certificate['lambda_max']:.6g})", *others]))
+    if certificate["lambda_max"] is not None:
+        text += f" (lambda_max {certificate['lambda_max']:.6g})"
+    yield _field("lambda", ", ".join([text, *others]))
 
 
 def _choice_lines(cv: dict[str, Any]) -> Iterator[Line]:
@@ -121,7 +142,7 @@ def _fit_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Ite
 
 
 def summary_lines(certificate: dict[str, Any], model: SavedModel, most: int = 10) -> Iterator[Line]:
-    yield from status_lines(certificate)
+    yield from status_lines(certificate, model)
     yield _field("solver", certificate["solver"])
     yield from _problem_lines(certificate, model)
     if "cv" in certificate:
@@ -174,13 +195,4 @@ def advice(certificate: dict[str, Any], response: Any) -> Iterator[str]:
         remedy = "--steps" if certificate["cv"]["over"] == "steps" else "--min-ratio or --lambdas"
         yield (
             f"the least error is at the edge of the grid, so a better choice may lie beyond it. See {remedy}."
-        )
-    if (
-        options["loss"] == "logistic"
-        and certificate["status"] == "precision-limit"
-        and certificate["relative_gap"] > 0.5
-    ):
-        yield (
-            "unpenalized features may separate the classes, and then no optimum exists. "
-            "Penalize them, or add --ridge."
         )

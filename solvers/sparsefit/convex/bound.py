@@ -16,12 +16,21 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
 from sparsefit.convex.engine import Engine
-from sparsefit.convex.steps import ConvexStep, Progress, convex_steps
+from sparsefit.convex.segment import along_segment
+from sparsefit.convex.steps import ConvexStep, Progress, convex_steps, is_near_floor, past_rounding
 from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate, lambda_max
 from sparsefit.model.iterates import Iterates, observe
 from sparsefit.model.problem import Problem
+from sparsefit.model.projection import NO_PROJECTION
 from sparsefit.records import record
+
+_PATIENCE = 8
+# As shares of lambda_max: below the first, the search is helped by steps along a segment of the path, and
+# below the second it tries lambda 0.
+_SMALL_LAMBDA, _LEAST_LAMBDA = 1e-4, 1e-13
+# Where one rounding of the norm would cost more than the tolerance, the norm aims this far past the bound.
+_OVERSHOOT = 2.0**-44
 
 
 @record
@@ -33,16 +42,6 @@ class _Point:
 
 def _norm(problem: Problem, iterates: Iterates) -> float:
     return float(np.abs(iterates.values[0]) @ problem.penalty.weights[iterates.index])
-
-
-def _constrained(problem: Problem, iterates: Iterates, bound: float, lam: float) -> Evaluation:
-    evaluation = evaluate(problem, iterates, np.array([lam]))
-    figures = evaluation.figures
-    figures["primal"] = iterates.energies / 2
-    figures["gap"] += lam * max(bound - _norm(problem, iterates), 0.0)
-    figures["dual"] = figures["primal"] - figures["gap"]
-    figures["rounding_floor"] += 4 * EPSILON * lam * bound
-    return evaluation
 
 
 def _between(problem: Problem, inside: _Point, outside: _Point, bound: float) -> Iterates:
@@ -57,7 +56,7 @@ def _between(problem: Problem, inside: _Point, outside: _Point, bound: float) ->
 
 
 def _next_lambda(
-    recent: deque[_Point], inside: _Point, outside: _Point | None, bound: float, top: float
+    recent: deque[_Point], inside: _Point, outside: _Point | None, bound: float, least: float
 ) -> float:
     """The secant through the last two points, kept within what is known."""
     lam, low = 0.0, inside.lam / 4 if outside is None else outside.lam
@@ -65,8 +64,47 @@ def _next_lambda(
         far, near = recent
         lam = near.lam + (bound - near.norm) * (near.lam - far.lam) / (near.norm - far.norm)
     if outside is None:
-        return max(min(0.98 * lam, 0.98 * inside.lam), low) if inside.lam > 1e-7 * top else 0.0
+        return max(min(0.98 * lam, 0.98 * inside.lam), low) if inside.lam > least else 0.0
     return lam if low < lam < inside.lam else (low + inside.lam) / 2
+
+
+def _least_lambda(problem: Problem, top: float) -> float:
+    """A long column inflates lambda_max, so measure from what that would be were it like the shortest."""
+    lengths = problem.design.norms / problem.penalty.weights
+    lengths = lengths[np.isfinite(lengths) & (lengths > 0)]
+    return _LEAST_LAMBDA * top * (lengths.min() / lengths.max() if len(lengths) else 1.0)
+
+
+def _certified(task: Task, iterates: Iterates, lam: float, bound: float) -> Evaluation:
+    evaluation = evaluate(task.problem, iterates, np.array([lam]), bound)
+    return past_rounding(task.problem, evaluation, task.stopping, is_idle=False)
+
+
+def _solved_on_support(task: Task, iterates: Iterates, bound: float) -> Evaluation | None:
+    """Two steps along the iterate's segment of the path. The second corrects the rounding of the first."""
+    goal, lam = bound, 0.0
+    for _ in range(2):
+        try:
+            reached = along_segment(task.problem, iterates, goal)
+        except NO_PROJECTION:
+            return None
+        if reached is None:
+            return None
+        iterates, lam = reached
+        target = max(task.stopping.relative * iterates.energies[0] / 2, task.stopping.absolute)
+        if 64 * EPSILON * lam * bound > target:
+            goal = bound * (1 + _OVERSHOOT)
+    return _certified(task, iterates, lam, bound)
+
+
+def _solve_penalized(task: Task, engine: Engine, start: Iterates, lam: float, share: float) -> Iterates:
+    """`share` of the tolerance is all that the penalized problem may use."""
+    stopping = task.stopping
+    tighter = replace(stopping, relative=share * stopping.relative, absolute=0.1 * stopping.absolute)
+    lambdas: Floats = np.array([lam])
+    inner = replace(task, stopping=tighter, start=start, lambdas=lambdas, is_path=True)
+    engine.retarget(tighter)
+    return deque(convex_steps(inner, engine.advance, engine.patience), maxlen=1)[0].points.iterates
 
 
 def bounded_steps(task: Task, bound: float) -> Iterator[ConvexStep]:
@@ -75,31 +113,40 @@ def bounded_steps(task: Task, bound: float) -> Iterator[ConvexStep]:
     top = float(lambda_max(problem, task.start)[0])
     inside, outside = _Point(top, 0.0, task.start), None
     recent, progress, engine = deque([inside], maxlen=2), Progress(), Engine(task)
-    evaluation = _constrained(problem, task.start, bound, top)
+    evaluation = _certified(task, task.start, top, bound)
     for iteration in range(stopping.iterations + 1):
         figures = evaluation.figures
         figures["iterations"] = iteration
         progress.record(figures[0])
-        spent = iteration == stopping.iterations or progress.idle >= 8 or inside.lam == 0
+        # Until the bound is passed, lambda falls by a steady factor, and that has an end of its own.
+        is_stuck = inside.lam == 0 or (outside is not None and progress.idle >= _PATIENCE)
+        is_floored = outside is not None and figures["gap"][0] <= figures["rounding_floor"][0]
         settled = bool(
-            spent or stopping.is_met(figures)[0] or figures["gap"][0] <= figures["rounding_floor"][0]
+            iteration == stopping.iterations or is_stuck or is_floored or stopping.is_met(figures)[0]
         )
         yield ConvexStep(problem, evaluation, settled)
         if settled:
             return
-        lam = _next_lambda(recent, inside, outside, bound, top)
-        lambdas: Floats = np.array([lam])
+        least = _least_lambda(problem, top) if inside.lam < _SMALL_LAMBDA * top else 0.0
+        lam = _next_lambda(recent, inside, outside, bound, least)
         # The penalized objective is larger than the loss, so ask for the loss's share of the tolerance.
         share = 0.1 * figures["primal"][0] / (figures["primal"][0] + lam * bound)
-        tighter = replace(stopping, relative=share * stopping.relative, absolute=0.1 * stopping.absolute)
-        inner = replace(task, stopping=tighter, start=recent[-1].iterates, lambdas=lambdas, is_path=True)
-        engine.retarget(tighter)
-        iterates = deque(convex_steps(inner, engine.advance, engine.patience), maxlen=1)[0].points.iterates
+        iterates = _solve_penalized(task, engine, recent[-1].iterates, lam, share)
         recent.append(_Point(lam, _norm(problem, iterates), iterates))
-        inside, outside = (recent[-1], outside) if recent[-1].norm <= bound else (inside, recent[-1])
         if outside is None:
-            evaluation = _constrained(problem, iterates, bound, lam)
+            progress.idle = 0
+        if recent[-1].norm <= bound:
+            inside = recent[-1]
+        else:
+            outside = recent[-1]
+        if outside is None:
+            evaluation = _certified(task, iterates, lam, bound)
         else:
             # Where lambda is the largest correlation, the gap is tau*lambda - b'c: no rescaling is needed.
             mixed = _between(problem, inside, outside, bound)
-            evaluation = _constrained(problem, mixed, bound, float(lambda_max(problem, mixed)[0]))
+            evaluation = _certified(task, mixed, float(lambda_max(problem, mixed)[0]), bound)
+        is_hard = lam < _SMALL_LAMBDA * top or progress.idle or is_near_floor(evaluation.figures)[0]
+        if is_hard and not stopping.is_met(evaluation.figures)[0]:
+            solved = _solved_on_support(task, evaluation.iterates, bound)
+            if solved is not None and stopping.is_met(solved.figures)[0]:
+                evaluation = solved

@@ -15,9 +15,11 @@ from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.base import TEMPORARY_CELLS
 from sparsefit.design.packed import DenseColumns
 from sparsefit.driver import Stopping, Task
-from sparsefit.model.duality import Evaluation, evaluate, projection_for, summary_can_certify
+from sparsefit.model.duality import Evaluation, evaluate
 from sparsefit.model.iterates import Iterates, intercept_step, observe
 from sparsefit.model.loss import SquaredLoss
+from sparsefit.model.projection import project
+from sparsefit.model.rounding import summary_can_certify
 
 _SPAN = 10
 
@@ -133,7 +135,7 @@ class Engine:
         """Step the unpenalized coefficients by QR, which reaches where their Gram matrix cannot."""
         if base.logistic is not None or self._problem.penalty.positive:
             return None
-        projection = projection_for(self._problem, base, lam)
+        projection = project(self._problem, base, lam)
         if projection is None:
             return None
         values = self._working.spread(base.index, base.values[0])

@@ -20,6 +20,7 @@ from sparsefit.design.packed import DenseColumns
 from sparsefit.kernels import compiled
 from sparsefit.records import record
 from sparsefit.threads import split_among_threads, thread_count
+from sparsefit.threads.deadline import within_time
 
 WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
 _SMALL = 96  # columns, up to which the direct methods cost next to nothing
@@ -107,7 +108,7 @@ class InnerSolver:
             group = lambdas[done : done + count].tolist()
             starts = [self._extrapolate(lam, values) for lam in group]
             limits = relative, absolute, min(allowance, work), 1 if rough else -1
-            finished = descents.run(group, starts, *limits)
+            finished = within_time(self._most_work(method), descents.run, group, starts, *limits)
             self.work = max(descent.work for descent in finished)
             work -= self.work
             for lam, descent in zip(group, finished, strict=True):
@@ -137,6 +138,10 @@ class InnerSolver:
             self._rounded = aligned_table(2 * len(table), table.shape[1], np.float32)
         self._rounded[: len(table)] = table
         return partial(compiled.Quadratic.single, self._rounded[: len(table)])
+
+    def _most_work(self, method: str) -> float:
+        """A slice of work is looked at only between steps, and one may take a sweep for every column."""
+        return len(self._working.index) * self._sweep_cost(method == "columns")
 
     def _sweep_cost(self, on_columns: bool) -> float:
         columns, count = self._working.columns, len(self._working.index)
@@ -176,7 +181,8 @@ class InnerSolver:
         self._active.attach(self._working.gram(), self._working.penalty.terms, positions)
         self._positions = None
         self._recent.clear()
-        return int(self._active.solve_path(lambdas, values, correlation, size, out, WORK_SLICE))
+        arguments = lambdas, values, correlation, size, out, WORK_SLICE
+        return int(within_time(self._most_work("active-set"), self._active.solve_path, *arguments))
 
     def _extrapolate(self, lam: float, latest: Floats) -> Floats:
         """Continue the line through the last two solutions, without letting a group pass through zero."""

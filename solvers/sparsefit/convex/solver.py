@@ -17,12 +17,14 @@ from sparsefit.convex.steps import ConvexStep, convex_steps
 from sparsefit.convex.textbook import coordinate_descent, proximal_gradient
 from sparsefit.driver import COMMON_OPTIONS, DEFAULT_BUDGET, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
 from sparsefit.kernels import compiled
-from sparsefit.model.duality import evaluate
+from sparsefit.model.duality import evaluate, without_dual
 from sparsefit.model.iterates import Iterates, observe, observe_zero
 from sparsefit.model.loss import SquaredLoss
 from sparsefit.model.problem import Problem
+from sparsefit.model.separation import find_separation
 from sparsefit.options import Options
 from sparsefit.solutions import Solutions, Status
+from sparsefit.threads.deadline import OutOfTime
 
 _TEXTBOOK = {"cd": coordinate_descent, "proximal-gradient": proximal_gradient}
 _TEXTBOOK_PATIENCE = 200
@@ -39,29 +41,58 @@ class ConvexSolver(Solver):
     accepts: frozenset[str]
     grouped: bool
 
-    def null_fit(self, problem: Problem, from_summary: bool) -> Iterates:
+    def null_fit(self, problem: Problem, from_summary: bool, stopping: Stopping) -> Iterates:
         zero = observe_zero(problem, from_summary)
         if not len(problem.penalty.unweighted):
             return zero
+        if find_separation(problem, 1.0):
+            problem.findings.has_lambda_max = False
+            return zero
         # Groups of weight zero are in the model at any lambda, so solve for them at the largest there is.
-        stopping = Stopping(1e-15, 0.0, DEFAULT_BUDGET, None, None, None)
+        tight = replace(stopping, relative=1e-15, absolute=0.0, iterations=DEFAULT_BUDGET)
         problem = replace(problem, penalty=replace(problem.penalty, smooth=None, delta=None))
-        task = Task(problem, Options(), stopping, zero, np.array([np.finfo(np.float64).max]))
-        return deque(self.steps(task), maxlen=1)[0].points.iterates
+        task = Task(problem, Options(), tight, zero, np.array([np.finfo(np.float64).max]), is_path=True)
+        points = deque(self._algorithm_steps(task), maxlen=1)[0].points
+        if self.judge(points.figures, tight)[0] == Status.BUDGET_EXHAUSTED:
+            problem.findings.has_lambda_max = False
+        return points.iterates
 
     def steps(self, task: Task) -> Iterator[ConvexStep]:
+        """A lambda at which the labels are separated is not solved: it keeps the starting point."""
+        problem, lambdas, bound = task.problem, task.lambdas, task.options.l1_bound
+        solvable = len(lambdas)
+        if find_separation(problem, 1.0):
+            solvable = 0
+        elif bound is None and not lambdas[-1] and find_separation(problem, 0.0):
+            solvable = int(np.count_nonzero(lambdas))
+        if solvable == len(lambdas):
+            yield from self._algorithm_steps(task)
+        elif solvable:
+            yield from self._algorithm_steps(replace(task, lambdas=lambdas[:solvable]))
+        for point in range(solvable, len(lambdas)):
+            evaluation = without_dual(problem, task.start, lambdas[point : point + 1], bound)
+            evaluation.figures["_is_separated"] = True
+            yield ConvexStep(problem, evaluation, True, task.is_path)
+
+    def _algorithm_steps(self, task: Task) -> Iterator[ConvexStep]:
         options = task.options
         if options.l1_bound is not None:
             return bounded_steps(task, options.l1_bound)
         if options.algorithm == "auto":
             return convex_steps(task, Engine(task).advance, Engine.patience)
-        return convex_steps(task, _TEXTBOOK[options.algorithm](task), _TEXTBOOK_PATIENCE)
+        try:
+            advance = _TEXTBOOK[options.algorithm](task)
+        except OutOfTime:
+            advance = Engine(task).advance  # Nothing advances once time is up.
+        return convex_steps(task, advance, _TEXTBOOK_PATIENCE)
 
     def judge(self, figures: Records, stopping: Stopping) -> Any:
         spent = (figures["iterations"] >= stopping.iterations) | stopping.is_over()
         spent &= figures["gap"] > figures["rounding_floor"]
         missed = np.where(spent, Status.BUDGET_EXHAUSTED, Status.PRECISION_LIMIT)
-        return np.where(stopping.is_met(figures), Status.OPTIMAL, missed)
+        statuses = np.where(stopping.is_met(figures), Status.OPTIMAL, missed)
+        statuses[figures["_is_separated"]] = Status.NO_OPTIMUM
+        return statuses
 
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
         penalty = problem.penalty
@@ -79,16 +110,17 @@ class ConvexSolver(Solver):
             assert isinstance(chunk.loss, SquaredLoss)
             active, values = compiled.ActiveSet(), np.empty(zero.gradients.shape)
             active.attach(gram, penalty.terms, penalty.everything)
-            # Once time is up, the responses left are recorded at zero, with their true gaps.
-            aims = np.full(len(lambdas), np.finfo(np.float64).max) if stopping.is_over() else lambdas
-            active.solve_each(
-                aims, zero.gradients, np.sqrt(chunk.loss.energies), values, WORK_SLICE / len(lambdas)
-            )
+            sizes = np.sqrt(chunk.loss.energies)
+            active.solve_each(lambdas, zero.gradients, sizes, values, WORK_SLICE / len(lambdas))
             points = evaluate(chunk, observe(chunk, penalty.everything, values), lambdas)
             points.figures["iterations"] = 1
             return ConvexStep(chunk, points, True).solutions()
 
         return solve
+
+    def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
+        problem.findings.has_lambda_max = not len(problem.penalty.unweighted)
+        return ConvexStep(problem, without_dual(problem, zero, lambdas, None), True).solutions()
 
 
 LASSO = ConvexSolver(

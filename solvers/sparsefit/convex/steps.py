@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
-from sparsefit.driver import Task
-from sparsefit.model.duality import Evaluation, evaluate, summary_can_certify
+from sparsefit.arrays import EPSILON, Floats, Mask, Records
+from sparsefit.driver import Stopping, Task
+from sparsefit.model.duality import Evaluation, as_published, evaluate, with_care
 from sparsefit.model.iterates import observe
 from sparsefit.model.problem import Problem
-from sparsefit.records import record
+from sparsefit.model.rounding import summary_can_certify
+from sparsefit.records import cached_property, record
 from sparsefit.solutions import Solutions
 from sparsefit.threads import interruptible
+from sparsefit.threads.deadline import OutOfTime
 
 _SLOW_SECONDS, _SLOW_PASS = 0.06, 5e7
+_NEAR_FLOOR = 1024  # The floor is an estimate: rounding may be at work in a gap this many times it.
 
 # advance(last evaluation, how many of its rows are finished, lambdas left, rounds without progress)
 Advance = Callable[[Evaluation, int, Floats, int], Evaluation]
@@ -30,17 +33,21 @@ class ConvexStep:
     settled: bool
     is_path: bool = False
 
+    @cached_property
+    def _published(self) -> Evaluation:
+        return as_published(self.problem, self.points)
+
     def solutions(self) -> Solutions:
         iterates = self.points.iterates
-        return self.problem.solutions(iterates.index, iterates.values, self.points.figures)
+        return self.problem.solutions(iterates.index, iterates.values, self._published.figures)
 
     def evaluation(self) -> Evaluation:
-        return self.points
+        return self._published
 
     def trace(self) -> Iterator[dict[str, Any]]:
         if self.is_path and not self.settled:
             return
-        for point in self.points.figures:
+        for point in (self._published if self.settled else self.points).figures:
             row = {"lambda": point["lambda"].item()} if self.is_path else {}
             row["iteration"] = point["iterations"].item()
             row |= {name: point[name].item() for name in ("primal", "dual", "gap", "nonzeros")}
@@ -63,8 +70,8 @@ class Progress:
         self.gap, self.primal = min(gap, self.gap), min(primal, self.primal)
 
 
-def _is_separated(problem: Problem, evaluation: Evaluation) -> bool:
-    """Whether a logistic objective has vanished, as it does without end when nothing holds the fit back."""
+def _has_vanished(problem: Problem, evaluation: Evaluation) -> bool:
+    """Whether a logistic objective is so small that the curvature will soon underflow."""
     vanished = EPSILON**2 * problem.design.total_weight
     return evaluation.iterates.logistic is not None and evaluation.figures["primal"][0] < vanished
 
@@ -83,6 +90,27 @@ def _confirmed(task: Task, evaluation: Evaluation, is_start: bool) -> Evaluation
     return evaluation if is_enough else evaluate(problem, observe(problem, seen.groups, seen.values), lambdas)
 
 
+def is_near_floor(figures: Records) -> Mask:
+    near: Mask = figures["gap"] <= _NEAR_FLOOR * figures["rounding_floor"]
+    return near
+
+
+def past_rounding(problem: Problem, evaluation: Evaluation, stopping: Stopping, is_idle: bool) -> Evaluation:
+    """Take more care over the leading rows, where rounding may be what meets or misses the target."""
+    figures = evaluation.figures
+    is_met = stopping.is_met(figures)
+    doubtful = np.where(is_met, figures["_is_blurred"], is_near_floor(figures))
+    doubtful[0] |= is_idle and not is_met[0]
+    if evaluation.iterates.summary_scales is not None:
+        doubtful &= is_met
+    for row in range(len(figures) if doubtful.any() else 0):
+        if doubtful[row]:
+            evaluation = with_care(problem, evaluation, row)
+        if not stopping.is_met(evaluation.figures)[row]:
+            break
+    return evaluation
+
+
 def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[ConvexStep]:
     """A lambda is finished when its gap meets the target, reaches its floor, stops improving for `patience`
     rounds, or has used its iterations. When time is up, those left are certified at the last iterate."""
@@ -94,6 +122,7 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
     while True:
         is_last_chance = not stopping.iterations or stopping.is_over()
         evaluation = _confirmed(task, evaluation, is_start=not iteration and not is_last_chance)
+        evaluation = past_rounding(problem, evaluation, stopping, progress.idle > 0)
         figures = evaluation.figures
         done = stopping.is_met(figures)
         if evaluation.iterates.summary_scales is None:
@@ -102,7 +131,7 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
         figures["iterations"], figures["iterations"][0] = min(iteration, 1), iteration
         over = task.is_path and stopping.is_over()
         done[0] |= over or iteration >= stopping.iterations or progress.idle >= patience
-        done[0] |= _is_separated(problem, evaluation)
+        done[0] |= _has_vanished(problem, evaluation)
         finished = len(done) if done.all() else int(done.argmin())
         if finished:
             yield ConvexStep(problem, evaluation.rows(0, finished), True, task.is_path)
@@ -115,6 +144,12 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
             evaluation = evaluate(problem, evaluation.iterates.rows(len(done) - 1, len(done)), lambdas[:1])
         else:
             arguments, began = (evaluation, finished, lambdas, progress.idle), stopping.elapsed()
-            evaluation = interruptible(advance, *arguments) if is_slow else advance(*arguments)
+            try:
+                evaluation = interruptible(advance, *arguments) if is_slow else advance(*arguments)
+            except OutOfTime:
+                if finished:
+                    row = min(finished, len(done) - 1)
+                    evaluation = evaluate(problem, evaluation.iterates.rows(row, row + 1), lambdas[:1])
+                continue
             iteration += 1
             is_slow = is_slow or (stopping.elapsed() - began > _SLOW_SECONDS and raw.memory_limit is None)

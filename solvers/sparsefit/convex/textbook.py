@@ -14,6 +14,10 @@ from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation, evaluate
 from sparsefit.model.iterates import observe
 from sparsefit.model.loss import LogisticLoss
+from sparsefit.threads import serial_blas
+from sparsefit.threads.deadline import check_time, within_time
+
+_LANCZOS_STEPS = 100  # about as many as full precision takes
 
 
 def coordinate_descent(task: Task) -> Advance:
@@ -41,7 +45,7 @@ def squared_spectral_norm(design: Standardized) -> float:
     """||Z||_2^2: from the Gram matrix if that is small, else by Lanczos iteration to full precision."""
     width = design.shape[1]
     if width <= 500 or design.keeps_gram:
-        return float(np.linalg.eigvalsh(design.whole_gram)[-1])
+        return float(within_time(width**3, np.linalg.eigvalsh, design.whole_gram)[-1])
     if not design.norms.any():
         return 0.0
     from scipy.sparse.linalg import LinearOperator, eigsh
@@ -49,11 +53,13 @@ def squared_spectral_norm(design: Standardized) -> float:
     everything, zero, scale = np.arange(width), np.zeros((1, design.shape[0])), design.norms.max() ** 2
 
     def apply(vector: Floats) -> Floats:
+        check_time(_LANCZOS_STEPS * design.raw.pass_cost)
         return design.residual_products(everything, -vector.reshape(1, -1), zero)[1][0] / scale
 
     operator = LinearOperator((width, width), apply, dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(width)
-    return float(eigsh(operator, k=1, v0=start, return_eigenvectors=False)[0] * scale)
+    with serial_blas():  # SciPy's own may have been loaded just now.
+        return float(eigsh(operator, k=1, v0=start, return_eigenvectors=False)[0] * scale)
 
 
 def proximal_gradient(task: Task) -> Advance:

@@ -15,6 +15,7 @@ from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem
+from sparsefit.threads.deadline import within_time
 
 _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal can interrupt
 
@@ -136,7 +137,8 @@ class WorkingSet:
                 self._gram = grown
             step = max(int(_LONGEST_PRODUCT / columns.cost), 64)
             for first in range(self.known, count, step):
-                extend_gram(columns, self._gram, first, min(first + step, count))
+                end = min(first + step, count)
+                within_time((end - first) * columns.cost, extend_gram, columns, self._gram, first, end)
         self.known = count
         return self._gram[:count, :count]
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments
 from sparsefit.design.packed import Packed, extend_gram
-from sparsefit.design.statistics import Summary, summarize, triangular_factors, whitener
+from sparsefit.design.span import Span, triangular_factors
+from sparsefit.design.statistics import Summary, summarize
 from sparsefit.design.storage import refuse_entries
+from sparsefit.design.transform import Transform
 from sparsefit.records import cached_property, record
+from sparsefit.threads.deadline import within_time
+
+if TYPE_CHECKING:
+    from sparsefit.design.orthonormal import Orthonormalizer
 
 LONGEST, SHORTEST = 1e150, 1e-150  # Squares of lengths in this range are normal float64 numbers.
 # A column whose mean is more standard deviations from zero than this is centred entry by entry.
@@ -58,9 +64,15 @@ class Standardized:
             if far.any():
                 self._shifted = raw.shifted(np.where(far, moments.means, 0.0))
             self._small_means = np.where(far, 0.0, moments.means)
-        # After orthonormalizing, the relative error of each column of Z.
-        self.basis_errors: Floats | None = None
-        self._transform = self._find_transform()
+        # `_blocks` is A for the operations that centre its rows themselves, about `_origins`.
+        self._blocks, self._origins = raw, self.means
+        self.orthonormalizer: Orthonormalizer | None = None
+        # `_transform` takes coefficients on Z to the columns of `_shifted`, and `_to_input` to those of A.
+        self._to_input = self._transform = Transform(self._find_scales())
+        if layout.orthonormalize:
+            self._orthonormalize()
+        self._spans: dict[bytes, Span] = {}
+        self._ranks: dict[int, int] = {}
 
     @property
     def passes(self) -> int:
@@ -86,8 +98,7 @@ class Standardized:
             refuse_entries(self.raw)
         return moments
 
-    def _find_transform(self) -> Any:
-        """None for the identity, a vector for a diagonal, or a sparse block-diagonal matrix."""
+    def _find_scales(self) -> Floats | None:
         layout, scales = self.layout, np.ones(self.shape[1])
         if layout.centre or layout.standardize:
             moments = self._moments
@@ -101,35 +112,30 @@ class Standardized:
             scales = self._ordered(scales)
         if layout.excluded is not None:
             scales[layout.excluded] = 0.0
-        if layout.orthonormalize:
-            return self._orthonormalizer(scales != 0)
         return None if (scales == 1).all() else scales
 
-    def _orthonormalizer(self, used: Mask) -> Any:
-        from scipy.sparse import block_diag, csr_array
+    def _orthonormalize(self) -> None:
+        from sparsefit.design.orthonormal import Orthonormalizer
+        from sparsefit.design.replaced import Replaced
 
-        assert self.layout.starts is not None
-        groups = np.split(np.arange(self.shape[1]), self.layout.starts[1:-1])
-        blocks, self.basis_errors = [], np.zeros(self.shape[1])
-        for group, factor in zip(groups, self._raw_factors(groups), strict=True):
-            basis = whitener(factor * used[group]) * self.total_weight**0.5
-            # Unit columns' coefficients in this basis are as large as the condition number that it undoes.
-            stretch = np.abs(np.linalg.norm(factor, axis=0)[:, None] * basis).max(initial=0.0)
-            self.basis_errors[group] = EPSILON * stretch / self.total_weight**0.5
-            blocks.append(np.pad(basis, ((0, 0), (0, len(group) - basis.shape[1]))))
-        return csr_array(block_diag(blocks))
-
-    def _raw_factors(self, sets: list[Indices], weights: Floats | None = None) -> list[Floats]:
-        self._products += 1
-        means = np.zeros(self.shape[1]) if self.means is None else self.means
-        sources, weights = (
-            [self.source(index) for index in sets],
-            self.row_weights if weights is None else weights,
-        )
-        factors = triangular_factors(self.raw, sources, means, weights, self.layout.centre)
-        if not all(np.isfinite(factor).all() for factor in factors):
-            refuse_entries(self.raw)
-        return factors
+        assert self.layout.starts is not None and self.means is not None and self._small_means is not None
+        source = self.source(np.arange(self.shape[1]))
+        used = self._transform.apply(np.ones(self.shape[1])) != 0
+        bases = Orthonormalizer(self.raw, self.row_weights, self._moments, source, self.layout.starts, used)
+        self.orthonormalizer = bases
+        self._products += bases.passes
+        self._to_input = self._transform = Transform(bases.transform())
+        if not bases.formed:
+            return
+        replaced = source[np.concatenate([bases.members(group) for group in bases.formed])]
+        table = np.concatenate(list(bases.formed.values()))
+        self._shifted = Replaced(self._shifted, replaced, table)
+        self._blocks = Replaced(self.raw, replaced, table)
+        self._origins = self.means.copy()
+        self._origins[replaced] = self._small_means[replaced] = 0.0
+        self._transform = Transform(bases.transform(replaced=True))
+        # A summary is of the columns that were replaced.
+        self.summary, self.keeps_gram = None, False
 
     def source(self, index: Indices) -> Indices:
         """The columns of A behind these columns of Z."""
@@ -138,36 +144,19 @@ class Standardized:
     def _ordered(self, table: Floats) -> Floats:
         return table if self.layout.order is None else table.take(self.layout.order, axis=-1)
 
-    def _block(self, index: Indices | None) -> Any:
-        if self._transform is None or index is None:
-            return self._transform
-        return self._transform[index] if self._transform.ndim == 1 else self._transform[index][:, index]
-
-    def _times(self, table: Floats, index: Indices | None = None, transpose: bool = False) -> Floats:
-        """table @ T[index, index], or its transpose."""
-        block = self._block(index)
-        if block is None:
-            return table
-        product = table * block if block.ndim == 1 else table @ (block.T if transpose else block)
-        return np.ascontiguousarray(product)
-
     def to_input_units(self, index: Indices, values: Floats) -> Floats:
         """The coefficients on A[:, source(index)] that give the same fit."""
-        return self._times(values, index, transpose=True)
+        return self._to_input.apply(values, index, transpose=True)
 
     def from_input_units(self, coefficients: Floats) -> Floats:
         """The coefficients on all of Z that give the fit of these on A, as far as Z can."""
-        values, transform = self._ordered(coefficients), self._transform
-        if transform is None:
+        values = self._ordered(coefficients)
+        if self.orthonormalizer is not None:
+            return self.orthonormalizer.coordinates(values)
+        scales = self._to_input.block()
+        if scales is None:
             return values
-        if transform.ndim == 1:
-            return np.divide(values, transform, out=np.zeros_like(values), where=transform != 0)
-        assert self.layout.starts is not None
-        result = np.zeros_like(values)
-        for group in np.split(np.arange(len(values)), self.layout.starts[1:-1]):
-            if values[group].any():
-                result[group] = np.linalg.lstsq(self._block(group).toarray(), values[group])[0]
-        return result
+        return np.divide(values, scales, out=np.zeros_like(values), where=scales != 0)
 
     def offsets(self, index: Indices, values: Floats) -> tuple[Floats, Floats]:
         """m'b for each row, which centring moves into the intercept, and sum |m_j b_j|, its rounding
@@ -178,7 +167,7 @@ class Standardized:
         return values @ means, np.abs(values) @ np.abs(means)
 
     def _in_raw_terms(self, index: Indices, values: Floats) -> tuple[Indices, Floats, Floats]:
-        source, values = self.source(index), self.to_input_units(index, values)
+        source, values = self.source(index), self._transform.apply(values, index, transpose=True)
         return (
             source,
             values,
@@ -189,7 +178,7 @@ class Standardized:
         self._products += 1
         if self._small_means is not None:
             correlations -= sums[:, None] * self._small_means
-        return self._times(self._ordered(correlations))
+        return self._transform.apply(self._ordered(correlations))
 
     def multiply(self, index: Indices, values: Floats) -> Floats:
         source, values, intercepts = self._in_raw_terms(index, values)
@@ -214,7 +203,7 @@ class Standardized:
         return energies, self._finish(correlations, sums)
 
     def columns(self, index: Indices) -> Packed:
-        source, block = self.source(index), self._block(index)
+        source, block = self.source(index), self._transform.block(index)
         packed = self._shifted.columns(source)
         if self._small_means is not None:
             packed = packed.centred(self._small_means[source])
@@ -227,11 +216,35 @@ class Standardized:
             return np.full(self.shape[1], self.total_weight**0.5)
         moments = self._moments
         means = 0.0 if self.layout.centre else moments.means * moments.weight**0.5
-        return self._times(self._ordered(np.hypot(np.sqrt(moments.squares), means)))
+        return self._transform.apply(self._ordered(np.hypot(np.sqrt(moments.squares), means)))
 
-    def triangular(self, index: Indices, weights: Floats | None = None) -> Floats:
-        """An R with R'R = gram(index, weights), from a QR factorization."""
-        return self._times(self._raw_factors([index], weights)[0], index)
+    def span(self, index: Indices, weights: Floats | None = None) -> Span:
+        """The span of Z[:, index]. Under the rows' own weights the last few are remembered."""
+        if weights is not None:
+            return self._find_span(index, weights)
+        key = index.tobytes()
+        span = self._spans.get(key) or self._find_span(index, None)
+        self._spans = dict(list(self._spans.items())[-2:]) | {key: span}
+        self._ranks[hash(key)] = span.rank
+        return span
+
+    def known_rank(self, index: Indices) -> int | None:
+        """The numerical rank of Z[:, index], if their span was ever needed."""
+        return self._ranks.get(hash(index.tobytes()))
+
+    def _find_span(self, index: Indices, weights: Floats | None) -> Span:
+        span = Span.of_gram(self.gram(index, weights)) if len(index) <= self.shape[0] else None
+        if span is not None:
+            return span
+        self._products += 1
+        origins = np.zeros(self.shape[1]) if self._origins is None else self._origins
+        weights = self.row_weights if weights is None else weights
+        factor = triangular_factors(self._blocks, [self.source(index)], origins, weights, self.layout.centre)[
+            0
+        ]
+        if not np.isfinite(factor).all():
+            refuse_entries(self.raw)
+        return Span.of_factor(self._transform.apply(factor, index))
 
     def gram(self, index: Indices, weights: Floats | None = None) -> Floats:
         """Z[:, index]' W Z[:, index]. Other `weights` than the rows' own also give the centre."""
@@ -241,10 +254,9 @@ class Standardized:
         else:
             self._products += 1
             weights = self.weights if weights is None else weights
-            products = summarize(self.raw, np.zeros(self.shape[0]), weights, centre, source)[0].scatter[
-                :-1, :-1
-            ]
-        return np.ascontiguousarray(self._times(self._times(products, index).T, index))
+            summary = summarize(self._blocks, np.zeros(self.shape[0]), weights, centre, source)[0]
+            products = summary.scatter[:-1, :-1]
+        return np.ascontiguousarray(self._transform.apply(self._transform.apply(products, index).T, index))
 
     @cached_property
     def products(self) -> Floats:
@@ -267,7 +279,8 @@ class Standardized:
         ):
             return self.gram(everything)
         gram = np.empty((len(everything), len(everything)))
-        extend_gram(self.columns(everything).weighted(self.weights, self.layout.centre), gram, 0, len(gram))
+        columns = self.columns(everything).weighted(self.weights, self.layout.centre)
+        within_time(len(gram) * columns.cost / 2, extend_gram, columns, gram, 0, len(gram))
         return gram
 
     @cached_property
@@ -280,7 +293,7 @@ class Standardized:
     @cached_property
     def correlation_sizes(self) -> Floats:
         """The same for the columns of Z."""
-        sizes, transform = self._ordered(self.summary_sizes[:-1]), self._transform
+        sizes, transform = self._ordered(self.summary_sizes[:-1]), self._transform.block()
         return (
             sizes
             if transform is None
@@ -298,5 +311,5 @@ class Standardized:
         whole = np.zeros((len(values), self.shape[1] + 1))
         whole[:, self.source(index)], whole[:, -1] = -self.to_input_units(index, values), 1.0
         products = whole @ self.products
-        correlations = np.ascontiguousarray(self._times(self._ordered(products[:, :-1])))
+        correlations = np.ascontiguousarray(self._transform.apply(self._ordered(products[:, :-1])))
         return np.maximum(np.vecdot(products, whole), 0.0), correlations, np.abs(whole) @ self.summary_sizes

@@ -1,17 +1,17 @@
-"""One-pass summaries of chosen columns: their Gram matrix, and their triangular factor."""
+"""The Gram matrix of chosen columns and the response, in one pass."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.design.base import TEMPORARY_CELLS, Design
+from sparsefit.design.base import Design
 from sparsefit.design.in_memory import in_memory, is_sparse
 from sparsefit.records import record
+from sparsefit.threads.deadline import check_time, within_time
 
 _BLOCK_ROWS = 2048
 
@@ -108,7 +108,8 @@ def _summarize_block(
     }
 
 
-def _merge_by_fold(left: dict[int, Summary], right: dict[int, Summary]) -> dict[int, Summary]:
+def _merge_by_fold(work: float, left: dict[int, Summary], right: dict[int, Summary]) -> dict[int, Summary]:
+    check_time(work)  # A cluster's workers have no deadline.
     for fold, summary in right.items():
         left[fold] = left[fold].merge(summary) if fold in left else summary
     return left
@@ -124,56 +125,6 @@ def summarize(
 ) -> dict[int, Summary]:
     """Summarize each fold's rows in one pass; without folds, all rows are fold 0."""
     height = _BLOCK_ROWS * (2 if folds is None else min(int(folds.max()) + 1, 5))
-    function = partial(_summarize_block, index, centre)
-    return design.reduce(function, _merge_by_fold, response, weights, folds, height=height)
-
-
-def _factor_block(
-    sets: Sequence[Indices], origins: Floats, centre: bool, block: Any, weights: Floats
-) -> list[Floats]:
-    factors = []
-    for index in sets:
-        columns, factor = block[:, index], np.zeros((2, len(index) + centre))
-        columns = columns.tocsr() if is_sparse(columns) else columns
-        step = max(TEMPORARY_CELLS // len(index), len(index))
-        for top in range(0, len(weights), step):
-            rows = columns[top : top + step]
-            rows = (rows.toarray() if is_sparse(rows) else rows) - origins[index]
-            rows = np.column_stack([np.ones(len(rows)), rows]) if centre else rows
-            factor = _stack_factors([factor], [rows * np.sqrt(weights[top : top + step, None])])[0]
-        factors.append(factor)
-    return factors
-
-
-def _stack_factors(left: list[Floats], right: list[Floats]) -> list[Any]:
-    return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(left, right, strict=True)]
-
-
-def triangular_factors(
-    design: Design, sets: Sequence[Indices], origins: Floats, weights: Floats, centre: bool
-) -> list[Floats]:
-    """For each set of columns, less `origins`, an R with R'R its weighted Gram matrix, centred if asked.
-
-    QR of the rows, block by block, keeps the digits that forming the Gram matrix would lose. A leading
-    column of ones does the centring.
-    """
-    widest = max(map(len, sets))
-    height = max(TEMPORARY_CELLS // widest, widest)
-    factors = design.reduce(
-        partial(_factor_block, sets, origins, centre), _stack_factors, weights, height=height
-    )
-    return [factor[1:, 1:] for factor in factors] if centre else factors
-
-
-# Singular values below this share of the largest count as zero, once the columns have unit length.
-RANK_TOLERANCE = 1e-12
-
-
-def whitener(factor: Floats) -> Floats:
-    """Return K such that the columns of X K are an orthonormal basis of X's span, given X'X = R'R."""
-    lengths = np.linalg.norm(factor, axis=0)
-    inverse = np.divide(1.0, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-    _, values, directions = np.linalg.svd(factor * inverse, full_matrices=False)
-    kept = values > RANK_TOLERANCE * values[0]
-    result: Floats = inverse[:, None] * directions[kept].T / values[kept]
-    return result
+    work = design.shape[0] * (design.shape[1] if index is None else len(index)) ** 2 / 2
+    function = partial(within_time, work, _summarize_block, index, centre)
+    return design.reduce(function, partial(_merge_by_fold, work), response, weights, folds, height=height)

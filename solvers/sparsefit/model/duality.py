@@ -13,10 +13,13 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Records
 from sparsefit.kernels import compiled
+from sparsefit.model import rounding
+from sparsefit.model.anchoring import anchor, long_groups
 from sparsefit.model.iterates import Iterates, intercept_step
 from sparsefit.model.loss import SquaredLoss
 from sparsefit.model.problem import Problem
-from sparsefit.model.projection import Projection, project
+from sparsefit.model.projection import NO_PROJECTION, Projection, can_factor, project
+from sparsefit.model.written import Written, as_written
 from sparsefit.records import record
 from sparsefit.solutions import figure_type, join_records
 
@@ -25,11 +28,21 @@ FIGURES = figure_type(duality=True, pursuit=False)
 
 @record
 class Evaluation:
+    """`correlations` are those of each row's dual point, before it is divided by `dual_scale`.
+
+    Under a `bound` on the norm the figures are those of the constrained problem.
+    """
+
     iterates: Iterates
     figures: Records
+    correlations: Floats
+    bound: float | None = None
 
     def rows(self, first: int, end: int) -> Evaluation:
-        return Evaluation(self.iterates.rows(first, end), self.figures[first:end])
+        part = slice(first, end)
+        return Evaluation(
+            self.iterates.rows(first, end), self.figures[part], self.correlations[part], self.bound
+        )
 
 
 def lambda_max(problem: Problem, iterates: Iterates) -> Floats:
@@ -38,31 +51,103 @@ def lambda_max(problem: Problem, iterates: Iterates) -> Floats:
     return levels.max(axis=1)
 
 
-def projection_for(problem: Problem, iterates: Iterates, lam: float) -> Projection | None:
-    free = problem.penalty.free(lam)
-    return project(problem, free, iterates) if len(free) and iterates.gradients.any() else None
-
-
-def evaluate(problem: Problem, iterates: Iterates, lambdas: Floats) -> Evaluation:
+def evaluate(problem: Problem, iterates: Iterates, lambdas: Floats, bound: float | None = None) -> Evaluation:
     """Certify row i of `iterates` at `lambdas[i]`."""
     penalty, count = problem.penalty, len(lambdas)
     differ = lambdas.any() and not lambdas.all()
+    if not lambdas.all() and not can_factor(problem, problem.design.shape[1]):
+        evaluation = without_dual(problem, iterates, lambdas, bound)
+        if evaluation.figures["_exact_fit"].all():  # Any other fit needs the projection, and is refused.
+            return evaluation
     if count > 1 and len(penalty.free(lambdas.min())) and (differ or penalty.positive):
         # Each row needs its own projection.
-        loss, parts = problem.loss, []
-        assert isinstance(loss, SquaredLoss)
-        for row in range(count):
-            own = Problem(
-                problem.design, loss.take(row if len(loss.means) > 1 else 0), penalty, problem.cache
+        parts = [
+            evaluate(problem.for_row(row), iterates.rows(row, row + 1), lambdas[row : row + 1])
+            for row in range(count)
+        ]
+        correlations = np.concatenate([part.correlations for part in parts])
+        return Evaluation(iterates, join_records([part.figures for part in parts]), correlations)
+    return _projected(problem, iterates, lambdas, bound)
+
+
+def _projected(
+    problem: Problem, iterates: Iterates, lambdas: Floats, bound: float | None, written: Written | None = None
+) -> Evaluation:
+    try:
+        projection = project(problem, iterates, lambdas[0])
+    except NO_PROJECTION:
+        return without_dual(problem, iterates, lambdas, bound, written)
+    return _measure(problem, iterates, lambdas, projection, bound, written)
+
+
+def without_dual(
+    problem: Problem, iterates: Iterates, lambdas: Floats, bound: float | None, written: Written | None = None
+) -> Evaluation:
+    """The figures at the dual point 0, which needs no projection. The gap is then the whole objective."""
+    evaluation = _measure(problem, iterates, lambdas, None, bound, written)
+    figures = evaluation.figures
+    figures["gap"], figures["dual"], figures["dual_scale"] = figures["primal"], 0.0, np.inf
+    figures["_exact_fit"] &= figures["primal"] <= 64**2 * figures["rounding_floor"]
+    return evaluation
+
+
+def with_care(problem: Problem, evaluation: Evaluation, row: int) -> Evaluation:
+    """Certify one row again: as it is written if its figures are blurred, and with long groups anchored."""
+    problem, best = problem.for_row(row), evaluation.rows(row, row + 1)
+    iterates, lambdas, bound = best.iterates, best.figures["lambda"].copy(), best.bound
+    written = as_written(problem, iterates) if best.figures["_is_blurred"][0] else None
+    if written is not None:
+        iterates = written.iterates
+        best = _projected(problem, iterates, lambdas, bound, written)
+    long, remainder = long_groups(problem, lambdas[0]), None if written is None else written.remainder
+    if bound is not None:
+        # The tolerance is then a share of the loss alone, which any column's rounding may exceed.
+        long[iterates.index[iterates.values[0] != 0]] = True
+    if long.any() or remainder is not None:
+        try:
+            projection = anchor(problem, iterates, lambdas[0], long, remainder)
+        except NO_PROJECTION:
+            projection = None
+        if projection is not None:
+            other = _measure(problem, iterates, lambdas, projection, bound, written)
+            best = min(
+                best, other, key=lambda each: each.figures["gap"][0] + each.figures["rounding_floor"][0]
             )
-            parts.append(_figures(own, iterates.rows(row, row + 1), lambdas[row : row + 1]))
-        return Evaluation(iterates, join_records(parts))
-    return Evaluation(iterates, _figures(problem, iterates, lambdas))
+    if np.shares_memory(best.figures, evaluation.figures):
+        return evaluation
+    figures, correlations = evaluation.figures.copy(), evaluation.correlations.copy()
+    figures[row], correlations[row] = best.figures[0], best.correlations[0]
+    for name in ("iterations", "nonzeros", "_is_separated"):
+        figures[name] = evaluation.figures[name]
+    return Evaluation(evaluation.iterates, figures, correlations, bound)
 
 
-def _figures(problem: Problem, iterates: Iterates, lambdas: Floats) -> Records:
+def as_published(problem: Problem, evaluation: Evaluation) -> Evaluation:
+    """Make every row's figures those of its coefficients as written."""
+    for row in np.flatnonzero(evaluation.figures["_is_blurred"]).tolist():
+        evaluation = with_care(problem, evaluation, row)
+    return evaluation
+
+
+def _squared_slack(iterates: Iterates, projection: Projection | None, rho: Floats | float) -> Floats:
+    """||r - (r - Z d)/rho||^2 / 2."""
+    shrinkage = 1 - 1 / rho
+    slack: Floats = shrinkage**2 * iterates.energies / 2
+    if projection is not None:
+        along = np.vecdot(projection.steps, iterates.gradients[:, projection.index])
+        slack += (shrinkage * along + projection.energies / (2 * rho)) / rho
+    return np.maximum(slack, 0.0)
+
+
+def _measure(
+    problem: Problem,
+    iterates: Iterates,
+    lambdas: Floats,
+    projection: Projection | None,
+    bound: float | None,
+    written: Written | None = None,
+) -> Evaluation:
     design, penalty, state = problem.design, problem.penalty, iterates.logistic
-    projection = projection_for(problem, iterates, lambdas[0])
     correlations = iterates.gradients if projection is None else projection.correlations
     groups, values, norms = iterates.groups, iterates.values, iterates.norms
     if penalty.ridge or penalty.smooth:
@@ -73,86 +158,82 @@ def _figures(problem: Problem, iterates: Iterates, lambdas: Floats) -> Records:
         penalty.terms, lambdas, groups, values, norms, iterates.gradients, correlations
     )
     rho, charge, scaled, unscaled, violation, nonzeros, size, leverage = measured
-    primal = iterates.energies / 2 + charge
-    figures = np.zeros(len(lambdas), FIGURES)
+    offsets, offset_sizes = design.offsets(iterates.index, iterates.values)
+    stray = 0.0 if written is None else written.stray
+    loss = (iterates.energies + stray) / 2
     if state is None:
         assert isinstance(problem.loss, SquaredLoss)
-        removed = 0.0 if projection is None else np.minimum(projection.energies, iterates.energies)
-        scaled += (removed + (1 - 1 / rho) ** 2 * (iterates.energies - removed)) / 2
-        figures["residual_energy"] = iterates.energies
-        error = EPSILON / 2 * np.sqrt(problem.loss.energies + size**2)
-        exact = primal <= np.minimum((64 * error) ** 2, 1e-20 * problem.loss.energies)
+        scaled += _squared_slack(iterates, projection, rho)
+        unscaled += 0.0 if projection is None else _squared_slack(iterates, projection, 1.0)
+        energy, null_energy = 2 * loss, problem.loss.energies
+        error = EPSILON / 2 * np.sqrt(null_energy + size**2)
     else:
         change = 0.0 if projection is None or projection.change is None else projection.change
         step = np.broadcast_to(change + intercept_step(problem, state, change), state.fitted.shape)
         scaled += state.slack(step, rho[0])
         unscaled += state.slack(step, 1.0) if penalty.ridge else 0.0
-        weights = design.row_weights
-        figures["residual_energy"] = energy = weights @ state.miss**2
+        energy, null_energy = iterates.residual_length**2, np.full(1, design.total_weight)
         damping = np.sqrt(state.curvature @ (state.miss * state.hit) / design.total_weight)
-        error, exact = EPSILON / 2 * (np.sqrt(energy) + damping * size), np.zeros(1, bool)
-        violation = np.maximum(violation, abs(state.residual.sum()) if design.layout.centre else 0.0)
-    gap = np.minimum(scaled, unscaled)
+        error = EPSILON / 2 * (np.sqrt(energy) + damping * size)
+        imbalance = abs(state.residual.sum()) if design.layout.centre else 0.0
+        violation = np.maximum(violation, imbalance)
+        if imbalance and not state.curvature.any():
+            scaled = unscaled = np.full(
+                1, np.inf
+            )  # No step makes the dual point orthogonal to the intercept.
+    gap = np.minimum(scaled, unscaled) + stray / 2
     rho = np.where(unscaled < scaled, 1.0, rho)
+    primal = loss + charge
+
+    offset_error = rounding.offset_error(problem, iterates.intercepts, offset_sizes)
+    noise = error if written is None else EPSILON / 2 * iterates.residual_length
+    floor = rounding.scale_floor(problem, iterates, lambdas, projection, noise, leverage, charge)
+    floor += EPSILON * primal + (noise + offset_error * (written is None)) ** 2
+    if iterates.summary_scales is not None and rounding.summary_can_certify(problem, lambdas):
+        margin = rounding.summary_margin(problem, iterates, lambdas, rho, charge)
+        gap, floor = gap + margin, floor + margin
+    if bound is not None:
+        primal = loss
+        gap, floor = _under_bound(problem, iterates, lambdas, bound, gap, floor)
+        floor = np.maximum(floor, EPSILON * loss + noise**2)
+
+    figures = np.zeros(len(lambdas), FIGURES)
     # theta = 0, the limit of large rho, is always feasible, and its dual value is 0.
-    hopeless = ~np.isfinite(gap) | (exact & (gap > primal))
+    hopeless = ~np.isfinite(gap)
+    if state is None and (primal <= rounding.EXACT_FIT * null_energy).any():
+        reach = error if written is None else error + offset_error
+        exact = rounding.is_exact_fit(primal, np.maximum(gap, floor), reach, null_energy)
+        figures["_exact_fit"] = exact
+        hopeless |= exact & (gap > primal)
     if hopeless.any():
         gap, rho = np.where(hopeless, primal, gap), np.where(hopeless, np.inf, rho)
-
-    # An error in r moves rho by `error * leverage` and the gap by that share of the penalty.
-    wobble = np.minimum(error * leverage, 1.0)
-    floor = wobble * (charge + wobble * primal)
-    if projection is not None and lambdas.all():
-        # Projection can cancel a zero group's correlation down to noise, which then sets rho by chance.
-        lengths = penalty.group_norms(design.norms)
-        reach = np.max(lengths / np.where(penalty.weights > 0, penalty.weights, np.inf))
-        floor += np.minimum(error * reach / lambdas, 1.0) ** 2 * primal
-    if penalty.ridge:
-        floor = np.minimum(floor, (error * np.linalg.norm(iterates.norms)) ** 2 / penalty.ridge)
-    if design.basis_errors is not None:
-        used = np.where(iterates.values != 0, design.basis_errors[iterates.index], 0.0)
-        floor += used.max(axis=1, initial=0.0) * charge
-    offsets, offset_sizes = design.offsets(iterates.index, iterates.values)
-    if design.layout.centre:
-        error = error + EPSILON / 2 * (np.abs(iterates.intercepts) + offset_sizes) * design.total_weight**0.5
-    floor += EPSILON * primal + error**2
-    if iterates.summary_scales is not None and summary_can_certify(problem, lambdas):
-        margin = _summary_margin(problem, iterates, lambdas, rho, charge)
-        gap, floor = gap + margin, floor + margin
-    for name, column in (
-        *(("lambda", lambdas), ("primal", primal), ("dual", primal - gap), ("gap", gap), ("dual_scale", rho)),
-        *(
-            ("kkt_violation", violation),
-            ("nonzeros", nonzeros),
-            ("rounding_floor", floor),
-            ("_exact_fit", exact),
-        ),
-    ):
-        figures[name] = column
-    figures["intercept"] = iterates.intercepts - offsets
-    return figures
+    figures["lambda"] = lambdas
+    figures["primal"] = primal
+    figures["dual"] = primal - gap
+    figures["gap"] = gap
+    figures["dual_scale"] = rho
+    figures["kkt_violation"] = violation
+    figures["nonzeros"] = nonzeros
+    figures["residual_energy"] = energy
+    figures["rounding_floor"] = floor
+    if written is not None:
+        figures["intercept"] = written.intercept
+    else:
+        figures["intercept"] = iterates.intercepts - offsets
+        figures["_is_blurred"] = rounding.is_blurred(primal, energy, error, offset_error, null_energy)
+        if design.orthonormalizer is not None and design.orthonormalizer.formed:
+            figures["_is_blurred"] |= np.isin(iterates.groups, list(design.orthonormalizer.formed)).any()
+    return Evaluation(iterates, figures, correlations, bound)
 
 
-def summary_can_certify(problem: Problem, lambdas: Floats) -> bool:
-    """Whether `_summary_margin` covers this problem."""
-    penalty = problem.penalty
-    plain = not (penalty.ridge or penalty.smooth or len(penalty.unweighted)) and bool(lambdas.all())
-    return plain and problem.design.summary is not None
+def _under_bound(
+    problem: Problem, iterates: Iterates, lambdas: Floats, bound: float, gap: Floats, floor: Floats
+) -> tuple[Floats, Floats]:
+    """For any lambda, loss(b) - optimum <= gap_lambda(b) + lambda*(bound - norm(b)).
 
-
-def _summary_margin(
-    problem: Problem, iterates: Iterates, lambdas: Floats, rho: Floats, charge: Floats
-) -> Floats:
-    """Bound what rounding in the Gram matrix can hide of the gap.
-
-    With g its relative rounding and s the row's scale, the true correlations are feasible at rho + e, where
-    e = g*s*max_g ||sizes_g|| / t_g. That moves the penalty's terms by at most e*penalty and the loss's by
-    e*(e/2 + rho - 1)*||r||^2, and the errors in ||r||^2 and b'c add 2*g*s^2.
+    A norm that passes the bound by rounding makes the last term negative. That pays for the floor first.
     """
-    design, penalty, scales = problem.design, problem.penalty, iterates.summary_scales
-    assert design.summary is not None and scales is not None
-    rounding = design.summary.rounding() + EPSILON * design.shape[1] / 2
-    reach = np.max(penalty.group_norms(design.correlation_sizes) / penalty.weights)
-    extra = rounding * scales * reach / lambdas
-    margin: Floats = extra * (charge + (extra / 2 + rho - 1) * iterates.energies) + 2 * rounding * scales**2
-    return margin
+    norm = np.abs(iterates.values) @ problem.penalty.weights[iterates.index]
+    total = gap + lambdas * (bound - norm)
+    floor = floor + 4 * EPSILON * lambdas * bound
+    return np.maximum(total, 0.0), floor + np.minimum(total, 0.0)

@@ -27,6 +27,13 @@ class Iterates:
     logistic: LogisticState | None = None  # then there is one row
     summary_scales: Floats | None = None  # set if the summary stood in for the pass
 
+    @property
+    def residual_length(self) -> Floats:
+        """sqrt(sum w*r^2), where the logistic r is the outcome less the probability."""
+        if self.logistic is None:
+            return np.sqrt(self.energies)
+        return np.sqrt([self.logistic.loss.weights @ self.logistic.miss**2])
+
     def rows(self, first: int, end: int) -> Iterates:
         if first == 0 and end == len(self.values):
             return self
@@ -53,11 +60,11 @@ def observe(
     design, loss, index = problem.design, problem.loss, problem.penalty.columns(groups)
     if norms is None:
         norms = design.norms[index] if len(index) else np.empty(0)
+    if design.orthonormalizer is not None:
+        values = design.orthonormalizer.without_slack(index, values)
     if isinstance(loss, LogisticLoss):
         fitted = (design.multiply(index, values) if packed is None else packed.multiply(values))[0]
-        state = loss.at(fitted + intercept)
-        residual = state.residual - state.curvature * intercept_step(problem, state, 0.0)
-        energies, gradients = np.array([2 * state.value]), design.correlate(residual[None])
+        energies, gradients, state = observe_logistic(problem, fitted + intercept)
         return Iterates(groups, index, norms, values, np.array([intercept]), energies, gradients, state)
     scales = None
     if from_summary:
@@ -66,6 +73,14 @@ def observe(
         energies, gradients = design.residual_products(index, values, loss.responses, packed)
     intercepts = loss.means if len(loss.means) == len(values) else loss.means.repeat(len(values))
     return Iterates(groups, index, norms, values, intercepts, energies, gradients, None, scales)
+
+
+def observe_logistic(problem: Problem, fitted: Floats) -> tuple[Floats, Floats, LogisticState]:
+    """The energies, gradients and state of `Iterates` at these log-odds."""
+    assert isinstance(problem.loss, LogisticLoss)
+    state = problem.loss.at(fitted)
+    residual = state.residual - state.curvature * intercept_step(problem, state, 0.0)
+    return np.array([2 * state.value]), problem.design.correlate(residual[None]), state
 
 
 def intercept_step(problem: Problem, state: LogisticState, change: Floats | float) -> float:

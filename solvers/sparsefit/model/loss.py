@@ -23,8 +23,9 @@ def refuse_response(responses: Floats, first: int | None) -> None:
 
 @record
 class SquaredLoss:
-    """sum_i w_i*(y_i - fit_i)^2 / 2, for each row y of `responses`, from which `means` were removed."""
+    """sum_i w_i*(y_i - fit_i)^2 / 2, for each row y of `responses`, which are the `given` less `means`."""
 
+    given: Floats
     responses: Floats
     means: Floats
     energies: Floats
@@ -47,10 +48,11 @@ class SquaredLoss:
         if unusual.any() and weighted[unusual].any():
             refuse_response(given, first)
             raise InputError("a response's length is outside 1e-150 to 1e150. Change its units.")
-        return cls(responses, means, energies)
+        return cls(given, responses, means, energies)
 
     def take(self, row: int) -> SquaredLoss:
-        return SquaredLoss(*(array[row : row + 1] for array in (self.responses, self.means, self.energies)))
+        part = slice(row, row + 1)
+        return SquaredLoss(self.given[part], self.responses[part], self.means[part], self.energies[part])
 
 
 def two_labels(values: Any) -> tuple[list[Any], Floats]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,41 @@ from sparsefit.model.penalty import Penalty
 from sparsefit.options import Options
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, SparseRows
+from sparsefit.threads.deadline import OutOfTime
 
 MANY = 100  # the number of solves that stands for a path or a cross-validation
+
+
+@record
+class Separation:
+    """Adding any multiple of `direction`, on these columns of A, and of `intercept` lowers the loss."""
+
+    columns: Indices
+    direction: Floats
+    intercept: float
+
+
+@dataclass
+class Findings:
+    """What solving has learned of a problem, beside its solutions."""
+
+    # By whether lambda is above 0, which settles the columns that are unpenalized.
+    separations: dict[bool, Separation | None] = field(default_factory=dict)
+    # False if the unpenalized columns have no best fit, or time ran out before it was found.
+    has_lambda_max: bool = True
+    # Those of each fold or response, numbered from 0.
+    parts: dict[int, Findings] = field(default_factory=dict)
+
+    def part(self, number: int) -> Findings:
+        return self.parts.setdefault(number, Findings())
+
+    def first_separation(self) -> tuple[int | None, Separation] | None:
+        """With the number of its part, or None if it is the whole problem's."""
+        for number, findings in [(None, self), *sorted(self.parts.items())]:
+            found = findings.separations.get(True) or findings.separations.get(False)
+            if found is not None:
+                return number, found
+        return None
 
 
 @record
@@ -30,6 +63,13 @@ class Problem:
     penalty: Penalty
     # Factors that depend on the design alone, shared by the problems of many responses.
     cache: dict[Any, Any] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+
+    def for_row(self, row: int) -> Problem:
+        """The problem of one row of iterates, which is this one unless it has several responses."""
+        if isinstance(self.loss, SquaredLoss) and len(self.loss.means) > 1:
+            return replace(self, loss=self.loss.take(row))
+        return self
 
     def solutions(self, index: Indices, values: Floats, figures: Records) -> Solutions:
         """Put coefficients on Z[:, index] into the input's units and order."""
@@ -90,10 +130,14 @@ class Data:
         return tall and (solves > 1 or width <= 256)
 
     def summaries(self, folds: Indices | None = None) -> dict[int, Summary]:
+        """By fold, or all under 0. Empty if time runs out."""
         response = self.responses()
         refuse_response(response, 0 if self.many else None)
         centre = self.options.fits_intercept or self.options.standardize
-        return summarize(self.raw, response[0], self.weights, centre, folds=folds)
+        try:
+            return summarize(self.raw, response[0], self.weights, centre, folds=folds)
+        except OutOfTime:
+            return {}
 
     def problem(self, summary: Summary | None = None, share: float = 1.0) -> Problem:
         """The problem of the first response. In a fold, `share` of the total weight scales the penalty."""
@@ -116,7 +160,8 @@ class Data:
         return Problem(design, self._loss(design, 0, 1), penalty)
 
     def for_responses(self, problem: Problem, first: int, end: int) -> Problem:
-        return replace(problem, loss=self._loss(problem.design, first, end))
+        loss = self._loss(problem.design, first, end)
+        return replace(problem, loss=loss, findings=problem.findings.part(first))
 
     def _loss(self, design: Standardized, first: int, end: int) -> SquaredLoss | LogisticLoss:
         responses, centre = self.responses(first, end), design.layout.centre

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from sparsefit.arrays import Indices
-from sparsefit.design.statistics import whitener
-from sparsefit.model.duality import Evaluation, projection_for
+from sparsefit.model.duality import Evaluation
 from sparsefit.model.problem import Problem
 from sparsefit.records import cached_property
+from sparsefit.threads.deadline import OutOfTime, time_limit
 
 _MOST_COLUMNS_RANKED = 1500
 
@@ -22,20 +22,12 @@ def _undecided_groups(problem: Problem, evaluation: Evaluation, is_bounded: bool
     whose correlation stays strictly below its threshold over that whole ball is zero. Under an l1 bound the
     optimal lambda is known only to be at least every group's least correlation over the ball.
     """
-    design, penalty, iterates, figures = (
-        problem.design,
-        problem.penalty,
-        evaluation.iterates,
-        evaluation.figures[0],
-    )
+    design, penalty, figures = problem.design, problem.penalty, evaluation.figures[0]
     sizes = penalty.group_norms(design.norms)
-    projection = projection_for(problem, iterates, figures["lambda"])
-    correlations = (iterates.gradients if projection is None else projection.correlations) / figures[
-        "dual_scale"
-    ]
-    radius = np.sqrt(2 * (figures["gap"] + 64 * figures["rounding_floor"])) / (
-        1 if iterates.logistic is None else 2
-    )
+    correlations = evaluation.correlations / figures["dual_scale"]
+    radius = np.sqrt(2 * (figures["gap"] + 64 * figures["rounding_floor"]))
+    if evaluation.iterates.logistic is not None:
+        radius /= 2
     weighted = penalty.weights > 0
     reach = np.divide(radius * sizes, penalty.weights, out=np.zeros_like(sizes), where=weighted)
     levels = penalty.terms.entry_levels(correlations)[0]
@@ -48,18 +40,44 @@ def _undecided_groups(problem: Problem, evaluation: Evaluation, is_bounded: bool
     return np.flatnonzero(~proved)
 
 
+def _deficiencies(problem: Problem) -> Indices:
+    """For each group that is not excluded, how many of its columns orthonormalizing found dependent."""
+    bases, layout, starts = problem.design.orthonormalizer, problem.design.layout, problem.penalty.starts
+    if bases is None:
+        return np.zeros(0, np.int64)
+    lost: Indices = np.diff(starts) - bases.ranks
+    return lost if layout.excluded is None else lost * ~layout.excluded[starts[:-1]]
+
+
+def dependent_columns(problem: Problem, lam: float) -> int | None:
+    """How many columns the gap takes for combinations of others. None if they were never factored."""
+    design, penalty = problem.design, problem.penalty
+    free, lost = penalty.free(lam), _deficiencies(problem)
+    if not len(free):
+        return int(lost.sum())
+    index = penalty.columns(free)
+    rank = design.known_rank(index)
+    if rank is None:
+        return None
+    count = len(index) if design.layout.excluded is None else np.count_nonzero(~design.layout.excluded[index])
+    return int(count - rank + (np.delete(lost, free).sum() if len(lost) else 0))
+
+
 def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_bounded: bool) -> bool | None:
     """The fit Z b is the same at every optimum, so independent undecided columns make b unique.
 
-    False only if unpenalized columns are dependent; None if neither is established.
+    False only if the objective is flat along some combination of columns: of unpenalized ones, or of those
+    of an orthonormalized group. None if neither is established.
     """
     design, penalty, figures = problem.design, problem.penalty, evaluation.figures[0]
     lam = figures["lambda"]
     free = penalty.columns(penalty.free(lam))
     if design.layout.excluded is not None:
         free = free[~design.layout.excluded[free]]
+    if _deficiencies(problem).any():
+        return False
     if len(free) and evaluation.iterates.logistic is not None:
-        return None  # Separable classes leave no optimum at all.
+        return None  # That no separation was proved does not prove that there is an optimum.
     if penalty.ridge or (penalty.smooth == "pseudo-huber" and not len(free)):
         return True
     index = penalty.columns(undecided)
@@ -76,10 +94,12 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_
                 pass
             else:
                 return True
-    if len(free) and not is_bounded and not penalty.positive and not design.layout.orthonormalize:
+    if len(free) and not is_bounded and not penalty.positive:
         if len(free) > design.shape[0]:
             return False
-        if len(free) <= _MOST_COLUMNS_RANKED and whitener(design.triangular(free)).shape[1] < len(free):
+        if len(free) <= _MOST_COLUMNS_RANKED and design.span(penalty.columns(penalty.free(lam))).rank < len(
+            free
+        ):
             return False
     return None
 
@@ -87,12 +107,21 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_
 class Screening:
     """Computed on demand, since it costs a pass. Every answer is None if there is no single gap to use."""
 
-    def __init__(self, problem: Problem, evaluate: Callable[[], Evaluation | None], is_bounded: bool) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        evaluate: Callable[[], Evaluation | None],
+        is_bounded: bool,
+        seconds: float | None,
+    ) -> None:
+        """`seconds` is what the run has left of its time limit."""
         self._problem, self._evaluate, self._is_bounded = problem, evaluate, is_bounded
+        self._seconds = seconds
 
     @cached_property
     def _evaluation(self) -> Evaluation | None:
-        return self._evaluate()
+        evaluation = self._evaluate()
+        return None if evaluation is None or evaluation.figures["_is_separated"][0] else evaluation
 
     @cached_property
     def undecided(self) -> Indices | None:
@@ -107,4 +136,8 @@ class Screening:
     def is_unique(self) -> bool | None:
         if self.undecided is None or self._evaluation is None:
             return None
-        return _is_unique(self._problem, self._evaluation, self.undecided, self._is_bounded)
+        try:
+            with time_limit(self._seconds):
+                return _is_unique(self._problem, self._evaluation, self.undecided, self._is_bounded)
+        except OutOfTime:
+            return None

@@ -6,17 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, Records
 from sparsefit.kernels import compiled
-from sparsefit.model.duality import Evaluation, evaluate
+from sparsefit.model.duality import Evaluation, as_published, evaluate
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.loss import SquaredLoss
 from sparsefit.model.problem import Problem
+from sparsefit.model.rounding import is_blurred, offset_error
+from sparsefit.model.written import written_residual
 from sparsefit.pursuit.atoms import Atoms
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, figure_type
 
 _FIGURES = {penalized: figure_type(duality=penalized, pursuit=True) for penalized in (False, True)}
+_LEVEL_OVER_ERROR = 128  # `rounding_level` is 64*eps times the lengths, and a typical error eps/2 times.
 
 
 @record
@@ -53,7 +56,9 @@ class States:
         iterates = Iterates(
             self.index, self.index, norms[self.index], values, means, energies, correlations * norms
         )
-        return evaluate(self.problem, iterates, np.full(len(energies), self.lam / 2))
+        return as_published(
+            self.problem, evaluate(self.problem, iterates, np.full(len(energies), self.lam / 2))
+        )
 
     def solutions(self) -> Solutions:
         design, loss, count = self.problem.design, self.problem.loss, len(self.values)
@@ -75,10 +80,28 @@ class States:
         )
         on_last = np.where(self.last_atoms >= 0, np.abs(correlations[np.arange(count), self.last_atoms]), 0.0)
         values = self.values * self.atoms.inverse_norms[self.index]
-        figures["intercept"] = loss.means - design.offsets(self.index, values)[0]
+        offsets, offset_sizes = design.offsets(self.index, values)
+        figures["intercept"] = loss.means - offsets
         figures["iterations"], figures["last_atom"] = self.steps, self.last_atoms + 1
         figures["nonzeros"] = np.minimum(self.steps, len(self.index))
         figures["residual_energy"], figures["largest_correlation"] = energies, largest
         figures["orthogonality"], figures["rounding_level"] = on_support if self.refits else on_last, level
         figures["_spent"] = score <= level
+        if lasso is None:
+            self._restate(figures, values, starting, offset_error(self.problem, loss.means, offset_sizes))
+        else:
+            for name in ("intercept", "residual_energy"):
+                figures[name] = lasso.figures[name]
         return self.problem.solutions(self.index, values, figures)
+
+    def _restate(self, figures: Records, values: Floats, starting: Floats, offset_errors: Floats) -> None:
+        """Where large terms cancel, give the energy of the coefficients as they are written."""
+        energies, weights = figures["residual_energy"], self.problem.design.row_weights
+        errors = figures["rounding_level"] / _LEVEL_OVER_ERROR
+        for row in np.flatnonzero(
+            is_blurred(energies / 2, energies, errors, offset_errors, starting)
+        ).tolist():
+            residual, figures["intercept"][row], stray = written_residual(
+                self.problem.for_row(row), self.index, values[row : row + 1], figures["intercept"][row]
+            )
+            energies[row] = weights @ residual**2 + stray

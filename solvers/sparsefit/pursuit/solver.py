@@ -32,7 +32,7 @@ class PursuitSolver(Solver):
     lambda_units: int
     is_pursuit = True
 
-    def null_fit(self, problem: Problem, from_summary: bool) -> Iterates:
+    def null_fit(self, problem: Problem, from_summary: bool, stopping: Stopping) -> Iterates:
         return observe_zero(problem, from_summary)
 
     def steps(self, task: Task) -> Iterator[PursuitStep]:
@@ -55,7 +55,7 @@ class PursuitSolver(Solver):
             lam = float(lambdas[0]) if self.lambda_units else None
             thresholds, values = (lam or 0.0) / 2 * atoms.inverse_norms, np.empty(zero.gradients.shape)
             loop = compiled_loop(atoms, thresholds, self.refits, stopping)
-            limit = 0 if stopping.is_over() else min(step_limit(stopping), _MOST_BATCH_STEPS)
+            limit = min(step_limit(stopping), _MOST_BATCH_STEPS)
             steps, last_atoms = loop.run_each(
                 zero.gradients, atoms.inverse_norms, zero.energies, limit, values
             )
@@ -65,6 +65,17 @@ class PursuitSolver(Solver):
             return states.solutions()
 
         return solve
+
+    def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
+        atoms, count = Atoms(problem), len(lambdas)
+        if self.lambda_units and np.ptp(lambdas):  # Each response has its own thresholds.
+            rows = ((problem.for_row(row), zero.rows(row, row + 1), lambdas[[row]]) for row in range(count))
+            return Solutions.join([self.unstarted(*row) for row in rows])
+        lam = float(lambdas[0]) if self.lambda_units else None
+        thresholds, steps = (lam or 0.0) / 2 * atoms.inverse_norms, np.zeros(count, np.int64)
+        context = problem, atoms, self.refits, lam, thresholds
+        products = zero.energies, zero.gradients * atoms.inverse_norms
+        return States(*context, zero.index, zero.values, steps, steps - 1, products).solutions()
 
     def needs_care(self, figures: Records, stopping: Stopping) -> Any:
         stopped_short = super().needs_care(figures, stopping) & (figures["iterations"] < step_limit(stopping))

@@ -139,9 +139,7 @@ def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solution
             options, warm_start=_Start(path.rows.dense(chosen), path.figures["intercept"][chosen])
         )
     stopping = replace(Stopping.of(options), started=run.stopping.started)
-    result = fit_one(
-        Run(run.solver, replace(run.data, options=options), stopping, None), problem.design.summary
-    )
+    result = fit_one(Run(run.solver, replace(run.data, options=options), stopping, None), problem)
     missed = statuses[statuses >= FIRST_MISS]
     # A choice made from unfinished fits is a miss, however well the refit went.
     figures = result.solutions.figures

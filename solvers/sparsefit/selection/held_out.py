@@ -22,7 +22,8 @@ from sparsefit.model.problem import MANY, Data, Problem
 from sparsefit.prediction import LinearModel
 from sparsefit.selection.path import solve_path
 from sparsefit.selection.run import Run
-from sparsefit.solutions import Solutions, Status
+from sparsefit.solutions import Solutions, SparseRows, Status, figure_type
+from sparsefit.threads.deadline import OutOfTime, check_time
 
 
 def _refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Design:
@@ -53,6 +54,16 @@ def _solve_grid(run: Run, problem: Problem, levels: Any) -> Solutions:
             raise Interrupted
         parts.append(outcome.solutions)
     return Solutions.join(parts)
+
+
+def _unstarted(data: Data, weights: Floats, count: int) -> Solutions:
+    """For a fold that time did not reach: the best constant at every level, which takes no pass."""
+    figures = np.zeros(count, figure_type(duality=False, pursuit=False))
+    figures["status"] = Status.BUDGET_EXHAUSTED
+    if data.options.fits_intercept:
+        mean = np.average(data.response[:, 0], weights=weights)
+        figures["intercept"] = mean if data.labels is None else np.log(mean / (1 - mean))
+    return Solutions(SparseRows.of(np.empty((count, 0)), np.empty(0, np.int64), data.raw.shape[1]), figures)
 
 
 def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary: Summary | None) -> Floats:
@@ -94,13 +105,12 @@ class FoldFitter:
             return functools.reduce(
                 Summary.merge, (one for number, one in self._summaries.items() if number != fold)
             )
-        return data.summaries()[0] if data.suits_summary(MANY) else None
+        return data.summaries().get(0) if data.suits_summary(MANY) else None
 
     def _solve(self, run: Run, problem: Problem, levels: Any) -> Solutions:
         solutions = _solve_grid(run, problem, levels)
         if solutions.figures["status"].max() == Status.INTERRUPTED:
             raise Interrupted
-        self.passes.append(problem.design.passes)
         return solutions
 
     def fit_whole(self, levels: Any) -> Solutions:
@@ -111,11 +121,18 @@ class FoldFitter:
         run, data = self._run, self._run.data
         training = np.where(self._numbers == fold, 0.0, self._weights)
         share = np.delete(self.fold_weights, fold).sum() / self.fold_weights.sum()
-        raw = data.raw if self._filled is None else _refilled(data, training, self._filled)
-        own = replace(data, raw=raw, weights=training)
-        problem = own.problem(self._summary_without(fold, own), share)
         scaled = levels * share if run.solver.lambda_units else levels
-        return raw, self._solve(replace(run, data=own), problem, scaled)
+        try:
+            check_time()
+            raw = data.raw if self._filled is None else _refilled(data, training, self._filled)
+            own = replace(data, raw=raw, weights=training)
+            problem = own.problem(self._summary_without(fold, own), share)
+        except OutOfTime:
+            return data.raw, _unstarted(data, training, len(levels))
+        problem = replace(problem, findings=self.problem.findings.part(fold))
+        solutions = self._solve(replace(run, data=own), problem, scaled)
+        self.passes.append(problem.design.passes)
+        return raw, solutions
 
     def score(self, fold: int, levels: Any) -> tuple[Floats, Any]:
         """Return the held-out error, and the status of the fit, at each level."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from collections.abc import Generator
+from contextlib import closing, suppress
 
 import numpy as np
 
 from sparsefit.driver import Batch, Task, drive
 from sparsefit.errors import InputError, Interrupted
+from sparsefit.model.iterates import observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import FIRST_MISS, Solutions, Status
 from sparsefit.threads import threaded_map
+from sparsefit.threads.deadline import OutOfTime
 
 _CHUNK_CELLS = 1 << 17
 _WIDEST_GRAM = 6000
@@ -56,6 +59,15 @@ def _solve_chunk(
     return solutions, float(tops.max())
 
 
+def _unstarted(run: Run, problem: Problem, first: int, end: int) -> tuple[Solutions, float]:
+    chunk = run.data.for_responses(problem, first, end)
+    zero = observe_zero(chunk)
+    tops = run.tops(chunk, zero)
+    solutions = run.solver.unstarted(chunk, zero, run.lambdas(chunk, tops))
+    solutions.figures["status"] = run.solver.judge(solutions.figures, run.stopping)
+    return solutions, float(tops.max())
+
+
 def fit_responses(run: Run) -> Result:
     """If interrupted, the result holds the responses finished by then, and the last is marked."""
     run.require_level()
@@ -65,25 +77,36 @@ def fit_responses(run: Run) -> Result:
     count, on_disk = data.response.shape[1], data.raw.memory_limit is not None
     problem, batch = run.prepare(solves=count), None
     if problem.design.keeps_gram or _shares_gram(run):
-        problem.design.keeps_gram = True
-        problem.design.whole_gram  # noqa: B018  Computed once here, not once by each thread.
-        batch = run.solver.batch(problem, data.options, stopping)
-    size = 1 if batch is None else max(_CHUNK_CELLS // max(data.raw.shape), 16)
+        with suppress(OutOfTime):
+            problem.design.whole_gram  # noqa: B018  Computed once here, not once by each thread.
+            problem.design.keeps_gram = True
+            batch = run.solver.batch(problem, data.options, stopping)
+    chunk = max(_CHUNK_CELLS // max(data.raw.shape), 16)
+    size = 1 if batch is None else chunk
 
     def solve(first: int) -> tuple[Solutions, float]:
         return _solve_chunk(run, problem, batch, first, min(first + size, count))
 
-    parts: list[Solutions] = []
-    top = 0.0
-    firsts = range(0, count, size)
-    try:
+    def chunks() -> Generator[tuple[Solutions, float], None, None]:
+        done, firsts = 0, range(0, count, size)
         with closing(
             (solve(first) for first in firsts) if on_disk else threaded_map(solve, firsts)
         ) as results:
+            # Only the squared loss takes many responses in one pass.
+            while done < count and not (stopping.is_over() and data.labels is None):
+                yield next(results)
+                done += size
+        for first in range(done, count, chunk):
+            yield _unstarted(run, problem, first, min(first + chunk, count))
+
+    parts: list[Solutions] = []
+    top, done = 0.0, 0
+    try:
+        with closing(chunks()) as results:
             for solutions, level in results:
                 parts.append(solutions)
-                top = max(top, level)
-                _report(run, solutions, min(len(parts) * size, count))
+                top, done = max(top, level), done + len(solutions.figures)
+                _report(run, solutions, done)
     except Interrupted:
         if not parts:
             raise

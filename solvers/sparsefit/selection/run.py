@@ -9,7 +9,6 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.design.in_memory import real_array
-from sparsefit.design.statistics import Summary
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
 from sparsefit.model.duality import lambda_max
@@ -29,13 +28,17 @@ class Run:
     monitor: Monitor | None
 
     def prepare(self, solves: int = 1) -> Problem:
-        return self.data.problem(self.data.summaries()[0] if self.data.suits_summary(solves) else None)
+        return self.data.problem(self.data.summaries().get(0) if self.data.suits_summary(solves) else None)
 
     def begin(self, problem: Problem) -> tuple[Iterates, Floats]:
         """The fit at lambda_max, and lambda_max, for each response."""
-        null = self.solver.null_fit(problem, problem.design.summary is not None and not self.data.many)
+        from_summary = problem.design.summary is not None and not self.data.many
+        null = self.solver.null_fit(problem, from_summary, self.stopping)
+        return null, self.tops(problem, null)
+
+    def tops(self, problem: Problem, null: Iterates) -> Floats:
         units = self.solver.lambda_units
-        return null, units * lambda_max(problem, null) if units else np.zeros(len(null.energies))
+        return units * lambda_max(problem, null) if units else np.zeros(len(null.energies))
 
     def require_level(self) -> None:
         options = self.data.options
@@ -84,9 +87,9 @@ class Result:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def fit_one(run: Run, summary: Summary | None = None) -> Result:
+def fit_one(run: Run, problem: Problem | None = None) -> Result:
     run.require_level()
-    problem = run.prepare() if summary is None else run.data.problem(summary)
+    problem = problem or run.prepare()
     null, tops = run.begin(problem)
     task = Task(problem, run.data.options, run.stopping, run.start(problem, null), run.lambdas(problem, tops))
     outcome = drive(run.solver, task, run.monitor)

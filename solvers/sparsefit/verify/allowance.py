@@ -1,48 +1,127 @@
-"""How far two correct float64 computations of the same figures may differ."""
+"""How far a figure that was honestly computed in float64 may be from the true one.
+
+These allowances only decide whether a recorded figure is accepted. None enters a proof of `optimal`, and none
+comes from the certificate. docs/rounding.md derives them.
+"""
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
-from sparsefit.records import record
-from sparsefit.verify.gap import Gaps, Referee
+from sparsefit.verify.claims import targets
+from sparsefit.verify.rounding import growth
+from sparsefit.verify.units import MOST_CANCELLATION
+
+if TYPE_CHECKING:
+    from sparsefit.verify.gap import Gaps
+    from sparsefit.verify.losses import Residuals
+    from sparsefit.verify.referee import Referee
+
+# The length of a float64 residual's error, as a share of the length that it would have if nothing cancelled.
+FLOAT64_ERROR = 16 * EPSILON
+# Whatever the coefficients, a figure must be right to half the digits of the objective, or of a fit to ten.
+HALF_THE_DIGITS = 2.0**-26
+_TEN_DIGITS = 1e-10
 
 
-@record
-class Allowance:
-    primal: Floats
-    gap: Floats
-    rho: Floats
+def length_error(referee: Referee) -> float:
+    """The relative error of a centred column's length, if it is merged from those of blocks of rows."""
+    columns = referee.columns
+    offsets = np.abs(columns.means) * columns.total**0.5 / np.where(columns.varies, columns.lengths, np.inf)
+    return float(FLOAT64_ERROR * (len(columns.weights) ** 0.5 + offsets.max()))
 
 
 def scale_error(referee: Referee) -> float:
     """The relative error of a standard deviation, or of a group's basis."""
-    options, columns = referee.statement.options, referee.columns
+    options = referee.statement.options
     if not (options["standardize"] or options["orthonormalize"]):
         return 0.0
-    offsets = np.abs(columns.means) * columns.total**0.5 / np.where(columns.varies, columns.lengths, np.inf)
-    return float(16 * EPSILON * (len(columns.weights) ** 0.5 + offsets.max()) * referee.basis_condition())
+    return length_error(referee) * min(referee.units.condition, MOST_CANCELLATION)
 
 
-def allowance_for(referee: Referee, gaps: Gaps) -> Allowance:
-    """Follow the error of the residual into the correlations, from there into rho, and so into the gap."""
-    options, residuals, blur = referee.statement.options, gaps.residuals, scale_error(referee)
-    primal = 64 * EPSILON * gaps.primal + blur * gaps.charge
-    primal += (residuals.error + residuals.offset_error) ** 2 + residuals.error * np.sqrt(residuals.energy)
-    error, limits = residuals.error * residuals.condition, gaps.thresholds + options["l1"]
-    noise = error[:, None] * gaps.lengths + blur * (gaps.excess + options["l1"])
-    may_set_rho = (limits > 0) & (gaps.excess + noise >= gaps.thresholds * (1 - 1e-9))
-    rho = np.where(may_set_rho, noise / limits, 0.0).max(axis=1)
-    share = np.minimum(rho, 1.0)
-    gap = primal + (noise * gaps.norms).sum(axis=1)
-    gap += share * (gaps.charge + (share + 2) * gaps.gap + share * gaps.primal)
-    if options["ridge"]:
-        # Where nothing else bounds a correlation, its error enters squared, over the ridge.
-        error = error + np.hypot.reduce(np.where(limits > 0, 0.0, noise), axis=1) / options["ridge"] ** 0.5
-    gap += error * (error + np.sqrt(2 * gaps.gap))
+def ceiling(residuals: Residuals, objective: Floats) -> Floats:
+    """The most that cancellation among the coefficients is allowed to cost. It does not grow with them."""
+    error = _TEN_DIGITS * np.sqrt(residuals.null_energy)
+    return HALF_THE_DIGITS * objective + error * (error + np.sqrt(residuals.energy))
+
+
+def _gram_allowance(referee: Referee, residuals: Residuals, objective: Floats) -> Floats:
+    """A Gram matrix may stand in for tall data, while its rounding is within the tolerance."""
+    statement, (height, width) = referee.statement, referee.statement.design.shape
+    if height < width or statement.options["loss"] != "squared":
+        return 0 * objective
+    squares = np.minimum(residuals.sizes**2, 64**2 * residuals.null_energy)
+    return (
+        np.where(FLOAT64_ERROR * squares <= targets(statement.options, objective), growth(height), 0)
+        * squares
+    )
+
+
+def loss_allowance(referee: Referee, residuals: Residuals, objective: Floats) -> Floats:
+    """For the loss, or half the residual energy, at points with this objective."""
+    error = residuals.energy_error(FLOAT64_ERROR * residuals.sizes, FLOAT64_ERROR * residuals.offsets)
+    summing = (FLOAT64_ERROR + growth(len(referee.columns.weights))) * np.maximum(
+        residuals.loss, residuals.energy
+    )
+    return (
+        summing
+        + np.minimum(error, ceiling(residuals, objective))
+        + _gram_allowance(referee, residuals, objective)
+    )
+
+
+def primal_allowance(referee: Referee, gaps: Gaps, objective: Floats) -> Floats:
+    rebased = min(FLOAT64_ERROR * referee.units.condition, HALF_THE_DIGITS)
+    charge = 0.0 if referee.statement.options["l1_bound"] is not None else gaps.charge
+    return (
+        loss_allowance(referee, gaps.residuals, objective)
+        + (scale_error(referee) + rebased + FLOAT64_ERROR) * charge
+    )
+
+
+def correlation_errors(referee: Referee, gaps: Gaps) -> Floats:
+    """For each point and group, the length of the error in correlations that come of a float64 residual."""
+    residuals, units, span = gaps.residuals, referee.units, gaps.dual_point.span
+    error = (FLOAT64_ERROR + growth(len(referee.columns.weights))) * residuals.sizes
+    error = (
+        (error + FLOAT64_ERROR * residuals.offsets)
+        * units.condition
+        * (1 if span is None else span.condition)
+    )
+    lengths = referee.statement.by_group(np.hypot, units.lengths)
+    return np.outer(error, lengths) + scale_error(referee) * gaps.penalty.norms(gaps.dual_point.correlations)
+
+
+def scale_allowance(gaps: Gaps, errors: Floats) -> Floats:
+    """For rho: only a group that is within its error of its threshold can set it."""
+    penalty = gaps.penalty
+    excess = penalty.excess(penalty.pulls(gaps.dual_point.correlations))
+    may_set_scale = penalty.is_limited & (excess + errors >= penalty.thresholds)
+    shifts = np.where(may_set_scale, errors / (penalty.thresholds + penalty.l1), 0.0)
+    return shifts.max(axis=1) + HALF_THE_DIGITS * (gaps.rho - 1) + FLOAT64_ERROR
+
+
+def gap_spread(referee: Referee, gaps: Gaps, errors: Floats) -> Floats:
+    """How far the gaps of two dual points may be apart, if their residuals differ by rounding."""
+    options, residuals, penalty = referee.statement.options, gaps.residuals, gaps.penalty
+    share = np.minimum(scale_allowance(gaps, errors), 1.0)
+    spread = (
+        FLOAT64_ERROR * gaps.primal
+        + (errors * gaps.point.norms).sum(axis=1)
+        + (gaps.bound - gaps.gap).clip(0)
+    )
+    spread += (
+        share * (gaps.charge + (share + 2) * gaps.gap + share * gaps.primal) + HALF_THE_DIGITS * gaps.gap
+    )
+    error = FLOAT64_ERROR * (residuals.sizes + residuals.offsets)
+    if penalty.ridge:
+        # At rho = 1 the error of a correlation enters squared, over the ridge.
+        error = error + np.hypot.reduce(errors, axis=1) / penalty.ridge**0.5
+    spread += error * (error + np.sqrt(2 * gaps.gap))
     if options["smooth"] == "pseudo-huber":
         # Its conjugate has a square root that vanishes at the threshold.
-        steep = np.where(gaps.excess >= 0.999 * gaps.rho[:, None] * gaps.thresholds, gaps.thresholds, 0.0)
-        gap += np.sqrt(2 * share + 8 * EPSILON) * options["delta"] * steep.sum(axis=1)
-    return Allowance(primal, gap, rho)
+        spread += np.sqrt(2 * share) * options["delta"] * penalty.charges.sum(axis=1)
+    return spread

@@ -1,76 +1,123 @@
-"""Testing every claim of a result against the data."""
+"""Testing the figures and the status of each point of a result against the data."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from sparsefit.verify.claims import Claimed, Findings, Test, agree, targets
-from sparsefit.verify.convex_claims import duality_tests, lambda_tests, screening_tests
-from sparsefit.verify.gap import Referee
-from sparsefit.verify.pursuit_claims import pursuit_tests
+from sparsefit.verify.claims import Claimed, Findings, Points, Test, agree, unchecked
+from sparsefit.verify.convex_claims import Recomputed, duality_tests, status_tests
+from sparsefit.verify.lambda_claims import lambda_tests
+from sparsefit.verify.pursuit_claims import energy_test, pursuit_tests
+from sparsefit.verify.referee import Referee
+from sparsefit.verify.screening_claims import dependence_test, screening_tests
+from sparsefit.verify.separation_claims import separates
 from sparsefit.verify.statement import Statement
 
+_GAP_FIGURES = (
+    "lambda",
+    "lambda_max",
+    "primal",
+    "dual",
+    "gap",
+    "dual_scale",
+    "kkt_violation",
+    "rounding_floor",
+)
 
-def _tests(claimed: Claimed, referee: Referee, first: int, end: int) -> Iterator[Test]:
-    certificate, statement = claimed.certificate, referee.statement
-    figures = {name: column[first:end] for name, column in claimed.figures.items()}
-    coefficients, intercepts = claimed.coefficients(first, end), claimed.intercepts[first:end]
-    own = slice(first, end) if certificate["kind"] == "responses" else slice(1)
-    responses = np.array(statement.response[:, own].T, dtype=np.float64)
-    solver = certificate["solver"]
+
+def _absent(certificate: dict[str, Any], *names: str) -> Iterator[Test]:
+    for name in names:
+        yield Test(name, certificate.get(name) is None, certificate.get(name), "no such claim")
+
+
+def _separation_tests(certificate: dict[str, Any], referee: Referee, points: Points) -> Iterator[Test]:
+    """That of a fold is tested with the folds. Of many responses, only one has its proof recorded."""
+    proof, rows = certificate.get("separation"), np.flatnonzero(points.figures["status"] == "no-optimum")
+    yield Test(
+        "separation", (proof is None) == (certificate["status"] != "no-optimum"), proof, "the opposite"
+    )
+    if proof is None:
+        yield Test(
+            "status", not len(rows) or certificate["status"] == "interrupted", "no-optimum", "no proof"
+        )
+        return
+    if certificate["kind"] == "responses":
+        if len(rows) > 1:
+            yield unchecked("status")
+        rows = rows[points.first + rows + 1 == proof["response"]]
+    if len(rows) and not (certificate["kind"] == "cv" and "fold" in proof):
+        row = rows[np.argmax(points.figures["lambda"][rows])]
+        holds = separates(referee.statement, points.row(row)[0][0], proof, points.figures["lambda"][row])
+        yield Test("separation", holds, "a direction that separates the labels", "that it does not")
+
+
+def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]:
+    certificate, solver = claimed.certificate, claimed.certificate["solver"]
+    yield agree("nonzeros", points.figures, np.count_nonzero(points.coefficients, axis=1), 0)
     if solver in ("mp", "omp"):
-        residuals = referee.residuals(responses, coefficients, intercepts, None)
+        yield from _absent(certificate, *_GAP_FIGURES, "unique", "proved_zero")
+        residuals = referee.residuals(points.responses, points.coefficients, points.intercepts)
+        yield energy_test(referee, points, residuals)
+        yield from pursuit_tests(certificate, referee, points, residuals)
+        return
+    found = Recomputed(referee, points, units=2 if solver == "penalized-mp" else 1)
+    yield from duality_tests(found)
+    yield from lambda_tests(certificate, referee, points, found.units)
+    if solver == "penalized-mp":
+        yield from pursuit_tests(certificate, referee, points, found.plain.gaps.residuals)
     else:
-        units = 2 if solver == "penalized-mp" else 1
-        gaps = referee.gaps(responses, coefficients, intercepts, figures["lambda"] / units)
-        if statement.options["l1_bound"] is not None and np.any(
-            gaps.rho > figures["dual_scale"] * (1 + 1e-6)
-        ):
-            # Under a bound any lambda gives a gap. One at rounding level is raised to our own correlations.
-            gaps = referee.gaps(responses, coefficients, intercepts, figures["lambda"] * gaps.rho)
-        residuals = gaps.residuals
-        yield from duality_tests(claimed, referee, figures, gaps, units)
-        yield from lambda_tests(claimed, referee, figures, responses, units)
-        if certificate["kind"] in ("fit", "cv"):
-            yield from screening_tests(claimed, referee, gaps, units)
-    if solver in ("mp", "omp") or certificate["kind"] not in ("fit", "cv"):
-        absent = ["unique", "proved_zero"] + ["lambda", "primal", "dual", "gap"] * (solver in ("mp", "omp"))
-        yield from (
-            Test(name, certificate[name] is None, certificate[name], "no such claim") for name in absent
+        yield from status_tests(found, bool(certificate.get("cv", {}).get("fold_fits_missed")))
+        yield from _separation_tests(certificate, referee, points)
+    if certificate["kind"] in ("fit", "cv"):
+        yield from screening_tests(claimed, found)
+    else:
+        yield from _absent(certificate, "unique", "proved_zero")
+
+
+class _Tally:
+    """Keeps, for each claim, the first point at which it fails."""
+
+    def __init__(self, count: int) -> None:
+        self._has_many = count > 1
+        self._failures: dict[str, str] = {}
+        self._unchecked: dict[str, None] = {}
+        # For a claim that one point is enough for: its failure, or None once some point has borne it out.
+        self._awaited: dict[str, str | None] = {}
+
+    def add(self, test: Test, first: int) -> None:
+        holds = np.atleast_1d(test.holds)
+        if np.any(test.is_vague):
+            self._unchecked[test.claim] = None
+        if test.needs_one and (holds.any() or test.claim not in self._awaited):
+            self._awaited[test.claim] = None if holds.any() else test.describe(0, "")
+        elif not test.needs_one and not holds.all():
+            row = int(holds.argmin())
+            place = f" at point {first + row + 1}" if self._has_many else ""
+            self._failures.setdefault(test.claim, test.describe(row, place))
+
+    def findings(self) -> Findings:
+        return Findings(
+            [*self._failures.values(), *filter(None, self._awaited.values())], list(self._unchecked)
         )
-    error = residuals.error + residuals.offset_error
-    slack = error * (error + 2 * np.sqrt(residuals.energy))
-    if "rounding_floor" in figures:
-        slack = slack + 2 * np.minimum(
-            figures["rounding_floor"], targets(statement.options, figures["primal"])
-        )
-    yield agree("residual_energy", figures, residuals.energy, slack)
-    yield agree("nonzeros", figures, np.count_nonzero(coefficients, axis=1), 0)
-    if solver in ("mp", "omp", "penalized-mp"):
-        yield from pursuit_tests(claimed, referee, figures, coefficients, residuals)
 
 
 def check_claims(
     statement: Statement, claimed: Claimed, progress: Callable[[int, int], None] | None = None
 ) -> Findings:
-    """Describe each claim that does not hold, at the first point where it fails."""
-    failures: dict[str, str] = {}
-    count = len(claimed.intercepts)
+    count, lambdas = len(claimed.intercepts), claimed.figures.get("lambda", np.ones(1))
+    tally = _Tally(count)
     with np.errstate(all="ignore"):
         referee = Referee(statement)
-        step = referee.points_at_once(claimed.figures.get("lambda", np.ones(1)))
+        if claimed.certificate.get("dependent_columns") is not None:
+            tally.add(dependence_test(claimed.certificate, referee, lambdas.min()), 0)
+        step = referee.points_at_once(lambdas)
         for first in range(0, count, step):
-            for test in _tests(claimed, referee, first, min(first + step, count)):
-                holds, recorded, found = np.broadcast_arrays(
-                    *map(np.atleast_1d, (test.holds, test.recorded, test.found))
-                )
-                for row in np.flatnonzero(~holds)[:1]:
-                    place = f" at point {first + row + 1}" if count > 1 else ""
-                    failures.setdefault(
-                        test.claim, f"{test.claim}{place}: recorded {recorded[row]}, recomputed {found[row]}"
-                    )
+            end = min(first + step, count)
+            for test in _tests(claimed, referee, claimed.points(statement, first, end)):
+                tally.add(test, first)
             if progress is not None:
-                progress(min(first + step, count), count)
-    return Findings(list(failures.values()))
+                progress(end, count)
+    return tally.findings()

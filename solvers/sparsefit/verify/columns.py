@@ -78,12 +78,16 @@ def _stack(left: list[Floats], right: list[Floats]) -> list[Any]:
 
 class Columns:
     """`means` are zero without an intercept, `lengths` are the weighted norms of X's columns, and `scales`
-    are the standard deviations under --standardize and otherwise 1."""
+    are the standard deviations under --standardize and otherwise 1.
+
+    `reaches` are the lengths that rounding is in proportion to. They are greater for a column near enough to
+    zero that its mean may be subtracted from its products, and not from its entries.
+    """
 
     def __init__(self, statement: Statement) -> None:
-        self._design, self.weights, options = statement.design, statement.row_weights, statement.options
+        self.design, self.weights, options = statement.design, statement.row_weights, statement.options
         self.total, self.centre = float(self.weights.sum()), bool(options["intercept"])
-        width = self._design.shape[1]
+        width = self.design.shape[1]
         means = np.zeros(width)
         sums, squares = self._sum(partial(_moments, means), self.weights)
         self.lengths, self.scales, self.means = np.sqrt(squares), np.ones(width), means
@@ -102,10 +106,11 @@ class Columns:
             if self.centre:
                 constant = deviations <= 1e-3 * EPSILON * np.abs(means)
                 self.means, self.lengths = means, np.where(constant, 0.0, deviations * self.total**0.5)
+        self.reaches = self.lengths + np.minimum(np.abs(self.means) * self.total**0.5, 8 * self.lengths)
 
     def _sum(self, function: Any, *vectors: Floats, count: int = 1) -> Any:
-        height = max(BLOCK_CELLS // max(self._design.shape[1], count), 16)
-        return self._design.reduce(function, add_each, *vectors, height=height)
+        height = max(BLOCK_CELLS // max(self.design.shape[1], count), 16)
+        return self.design.reduce(function, add_each, *vectors, height=height)
 
     def residual_products(self, coefficients: Floats, responses: Floats) -> tuple[Floats, Floats]:
         """sum w*r^2 and X'(w*r), with r = response - X b, for each row b of the coefficients."""
@@ -129,21 +134,9 @@ class Columns:
     def factors(self, sets: list[Indices], weights: Floats) -> list[Floats]:
         """For each set of columns, R with R'R their Gram matrix, weighted and centred by `weights`."""
         function, widest = partial(_factors, self.means, sets, self.centre), max(map(len, sets))
-        factors = self._design.reduce(function, _stack, weights, height=max(BLOCK_CELLS // widest, widest))
+        factors = self.design.reduce(function, _stack, weights, height=max(BLOCK_CELLS // widest, widest))
         skipped = int(self.centre)
         return [
             np.vstack([factor, np.zeros(factor.shape[1])])[skipped:, skipped:] * (self.lengths[index] > 0)
             for factor, index in zip(factors, sets, strict=True)
         ]
-
-
-def orthonormalizer(factor: Floats) -> tuple[Floats, float]:
-    """Return K for which R K is orthonormal and spans what R does, and the condition number that it undoes.
-
-    The rank is numerical: singular values of the unit columns below 1e-12 of the largest count as zero.
-    """
-    lengths = np.sqrt(np.square(factor).sum(axis=0))
-    lengths[lengths == 0] = np.inf
-    _, values, directions = np.linalg.svd(factor / lengths, full_matrices=False)
-    values = values[values > 1e-12 * values.max(initial=0.0)]
-    return (directions[: len(values)] / lengths).T / values, values[0] / values[-1] if len(values) else 1.0

@@ -1,4 +1,4 @@
-"""The tests of a duality gap, and of what is said to follow from it."""
+"""The tests of a duality gap, and of the status that is said to follow from it."""
 
 from __future__ import annotations
 
@@ -6,136 +6,128 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.verify.allowance import allowance_for, scale_error
-from sparsefit.verify.claims import Claimed, Figures, Test, agree, targets
-from sparsefit.verify.columns import orthonormalizer
-from sparsefit.verify.gap import Gaps, Referee
+from sparsefit.arrays import EPSILON, Mask
+from sparsefit.verify import allowance
+from sparsefit.verify.claims import VAGUE, Figures, Points, Test, agree, targets
+from sparsefit.verify.proof import Proof, careful_proofs, proof_of
+from sparsefit.verify.referee import Referee
+
+_MISSES = ("budget-exhausted", "precision-limit")
 
 
-def duality_tests(
-    claimed: Claimed, referee: Referee, figures: Figures, gaps: Gaps, units: int
-) -> Iterator[Test]:
-    options, allowance = referee.statement.options, allowance_for(referee, gaps)
-    primal, gap, bound = units * gaps.primal, units * gaps.gap, options["l1_bound"]
-    # A Gram matrix may stand in for the data only while its rounding is within the tolerance.
-    declared = 2 * np.minimum(figures["rounding_floor"], targets(options, primal))
-    primal_slack, gap_slack = units * allowance.primal + declared, units * allowance.gap + declared
-    if bound is not None:
-        yield Test("l1 bound", gaps.norm <= bound * (1 + 1e-9), np.full(len(gap), bound), gaps.norm)
-        primal, gap = gaps.residuals.loss, gap + figures["lambda"] * np.maximum(bound - gaps.norm, 0.0)
-    yield agree("primal", figures, primal, primal_slack)
-    # Where a recorded scale is absent, the solver fell back on the dual point 0.
-    yield agree("gap", figures, np.where(np.isfinite(figures["dual_scale"]), gap, primal), gap_slack)
-    yield agree("dual", figures, figures["primal"] - figures["gap"], 8 * EPSILON * np.abs(figures["primal"]))
-    if claimed.certificate["kind"] in ("fit", "cv") and not options["ridge"]:
-        scale = np.where(
-            np.isfinite(figures["dual_scale"]) & ~gaps.exact_fit, figures["dual_scale"], gaps.rho
-        )
-        yield agree("dual_scale", {"dual_scale": scale}, gaps.rho, allowance.rho + 1e-9 * gaps.rho)
-    if claimed.certificate["kind"] in ("fit", "cv") and options["loss"] == "squared":
-        worst = gaps.violations.max(axis=1)
-        slack = gaps.residuals.error * gaps.lengths.max() + 1e-7 * (worst + gaps.excess.max(axis=1))
-        slack += scale_error(referee) * gaps.excess.max(axis=1) * gaps.rho + allowance.rho * worst
-        yield agree("kkt_violation", figures, units * worst, units * slack)
-    if units == 2:
-        return
-    status, target = figures["status"], targets(options, primal)
-    says_met = np.maximum(figures["gap"], figures["rounding_floor"]) <= targets(options, figures["primal"])
-    proved = gaps.exact_fit | (says_met & (gap <= target + np.minimum(gap_slack, 32 * target + primal_slack)))
-    yield Test("status optimal: gap against its target", (status != "optimal") | proved, target, gap)
-    excused = bool(claimed.certificate.get("cv", {}).get("fold_fits_missed"))
-    is_miss = np.isin(status, ("budget-exhausted", "precision-limit"))
+class Recomputed:
+    """The plain proof of a run of points, with better figures for those whose claims it leaves in doubt.
+
+    Figures are the lasso's. Those of the solver are `units` times as large.
+    """
+
+    def __init__(self, referee: Referee, points: Points, units: int) -> None:
+        self.referee, self.points, self.units = referee, points, units
+        lambdas = points.figures["lambda"] / units
+        gaps = referee.gaps(points.responses, points.coefficients, points.intercepts, lambdas)
+        self.plain = plain = proof_of(referee, gaps, lambdas, units)
+        self.errors = allowance.correlation_errors(referee, gaps)
+        self.spread = allowance.gap_spread(referee, gaps, self.errors)
+        self.primal, self.primal_error = plain.primal.copy(), plain.primal_error.copy()
+        self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
+        self.is_optimal = plain.is_optimal.copy()
+        self.allowed = allowance.primal_allowance(referee, gaps, self.primal)
+        self.energy_allowed = 2 * allowance.loss_allowance(referee, gaps.residuals, self.primal)
+        self.gap_allowed = np.minimum(self.spread, allowance.ceiling(gaps.residuals, self.primal))
+        is_rough = ~(self.primal_error <= allowance.ceiling(gaps.residuals, self.primal) / 16)
+        for row in np.flatnonzero(plain.is_feasible & (is_rough | self._lacks_proof())).tolist():
+            for proof in self.careful(row):
+                self._adopt(row, proof)
+                if not self._lacks_proof()[row]:
+                    break
+
+    def careful(self, row: int) -> Iterator[Proof]:
+        point = self.referee.accurate_point(*self.points.row(row))
+        return careful_proofs(self.referee, point, float(self.plain.lambdas[row]), self.units)
+
+    def _adopt(self, row: int, proof: Proof) -> None:
+        residuals = proof.gaps.residuals
+        self.primal[row], self.primal_error[row] = proof.primal[0], proof.primal_error[0]
+        self.energy[row], self.bound[row] = residuals.energy[0], min(self.bound[row], proof.bound[0])
+        self.is_optimal[row] |= proof.is_optimal[0]
+        self.allowed[row] = allowance.primal_allowance(self.referee, proof.gaps, proof.primal)[0]
+        self.energy_allowed[row] = 2 * allowance.loss_allowance(self.referee, residuals, proof.primal)[0]
+        self.gap_allowed[row] = np.fmin(self.spread[row], allowance.ceiling(residuals, proof.primal)[0])
+
+    def is_gap_proved(self) -> Mask:
+        return self.bound <= self.points.figures["gap"] / self.units + self.gap_allowed
+
+    def _lacks_proof(self) -> Mask:
+        return ~self.is_gap_proved() | ((self.points.figures["status"] == "optimal") & ~self.is_optimal)
+
+
+def _scale_test(found: Recomputed, figures: Figures) -> Test:
+    """With a ridge the scale may also be 1. Anchoring makes it another, which is not recomputed."""
+    gaps, recorded = found.plain.gaps, figures["dual_scale"]
+    penalty, slack = gaps.penalty, allowance.scale_allowance(gaps, found.errors)
+    excess = penalty.excess(penalty.pulls(gaps.dual_point.correlations))
+    ratios = np.where(penalty.is_limited, (excess + penalty.l1) / (penalty.thresholds + penalty.l1), 1.0)
+    rho = ratios.max(axis=1, initial=1.0)
+    holds = (np.abs(recorded - rho) <= slack) | ((penalty.ridge > 0) & (recorded == 1))
+    # No scale is recorded for the dual point 0, whose gap is the objective.
+    holds = np.where(np.isfinite(recorded), holds, figures["gap"] == figures["primal"])
+    is_anchored = (
+        found.referee.long_groups(gaps.residuals, penalty).any(axis=1) | found.referee.units.is_rebased
+    )
+    is_anchored |= found.referee.statement.options["l1_bound"] is not None
+    is_vague = np.isfinite(recorded) & ((is_anchored & ~holds) | (slack > VAGUE * rho))
+    return Test("dual_scale", holds | (is_anchored & (recorded >= 1)), recorded, rho, is_vague)
+
+
+def _violation_test(found: Recomputed, figures: Figures) -> Test:
+    gaps, referee = found.plain.gaps, found.referee
+    gradients, penalty = referee.units.correlations(gaps.residuals.gradients), gaps.penalty
+    worst = np.maximum(referee.violations(gaps).max(axis=1), abs(gaps.residuals.imbalance))
+    scales = np.maximum(penalty.norms(gradients).max(axis=1), worst)
+    intercept_error = allowance.FLOAT64_ERROR * (gaps.residuals.sizes + gaps.residuals.offsets)
+    slack = found.errors.max(axis=1) + (allowance.scale_error(referee) + allowance.HALF_THE_DIGITS) * scales
+    if referee.statement.options["loss"] == "logistic":
+        slack += intercept_error * referee.columns.total**0.5
+    return agree("kkt_violation", figures, found.units * worst, found.units * slack, found.units * scales)
+
+
+def duality_tests(found: Recomputed) -> Iterator[Test]:
+    figures, units, plain = found.points.figures, found.units, found.plain
+    options, gap = found.referee.statement.options, figures["gap"]
+    limit = options["l1_bound"]
     yield Test(
-        "status",
-        (status == "optimal") | (is_miss & (excused | ~says_met)) | (status == "interrupted"),
-        status,
-        gap,
+        "feasibility", plain.is_feasible, "none" if limit is None else f"a bound of {limit}", plain.norm
+    )
+    yield agree("primal", figures, units * found.primal, units * (found.allowed + found.primal_error))
+    yield agree("residual_energy", figures, found.energy, found.energy_allowed + 2 * found.primal_error)
+    yield Test("gap", found.is_gap_proved() & (gap >= 0), gap, units * found.bound)
+    # A larger gap is no false claim, but no honest one is this large. A Gram matrix adds up to a target.
+    largest = np.where(np.isfinite(figures["dual_scale"]), plain.gap + found.spread, found.primal)
+    largest = units * (largest + found.allowed) + targets(options, figures["primal"])
+    yield Test("gap", ~(gap > largest), gap, units * plain.gap)
+    slack = 8 * EPSILON * np.maximum(np.abs(figures["primal"]), gap)
+    yield Test(
+        "gap", ~(np.abs(figures["primal"] - figures["dual"] - gap) > slack), gap, "another from the dual"
+    )
+    yield agree("dual", figures, figures["primal"] - gap, slack)
+    yield _scale_test(found, figures)
+    yield _violation_test(found, figures)
+    yield Test(
+        "rounding_floor", ~(figures["rounding_floor"] < 0), figures["rounding_floor"], "0 or more", True
     )
 
 
-def lambda_tests(
-    claimed: Claimed, referee: Referee, figures: Figures, responses: Floats, units: int
-) -> Iterator[Test]:
-    """The lambda must be the one that the options ask for, and lambda_max what the data gives."""
-    certificate, statement = claimed.certificate, referee.statement
-    options, weights = statement.options, statement.group_weights
-    if options["lambda"] is not None:
-        yield agree("lambda", figures, options["lambda"], 0.0)
-    if options["alpha"] is not None:
-        yield agree("lambda", figures, units * options["alpha"] * referee.columns.total, 0.0)
-    if certificate["kind"] != "responses" and options["lambda_ratio"] is not None:
-        yield agree("lambda", figures, options["lambda_ratio"] * certificate["lambda_max"], 0.0)
-    if options["l1_bound"] is not None:
-        active = bool(figures["lambda"].max() > 0 and certificate["lambda_max"] > 0)
-        many = certificate["kind"] == "responses"
-        yield Test(
-            "bound_active", many or certificate["bound_active"] == active, certificate["bound_active"], active
-        )
-    # Otherwise lambda_max depends on a fit of the unweighted groups that no projection gives.
-    is_projection = options["loss"] == "squared" and not (
-        options["ridge"] or options["l1"] or options["positive"]
-    )
-    if not weights.all() and not is_projection:
-        return
-    tops, slack = (units * figure for figure in _lambda_max(referee, responses, figures))
-    if certificate["kind"] != "responses":
-        yield agree("lambda_max", certificate, tops, slack)
-        return
-    yield Test("lambda_max", tops <= certificate["lambda_max"] + slack, certificate["lambda_max"], tops)
-    if options["lambda_ratio"] is not None:
-        yield agree("lambda", figures, options["lambda_ratio"] * tops, options["lambda_ratio"] * slack)
-
-
-def _lambda_max(referee: Referee, responses: Floats, figures: Figures) -> tuple[Floats, Floats]:
-    """Return it for each response, and what rounding can account for."""
-    statement, intercepts = referee.statement, None
-    if statement.options["loss"] == "logistic" and statement.options["intercept"]:
-        share = responses @ statement.row_weights / referee.columns.total
-        intercepts = np.log(share / (1 - share))
-    zeros = np.zeros((len(responses), statement.design.shape[1]))
-    null = referee.gaps(responses, zeros, intercepts, np.ones(len(responses)))
-    inverse = np.where(statement.group_weights > 0, 1 / statement.group_weights, 0.0)
-    tops, error = np.max(null.excess * inverse, axis=1), null.residuals.error * null.residuals.condition**2
-    if not statement.group_weights.all():  # Their fit is known only down to the rounding floor.
-        error = error + 1e-2 * np.sqrt(np.minimum(figures["rounding_floor"].max(), 1e-12 * null.primal))
-    return tops, (1e-7 + scale_error(referee)) * tops + 1e3 * error * np.max(null.lengths * inverse)
-
-
-def screening_tests(claimed: Claimed, referee: Referee, gaps: Gaps, units: int) -> Iterator[Test]:
-    """A group is zero in every optimum if its correlation is below its threshold all over a ball about the
-    dual point, and the optimum is unique if the other groups' columns are independent."""
-    certificate, statement = claimed.certificate, referee.statement
-    options, weights = statement.options, statement.group_weights
-    radius = np.sqrt(2 * (max(certificate["gap"], 0.0) + 16 * EPSILON * certificate["primal"]) / units) / (
-        2 if options["loss"] == "logistic" else 1
-    )
-    scale = certificate["dual_scale"] or np.inf
-    # Rescaling lowers an excess past l1 by more than in proportion, so this errs towards accepting.
-    centre = gaps.excess[0] / scale - options["l1"] * np.sqrt(np.bincount(statement.group_of)) * (
-        1 - 1 / scale
-    )
-    proved = (centre + radius * gaps.lengths < gaps.thresholds[0]) & (not options["smooth"])
-    proved |= np.isinf(weights) | ((gaps.lengths == 0) & (weights > 0))
-    if certificate["proved_zero"] is not None and not options["smooth"]:
-        yield Test(
-            "proved_zero",
-            certificate["proved_zero"] <= proved.sum(),
-            certificate["proved_zero"],
-            proved.sum(),
-        )
-    index = np.flatnonzero(~proved[statement.group_of])
-    if certificate["unique"] and not options["ridge"] and options["smooth"] != "pseudo-huber":
-        yield Test("unique", _are_independent(referee, index), True, "undecided columns that are dependent")
-    if certificate["unique"] is False:
-        free = statement.free_columns(certificate["lambda"])
-        yield Test("unique", not _are_independent(referee, free), False, "no dependent unpenalized columns")
-
-
-def _are_independent(referee: Referee, index: Indices) -> bool:
-    statement = referee.statement
-    if not 0 < len(index) <= statement.design.shape[0]:
-        return not len(index)
-    return orthonormalizer(referee.columns.factors([index], statement.row_weights)[0])[0].shape[1] == len(
-        index
+def status_tests(found: Recomputed, has_missed_folds: bool) -> Iterator[Test]:
+    """Why a target was missed leaves no mark in the data, but a miss must be one by its own figures."""
+    figures, options = found.points.figures, found.referee.statement.options
+    status, target = figures["status"], targets(options, found.primal)
+    is_optimal = status == "optimal"
+    yield Test("status optimal: gap against its target", ~is_optimal | found.is_optimal, target, found.bound)
+    says_met = np.maximum(figures["gap"], figures["rounding_floor"]) <= targets(options, figures["primal"])
+    may_be_spent = (figures["iterations"] >= options["max_iter"]) | (options["time_limit"] is not None)
+    is_miss = np.isin(status, _MISSES) & (has_missed_folds | ~says_met)
+    is_miss &= (status != "budget-exhausted") | may_be_spent | has_missed_folds
+    is_unexplained = is_miss | (status == "interrupted")
+    yield Test(
+        "status", is_optimal | is_unexplained | (status == "no-optimum"), status, "another", is_unexplained
     )

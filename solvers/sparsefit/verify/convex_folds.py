@@ -10,7 +10,8 @@ from sparsefit.arrays import Floats, Mask
 from sparsefit.verify.columns import Columns
 from sparsefit.verify.fold import Fits, Fold, Proof, over_rows
 from sparsefit.verify.fold_leverage import leverage_of
-from sparsefit.verify.gap import Referee
+from sparsefit.verify.proof import careful_proofs
+from sparsefit.verify.referee import Referee
 
 # The relative gap to which a refit is proved, however loose the recorded tolerance is.
 REFIT_TOLERANCE = 1e-8
@@ -19,7 +20,7 @@ _CUTS = (1e-1, 1e-2, 1e-3)
 
 
 def _gaps(fold: Fold, referee: Referee, fits: Fits, lambdas: Floats) -> tuple[Floats, Floats]:
-    """Each fit's primal and gap."""
+    """Each fit's primal, and a bound on its gap."""
     step = referee.points_at_once(lambdas)
     primals, gaps = np.empty(len(lambdas)), np.empty(len(lambdas))
     for first in range(0, len(lambdas), step):
@@ -27,13 +28,20 @@ def _gaps(fold: Fold, referee: Referee, fits: Fits, lambdas: Floats) -> tuple[Fl
         part = fits.take(points)
         found = referee.gaps(fold.response[None], part.dense(), part.intercepts, fold.share * lambdas[points])
         primals[points] = found.primal
-        gaps[points] = found.gap
+        gaps[points] = found.bound
     return primals, gaps
 
 
 def prove_convex(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
     options = fold.statement.options
     primal, gap = _gaps(fold, fold.referee, fits, lambdas)
+    for row in np.flatnonzero(np.isfinite(primal) & (gap > REFIT_TOLERANCE * primal)).tolist():
+        fit = fits.take([row])
+        point = fold.referee.accurate_point(fold.response[None], fit.dense(), fit.intercepts)
+        for proof in careful_proofs(fold.referee, point, fold.share * lambdas[row]):
+            primal[row], gap[row] = proof.primal[0], proof.bound[0]
+            if gap[row] <= REFIT_TOLERANCE * primal[row]:
+                break
     is_right = np.isfinite(primal) & (gap <= REFIT_TOLERANCE * primal)
     return Proof(is_right, is_right & (gap <= np.maximum(options["tol"] * primal, options["abs_tol"])))
 

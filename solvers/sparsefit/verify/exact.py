@@ -1,13 +1,13 @@
 """A bound on the gap in rational arithmetic, with no assumption about floating point.
 
 Every float64 is a rational number, so the residual, the dual point and its correlations are exact. Only
-square roots are not, and each is rounded in the direction that makes the bound larger.
+square roots are not, and each is rounded in the direction that makes the bound larger. The float64 checker
+may suggest a dual point, since any gives a valid bound.
 """
 
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
@@ -16,93 +16,32 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.errors import InputError
-from sparsefit.verify.claims import Claimed
+from sparsefit.records import record
+from sparsefit.verify.claims import Claimed, Points
+from sparsefit.verify.gap import Gaps
+from sparsefit.verify.proof import EXACT_FIT, careful_proofs
+from sparsefit.verify.rational import ExactMatrix, fractions, root_above, solve_consistent
+from sparsefit.verify.referee import Referee
+from sparsefit.verify.rounding import RANK_CUT
+from sparsefit.verify.span import Span
 from sparsefit.verify.statement import Statement
 
 MOST_ENTRIES = 10_000_000  # stored entries, rows and columns
 MOST_WORK = 200_000_000  # those times the points
 MOST_SOLVED = 40  # columns in one exact linear system
-_ROOT_BITS = 128
+_MOST_REFINEMENTS = 24  # Each gains about 15 digits, and lengths may differ by 300.
 _ZERO = Fraction(0)
-
-
-def _fractions(values: Any) -> Any:
-    return np.array([Fraction(value) for value in np.asarray(values, np.float64).tolist()], dtype=object)
-
-
-def root_above(square: Fraction) -> Fraction:
-    """A binary fraction that is at least sqrt(square), and within 2^-128 of it in relative terms."""
-    if not square:
-        return Fraction(0)
-    scale = Fraction(2) ** (
-        _ROOT_BITS - (square.numerator.bit_length() - square.denominator.bit_length()) // 2
-    )
-    return (math.isqrt(math.ceil(square * scale * scale) - 1) + 1) / scale
-
-
-def solve_consistent(gram: Any, side: Any) -> Any:
-    """One solution of G x = side, for positive semidefinite G with `side` in its range."""
-    table = np.column_stack([gram, side])
-    for i in range(len(side)):
-        if table[i, i]:  # Otherwise the whole row is zero.
-            table[i] = table[i] / table[i, i]
-            for other in range(len(side)):
-                if other != i and table[other, i]:
-                    table[other] = table[other] - table[other, i] * table[i]
-    return table[:, -1]
-
-
-def _entries(block: Any, rows: Indices) -> list[tuple[Indices, Indices, Floats]]:
-    if isinstance(block, np.ndarray):
-        places = np.nonzero(block)
-        return [(rows[places[0]], places[1], block[places].astype(np.float64))]
-    entries = block.tocoo()
-    return [(rows[entries.row], entries.col, entries.data)]
-
-
-class ExactMatrix:
-    """A's entries as Python integers over one power of two."""
-
-    def __init__(self, statement: Statement) -> None:
-        self.shape = statement.design.shape
-        parts = statement.design.reduce(_entries, operator.add, np.arange(self.shape[0]))
-        self._rows, self._columns, values = map(np.concatenate, zip(*parts, strict=True))
-        mantissas, exponents = np.frexp(values)
-        least = int(exponents.min(initial=0))
-        self._integers = np.ldexp(mantissas, 53).astype(np.int64).astype(object) << (
-            exponents - least
-        ).astype(object)
-        self._unit = Fraction(2) ** (least - 53)
-
-    def product(self, vector: Any, transposed: bool = False, power: int = 1) -> Any:
-        """A @ vector or A' @ vector, with A's entries raised to `power`."""
-        inputs, outputs = (self._rows, self._columns) if transposed else (self._columns, self._rows)
-        denominator = math.lcm(*(value.denominator for value in vector))
-        numerators = np.array([int(value * denominator) for value in vector], dtype=object)
-        used = np.flatnonzero((numerators != 0)[inputs])
-        sums = np.zeros(self.shape[transposed], dtype=object)
-        np.add.at(sums, outputs[used], self._integers[used] ** power * numerators[inputs[used]])
-        return sums * (self._unit**power / denominator)
-
-    def gram(self, index: Indices, weights: Any) -> Any:
-        """The weighted Gram matrix of a few columns."""
-        used, table = (
-            np.flatnonzero(np.isin(self._columns, index)),
-            np.zeros((len(index), self.shape[0]), dtype=object),
-        )
-        table[np.searchsorted(index, self._columns[used]), self._rows[used]] = self._integers[used]
-        denominator = math.lcm(*(weight.denominator for weight in weights))
-        numerators = np.array([int(weight * denominator) for weight in weights], dtype=object)
-        return (table * numerators) @ table.T * (self._unit**2 / denominator)
 
 
 class ExactReferee:
     def __init__(self, statement: Statement, solver: str, lambdas: Floats) -> None:
         _check_limits(statement, solver, lambdas)
         self._statement, self._options = statement, statement.options
-        self._matrix, self._weights = ExactMatrix(statement), _fractions(statement.row_weights)
+        self.referee = Referee(statement)
+        self._kept: dict[bytes, Any] = {}
+        self._matrix, self._weights = ExactMatrix(statement), fractions(statement.row_weights)
         self._total, width = self._weights.sum(), statement.design.shape[1]
-        self._means, self._variances = _fractions(np.zeros(width)), _fractions(np.ones(width))
+        self._means, self._variances = fractions(np.zeros(width)), fractions(np.ones(width))
         if self._options["intercept"] or self._options["standardize"]:
             means = self._matrix.product(self._weights, True) / self._total
             variances = self._matrix.product(self._weights, True, 2) / self._total - means * means
@@ -120,33 +59,79 @@ class ExactReferee:
             - np.outer(self._means[index], self._means[index]) * self._total
         )
 
-    def _dual_point(self, residual: Any, b: Any, lam: float) -> tuple[Any, Any]:
-        """Project the residual off the intercept and the unpenalized columns; also return A'(w*theta)."""
-        if self._options["intercept"]:
-            residual = residual - self._weights @ residual / self._total
-        theta, free = residual, self._statement.free_columns(lam)
+    def _solve(self, index: Indices, gram: Any, side: Any, drops: bool) -> Any:
+        """Solve G x = side. If it `drops`, only on the directions that are numerically independent."""
+        if not drops:
+            return solve_consistent(gram, side)
+        columns, key = self.referee.columns, index.tobytes()
+        if key not in self._kept:
+            factor = columns.factors([index], columns.weights)[0]
+            basis = Span(factor * columns.varies[index] if self._grams else factor).basis
+            self._kept[key] = fractions(basis.ravel()).reshape(basis.shape)
+        kept = self._kept[key]
+        if kept.shape[1] == len(index):
+            return solve_consistent(gram, side)
+        return kept @ solve_consistent(kept.T @ gram @ kept, side @ kept) if kept.size else 0 * side
+
+    def _stepped(self, theta: Any, index: Indices, values: Any) -> tuple[Any, Any]:
+        """theta less the fit of these coefficients, with its correlations A'(w*theta)."""
+        step = fractions(np.zeros(len(self._means)))
+        step[index] = values
+        theta = theta - self._matrix.product(step) + self._means @ step
+        return theta, self._matrix.product(self._weights * theta, True)
+
+    def _centred(self, vector: Any) -> Any:
+        return vector - self._weights @ vector / self._total if self._options["intercept"] else vector
+
+    def _suggested(self, gaps: Gaps) -> Any:
+        """The float64 checker's dual point, refined until its anchored columns have their targets."""
+        dual, scales = gaps.dual_point, self.referee.columns.scales[gaps.dual_point.held]
+        theta = self._centred(fractions(dual.move.vector()))
+        if dual.span is None or self._grams is not None:
+            return theta
+        targets, limits = dual.correlations[0, dual.held], np.abs(dual.correlations[0, dual.held]) * 2.0**-60
+        correlations = self._matrix.product(self._weights * theta, True)
+        for _ in range(_MOST_REFINEMENTS):
+            misses = (correlations[dual.held] / fractions(scales) - fractions(targets)).astype(np.float64)
+            if np.all((np.abs(misses) <= limits) | (targets == 0)):
+                break
+            theta, correlations = self._stepped(theta, dual.held, fractions(dual.span.solve(misses) / scales))
+        return theta
+
+    def _projected(self, start: Any, b: Any, lam: float, drops: bool) -> tuple[Any, Any]:
+        """Project a vector off the unpenalized columns; also return A'(w*theta)."""
+        theta, free = start, self._statement.free_columns(lam)
         correlations = gradient = self._matrix.product(self._weights * theta, True)
         held = free[b[free] > 0] if self._options["positive"] else free
         while True:
             if len(held):
-                step = _fractions(np.zeros(len(b)))
-                step[held] = solve_consistent(self._gram(held), gradient[held])
-                theta = residual - self._matrix.product(step) + self._means @ step
-                correlations = self._matrix.product(self._weights * theta, True)
+                step = self._solve(held, self._gram(held), gradient[held], drops)
+                theta, correlations = self._stepped(start, held, step)
+                correlations[held] = _ZERO  # As they are, but for directions that were dropped.
             rising = free[correlations[free] > 0]
             if not len(rising):
                 return theta, correlations
             held = np.union1d(held, rising)
 
     def bound(
-        self, response: Floats, coefficients: Floats, intercept: float, lam: float
+        self,
+        response: Floats,
+        coefficients: Floats,
+        intercept: float,
+        lam: float,
+        suggestion: Gaps | None = None,
+        drops: bool = False,
     ) -> tuple[Fraction, Fraction]:
-        """Return the objective, rounded up, and a number that its excess over the optimum cannot pass."""
+        """Return the objective, rounded up, and a number that its excess over the optimum cannot pass.
+
+        If it `drops`, that is the optimum without the directions that are numerically dependent.
+        """
         options, weights = self._options, self._weights
-        y, b = _fractions(response), _fractions(coefficients)
+        y, b = fractions(response), fractions(coefficients)
         ridge, l1 = Fraction(options["ridge"]), Fraction(options["l1"])
         residual = y - Fraction(intercept) - self._matrix.product(b)
-        theta, c = self._dual_point(residual, b, lam)
+        start = self._centred(residual) if suggestion is None else self._suggested(suggestion)
+        theta, c = self._projected(start, b, lam, drops)
         charge, rho, groups = Fraction(0), Fraction(1), []
         for number, (group, weight) in enumerate(
             zip(self._statement.members, self._statement.group_weights, strict=True)
@@ -166,7 +151,9 @@ class ExactReferee:
                 )
             else:
                 square = b[group] @ self._grams[number] @ b[group] / self._total
-                excess = root_above(self._total * c[group] @ solve_consistent(self._grams[number], c[group]))
+                excess = root_above(
+                    self._total * c[group] @ self._solve(group, self._grams[number], c[group], drops) + _ZERO
+                )
             charge += threshold * root_above(square) + ridge / 2 * square
             rho = max(rho, (excess + l1) / (threshold + l1)) if threshold + l1 else rho
             groups.append((excess, threshold))
@@ -188,6 +175,10 @@ class ExactReferee:
         else:
             best -= Fraction(lam) * Fraction(options["l1_bound"])
         return primal, max(primal - max(best, Fraction(0)), Fraction(0))
+
+    def null_energy(self, response: Floats) -> Fraction:
+        centred = self._centred(fractions(response))
+        return Fraction((self._weights * centred) @ centred)
 
 
 def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
@@ -220,21 +211,49 @@ def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
         )
 
 
-def exact_gaps(statement: Statement, claimed: Claimed) -> Iterator[tuple[float, bool]]:
-    """For each point, a float that is at least its gap, and whether the gap meets the tolerance."""
-    certificate, options = claimed.certificate, statement.options
-    lambdas = claimed.figures.get("lambda", np.ones(1))
-    referee = ExactReferee(statement, certificate["solver"], lambdas)
-    for point, lam in enumerate(lambdas.tolist()):
-        response = statement.response[:, point if certificate["kind"] == "responses" else 0]
-        primal, gap = referee.bound(
-            response, claimed.coefficients(point, point + 1)[0], claimed.intercepts[point], lam
-        )
-        is_exact_fit = primal <= Fraction(1e-20) * Fraction(
-            float(statement.row_weights @ np.square(response, dtype=float))
-        )
-        proved = is_exact_fit or gap <= max(
-            Fraction(options["tol"]) * (primal - gap), Fraction(options["abs_tol"])
-        )
+@record
+class ExactGap:
+    """`gap` is at least the true one, of the problem without `dependent_columns` directions."""
+
+    gap: float
+    is_proved: bool
+    dependent_columns: int
+
+
+def _bounds(exact: ExactReferee, points: Points, lam: float) -> Iterator[tuple[Fraction, Fraction, int]]:
+    """Ever costlier bounds on one point: its objective, its gap, and the columns that were dropped for it."""
+    referee, arguments = exact.referee, (points.responses[0], points.coefficients[0], points.intercepts[0])
+    yield *exact.bound(*arguments, lam), 0
+    suggestion = None
+    for proof in careful_proofs(referee, referee.accurate_point(*points.row(0)), lam):
+        suggestion, lam = proof.gaps, float(proof.lambdas[0])
+    yield *exact.bound(*arguments, lam, suggestion), 0
+    dependent = referee.dependent_columns(lam, RANK_CUT)
+    if dependent:
+        yield *exact.bound(*arguments, lam, suggestion, drops=True), dependent
+
+
+def _exact_gap(exact: ExactReferee, options: dict[str, Any], points: Points) -> ExactGap:
+    """The first bound that proves the point optimal, or bears out the gap of a recorded miss."""
+    level = Fraction(EXACT_FIT) * exact.null_energy(points.responses[0])
+    is_miss, best = points.figures["status"][0] != "optimal", None
+    for primal, gap, dependent in _bounds(exact, points, float(points.figures["lambda"][0])):
+        target = max(Fraction(options["tol"]) * (primal - gap), Fraction(options["abs_tol"]))
         rounded = float(gap) if gap < 1e308 else math.inf
-        yield rounded if rounded >= gap else math.nextafter(rounded, math.inf), proved
+        rounded = rounded if rounded >= gap else math.nextafter(rounded, math.inf)
+        found = ExactGap(rounded, primal <= level or gap <= target, dependent)
+        if found.is_proved or (is_miss and found.gap <= 2 * points.figures["gap"][0]):
+            return found
+        best = found if best is None or found.gap < best.gap / 2 else best
+    assert best is not None
+    return best
+
+
+def exact_gaps(statement: Statement, claimed: Claimed) -> Iterator[ExactGap]:
+    lambdas = claimed.figures.get("lambda", np.ones(1))
+    with np.errstate(all="ignore"):
+        exact = ExactReferee(statement, claimed.certificate["solver"], lambdas)
+    for point in range(len(lambdas)):
+        with np.errstate(all="ignore"):
+            found = _exact_gap(exact, statement.options, claimed.points(statement, point, point + 1))
+        yield found

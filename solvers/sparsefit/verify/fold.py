@@ -12,7 +12,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.base import Design, add_each
 from sparsefit.records import record
-from sparsefit.verify.gap import Referee
+from sparsefit.verify.referee import Referee
 from sparsefit.verify.statement import Statement
 
 # The rows and columns of the entries that stand for missing numbers.

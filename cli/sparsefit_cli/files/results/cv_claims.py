@@ -18,8 +18,9 @@ from sparsefit.solutions import is_miss
 from sparsefit.verify.claims import Findings
 from sparsefit.verify.convex_folds import REFIT_TOLERANCE
 from sparsefit.verify.curve_claims import CURVE_CLAIMS, REFITTED_CLAIMS, ClaimedCurve, CurveCheck
-from sparsefit.verify.fold import Fits
+from sparsefit.verify.fold import Fits, Fold
 from sparsefit.verify.fold_numbers import could_be_shuffled, labelled_folds, shuffled_folds
+from sparsefit.verify.separation_claims import separates
 from sparsefit.verify.statement import Statement
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.comparing import differences, gather, table_differences
@@ -117,6 +118,17 @@ def _check_by_refitting(
         return CurveCheck(statement, dataset.filled, curve, refit).run(partial(monitor.progress, "folds"))
 
 
+def _separation_failures(
+    proof: dict[str, Any], statement: Statement, dataset: Dataset, curve: ClaimedCurve
+) -> Iterator[str]:
+    is_held_out = curve.folds == proof["fold"]
+    with np.errstate(all="ignore"):
+        fold = Fold(statement, is_held_out, dataset.filled)
+        is_proved = is_held_out.any() and separates(fold.statement, fold.response, proof, curve.levels.min())
+    if not (is_proved and curve.missed):
+        yield "separation: its direction does not separate the labels in the training rows of its fold"
+
+
 def check_cv(
     saved: SavedResult, statement: Statement, dataset: Dataset, refits: bool, monitor: Monitor
 ) -> Findings:
@@ -138,6 +150,8 @@ def check_cv(
         folds["fold"].astype(np.int64),
         cv["fold_fits_missed"],
     )
+    if "fold" in certificate.get("separation", {}) and not findings.failures:
+        findings.failures += _separation_failures(certificate["separation"], statement, dataset, curve)
     if refits and not findings.failures:
         gather(findings, _check_by_refitting(certificate, statement, dataset, curve, monitor))
     else:

@@ -20,8 +20,7 @@ _FIELDS = (
     *("format_version", "kind", "solver", "objective", "lambda_max", "relative_gap", "unique", "proved_zero"),
     *("passes", "seconds", "problem", "verbatim", "files", "seal", *COMMON_FIGURES, *DUALITY_FIGURES),
 )
-# `out` is in what --json prints, which may be saved as the certificate.
-_OPTIONAL_FIELDS = ("out", "dependent_columns")
+_SEPARATION_FIELDS = ("columns", "direction", "intercept")
 _KIND_FIELDS = {"fit": (), "cv": ("cv",), "path": ("points", "point", "counts")}
 _KIND_FIELDS["responses"] = _KIND_FIELDS["path"]
 _PROBLEM_FIELDS = ("shape", "responses", "options", "digest", "input", "dropped")
@@ -67,7 +66,12 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
     required = [*_FIELDS, *_KIND_FIELDS[kind], *PURSUIT_FIGURES * SOLVERS[solver].is_pursuit]
     required += ["bound_active"] * (options.get("l1_bound") is not None)
     container = coefficient_file(certificate).partition(".")[2]
-    yield from stray_names("", certificate, required, _OPTIONAL_FIELDS)
+    # `out` is in what --json prints, which may be saved as the certificate.
+    optional = ["out"] if SOLVERS[solver].is_pursuit else ["out", "dependent_columns", "separation"]
+    yield from stray_names("", certificate, required, optional)
+    if "separation" in certificate:
+        part = {"cv": ["fold"], "responses": ["response"]}.get(kind, [])
+        yield from stray_names("separation.", certificate["separation"], _SEPARATION_FIELDS, part)
     yield from stray_names("files.", certificate["files"], file_names(kind, container))
     yield from stray_names("problem.", problem, _PROBLEM_FIELDS)
     yield from stray_names("problem.options.", options, _OPTIONS)
@@ -100,6 +104,10 @@ def beyond_data(saved: SavedResult) -> Iterator[str]:
     yield from ("problem.input", "verbatim")
     if kind in ("path", "cv"):
         yield "grid"  # Each point is checked, but not that these were the ones asked for.
+    if "dependent_columns" in certificate and certificate["dependent_columns"] is None:
+        yield "dependent_columns"
+    if "separation" in certificate:
+        yield from ("separation.direction", "separation.intercept")  # Others may prove as much.
     if "out" in certificate:
         yield "out"
     # A user's file is no fault, but one with such a name could be taken for part of the result.

@@ -39,6 +39,8 @@ class Verdict(Findings):
     """After a failure some tests are not run, so `unchecked` is complete only if there is none."""
 
     exact_gap: float | None = None
+    # The columns that the exact gap takes as dependent, though they are so only up to rounding.
+    exact_dependent_columns: int = 0
 
 
 def statement_of(problem: dict[str, Any], dataset: Dataset, design: Design) -> Statement:
@@ -88,7 +90,8 @@ def _check_points(
     if exact:
         from sparsefit_cli.files.results.exact_claims import check_exactly
 
-        verdict.exact_gap, findings = check_exactly(statement, claimed, monitor)
+        worst, findings = check_exactly(statement, claimed, monitor)
+        verdict.exact_gap, verdict.exact_dependent_columns = worst.gap, worst.dependent_columns
         gather(verdict, findings)
     gather(verdict, check_claims(statement, claimed, partial(monitor.progress, "points")))
 

@@ -136,18 +136,31 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
+    def subgradient(self, b: Reals, c: Reals, size: Index, threshold: float, out: Reals) -> cython.void:
+        """Write the subgradient of the term at b that is nearest to the correlation c."""
+        if self.smooth:
+            out[0] = threshold * self.slope(b[0])
+            return
+        length = norm(b, size)
+        excess = self.excess(c, size, 1.0, out) if length == 0 else 0.0
+        for i in range(size):
+            if b[i] != 0:
+                out[i] = threshold * (b[i] / length) + copysign(self.l1, b[i]) + self.ridge * b[i]
+                continue
+            out[i] = min(c[i], self.l1) if self.positive else copysign(min(fabs(c[i]), self.l1), c[i])
+            if excess > 0:
+                out[i] += copysign(self.beyond(c[i], self.l1) / excess * min(threshold, excess), c[i])
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
     def violation(self, b: Reals, c: Reals, size: Index, threshold: float, scratch: Reals) -> float:
         """The distance from the correlation c to the subdifferential of the term at b."""
-        if self.smooth:
-            return fabs(c[0] - threshold * self.slope(b[0]))
-        length = norm(b, size)
-        if length == 0:
+        if not self.smooth and norm(b, size) == 0:
             return max(self.excess(c, size, 1.0, scratch) - threshold, 0.0)
+        self.subgradient(b, c, size, threshold, scratch)
         for i in range(size):
-            if b[i] == 0:
-                scratch[i] = self.beyond(c[i], self.l1)
-            else:
-                scratch[i] = c[i] - threshold * (b[i] / length) - copysign(self.l1, b[i]) - self.ridge * b[i]
+            scratch[i] = c[i] - scratch[i]
         return norm(scratch, size)
 
     @cython.cfunc
@@ -202,6 +215,20 @@ class Terms:
         for group in range(self.count):
             self.shrink(z + self.starts[group], self.size(group), lam * self.weights[group], 1 / step)
         return result + 0.0
+
+    def nearest_subgradient(self, values: Vector, correlations: Vector, lam: float) -> object:
+        """The correlations nearest to these at which `values` would be optimal."""
+        result = np.empty(self.width)
+        for group in range(self.count):
+            start = self.starts[group]
+            self.subgradient(
+                reals(values) + start,
+                reals(correlations) + start,
+                self.size(group),
+                lam * self.weights[group],
+                reals(result) + start,
+            )
+        return result
 
     def entry_levels(self, correlations: Table) -> object:
         """For each row and group, the lambda below which that zero group stops being optimal."""

@@ -1,0 +1,63 @@
+"""One segment of the lasso's path, on which the support and its signs are fixed.
+
+With G the support's Gram matrix, c its correlations and s its signed weights, the solution there is
+
+    b(lambda) = b + inverse(G) (c - lambda*s),
+
+so its norm s'b(lambda) is linear in lambda. For the logistic loss this is a Newton step.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.design.span import Span
+from sparsefit.model.iterates import Iterates, intercept_step, observe
+from sparsefit.model.problem import Problem
+from sparsefit.model.projection import can_factor, span_at
+
+_MOST_REMOVALS = 4
+
+
+def along_segment(problem: Problem, iterates: Iterates, norm: float) -> tuple[Iterates, float] | None:
+    """The point at which the norm is `norm`, or else lambda is 0, with its lambda.
+
+    Coefficients that would reach zero on the way leave. None if that does not settle.
+    """
+    used = np.flatnonzero(iterates.values[0])
+    index, values = iterates.index[used], iterates.values[0, used]
+    if not len(index) or not can_factor(problem, len(index)):
+        return None
+    whole, weights = span_at(problem, iterates, index), problem.penalty.weights[index]
+    signs, lengths = np.sign(values), iterates.norms[used]
+    has_corner = (weights > 0) | problem.penalty.positive
+    noise = 64 * EPSILON * np.linalg.norm(values * lengths)
+    span, kept = whole, np.ones(len(index), bool)
+    for _ in range(_MOST_REMOVALS):
+        correlations = iterates.gradients[0, index[kept]]
+        correlations += whole.factor[:, ~kept] @ values[~kept] @ span.factor
+        pulls = (signs * weights)[kept]
+        unbounded, direction = values[kept] + span.solve(correlations), span.solve(pulls)
+        excess = pulls @ unbounded - norm
+        lam = float(excess / (pulls @ direction)) if excess > 0 else 0.0
+        solved = np.zeros(len(index))
+        solved[kept] = unbounded - lam * direction
+        leaving = kept & has_corner & (signs * solved * lengths <= noise)
+        if not leaving.any():
+            return (
+                (_moved(problem, iterates, index, solved, solved - values), lam) if np.isfinite(lam) else None
+            )
+        kept &= ~leaving
+        if not kept.any():
+            return None
+        span = Span.of_factor(whole.factor[:, kept])
+    return None
+
+
+def _moved(problem: Problem, iterates: Iterates, index: Indices, values: Floats, step: Floats) -> Iterates:
+    intercept = float(iterates.intercepts[0])
+    if iterates.logistic is not None:
+        intercept += intercept_step(problem, iterates.logistic, problem.design.multiply(index, step[None])[0])
+    used = np.flatnonzero(values)
+    return observe(problem, index[used], values[None, used], intercept=intercept)

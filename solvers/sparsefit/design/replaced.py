@@ -1,0 +1,100 @@
+"""A matrix in which a few columns are replaced by others that are held in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.base import Design, Moments, Result
+from sparsefit.design.dense import DenseDesign
+from sparsefit.design.in_memory import is_sparse
+from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
+
+
+def _with_columns(matrix: Any, index: Indices, table: Floats) -> Any:
+    """A copy of the matrix whose column `index[k]` is the row `table[k]`."""
+    if not is_sparse(matrix):
+        matrix = matrix.astype(np.float64)
+        matrix[:, index] = table.T
+        return matrix
+    from scipy.sparse import csc_array, hstack
+
+    width = matrix.shape[1]
+    order = np.arange(width)
+    order[index] = width + np.arange(len(index))
+    return hstack([matrix, csc_array(table.T)], format="csc")[:, order].sorted_indices()
+
+
+def _on_block(
+    function: Callable[..., Result], index: Indices, block: Any, table: Floats, *vectors: Any
+) -> Result:
+    return function(_with_columns(block, index, table), *vectors)
+
+
+class Replaced(Design):
+    """Column `index[k]` is the row `table[k]`, and the others are those of `rest`."""
+
+    def __init__(self, rest: Design, index: Indices, table: Floats) -> None:
+        self._rest, self._index, self._table = rest, index, table
+        self.shape, self.pass_cost = rest.shape, rest.pass_cost
+        self.is_sparse, self.memory_limit = rest.is_sparse, rest.memory_limit
+        self._rows = np.full(rest.shape[1], -1)
+        self._rows[index] = np.arange(len(index))
+
+    def _among(self, index: Indices) -> tuple[Indices, Floats]:
+        """Where in `index` the replaced columns are, and those columns."""
+        places = np.flatnonzero(self._rows[index] >= 0)
+        return places, self._table[self._rows[index[places]]]
+
+    def correlate(self, vectors: Floats) -> Floats:
+        correlations = self._rest.correlate(vectors)
+        correlations[:, self._index] = vectors @ self._table.T
+        return correlations
+
+    def multiply(self, index: Indices, values: Floats) -> Floats:
+        places, table = self._among(index)
+        others = values.copy()
+        others[:, places] = 0.0
+        return self._rest.multiply(index, others) + values[:, places] @ table
+
+    def columns(self, index: Indices) -> Packed:
+        packed, (places, table) = self._rest.columns(index), self._among(index)
+        if isinstance(packed, DenseColumns):
+            packed.table[places] = table
+            return packed
+        return SparseColumns(_with_columns(packed.matrix, places, table), packed.means, packed.weight)
+
+    def moments(self, weights: Floats, centre: bool = True) -> Moments:
+        moments, own = (
+            self._rest.moments(weights, centre),
+            DenseDesign(self._table.T).moments(weights, centre),
+        )
+        for name in ("means", "squares", "spreads"):
+            getattr(moments, name)[self._index] = getattr(own, name)
+        return moments
+
+    def checksum(self, first_row: int = 0) -> int:
+        """That of the data, from which the replacements were derived."""
+        return self._rest.checksum(first_row)
+
+    def shifted(self, shift: Floats) -> Replaced:
+        return Replaced(self._rest.shifted(shift), self._index, self._table - shift[self._index, None])
+
+    def patched(self, rows: Indices, columns: Indices, changes: Floats) -> Replaced:
+        table, own = self._table.copy(), self._rows[columns] >= 0
+        table[self._rows[columns[own]], rows[own]] += changes[own]
+        return Replaced(self._rest.patched(rows, columns, changes), self._index, table)
+
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        merge: Callable[[Result, Result], Result],
+        *vectors: Any,
+        height: int | None = None,
+    ) -> Result:
+        on_block = partial(_on_block, function, self._index)
+        return self._rest.reduce(on_block, merge, self._table, *vectors, height=height)

@@ -1,0 +1,117 @@
+"""What rounding does to the solver's figures. docs/rounding.md derives each estimate.
+
+These are estimates of typical size, for deciding when to stop and when to take more care. The bounds that a
+proof needs are the checker's.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Mask
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.problem import Problem
+from sparsefit.model.projection import Projection
+
+# A fit counts as exact only if its objective is under this share of the response's energy.
+EXACT_FIT = 1e-20
+# Rounding up to this many times that of the response itself is the ordinary lot of float64.
+_ORDINARY = 256
+_FIGURE_PRECISION = 1e-10
+
+
+def is_exact_fit(primal: Floats, gap: Floats, error: Floats, null_energy: Floats) -> Mask:
+    """No relative gap can be proved of an objective that is itself rounding: its gap need only be so too."""
+    exact: Mask = (primal <= EXACT_FIT * null_energy) & (np.minimum(gap, primal) <= (64 * error) ** 2)
+    return exact
+
+
+def is_blurred(primal: Floats, energy: Floats, error: Floats, offset_error: Floats, null: Floats) -> Mask:
+    """Whether cancellation may have made the figures differ from those of the coefficients as written.
+
+    `error` is the length of the residual's rounding, `offset_error` that of the intercept's, and `null` the
+    energy of the response.
+    """
+    squares = (error + offset_error) ** 2
+    blurred: Mask = squares > (_ORDINARY * EPSILON) ** 2 * null
+    if blurred.any():
+        blurred &= error * np.sqrt(energy) / _FIGURE_PRECISION + squares / EPSILON > primal
+        blurred &= (null > 0) & (primal + squares > EXACT_FIT / 8 * null)
+    return blurred
+
+
+def offset_error(problem: Problem, intercepts: Floats, offset_sizes: Floats) -> Floats:
+    """The length of the change in the fit when the intercept b0 - m'b is rounded."""
+    return EPSILON / 2 * problem.design.total_weight**0.5 * (np.abs(intercepts) + offset_sizes)
+
+
+def _leverage(problem: Problem, iterates: Iterates, lam: float, anchored: Mask) -> float:
+    """The largest length over threshold among the groups in use that are not anchored."""
+    own = problem.penalty.restricted(iterates.groups)
+    limits = lam * own.weights + own.l1
+    counted = ~anchored[iterates.groups] & (own.group_norms(iterates.values[0]) > 0) & (limits > 0)
+    return float(np.max(own.group_norms(iterates.norms)[counted] / limits[counted], initial=0.0))
+
+
+def scale_floor(
+    problem: Problem,
+    iterates: Iterates,
+    lambdas: Floats,
+    projection: Projection | None,
+    error: Floats,
+    leverage: Floats,
+    charge: Floats,
+) -> Floats:
+    """The part of the gap that comes of rounding in the dual scale rho.
+
+    An error e in the residual moves rho by about s = e*leverage, and the gap by s*charge + s^2*primal.
+    """
+    design, penalty = problem.design, problem.penalty
+    primal = iterates.energies / 2 + charge
+    anchored = None if projection is None else projection.anchored
+    if anchored is not None and len(iterates.groups):
+        leverage = np.array([_leverage(problem, iterates, lambdas[0], anchored)])
+    shift = np.minimum(error * leverage, 1.0)
+    floor: Floats = shift * (charge + shift * primal)
+    if projection is not None and lambdas.all():
+        # Projection can cancel a zero group's correlation down to noise, which then sets rho by chance.
+        counted = penalty.weights > 0 if anchored is None else (penalty.weights > 0) & ~anchored
+        reach = np.max(penalty.group_norms(design.norms)[counted] / penalty.weights[counted], initial=0.0)
+        floor += np.minimum(error * reach / lambdas, 1.0) ** 2 * primal
+    if penalty.ridge:
+        # Then rho = 1 is feasible, and an error in a correlation enters squared, over the ridge.
+        norms = iterates.norms
+        if anchored is not None:
+            norms = norms[~np.repeat(anchored[iterates.groups], penalty.sizes(iterates.groups))]
+        floor = np.minimum(floor, (error * np.linalg.norm(norms)) ** 2 / penalty.ridge)
+    if projection is not None and projection.span is not None:
+        floor += (EPSILON / 2 * projection.span.magnification * iterates.residual_length) ** 2
+    if design.orthonormalizer is not None:
+        errors = np.where(iterates.values != 0, design.orthonormalizer.errors[iterates.index], 0.0)
+        floor += errors.max(axis=1, initial=0.0) * charge
+    return floor
+
+
+def summary_can_certify(problem: Problem, lambdas: Floats) -> bool:
+    """Whether `summary_margin` covers this problem."""
+    penalty = problem.penalty
+    plain = not (penalty.ridge or penalty.smooth or len(penalty.unweighted)) and bool(lambdas.all())
+    return plain and problem.design.summary is not None
+
+
+def summary_margin(
+    problem: Problem, iterates: Iterates, lambdas: Floats, rho: Floats, charge: Floats
+) -> Floats:
+    """Bound what rounding in the Gram matrix can hide of the gap.
+
+    With g its relative rounding and s the row's scale, the true correlations are feasible at rho + e, where
+    e = g*s*max_g ||sizes_g|| / t_g. That moves the penalty's terms by at most e*penalty and the loss's by
+    e*(e/2 + rho - 1)*||r||^2, and the errors in ||r||^2 and b'c add 2*g*s^2.
+    """
+    design, penalty, scales = problem.design, problem.penalty, iterates.summary_scales
+    assert design.summary is not None and scales is not None
+    rounding = design.summary.rounding() + EPSILON * design.shape[1] / 2
+    reach = np.max(penalty.group_norms(design.correlation_sizes) / penalty.weights)
+    extra = rounding * scales * reach / lambdas
+    margin: Floats = extra * (charge + (extra / 2 + rho - 1) * iterates.energies) + 2 * rounding * scales**2
+    return margin

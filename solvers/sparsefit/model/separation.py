@@ -1,0 +1,197 @@
+"""Deciding, before solving, whether unpenalized columns separate the two labels.
+
+With s the labels' signs, the logistic loss has no minimum exactly when some direction has margins
+s_i*(d0 + a_i'd) that are all at least 0, and not all 0 (Albert and Anderson, 1984). Otherwise some dual point
+orthogonal to the columns has the sign s_i in every row. A few Newton steps usually find that point. If they
+do not, a linear program looks for the direction (Konis, 2007), which is then checked against the data.
+"""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.in_memory import is_sparse
+from sparsefit.model.iterates import Iterates, intercept_step, observe, observe_zero
+from sparsefit.model.loss import LogisticLoss
+from sparsefit.model.problem import Problem, Separation
+from sparsefit.model.projection import FlatLoss, project, require_factor
+from sparsefit.threads.deadline import OutOfTime, within_time
+
+# A margin counts as zero within this share of the magnitudes of its terms: a few hundred roundings.
+_TIE = 1e-13
+_NEWTON_STEPS = 12
+# Past this many columns the program is slow, and a list of them of little use.
+_MOST_NAMED = 100
+_PROGRAM_WORK = 100  # multiplications that it takes as long as, for each entry and column
+
+
+def _margin_block(columns: Indices, direction: Floats, block: Any) -> list[Floats]:
+    entries = block[:, columns]
+    return [np.stack([entries @ direction, abs(entries) @ np.abs(direction)])]
+
+
+def _margins(problem: Problem, loss: LogisticLoss, found: Separation) -> Floats:
+    """Each row's margin over the magnitudes of its terms; 0 for rows with no weight."""
+    function = partial(_margin_block, found.columns, found.direction)
+    fits, sizes = np.hstack(problem.design.raw.reduce(function, operator.add, height=1 << 14))
+    sizes += abs(found.intercept)
+    margins = loss.signs * (fits + found.intercept)
+    return np.divide(margins, sizes, out=np.zeros_like(sizes), where=(sizes > 0) & (loss.weights > 0))
+
+
+def _is_proof(margins: Floats) -> bool:
+    return bool(margins.min() >= -_TIE and margins.max() > 16 * _TIE)
+
+
+def _count_signs(columns: Indices, block: Any, signs: Floats) -> Floats:
+    entries = block[:, columns]
+    above, below = (entries > 0).astype(np.float64), (entries < 0).astype(np.float64)
+    labels = np.stack([signs > 0, signs < 0]).astype(np.float64)
+    return labels @ above + labels[::-1] @ below
+
+
+def _lone_columns(problem: Problem, loss: LogisticLoss, columns: Indices) -> Separation | None:
+    """The columns that separate on their own, such as the levels that only one label has."""
+    signs, height = loss.signs * (loss.weights > 0), (1 << 20) // len(columns) + 1
+    agree, differ = problem.design.raw.reduce(
+        partial(_count_signs, columns), operator.add, signs, height=height
+    )
+    direction = np.sign(agree) - np.sign(differ)
+    lone = np.flatnonzero(direction > 0 if problem.penalty.positive else direction)
+    return Separation(columns[lone], direction[lone], 0.0) if len(lone) else None
+
+
+def _newton(problem: Problem, loss: LogisticLoss, lam: float) -> Iterates | None:
+    """Step the unpenalized columns, whatever their signs. None once a step proves that a minimum exists."""
+    problem = replace(problem, penalty=replace(problem.penalty, positive=False))
+    free, weighted = problem.penalty.free(lam), loss.weights > 0
+    require_factor(problem, len(problem.penalty.columns(free)))
+    problem.design.span(problem.penalty.columns(free))  # The certificate records their rank.
+    iterates, values = observe_zero(problem), np.zeros((1, len(problem.penalty.columns(free))))
+    for _ in range(_NEWTON_STEPS):
+        try:
+            state, projection = iterates.logistic, project(problem, iterates, lam)
+        except FlatLoss:
+            break
+        if state is None or projection is None or projection.change is None:
+            return None
+        shift = intercept_step(problem, state, projection.change)
+        step = projection.change + shift
+        # The dual point is the residual times 1 - s*hit*step. A half is far beyond its rounding.
+        if np.max((loss.signs * state.hit * step)[weighted]) < 0.5:
+            return None
+        length = 1.0
+        while length and not loss.value(state.fitted + length * step) <= state.value:
+            length = length / 2 if length > 1e-9 else 0.0
+        values = values + length * projection.steps
+        iterates = observe(problem, free, values, intercept=float(iterates.intercepts[0] + length * shift))
+    return iterates
+
+
+def _fitted_direction(problem: Problem, iterates: Iterates) -> Separation:
+    design, index = problem.design, iterates.index
+    intercept = iterates.intercepts[0] - design.offsets(index, iterates.values)[0][0]
+    return Separation(
+        design.source(index), design.to_input_units(index, iterates.values)[0], float(intercept)
+    )
+
+
+def _gather_rows(columns: Indices, block: Any, chosen: Any) -> list[Any]:
+    from scipy.sparse import csr_array
+
+    entries = block[:, columns]
+    return [csr_array((entries.tocsr() if is_sparse(entries) else entries)[chosen], dtype=np.float64)]
+
+
+def _by_linear_program(
+    problem: Problem, loss: LogisticLoss, columns: Indices, fitted: Floats
+) -> Separation | None:
+    """The direction of least l1 norm whose margins are not negative and sum to 1, so that it names few.
+
+    The program starts with the rows nearest the boundary of the `fitted` values, and gains those it fails.
+    """
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    design, count = problem.design, len(columns)
+    centre, weighted = design.layout.centre, loss.weights > 0
+    moments = design.raw.moments(weighted.astype(np.float64), centre)
+    scales = np.sqrt(moments.squares[columns] / moments.weight)
+    scales[scales == 0] = np.inf
+    # Only a column far from zero is centred, so that sparse ones stay so.
+    origins = np.where(np.abs(moments.means[columns]) > scales, moments.means[columns], 0.0)
+    signs = loss.signs * weighted
+    totals = (design.raw.correlate(signs[None])[0, columns] - signs.sum() * origins) / scales
+    totals = np.concatenate([totals, -totals, [signs.sum()]]) / moments.weight
+    falls = (0, 0) if problem.penalty.positive else (0, None)
+    bounds = [(0, None)] * count + [falls] * count + [(None, None) if centre else (0, 0)]
+    costs = np.append(np.ones(2 * count), 0.0)
+    chosen, batch = np.zeros(len(signs), bool), 2 * count + 500
+    wanted = np.argsort(np.where(weighted, signs * fitted, np.inf))[: min(batch, np.count_nonzero(weighted))]
+    while len(wanted):
+        chosen[wanted] = True
+        parts = design.raw.reduce(partial(_gather_rows, columns), operator.add, chosen, height=1 << 14)
+        ones = sparse.csr_array(np.ones((np.count_nonzero(chosen), 1)))
+        rows = (sparse.vstack(parts) - ones @ sparse.csr_array(origins[None])).multiply(1 / scales)
+        margins: Any = sparse.hstack([rows, -rows, ones]).multiply(signs[chosen, None])
+        program = within_time(
+            _PROGRAM_WORK * margins.nnz * count,
+            linprog,
+            costs,
+            -margins,
+            np.zeros(margins.shape[0]),
+            totals[None],
+            [1.0],
+            bounds,
+        )
+        if not program.success or program.x is None:
+            return None
+        solution = np.where(np.abs(program.x) > 1e-11 * np.abs(program.x).max(), program.x, 0.0)
+        direction = (solution[:count] - solution[count:-1]) / scales
+        used = np.flatnonzero(direction)
+        found = Separation(columns[used], direction[used], float(solution[-1] - origins @ direction))
+        shares = _margins(problem, loss, found)
+        if _is_proof(shares):
+            return found
+        failed = np.flatnonzero((shares < -_TIE) & ~chosen)
+        wanted = failed[np.argsort(shares[failed])[:batch]]
+    return None
+
+
+def _search(problem: Problem, loss: LogisticLoss, lam: float) -> Separation | None:
+    design, index = problem.design, problem.penalty.columns(problem.penalty.free(lam))
+    if design.layout.excluded is not None:
+        index = index[~design.layout.excluded[index]]
+    if not len(index):
+        return None
+    columns = design.source(index)
+    found = _lone_columns(problem, loss, columns)
+    iterates = None if found else _newton(problem, loss, lam)
+    if iterates is None or iterates.logistic is None:
+        return found
+    fit = _fitted_direction(problem, iterates)
+    is_allowed = not problem.penalty.positive or fit.direction.min() >= 0
+    if is_allowed and _is_proof(_margins(problem, loss, fit)):
+        found = fit
+    if found is None or len(columns) <= _MOST_NAMED:
+        return _by_linear_program(problem, loss, columns, iterates.logistic.fitted) or found
+    return found
+
+
+def find_separation(problem: Problem, lam: float) -> Separation | None:
+    """A direction along which the objective at `lam` falls for ever. None unless one is proved."""
+    if not isinstance(problem.loss, LogisticLoss):
+        return None
+    known = problem.findings.separations
+    if bool(lam) not in known:
+        try:
+            known[bool(lam)] = _search(problem, problem.loss, lam)
+        except OutOfTime:
+            known[bool(lam)] = None
+    return known[bool(lam)]

@@ -1,0 +1,91 @@
+"""Products with A in twice the precision, so that no cancellation can hide what the coefficients fit.
+
+Each product is split exactly into its rounded value and its error (Dekker). A row's rounded products are then
+cut at one binary place, above which they add up exactly in any order (Rump's extraction).
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.base import Design
+
+_STRIP_CELLS = 1 << 16
+
+
+def _split(values: Floats) -> tuple[Floats, Floats]:
+    scaled = (2.0**27 + 1) * values
+    head = scaled - (scaled - values)
+    return head, values - head
+
+
+def _row_sums(rows: Indices, entries: Floats, factors: Floats, height: int) -> Floats:
+    products = entries * factors
+    (entry_head, entry_tail), (factor_head, factor_tail) = _split(entries), _split(factors)
+    errors = entry_head * factor_head - products + entry_head * factor_tail + entry_tail * factor_head
+    errors += entry_tail * factor_tail
+    cut = np.ldexp(2.0, np.frexp(np.bincount(rows, np.abs(products), height))[1])[rows]
+    heads = (products + cut) - cut
+    return np.stack([np.bincount(rows, heads, height), np.bincount(rows, products - heads + errors, height)])
+
+
+def _entries(block: Any, index: Indices) -> tuple[Indices, Indices, Floats]:
+    """The rows, the places in `index`, and the values of those columns' nonzeros."""
+    columns = block[:, index]
+    if isinstance(columns, np.ndarray):
+        rows, places = np.nonzero(columns)
+        return rows, places, columns[rows, places].astype(np.float64)
+    columns = columns.tocoo()
+    return columns.row, columns.col, columns.data
+
+
+def _block_sums(index: Indices, coefficients: Floats, block: Any) -> list[Floats]:
+    rows, places, entries = _entries(block, index)
+    return [_row_sums(rows, entries, coefficients[places], block.shape[0])]
+
+
+def _block_correlations(index: Indices, block: Any, vector: Floats) -> list[Floats]:
+    rows, places, entries = _entries(block, index)
+    return list(_row_sums(places, entries, vector[rows], len(index)))
+
+
+def accurate_correlations(design: Design, index: Indices, vector: Floats, means: Floats) -> Floats:
+    """(A[:, index] - means)' vector, for a vector whose sum is rounding if there are means."""
+    height = _STRIP_CELLS // len(index) + 16
+    parts = design.reduce(partial(_block_correlations, index), operator.add, vector, height=height)
+    return added(*parts, -math.fsum(vector) * means)
+
+
+def accurate_fit(design: Design, coefficients: Floats) -> tuple[Floats, Floats]:
+    """A b as an exact head, and a tail that is small beside the terms."""
+    index = np.flatnonzero(coefficients)
+    function = partial(_block_sums, index, coefficients[index])
+    head, tail = np.hstack(
+        design.reduce(function, operator.add, height=_STRIP_CELLS // (len(index) + 1) + 16)
+    )
+    return head, tail
+
+
+def added(*vectors: Any) -> Floats:
+    """A sum whose error is that of rounding its result, by Neumaier's compensation."""
+    total, lost = vectors[0], 0.0
+    for vector in vectors[1:]:
+        rounded = total + vector
+        is_larger = np.abs(total) >= np.abs(vector)
+        lost = lost + np.where(is_larger, (total - rounded) + vector, (vector - rounded) + total)
+        total = rounded
+    result: Floats = total + lost
+    return result
+
+
+def centred(weights: Floats, *vectors: Any) -> Floats:
+    """The sum of the vectors less its weighted mean, however large that mean is."""
+    shares = weights / weights.sum()
+    rest = added(*vectors, -(shares @ added(*vectors)))
+    return rest - shares @ rest

@@ -1,0 +1,84 @@
+"""The tests that lambda is the one that the options ask for, and lambda_max what the data gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.verify import allowance
+from sparsefit.verify.claims import Points, Test, agree, unchecked
+from sparsefit.verify.referee import Referee
+
+# The unpenalized columns are fitted until their gap is a few roundings of the loss. That leaves their fit
+# within the root of as much.
+_NULL_FIT_ERROR = 4 * allowance.HALF_THE_DIGITS
+
+
+def _lambda_max(referee: Referee, responses: Floats) -> tuple[Floats, Floats]:
+    """Return it for each response, and what rounding can account for."""
+    statement, intercepts = referee.statement, None
+    if statement.options["loss"] == "logistic" and statement.options["intercept"]:
+        weights = statement.row_weights
+        intercepts = np.log((responses @ weights) / ((1 - responses) @ weights))
+    zeros = np.zeros((len(responses), statement.design.shape[1]))
+    null = referee.gaps(responses, zeros, intercepts, np.ones(len(responses)))
+    penalty, span = null.penalty, null.dual_point.span
+    inverse = np.where(statement.group_weights > 0, 1 / statement.group_weights, 0.0)
+    levels = penalty.excess(penalty.pulls(null.dual_point.correlations)) * inverse
+    errors = allowance.correlation_errors(referee, null)
+    if span is not None:
+        lengths = referee.units.spectral_norms()
+        errors = errors * span.condition + _NULL_FIT_ERROR * np.outer(np.sqrt(null.residuals.energy), lengths)
+    tops = levels.max(axis=1)
+    return tops, (levels + errors * inverse).max(axis=1) - tops + (errors * inverse)[
+        levels == tops[:, None]
+    ].max()
+
+
+def _lambda_max_tests(
+    certificate: dict[str, Any], referee: Referee, points: Points, units: int
+) -> Iterator[Test]:
+    options, figures, recorded = referee.statement.options, points.figures, certificate["lambda_max"]
+    ratio, is_weighted = options["lambda_ratio"], referee.statement.group_weights.all()
+    if recorded is None:
+        # Only a fit of unpenalized columns can fail to exist, or be cut short.
+        yield Test("lambda_max", not is_weighted, None, "a number", is_vague=True)
+        if ratio is not None:
+            yield unchecked("lambda")
+        return
+    if certificate["kind"] != "responses" and ratio is not None:
+        yield agree("lambda", figures, ratio * recorded, 0.0)
+    # Otherwise lambda_max depends on a fit of the unweighted groups that no projection gives.
+    is_projection = options["loss"] == "squared" and not (
+        options["ridge"] or options["l1"] or options["positive"]
+    )
+    if not is_weighted and not is_projection:
+        yield unchecked("lambda_max")
+        if certificate["kind"] == "responses" and ratio is not None:
+            yield unchecked("lambda")
+        return
+    tops, slack = (units * figure for figure in _lambda_max(referee, points.responses))
+    if certificate["kind"] != "responses":
+        yield agree("lambda_max", certificate, tops, slack, tops)
+        return
+    yield Test("lambda_max", tops <= recorded + slack, recorded, tops)
+    yield Test("lambda_max", recorded <= tops + slack, recorded, tops.max(), needs_one=True)
+    if ratio is not None:
+        yield agree("lambda", figures, ratio * tops, ratio * slack, ratio * tops)
+
+
+def lambda_tests(certificate: dict[str, Any], referee: Referee, points: Points, units: int) -> Iterator[Test]:
+    options, figures = referee.statement.options, points.figures
+    if options["lambda"] is not None:
+        yield agree("lambda", figures, options["lambda"], 0.0)
+    if options["alpha"] is not None:
+        yield agree("lambda", figures, units * options["alpha"] * referee.columns.total, 0.0)
+    if options["l1_bound"] is not None and certificate["kind"] == "responses":
+        yield unchecked("bound_active")
+    elif options["l1_bound"] is not None:
+        active = bool(figures["lambda"].max() > 0 and certificate["lambda_max"] != 0)
+        yield Test("bound_active", certificate["bound_active"] == active, certificate["bound_active"], active)
+    yield from _lambda_max_tests(certificate, referee, points, units)

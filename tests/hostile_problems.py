@@ -1,0 +1,179 @@
+"""Seeded problems made to break a solver. A seed's problem never changes, so that tests can pin it."""
+
+import numpy as np
+import scipy.sparse
+
+import sparsefit
+from oracle import Reference, dense
+
+FLAWS = (
+    "none",
+    "ties",
+    "duplicates",
+    "near-duplicates",
+    "low-rank",
+    "offsets",
+    "uneven",
+    "powers",
+    "one-hot",
+    "constant",
+)
+
+
+def hostile_data(random):
+    rows, columns = (
+        int(random.choice([1, 2, 3, 5, 10, 20, 40, 130], p=[0.05, 0.05, 0.1, 0.2, 0.2, 0.2, 0.12, 0.08]))
+        for _ in "ab"
+    )
+    flaw, A = str(random.choice(FLAWS)), random.standard_normal((rows, columns))
+    others = random.integers(columns, size=columns)
+    if flaw == "ties":
+        A = random.integers(-1, 2, A.shape).astype(float)
+    elif flaw == "duplicates":
+        A = A[:, others] * random.choice([-1, 1, 1, 2], columns)
+    elif flaw == "near-duplicates":
+        A = A[:, others] + 10.0 ** random.integers(-15, -2) * random.standard_normal(A.shape)
+    elif flaw == "low-rank":
+        A = A[:, :2] @ random.standard_normal((min(columns, 2), columns))
+    elif flaw == "uneven":
+        A *= 10.0 ** random.uniform(-3, 3, columns)
+    elif flaw == "powers":
+        A = random.uniform(size=(rows, 1)) ** (1 + np.arange(columns) % 12)
+    elif flaw == "one-hot":
+        A = np.eye(columns)[random.integers(columns, size=rows)]
+    elif flaw == "constant":
+        A[:, others[:2]] = random.choice([0.0, 0.1, 1.0])
+    y = A @ (random.standard_normal(columns) * (random.uniform(size=columns) < 0.4))
+    y = y + random.choice([0, 1e-3, 1]) * random.standard_normal(rows)
+    if flaw == "offsets":
+        A, y = A + 10.0 ** random.integers(2, 9), y + 10.0 ** random.integers(0, 9)
+    return flaw, A, np.round(y) if flaw == "ties" else y
+
+
+def hostile_problem(seed):
+    """Return the flaw, the solver's name, A, y and the options."""
+    random = np.random.default_rng(seed)
+    flaw, A, y = hostile_data(random)
+    (rows, columns), options = A.shape, {}
+
+    def sometimes(share):
+        return random.uniform() < share
+
+    if sometimes(0.2) and rows > 1:
+        options["row_weights"] = np.append(random.choice([0, 0.5, 1, 3], rows - 2), [1, 2])
+    if sometimes(0.5) or (flaw == "offsets" and sometimes(0.8)):
+        options[str(random.choice(["intercept", "standardize"]))] = True
+    if sometimes(0.15) and rows > 1:
+        options["loss"], y = "logistic", np.append(y[2:] > np.median(y), [0, 1]).astype(float)
+    if sometimes(0.3):
+        A, y = (
+            A * 10.0 ** random.integers(-100, 101),
+            y * (1 if "loss" in options else 10.0 ** random.integers(-100, 101)),
+        )
+    A = np.asfortranarray(A) if sometimes(0.3) else scipy.sparse.csr_array(A) if sometimes(0.3) else A
+    if sometimes(0.2) and "loss" not in options:
+        name = str(random.choice(["mp", "omp", "penalized-mp"]))
+        options |= {"lambda_ratio": 0.1} if name == "penalized-mp" else {}
+        return flaw, name, A, y, options | ({"steps": int(random.integers(12))} if sometimes(0.5) else {})
+    name, count = "lasso", columns
+    if sometimes(0.4):
+        name, options["groups"] = "group-lasso", random.integers(max(columns // 3, 1), size=columns)
+        count = len(set(options["groups"]))
+    if sometimes(0.25):
+        choices = [0.3, 1, 1, 4, np.inf] + [0] * ("loss" not in options)
+        options["penalty_weights"] = random.choice(choices, count)
+    model = random.choice(["plain", "plain", "plain", "positive", "ridge", "special", "other"])
+    if model == "other" and name == "group-lasso":
+        options["orthonormalize"] = True
+    options |= {"positive": True} if model == "positive" else {}
+    probe = sparsefit.solve(name, A, y, lambda_ratio=0.3, max_iter=20, **options)
+    top = probe.certificate.lambda_max
+    size = np.abs(probe.coef * Reference(A, y, **options).scales).max().astype(float)
+    ratio = random.choice([1.0, 0.5, 0.1, 1e-2, 1e-4] + [0.0] * ("loss" not in options))
+    options["lam"] = ratio * top
+    if model == "ridge" and size:
+        options["ridge"] = top / size * 10.0 ** random.integers(-4, 2)
+    elif model == "special" and name == "group-lasso":
+        options["l1"] = 0.3 * options["lam"]
+    elif model == "special" and size:
+        options |= {
+            "smooth": str(random.choice(["huber", "pseudo-huber"])),
+            "delta": size * 10.0 ** random.integers(-4, 1),
+        }
+    elif model == "other" and name == "lasso" and size:
+        options |= {"lam": None, "l1_bound": size * random.choice([0.5, 2, 10])}
+    return flaw, name, A, y, options
+
+
+def convex_problem(seed, squared=False):
+    """The first problem from this seed on that is convex, and if asked has the squared loss."""
+    while True:
+        _, name, A, y, options = hostile_problem(seed)
+        if name in ("lasso", "group-lasso") and not (squared and "loss" in options):
+            return name, A, y, options
+        seed += 1_000_003
+
+
+def with_free_logistic_columns(random):
+    """Few rows and coarse columns, so that about half of these are separated."""
+    _, A, y = hostile_data(random)
+    A = np.vstack([A, A[random.integers(len(A), size=random.choice([1, 2 * len(A)]))]])
+    y = np.append(y, np.median(y) + random.standard_normal(len(A) - len(y)))
+    y = np.append(
+        [0, 1], y[2:] + random.choice([0, 1, 3]) * y.std() * random.standard_normal(len(y) - 2) > np.median(y)
+    )
+    options = {"loss": "logistic", "lambda_ratio": random.choice([0.5, 0.05, 0.0], p=[0.4, 0.4, 0.2])}
+    options["penalty_weights"] = np.where(random.uniform(size=A.shape[1]) < 2 / A.shape[1], 0.0, 1.0)
+    for name, share in (("intercept", 0.6), ("standardize", 0.3), ("positive", 0.15)):
+        if random.uniform() < share:
+            options[name] = True
+    if random.uniform() < 0.3:
+        options["row_weights"] = np.append([1, 2], random.choice([0, 0.5, 1, 3], len(y) - 2))
+    return "lasso", scipy.sparse.csr_array(A) if random.uniform() < 0.3 else A, y.astype(float), options
+
+
+def with_long_columns(random):
+    """An ordinary problem, but for a few columns of populations or timestamps."""
+    rows, columns = random.choice([30, 200]), random.choice([4, 12, 120])
+    A = random.standard_normal((rows, columns))
+    y = A[:, :3] @ random.standard_normal(3) + random.standard_normal(rows)
+    options = {"lam": rows * random.choice([0.2, 0.02]), "intercept": random.uniform() < 0.8}
+    for column in random.choice(columns, random.choice([1, 1, 2, 3]), replace=False):
+        kinds = A[:, column], np.exp(2 * A[:, column]), 70 + A[:, column]
+        A[:, column] = kinds[random.integers(3)] * 10.0 ** random.integers(6, 19)
+    if random.uniform() < 0.15:
+        A[:, -1] = A[:, np.abs(A).max(axis=0).argmax()]
+    if random.uniform() < 0.4:
+        options["loss"], y = "logistic", (y > np.median(y)).astype(float)
+    name, model = "lasso", random.choice(["plain", "plain", "ridge", "positive", "groups", "bound"])
+    if model == "groups":
+        name, options["groups"] = "group-lasso", np.arange(columns) // 2
+    options |= {"ridge": {"ridge": 1.0}, "positive": {"positive": True}}.get(model, {})
+    options |= {"lam": None, "l1_bound": 0.5} if model == "bound" else {}
+    return name, scipy.sparse.csr_array(A) if random.uniform() < 0.2 else A, y, options
+
+
+def with_a_bound_near_an_exact_fit(random):
+    rows, columns = [(20, 8), (20, 50), (60, 200)][random.integers(3)]
+    A = random.standard_normal((rows, columns)) * random.uniform(0.5, 2, columns)
+    coef = np.zeros(columns)
+    coef[:3] = random.standard_normal(3)
+    options = [{}, {"intercept": True}, {"standardize": True}][random.integers(3)]
+    y = A @ coef + 3 * bool(options)
+    norm = float(np.abs(coef) @ Reference(A, y, **options).scales)
+    shortfall = 0.0 if random.uniform() < 0.25 else 10.0 ** -random.integers(2, 16)
+    return "lasso", A, y, options | {"l1_bound": norm * (1 - shortfall)}
+
+
+def spoiled(random, A, coef, intercept, has_intercept):
+    """Coefficients that are slightly off, and half the time moved far along a direction that cancels."""
+    A = dense(A)
+    coef = coef * (1 + 10.0 ** random.integers(-12, 0) * random.standard_normal(len(coef)))
+    if random.uniform() < 0.5:
+        return coef, intercept
+    table = np.column_stack([A, np.full(len(A), float(has_intercept))])[:, : len(coef) + has_intercept]
+    lengths = np.abs(table).max(axis=0)
+    lengths[lengths == 0] = np.inf
+    size = np.abs(A @ coef).max() * 10.0 ** random.integers(3, 15)
+    direction = np.linalg.svd(table / lengths)[2][-1] / lengths * size
+    return coef + direction[: len(coef)], intercept + has_intercept * direction[-1]
