@@ -15,11 +15,10 @@ import scipy.sparse
 
 import hostile_problems as problems
 import sparsefit
-from oracle import Reference, dense, failures, statement_of
+from oracle import Reference, certified, dense, failures
 from sparsefit.convex import inner
 from sparsefit.design.shards import Shards
 from sparsefit.model.problem import Data
-from sparsefit.verify.audit import audit
 
 MISSES = ("precision-limit", "budget-exhausted")
 
@@ -152,13 +151,13 @@ def bound(seed):
 def certify(seed):
     name, A, y, options = problems.convex_problem(seed)
     best, random = sparsefit.solve(name, A, y, **options), np.random.default_rng(seed)
-    statement, lam = statement_of(best, A, y, options.get("row_weights")), best.certificate.lam
-    coef, intercept = problems.spoiled(random, A, best.coef, best.intercept, statement.options["intercept"])
-    report = audit(statement, coef, intercept, lam, 1)
+    has_intercept, weights = best.certificate.problem["options"]["intercept"], options.get("row_weights")
+    coef, intercept = problems.spoiled(random, A, best.coef, best.intercept, has_intercept)
+    report = certified(best, A, y, coef, intercept, weights)
     outcome = Outcome(report["status"])
     if (
         best.status == "optimal"
-        and audit(statement, best.coef, best.intercept, lam, 1)["status"] != "optimal"
+        and certified(best, A, y, best.coef, best.intercept, weights)["status"] != "optimal"
     ):
         outcome.wrong.append("certify does not accept the solver's own optimum")
     if report["feasible"]:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from sparsefit.design.in_memory import in_memory
+from sparsefit.verify.audit import audit
 from sparsefit.verify.check import check_claims
 from sparsefit.verify.claims import Claimed
 from sparsefit.verify.statement import Statement
@@ -58,7 +59,7 @@ class Reference:
         A, coef, origin = self.A[:, used], coef[used], origin + np.zeros_like(self.y)
         fit = A @ coef + intercept - origin
         fit -= np.average(fit, weights=self.weights) if centred else 0
-        if (np.abs(A) @ np.abs(coef) + np.abs(origin)).max() <= 1e4 * np.abs(fit).max():
+        if (np.abs(A) @ np.abs(coef) + np.abs(origin)).max() <= 1e4 * np.abs(fit[self.weights > 0]).max():
             return fit
         fit = _exact(A) @ _exact(coef) + _exact(np.array([intercept], np.longdouble)) - _exact(origin)
         weights = _exact(self.weights)
@@ -179,6 +180,11 @@ def claims_of(fit):
         return table[first:end].toarray()
 
     return Claimed(fit.certificate.to_dict(), fit.points, fit.model.intercepts, coefficients, undecided)
+
+
+def certified(fit, A, y, coef, intercept, row_weights=None):
+    """What `certify` says of other coefficients, in the problem of a fit."""
+    return audit(statement_of(fit, A, y, row_weights), coef, intercept, fit.certificate.lam, 1)
 
 
 def failures(fit, A, y, row_weights=None):

@@ -14,12 +14,6 @@ from sparsefit_cli.files.results.csv_text import CsvText
 from sparsefit_cli.files.results.folder import file_digest, seal_of
 from sparsefit_cli.files.results.tables import read_table, write_table
 
-# Numeric claims of a point that `check_claims` neither refutes nor names.
-POINT_CLAIMS_STILL_UNCAUGHT = {
-    *("undecided", "dual_scale", "kkt_violation", "rounding_floor", "rounding_level"),
-    *("lambda_max", "last_atom"),
-}
-
 TABLE = "table.csv --missing mean --id id --standardize"
 RESULTS = [
     f"lasso {TABLE} --target label --drop y --loss logistic --lambda 1",
@@ -31,6 +25,7 @@ RESULTS = [
     "penalized-mp many.npz --alpha 0.1 --format parquet",
     f"cv {TABLE} --drop label --folds 3 --seed 4 --lambdas 30,3,0.3",
     "cv matrix.npz --fold-column folds --solver omp -k 2",
+    f"group-lasso {TABLE} --drop label --orthonormalize --lambda-ratio 0.3",
 ]
 TEXTS = {"feature", "status", "event"}
 # Another value that the field could truly have, where adding to it would be refused too easily.
@@ -181,7 +176,7 @@ def test_each_changed_field_fails_or_is_named(run, line):
             passed.add(name.rpartition(":")[2])
         for changed in {file, "certificate.json"}:
             cleared(changed).write_bytes(honest[changed])
-    assert passed - POINT_CLAIMS_STILL_UNCAUGHT == set()
+    assert passed == set()
 
 
 CURVE = "cv.csv:mean_error"

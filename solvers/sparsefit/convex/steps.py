@@ -57,17 +57,30 @@ class ConvexStep:
 
 @dataclass
 class Progress:
-    """Counts the rounds in a row that improved neither the gap nor, beyond rounding, the objective."""
+    """`idle` counts the rounds in a row that improved neither the gap nor, beyond rounding, the objective.
+
+    Where a gap needs extra care, the solver sees little of what it gains, and may creep on for ever.
+    `blind` counts those rounds since the gap last halved.
+    """
 
     gap: float = np.inf
     primal: float = np.inf
     idle: int = 0
+    blind: int = 0
+    halved: float = np.inf
 
-    def record(self, point: Any) -> None:
+    def record(self, point: Any, is_blind: bool = False) -> None:
         gap, primal = float(point["gap"]), float(point["primal"])
         noise = max(8 * EPSILON * primal, float(point["rounding_floor"]))
         self.idle = 0 if gap < self.gap or primal < self.primal - noise else self.idle + 1
         self.gap, self.primal = min(gap, self.gap), min(primal, self.primal)
+        if gap < self.halved / 2:
+            self.halved, self.blind = gap, 0
+        elif is_blind:
+            self.blind += 1
+
+    def has_stalled(self, patience: int) -> bool:
+        return self.idle >= patience or self.blind >= 3 * patience
 
 
 def _has_vanished(problem: Problem, evaluation: Evaluation) -> bool:
@@ -122,15 +135,16 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
     while True:
         is_last_chance = not stopping.iterations or stopping.is_over()
         evaluation = _confirmed(task, evaluation, is_start=not iteration and not is_last_chance)
-        evaluation = past_rounding(problem, evaluation, stopping, progress.idle > 0)
+        plain = evaluation
+        evaluation = past_rounding(problem, plain, stopping, progress.idle > 0)
         figures = evaluation.figures
         done = stopping.is_met(figures)
         if evaluation.iterates.summary_scales is None:
             done |= figures["gap"] <= figures["rounding_floor"]
-        progress.record(figures[0])
+        progress.record(figures[0], is_blind=evaluation is not plain)
         figures["iterations"], figures["iterations"][0] = min(iteration, 1), iteration
         over = task.is_path and stopping.is_over()
-        done[0] |= over or iteration >= stopping.iterations or progress.idle >= patience
+        done[0] |= over or iteration >= stopping.iterations or progress.has_stalled(patience)
         done[0] |= _has_vanished(problem, evaluation)
         finished = len(done) if done.all() else int(done.argmin())
         if finished:

@@ -9,6 +9,9 @@ For the squared loss the first bracket is ||r - theta||^2 / 2. docs/certificate.
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Records
@@ -91,35 +94,45 @@ def without_dual(
     return evaluation
 
 
-def with_care(problem: Problem, evaluation: Evaluation, row: int) -> Evaluation:
-    """Certify one row again: as it is written if its figures are blurred, and with long groups anchored."""
-    problem, best = problem.for_row(row), evaluation.rows(row, row + 1)
-    iterates, lambdas, bound = best.iterates, best.figures["lambda"].copy(), best.bound
-    written = as_written(problem, iterates) if best.figures["_is_blurred"][0] else None
-    if written is not None:
-        iterates = written.iterates
-        best = _projected(problem, iterates, lambdas, bound, written)
-    long, remainder = long_groups(problem, lambdas[0]), None if written is None else written.remainder
-    if bound is not None:
+def _anchored(problem: Problem, plain: Evaluation, written: Written | None) -> Evaluation:
+    """The better of one point's plain evaluation and that with its long groups anchored."""
+    iterates, lambdas = plain.iterates, plain.figures["lambda"].copy()
+    long = long_groups(problem, lambdas[0])
+    remainder = None if written is None else written.remainder
+    if plain.bound is not None:
         # The tolerance is then a share of the loss alone, which any column's rounding may exceed.
         long[iterates.index[iterates.values[0] != 0]] = True
-    if long.any() or remainder is not None:
-        try:
-            projection = anchor(problem, iterates, lambdas[0], long, remainder)
-        except NO_PROJECTION:
-            projection = None
+    if not long.any() and remainder is None:
+        return plain
+    # Rounding sets the plain gap in part, so it is known only to within its floor.
+    figures = plain.figures.copy()
+    if not figures["_exact_fit"][0] and np.isfinite(figures["dual_scale"][0]):
+        figures["gap"] += figures["rounding_floor"]
+        figures["dual"] = figures["primal"] - figures["gap"]
+    with suppress(*NO_PROJECTION):
+        projection = anchor(problem, iterates, lambdas[0], long, remainder)
         if projection is not None:
-            other = _measure(problem, iterates, lambdas, projection, bound, written)
-            best = min(
-                best, other, key=lambda each: each.figures["gap"][0] + each.figures["rounding_floor"][0]
-            )
-    if np.shares_memory(best.figures, evaluation.figures):
+            other = _measure(problem, iterates, lambdas, projection, plain.bound, written)
+            if other.figures["gap"][0] + other.figures["rounding_floor"][0] < figures["gap"][0]:
+                return other
+    return replace(plain, figures=figures)
+
+
+def with_care(problem: Problem, evaluation: Evaluation, row: int) -> Evaluation:
+    """Certify one row again: as it is written if its figures are blurred, and with long groups anchored."""
+    problem = problem.for_row(row)
+    best = given = evaluation.rows(row, row + 1)
+    written = as_written(problem, given.iterates) if given.figures["_is_blurred"][0] else None
+    if written is not None:
+        best = _projected(problem, written.iterates, given.figures["lambda"].copy(), given.bound, written)
+    best = _anchored(problem, best, written)
+    if best is given:
         return evaluation
     figures, correlations = evaluation.figures.copy(), evaluation.correlations.copy()
     figures[row], correlations[row] = best.figures[0], best.correlations[0]
     for name in ("iterations", "nonzeros", "_is_separated"):
         figures[name] = evaluation.figures[name]
-    return Evaluation(evaluation.iterates, figures, correlations, bound)
+    return replace(evaluation, figures=figures, correlations=correlations)
 
 
 def as_published(problem: Problem, evaluation: Evaluation) -> Evaluation:

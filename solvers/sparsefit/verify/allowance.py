@@ -82,6 +82,16 @@ def primal_allowance(referee: Referee, gaps: Gaps, objective: Floats) -> Floats:
     )
 
 
+def gap_allowance(referee: Referee, gaps: Gaps, objective: Floats, spread: Floats) -> Floats:
+    """By how much a recorded gap may fall short of a proved one."""
+    allowed = np.fmin(spread, ceiling(gaps.residuals, objective))
+    if referee.statement.options["l1_bound"] is None:
+        return allowed
+    # The gap then has the term lambda*(bound - norm), whose parts cancel. lambda*norm is b'c.
+    parts = np.abs(np.vecdot(gaps.point.coordinates, gaps.dual_point.correlations))
+    return allowed + (FLOAT64_ERROR + scale_error(referee)) * parts
+
+
 def correlation_errors(referee: Referee, gaps: Gaps) -> Floats:
     """For each point and group, the length of the error in correlations that come of a float64 residual."""
     residuals, units, span = gaps.residuals, referee.units, gaps.dual_point.span
@@ -93,6 +103,13 @@ def correlation_errors(referee: Referee, gaps: Gaps) -> Floats:
     )
     lengths = referee.statement.by_group(np.hypot, units.lengths)
     return np.outer(error, lengths) + scale_error(referee) * gaps.penalty.norms(gaps.dual_point.correlations)
+
+
+def threshold_blur(referee: Referee, gaps: Gaps) -> Floats:
+    """The largest share of its threshold by which rounding the response can move a correlation."""
+    penalty, size = gaps.penalty, np.sqrt(gaps.residuals.null_energy)[:, None]
+    shares = FLOAT64_ERROR * size * referee.units.spectral_norms() / (penalty.thresholds + penalty.l1)
+    return np.minimum(np.where(penalty.is_limited, shares, 0.0).max(axis=1), 1.0)
 
 
 def scale_allowance(gaps: Gaps, errors: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Mask
 from sparsefit.verify import allowance
 from sparsefit.verify.claims import VAGUE, Figures, Points, Test, agree, targets
-from sparsefit.verify.proof import Proof, careful_proofs, proof_of
+from sparsefit.verify.proof import EXACT_FIT, Proof, careful_proofs, proof_of
 from sparsefit.verify.referee import Referee
 
 _MISSES = ("budget-exhausted", "precision-limit")
@@ -28,12 +28,15 @@ class Recomputed:
         self.plain = plain = proof_of(referee, gaps, lambdas, units)
         self.errors = allowance.correlation_errors(referee, gaps)
         self.spread = allowance.gap_spread(referee, gaps, self.errors)
+        # Where the solver may have anchored groups, its dual point is not the plain one.
+        self.may_be_anchored = referee.long_groups(gaps.residuals, gaps.penalty).any(axis=1)
+        self.may_be_anchored |= referee.units.is_rebased or referee.statement.options["l1_bound"] is not None
         self.primal, self.primal_error = plain.primal.copy(), plain.primal_error.copy()
         self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
         self.is_optimal = plain.is_optimal.copy()
         self.allowed = allowance.primal_allowance(referee, gaps, self.primal)
         self.energy_allowed = 2 * allowance.loss_allowance(referee, gaps.residuals, self.primal)
-        self.gap_allowed = np.minimum(self.spread, allowance.ceiling(gaps.residuals, self.primal))
+        self.gap_allowed = allowance.gap_allowance(referee, gaps, self.primal, self.spread)
         is_rough = ~(self.primal_error <= allowance.ceiling(gaps.residuals, self.primal) / 16)
         for row in np.flatnonzero(plain.is_feasible & (is_rough | self._lacks_proof())).tolist():
             for proof in self.careful(row):
@@ -52,7 +55,9 @@ class Recomputed:
         self.is_optimal[row] |= proof.is_optimal[0]
         self.allowed[row] = allowance.primal_allowance(self.referee, proof.gaps, proof.primal)[0]
         self.energy_allowed[row] = 2 * allowance.loss_allowance(self.referee, residuals, proof.primal)[0]
-        self.gap_allowed[row] = np.fmin(self.spread[row], allowance.ceiling(residuals, proof.primal)[0])
+        self.gap_allowed[row] = allowance.gap_allowance(
+            self.referee, proof.gaps, proof.primal, self.spread[[row]]
+        )[0]
 
     def is_gap_proved(self) -> Mask:
         return self.bound <= self.points.figures["gap"] / self.units + self.gap_allowed
@@ -71,10 +76,7 @@ def _scale_test(found: Recomputed, figures: Figures) -> Test:
     holds = (np.abs(recorded - rho) <= slack) | ((penalty.ridge > 0) & (recorded == 1))
     # No scale is recorded for the dual point 0, whose gap is the objective.
     holds = np.where(np.isfinite(recorded), holds, figures["gap"] == figures["primal"])
-    is_anchored = (
-        found.referee.long_groups(gaps.residuals, penalty).any(axis=1) | found.referee.units.is_rebased
-    )
-    is_anchored |= found.referee.statement.options["l1_bound"] is not None
+    is_anchored = found.may_be_anchored
     is_vague = np.isfinite(recorded) & ((is_anchored & ~holds) | (slack > VAGUE * rho))
     return Test("dual_scale", holds | (is_anchored & (recorded >= 1)), recorded, rho, is_vague)
 
@@ -100,11 +102,18 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     )
     yield agree("primal", figures, units * found.primal, units * (found.allowed + found.primal_error))
     yield agree("residual_energy", figures, found.energy, found.energy_allowed + 2 * found.primal_error)
-    yield Test("gap", found.is_gap_proved() & (gap >= 0), gap, units * found.bound)
-    # A larger gap is no false claim, but no honest one is this large. A Gram matrix adds up to a target.
-    largest = np.where(np.isfinite(figures["dual_scale"]), plain.gap + found.spread, found.primal)
-    largest = units * (largest + found.allowed) + targets(options, figures["primal"])
-    yield Test("gap", ~(gap > largest), gap, units * plain.gap)
+    # Long columns that depend on one another cannot be anchored. A miss's gap is then not known that closely.
+    blur = allowance.threshold_blur(found.referee, plain.gaps) * plain.gaps.primal
+    is_unknown = (
+        ~found.is_gap_proved() & (figures["status"] != "optimal") & (found.bound <= gap / units + blur)
+    )
+    yield Test("gap", (found.is_gap_proved() | is_unknown) & (gap >= 0), gap, units * found.bound, is_unknown)
+    # Beside being true, it must be the gap of the dual point that the manual defines, or of the point 0.
+    expected = units * np.where(np.isfinite(figures["dual_scale"]), plain.gap, found.primal)
+    spread = units * (found.spread + found.allowed)
+    yield Test("gap", found.may_be_anchored | ~(gap < expected - spread), gap, expected)
+    # The rounding of a Gram matrix adds up to a target, which only makes the claim weaker.
+    yield Test("gap", ~(gap > expected + spread + targets(options, units * found.primal)), gap, expected)
     slack = 8 * EPSILON * np.maximum(np.abs(figures["primal"]), gap)
     yield Test(
         "gap", ~(np.abs(figures["primal"] - figures["dual"] - gap) > slack), gap, "another from the dual"
@@ -122,8 +131,11 @@ def status_tests(found: Recomputed, has_missed_folds: bool) -> Iterator[Test]:
     figures, options = found.points.figures, found.referee.statement.options
     status, target = figures["status"], targets(options, found.primal)
     is_optimal = status == "optimal"
-    yield Test("status optimal: gap against its target", ~is_optimal | found.is_optimal, target, found.bound)
     says_met = np.maximum(figures["gap"], figures["rounding_floor"]) <= targets(options, figures["primal"])
+    says_exact = figures["primal"] <= EXACT_FIT * found.plain.gaps.residuals.null_energy
+    is_proved = found.is_optimal & (says_met | says_exact)
+    gap = np.where(found.is_optimal, np.maximum(figures["gap"], figures["rounding_floor"]), found.bound)
+    yield Test("status optimal: gap against its target", ~is_optimal | is_proved, target, gap)
     may_be_spent = (figures["iterations"] >= options["max_iter"]) | (options["time_limit"] is not None)
     is_miss = np.isin(status, _MISSES) & (has_missed_folds | ~says_met)
     is_miss &= (status != "budget-exhausted") | may_be_spent | has_missed_folds

@@ -155,7 +155,7 @@ class LogisticResiduals(Residuals):
         self.loss, self.energy = np.array([-weights @ self._log_right]), np.array([weights @ self._wrong**2])
         self.null_energy, self.arithmetic_error = np.array([columns.total]), EPSILON * self.loss
         self.imbalance = float(weights @ (self._signs * self._wrong)) * columns.centre
-        self.stray = np.array([self.imbalance**2 / columns.total])
+        self.stray = self.energy  # An error in the intercept moves the energy as any other does.
         self._unmoved = self._move(np.zeros(len(weights)))
         self.gradients = self._unmoved.correlations
         self._measure(given, coefficients, np.sqrt(self.energy), np.array([intercept]), fit is not None)

@@ -31,6 +31,7 @@ from sparsefit_cli.files.results.point_claims import (
     read_figures,
     table_failures,
 )
+from sparsefit_cli.files.results.saving import TABLES
 from sparsefit_cli.files.results.tables import Columns
 
 
@@ -93,7 +94,11 @@ def _check_points(
         worst, findings = check_exactly(statement, claimed, monitor)
         verdict.exact_gap, verdict.exact_dependent_columns = worst.gap, worst.dependent_columns
         gather(verdict, findings)
-    gather(verdict, check_claims(statement, claimed, partial(monitor.progress, "points")))
+    findings = check_claims(statement, claimed, partial(monitor.progress, "points"))
+    if not saved.model.is_single:
+        table = TABLES[saved.model.kind][0]
+        findings.unchecked += [f"{table}:{name}" for name in findings.unchecked if name in figures]
+    gather(verdict, findings)
 
 
 def recheck(
