@@ -61,7 +61,7 @@ def check_count(name: str, value: Any, least: int) -> int:
 
 @record
 class Options:
-    """See docs/python.md for what each means."""
+    """docs/commands.md says what each means, under its flag."""
 
     lam: float | None = None
     alpha: float | None = None
