@@ -14,13 +14,16 @@ from sparsefit.records import record
 
 @record
 class Statement:
-    """`options` is the certificate's `problem.options`. `response` is n x q; logistic outcomes are 0
-    and 1."""
+    """`options` is the certificate's `problem.options`. `response` is n x q; labels are 0 and 1.
+
+    `offset` is added to every fit. An exposure is given as its logarithm.
+    """
 
     design: Design
     response: Any
     row_weights: Floats
     options: dict[str, Any]
+    offset: Floats | None = None
 
     @cached_property
     def group_of(self) -> Indices:
