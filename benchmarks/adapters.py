@@ -13,6 +13,11 @@ from problem import Answer, Clock, Problem
 
 UNLIMITED = 1_000_000  # iterations: only the tolerance and the time cap stop a peer
 LADDER_STEPS = 10
+FAMILIES = {"squared": "gaussian", "logistic": "binomial", "poisson": "poisson"}  # in glmnet and adelie
+
+# Words of a variant, for the race at default settings.
+DEFAULT = "default"  # the contender's own tolerance and its own cross-validation
+OWN_GRID = "own-grid"  # that cross-validation also chooses its lambdas, and may exit early
 
 
 @dataclass(frozen=True)
@@ -207,10 +212,10 @@ def adelie(problem: Problem, setting: Setting, clock: Clock) -> Answer:
     options |= {"early_exit": False, "progress_bar": False, "n_threads": threads, "max_iters": UNLIMITED}
     if problem.positive:
         options["constraints"] = [adelie.constraint.lower(np.zeros(1)) for _ in starts]
-    if problem.logistic:
+    if problem.loss != "squared":
         options["irls_tol"] = max(setting.tolerance, 1e-14)
     wrap = adelie.matrix.sparse if sparse.issparse(A) else adelie.matrix.dense
-    loss = adelie.glm.binomial((y + 1) / 2) if problem.logistic else adelie.glm.gaussian(y)
+    loss = getattr(adelie.glm, FAMILIES[problem.loss])((y + 1) / 2 if problem.logistic else y)
     with clock:
         if "gram" in setting.variant:
             state = adelie.gaussian_cov((A.T @ A).T / rows, A.T @ y / rows, rdev_tol=0, **options)

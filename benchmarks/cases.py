@@ -59,12 +59,16 @@ def changed(make: Maker, **changes: Callable[[Problem], Any]) -> Maker:
     return made
 
 
-def cross_validated(name: str) -> Case:
+def with_folds(make: Maker) -> Maker:
     def made(source: Source) -> Problem:
-        problem = CASES[name].make(source)
+        problem = make(source)
         return replace(problem, folds=source.generator.permutation(len(problem.y)) % FOLDS)
 
-    return Case(made, 5, calibrated_on=name)
+    return made
+
+
+def cross_validated(name: str) -> Case:
+    return Case(with_folds(HEADLINE[name].make), 5, calibrated_on=name)
 
 
 def data(method: Callable[..., Problem], *arguments: Any, **options: Any) -> Maker:
@@ -108,9 +112,9 @@ MODELS = {
     "elastic-net": changed(one(wide, 0.05), ridge=lambda problem: float(problem.lambdas[0])),
     "positive": one(wide, 0.05, positive=True),
     "sparse-group": changed(one(grouped, 0.03), l1=lambda problem: float(problem.lambdas[0]) / 4),
-    "logistic-wide": one(wide, 0.05, logistic=True),
-    "logistic-imdb": one(imdb, 0.02, logistic=True),
-    "logistic-group": one(grouped, 0.1, logistic=True),
+    "logistic-wide": one(wide, 0.05, loss="logistic"),
+    "logistic-imdb": one(imdb, 0.02, loss="logistic"),
+    "logistic-group": one(grouped, 0.1, loss="logistic"),
     "l1-bound": changed(wide, l1_bound=lambda problem: 0.2 * problem.A.shape[0] ** 0.5),
     "huber": one(medium, 0.05, smooth="huber", delta=0.01),
     "pseudo-huber": one(medium, 0.05, smooth="pseudo-huber", delta=0.01),
@@ -153,8 +157,8 @@ def build(name: str, seed: int = 0, scale: float = 1.0, data: Path | str | None 
     return CASES[name].make(Source(np.random.default_rng(seed), scale, Path(data) if data else None))
 
 
-def runner(problem: Problem, threads: int | None = None) -> Callable[[], Any]:
-    """The sparsefit call that solves the problem, with its arguments bound."""
+def runner(problem: Problem, threads: int | None = None, tol: float | None = TOLERANCE) -> Callable[[], Any]:
+    """The sparsefit call that solves the problem, with its arguments bound. None leaves a default."""
     import sparsefit
 
     names = ("ridge", "l1", "l1_bound", "smooth", "delta", "positive", "intercept", "standardize", "steps")
@@ -163,8 +167,12 @@ def runner(problem: Problem, threads: int | None = None) -> Callable[[], Any]:
         options["threads"] = threads
     if problem.steps:
         return partial(sparsefit.omp, problem.A, problem.y, **options)
-    if problem.logistic:
-        options["loss"] = "logistic"
+    if tol is not None:
+        options["tol"] = tol
+    if problem.loss != "squared":
+        options["loss"] = problem.loss
+    if problem.exposure is not None:
+        options["exposure"] = problem.exposure
     solve = sparsefit.lasso
     if problem.groups is not None:
         solve, options["groups"] = sparsefit.group_lasso, problem.groups
@@ -174,4 +182,4 @@ def runner(problem: Problem, threads: int | None = None) -> Callable[[], Any]:
         options["lam"] = float(problem.lambdas[0])
     if problem.folds is not None:
         solve, options["folds"] = sparsefit.cv, problem.folds
-    return partial(solve, problem.A, problem.y, tol=TOLERANCE, **options)
+    return partial(solve, problem.A, problem.y, **options)

@@ -21,9 +21,7 @@ def relative_gap(problem: Problem, answer: Answer) -> float:
     A = by_columns(problem.A)
     b = np.atleast_2d(dense(answer.coef)).T.astype(float)
     y = problem.responses
-    lambdas = problem.lambdas
-    if problem.folds is not None:
-        lambdas = lambdas[[np.argmin(answer.curve)]]
+    lambdas = answered_lambdas(problem, answer)
     if b.shape[1] != max(y.shape[1], 1 if lambdas is None else len(lambdas)):
         return np.inf
     fitted = A @ b + answer.intercept
@@ -31,7 +29,7 @@ def relative_gap(problem: Problem, answer: Answer) -> float:
         return pursuit_gap(A, y, b, y - fitted, problem.steps)
 
     centred = y - y.mean(axis=0) if problem.intercept else y
-    u = y * expit(-y * fitted) if problem.logistic else y - fitted
+    u = residuals(problem, fitted)
     if problem.intercept:
         u -= u.mean(axis=0)
     scales = column_scales(problem)
@@ -48,10 +46,46 @@ def relative_gap(problem: Problem, answer: Answer) -> float:
     return np.inf if np.isnan(worst) else max(float(worst), 0.0)
 
 
+def threshold_violation(problem: Problem, answer: Answer) -> float:
+    """max over lambdas and groups of ||A_g' r|| / lambda - 1, or 0; infinite for an unfinished path."""
+    b = np.atleast_2d(dense(answer.coef)).T
+    lambdas = answered_lambdas(problem, answer)
+    if b.shape[1] != len(lambdas):
+        return np.inf
+    u = residuals(problem, problem.A @ b + answer.intercept)
+    if problem.intercept:
+        u -= u.mean(axis=0)  # the correlations are then those of centred columns
+    largest = dual_norm(problem, problem.A.T @ u / column_scales(problem))
+    return float(np.max(largest / lambdas - 1, initial=0))
+
+
+def answered_lambdas(problem: Problem, answer: Answer) -> np.ndarray | None:
+    """The lambdas of the answer's coefficients: for cross-validation, the one of least error."""
+    if problem.folds is None:
+        return problem.lambdas
+    grid = problem.lambdas if answer.lambdas is None else answer.lambdas
+    return grid[[np.argmin(answer.curve)]]
+
+
+def residuals(problem: Problem, fitted: np.ndarray) -> np.ndarray:
+    """-loss'(fitted), where `fitted` leaves out the exposure."""
+    y = problem.responses
+    if problem.logistic:
+        return y * expit(-y * fitted)
+    if problem.loss == "poisson":
+        return y - np.exp(fitted) * (1 if problem.exposure is None else problem.exposure[:, None])
+    return y - fitted
+
+
 def lambda_max(problem: Problem) -> float:
     """The smallest lambda with solution zero (ignoring `l1`); the mean of them for many responses."""
     y = problem.responses
-    u = y / 2 if problem.logistic else y - problem.intercept * y.mean(axis=0)
+    if not problem.intercept:
+        u = residuals(problem, np.zeros(y.shape))
+    elif problem.exposure is None:
+        u = (y - y.mean(axis=0)) / (2 if problem.logistic else 1)
+    else:
+        u = y - problem.exposure[:, None] * y.sum() / problem.exposure.sum()
     return float(dual_norm(problem, problem.A.T @ u / column_scales(problem)).mean())
 
 

@@ -1,6 +1,5 @@
 # Serves glmnet.py: for each line of settings on stdin, fits the arrays in the folder and prints the seconds.
 suppressMessages(library(glmnet))
-glmnet.control(fdev = 0, devmax = 1, mnlam = 1e6, mxitnr = 1000)
 folder <- commandArgs(trailingOnly = TRUE)[1]
 
 read_array <- function(name, type = "double", size = 8) {
@@ -13,6 +12,8 @@ while (length(line <- readLines(input, 1))) {
   setting <- eval(parse(text = line))
   if (setting$reload) {
     y <- read_array("y")
+    offset <- if (setting$exposure) read_array("offset")
+    folds <- if (setting$cv) read_array("folds")
     x <- read_array("values")
     if (setting$sparse) {
       x <- sparseMatrix(i = read_array("indices", "integer", 4), p = read_array("indptr", "integer", 4),
@@ -21,14 +22,21 @@ while (length(line <- readLines(input, 1))) {
       dim(x) <- c(length(y), setting$columns)
     }
   }
-  lambda <- read_array("lambda")
+  lambda <- if (!setting$own_grid) read_array("lambda")
+  glmnet.control(factory = TRUE)
+  if (!setting$own_grid) glmnet.control(fdev = 0, devmax = 1, mnlam = 1e6, mxitnr = 1000)
+  solve <- if (setting$cv) function(...) cv.glmnet(..., foldid = folds) else glmnet
   invisible(gc())
   started <- Sys.time()
-  fit <- glmnet(x, y, family = setting$family, alpha = setting$alpha, lambda = lambda, maxit = 1e8,
-                thresh = setting$thresh, lower.limits = if (setting$positive) 0 else -Inf,
-                intercept = setting$intercept == 1, standardize = setting$standardize == 1,
-                type.gaussian = setting$updates)
+  fit <- solve(x, y, family = setting$family, alpha = setting$alpha, lambda = lambda, maxit = 1e8,
+               thresh = setting$thresh, lower.limits = if (setting$positive) 0 else -Inf,
+               intercept = setting$intercept == 1, standardize = setting$standardize == 1,
+               offset = offset, type.gaussian = setting$updates)
   seconds <- as.numeric(Sys.time() - started, units = "secs")
+  if (setting$cv) {
+    writeBin(unname(c(fit$lambda, fit$cvm)), file.path(folder, "curve"))
+    fit <- fit$glmnet.fit
+  }
   writeBin(as.vector(rbind(fit$a0, as.matrix(fit$beta))), file.path(folder, "coef"))
   cat(seconds, "\n")
   flush(stdout())

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from adapters import Setting, ladder
+from adapters import FAMILIES, OWN_GRID, Setting, ladder
 from problem import Answer, Clock, Problem
 
 
@@ -23,6 +23,10 @@ class Session:
         A, self.loaded = problem.A, problem
         problem.y.tofile(self.folder / "y")
         (A.data if sparse.issparse(A) else A.T).tofile(self.folder / "values")
+        if problem.exposure is not None:
+            np.log(problem.exposure).tofile(self.folder / "offset")
+        if problem.folds is not None:
+            (problem.folds + 1.0).tofile(self.folder / "folds")
         if sparse.issparse(A):
             A.indices.astype(np.int32).tofile(self.folder / "indices")
             A.indptr.astype(np.int32).tofile(self.folder / "indptr")
@@ -45,10 +49,12 @@ def glmnet(problem: Problem, setting: Setting, clock: Clock) -> Answer:
     # glmnet scales y to unit length inside, which divides its ridge term by that scale.
     ridge = problem.ridge * np.sqrt(np.mean(problem.y**2))
     mixture = float(problem.lambdas[0] / (problem.lambdas[0] + ridge))
-    switches = ("sparse", "positive", "intercept", "standardize")
+    switches = ("sparse", "positive", "intercept", "standardize", "exposure")
     settings = {name: int(name in problem.features) for name in switches} | {
         "columns": columns,
-        "family": "binomial" if problem.logistic else "gaussian",
+        "family": FAMILIES[problem.loss],
+        "cv": int(problem.folds is not None),
+        "own_grid": int(problem.folds is not None and OWN_GRID in setting.variant),
         "alpha": mixture,
         "thresh": setting.tolerance,
         "updates": "covariance" if "covariance" in setting.variant else "naive",
@@ -59,8 +65,13 @@ def glmnet(problem: Problem, setting: Setting, clock: Clock) -> Answer:
         session().process.kill()  # or it would go on using a core after the time cap
         session.cache_clear()
         raise
-    points = np.fromfile(session().folder / "coef").reshape(-1, columns + 1)[-len(problem.lambdas) :]
-    return Answer(points[:, 1:], points[:, 0])
+    points = np.fromfile(session().folder / "coef").reshape(-1, columns + 1)
+    if problem.folds is None:
+        points = points[-len(problem.lambdas) :]
+        return Answer(points[:, 1:], points[:, 0])
+    lambdas, curve = np.fromfile(session().folder / "curve").reshape(2, -1)
+    chosen = points[[np.argmin(curve)]]
+    return Answer(chosen[:, 1:], chosen[:, 0], curve, lambdas=lambdas * mixture * rows)
 
 
 def version() -> str:

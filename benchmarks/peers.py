@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 import adapters
 import cases
 import glmnet
-from adapters import Setting
+from adapters import DEFAULT, OWN_GRID, Setting
+from gaps import TOLERANCE
 from problem import Answer, Clock, Problem, by_columns, dense
 
 Solve = Callable[[Problem, Setting, Clock], Answer]
@@ -31,7 +33,7 @@ class Peer:
         return suited and needed <= set(self.supports.split()) and bool(self.variants(problem))
 
     def answer(self, problem: Problem, setting: Setting, clock: Clock) -> Answer:
-        if problem.folds is not None:
+        if problem.folds is not None and DEFAULT not in setting.variant:
             return cross_validate(self.solve, problem, setting, clock)
         if "centred" in setting.variant or not problem.features <= set(self.supports.split()):
             return solve_centred(self.solve, problem, setting, clock)
@@ -65,12 +67,18 @@ def cross_validate(solve: Solve, problem: Problem, setting: Setting, clock: Cloc
 
 
 def solve_with_sparsefit(problem: Problem, setting: Setting, clock: Clock) -> Answer:
-    run = cases.runner(problem, setting.threads)
+    tolerance = None if DEFAULT in setting.variant else setting.tolerance or TOLERANCE
+    run = cases.runner(problem, setting.threads, tolerance)
+    if problem.folds is not None and OWN_GRID in setting.variant:
+        run = partial(run, lambdas=None)
     with clock:
         fit = run()
-    curve = None if problem.folds is None else np.asarray(fit.curve.mean_error)
-    passes = getattr(fit, "passes", None)
-    return Answer(fit.coef, np.atleast_1d(fit.intercept), curve, None if passes is None else int(passes))
+    answer = Answer(
+        fit.coef, np.atleast_1d(fit.intercept), passes=int(fit.passes), status=fit.certificate.status
+    )
+    if problem.folds is None:
+        return answer
+    return replace(answer, curve=fit.curve.mean_error, lambdas=fit.curve.levels)
 
 
 def with_gram(problem: Problem) -> list[str]:
@@ -125,7 +133,7 @@ PEERS = {
     "lars": Peer(adapters.lars, "scikit-learn", "path positive", with_gram),
     "celer": Peer(adapters.celer, "celer", f"{COMMON} groups logistic intercept", celer_variants, 1e-6),
     "adelie": Peer(
-        adapters.adelie, "adelie", f"{COMMON} groups logistic intercept", adelie_variants, 1e-11, 100
+        adapters.adelie, "adelie", f"{COMMON} groups logistic poisson intercept", adelie_variants, 1e-11, 100
     ),
     "spams": Peer(
         adapters.spams,
@@ -138,7 +146,12 @@ PEERS = {
     ),
     "spams-omp": Peer(adapters.spams_omp, "spams-bin", "steps responses", requires="steps"),
     "glmnet": Peer(
-        glmnet.glmnet, "glmnet", f"{COMMON} logistic intercept standardize", glmnet_variants, 1e-11, 100
+        glmnet.glmnet,
+        "glmnet",
+        f"{COMMON} logistic poisson exposure intercept standardize",
+        glmnet_variants,
+        1e-11,
+        100,
     ),
     "descent": Peer(adapters.descent, "scikit-learn", COMMON, with_gram, 1e-6),
     "sklearn-omp": Peer(adapters.sklearn_omp, "scikit-learn", "steps responses", with_gram, requires="steps"),

@@ -47,6 +47,8 @@ class Problem(Record):
     lambdas: np.ndarray | None = None  # decreasing; None for a pursuit or an l1 bound
     groups: np.ndarray | None = None  # a label per column: 0, 0, 1, 1, 1, ...
     folds: np.ndarray | None = None  # a label per row
+    exposure: np.ndarray | None = None  # per row; its logarithm is added to the fit
+    loss: str = "squared"
     steps: int = 0
     ridge: float = 0.0
     l1: float = 0.0
@@ -54,15 +56,20 @@ class Problem(Record):
     smooth: str = ""
     delta: float = 0.0
     positive: bool = False
-    logistic: bool = False
     intercept: bool = False
     standardize: bool = False
 
     @property
+    def logistic(self) -> bool:
+        return self.loss == "logistic"
+
+    @property
     def features(self) -> set[str]:
         """Everything beyond a dense lasso at one lambda that a contender must support."""
-        options = ("steps", "ridge", "l1", "l1_bound", "smooth", "positive", "logistic", "intercept")
-        present = {name: getattr(self, name) for name in (*options, "standardize")} | {
+        options = ("steps", "ridge", "l1", "l1_bound", "smooth", "positive", "intercept", "standardize")
+        present = {name: getattr(self, name) for name in options} | {
+            self.loss: self.loss != "squared",
+            "exposure": self.exposure is not None,
             "sparse": sparse.issparse(self.A),
             "groups": self.groups is not None,
             "responses": self.y.ndim == 2,
@@ -95,6 +102,8 @@ class Answer(Record):
     intercept: np.ndarray | float = 0.0
     curve: np.ndarray | None = None
     passes: int | None = None
+    lambdas: np.ndarray | None = None  # of the curve, where the contender reports them
+    status: str = ""  # sparsefit's, at its worst point
 
 
 class Clock:
