@@ -15,6 +15,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import FORMAT_VERSION, describe_problem
 from sparsefit.design.base import Design
 from sparsefit.design.in_memory import real_array
+from sparsefit.design.memory import budget
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
@@ -31,6 +32,7 @@ from sparsefit.selection.cross_validation import cross_validate
 from sparsefit.selection.path import Grid, fit_path
 from sparsefit.selection.responses import fit_responses
 from sparsefit.selection.run import Result, Run, fit_one
+from sparsefit.selection.standing import standing_memory
 from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import OutOfTime, time_limit
 
@@ -59,10 +61,16 @@ def _with_own_vectors(data: Data) -> Data:
 
 @contextmanager
 def open_run(
-    solver: Solver, matrix: Any, response: Any, options: Options, monitor: Monitor | None
+    solver: Solver,
+    matrix: Any,
+    response: Any,
+    options: Options,
+    monitor: Monitor | None,
+    has_folds: bool = False,
 ) -> Iterator[Run]:
     stopping = Stopping.of(options)
-    _free_a_large_block()
+    if options.memory_limit is None and not budget().is_limited:
+        _free_a_large_block()
     # Overflow and NaN are looked for where they matter, and reported in words.
     with (
         np.errstate(all="ignore"),
@@ -72,7 +80,10 @@ def open_run(
     ):
         data = Data.of(design, response, options, solver.grouped)
         try:
-            yield Run(solver, _with_own_vectors(data) if _is_borrowed(matrix) else data, stopping, monitor)
+            with standing_memory(data, not solver.is_pursuit, has_folds):
+                yield Run(
+                    solver, _with_own_vectors(data) if _is_borrowed(matrix) else data, stopping, monitor
+                )
         except OutOfTime as late:
             needed = max(late.work / _SLOW_RATE, 2 * stopping.elapsed())
             raise InputError(
@@ -87,6 +98,7 @@ def _fit(
     response: Any,
     keywords: dict[str, Any],
     job: Callable[[Run], Result],
+    has_folds: bool = False,
 ) -> Fit:
     monitor = keywords.pop("monitor", None)
     options = Options(**keywords)
@@ -94,7 +106,7 @@ def _fit(
         name or ("lasso" if options.groups is None and options.group_size is None else "group-lasso")
     )
     solver.check(options)
-    with open_run(solver, matrix, response, options, monitor) as run:
+    with open_run(solver, matrix, response, options, monitor, has_folds) as run:
         features = list(matrix.columns) if hasattr(matrix, "iloc") else None
         # A cluster closes with the run. Many responses defer only the digest, which costs less than a copy.
         is_eager = options.scheduler is not None or (run.data.many and _is_borrowed(matrix))
@@ -168,7 +180,14 @@ def cv(
     column's mean in place of a missing value; each fold refills them from its training rows.
     """
     grid = Grid(lambdas, n_lambdas, min_ratio)
-    return _fit(solver, A, y, options, lambda run: cross_validate(run, grid, folds, seed, select, filled))
+    return _fit(
+        solver,
+        A,
+        y,
+        options,
+        lambda run: cross_validate(run, grid, folds, seed, select, filled),
+        has_folds=True,
+    )
 
 
 def compare(A: Any, y: Any, lam: float | None = None, **options: Any) -> list[dict[str, Any]]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.design.base import TEMPORARY_CELLS, Design
+from sparsefit.design.base import Design
+from sparsefit.design.memory import budget
 from sparsefit.design.storage import open_design, refuse_entries
 from sparsefit.errors import InputError
 from sparsefit.model.loss import sigmoid
@@ -29,7 +30,7 @@ class LinearModel:
 
     def linear_parts(self, design: Design) -> Any:
         """Yield intercept + A b for a few rows of coefficients at a time."""
-        step = max(TEMPORARY_CELLS // max(design.shape[0], min(design.shape[1], len(self.rows.values))), 1)
+        step = budget().table_lines(max(design.shape[0], min(design.shape[1], len(self.rows.values))))
         for first in range(0, len(self.rows), step):
             part = np.arange(first, min(first + step, len(self.rows)))
             yield design.multiply(*self.rows.take(part).packed()) + self.intercepts[part, None]

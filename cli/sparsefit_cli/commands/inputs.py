@@ -44,6 +44,8 @@ def input_options(given: Given, base: InputOptions | None = None) -> InputOption
 def read_data(source: str, options: InputOptions, given: Given) -> Dataset:
     if given["threads"] is not None:
         os.environ["OMP_NUM_THREADS"] = str(check_count("threads", given["threads"], 1))  # Arrow reads this.
+    if given["memory_limit"] is not None:
+        os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # Arrow's own keeps twice what is in use.
     return read_dataset(
         source, options, values.byte_count(given["memory_limit"]), given["scheduler"] is not None
     )
@@ -57,7 +59,7 @@ def opened(source: str, dataset: Dataset, given: Given, monitor: Monitor | None 
         with (
             limit_threads(given["threads"]),
             open_design(
-                dataset.matrix, limit, given["scheduler"], monitor, given.get("time_limit")
+                dataset.matrix, limit, given["scheduler"], monitor, given.get("time_limit"), is_own=True
             ) as design,
         ):
             yield design

@@ -12,7 +12,7 @@ from sparsefit.arrays import EPSILON, Floats
 from sparsefit.convex.candidates import Change, Chooser
 from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.working_set import WorkingSet
-from sparsefit.design.base import TEMPORARY_CELLS
+from sparsefit.design.memory import NONZERO_BYTES, TEMPORARY_CELLS, budget
 from sparsefit.design.packed import DenseColumns
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation, evaluate
@@ -42,9 +42,12 @@ class Engine:
         row = min(finished, len(evaluation.figures) - 1)
         base, point = evaluation.iterates.rows(row, row + 1), evaluation.figures[row]
         batch = lambdas[: self._next_span(finished, len(evaluation.figures))]
+        self._count_results(int(evaluation.figures["nonzeros"][:finished].sum()))
         is_rough = self._update_set(evaluation, row, batch)
         if self._working.is_everything and base.logistic is None:
-            batch = lambdas[: max(TEMPORARY_CELLS // self._problem.design.shape[1], 1)]
+            height, width = self._problem.design.shape
+            has_residuals = budget().is_limited and self._working.packed is not None
+            batch = lambdas[: budget().table_lines(max(height, width) if has_residuals else width)]
         if idle:
             self._inner.distrust_descent()
             self._inner.forget_factor()
@@ -60,6 +63,11 @@ class Engine:
         if result.figures["primal"][0] <= point["primal"] * (1 + 1e-6) + 64 * point["rounding_floor"]:
             return result
         return evaluate(self._problem, base, batch[:1])  # Rounding has led the inner solver astray.
+
+    def _count_results(self, nonzeros: int) -> None:
+        """The points of a path that are finished stay in memory."""
+        self._working.other_bytes += NONZERO_BYTES * nonzeros
+        self._inner.make_room(len(self._working.index))
 
     def _descend(
         self, base: Iterates, batch: Floats, remaining: int, share: float | None, is_rough: bool
@@ -107,7 +115,7 @@ class Engine:
             )
         design = self._problem.design
         cells = TEMPORARY_CELLS if design.raw.memory_limit is None else design.raw.memory_limit // 200
-        span = min(self._span, cells // max(design.shape))
+        span = min(self._span, budget().table_cells(cells) // max(design.shape))
         if self._inner.work:
             # Looking far ahead crowds the set, which costs more than the passes saved once descent is slow.
             span = min(span, 2 * int(4 * design.raw.pass_cost / self._inner.work) + 4)
@@ -128,6 +136,7 @@ class Engine:
         else:
             change = self._chooser.choose(working, evaluation, row, batch)
         if change is not None:
+            self._inner.make_room(len(working.index) + len(self._problem.penalty.columns(change.added)))
             self._inner.moved(working.change(change.added, change.kept))
         return change is not None and change.is_rough
 

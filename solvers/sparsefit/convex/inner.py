@@ -81,6 +81,12 @@ class InnerSolver:
     def forget_factor(self) -> None:
         self._active = None
 
+    def make_room(self, count: int) -> None:
+        """Let go of what would not fit beside a working set of this many columns."""
+        if not self._working.factor_fits(count):
+            self._active = None
+            self._rounded = np.empty((0, 0), np.float32)
+
     def distrust_descent(self) -> None:
         self._sweeps, self._is_hard = 30 * self._sweeps, True
 
@@ -129,9 +135,11 @@ class InnerSolver:
         reads. That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
         columns, norms = self._working.columns, self._working.norms
         if columns is None or method != "columns":
+            self.make_room(len(norms))
             return partial(compiled.Quadratic.dense, self._working.gram(), True)
         is_large = isinstance(columns, DenseColumns) and columns.cost > _CACHED_CELLS
-        if not is_large or self._is_hard or np.any((norms > 1e8) | ((norms < 1e-8) & (norms > 0))):
+        is_wanted = is_large and not self._is_hard and self._working.rounded_copy_fits()
+        if not is_wanted or np.any((norms > 1e8) | ((norms < 1e-8) & (norms > 0))):
             return columns.quadratic
         table = columns.dense()
         if len(self._rounded) < len(table):
@@ -163,11 +171,12 @@ class InnerSolver:
             support = float(np.count_nonzero(values))
             support += min(count - support, max(support, 32)) / (2 if remaining == 1 else 8)
             costs["gram"] = purchase / remaining + self._sweeps * self._sweep_cost(False)
-            if has_exact:
+            has_room = working.factor_fits(count)
+            if has_room and has_exact:
                 factored = min(self._active.size, support) if self._active else 0
                 purchase += (support**3 - factored**3) / 10
                 costs["active-set"] = purchase / remaining + support * (4 * count + support**2 / 40)
-            else:
+            elif has_room:
                 costs["direct"] = purchase / remaining + support**3 + 60 * self._sweep_cost(False)
         best, *others = sorted(costs, key=costs.__getitem__)
         direct = [costs[name] for name in others if name in ("active-set", "direct")]

@@ -7,6 +7,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.convex.steps import Advance
 from sparsefit.convex.working_set import WorkingSet
+from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, budget, square_bytes
 from sparsefit.design.standardized import Standardized
 from sparsefit.driver import Task
 from sparsefit.errors import InputError
@@ -44,7 +45,7 @@ def coordinate_descent(task: Task) -> Advance:
 def squared_spectral_norm(design: Standardized) -> float:
     """||Z||_2^2: from the Gram matrix if that is small, else by Lanczos iteration to full precision."""
     width = design.shape[1]
-    if width <= 500 or design.keeps_gram:
+    if (width <= 500 or design.keeps_gram) and budget().fits(square_bytes(width, CHOLESKY_SPAN_SQUARES)):
         return float(within_time(width**3, np.linalg.eigvalsh, design.whole_gram)[-1])
     if not design.norms.any():
         return 0.0

@@ -7,12 +7,21 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask, aligned_table
-from sparsefit.design.memory import default_memory_limit
-from sparsefit.design.packed import Packed, extend_gram
+from sparsefit.design.memory import (
+    FACTOR_SQUARES,
+    GROWING_GRAM_SQUARES,
+    SPARSE_BYTES_PER_COST,
+    SUMMARY_SQUARES,
+    budget,
+    default_memory_limit,
+    square_bytes,
+)
+from sparsefit.design.packed import DenseColumns, Packed, extend_gram
 from sparsefit.design.standardized import LONGEST
 from sparsefit.design.storage import refuse_entries
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
+from sparsefit.model.loss import LogisticLoss
 from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
@@ -40,14 +49,58 @@ class WorkingSet:
         raw = self._design.raw
         self._room = max(raw.pass_cost / 8, 2**23) if raw.memory_limit is None else raw.memory_limit / 48
         self._holds_columns = not self._design.keeps_gram
+        self._budget = budget()
+        is_weighted = self._design.weights is not None or isinstance(problem.loss, LogisticLoss)
+        self._copies = 2 if is_weighted else 1
+        # What the solve holds apart from the set.
+        self.other_bytes: float = self._design.held_bytes
 
     @property
     def is_everything(self) -> bool:
         return len(self.groups) == len(self.contains)
 
+    def _fits(self, size: float) -> bool:
+        return self._budget.fits(self.other_bytes + size)
+
+    def _copy_bytes(self, count: int) -> float:
+        """One copy of this many columns. Sparse ones are taken to be as full as those that are held."""
+        raw = self._design.raw
+        if self.packed is not None and len(self.index):
+            return self.packed.nbytes * count / len(self.index)
+        return count * (
+            SPARSE_BYTES_PER_COST * raw.pass_cost / raw.shape[1] if raw.is_sparse else 8 * raw.shape[0]
+        )
+
+    def _column_bytes(self, count: int) -> float:
+        """Joining columns, or gathering them from blocks, takes one copy more."""
+        is_pieced = self._budget.is_on_disk or self.packed is not None
+        return self._copy_bytes(count) * (self._copies + is_pieced)
+
+    def _gram_bytes(self, count: int) -> float:
+        """With the columns, if they are held."""
+        if self._design.keeps_gram:
+            return square_bytes(count, SUMMARY_SQUARES if self._design.summary is not None else 1)
+        if self._holds_columns:
+            return self._column_bytes(count) + square_bytes(count, GROWING_GRAM_SQUARES)
+        return square_bytes(count)
+
+    def _is_gram_modest(self, count: int) -> bool:
+        """Without a limit, a Gram matrix and its factor keep well within the default."""
+        limit = self._design.raw.memory_limit or default_memory_limit()
+        return self._budget.is_limited or count <= 1000 or 32 * count**2 <= limit
+
     def gram_fits(self, count: int) -> bool:
-        """Whether there is memory for a Gram matrix of this size and its factor."""
-        return count <= 1000 or 32 * count**2 <= (self._design.raw.memory_limit or default_memory_limit())
+        return self._is_gram_modest(count) and self._fits(self._gram_bytes(count))
+
+    def factor_fits(self, count: int) -> bool:
+        """Whether there is memory for a Cholesky factor beside the Gram matrix."""
+        return self._fits(self._gram_bytes(count) + square_bytes(count, FACTOR_SQUARES))
+
+    def rounded_copy_fits(self) -> bool:
+        """Whether there is memory for the columns in single precision too."""
+        count = len(self.index)
+        held = self._gram_bytes(count) if self.known else self._column_bytes(count)
+        return self._fits(held + self._copy_bytes(count) / 2)
 
     def change(self, added: Indices, kept: Mask | None = None) -> Indices:
         """Keep the marked groups and add others; return each old column's new position, or -1."""
@@ -57,25 +110,48 @@ class WorkingSet:
             positions[:] = -1
             positions[stay] = np.arange(len(stay))
             self._keep(kept, stay)
-        if len(added) and self._holds_columns and not self._columns_fit(len(self._whole.columns(added))):
+        count = len(self.index) + len(self._whole.columns(added))
+        if len(added):
+            self._require_room(count)
+        if len(added) and self._holds_columns and not self._columns_fit(count):
             self._holds_columns, self.packed, self._weighted = False, None, None
         if len(added) and not self._holds_columns:
             width = self._design.shape[1]
-            if width <= 4 * (len(self.index) + len(added)) and self.gram_fits(width):
+            keeps_method = self.factor_fits(width) == self.factor_fits(count)
+            if width <= 4 * (len(self.index) + len(added)) and self.gram_fits(width) and keeps_method:
                 added = np.flatnonzero(~self.contains)  # One pass now spares one in each later round.
-            self.known = 0
+        if len(added) and not (self._holds_columns and self._fits(self._gram_bytes(count))):
+            self._gram, self.known = np.empty((0, 0)), 0
         if len(added):
             self._add(added)
         self.penalty = self._whole.restricted(self.groups)
         return positions
 
-    def _columns_fit(self, extra: int) -> bool:
-        raw, count = self._design.raw, len(self.index) + extra
-        if raw.is_sparse or count * raw.shape[0] <= self._room:
-            return True
-        if 2 * count < raw.shape[0] and self.gram_fits(count):
+    def _least_bytes(self, count: int) -> float:
+        """The columns alone, or their Gram matrix alone."""
+        return min(self._column_bytes(count) if self._holds_columns else np.inf, square_bytes(count))
+
+    def _require_room(self, count: int) -> None:
+        self._budget.require(
+            self.other_bytes + self._least_bytes(count),
+            f"the {count} columns that the fit needs at once",
+            "use a larger lambda",
+            most=self.other_bytes + self._least_bytes(self._design.shape[1]),
+        )
+
+    def _columns_fit(self, count: int) -> bool:
+        raw = self._design.raw
+        if not self._fits(self._column_bytes(count)):
             return False
-        if raw.memory_limit is not None and 16 * count * raw.shape[0] > raw.memory_limit:
+        if raw.is_sparse or (count * raw.shape[0] <= self._room and self.factor_fits(count)):
+            return True
+        if 2 * count < raw.shape[0] and self._is_gram_modest(count):
+            return False
+        if (
+            not self._budget.is_limited
+            and raw.memory_limit is not None
+            and 16 * count * raw.shape[0] > raw.memory_limit
+        ):
             raise InputError(
                 f"the fit needs {count} columns at once, which --memory-limit cannot hold. "
                 f"Raise it to {16 * count * raw.shape[0] // 10**6 + 1}MB or more, or use a larger lambda."
@@ -127,15 +203,22 @@ class WorkingSet:
     def gram(self) -> Floats:
         design, count, columns = self._design, len(self.index), self.columns
         if self.known < count and columns is None:
-            self._gram = design.whole_gram if design.keeps_gram else design.gram(self.index, self._curvature)
+            self._gram = np.empty((0, 0))  # The old one makes way for the new.
+            beside = self.other_bytes + self.factor_fits(count) * square_bytes(count, FACTOR_SQUARES)
+            self._gram = (
+                design.whole_gram if design.keeps_gram else design.gram(self.index, self._curvature, beside)
+            )
         elif self.known < count and columns is not None:
             if len(self._gram) < count:
                 # An odd number of cache lines to a row, so that a column does not fall into one cache set.
-                capacity = 8 * ((min(2 * count, count + 1024, design.shape[1]) // 8 + 1) | 1)
+                wanted = min(2 * count, count + 1024, design.shape[1])
+                capacity = 8 * (((wanted if self.factor_fits(wanted) else count) // 8 + 1) | 1)
                 grown = aligned_table(capacity, capacity)
                 grown[: self.known, : self.known] = self._gram[: self.known, : self.known]
                 self._gram = grown
             step = max(int(_LONGEST_PRODUCT / columns.cost), 64)
+            if self._budget.is_limited and not isinstance(columns, DenseColumns):
+                step = min(step, self._budget.table_lines(count))  # Sparse products go through temporaries.
             for first in range(self.known, count, step):
                 end = min(first + step, count)
                 within_time((end - first) * columns.cost, extend_gram, columns, self._gram, first, end)

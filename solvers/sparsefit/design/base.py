@@ -12,13 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.design.memory import TEMPORARY_CELLS as TEMPORARY_CELLS
+from sparsefit.design.memory import budget
 from sparsefit.design.packed import Packed
 from sparsefit.records import record
 
 Result = TypeVar("Result")
-
-# The most numbers that a temporary table should hold.
-TEMPORARY_CELLS = 1 << 22
 
 
 @record
@@ -108,7 +107,7 @@ class Design(ABC):
 
         `responses` is one row for all, or one for each.
         """
-        step = max(TEMPORARY_CELLS // self.shape[0], 8)
+        step = max(budget().temporary_lines(self.shape[0]), 1 if budget().is_limited else 8)
         parts = []
         for first in range(0, len(values), step):
             rows = slice(first, first + step)

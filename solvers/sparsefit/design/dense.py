@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import TEMPORARY_CELLS, Moments, Result, add_each, slices_of
+from sparsefit.design.base import Moments, Result, add_each, slices_of
+from sparsefit.design.memory import budget
 from sparsefit.design.packed import DenseColumns
 from sparsefit.design.products import block_product, threaded_product
 from sparsefit.design.watch import SMALL, Probe, Probed
@@ -29,7 +30,7 @@ class DenseDesign(Probed):
         inner, outer = matrix.strides if self._by_column else matrix.strides[::-1]
         usable = matrix.dtype == np.float64 and matrix.flags.aligned and inner == 8 and outer > 0
         self._plain = usable and shift is None
-        if not self._plain and matrix.size <= TEMPORARY_CELLS:
+        if not self._plain and matrix.size <= budget().temporary_cells():
             self._matrix, self._shift, self._plain = self._tile(slice(None), slice(None)), None, True
 
     def _tile(self, rows: slice, columns: slice) -> Floats:
@@ -84,7 +85,7 @@ class DenseDesign(Probed):
     def multiply(self, index: Indices, values: Floats) -> Floats:
         height, width = self.shape
         if len(index) * (2 if self._by_column else 8) < width:
-            step = max(TEMPORARY_CELLS // height, 1)
+            step = budget().temporary_lines(height)
             out = np.zeros((len(values), height))
             for first in range(0, len(index), step):
                 out += self.columns(index[first : first + step]).multiply(values[:, first : first + step])
@@ -120,6 +121,10 @@ class DenseDesign(Probed):
         if self._plain and not self._by_column:
             table = np.empty((len(index), self.shape[0]))
             compiled.gather_columns(self._matrix, index, table)
+        elif budget().is_limited:
+            table, step = np.empty((len(index), self.shape[0])), budget().temporary_lines(self.shape[0])
+            for first in range(0, len(index), step):
+                table[first : first + step] = self._matrix.T[index[first : first + step]]
         else:
             table = np.ascontiguousarray(self._matrix.T[index], dtype=np.float64)
         return DenseColumns(table) if self._shift is None else DenseColumns(table).centred(self._shift[index])

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from sparsefit.design.memory import BLOCKS_SHARE
 from sparsefit.design.pages import Pages, crc_term
 from sparsefit.design.panels import PanelDesign
 from sparsefit.design.shards import ExpectedCrc, Shards
@@ -24,8 +25,7 @@ from sparsefit.errors import InputError
 from sparsefit.records import record
 
 _BLOCK_ROWS = 1 << 16
-# The blocks that are being read may take a quarter of the memory limit between them.
-_LIMIT_PER_BLOCK_BYTE = 4
+_LIMIT_PER_BLOCK_BYTE = round(1 / BLOCKS_SHARE)
 
 
 class FileMap(np.memmap[Any, Any]):

@@ -31,6 +31,10 @@ class DenseColumns:
         """The multiplications in one product."""
         return self.table.size
 
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes
+
     def dense(self) -> Floats:
         return self.table
 
@@ -107,6 +111,10 @@ class SparseColumns:
     @property
     def cost(self) -> float:
         return 4.0 * (self.matrix.nnz + 8 * len(self.means))
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.matrix.data.nbytes + self.matrix.indices.nbytes)
 
     def dense(self) -> Floats:
         table: Floats = self.matrix.T.toarray(order="C")

@@ -6,6 +6,7 @@ import copy
 import functools
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,11 +17,13 @@ from sparsefit.arrays import Floats, Indices, offsets
 from sparsefit.design.base import Design, Moments, Result, add_each, slices_of
 from sparsefit.design.cluster import Runner
 from sparsefit.design.in_memory import in_memory
+from sparsefit.design.memory import budget
 from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
 from sparsefit.design.shards import Shard, Shards
 from sparsefit.errors import InputError
 from sparsefit.monitor import Monitor
 from sparsefit.records import record
+from sparsefit.threads import limit_threads, thread_count
 
 
 @record
@@ -124,7 +127,9 @@ class ShardedDesign(Design):
             if is_first:
                 findings.checksum = total % 2**64
 
-        return functools.reduce(merge, results())
+        is_crowded = budget().readers < min(budget().threads, thread_count())
+        with limit_threads(budget().readers) if is_crowded else nullcontext():
+            return functools.reduce(merge, results())
 
     def correlate(self, vectors: Floats) -> Floats:
         return self._pass(lambda block, part: block.correlate(part), np.add, vectors)

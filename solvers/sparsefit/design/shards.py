@@ -41,6 +41,8 @@ class Shards:
     columns: int
     # With this, each part's `blocks_with_crc` also yields each block's term of the CRC, for the first pass.
     crc: ExpectedCrc | None = None
+    # What the decoder of one part holds, however small its blocks are.
+    reader_bytes: int = 0
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import TEMPORARY_CELLS, Design
+from sparsefit.design.base import Design
 from sparsefit.design.in_memory import is_sparse
+from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, span_bytes
 from sparsefit.records import cached_property, record
+from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import check_time, within_time
 
 # Singular values below this share of the largest count as zero, once the columns have unit length.
@@ -93,7 +95,7 @@ def _factor_block(
     for index in sets:
         columns, factor = block[:, index], np.zeros((2, len(index) + centre))
         columns = columns.tocsr() if is_sparse(columns) else columns
-        step = max(TEMPORARY_CELLS // len(index), len(index))
+        step = max(budget().temporary_lines(len(index)), len(index))
         for top in range(0, len(weights), step):
             check_time(len(weights) * len(index) ** 2)
             rows = columns[top : top + step]
@@ -117,8 +119,11 @@ def triangular_factors(
     column of ones does the centring.
     """
     widest = max(map(len, sets))
-    height = max(TEMPORARY_CELLS // widest, widest)
+    height = max(budget().temporary_lines(widest), widest)
+    need = sum(span_bytes(design.shape[0], len(index), SVD_SPAN_SQUARES) for index in sets)
+    budget().require(need, f"the QR factorization of {sum(map(len, sets))} columns")
     work = design.shape[0] * sum(len(index) ** 2 for index in sets) * _QR_WORK
     function = partial(within_time, work, _factor_block, sets, origins, centre)
-    factors = design.reduce(function, partial(within_time, work, _stack_factors), weights, height=height)
+    with limit_threads(budget().threads_for(need)):
+        factors = design.reduce(function, partial(within_time, work, _stack_factors), weights, height=height)
     return [factor[1:, 1:] for factor in factors] if centre else factors

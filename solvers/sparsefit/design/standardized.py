@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
-from sparsefit.design.base import TEMPORARY_CELLS, Design, Moments
+from sparsefit.design.base import Design, Moments
+from sparsefit.design.memory import TEMPORARY_CELLS, budget, setting_aside
 from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.span import Span, triangular_factors
-from sparsefit.design.statistics import Summary, summarize
+from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
 from sparsefit.design.storage import refuse_entries
 from sparsefit.design.transform import Transform
 from sparsefit.records import cached_property, record
@@ -50,6 +51,7 @@ class Standardized:
         self.shape = raw.shape
         self.total_weight = float(raw.shape[0] if weights is None else weights.sum())
         self._products = 0
+        self.held_bytes = 0  # in orthonormal columns
         # Whether solvers should work from `whole_gram` rather than from columns.
         self.keeps_gram = summary is not None
         self.means: Floats | None = None
@@ -128,6 +130,9 @@ class Standardized:
         if not bases.formed:
             return
         replaced = source[np.concatenate([bases.members(group) for group in bases.formed])]
+        formed_bytes = 8 * len(replaced) * self.shape[0]
+        self.held_bytes = 2 * formed_bytes  # by group, and as one table
+        budget().require(self.held_bytes, f"the {len(replaced)} columns of nearly dependent groups")
         table = np.concatenate(list(bases.formed.values()))
         self._shifted = Replaced(self._shifted, replaced, table)
         self._blocks = Replaced(self.raw, replaced, table)
@@ -246,15 +251,24 @@ class Standardized:
             refuse_entries(self.raw)
         return Span.of_factor(self._transform.apply(factor, index))
 
-    def gram(self, index: Indices, weights: Floats | None = None) -> Floats:
-        """Z[:, index]' W Z[:, index]. Other `weights` than the rows' own also give the centre."""
+    def gram(self, index: Indices, weights: Floats | None = None, beside: float = 0) -> Floats:
+        """Z[:, index]' W Z[:, index]. Other `weights` than the rows' own also give the centre.
+
+        The caller holds `beside` bytes meanwhile.
+        """
         source, centre = self.source(index), self.layout.centre
         if self.summary is not None and weights is None:
             products = self.products[np.ix_(source, source)]
         else:
             self._products += 1
             weights = self.weights if weights is None else weights
-            summary = summarize(self._blocks, np.zeros(self.shape[0]), weights, centre, source)[0]
+            if not (budget().is_remote or budget().fits(beside + summarizing_bytes(len(index)))):
+                from sparsefit.design.streamed_gram import streamed_gram
+
+                weights = self.row_weights if weights is None else weights
+                return streamed_gram(self._blocks, source, weights, centre, self._transform, index)
+            with setting_aside(beside):
+                summary = summarize(self._blocks, np.zeros(self.shape[0]), weights, centre, source)[0]
             products = summary.scatter[:-1, :-1]
         return np.ascontiguousarray(self._transform.apply(self._transform.apply(products, index).T, index))
 
@@ -276,6 +290,7 @@ class Standardized:
             self.summary is not None
             or self.raw.memory_limit is not None
             or self.raw.pass_cost > 4 * TEMPORARY_CELLS
+            or not budget().fits(16 * self.raw.pass_cost + 8 * len(everything) ** 2)
         ):
             return self.gram(everything)
         gram = np.empty((len(everything), len(everything)))

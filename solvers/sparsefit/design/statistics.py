@@ -10,7 +10,9 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.base import Design
 from sparsefit.design.in_memory import in_memory, is_sparse
+from sparsefit.design.memory import MERGING_SQUARES, budget, square_bytes
 from sparsefit.records import record
+from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import check_time, within_time
 
 _BLOCK_ROWS = 2048
@@ -115,6 +117,11 @@ def _merge_by_fold(work: float, left: dict[int, Summary], right: dict[int, Summa
     return left
 
 
+def summarizing_bytes(width: int, folds: int = 1) -> float:
+    """What one thread holds in `summarize`: its sums, and a block's table and products."""
+    return square_bytes(width, MERGING_SQUARES * (folds + 1))
+
+
 def summarize(
     design: Design,
     response: Floats,
@@ -124,7 +131,12 @@ def summarize(
     folds: Indices | None = None,
 ) -> dict[int, Summary]:
     """Summarize each fold's rows in one pass; without folds, all rows are fold 0."""
-    height = _BLOCK_ROWS * (2 if folds is None else min(int(folds.max()) + 1, 5))
-    work = design.shape[0] * (design.shape[1] if index is None else len(index)) ** 2 / 2
+    count = 1 if folds is None else int(folds.max()) + 1
+    width = design.shape[1] if index is None else len(index)
+    height = _BLOCK_ROWS * (2 if folds is None else min(count, 5))
+    # A block of as many rows as columns takes no more than its Gram matrix does.
+    height = min(height, max(budget().temporary_lines(width + 2, height * (width + 2)), width))
+    work = design.shape[0] * width**2 / 2
     function = partial(within_time, work, _summarize_block, index, centre)
-    return design.reduce(function, partial(_merge_by_fold, work), response, weights, folds, height=height)
+    with limit_threads(budget().threads_for(summarizing_bytes(width, count))):
+        return design.reduce(function, partial(_merge_by_fold, work), response, weights, folds, height=height)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -10,7 +11,14 @@ import numpy as np
 
 from sparsefit.design.base import Design
 from sparsefit.design.in_memory import in_memory, is_sparse, real_array
-from sparsefit.design.memory import default_memory_limit
+from sparsefit.design.memory import (
+    BLOCKS_SHARE,
+    MAPPED_BLOCKS_SHARE,
+    Budget,
+    budget,
+    default_memory_limit,
+    within,
+)
 from sparsefit.design.shards import Shards
 from sparsefit.errors import InputError
 from sparsefit.monitor import Monitor
@@ -29,6 +37,15 @@ def _stays_on_disk(matrix: Any, is_asked: bool) -> bool:
     return bool(real_array(matrix, "the matrix").ndim == 2 and matrix.size)
 
 
+def _loaded_bytes(matrix: Any, design: Any) -> int:
+    """A sparse matrix is held twice, unless it came as float64 columns."""
+    if not is_sparse(matrix):
+        return int(matrix.nbytes)
+    forms = [matrix] if np.may_share_memory(matrix.data, design.matrix.data) else [matrix, design.matrix]
+    indices = (form.coords if form.format == "coo" else (form.indices, form.indptr) for form in forms)
+    return sum(form.data.nbytes for form in forms) + sum(part.nbytes for parts in indices for part in parts)
+
+
 @contextmanager
 def open_design(
     matrix: Any,
@@ -36,10 +53,12 @@ def open_design(
     scheduler: str | None = None,
     monitor: Monitor | None = None,
     time_limit: float | None = None,
+    is_own: bool = False,
 ) -> Iterator[Design]:
     """Wrap an array, a sparse matrix, a read-only memory map or Shards; connect to the cluster, if any.
 
-    A cluster that has no workers is not waited for beyond `time_limit` seconds from now.
+    A cluster that has no workers is not waited for beyond `time_limit` seconds from now. The matrix counts
+    towards `memory_limit` only if it `is_own`: loaded for this run, as a higher limit would load one on disk.
     """
     if isinstance(matrix, Design):
         yield matrix
@@ -50,7 +69,10 @@ def open_design(
             raise InputError(
                 "--scheduler needs data that workers can read: Parquet, CSV, .npy or a plain .npz."
             )
-        yield in_memory(matrix)
+        design = in_memory(matrix)
+        loaded = _loaded_bytes(matrix, design) if is_own and memory_limit else 0
+        with within(Budget(memory_limit, loaded, threads=thread_count()) if memory_limit else budget()):
+            yield design
         return
     from sparsefit.design.cluster import connect
     from sparsefit.design.mapped import mapped_shards
@@ -59,7 +81,16 @@ def open_design(
     limit = memory_limit or default_memory_limit()
     with connect(scheduler, time_limit) as runner:
         shards = mapped_shards(matrix, limit, thread_count(), runner.workers) if mapped else matrix
-        yield ShardedDesign(shards, runner, limit, monitor or Monitor())
+        limited = Budget(
+            limit,
+            blocks_share=MAPPED_BLOCKS_SHARE if mapped else BLOCKS_SHARE,
+            decoder=shards.reader_bytes if scheduler is None else 0,
+            loadable=8 * shards.shape[0] * shards.shape[1] if is_own and scheduler is None else math.inf,
+            is_remote=scheduler is not None,
+            threads=thread_count(),
+        )
+        with within(limited if memory_limit else budget()):
+            yield ShardedDesign(shards, runner, limit, monitor or Monitor())
 
 
 def _first_unusable(block: Any, rows: Any) -> tuple[int, int, float] | None:

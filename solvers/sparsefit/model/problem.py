@@ -10,8 +10,9 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices, Records
 from sparsefit.design.base import Design
 from sparsefit.design.in_memory import is_sparse, real_array
+from sparsefit.design.memory import budget
 from sparsefit.design.standardized import Layout, Standardized
-from sparsefit.design.statistics import Summary, summarize
+from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
 from sparsefit.errors import InputError
 from sparsefit.model.groups import Partition, checked_weights, partition
 from sparsefit.model.loss import LogisticLoss, SquaredLoss, refuse_response, two_labels
@@ -123,6 +124,8 @@ class Data:
         """Whether the whole Gram matrix is the best way in, for that many solves with `copies` of it held."""
         height, width = self.raw.shape
         if self.options.loss != "squared":
+            return False
+        if not budget().fits(summarizing_bytes(width, copies)):
             return False
         if self.raw.memory_limit is not None:
             return height >= width and 8 * width**2 * (3 * copies + 8) <= self.raw.memory_limit

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, SPAN_SQUARES, SVD_SPAN_SQUARES, budget, span_bytes
 from sparsefit.design.span import Span
 from sparsefit.errors import InputError
 from sparsefit.model.iterates import Iterates, intercept_step
@@ -39,16 +40,32 @@ class Projection:
     anchored: Mask | None = None
 
 
-def can_factor(problem: Problem, count: int) -> bool:
+def _is_small_enough(problem: Problem, count: int) -> bool:
     return min(problem.design.shape[0], count) * count <= _MOST_CELLS
 
 
+def _factoring_bytes(problem: Problem, count: int, squares: float) -> float:
+    """Beyond the span itself, which is set aside."""
+    return span_bytes(problem.design.shape[0], count, squares - SPAN_SQUARES)
+
+
+def can_factor(problem: Problem, count: int) -> bool:
+    need = _factoring_bytes(problem, count, CHOLESKY_SPAN_SQUARES)
+    return _is_small_enough(problem, count) and budget().fits(need)
+
+
 def require_factor(problem: Problem, count: int) -> None:
-    if not can_factor(problem, count):
+    if not _is_small_enough(problem, count):
         raise InputError(
             f"{count} unpenalized columns on {problem.design.shape[0]} rows are too many to certify; the "
             "limit is about 5000. Give them a positive lambda or weight, or add a small --ridge."
         )
+    budget().require(
+        _factoring_bytes(problem, count, CHOLESKY_SPAN_SQUARES),
+        f"the factors of {count} unpenalized columns",
+        "add a small --ridge",
+        most=span_bytes(problem.design.shape[0], count, SVD_SPAN_SQUARES),
+    )
 
 
 def span_at(problem: Problem, iterates: Iterates, index: Indices) -> Span:

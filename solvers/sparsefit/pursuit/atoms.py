@@ -5,7 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
+from sparsefit.design.memory import PURSUIT_ROWS_SHARE, budget
 from sparsefit.model.problem import Problem
+
+_FETCHED_CELLS = 1 << 23
 
 
 class Atoms:
@@ -24,6 +27,7 @@ class Atoms:
             self.rows: Floats = problem.cache["unit gram"]
         else:
             cells = max(raw.pass_cost / 5, 2**23) if raw.memory_limit is None else raw.memory_limit / 32
+            cells = min(cells, budget().room * PURSUIT_ROWS_SHARE / 8)
             self.rows, self.slots[:] = aligned_table(min(max(int(cells / width), 8), width), width), -1
         self._used = 0
 
@@ -31,9 +35,9 @@ class Atoms:
         """Fetch the atom's row with those of the likeliest others, in one pass. Return whether older rows
         were dropped to make room."""
         design = self.design
-        count = min(
-            wanted, 8 if design.raw.is_sparse else 32, len(self.rows), max(2**23 // design.shape[0], 1)
-        )
+        length = max(design.shape) if budget().is_limited else design.shape[0]
+        most = budget().table_lines(length, _FETCHED_CELLS)
+        count = min(wanted, 8 if design.raw.is_sparse else 32, len(self.rows), most)
         overflows = self._used + count > len(self.rows) and len(self.rows) < len(self.slots)
         if overflows:
             self.slots[:], self._used = -1, 0

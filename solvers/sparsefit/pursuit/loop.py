@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
+from sparsefit.design.memory import FACTOR_SQUARES, PURSUIT_ROWS_SHARE, budget, square_bytes
 from sparsefit.driver import Stopping, Task
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation
@@ -73,6 +74,7 @@ class Pursuer:
         rows, visited = [self._row(0, None, 0.0, loop.energy, 0.0)], [self._snapshot()]
         yield PursuitStep(self._states(visited, self._products), rows, False)
         while True:
+            self._require_room(limit)
             before, was_fresh = loop.steps, self._products is not None
             stride = (
                 1 if is_path else int(min(_WORK_SLICE / (width * (loop.factor.size + 4)) + 1, _MOST_LOGGED))
@@ -112,6 +114,19 @@ class Pursuer:
                 yield PursuitStep(self._states(visited), rows, finished)
             if finished:
                 return
+
+    def _require_room(self, limit: int) -> None:
+        """For omp's factor, which may take what the Gram rows leave of the room."""
+        size, most = self._loop.factor.size, min(limit, *self._atoms.design.shape)
+        need = square_bytes(size, FACTOR_SQUARES)
+        if budget().fits(need + self._atoms.rows.nbytes):
+            return
+        budget().require(
+            need / (1 - PURSUIT_ROWS_SHARE),
+            f"the factor of {size} atoms",
+            "take fewer --steps",
+            most=square_bytes(most, FACTOR_SQUARES) / (1 - PURSUIT_ROWS_SHARE),
+        )
 
     def _refresh(self) -> None:
         """Replace the running figures by measured ones. For omp, first refine the refit until it is exact."""

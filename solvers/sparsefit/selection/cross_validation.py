@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.design.memory import setting_aside
 from sparsefit.driver import Stopping
 from sparsefit.errors import InputError
 from sparsefit.model.problem import Problem
@@ -84,7 +85,8 @@ def cross_validate(
         over, levels = "lambda", -np.sort(-grid.lambdas(run.begin(fitter.problem)[1][0], data.raw.shape))
     else:
         over, levels = "steps", np.arange(min(steps, run.stopping.iterations) + 1)
-    path, errors, statuses = _fit_all(run, fitter, levels)
+    with setting_aside(fitter.held_bytes):
+        path, errors, statuses = _fit_all(run, fitter, levels)
     mean, spread = _average(errors, fitter.fold_weights)
     shuffle = int(seed) if np.ndim(folds) == 0 else None
     curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], numbers + 1, shuffle)
@@ -114,8 +116,7 @@ def _fit_all(run: Run, fitter: FoldFitter, levels: Any) -> tuple[Solutions, Floa
     jobs += [partial(fitter.score, fold, levels) for fold in range(len(fitter.fold_weights))]
     results: list[Any] = []
     try:
-        # On disk the threads are already busy with the shards.
-        for result in map(call, jobs) if run.data.raw.memory_limit else threaded_map(call, jobs):
+        for result in threaded_map(call, jobs) if run.can_solve_side_by_side() else map(call, jobs):
             results.append(result)
             if run.monitor is not None:
                 run.monitor.progress("folds", len(results), len(jobs))

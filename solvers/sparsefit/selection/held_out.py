@@ -14,6 +14,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.base import Design
+from sparsefit.design.memory import SUMMARY_SQUARES, square_bytes
 from sparsefit.design.statistics import Summary
 from sparsefit.driver import Task, drive
 from sparsefit.errors import Interrupted
@@ -99,6 +100,13 @@ class FoldFitter:
         self._summaries = data.summaries(numbers) if is_shared else {}
         self.problem = data.problem(self._summary_without(None, data))
         self.passes: list[int] = []
+
+    @property
+    def held_bytes(self) -> float:
+        """What is kept while the folds are fitted: their summaries, and the problem on all the rows."""
+        design = self.problem.design
+        squares = len(self._summaries) + SUMMARY_SQUARES * (design.summary is not None)
+        return square_bytes(design.shape[1], squares) + design.held_bytes
 
     def _summary_without(self, fold: int | None, data: Data) -> Summary | None:
         if self._summaries:

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
+from sparsefit.design.memory import FACTOR_SQUARES, GROWING_GRAM_SQUARES, NONZERO_BYTES, budget, square_bytes
 from sparsefit.driver import Batch, Task, drive
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.model.iterates import observe_zero
@@ -25,6 +26,7 @@ def _shares_gram(run: Run) -> bool:
     raw, count = run.data.raw, run.data.response.shape[1]
     width = raw.shape[1]
     fits = width <= _WIDEST_GRAM and 64 * width**2 <= (raw.memory_limit or np.inf)
+    fits = fits and budget().fits(square_bytes(width, GROWING_GRAM_SQUARES + FACTOR_SQUARES))
     return run.data.labels is None and fits and width <= 100 * count and width**2 <= 64 * raw.pass_cost
 
 
@@ -74,7 +76,7 @@ def fit_responses(run: Run) -> Result:
     data, stopping = run.data, run.stopping
     if data.options.warm_start is not None:
         raise InputError("--warm-start holds one fit, so it cannot be combined with many responses.")
-    count, on_disk = data.response.shape[1], data.raw.memory_limit is not None
+    count, is_threaded = data.response.shape[1], run.can_solve_side_by_side()
     problem, batch = run.prepare(solves=count), None
     if problem.design.keeps_gram or _shares_gram(run):
         with suppress(OutOfTime):
@@ -82,6 +84,7 @@ def fit_responses(run: Run) -> Result:
             problem.design.keeps_gram = True
             batch = run.solver.batch(problem, data.options, stopping)
     chunk = max(_CHUNK_CELLS // max(data.raw.shape), 16)
+    chunk = min(chunk, budget().table_lines(max(data.raw.shape), chunk * max(data.raw.shape)))
     size = 1 if batch is None else chunk
 
     def solve(first: int) -> tuple[Solutions, float]:
@@ -90,7 +93,7 @@ def fit_responses(run: Run) -> Result:
     def chunks() -> Generator[tuple[Solutions, float], None, None]:
         done, firsts = 0, range(0, count, size)
         with closing(
-            (solve(first) for first in firsts) if on_disk else threaded_map(solve, firsts)
+            threaded_map(solve, firsts) if is_threaded else (solve(first) for first in firsts)
         ) as results:
             # Only the squared loss takes many responses in one pass.
             while done < count and not (stopping.is_over() and data.labels is None):
@@ -100,12 +103,19 @@ def fit_responses(run: Run) -> Result:
             yield _unstarted(run, problem, first, min(first + chunk, count))
 
     parts: list[Solutions] = []
-    top, done = 0.0, 0
+    top, done, nonzeros = 0.0, 0, 0
     try:
         with closing(chunks()) as results:
             for solutions, level in results:
                 parts.append(solutions)
                 top, done = max(top, level), done + len(solutions.figures)
+                nonzeros += len(solutions.rows.values)
+                budget().require(
+                    NONZERO_BYTES * nonzeros,
+                    f"the coefficients of the first {done} responses",
+                    "fit fewer at once",
+                    most=NONZERO_BYTES * (nonzeros + (count - done) * data.raw.shape[1]),
+                )
                 _report(run, solutions, done)
     except Interrupted:
         if not parts:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.design.in_memory import real_array
+from sparsefit.design.memory import budget
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
 from sparsefit.model.duality import lambda_max
@@ -29,6 +30,11 @@ class Run:
 
     def prepare(self, solves: int = 1) -> Problem:
         return self.data.problem(self.data.summaries().get(0) if self.data.suits_summary(solves) else None)
+
+    def can_solve_side_by_side(self) -> bool:
+        """Whether each thread may take a solve of its own. On disk they are busy with the shards."""
+        raw = self.data.raw
+        return raw.memory_limit is None and budget().has_room_for_each_thread(raw.shape)
 
     def begin(self, problem: Problem) -> tuple[Iterates, Floats]:
         """The fit at lambda_max, and lambda_max, for each response."""

@@ -9,9 +9,16 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.base import add_each
+from sparsefit.design.memory import CHECKED_ROW_BYTES, COLUMN_BYTES, SVD_SPAN_SQUARES, budget, span_bytes
+from sparsefit.threads import limit_threads
 from sparsefit.verify.statement import Statement
 
 BLOCK_CELLS = 1 << 21
+
+
+def block_height(width: int) -> int:
+    """The rows in a temporary table of this width."""
+    return max(budget().temporary_lines(width, BLOCK_CELLS), 1 if budget().is_limited else 16)
 
 
 def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:
@@ -87,7 +94,9 @@ class Columns:
     def __init__(self, statement: Statement) -> None:
         self.design, self.weights, options = statement.design, statement.row_weights, statement.options
         self.total, self.centre = float(self.weights.sum()), bool(options["intercept"])
-        width = self.design.shape[1]
+        height, width = self.design.shape
+        need = CHECKED_ROW_BYTES * height + COLUMN_BYTES * width
+        budget().require(need, f"the vectors for {height} rows and {width} columns")
         means = np.zeros(width)
         sums, squares = self._sum(partial(_moments, means), self.weights)
         self.lengths, self.scales, self.means = np.sqrt(squares), np.ones(width), means
@@ -109,7 +118,7 @@ class Columns:
         self.reaches = self.lengths + np.minimum(np.abs(self.means) * self.total**0.5, 8 * self.lengths)
 
     def _sum(self, function: Any, *vectors: Floats, count: int = 1) -> Any:
-        height = max(BLOCK_CELLS // max(self.design.shape[1], count), 16)
+        height = block_height(max(self.design.shape[1], count))
         return self.design.reduce(function, add_each, *vectors, height=height)
 
     def residual_products(self, coefficients: Floats, responses: Floats) -> tuple[Floats, Floats]:
@@ -134,7 +143,11 @@ class Columns:
     def factors(self, sets: list[Indices], weights: Floats) -> list[Floats]:
         """For each set of columns, R with R'R their Gram matrix, weighted and centred by `weights`."""
         function, widest = partial(_factors, self.means, sets, self.centre), max(map(len, sets))
-        factors = self.design.reduce(function, _stack, weights, height=max(BLOCK_CELLS // widest, widest))
+        need = sum(span_bytes(len(weights), len(index), SVD_SPAN_SQUARES) for index in sets)
+        budget().require(need, f"the QR factorization of {sum(map(len, sets))} columns")
+        height = max(budget().temporary_lines(widest, BLOCK_CELLS), widest)
+        with limit_threads(budget().threads_for(need)):
+            factors = self.design.reduce(function, _stack, weights, height=height)
         skipped = int(self.centre)
         return [
             np.vstack([factor, np.zeros(factor.shape[1])])[skipped:, skipped:] * (self.lengths[index] > 0)

@@ -12,6 +12,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.base import Design, add_each
 from sparsefit.records import record
+from sparsefit.verify.columns import block_height
 from sparsefit.verify.referee import Referee
 from sparsefit.verify.statement import Statement
 
@@ -51,7 +52,7 @@ def over_rows(
     design: Design, index: Indices, function: Callable[..., Any], merge: Any, *vectors: Any, count: int = 1
 ) -> Any:
     """Merge `function(strip, *slices)` over dense strips of A[:, index]. It makes `count` numbers a row."""
-    height = max(STRIP_CELLS // max(len(index), count), 16)
+    height = block_height(max(len(index), count))
 
     def in_strips(block: Any, *parts: Any) -> Any:
         if isinstance(block, np.ndarray):

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.memory import budget
 from sparsefit.verify.accurate import accurate_fit, added, centred
 from sparsefit.verify.columns import Columns
 from sparsefit.verify.dual_point import anchored_point, newton_steps, plain_point
@@ -39,7 +40,9 @@ class Referee:
         if options["loss"] == "logistic" or projects_each or self.units.is_rebased:
             return 1
         shares_rows = self.statement.design.memory_limit is not None and self.statement.response.shape[1] == 1
-        return max((1 << 19) // (width if shares_rows else max(height // 8, width)), 1)
+        # A gap takes about four times as many tables as a pass does.
+        cells = budget().table_cells(1 << 21) // 4
+        return max(cells // (width if shares_rows else max(height // 8, width)), 1)
 
     def residuals(
         self,

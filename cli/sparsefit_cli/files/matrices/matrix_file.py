@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from sparsefit.design.memory import LOADED_SHARE
 from sparsefit.errors import InputError
 from sparsefit_cli.files.matrices.numpy_files import Archive, StoredArray, read_header
 from sparsefit_cli.files.messages import listed
@@ -66,6 +67,6 @@ def _dense(stored: StoredArray, limit: int, spread: bool) -> Any:
             f"{stored.origin}: has shape {stored.shape}. Save a matrix, with a column for each feature."
         )
     # A fit in memory may need a float64 copy, and room to work beside it.
-    if stored.offset is not None and (spread or 8 * stored.size > limit / 2):
+    if stored.offset is not None and (spread or 8 * stored.size > limit * LOADED_SHARE):
         return stored.map()
     return stored.load(limit, "save it uncompressed in a file, which can stay on disk")

@@ -186,6 +186,9 @@ class Table(Protocol):
     def complete_columns(self) -> set[str]:
         """Return the columns that the file states to be numbers with no nulls."""
 
+    def decoder_bytes(self, names: Sequence[str]) -> int:
+        """What reading these columns holds, however small the blocks are."""
+
     def split(self, parts: int) -> Sequence[Table]:
         """Return up to this many tables that hold the same rows in the same order."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.design.memory import LOADED_SHARE, budget
 from sparsefit.design.shards import Shards
 from sparsefit.design.stamps import FileStamp
 from sparsefit.errors import InputError
@@ -39,7 +40,7 @@ def read_table_dataset(
     roles = assign_roles(tables, options)
     is_pipe = len(stamps) < len(files)
     # The matrix may take half of the limit: the rest is for encoding it, and then for the fit.
-    room = limit if is_pipe else -1 if spread else limit // 2
+    room = limit if is_pipe else -1 if spread else int(limit * LOADED_SHARE)
     declared_rows = sum(table.declared_rows or 0 for table in tables)
     size = 8 * len(roles.features) * declared_rows
     if is_pipe:
@@ -85,7 +86,7 @@ def read_table_dataset(
             for part, mask in zip(parts, np.split(kept, bounds[1:-1]), strict=True)
             if mask.any()
         ]
-        matrix = Shards(shards, encoder.width)
+        matrix = Shards(shards, encoder.width, reader_bytes=_decoder_bytes(tables, roles))
     dataset = values.dataset(matrix, {**encoding, "width": encoder.width}, options.labels, kept)
     dataset.names = _feature_names(tables[0], encoder)
     dataset.notes = [
@@ -98,6 +99,11 @@ def read_table_dataset(
         dataset.groups = np.repeat(np.array(encoder.columns), encoder.sizes)
     _record_losses(dataset, survey, encoder, survey.rows - rows)
     return dataset
+
+
+def _decoder_bytes(tables: Sequence[Table], roles: Roles) -> int:
+    """Found only under a limit, since it takes a look at every file."""
+    return max(table.decoder_bytes(roles.features) for table in tables) if budget().is_limited else 0
 
 
 def _complete_columns(tables: Sequence[Table]) -> set[str]:

@@ -78,6 +78,9 @@ class TextTable:
     def complete_columns(self) -> set[str]:
         return set()
 
+    def decoder_bytes(self, names: Sequence[str]) -> int:
+        return 0
+
     def split(self, parts: int) -> Sequence[Table]:
         return [self]
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparsefit.design.memory import ARROW_BATCHES, PARQUET_COLUMN_BYTES, PARQUET_COPIES, budget
 from sparsefit.errors import InputError
 from sparsefit_cli.files.arrow_arrays import holds_numbers, to_floats, to_words
 from sparsefit_cli.files.cells import NumberStyle
@@ -103,6 +104,20 @@ class _ParquetTable(_TypedTable):
             name for name in self.numeric if self.stored_names[self.columns.positions[name]] not in with_nulls
         }
 
+    def decoder_bytes(self, names: Sequence[str]) -> int:
+        stored_names = {self.stored_names[self.columns.positions[name]] for name in names}
+
+        def pages(group: Any) -> int:
+            chunks = (group.column(leaf) for leaf in range(group.num_columns))
+            sizes = (
+                chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in stored_names
+            )
+            return sum(min(size, PARQUET_COLUMN_BYTES) for size in sizes)
+
+        with self.source.reporting(), self._open() as file:
+            groups = (file.metadata.row_group(group) for group in self.row_groups)
+            return int(PARQUET_COPIES * max(map(pages, groups), default=0))
+
     def split(self, parts: int) -> Sequence[Table]:
         step = max(1, -(-len(self.row_groups) // parts))
         tables = []
@@ -137,17 +152,27 @@ class _ArrowTable(_TypedTable):
         self.source = source
         super().__init__(source, self._open().schema)
 
-    def _open(self) -> Any:
-        stored = pa.memory_map(self.source.path) if self.source.path else pa.BufferReader(self.source.data)
+    def _open(self, opener: Any = pa.memory_map) -> Any:
+        stored = opener(self.source.path) if self.source.path else pa.BufferReader(self.source.data)
         is_file = stored.read(6) == b"ARROW1"
         stored.seek(0)
         return pa.ipc.open_file(stored) if is_file else pa.ipc.open_stream(stored)
 
-    def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
-        reader = self._open()
+    def _stored_batches(self, opener: Any) -> Iterator[Any]:
+        reader = self._open(opener)
         if isinstance(reader, pa.ipc.RecordBatchFileReader):
-            reader = map(reader.get_batch, range(reader.num_record_batches))
-        for whole in reader:
+            return map(reader.get_batch, range(reader.num_record_batches))
+        return iter(reader)
+
+    def decoder_bytes(self, names: Sequence[str]) -> int:
+        """Writers make every batch but the last of one length, so the first stands for all."""
+        with self.source.reporting():
+            first = next(self._stored_batches(pa.memory_map), None)
+            return 0 if first is None else ARROW_BATCHES * int(first.get_total_buffer_size())
+
+    def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
+        # A map is faster, but what was read through it stays resident to the end of the file.
+        for whole in self._stored_batches(pa.OSFile if budget().is_limited else pa.memory_map):
             batch = whole.select(stored_names)
             batch.validate(full=True)
             for start in range(0, batch.num_rows, rows):

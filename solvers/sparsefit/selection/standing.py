@@ -1,0 +1,51 @@
+"""What a run holds from start to end, which is known before it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from sparsefit.design import memory
+from sparsefit.model.problem import Data
+
+
+def _vector_bytes(data: Data, has_folds: bool) -> float:
+    height, width = data.raw.shape
+    row = memory.ROW_BYTES if data.labels is None else memory.LOGISTIC_ROW_BYTES
+    row += memory.WEIGHTED_ROW_BYTES * (data.weights is not None) + memory.FOLD_ROW_BYTES * has_folds
+    return row * height + memory.COLUMN_BYTES * width + data.many * data.response.nbytes
+
+
+def _free_columns(data: Data) -> int:
+    """How many columns the options leave unpenalized."""
+    options, groups = data.options, data.groups
+    if options.ridge or options.l1:
+        return 0
+    if 0 in (options.lam, options.alpha, options.lambda_ratio):
+        return data.raw.shape[1]
+    return int(np.diff(groups.starts)[groups.weights == 0].sum())
+
+
+@contextmanager
+def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> Iterator[None]:
+    """Set it aside from the budget, or refuse the run before its first pass."""
+    if not memory.budget().is_limited:
+        yield
+        return
+    height, width = data.raw.shape
+    free = _free_columns(data) if is_convex else 0
+    # The logistic loss finds a new span at every step, beside the working set.
+    squares = memory.SPAN_SQUARES * (1 + has_folds) + memory.CHOLESKY_SPAN_SQUARES * (data.labels is not None)
+    size = _vector_bytes(data, has_folds) + memory.span_bytes(height, free, squares)
+    factoring = memory.span_bytes(height, free, memory.CHOLESKY_SPAN_SQUARES - memory.SPAN_SQUARES)
+    what = (
+        f"the factors of {free} unpenalized columns"
+        if free
+        else f"the vectors for {height} rows and {width} columns"
+    )
+    first_set = memory.square_bytes(min(width, memory.FIRST_SET_COLUMNS))
+    memory.budget().require(size + max(factoring, first_set), what)
+    with memory.setting_aside(size):
+        yield
