@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import Certificate, certificate_of
+from sparsefit.design.memory import budget, within
 from sparsefit.design.watch import Probe, Probed
 from sparsefit.errors import InputError
 from sparsefit.model.screening import Screening
@@ -32,13 +33,14 @@ class _LateReader:
     def __init__(self, result: Result, watches: bool) -> None:
         data, summary = result.run.data, result.problem.design.summary
         self._threads = data.options.threads
+        self._budget = budget()
         self._is_unchanged: Callable[[], bool] | None = None
         if watches and isinstance(data.raw, Probed):
             probe = None if summary is None else Probe.of_summary(summary, data.responses()[0], data.weights)
             self._is_unchanged = data.raw.watch(probe)
 
     def read(self, compute: Callable[[], Value]) -> Value:
-        with limit_threads(self._threads), np.errstate(all="ignore"):
+        with limit_threads(self._threads), within(self._budget), np.errstate(all="ignore"):
             if self._is_unchanged is not None and not self._is_unchanged():
                 raise InputError(
                     "the matrix has changed since the fit, so `unique`, `proved_zero`, `undecided` and "

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import TEMPORARY_CELLS, Design
+from sparsefit.design.base import Design
 from sparsefit.design.in_memory import is_sparse
+from sparsefit.design.memory import budget
 
 # Clears the last 27 bits of a float64. Unlike Dekker's splitting by a product, that cannot overflow.
 _LEADING_BITS = np.int64(-(1 << 27))
@@ -59,7 +60,7 @@ def _block_product(index: Indices, values: Floats, block: Any) -> list[Floats]:
 def accurate_product(design: Design, index: Indices, values: Floats) -> tuple[Floats, Floats]:
     """values @ A[:, index]' as the sum of two tables: the rounded product, and its error."""
     used = np.flatnonzero(values.any(axis=0))
-    height = min(_CACHED_ROWS, TEMPORARY_CELLS // (len(used) + 1) + 1)
+    height = min(_CACHED_ROWS, budget().temporary_cells() // (len(used) + 1) + 1)
     function = partial(_block_product, index[used], values.take(used, axis=1))
     rounded, error = np.concatenate(design.reduce(function, operator.add, height=height), axis=-1)
     return rounded, error

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.memory import TEMPORARY_CELLS as TEMPORARY_CELLS
 from sparsefit.design.memory import budget
 from sparsefit.design.packed import Packed
 from sparsefit.records import record

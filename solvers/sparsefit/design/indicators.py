@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import TEMPORARY_CELLS, Design, add_each
+from sparsefit.design.base import Design, add_each
 from sparsefit.design.in_memory import is_sparse
+from sparsefit.design.memory import budget
 
 
 def _survey_block(sets: Sequence[Indices], block: Any, weights: Floats) -> list[Floats]:
@@ -35,7 +36,7 @@ def level_weights(design: Design, sets: Sequence[Indices], weights: Floats) -> S
 
     NaN unless the columns are indicators: zeros and ones, with at most a single one in a row.
     """
-    height = TEMPORARY_CELLS // max(map(len, sets)) + 1
+    height = budget().temporary_cells() // max(map(len, sets)) + 1
     return design.reduce(partial(_survey_block, sets), add_each, weights, height=height)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sparsefit.arrays import Indices
+from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, SUMMARY_SQUARES, budget, square_bytes
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.problem import Problem
 from sparsefit.records import cached_property
@@ -83,7 +84,10 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_
     index = penalty.columns(undecided)
     if not len(index):
         return True
-    if len(index) <= min(design.shape[0], _MOST_COLUMNS_RANKED):
+    has_room = budget().fits(
+        square_bytes(len(index), CHOLESKY_SPAN_SQUARES + SUMMARY_SQUARES * design.keeps_gram)
+    )
+    if has_room and len(index) <= min(design.shape[0], _MOST_COLUMNS_RANKED):
         gram = design.whole_gram[np.ix_(index, index)] if design.keeps_gram else design.gram(index)
         lengths = np.sqrt(np.maximum(gram.diagonal(), 0.0))
         if lengths.all():

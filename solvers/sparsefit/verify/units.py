@@ -17,7 +17,7 @@ from sparsefit.design.base import add_each
 from sparsefit.design.replaced import Replaced
 from sparsefit.verify.accurate import accurate_fit, centred
 from sparsefit.verify.bases import Basis, FactoredBasis, IndicatorBasis
-from sparsefit.verify.columns import BLOCK_CELLS, Columns
+from sparsefit.verify.columns import Columns, block_height
 from sparsefit.verify.rounding import growth
 from sparsefit.verify.span import Span
 from sparsefit.verify.statement import Statement
@@ -118,7 +118,7 @@ class OrthonormalUnits(ScaledUnits):
 
     def _find_bases(self) -> list[Basis]:
         members, columns = self.statement.members, self.columns
-        height = BLOCK_CELLS // max(map(len, members)) + 1
+        height = block_height(max(map(len, members)))
         function = partial(_tally_levels, members)
         tallies = self.statement.design.reduce(function, add_each, columns.weights, height=height)
         bases: dict[int, Basis] = {
