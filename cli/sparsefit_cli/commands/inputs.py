@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from sparsefit.design.base import Design
+from sparsefit.design.memory import return_freed_blocks
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
@@ -44,11 +45,11 @@ def input_options(given: Given, base: InputOptions | None = None) -> InputOption
 def read_data(source: str, options: InputOptions, given: Given) -> Dataset:
     if given["threads"] is not None:
         os.environ["OMP_NUM_THREADS"] = str(check_count("threads", given["threads"], 1))  # Arrow reads this.
-    if given["memory_limit"] is not None:
+    limit = values.byte_count(given["memory_limit"])
+    if limit:
+        return_freed_blocks(limit)
         os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # Arrow's own keeps twice what is in use.
-    return read_dataset(
-        source, options, values.byte_count(given["memory_limit"]), given["scheduler"] is not None
-    )
+    return read_dataset(source, options, limit, given["scheduler"] is not None)
 
 
 @contextmanager

@@ -117,8 +117,9 @@ class WorkingSet:
             self._holds_columns, self.packed, self._weighted = False, None, None
         if len(added) and not self._holds_columns:
             width = self._design.shape[1]
-            keeps_method = self.factor_fits(width) == self.factor_fits(count)
-            if width <= 4 * (len(self.index) + len(added)) and self.gram_fits(width) and keeps_method:
+            # The factor is given up for the sake of the whole Gram matrix only when that is near.
+            reach = 4 if self.factor_fits(width) == self.factor_fits(count) else 2
+            if width <= reach * (len(self.index) + len(added)) and self.gram_fits(width):
                 added = np.flatnonzero(~self.contains)  # One pass now spares one in each later round.
         if len(added) and not (self._holds_columns and self._fits(self._gram_bytes(count))):
             self._gram, self.known = np.empty((0, 0)), 0

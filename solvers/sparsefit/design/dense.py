@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.base import Moments, Result, add_each, slices_of
-from sparsefit.design.memory import budget
+from sparsefit.design.memory import TEMPORARY_CELLS, budget
 from sparsefit.design.packed import DenseColumns
 from sparsefit.design.products import block_product, threaded_product
 from sparsefit.design.watch import SMALL, Probe, Probed
@@ -30,7 +30,7 @@ class DenseDesign(Probed):
         inner, outer = matrix.strides if self._by_column else matrix.strides[::-1]
         usable = matrix.dtype == np.float64 and matrix.flags.aligned and inner == 8 and outer > 0
         self._plain = usable and shift is None
-        if not self._plain and matrix.size <= budget().temporary_cells():
+        if not self._plain and matrix.size <= budget().temporary_cells(TEMPORARY_CELLS):
             self._matrix, self._shift, self._plain = self._tile(slice(None), slice(None)), None, True
 
     def _tile(self, rows: slice, columns: slice) -> Floats:

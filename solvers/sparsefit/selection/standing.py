@@ -46,6 +46,8 @@ def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> Iterator[No
         else f"the vectors for {height} rows and {width} columns"
     )
     first_set = memory.square_bytes(min(width, memory.FIRST_SET_COLUMNS))
-    memory.budget().require(size + max(factoring, first_set), what)
+    whole_set = min(memory.square_bytes(width), 3 * 8 * height * width)
+    most = max(whole_set, first_set, memory.span_bytes(height, free, memory.SVD_SPAN_SQUARES))
+    memory.budget().require(size + max(factoring, first_set), what, most=size + most)
     with memory.setting_aside(size):
         yield
