@@ -73,3 +73,22 @@ def test_a_mapped_file_is_never_resident_whole(command, tmp_path, random, order,
     assert peak("omp", *options, "-k", "2", "--out", "result") < bare + limit
     assert peak("predict", "result", *options) < bare + 2 * limit  # It also loads Arrow.
     (tmp_path / "data.npz").unlink()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems count resident pages differently")
+def test_a_loaded_matrix_and_its_solver_share_the_limit(command, tmp_path, random):
+    def peak(*words):
+        line = [sys.executable, "-c", PEAK, *command, *words]
+        return int(subprocess.run(line, cwd=tmp_path, capture_output=True, check=True).stdout)
+
+    limit = 50_000_000
+    A = random.standard_normal((2400, 1200))
+    np.savez(tmp_path / "data.npz", A=A, y=random.standard_normal(2400))
+    options = ["data.npz", "--memory-limit", str(limit)]
+    assert peak("lasso", *options, "--lambda-ratio", "0.05", "--out", "result") < peak("solvers") + limit
+
+
+def test_predictions_do_not_depend_on_the_limit(run, random):
+    np.savez("data.npz", A=random.standard_normal((300, 4)), y=random.standard_normal((300, 500)))
+    run("omp data.npz -k 1 --out result")
+    assert run("predict result data.npz --memory-limit 2MB").out == run("predict result data.npz").out

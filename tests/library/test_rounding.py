@@ -72,7 +72,7 @@ def test_no_recorded_figure_is_taken_as_slack():
     A, y = regression()
     fit = sparsefit.lasso(A, y, 5.0, algorithm="cd", max_iter=3, tol=1e-2)
     statement, honest = statement_of(fit, A, y), fit.certificate
-    assert 1.5 < honest.gap / (1e-2 * honest.primal)
+    assert honest.gap / (1e-2 * honest.primal) > 1.5
 
     def forged(**figures):
         claimed = claims_of(fit)

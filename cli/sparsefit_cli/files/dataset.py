@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from sparsefit.design.in_memory import is_sparse
 
 if TYPE_CHECKING:
     import numpy as np
@@ -75,3 +77,18 @@ class NewRows:
     response: Floats | None = None
     # False for a row that has no prediction, whose features are then meaningless. None if all have one.
     complete: Mask | None = None
+
+    def pieces(self, height: int) -> Iterator[NewRows]:
+        if self.matrix.shape[0] <= height:
+            yield self
+            return
+        matrix = self.matrix.tocsr() if is_sparse(self.matrix) else self.matrix
+        for top in range(0, matrix.shape[0], height):
+            rows = slice(top, top + height)
+            yield NewRows(
+                matrix[rows],
+                None if self.ids is None else self.ids[rows],
+                self.id_name,
+                None if self.response is None else self.response[rows],
+                None if self.complete is None else self.complete[rows],
+            )

@@ -12,7 +12,7 @@ from sparsefit.arrays import EPSILON, Floats
 from sparsefit.convex.candidates import Change, Chooser
 from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.working_set import WorkingSet
-from sparsefit.design.memory import NONZERO_BYTES, TEMPORARY_CELLS, budget
+from sparsefit.design.memory import NONZERO_BYTES, TEMPORARY_CELLS, budget, result_bytes
 from sparsefit.design.packed import DenseColumns
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation, evaluate
@@ -34,6 +34,7 @@ class Engine:
         self._inner = InnerSolver(self._working)
         self._span, self._last_gap = _SPAN, np.inf
         self._chooser = Chooser(task.problem.penalty)
+        self._nonzeros = 0
 
     def retarget(self, stopping: Stopping) -> None:
         self._stopping = stopping
@@ -42,7 +43,8 @@ class Engine:
         row = min(finished, len(evaluation.figures) - 1)
         base, point = evaluation.iterates.rows(row, row + 1), evaluation.figures[row]
         batch = lambdas[: self._next_span(finished, len(evaluation.figures))]
-        self._count_results(int(evaluation.figures["nonzeros"][:finished].sum()))
+        if finished and budget().is_limited:
+            self._count_results(int(evaluation.figures["nonzeros"][:finished].sum()), len(lambdas))
         is_rough = self._update_set(evaluation, row, batch)
         if self._working.is_everything and base.logistic is None:
             height, width = self._problem.design.shape
@@ -64,8 +66,16 @@ class Engine:
             return result
         return evaluate(self._problem, base, batch[:1])  # Rounding has led the inner solver astray.
 
-    def _count_results(self, nonzeros: int) -> None:
+    def _count_results(self, nonzeros: int, remaining: int) -> None:
         """The points of a path that are finished stay in memory."""
+        self._nonzeros += nonzeros
+        points, width = len(self._task.lambdas), self._problem.design.shape[1]
+        budget().require(
+            result_bytes(points, self._nonzeros),
+            f"the coefficients of {points} lambdas",
+            "take fewer",
+            most=result_bytes(points, self._nonzeros + remaining * width),
+        )
         self._working.other_bytes += NONZERO_BYTES * nonzeros
         self._inner.make_room(len(self._working.index))
 

@@ -39,12 +39,18 @@ PURSUIT_ROWS_SHARE = 1 / 2
 
 # Bytes of vectors, measured on two million rows, on a million columns, and on paths of a million nonzeros.
 ROW_BYTES = 24
-LOGISTIC_ROW_BYTES = 104
+LOGISTIC_ROW_BYTES = 176
 WEIGHTED_ROW_BYTES = 16  # more, under row weights
 FOLD_ROW_BYTES = 56  # more, in a cross-validation
 CHECKED_ROW_BYTES = 56
-COLUMN_BYTES = 128
-NONZERO_BYTES = 32
+CHECKED_FOLD_ROW_BYTES = 72  # more, to check a cross-validation
+COLUMN_BYTES = 200
+CHECKED_COLUMN_BYTES = 280
+NONZERO_BYTES = 16  # while a path is being solved
+RESULT_NONZERO_BYTES = 72  # while the finished points are joined and written
+RESULT_POINT_BYTES = 600
+PRINTED_CELLS = 16  # A number on its way to text takes as much as this many in a table.
+FORMED_COPIES = 2  # of the orthonormal columns of nearly dependent groups: by group, and as one table
 # A sparse entry takes twelve bytes, and counts as four multiplications in the cost of a pass.
 SPARSE_BYTES_PER_COST = 3
 # A Parquet decoder holds a dictionary and a page of each column, of up to 1 MB each, and 3.5 times that in all.
@@ -89,6 +95,10 @@ def square_bytes(count: int, squares: float = 1) -> float:
 def span_bytes(height: int, count: int, squares: float) -> float:
     """The triangular factor of more columns than rows is not square."""
     return 8 * min(height, count) * count * squares
+
+
+def result_bytes(points: int, nonzeros: int) -> int:
+    return RESULT_POINT_BYTES * points + RESULT_NONZERO_BYTES * nonzeros
 
 
 @record

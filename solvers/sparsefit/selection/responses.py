@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
-from sparsefit.design.memory import FACTOR_SQUARES, GROWING_GRAM_SQUARES, NONZERO_BYTES, budget, square_bytes
+from sparsefit.design.memory import FACTOR_SQUARES, GROWING_GRAM_SQUARES, budget, result_bytes, square_bytes
 from sparsefit.driver import Batch, Task, drive
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.model.iterates import observe_zero
@@ -111,10 +111,10 @@ def fit_responses(run: Run) -> Result:
                 top, done = max(top, level), done + len(solutions.figures)
                 nonzeros += len(solutions.rows.values)
                 budget().require(
-                    NONZERO_BYTES * nonzeros,
+                    result_bytes(count, nonzeros),
                     f"the coefficients of the first {done} responses",
                     "fit fewer at once",
-                    most=NONZERO_BYTES * (nonzeros + (count - done) * data.raw.shape[1]),
+                    most=result_bytes(count, nonzeros + (count - done) * data.raw.shape[1]),
                 )
                 _report(run, solutions, done)
     except Interrupted:

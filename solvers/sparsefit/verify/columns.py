@@ -9,7 +9,15 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.base import add_each
-from sparsefit.design.memory import CHECKED_ROW_BYTES, COLUMN_BYTES, SVD_SPAN_SQUARES, budget, span_bytes
+from sparsefit.design.memory import (
+    CHECKED_COLUMN_BYTES,
+    CHECKED_FOLD_ROW_BYTES,
+    CHECKED_ROW_BYTES,
+    LOGISTIC_ROW_BYTES,
+    SVD_SPAN_SQUARES,
+    budget,
+    span_bytes,
+)
 from sparsefit.threads import limit_threads
 from sparsefit.verify.statement import Statement
 
@@ -19,6 +27,13 @@ BLOCK_CELLS = 1 << 21
 def block_height(width: int) -> int:
     """The rows in a temporary table of this width."""
     return max(budget().temporary_lines(width, BLOCK_CELLS), 1 if budget().is_limited else 16)
+
+
+def require_vectors(statement: Statement, has_folds: bool = False) -> None:
+    height, width = statement.design.shape
+    row = LOGISTIC_ROW_BYTES if statement.options["loss"] == "logistic" else CHECKED_ROW_BYTES
+    need = (row + CHECKED_FOLD_ROW_BYTES * has_folds) * height + CHECKED_COLUMN_BYTES * width
+    budget().require(need, f"the vectors for {height} rows and {width} columns")
 
 
 def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:
@@ -94,9 +109,8 @@ class Columns:
     def __init__(self, statement: Statement) -> None:
         self.design, self.weights, options = statement.design, statement.row_weights, statement.options
         self.total, self.centre = float(self.weights.sum()), bool(options["intercept"])
-        height, width = self.design.shape
-        need = CHECKED_ROW_BYTES * height + COLUMN_BYTES * width
-        budget().require(need, f"the vectors for {height} rows and {width} columns")
+        width = self.design.shape[1]
+        require_vectors(statement)
         means = np.zeros(width)
         sums, squares = self._sum(partial(_moments, means), self.weights)
         self.lengths, self.scales, self.means = np.sqrt(squares), np.ones(width), means

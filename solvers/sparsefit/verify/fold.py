@@ -12,7 +12,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.base import Design, add_each
 from sparsefit.records import record
-from sparsefit.verify.columns import block_height
+from sparsefit.verify.columns import block_height, require_vectors
 from sparsefit.verify.referee import Referee
 from sparsefit.verify.statement import Statement
 
@@ -89,6 +89,7 @@ class Fold:
     l1 are the whole problem's times `share`. With no row held out it is the whole problem."""
 
     def __init__(self, whole: Statement, is_held_out: Any, filled: Filled) -> None:
+        require_vectors(whole, has_folds=True)
         training = np.where(is_held_out, 0.0, whole.row_weights)
         self.held_out = np.where(is_held_out, whole.row_weights, 0.0)
         self.share = float(training.sum() / whole.row_weights.sum())
