@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from sparsefit.design.base import Design
-from sparsefit.design.memory import return_freed_blocks
+from sparsefit.design.memory import Budget, return_freed_blocks, within
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
@@ -42,14 +42,21 @@ def input_options(given: Given, base: InputOptions | None = None) -> InputOption
     return replace(base or InputOptions(), **chosen)
 
 
+def command_budget(limit: int | None) -> Budget:
+    """The budget for reading. A limit also sets the process's allocators to keep little that is freed."""
+    if not limit:
+        return Budget()
+    return_freed_blocks(limit)
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # Arrow's own keeps twice what is in use.
+    return Budget(limit)
+
+
 def read_data(source: str, options: InputOptions, given: Given) -> Dataset:
     if given["threads"] is not None:
         os.environ["OMP_NUM_THREADS"] = str(check_count("threads", given["threads"], 1))  # Arrow reads this.
     limit = values.byte_count(given["memory_limit"])
-    if limit:
-        return_freed_blocks(limit)
-        os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # Arrow's own keeps twice what is in use.
-    return read_dataset(source, options, limit, given["scheduler"] is not None)
+    with within(command_budget(limit)):
+        return read_dataset(source, options, limit, given["scheduler"] is not None)
 
 
 @contextmanager

@@ -91,9 +91,7 @@ TABLE = {
 }
 RESOURCES = {
     "threads": Option(int, "The most threads to use.  [default: all]", "N"),
-    "memory_limit": Option(
-        str, "Keep larger data on disk, such as 500MB.  [default: half the memory]", "SIZE"
-    ),
+    "memory_limit": Option(str, "The most memory to use, such as 500MB. Larger data stays on disk.", "SIZE"),
     "scheduler": Option(str, "Run the passes on a Dask cluster, or on `local`.", "ADDRESS"),
 }
 REPORT = {

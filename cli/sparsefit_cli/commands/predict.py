@@ -4,10 +4,11 @@ from typing import Any
 import numpy as np
 
 from sparsefit import InputError
+from sparsefit.design.memory import PRINTED_CELLS, budget, within
 from sparsefit.prediction import find_point
 from sparsefit.solutions import is_miss
 from sparsefit.threads import limit_threads
-from sparsefit_cli.commands.inputs import input_options
+from sparsefit_cli.commands.inputs import command_budget, input_options
 from sparsefit_cli.commands.options import DATA, DIALECT, REPORT, RESOURCES, RESULT, VERBATIM, Option, takes
 from sparsefit_cli.commands.values import byte_count
 from sparsefit_cli.display import streams
@@ -53,10 +54,14 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
         streams.note(f"this fit missed its target: its status is {model.status}.")
     if given["scheduler"] is not None:
         notes.append("predict streams its rows in this process, and needs no --scheduler.")
-    with expecting_damage(result), limit_threads(given["threads"]):
+    limit = byte_count(given["memory_limit"])
+    with expecting_damage(result), limit_threads(given["threads"]), within(command_budget(limit)):
         point = _chosen_point(model, result, given)
         linear, error = model.linear if point is None else model.linear.take(point), PredictionError(model)
-        blocks = read_new_rows(data, model.encoding, input_options(given), byte_count(given["memory_limit"]))
+        blocks = read_new_rows(data, model.encoding, input_options(given), limit)
+        if limit:
+            height = budget().table_lines(PRINTED_CELLS * len(linear.intercepts))
+            blocks = (piece for block in blocks for piece in block.pieces(height))
         for number, rows in enumerate(blocks):
             try:
                 predictions = linear.predict(rows.matrix)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sparsefit.design.memory import Budget, default_memory_limit, within
+from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 from sparsefit_cli.files.dataset import Dataset, InputOptions, NewRows
 from sparsefit_cli.files.formats import TABLE_FORMATS, detect_format
@@ -30,8 +30,7 @@ def read_dataset(
         if kind in TABLE_FORMATS:
             from sparsefit_cli.files.tables.table_dataset import read_table_dataset
 
-            with within(Budget(memory_limit) if memory_limit else Budget()):
-                return read_table_dataset(files, options, limit, spread)
+            return read_table_dataset(files, options, limit, spread)
         from sparsefit_cli.files.matrices.matrix_dataset import read_matrix_dataset
 
         return read_matrix_dataset(first, kind, options, limit, spread)

@@ -53,7 +53,7 @@ PRINTED_CELLS = 16  # A number on its way to text takes as much as this many in 
 FORMED_COPIES = 2  # of the orthonormal columns of nearly dependent groups: by group, and as one table
 # A sparse entry takes twelve bytes, and counts as four multiplications in the cost of a pass.
 SPARSE_BYTES_PER_COST = 3
-# A Parquet decoder holds a dictionary and a page of each column, of up to 1 MB each, and 3.5 times that in all.
+# A Parquet decoder holds a dictionary and a page of each column, 1 MB each at most, several times over.
 PARQUET_COLUMN_BYTES = 2 << 20
 PARQUET_COPIES = 3.5
 ARROW_BATCHES = 2  # the one being read, and the one before

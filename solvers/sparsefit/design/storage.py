@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -69,9 +70,11 @@ def open_design(
             raise InputError(
                 "--scheduler needs data that workers can read: Parquet, CSV, .npy or a plain .npz."
             )
-        design = in_memory(matrix)
+        chosen = Budget(memory_limit, threads=thread_count()) if memory_limit else budget()
+        with within(chosen):
+            design = in_memory(matrix)
         loaded = _loaded_bytes(matrix, design) if is_own and memory_limit else 0
-        with within(Budget(memory_limit, loaded, threads=thread_count()) if memory_limit else budget()):
+        with within(replace(chosen, loaded=loaded) if loaded else chosen):
             yield design
         return
     from sparsefit.design.cluster import connect

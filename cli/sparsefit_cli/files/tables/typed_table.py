@@ -45,6 +45,9 @@ class _TypedTable(ABC):
         return [self]
 
     @abstractmethod
+    def decoder_bytes(self, names: Sequence[str]) -> int: ...
+
+    @abstractmethod
     def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
         """Yield record batches of these columns, in this order, with at most this many rows."""
 
