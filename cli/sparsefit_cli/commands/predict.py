@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit import InputError
-from sparsefit.design.memory import PRINTED_CELLS, budget, within
+from sparsefit.design.memory import PRINTED_BYTES, budget, within
 from sparsefit.prediction import find_point
 from sparsefit.solutions import is_miss
 from sparsefit.threads import limit_threads
@@ -60,7 +60,7 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
         linear, error = model.linear if point is None else model.linear.take(point), PredictionError(model)
         blocks = read_new_rows(data, model.encoding, input_options(given), limit)
         if limit:
-            height = budget().table_lines(PRINTED_CELLS * len(linear.intercepts))
+            height = max(int(budget().room) // (PRINTED_BYTES * len(linear.intercepts)), 1)
             blocks = (piece for block in blocks for piece in block.pieces(height))
         for number, rows in enumerate(blocks):
             try:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.convex.candidates import Change, Chooser
 from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.working_set import WorkingSet
@@ -44,7 +44,7 @@ class Engine:
         base, point = evaluation.iterates.rows(row, row + 1), evaluation.figures[row]
         batch = lambdas[: self._next_span(finished, len(evaluation.figures))]
         if finished and budget().is_limited:
-            self._count_results(int(evaluation.figures["nonzeros"][:finished].sum()), len(lambdas))
+            self._count_results(evaluation.figures["nonzeros"][:finished], len(lambdas))
         is_rough = self._update_set(evaluation, row, batch)
         if self._working.is_everything and base.logistic is None:
             height, width = self._problem.design.shape
@@ -66,16 +66,18 @@ class Engine:
             return result
         return evaluate(self._problem, base, batch[:1])  # Rounding has led the inner solver astray.
 
-    def _count_results(self, nonzeros: int, remaining: int) -> None:
-        """The points of a path that are finished stay in memory."""
+    def _count_results(self, counts: Indices, remaining: int) -> None:
+        """The points of a path that are finished, with these `counts` of nonzeros, stay in memory."""
+        nonzeros = int(counts.sum())
         self._nonzeros += nonzeros
         points, width = len(self._task.lambdas), self._problem.design.shape[1]
-        budget().require(
-            result_bytes(points, self._nonzeros),
-            f"the coefficients of {points} lambdas",
-            "take fewer",
-            most=result_bytes(points, self._nonzeros + remaining * width),
-        )
+        if not budget().fits(result_bytes(points, self._nonzeros)):
+            budget().require(
+                result_bytes(points, self._nonzeros + remaining * int(counts[-1])),
+                f"the coefficients of {points} lambdas",
+                "take fewer",
+                most=result_bytes(points, self._nonzeros + remaining * width),
+            )
         self._working.other_bytes += NONZERO_BYTES * nonzeros
         self._inner.make_room(len(self._working.index))
 

@@ -72,8 +72,8 @@ class WorkingSet:
         )
 
     def _column_bytes(self, count: int) -> float:
-        """Joining columns, or gathering them from blocks, takes one copy more."""
-        is_pieced = self._budget.is_on_disk or self.packed is not None
+        """Joining columns, gathering them from blocks or mixing them takes one copy more."""
+        is_pieced = self._budget.is_on_disk or self.packed is not None or self._design.layout.orthonormalize
         return self._copy_bytes(count) * (self._copies + is_pieced)
 
     def _gram_bytes(self, count: int) -> float:

@@ -49,7 +49,7 @@ CHECKED_COLUMN_BYTES = 280
 NONZERO_BYTES = 16  # while a path is being solved
 RESULT_NONZERO_BYTES = 72  # while the finished points are joined and written
 RESULT_POINT_BYTES = 600
-PRINTED_CELLS = 16  # A number on its way to text takes as much as this many in a table.
+PRINTED_BYTES = 256  # a prediction on its way to text, with as much again left for the rows
 FORMED_COPIES = 2  # of the orthonormal columns of nearly dependent groups: by group, and as one table
 # A sparse entry takes twelve bytes, and counts as four multiplications in the cost of a pass.
 SPARSE_BYTES_PER_COST = 3

@@ -19,6 +19,7 @@ from sparsefit.threads.deadline import OutOfTime
 
 _CHUNK_CELLS = 1 << 17
 _WIDEST_GRAM = 6000
+_ESTIMATE_MARGIN = 1.1  # Later responses may have more nonzeros than the first.
 
 
 def _shares_gram(run: Run) -> bool:
@@ -110,12 +111,7 @@ def fit_responses(run: Run) -> Result:
                 parts.append(solutions)
                 top, done = max(top, level), done + len(solutions.figures)
                 nonzeros += len(solutions.rows.values)
-                budget().require(
-                    result_bytes(count, nonzeros),
-                    f"the coefficients of the first {done} responses",
-                    "fit fewer at once",
-                    most=result_bytes(count, nonzeros + (count - done) * data.raw.shape[1]),
-                )
+                _require_room(count, done, nonzeros)
                 _report(run, solutions, done)
     except Interrupted:
         if not parts:
@@ -124,6 +120,14 @@ def fit_responses(run: Run) -> Result:
     finally:
         stopping.cancelled = True
     return Result("responses", run, problem, Solutions.join(parts), top)
+
+
+def _require_room(count: int, done: int, nonzeros: int) -> None:
+    """Refuse only once the coefficients have outgrown the room, but then advise a limit for them all."""
+    if not budget().fits(result_bytes(count, nonzeros)):
+        expected = result_bytes(count, int(_ESTIMATE_MARGIN * nonzeros * count / done))
+        what = f"the coefficients of {count} responses, judged by the first {done}"
+        budget().require(expected, what, "fit fewer at once")
 
 
 def _report(run: Run, solutions: Solutions, done: int) -> None:
