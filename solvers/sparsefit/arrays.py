@@ -13,6 +13,8 @@ Mask: TypeAlias = "np.ndarray[Any, np.dtype[np.bool_]]"
 Records: TypeAlias = "np.ndarray[Any, np.dtype[np.void]]"
 
 EPSILON = float(np.finfo(np.float64).eps)
+# Squares of lengths in this range are normal float64 numbers.
+LONGEST, SHORTEST = 1e150, 1e-150
 
 
 def aligned_table(rows: int, columns: int, kind: Any = np.float64) -> Any:

@@ -74,6 +74,8 @@ def describe_problem(run: Run) -> dict[str, Any]:
     recorded |= {"tol": stopping.relative, "abs_tol": stopping.absolute, "max_iter": stopping.iterations}
     recorded |= {"time_limit": options.time_limit, "steps": options.steps, "energy": options.energy}
     groups, grouped = data.groups, run.solver.grouped
+    recorded |= {name: getattr(options, name) for name in ("power", "huber_delta") if getattr(options, name)}
+    recorded |= {"offset": True} if options.has_offset else {}
     recorded["row_weights"] = data.weights is not None
     recorded["groups"] = (groups.membership() + 1).tolist() if grouped else None
     recorded["group_labels"] = list(map(str, groups.labels)) if grouped else None
@@ -85,7 +87,7 @@ def describe_problem(run: Run) -> dict[str, Any]:
         "shape": list(data.raw.shape),
         "responses": data.response.shape[1],
         "options": recorded,
-        "digest": data_digest(data.raw, data.response, data.weights),
+        "digest": data_digest(data.raw, data.response, data.weights, data.offset),
     }
 
 

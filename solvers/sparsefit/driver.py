@@ -28,6 +28,7 @@ COMMON_OPTIONS = frozenset(
         "intercept",
         "standardize",
         "row_weights",
+        "offset",
         "max_iter",
         "time_limit",
         "threads",

@@ -13,6 +13,7 @@ from sparsefit.certificate import Certificate, certificate_of
 from sparsefit.design.memory import budget, within
 from sparsefit.design.watch import Probe, Probed
 from sparsefit.errors import InputError
+from sparsefit.model.offset import offset_of
 from sparsefit.model.screening import Screening
 from sparsefit.prediction import LinearModel, find_point
 from sparsefit.selection.cross_validation import Curve
@@ -36,7 +37,11 @@ class _LateReader:
         self._budget = budget()
         self._is_unchanged: Callable[[], bool] | None = None
         if watches and isinstance(data.raw, Probed):
-            probe = None if summary is None else Probe.of_summary(summary, data.responses()[0], data.weights)
+            probe = (
+                None
+                if summary is None
+                else Probe.of_summary(summary, data.summarized_response(), data.weights)
+            )
             self._is_unchanged = data.raw.watch(probe)
 
     def read(self, compute: Callable[[], Value]) -> Value:
@@ -59,14 +64,16 @@ class Fit:
     def __init__(self, result: Result, features: list[Any] | None = None, watches: bool = False) -> None:
         self.features = features  # the columns' names, if the matrix was a data frame
         evaluate = result.last.evaluation if result.last else lambda: None
-        is_bounded = result.run.data.options.l1_bound is not None
-        self._screening = Screening(result.problem, evaluate, is_bounded, result.run.stopping.seconds_left())
+        self._screening = Screening(result.problem, evaluate, result.run.stopping.seconds_left())
         self._reader = _LateReader(result, watches)
         self.certificate = certificate_of(result, self._screening, self._reader.read)
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")
         self.labels = result.run.data.labels
-        self.model = LinearModel(result.solutions.rows, self._figures["intercept"], self.labels is not None)
+        self.model = LinearModel(
+            result.solutions.rows, self._figures["intercept"], result.run.data.options.loss
+        )
+        self._has_offset = result.run.data.offset is not None
         self.curve: Curve | None = result.details.get("curve")
         self.passes: int = self.certificate.passes
         self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
@@ -105,24 +112,39 @@ class Fit:
         """A path's entries and exits, in order."""
         return path_events(self.model.rows, self._figures[self._level], over_lambda=self._level == "lambda")
 
-    def predict(self, matrix: Any, lam: float | None = None, steps: int | None = None) -> Floats:
-        """Predictions, or the second label's probability: a vector, or a column for each point.
+    def predict(
+        self,
+        matrix: Any,
+        lam: float | None = None,
+        steps: int | None = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Floats:
+        """The loss's mean, such as the second label's probability: a vector, or a column for each point.
 
-        `lam`, or `steps` for a pursuit, picks one point of a path. Data frames are matched by name.
+        `lam`, or `steps` for a pursuit, picks one point of a path. Data frames are matched by name. A model
+        that was fitted with an `offset` or an `exposure` needs one for the new rows too.
         """
+        if (offset is not None) + (exposure is not None) != self._has_offset:
+            need = "one of `offset` and `exposure`" if self._has_offset else "neither `offset` nor `exposure`"
+            raise InputError(f"this model takes {need}, as when it was fitted.")
+        offset = offset_of(offset, exposure, np.shape(matrix)[0]) if self._has_offset else None
         if self.features is not None and hasattr(matrix, "iloc") and list(matrix.columns) != self.features:
             for name in set(self.features).difference(matrix.columns):
                 raise InputError(f"the data frame has no column {name!r}, which the model needs.")
             matrix = matrix[self.features]
         if lam is None and steps is None:
-            predictions = self.model.predict(matrix)
+            predictions = self.model.predict(matrix, offset)
             return predictions[:, 0] if self._is_single else predictions
         wanted, name = (steps, "step") if self._level == "iterations" else (lam, "lambda")
         if wanted is None or self.certificate.kind == "responses":
             raise InputError(
                 "`lam` picks a point of a path over lambda, and `steps` one of a pursuit's path."
             )
-        return self.model.take(find_point(self._figures[self._level], wanted, name)).predict(matrix)[:, 0]
+        return self.model.take(find_point(self._figures[self._level], wanted, name)).predict(matrix, offset)[
+            :, 0
+        ]
 
     def detach(self) -> None:
         """Compute all that needs the data, and let go of it."""

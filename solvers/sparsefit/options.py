@@ -8,11 +8,12 @@ from dataclasses import fields
 from typing import Any
 
 from sparsefit.errors import InputError
+from sparsefit.losses import LOSSES
 from sparsefit.records import record
 
 _CHOICES = {
     "smooth": ("huber", "pseudo-huber"),
-    "loss": ("squared", "logistic"),
+    "loss": tuple(LOSSES),
     "algorithm": ("auto", "cd", "proximal-gradient"),
 }
 _NON_NEGATIVE = (
@@ -27,10 +28,11 @@ _NON_NEGATIVE = (
     "time_limit",
     "energy",
 )
-_POSITIVE = ("delta", "step")
+_POSITIVE = ("delta", "step", "power", "huber_delta")
 _LEAST_COUNTS = {"max_iter": 0, "steps": 0, "threads": 1, "group_size": 1, "memory_limit": 1}
 LEVELS = ("lam", "alpha", "lambda_ratio", "l1_bound")
 _CONFLICTS = [
+    ("offset", "exposure", "an exposure is an offset already, through its logarithm"),
     ("groups", "group_size", "give the groups one way"),
     ("smooth", "ridge", "a smooth penalty already acts as a ridge near zero"),
     ("smooth", "positive", "the constraint would put back the corner that smoothing removes"),
@@ -81,6 +83,10 @@ class Options:
     smooth: str | None = None
     delta: float | None = None
     loss: str = "squared"
+    power: float | None = None
+    huber_delta: float | None = None
+    offset: Any = None
+    exposure: Any = None
     tol: float | None = None
     abs_tol: float | None = None
     max_iter: int | None = None
@@ -119,10 +125,7 @@ class Options:
             raise InputError("--smooth and --delta go together: the kind of rounding, and its width.")
         if self.step is not None and self.algorithm != "proximal-gradient":
             raise InputError("--step applies only to --algorithm proximal-gradient.")
-        if self.algorithm == "cd" and self.loss == "logistic":
-            raise InputError(
-                "--algorithm cd cannot be combined with --loss logistic, which has no exact update."
-            )
+        self._check_loss()
         if self.algorithm != "auto" and self.l1_bound is not None:
             raise InputError(
                 f"--algorithm {self.algorithm} cannot be combined with --l1-bound. Give a lambda."
@@ -131,6 +134,35 @@ class Options:
             raise InputError(
                 "--orthonormalize centres each group, so it cannot be combined with --no-intercept."
             )
+
+    def _check_loss(self) -> None:
+        loss = LOSSES[self.loss]
+        for other in LOSSES.values():
+            name = other.parameter_name
+            if name is not None and (getattr(self, name) is None) == (other is loss):
+                raise InputError(f"{flag(name)} and --loss {other.name} go together. Give both, or neither.")
+        if self.loss_parameter is not None:
+            loss.check_parameter(self.loss_parameter)
+        if self.exposure is not None and not loss.has_log_link:
+            raise InputError(f"--exposure needs a log link, which --loss {self.loss} lacks. Use --offset.")
+        if self.algorithm == "cd" and not loss.is_quadratic:
+            raise InputError(
+                f"--algorithm cd cannot be combined with --loss {self.loss}, which has no exact update."
+            )
+        if self.algorithm == "proximal-gradient" and loss.smoothness is None:
+            raise InputError(
+                f"--algorithm proximal-gradient cannot be combined with --loss {self.loss}: its curvature "
+                "has no bound, so no fixed step is safe."
+            )
+
+    @property
+    def loss_parameter(self) -> float | None:
+        name = LOSSES[self.loss].parameter_name
+        return None if name is None else getattr(self, name)
+
+    @property
+    def has_offset(self) -> bool:
+        return self.offset is not None or self.exposure is not None
 
     def given(self) -> list[str]:
         """The names of the options that differ from their defaults."""

@@ -11,7 +11,7 @@ from sparsefit.design.base import Design
 from sparsefit.design.memory import budget
 from sparsefit.design.storage import open_design, refuse_entries
 from sparsefit.errors import InputError
-from sparsefit.model.loss import sigmoid
+from sparsefit.losses import LOSSES
 from sparsefit.records import record
 from sparsefit.solutions import SparseRows
 from sparsefit.threads import limit_threads
@@ -23,10 +23,10 @@ class LinearModel:
 
     rows: SparseRows
     intercepts: Floats
-    logistic: bool = False
+    loss: str = "squared"
 
     def take(self, row: int) -> LinearModel:
-        return LinearModel(self.rows.take(np.array([row])), self.intercepts[row : row + 1], self.logistic)
+        return LinearModel(self.rows.take(np.array([row])), self.intercepts[row : row + 1], self.loss)
 
     def linear_parts(self, design: Design) -> Any:
         """Yield intercept + A b for a few rows of coefficients at a time."""
@@ -35,8 +35,8 @@ class LinearModel:
             part = np.arange(first, min(first + step, len(self.rows)))
             yield design.multiply(*self.rows.take(part).packed()) + self.intercepts[part, None]
 
-    def predict(self, matrix: Any) -> Floats:
-        """One column for each row of coefficients; for the logistic loss, the second label's probability."""
+    def predict(self, matrix: Any, offset: Floats | None = None) -> Floats:
+        """The loss's mean, with one column for each row of coefficients."""
         with limit_threads(None), open_design(matrix) as design, np.errstate(all="ignore"):
             if design.shape[1] != self.rows.width:
                 raise InputError(
@@ -45,7 +45,7 @@ class LinearModel:
             fitted = np.concatenate(list(self.linear_parts(design))).T
             if not np.isfinite(fitted).all():
                 refuse_entries(design)
-        return sigmoid(fitted) if self.logistic else fitted
+            return LOSSES[self.loss].mean(fitted if offset is None else fitted + offset[:, None])
 
 
 def find_point(levels: Floats, wanted: float, name: str) -> int:

@@ -9,18 +9,20 @@ which it is tau. For any feasible b and any lambda >= 0,
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
-from sparsefit.convex.engine import Engine
+from sparsefit.convex.rounds import Rounds
 from sparsefit.convex.segment import along_segment
 from sparsefit.convex.steps import ConvexStep, Progress, convex_steps, is_near_floor, past_rounding
 from sparsefit.driver import Task
+from sparsefit.forms import PENALIZED
 from sparsefit.model.duality import Evaluation, evaluate, lambda_max
-from sparsefit.model.iterates import Iterates, observe
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
 from sparsefit.model.projection import NO_PROJECTION
 from sparsefit.records import record
@@ -75,8 +77,8 @@ def _least_lambda(problem: Problem, top: float) -> float:
     return _LEAST_LAMBDA * top * (lengths.min() / lengths.max() if len(lengths) else 1.0)
 
 
-def _certified(task: Task, iterates: Iterates, lam: float, bound: float) -> Evaluation:
-    evaluation = evaluate(task.problem, iterates, np.array([lam]), bound)
+def _certified(task: Task, iterates: Iterates, lam: float) -> Evaluation:
+    evaluation = evaluate(task.problem, iterates, np.array([lam]))
     return past_rounding(task.problem, evaluation, task.stopping, is_idle=False)
 
 
@@ -91,13 +93,13 @@ def _solved_on_support(task: Task, iterates: Iterates, bound: float) -> Evaluati
         if reached is None:
             return None
         iterates, lam = reached
-        target = max(task.stopping.relative * iterates.energies[0] / 2, task.stopping.absolute)
+        target = max(task.stopping.relative * iterates.losses[0], task.stopping.absolute)
         if 64 * EPSILON * lam * bound > target:
             goal = bound * (1 + _OVERSHOOT)
-    return _certified(task, iterates, lam, bound)
+    return _certified(task, iterates, lam)
 
 
-def _solve_penalized(task: Task, engine: Engine, start: Iterates, lam: float, share: float) -> Iterates:
+def _solve_penalized(task: Task, engine: Rounds, start: Iterates, lam: float, share: float) -> Iterates:
     """`share` of the tolerance is all that the penalized problem may use."""
     stopping = task.stopping
     tighter = replace(stopping, relative=share * stopping.relative, absolute=0.1 * stopping.absolute)
@@ -107,13 +109,15 @@ def _solve_penalized(task: Task, engine: Engine, start: Iterates, lam: float, sh
     return deque(convex_steps(inner, engine.advance, engine.patience), maxlen=1)[0].points.iterates
 
 
-def bounded_steps(task: Task, bound: float) -> Iterator[ConvexStep]:
+def bounded_steps(task: Task, bound: float, engine_for: Callable[[Task], Rounds]) -> Iterator[ConvexStep]:
     """`task.start` must be the solution at lambda_max."""
     problem, stopping = task.problem, task.stopping
     top = float(lambda_max(problem, task.start)[0])
     inside, outside = _Point(top, 0.0, task.start), None
-    recent, progress, engine = deque([inside], maxlen=2), Progress(), Engine(task)
-    evaluation = _certified(task, task.start, top, bound)
+    recent, progress = deque([inside], maxlen=2), Progress()
+    penalized = replace(task, problem=replace(problem, form=PENALIZED))
+    engine = engine_for(penalized)
+    evaluation = _certified(task, task.start, top)
     for iteration in range(stopping.iterations + 1):
         figures = evaluation.figures
         figures["iterations"] = iteration
@@ -131,7 +135,7 @@ def bounded_steps(task: Task, bound: float) -> Iterator[ConvexStep]:
         lam = _next_lambda(recent, inside, outside, bound, least)
         # The penalized objective is larger than the loss, so ask for the loss's share of the tolerance.
         share = 0.1 * figures["primal"][0] / (figures["primal"][0] + lam * bound)
-        iterates = _solve_penalized(task, engine, recent[-1].iterates, lam, share)
+        iterates = _solve_penalized(penalized, engine, recent[-1].iterates, lam, share)
         recent.append(_Point(lam, _norm(problem, iterates), iterates))
         if outside is None:
             progress.idle = 0
@@ -140,11 +144,11 @@ def bounded_steps(task: Task, bound: float) -> Iterator[ConvexStep]:
         else:
             outside = recent[-1]
         if outside is None:
-            evaluation = _certified(task, iterates, lam, bound)
+            evaluation = _certified(task, iterates, lam)
         else:
             # Where lambda is the largest correlation, the gap is tau*lambda - b'c: no rescaling is needed.
             mixed = _between(problem, inside, outside, bound)
-            evaluation = _certified(task, mixed, float(lambda_max(problem, mixed)[0]), bound)
+            evaluation = _certified(task, mixed, float(lambda_max(problem, mixed)[0]))
         is_hard = lam < _SMALL_LAMBDA * top or progress.idle or is_near_floor(evaluation.figures)[0]
         if is_hard and not stopping.is_met(evaluation.figures)[0]:
             solved = _solved_on_support(task, evaluation.iterates, bound)

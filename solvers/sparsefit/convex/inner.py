@@ -27,6 +27,7 @@ _SMALL = 96  # columns, up to which the direct methods cost next to nothing
 _BLAS_ADVANTAGE = 12
 _CACHED_CELLS = 1 << 20
 _WORTH_A_THREAD = 1e7
+_STEPS_PER_HESSIAN = 6  # that each lambda of a curved loss takes, as measured on paths
 
 
 @record
@@ -70,16 +71,18 @@ class InnerSolver:
         self._active: Any = None
         self._positions: Indices | None = None  # where the active set's columns have moved since it last ran
         self._sweeps, self._is_hard = 16.0, False
+        self._is_reversed = True
         self._rounded = np.empty((0, 0), np.float32)
         self._recent: deque[tuple[float, Indices, Floats]] = deque(maxlen=2)
+        self._kept: tuple[str, Any] | None = None  # the method of `solve_each`, and its descent
         self.work = 0.0  # that descent spent on its last lambda
 
     def moved(self, positions: Indices) -> None:
-        before = self._positions
+        before, self._kept = self._positions, None
         self._positions = positions if before is None else np.append(positions, -1)[before]
 
     def forget_factor(self) -> None:
-        self._active = None
+        self._active = self._kept = None
 
     def make_room(self, count: int) -> None:
         """Let go of what would not fit beside a working set of this many columns."""
@@ -129,6 +132,49 @@ class InnerSolver:
                 done += 1
                 self._recent.append((lam, self._working.index, values.copy()))
         return out[: max(done, 1)]
+
+    def solve_each(
+        self, lambdas: Floats, values: Floats, gradients: Floats, energies: Floats, goals: Floats
+    ) -> Floats:
+        """Solve a model about each row of `values`, to a gap of its goal. They share a Gram matrix."""
+        out = np.array(values, order="C")
+        if self._kept is None:
+            method = self._choose(out[-1], _STEPS_PER_HESSIAN * len(lambdas))[0]
+            self._kept = method, self._attached() if method == "active-set" else self._descent(method)
+        method, solver = self._kept
+        run = self._each_exactly if method == "active-set" else self._each_by_descent
+        within_time(self._most_work(method), run, solver, lambdas, out, gradients.copy(), energies, goals)
+        return out
+
+    def _descent(self, method: str) -> Any:
+        return compiled.Descent(self._working.penalty.terms, self._quadratics(method)(), method == "direct")
+
+    def _each_exactly(self, active: Any, lambdas: Floats, out: Floats, gradients: Floats, *_: Floats) -> None:
+        # There and back, so that the factor always starts from the support that it has just had.
+        self._is_reversed = not self._is_reversed
+        for row in range(len(out))[:: -1 if self._is_reversed else 1]:
+            active.solve_path(
+                lambdas[row : row + 1], out[row], gradients[row], 0.0, out[row : row + 1], WORK_SLICE
+            )
+
+    def _each_by_descent(
+        self, descent: Any, lambdas: Floats, out: Floats, gradients: Floats, energies: Floats, goals: Floats
+    ) -> None:
+        assert self._kept is not None
+        sweep_cost = self._sweep_cost(self._kept[0] == "columns")
+        for row in range(len(out)):
+            descent.start(out[row], gradients[row], energies[row])
+            descent.solve(lambdas[row], 0.0, goals[row], WORK_SLICE / len(out), -1)
+            descent.write(out[row], gradients[row])
+            self._sweeps += (descent.work / sweep_cost - self._sweeps) / 4
+
+    def _attached(self) -> Any:
+        """The active-set solver, on the set as it now is."""
+        self._active = self._active or compiled.ActiveSet()
+        positions = np.arange(len(self._working.index)) if self._positions is None else self._positions
+        self._active.attach(self._working.gram(), self._working.penalty.terms, positions)
+        self._positions = None
+        return self._active
 
     def _quadratics(self, method: str) -> Callable[[], Any]:
         """Dense columns that outgrow the caches are rounded to single precision, which halves what a sweep
@@ -185,13 +231,9 @@ class InnerSolver:
     def _solve_exactly(
         self, lambdas: Floats, values: Floats, correlation: Floats, size: float, out: Floats
     ) -> int:
-        self._active = self._active or compiled.ActiveSet()
-        positions = np.arange(len(values)) if self._positions is None else self._positions
-        self._active.attach(self._working.gram(), self._working.penalty.terms, positions)
-        self._positions = None
         self._recent.clear()
         arguments = lambdas, values, correlation, size, out, WORK_SLICE
-        return int(within_time(self._most_work("active-set"), self._active.solve_path, *arguments))
+        return int(within_time(self._most_work("active-set"), self._attached().solve_path, *arguments))
 
     def _extrapolate(self, lam: float, latest: Floats) -> Floats:
         """Continue the line through the last two solutions, without letting a group pass through zero."""
@@ -202,7 +244,4 @@ class InnerSolver:
         share = (lam - near_lambda) / (near_lambda - far_lambda)
         last = self._working.spread(near_index, near)
         guess = last + min(share, 2.0) * (last - self._working.spread(far_index, far))
-        agreement = np.sign(guess) * np.sign(last)
-        if not (penalty.singles or penalty.positive or penalty.l1):
-            agreement = np.repeat(np.add.reduceat(agreement, penalty.starts[:-1]), np.diff(penalty.starts))
-        return np.where(agreement > 0, guess, 0.0)
+        return penalty.without_crossings(guess, last)

@@ -4,7 +4,7 @@ With G the support's Gram matrix, c its correlations and s its signed weights, t
 
     b(lambda) = b + inverse(G) (c - lambda*s),
 
-so its norm s'b(lambda) is linear in lambda. For the logistic loss this is a Newton step.
+so its norm s'b(lambda) is linear in lambda. For a curved loss this is a Newton step.
 """
 
 from __future__ import annotations
@@ -13,7 +13,8 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.span import Span
-from sparsefit.model.iterates import Iterates, intercept_step, observe
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
 from sparsefit.model.projection import can_factor, span_at
 
@@ -56,8 +57,6 @@ def along_segment(problem: Problem, iterates: Iterates, norm: float) -> tuple[It
 
 
 def _moved(problem: Problem, iterates: Iterates, index: Indices, values: Floats, step: Floats) -> Iterates:
-    intercept = float(iterates.intercepts[0])
-    if iterates.logistic is not None:
-        intercept += intercept_step(problem, iterates.logistic, problem.design.multiply(index, step[None])[0])
+    intercept = iterates.intercepts + iterates.intercept_steps(problem, index, step[None])
     used = np.flatnonzero(values)
     return observe(problem, index[used], values[None, used], intercept=intercept)

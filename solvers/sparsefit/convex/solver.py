@@ -11,15 +11,17 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Records
 from sparsefit.convex.bound import bounded_steps
-from sparsefit.convex.engine import Engine
+from sparsefit.convex.engine import QuadraticEngine
 from sparsefit.convex.inner import WORK_SLICE
+from sparsefit.convex.rounds import Rounds
 from sparsefit.convex.steps import ConvexStep, convex_steps
 from sparsefit.convex.textbook import coordinate_descent, proximal_gradient
 from sparsefit.driver import COMMON_OPTIONS, DEFAULT_BUDGET, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
+from sparsefit.forms import PENALIZED, NormBound
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import evaluate, without_dual
-from sparsefit.model.iterates import Iterates, observe, observe_zero
-from sparsefit.model.loss import SquaredLoss
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.observation import observe, observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.model.separation import find_separation
 from sparsefit.options import Options
@@ -29,8 +31,17 @@ from sparsefit.threads.deadline import OutOfTime
 _TEXTBOOK = {"cd": coordinate_descent, "proximal-gradient": proximal_gradient}
 _TEXTBOOK_PATIENCE = 200
 _CONVEX_OPTIONS = frozenset(
-    {"penalty_weights", "ridge", "positive", "loss", "tol", "abs_tol", "algorithm", "step", "warm_start"}
+    {"penalty_weights", "ridge", "positive", "tol", "abs_tol", "algorithm", "step", "warm_start"}
+    | {"loss", "power", "huber_delta", "exposure"}
 )
+
+
+def _engine_for(task: Task) -> Rounds:
+    if task.problem.loss.is_quadratic:
+        return QuadraticEngine(task)
+    from sparsefit.convex.newton import NewtonEngine  # The commonest run is spared the import.
+
+    return NewtonEngine(task)
 
 
 @dataclass
@@ -50,7 +61,7 @@ class ConvexSolver(Solver):
             return zero
         # Groups of weight zero are in the model at any lambda, so solve for them at the largest there is.
         tight = replace(stopping, relative=1e-15, absolute=0.0, iterations=DEFAULT_BUDGET)
-        problem = replace(problem, penalty=replace(problem.penalty, smooth=None, delta=None))
+        problem = replace(problem, penalty=replace(problem.penalty, smooth=None, delta=None), form=PENALIZED)
         task = Task(problem, Options(), tight, zero, np.array([np.finfo(np.float64).max]), is_path=True)
         points = deque(self._algorithm_steps(task), maxlen=1)[0].points
         if self.judge(points.figures, tight)[0] == Status.BUDGET_EXHAUSTED:
@@ -58,32 +69,32 @@ class ConvexSolver(Solver):
         return points.iterates
 
     def steps(self, task: Task) -> Iterator[ConvexStep]:
-        """A lambda at which the labels are separated is not solved: it keeps the starting point."""
-        problem, lambdas, bound = task.problem, task.lambdas, task.options.l1_bound
+        """A lambda that has no optimum is not solved: it keeps the starting point."""
+        problem, lambdas = task.problem, task.lambdas
         solvable = len(lambdas)
         if find_separation(problem, 1.0):
             solvable = 0
-        elif bound is None and not lambdas[-1] and find_separation(problem, 0.0):
+        elif problem.form.has_given_lambda and not lambdas[-1] and find_separation(problem, 0.0):
             solvable = int(np.count_nonzero(lambdas))
         if solvable == len(lambdas):
             yield from self._algorithm_steps(task)
         elif solvable:
             yield from self._algorithm_steps(replace(task, lambdas=lambdas[:solvable]))
         for point in range(solvable, len(lambdas)):
-            evaluation = without_dual(problem, task.start, lambdas[point : point + 1], bound)
+            evaluation = without_dual(problem, task.start, lambdas[point : point + 1])
             evaluation.figures["_is_separated"] = True
             yield ConvexStep(problem, evaluation, True, task.is_path)
 
     def _algorithm_steps(self, task: Task) -> Iterator[ConvexStep]:
         options = task.options
-        if options.l1_bound is not None:
-            return bounded_steps(task, options.l1_bound)
+        if isinstance(task.problem.form, NormBound):
+            return bounded_steps(task, task.problem.form.bound, _engine_for)
         if options.algorithm == "auto":
-            return convex_steps(task, Engine(task).advance, Engine.patience)
+            return convex_steps(task, _engine_for(task).advance, Rounds.patience)
         try:
             advance = _TEXTBOOK[options.algorithm](task)
         except OutOfTime:
-            advance = Engine(task).advance  # Nothing advances once time is up.
+            advance = _engine_for(task).advance  # Nothing advances once time is up.
         return convex_steps(task, advance, _TEXTBOOK_PATIENCE)
 
     def judge(self, figures: Records, stopping: Stopping) -> Any:
@@ -100,17 +111,16 @@ class ConvexSolver(Solver):
         if (
             not plain
             or options.algorithm != "auto"
-            or options.l1_bound is not None
+            or not problem.form.has_given_lambda
             or not stopping.iterations
         ):
             return None
         gram = problem.design.whole_gram
 
         def solve(chunk: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
-            assert isinstance(chunk.loss, SquaredLoss)
             active, values = compiled.ActiveSet(), np.empty(zero.gradients.shape)
             active.attach(gram, penalty.terms, penalty.everything)
-            sizes = np.sqrt(chunk.loss.energies)
+            sizes = np.sqrt(zero.energies)
             active.solve_each(lambdas, zero.gradients, sizes, values, WORK_SLICE / len(lambdas))
             points = evaluate(chunk, observe(chunk, penalty.everything, values), lambdas)
             points.figures["iterations"] = 1
@@ -120,7 +130,7 @@ class ConvexSolver(Solver):
 
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
         problem.findings.has_lambda_max = not len(problem.penalty.unweighted)
-        return ConvexStep(problem, without_dual(problem, zero, lambdas, None), True).solutions()
+        return ConvexStep(problem, without_dual(problem, zero, lambdas), True).solutions()
 
 
 LASSO = ConvexSolver(

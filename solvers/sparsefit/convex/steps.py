@@ -11,7 +11,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Mask, Records
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation, as_published, evaluate, with_care
-from sparsefit.model.iterates import observe
+from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
 from sparsefit.model.rounding import summary_can_certify
 from sparsefit.records import cached_property, record
@@ -84,9 +84,9 @@ class Progress:
 
 
 def _has_vanished(problem: Problem, evaluation: Evaluation) -> bool:
-    """Whether a logistic objective is so small that the curvature will soon underflow."""
+    """Whether an objective that can fall for ever is so small that its curvature will soon underflow."""
     vanished = EPSILON**2 * problem.design.total_weight
-    return evaluation.iterates.logistic is not None and evaluation.figures["primal"][0] < vanished
+    return bool(evaluation.figures["primal"][0] < vanished and problem.loss.escapes is not None)
 
 
 def _confirmed(task: Task, evaluation: Evaluation, is_start: bool) -> Evaluation:

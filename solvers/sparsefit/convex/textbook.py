@@ -12,9 +12,9 @@ from sparsefit.design.standardized import Standardized
 from sparsefit.driver import Task
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
+from sparsefit.model.curved import CurvedIterates
 from sparsefit.model.duality import Evaluation, evaluate
-from sparsefit.model.iterates import observe
-from sparsefit.model.loss import LogisticLoss
+from sparsefit.model.observation import observe
 from sparsefit.threads import serial_blas
 from sparsefit.threads.deadline import check_time, within_time
 
@@ -64,10 +64,11 @@ def squared_spectral_norm(design: Standardized) -> float:
 
 
 def proximal_gradient(task: Task) -> Advance:
-    """b = prox(b + step * Z'r), with a fixed step of at most 1/L: L = ||Z||_2^2, or a quarter of it for the
-    logistic loss, whose intercept takes the step 4/n."""
+    """b = prox(b + step * Z'r), with a fixed step of at most 1/(L*||Z||_2^2), where L bounds the loss's
+    second derivative. The intercept of a curved loss takes the step 1/(L*n)."""
     problem, design, penalty = task.problem, task.problem.design, task.problem.penalty
-    bound = 0.25 if isinstance(problem.loss, LogisticLoss) else 1.0
+    bound = problem.loss.smoothness
+    assert bound is not None
     longest = 1 / (bound * squared_spectral_norm(design) or 1.0)
     step = task.options.step or longest
     if step > longest * (1 + 1e-12):
@@ -76,9 +77,9 @@ def proximal_gradient(task: Task) -> Advance:
     def advance(evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
         base = evaluation.iterates
         gradient, intercept = base.gradients[0], float(base.intercepts[0])
-        if base.logistic is not None and design.layout.centre:
-            gradient = design.correlate(base.logistic.residual[None])[0]
-            intercept += base.logistic.residual.sum() / (bound * design.total_weight)
+        if isinstance(base, CurvedIterates) and design.layout.centre:
+            gradient = design.correlate(base.state.residuals)[0]
+            intercept += base.state.residuals.sum() / (bound * design.total_weight)
         moved = step * gradient
         moved[base.index] += base.values[0]
         values = penalty.terms.prox(moved, lambdas[0], step)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, Mask, aligned_table
+from sparsefit.arrays import LONGEST, Floats, Indices, Mask, aligned_table
 from sparsefit.design.memory import (
     FACTOR_SQUARES,
     GROWING_GRAM_SQUARES,
@@ -17,11 +17,9 @@ from sparsefit.design.memory import (
     square_bytes,
 )
 from sparsefit.design.packed import DenseColumns, Packed, extend_gram
-from sparsefit.design.standardized import LONGEST
 from sparsefit.design.storage import refuse_entries
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
-from sparsefit.model.loss import LogisticLoss
 from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
@@ -50,7 +48,7 @@ class WorkingSet:
         self._room = max(raw.pass_cost / 8, 2**23) if raw.memory_limit is None else raw.memory_limit / 48
         self._holds_columns = not self._design.keeps_gram
         self._budget = budget()
-        is_weighted = self._design.weights is not None or isinstance(problem.loss, LogisticLoss)
+        is_weighted = self._design.weights is not None or not problem.loss.is_quadratic
         self._copies = 2 if is_weighted else 1
         # What the solve holds apart from the set.
         self.other_bytes: float = self._design.held_bytes
@@ -177,7 +175,8 @@ class WorkingSet:
             norms = weighted.norms()
             self.packed = fresh if self.packed is None else self.packed.join(fresh)
             if self._curvature is not None:
-                self._weighted, self.known = None, 0
+                reweighted: Any = self._weighted and fresh.weighted(self._curvature, design.layout.centre)
+                self._weighted = self._weighted and self._weighted.join(reweighted)
             elif design.weights is None:
                 self._weighted = self.packed
             else:
@@ -193,6 +192,18 @@ class WorkingSet:
     def reweight(self, curvature: Floats) -> None:
         """Weigh the rows by a loss's curvature from now on."""
         self._curvature, self._weighted, self.known = curvature, None, 0
+
+    def multiply(self, values: Floats) -> Floats:
+        """values @ Z[:, index]'."""
+        return (
+            self._design.multiply(self.index, values) if self.packed is None else self.packed.multiply(values)
+        )
+
+    def correlate(self, vectors: Floats) -> Floats:
+        """vectors @ Z[:, index]."""
+        if self.packed is None:
+            return self._design.correlate(vectors).take(self.index, axis=1)
+        return self.packed.correlate(vectors)
 
     @property
     def columns(self) -> Packed | None:

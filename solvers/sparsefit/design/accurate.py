@@ -66,10 +66,9 @@ def accurate_product(design: Design, index: Indices, values: Floats) -> tuple[Fl
     return rounded, error
 
 
-def centred_product(design: Design, index: Indices, values: Floats, weights: Floats) -> Floats:
-    """The same less each row's weighted mean, accurate to the last digits of what is left."""
-    rounded, error = accurate_product(design, index, values)
+def centred(rounded: Floats, error: Floats, weights: Floats) -> Floats:
+    """Such a product less each row's weighted mean, accurate to the last digits of what is left."""
     shares = weights / weights.sum()
-    product = (rounded - (rounded @ shares)[:, None]) + error
-    product -= (product @ shares)[:, None]
+    product = (rounded - (rounded @ shares)[..., None]) + error
+    product -= (product @ shares)[..., None]
     return product

@@ -39,7 +39,7 @@ PURSUIT_ROWS_SHARE = 1 / 2
 
 # Bytes of vectors, measured on two million rows, on a million columns, and on paths of a million nonzeros.
 ROW_BYTES = 24
-LOGISTIC_ROW_BYTES = 176
+CURVED_ROW_BYTES = 176
 WEIGHTED_ROW_BYTES = 16  # more, under row weights
 FOLD_ROW_BYTES = 56  # more, in a cross-validation
 CHECKED_ROW_BYTES = 56
@@ -164,7 +164,7 @@ class Budget:
         """Whether every thread could run a solve of its own, even one that came to need all the columns."""
         height, width = shape
         squares = square_bytes(width, GROWING_GRAM_SQUARES + FACTOR_SQUARES + SVD_SPAN_SQUARES)
-        vectors = (LOGISTIC_ROW_BYTES + FOLD_ROW_BYTES) * height
+        vectors = (CURVED_ROW_BYTES + FOLD_ROW_BYTES) * height
         return self.fits(self.threads * (3 * 8 * height * width + squares + vectors))
 
     def megabytes_for(self, size: float) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
-from sparsefit.design.accurate import centred_product
+from sparsefit.design.accurate import accurate_product, centred
 from sparsefit.design.base import Design, Moments
 from sparsefit.design.indicators import contrast_basis, level_weights
 from sparsefit.design.span import Span, triangular_factors
@@ -111,7 +111,9 @@ class Orthonormalizer:
 
     def _fits(self, group: int, coefficients: Floats) -> Floats:
         self.passes += 1
-        return centred_product(self._raw, self._source[self.members(group)], coefficients, self._weights)
+        return centred(
+            *accurate_product(self._raw, self._source[self.members(group)], coefficients), self._weights
+        )
 
     def _form(self, group: int, basis: Floats) -> Floats:
         """X K is nearly orthonormal, so its own Gram matrix can finish the job. Return the final K."""

@@ -84,6 +84,9 @@ class DenseColumns:
     def multiply(self, values: Floats) -> Floats:
         return threaded_product(values, self.table)
 
+    def correlate(self, vectors: Floats) -> Floats:
+        return threaded_product(vectors, self.table.T)
+
     def norms(self) -> Floats:
         return np.sqrt(np.vecdot(self.table, self.table))
 
@@ -149,6 +152,9 @@ class SparseColumns:
     def multiply(self, values: Floats) -> Floats:
         fitted: Floats = compiled.sparse_multiply(self.quadratic(), np.arange(len(self.means)), values)
         return fitted - (values @ self.means)[:, None]
+
+    def correlate(self, vectors: Floats) -> Floats:
+        return np.ascontiguousarray(vectors @ self.matrix) - vectors.sum(axis=1)[:, None] * self.means
 
     def norms(self) -> Floats:
         return np.sqrt(np.maximum(self.quadratic().diagonal(len(self.means)), 0.0))

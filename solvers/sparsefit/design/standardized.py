@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices, Mask
+from sparsefit.arrays import EPSILON, LONGEST, SHORTEST, Floats, Indices, Mask
 from sparsefit.design.base import Design, Moments
 from sparsefit.design.memory import FORMED_COPIES, TEMPORARY_CELLS, budget, setting_aside
 from sparsefit.design.packed import Packed, extend_gram
@@ -20,7 +20,6 @@ from sparsefit.threads.deadline import within_time
 if TYPE_CHECKING:
     from sparsefit.design.orthonormal import Orthonormalizer
 
-LONGEST, SHORTEST = 1e150, 1e-150  # Squares of lengths in this range are normal float64 numbers.
 # A column whose mean is more standard deviations from zero than this is centred entry by entry.
 _FAR_OFF_CENTRE = 8
 

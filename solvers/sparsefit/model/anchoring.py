@@ -14,10 +14,9 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.span import RANK_TOLERANCE, Span
-from sparsefit.model.iterates import Iterates
-from sparsefit.model.loss import SquaredLoss
+from sparsefit.model.iterates import Iterates, Projection
 from sparsefit.model.problem import Problem
-from sparsefit.model.projection import Projection, after_steps, can_factor, span_at
+from sparsefit.model.projection import can_factor, span_at
 
 # A group is long if ||z||*||y|| is this many times its threshold. The rounding of any other's correlation is
 # under 2e-11 of its threshold, far inside the default tolerance.
@@ -27,8 +26,7 @@ _MOST_ROUNDS = 4
 
 def long_groups(problem: Problem, lam: float) -> Mask:
     """A ridge bounds a correlation as a threshold of sqrt(ridge)*||y|| would."""
-    design, penalty, loss = problem.design, problem.penalty, problem.loss
-    size = float(loss.energies[0] if isinstance(loss, SquaredLoss) else design.total_weight) ** 0.5
+    design, penalty, size = problem.design, problem.penalty, problem.loss.residual_size
     limits = lam * penalty.weights + penalty.l1 + penalty.ridge**0.5 * size
     long: Mask = (limits > 0) & (penalty.group_norms(design.norms) * size > _LONG * limits)
     return long
@@ -59,7 +57,7 @@ def _hold(
     steps[start.index] = start.steps[0]
     steps[index[kept]] += leading.solve(start.correlations[0, index[kept]] - targets[index[kept]])
     moved = np.union1d(start.index, index)
-    projection = after_steps(problem, iterates, moved, steps[None, moved])
+    projection = iterates.after_steps(problem, moved, steps[None, moved])
     projection.correlations[0, index] = _attainable(span, kept, leading, targets[index])
     return replace(projection, span=leading)
 
@@ -67,7 +65,7 @@ def _hold(
 def _may_violate(problem: Problem, iterates: Iterates, correlations: Floats, lam: float) -> Mask:
     """The groups that, were they zero, might want to enter for all that rounding lets one tell."""
     penalty = problem.penalty
-    noise = 16 * EPSILON * iterates.residual_length * problem.design.norms
+    noise = 16 * EPSILON * np.sqrt(iterates.energies) * problem.design.norms
     worst = (correlations if penalty.positive else np.abs(correlations)) + noise
     violating: Mask = penalty.group_norms(penalty.terms.prox(worst, lam, 1.0)) > 0
     return violating
@@ -84,9 +82,9 @@ def anchor(
     values = np.zeros(problem.design.shape[1])
     values[iterates.index] = iterates.values[0]
     if remainder is None:
-        start = after_steps(problem, iterates, iterates.index, np.zeros_like(iterates.values))
+        start = iterates.after_steps(problem, iterates.index, np.zeros_like(iterates.values))
     else:
-        start = after_steps(problem, iterates, iterates.index, remainder[None])
+        start = iterates.after_steps(problem, iterates.index, remainder[None])
         values[iterates.index] += remainder
     free = np.zeros(len(long), bool)
     free[penalty.free(lam)] = True

@@ -1,18 +1,14 @@
 """The objective, written out for a person to read."""
 
+from sparsefit.losses import LOSSES
+from sparsefit.model.problem import form_of
 from sparsefit.options import Options
 
 
 def _loss(options: Options, halved: bool) -> str:
-    fit, weight = (
-        "b0 + A b" if options.fits_intercept else "A b",
-        "" if options.row_weights is None else "w_i*",
-    )
-    if options.loss == "logistic":
-        return f"sum_i {weight}log(1 + exp(-y_i*({fit})_i))"
-    residual = "y - " + fit.replace("+", "-")
-    squares = f"sum_i {weight}({residual})_i^2" if weight else f"||{residual}||^2"
-    return f"0.5*{squares}" if halved else squares
+    fit = "b0 + " * options.fits_intercept + "A b" + " + offset" * options.has_offset
+    formula = LOSSES[options.loss].formula(fit, "" if options.row_weights is None else "w_i*")
+    return formula if halved else formula.removeprefix("0.5*")
 
 
 def objective_formula(options: Options, grouped: bool, lambda_units: int) -> str:
@@ -29,11 +25,8 @@ def objective_formula(options: Options, grouped: bool, lambda_units: int) -> str
     else:
         size = f"||{b}_g||" if grouped else f"|{b}_j|"
     norm = f"sum_{index} {weight}{size}" if weight or grouped or options.smooth else f"||{b}||_1"
-    terms, constraints = [loss], []
-    if options.l1_bound is None:
-        terms.append(f"lambda*{norm}")
-    else:
-        constraints.append(f"{norm} <= l1_bound")
+    terms, constraints = form_of(options).formula(norm)
+    terms.insert(0, loss)
     if options.l1:
         terms.append(f"l1*||{b}||_1")
     if options.ridge:

@@ -2,123 +2,129 @@
 
 from __future__ import annotations
 
-import numpy as np
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
 
-from sparsefit.arrays import Floats, Indices
-from sparsefit.design.packed import Packed
-from sparsefit.design.storage import refuse_entries
-from sparsefit.model.loss import LogisticLoss, LogisticState
-from sparsefit.model.penalty import NO_GROUPS
+from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.span import Span
 from sparsefit.model.problem import Problem
 from sparsefit.records import record
 
 
 @record
-class Iterates:
-    """One row per point. `values` are the coefficients of `groups`, on the columns `index` of Z."""
+class Projection:
+    """The dual point is r - H Z[:, index] d, for the loss's curvature H and the Newton `steps` d."""
+
+    index: Indices
+    steps: Floats
+    correlations: Floats  # of the dual point
+    change: Floats  # what the loss needs to know of Z d
+    span: Span | None = None  # of the columns that were held
+    # The groups whose correlations are clear of rounding, if long ones were anchored.
+    anchored: Mask | None = None
+
+
+@record
+class Errors:
+    """The typical lengths of the rounding errors in each row's fit, and in its residual."""
+
+    fit: Floats
+    residual: Floats
+    # An error e in the fit costs about stiffness*e^2 of the objective.
+    stiffness: Floats | float
+    # The squared length of a fit of ordinary size, and the energy beside which a fit can be exact.
+    fit_energy: Floats | float
+    null_energy: Floats | float
+
+
+@record
+class Written:
+    """An iterate as its coefficients are written out, from a fit in twice the precision."""
+
+    iterates: Iterates
+    intercept: float
+    stray: float  # the energy that a quadratic loss gains because no float64 is the best intercept
+    fit: Floats  # A b, centred if there is an intercept
+    residual: Floats  # the negative gradient
+    remainder: Floats | None = None  # the solver's coefficients less the written ones, if that can be told
+
+
+@record
+class Iterates(ABC):
+    """One row per point. `values` are the coefficients of `groups`, on the columns `index` of Z.
+
+    A quadratic loss needs only sums over the rows, and any other keeps its fitted values.
+    """
 
     groups: Indices
     index: Indices
     norms: Floats
     values: Floats
     intercepts: Floats  # on the centred columns
-    energies: Floats  # twice the loss
+    losses: Floats
     gradients: Floats  # Z'r, with r made orthogonal to the intercept
-    logistic: LogisticState | None = None  # then there is one row
-    summary_scales: Floats | None = None  # set if the summary stood in for the pass
+    summary_scales: Floats | None  # set if the summary stood in for the pass
 
-    @property
-    def residual_length(self) -> Floats:
-        """sqrt(sum w*r^2), where the logistic r is the outcome less the probability."""
-        if self.logistic is None:
-            return np.sqrt(self.energies)
-        return np.sqrt([self.logistic.loss.weights @ self.logistic.miss**2])
-
-    def rows(self, first: int, end: int) -> Iterates:
+    def rows(self, first: int, end: int) -> Self:
         if first == 0 and end == len(self.values):
             return self
         part = slice(first, end)
-        scales = None if self.summary_scales is None else self.summary_scales[part]
-        by_row = self.values[part], self.intercepts[part], self.energies[part], self.gradients[part]
-        return Iterates(self.groups, self.index, self.norms, *by_row, self.logistic, scales)
+        return replace(
+            self,
+            values=self.values[part],
+            intercepts=self.intercepts[part],
+            losses=self.losses[part],
+            gradients=self.gradients[part],
+            **self._own_rows(first, end),
+        )
 
+    @abstractmethod
+    def _own_rows(self, first: int, end: int) -> dict[str, Any]:
+        """The other fields that have a row for each point."""
 
-def observe(
-    problem: Problem,
-    groups: Indices,
-    values: Floats,
-    norms: Floats | None = None,
-    packed: Packed | None = None,
-    intercept: float = 0.0,
-    from_summary: bool = False,
-) -> Iterates:
-    """Form fresh residuals and correlate them with every column.
+    @property
+    @abstractmethod
+    def energies(self) -> Floats:
+        """sum w*r^2."""
 
-    `norms` and `packed` describe the groups' columns, if at hand. The squared loss takes the best
-    intercept; the logistic loss takes `intercept`.
-    """
-    design, loss, index = problem.design, problem.loss, problem.penalty.columns(groups)
-    if norms is None:
-        norms = design.norms[index] if len(index) else np.empty(0)
-    if design.orthonormalizer is not None:
-        values = design.orthonormalizer.without_slack(index, values)
-    if isinstance(loss, LogisticLoss):
-        fitted = (design.multiply(index, values) if packed is None else packed.multiply(values))[0]
-        energies, gradients, state = observe_logistic(problem, fitted + intercept)
-        return Iterates(groups, index, norms, values, np.array([intercept]), energies, gradients, state)
-    scales = None
-    if from_summary:
-        energies, gradients, scales = design.summarized_products(index, values)
-    else:
-        energies, gradients = design.residual_products(index, values, loss.responses, packed)
-    intercepts = loss.means if len(loss.means) == len(values) else loss.means.repeat(len(values))
-    return Iterates(groups, index, norms, values, intercepts, energies, gradients, None, scales)
+    @property
+    @abstractmethod
+    def curvatures(self) -> Sequence[Floats | None]:
+        """The row weights of each point's Newton steps; a single None if they are the rows' own."""
 
+    @abstractmethod
+    def reaches_every_row(self, problem: Problem) -> bool:
+        """Whether no entry of the first residual was zero, as far as is known."""
 
-def observe_logistic(problem: Problem, fitted: Floats) -> tuple[Floats, Floats, LogisticState]:
-    """The energies, gradients and state of `Iterates` at these log-odds."""
-    assert isinstance(problem.loss, LogisticLoss)
-    state = problem.loss.at(fitted)
-    residual = state.residual - state.curvature * intercept_step(problem, state, 0.0)
-    return np.array([2 * state.value]), problem.design.correlate(residual[None]), state
+    @abstractmethod
+    def after_steps(self, problem: Problem, index: Indices, steps: Floats) -> Projection: ...
 
+    @abstractmethod
+    def intercept_steps(self, problem: Problem, index: Indices, steps: Floats) -> Floats:
+        """What the intercepts must move by, along with such steps."""
 
-def intercept_step(problem: Problem, state: LogisticState, change: Floats | float) -> float:
-    """The Newton step of the logistic intercept, if there is one, when the other terms move by `change`."""
-    curvature = state.curvature
-    if not problem.design.layout.centre or not curvature.any():
-        return 0.0
-    return float(np.sum(state.residual - curvature * change) / curvature.sum())
+    @abstractmethod
+    def slack(self, projection: Projection | None, rho: Floats) -> Floats:
+        """The loss's term of the gap, at the projected residual over rho."""
 
+    @abstractmethod
+    def least_scales(self, projection: Projection | None) -> Floats:
+        """The least rho that the loss allows."""
 
-def observe_zero(problem: Problem, from_summary: bool = False) -> Iterates:
-    """The first pass, at b = 0. It doubles as the check that every entry of the matrix is finite."""
-    design, loss = problem.design, problem.loss
-    if isinstance(loss, LogisticLoss):
-        intercept = loss.best_constant() if design.layout.centre else 0.0
-        iterates = observe(problem, NO_GROUPS, np.empty((1, 0)), intercept=intercept)
-        reaches_every_row = True
-    else:
-        iterates = observe(problem, NO_GROUPS, np.empty((len(loss.means), 0)), from_summary=from_summary)
-        reaches_every_row = from_summary or bool(loss.responses[0].all())
-    if "finite" not in problem.cache:
-        # A BLAS may skip the rows that a zero multiplies, NaN and all.
-        covered = reaches_every_row and (design.weights is None or design.weights.all())
-        checked = covered or design.layout.centre or design.layout.standardize or design.summary is not None
-        products = iterates.gradients if checked else design.raw.correlate(np.ones((1, design.shape[0])))
-        if not (np.isfinite(products).all() and np.isfinite(iterates.gradients).all()):
-            refuse_entries(design.raw)
-        problem.cache["finite"] = True
-    return iterates
+    @abstractmethod
+    def imbalances(self) -> Floats | float:
+        """By how much each intercept misses its optimality condition."""
 
+    @abstractmethod
+    def errors(self, problem: Problem, sizes: Floats | None) -> Errors:
+        """`sizes` is sqrt(sum (b_j*||z_j||)^2), or None if the fit was formed in twice the precision."""
 
-def observe_coefficients(problem: Problem, coefficients: Floats, intercept: float) -> Iterates:
-    """Start from coefficients in the input's units, made feasible."""
-    design, penalty = problem.design, problem.penalty
-    values = design.from_input_units(coefficients)
-    values = np.maximum(values, 0.0) if penalty.positive else values
-    groups = np.flatnonzero(penalty.group_norms(values))
-    index = penalty.columns(groups)
-    values = values[None].take(index, axis=1)
-    centred = intercept + design.offsets(index, values)[0][0] if design.layout.centre else 0.0
-    return observe(problem, groups, values, intercept=centred)
+    @abstractmethod
+    def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
+        """For one point, whose written coefficients give A b = fit + fit_error."""
+
+    @abstractmethod
+    def dual_vector(self, problem: Problem, written: Written, projection: Projection) -> Floats:
+        """The projected residual of a written point."""

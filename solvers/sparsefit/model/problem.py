@@ -1,4 +1,4 @@
-"""A checked problem: the matrix as the solvers see it, a loss and a penalty."""
+"""A checked problem: the matrix as the solvers see it, a loss, a penalty and the form that joins them."""
 
 from __future__ import annotations
 
@@ -9,13 +9,17 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Records
 from sparsefit.design.base import Design
-from sparsefit.design.in_memory import is_sparse, real_array
+from sparsefit.design.in_memory import is_sparse, label_array, real_array
 from sparsefit.design.memory import budget
 from sparsefit.design.standardized import Layout, Standardized
 from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
 from sparsefit.errors import InputError
+from sparsefit.forms import PENALIZED, Form, NormBound
+from sparsefit.losses import LOSSES
+from sparsefit.losses.base import Loss, Targets
+from sparsefit.losses.squared import without_offset
 from sparsefit.model.groups import Partition, checked_weights, partition
-from sparsefit.model.loss import LogisticLoss, SquaredLoss, refuse_response, two_labels
+from sparsefit.model.offset import offset_of
 from sparsefit.model.penalty import Penalty
 from sparsefit.options import Options
 from sparsefit.records import record
@@ -60,16 +64,19 @@ class Findings:
 @record
 class Problem:
     design: Standardized
-    loss: SquaredLoss | LogisticLoss
+    loss: Loss
     penalty: Penalty
+    form: Form = PENALIZED
     # Factors that depend on the design alone, shared by the problems of many responses.
     cache: dict[Any, Any] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
 
     def for_row(self, row: int) -> Problem:
         """The problem of one row of iterates, which is this one unless it has several responses."""
-        if isinstance(self.loss, SquaredLoss) and len(self.loss.means) > 1:
-            return replace(self, loss=self.loss.take(row))
+        targets = self.loss.targets
+        if len(targets.responses) > 1:
+            own = replace(targets, responses=targets.responses[row : row + 1])
+            return replace(self, loss=type(self.loss)(own, self.loss.parameter))
         return self
 
     def solutions(self, index: Indices, values: Floats, figures: Records) -> Solutions:
@@ -83,9 +90,22 @@ class Problem:
         return Solutions(rows, figures)
 
 
+def _two_labels(values: Any) -> tuple[list[Any], Floats]:
+    """Return the labels in sorted order, and 1 where the value is the second."""
+    values = label_array(values, "the response")
+    labels = np.unique(values)
+    if len(labels) != 2:
+        raise InputError(f"the response must have exactly two labels for this loss, and has {len(labels)}.")
+    return labels.tolist(), (values == labels[1]).astype(np.float64)
+
+
+def form_of(options: Options) -> Form:
+    return PENALIZED if options.l1_bound is None else NormBound(options.l1_bound)
+
+
 @record
 class Data:
-    """The inputs of a fit, checked against each other. `response` is n x q; logistic outcomes are 0 and 1."""
+    """The inputs of a fit, checked against each other. `response` is n x q; two labels are 0 and 1."""
 
     raw: Design
     response: Any
@@ -94,13 +114,18 @@ class Data:
     groups: Partition
     options: Options
     labels: list[Any] | None
+    offset: Floats | None
+
+    @property
+    def loss_kind(self) -> type[Loss]:
+        return LOSSES[self.options.loss]
 
     @classmethod
     def of(cls, raw: Design, response: Any, options: Options, grouped: bool) -> Data:
         height, width = raw.shape
         labels, response = None, response.toarray() if is_sparse(response) else response
-        if options.loss == "logistic":
-            labels, response = two_labels(response)
+        if LOSSES[options.loss].has_labels:
+            labels, response = _two_labels(response)
         response = real_array(response, "the response")
         if response.ndim not in (1, 2) or len(response) != height or response.size == 0:
             raise InputError(
@@ -114,16 +139,28 @@ class Data:
                 raise InputError(
                     f"--row-weights sum to {weights.sum()}. The sum must be from 1e-100 to 1e100."
                 )
+        offset = offset_of(options.offset, options.exposure, height)
         groups = partition(options, width, grouped)
-        return cls(raw, response.reshape(height, -1), response.ndim == 2, weights, groups, options, labels)
+        return cls(
+            raw, response.reshape(height, -1), response.ndim == 2, weights, groups, options, labels, offset
+        )
 
-    def responses(self, first: int = 0, end: int = 1) -> Floats:
-        return np.ascontiguousarray(self.response[:, first:end].T, dtype=np.float64)
+    def targets(self, first: int = 0, end: int = 1) -> Targets:
+        responses = np.ascontiguousarray(self.response[:, first:end].T, dtype=np.float64)
+        return Targets(
+            responses, self.weights, self.offset, self.options.fits_intercept, first if self.many else None
+        )
+
+    def loss(self, first: int = 0, end: int = 1) -> Loss:
+        return self.loss_kind(self.targets(first, end), self.options.loss_parameter)
+
+    def summarized_response(self) -> Floats:
+        return without_offset(self.targets())[0]
 
     def suits_summary(self, solves: int, copies: int = 1) -> bool:
         """Whether the whole Gram matrix is the best way in, for that many solves with `copies` of it held."""
         height, width = self.raw.shape
-        if self.options.loss != "squared":
+        if not self.loss_kind.is_quadratic:
             return False
         if not budget().fits(summarizing_bytes(width, copies)):
             return False
@@ -134,11 +171,10 @@ class Data:
 
     def summaries(self, folds: Indices | None = None) -> dict[int, Summary]:
         """By fold, or all under 0. Empty if time runs out."""
-        response = self.responses()
-        refuse_response(response, 0 if self.many else None)
+        self.targets().require_finite()
         centre = self.options.fits_intercept or self.options.standardize
         try:
-            return summarize(self.raw, response[0], self.weights, centre, folds=folds)
+            return summarize(self.raw, self.summarized_response(), self.weights, centre, folds=folds)
         except OutOfTime:
             return {}
 
@@ -160,14 +196,8 @@ class Data:
         design = Standardized(self.raw, self.weights, layout, summary)
         ridge, l1 = share * options.ridge, share * options.l1
         penalty = Penalty(groups.starts, weights, ridge, l1, options.positive, options.smooth, options.delta)
-        return Problem(design, self._loss(design, 0, 1), penalty)
+        return Problem(design, self.loss(), penalty, form_of(options))
 
     def for_responses(self, problem: Problem, first: int, end: int) -> Problem:
-        loss = self._loss(problem.design, first, end)
+        loss = self.loss(first, end)
         return replace(problem, loss=loss, findings=problem.findings.part(first))
-
-    def _loss(self, design: Standardized, first: int, end: int) -> SquaredLoss | LogisticLoss:
-        responses, centre = self.responses(first, end), design.layout.centre
-        if self.labels is not None:
-            return LogisticLoss.of(responses[0], design.row_weights, centre)
-        return SquaredLoss.of(responses, self.weights, centre, first if self.many else None)

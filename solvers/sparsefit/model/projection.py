@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,8 @@ from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, SPAN_SQUARES, SVD_SPAN_SQUARES, budget, span_bytes
 from sparsefit.design.span import Span
 from sparsefit.errors import InputError
-from sparsefit.model.iterates import Iterates, intercept_step
+from sparsefit.model.iterates import Iterates, Projection
 from sparsefit.model.problem import Problem
-from sparsefit.records import record
 from sparsefit.threads.deadline import OutOfTime, check_time
 
 _MOST_CELLS = 5000 * 5000  # of a triangular factor
@@ -24,20 +24,6 @@ class FlatLoss(Exception):
 
 # Either leaves only the dual point 0.
 NO_PROJECTION = (FlatLoss, OutOfTime)
-
-
-@record
-class Projection:
-    """The dual point is r - W Z[:, index] d, where d, a Newton step on those columns, is in `steps`."""
-
-    index: Indices
-    steps: Floats
-    correlations: Floats  # of the dual point
-    energies: Floats  # ||Z d||^2, for the squared loss
-    change: Floats | None = None  # Z d, for the logistic loss
-    span: Span | None = None  # of the columns that were held
-    # The groups whose correlations are clear of rounding, if long ones were anchored.
-    anchored: Mask | None = None
 
 
 def _is_small_enough(problem: Problem, count: int) -> bool:
@@ -68,31 +54,27 @@ def require_factor(problem: Problem, count: int) -> None:
     )
 
 
-def span_at(problem: Problem, iterates: Iterates, index: Indices) -> Span:
-    """The columns' span under the loss's curvature."""
+def _span_under(problem: Problem, index: Indices, curvature: Floats | None) -> Span:
     check_time()
-    if iterates.logistic is None:
-        return problem.design.span(index)
-    span = problem.design.span(index, iterates.logistic.curvature)
-    if span.rank < len(index) and span.rank < problem.design.span(index).rank:
+    span = problem.design.span(index, curvature)
+    if curvature is not None and span.rank < len(index) and span.rank < problem.design.span(index).rank:
         raise FlatLoss
     return span
 
 
-def after_steps(problem: Problem, iterates: Iterates, index: Indices, steps: Floats) -> Projection:
-    design, state = problem.design, iterates.logistic
-    if state is None:
-        energies, removed = design.residual_products(index, steps, np.zeros((1, design.shape[0])))
-        return Projection(index, steps, iterates.gradients + removed, energies)
-    change = design.multiply(index, steps)[0]
-    dual = state.residual - state.curvature * (change + intercept_step(problem, state, change))
-    return Projection(index, steps, design.correlate(dual[None]), np.zeros(1), change)
+def span_at(problem: Problem, iterates: Iterates, index: Indices) -> Span:
+    """The columns' span under the loss's curvature at the first point."""
+    return _span_under(problem, index, iterates.curvatures[0])
 
 
-def _project(problem: Problem, iterates: Iterates, index: Indices, held: Mask, span: Span) -> Projection:
-    steps = np.zeros((len(iterates.values), len(index)))
-    steps[:, held] = span.solve(iterates.gradients[:, index[held]])
-    projection = after_steps(problem, iterates, index, steps)
+def _project(
+    problem: Problem, iterates: Iterates, index: Indices, held: Mask, spans: Iterable[Span]
+) -> Projection:
+    """There is one span for all the points, or one for each."""
+    steps, gradients = np.zeros((len(iterates.values), len(index))), iterates.gradients[:, index[held]]
+    for row, span in enumerate(spans):
+        steps[row:, held] = span.solve(gradients[row:])
+    projection = iterates.after_steps(problem, index, steps)
     projection.correlations[:, index[held]] = 0.0
     return replace(projection, span=span)
 
@@ -107,13 +89,14 @@ def project(problem: Problem, iterates: Iterates, lam: float) -> Projection | No
         return None
     index = problem.penalty.columns(free)
     require_factor(problem, len(index))
-    span = span_at(problem, iterates, index)
     if not problem.penalty.positive:
-        return _project(problem, iterates, index, np.ones(len(index), bool), span)
+        spans = (_span_under(problem, index, curvature) for curvature in iterates.curvatures)
+        return _project(problem, iterates, index, np.ones(len(index), bool), spans)
     assert len(iterates.values) == 1
+    span = span_at(problem, iterates, index)
     held = np.isin(index, iterates.index[iterates.values[0] > 0])
     while True:
-        projection = _project(problem, iterates, index, held, Span.of_factor(span.factor[:, held]))
+        projection = _project(problem, iterates, index, held, [Span.of_factor(span.factor[:, held])])
         rising = projection.correlations[0, index] > 0
         if not rising.any():
             return projection

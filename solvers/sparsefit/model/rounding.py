@@ -9,9 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Mask
-from sparsefit.model.iterates import Iterates
+from sparsefit.model.iterates import Errors, Iterates, Projection
 from sparsefit.model.problem import Problem
-from sparsefit.model.projection import Projection
 
 # A fit counts as exact only if its objective is under this share of the response's energy.
 EXACT_FIT = 1e-20
@@ -20,23 +19,21 @@ _ORDINARY = 256
 _FIGURE_PRECISION = 1e-10
 
 
-def is_exact_fit(primal: Floats, gap: Floats, error: Floats, null_energy: Floats) -> Mask:
+def is_exact_fit(primal: Floats, gap: Floats, error: Floats, errors: Errors) -> Mask:
     """No relative gap can be proved of an objective that is itself rounding: its gap need only be so too."""
-    exact: Mask = (primal <= EXACT_FIT * null_energy) & (np.minimum(gap, primal) <= (64 * error) ** 2)
+    is_small = (primal <= EXACT_FIT * errors.null_energy) & (errors.stiffness > 0)
+    exact: Mask = is_small & (np.minimum(gap, primal) <= errors.stiffness * (64 * error) ** 2)
     return exact
 
 
-def is_blurred(primal: Floats, energy: Floats, error: Floats, offset_error: Floats, null: Floats) -> Mask:
-    """Whether cancellation may have made the figures differ from those of the coefficients as written.
-
-    `error` is the length of the residual's rounding, `offset_error` that of the intercept's, and `null` the
-    energy of the response.
-    """
-    squares = (error + offset_error) ** 2
-    blurred: Mask = squares > (_ORDINARY * EPSILON) ** 2 * null
+def is_blurred(primal: Floats, energy: Floats, errors: Errors, offset_error: Floats) -> Mask:
+    """Whether cancellation may have made the figures differ from those of the coefficients as written."""
+    squares = (errors.fit + offset_error) ** 2
+    blurred: Mask = squares > (_ORDINARY * EPSILON) ** 2 * errors.fit_energy
     if blurred.any():
-        blurred &= error * np.sqrt(energy) / _FIGURE_PRECISION + squares / EPSILON > primal
-        blurred &= (null > 0) & (primal + squares > EXACT_FIT / 8 * null)
+        cost = errors.stiffness * squares
+        blurred &= errors.fit * np.sqrt(energy) / _FIGURE_PRECISION + cost / EPSILON > primal
+        blurred &= (errors.fit_energy > 0) & (primal + cost > EXACT_FIT / 8 * errors.null_energy)
     return blurred
 
 
@@ -58,7 +55,7 @@ def scale_floor(
     iterates: Iterates,
     lambdas: Floats,
     projection: Projection | None,
-    error: Floats,
+    errors: Errors,
     leverage: Floats,
     charge: Floats,
 ) -> Floats:
@@ -67,7 +64,7 @@ def scale_floor(
     An error e in the residual moves rho by about s = e*leverage, and the gap by s*charge + s^2*primal.
     """
     design, penalty = problem.design, problem.penalty
-    primal = iterates.energies / 2 + charge
+    primal, error = iterates.losses + charge, errors.residual
     anchored = None if projection is None else projection.anchored
     if anchored is not None and len(iterates.groups):
         leverage = np.array([_leverage(problem, iterates, lambdas[0], anchored)])
@@ -85,10 +82,10 @@ def scale_floor(
             norms = norms[~np.repeat(anchored[iterates.groups], penalty.sizes(iterates.groups))]
         floor = np.minimum(floor, (error * np.linalg.norm(norms)) ** 2 / penalty.ridge)
     if projection is not None and projection.span is not None:
-        floor += (EPSILON / 2 * projection.span.magnification * iterates.residual_length) ** 2
+        floor += (EPSILON / 2 * projection.span.magnification) ** 2 * iterates.energies / errors.stiffness
     if design.orthonormalizer is not None:
-        errors = np.where(iterates.values != 0, design.orthonormalizer.errors[iterates.index], 0.0)
-        floor += errors.max(axis=1, initial=0.0) * charge
+        used = np.where(iterates.values != 0, design.orthonormalizer.errors[iterates.index], 0.0)
+        floor += used.max(axis=1, initial=0.0) * charge
     return floor
 
 

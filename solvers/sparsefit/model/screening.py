@@ -16,23 +16,23 @@ from sparsefit.threads.deadline import OutOfTime, time_limit
 _MOST_COLUMNS_RANKED = 1500
 
 
-def _undecided_groups(problem: Problem, evaluation: Evaluation, is_bounded: bool) -> Indices:
+def _undecided_groups(problem: Problem, evaluation: Evaluation) -> Indices:
     """The groups that safe screening cannot prove zero in every optimum.
 
-    The optimal dual point lies within sqrt(2*gap) of ours, or half that for the logistic loss. A group
+    This is Gap Safe screening (Ndiaye, Fercoq, Gramfort and Salmon, 2017). If the loss's second derivative is
+    at most L, the optimal dual point lies within sqrt(2*L*gap) of ours. A group
     whose correlation stays strictly below its threshold over that whole ball is zero. Under an l1 bound the
     optimal lambda is known only to be at least every group's least correlation over the ball.
     """
     design, penalty, figures = problem.design, problem.penalty, evaluation.figures[0]
     sizes = penalty.group_norms(design.norms)
     correlations = evaluation.correlations / figures["dual_scale"]
-    radius = np.sqrt(2 * (figures["gap"] + 64 * figures["rounding_floor"]))
-    if evaluation.iterates.logistic is not None:
-        radius /= 2
+    smoothness = np.inf if problem.loss.smoothness is None else problem.loss.smoothness
+    radius = np.sqrt(2 * smoothness * (figures["gap"] + 64 * figures["rounding_floor"]))
     weighted = penalty.weights > 0
-    reach = np.divide(radius * sizes, penalty.weights, out=np.zeros_like(sizes), where=weighted)
+    reach = np.divide(radius * sizes, penalty.weights, out=np.zeros_like(sizes), where=weighted & (sizes > 0))
     levels = penalty.terms.entry_levels(correlations)[0]
-    lam = np.max(levels - reach) if is_bounded else figures["lambda"]
+    lam = figures["lambda"] if problem.form.has_given_lambda else np.max(levels - reach)
     proved = weighted & (levels + reach < lam)
     if penalty.smooth:  # With no corner, only a column of zeros has a zero coefficient.
         proved &= sizes == 0
@@ -64,7 +64,7 @@ def dependent_columns(problem: Problem, lam: float) -> int | None:
     return int(count - rank + (np.delete(lost, free).sum() if len(lost) else 0))
 
 
-def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_bounded: bool) -> bool | None:
+def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices) -> bool | None:
     """The fit Z b is the same at every optimum, so independent undecided columns make b unique.
 
     False only if the objective is flat along some combination of columns: of unpenalized ones, or of those
@@ -77,17 +77,22 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_
         free = free[~design.layout.excluded[free]]
     if _deficiencies(problem).any():
         return False
-    if len(free) and evaluation.iterates.logistic is not None:
+    if len(free) and problem.loss.escapes is not None:
         return None  # That no separation was proved does not prove that there is an optimum.
-    if penalty.ridge or (penalty.smooth == "pseudo-huber" and not len(free)):
+    is_strict = penalty.ridge or (penalty.smooth == "pseudo-huber" and not len(free))
+    if is_strict and (problem.loss.is_strictly_convex or not design.layout.centre):
         return True
     index = penalty.columns(undecided)
-    if not len(index):
+    if not len(index) and problem.loss.is_strictly_convex:
         return True
     has_room = budget().fits(
         square_bytes(len(index), CHOLESKY_SPAN_SQUARES + SUMMARY_SQUARES * design.keeps_gram)
     )
-    if has_room and len(index) <= min(design.shape[0], _MOST_COLUMNS_RANKED):
+    if (
+        problem.loss.is_strictly_convex
+        and has_room
+        and len(index) <= min(design.shape[0], _MOST_COLUMNS_RANKED)
+    ):
         gram = design.whole_gram[np.ix_(index, index)] if design.keeps_gram else design.gram(index)
         lengths = np.sqrt(np.maximum(gram.diagonal(), 0.0))
         if lengths.all():
@@ -98,7 +103,7 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, is_
                 pass
             else:
                 return True
-    if len(free) and not is_bounded and not penalty.positive:
+    if len(free) and problem.form.has_given_lambda and not penalty.positive:
         if len(free) > design.shape[0]:
             return False
         if len(free) <= _MOST_COLUMNS_RANKED and design.span(penalty.columns(penalty.free(lam))).rank < len(
@@ -115,11 +120,10 @@ class Screening:
         self,
         problem: Problem,
         evaluate: Callable[[], Evaluation | None],
-        is_bounded: bool,
         seconds: float | None,
     ) -> None:
         """`seconds` is what the run has left of its time limit."""
-        self._problem, self._evaluate, self._is_bounded = problem, evaluate, is_bounded
+        self._problem, self._evaluate = problem, evaluate
         self._seconds = seconds
 
     @cached_property
@@ -132,7 +136,7 @@ class Screening:
         with np.errstate(all="ignore"):
             if self._evaluation is None:
                 return None
-            return _undecided_groups(self._problem, self._evaluation, self._is_bounded)
+            return _undecided_groups(self._problem, self._evaluation)
 
     def proved_zero(self) -> int | None:
         return None if self.undecided is None else len(self._problem.penalty.weights) - len(self.undecided)
@@ -142,6 +146,6 @@ class Screening:
             return None
         try:
             with time_limit(self._seconds):
-                return _is_unique(self._problem, self._evaluation, self.undecided, self._is_bounded)
+                return _is_unique(self._problem, self._evaluation, self.undecided)
         except OutOfTime:
             return None

@@ -10,39 +10,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
-from sparsefit.design.accurate import accurate_product, two_sum
-from sparsefit.model.iterates import Iterates, observe_logistic
-from sparsefit.model.loss import LogisticLoss
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.design.accurate import accurate_product
+from sparsefit.model.iterates import Iterates, Projection, Written
 from sparsefit.model.problem import Problem
-from sparsefit.records import record
 
 
-@record
-class Written:
-    """`iterates` is at the written coefficients, and comes from a residual in twice the precision."""
-
-    iterates: Iterates
-    intercept: float
-    stray: float  # the energy that the squared loss gains because no float64 is the best intercept
-    remainder: Floats | None  # the solver's coefficients less the written ones, if that can be told
-
-
-def written_residual(
-    problem: Problem, index: Indices, values: Floats, intercept: float
-) -> tuple[Floats, float, float]:
-    """For the squared loss: the centred residual, the float64 nearest the best intercept, and its stray."""
-    design, loss = problem.design, problem.loss
-    assert not isinstance(loss, LogisticLoss)
-    fit, fit_error = accurate_product(design.raw, design.source(index), design.to_input_units(index, values))
-    residual, first_error = two_sum(loss.given[0], -intercept)
-    residual, second_error = two_sum(residual, -fit[0])
-    residual += first_error + second_error - fit_error[0]
-    if not design.layout.centre:
-        return residual, 0.0, 0.0
-    mean = float(design.row_weights @ residual) / design.total_weight
-    best, miss = two_sum(intercept, mean)
-    return residual - mean, float(best), design.total_weight * float(miss) ** 2
+def written_fit(problem: Problem, index: Indices, values: Floats) -> tuple[Floats, Floats]:
+    """A b for one point, rounded, and the error of that."""
+    design = problem.design
+    fit, error = accurate_product(design.raw, design.source(index), design.to_input_units(index, values))
+    return fit[0], error[0]
 
 
 def _written_values(problem: Problem, iterates: Iterates) -> Floats | None:
@@ -62,20 +40,20 @@ def _written_values(problem: Problem, iterates: Iterates) -> Floats | None:
 
 def as_written(problem: Problem, iterates: Iterates) -> Written:
     """For one iterate of one response."""
-    design, index = problem.design, iterates.index
-    intercept = float(iterates.intercepts[0] - design.offsets(index, iterates.values)[0][0])
+    intercept = float(iterates.intercepts[0] - problem.design.offsets(iterates.index, iterates.values)[0][0])
+    written = iterates.as_written(problem, intercept, *written_fit(problem, iterates.index, iterates.values))
     values = _written_values(problem, iterates)
-    remainder = None if values is None else (iterates.values - values)[0]
-    moved = replace(iterates, values=iterates.values if values is None else values, summary_scales=None)
-    if isinstance(problem.loss, LogisticLoss):
-        coefficients = design.to_input_units(index, iterates.values)
-        fit, fit_error = accurate_product(design.raw, design.source(index), coefficients)
-        energies, gradients, state = observe_logistic(problem, (fit[0] + intercept) + fit_error[0])
-        moved = replace(moved, energies=energies, gradients=gradients, logistic=state)
-        return Written(moved, intercept, 0.0, remainder)
-    residual, intercept, stray = written_residual(problem, index, iterates.values, intercept)
-    weighted = design.row_weights * residual
-    moved = replace(
-        moved, energies=np.array([weighted @ residual]), gradients=design.correlate(weighted[None])
-    )
-    return Written(moved, intercept, stray, remainder)
+    if values is None:
+        return written
+    moved = replace(written.iterates, values=values)
+    return replace(written, iterates=moved, remainder=(iterates.values - values)[0])
+
+
+def leak(problem: Problem, written: Written, projection: Projection | None) -> float:
+    """The gap takes sum b'c for theta'A b. That falls short if b leans on a direction that counts as zero."""
+    if projection is None or projection.span is None or projection.span.rank == len(projection.index):
+        return 0.0
+    iterates = written.iterates
+    dual = iterates.dual_vector(problem, written, projection)
+    difference = iterates.values[0] @ projection.correlations[0, iterates.index] - dual @ written.fit
+    return max(float(difference - 4 * EPSILON * (np.abs(dual) @ np.abs(written.fit))), 0.0)

@@ -14,7 +14,7 @@ from sparsefit.design.memory import FACTOR_SQUARES, PURSUIT_ROWS_SHARE, budget, 
 from sparsefit.driver import Stopping, Task
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation
-from sparsefit.model.loss import SquaredLoss
+from sparsefit.model.quadratic import squared_loss
 from sparsefit.pursuit.atoms import Atoms
 from sparsefit.pursuit.measure import States
 from sparsefit.records import record
@@ -55,8 +55,7 @@ class Pursuer:
     """`values` and `correlations` are on unit atoms, and shared with the compiled loop."""
 
     def __init__(self, task: Task, refits: bool, lam: float | None) -> None:
-        assert isinstance(task.problem.loss, SquaredLoss)
-        self._task, self._loss, self._refits, self._lam = task, task.problem.loss, refits, lam
+        self._task, self._loss, self._refits, self._lam = task, squared_loss(task.problem), refits, lam
         self._atoms = atoms = Atoms(task.problem)
         self._thresholds = (lam or 0.0) / 2 * atoms.inverse_norms
         self._loop = compiled_loop(atoms, self._thresholds, refits, task.stopping)

@@ -9,11 +9,11 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices, Records
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation, as_published, evaluate
-from sparsefit.model.iterates import Iterates
-from sparsefit.model.loss import SquaredLoss
+from sparsefit.model.iterates import Errors
 from sparsefit.model.problem import Problem
+from sparsefit.model.quadratic import QuadraticIterates, squared_loss, written_residual
 from sparsefit.model.rounding import is_blurred, offset_error
-from sparsefit.model.written import written_residual
+from sparsefit.model.written import written_fit
 from sparsefit.pursuit.atoms import Atoms
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, figure_type
@@ -38,31 +38,32 @@ class States:
     products: tuple[Floats, Floats] | None = None  # energies and correlations, if already fresh
 
     def _fresh(self) -> tuple[Floats, Floats]:
-        assert isinstance(self.problem.loss, SquaredLoss)
         return self.products or self.atoms.residual_products(
-            self.index, self.values, self.problem.loss.responses
+            self.index, self.values, squared_loss(self.problem).responses
         )
 
     def evaluation(self) -> Evaluation | None:
         """Penalized-mp's objective is twice the lasso's at half its lambda; this is that lasso's gap."""
         if self.lam is None:
             return None
-        (energies, correlations), loss, norms = self._fresh(), self.problem.loss, self.problem.design.norms
-        assert isinstance(loss, SquaredLoss)
+        (energies, correlations), loss, norms = (
+            self._fresh(),
+            squared_loss(self.problem),
+            self.problem.design.norms,
+        )
         values, means = (
             self.values * self.atoms.inverse_norms[self.index],
             np.broadcast_to(loss.means, len(energies)),
         )
-        iterates = Iterates(
-            self.index, self.index, norms[self.index], values, means, energies, correlations * norms
+        iterates = QuadraticIterates(
+            self.index, self.index, norms[self.index], values, means, energies / 2, correlations * norms, None
         )
         return as_published(
             self.problem, evaluate(self.problem, iterates, np.full(len(energies), self.lam / 2))
         )
 
     def solutions(self) -> Solutions:
-        design, loss, count = self.problem.design, self.problem.loss, len(self.values)
-        assert isinstance(loss, SquaredLoss)
+        design, loss, count = self.problem.design, squared_loss(self.problem), len(self.values)
         energies, correlations = products = self._fresh()
         figures = np.zeros(count, _FIGURES[self.lam is not None])
         lasso = replace(self, products=products).evaluation()
@@ -97,11 +98,10 @@ class States:
     def _restate(self, figures: Records, values: Floats, starting: Floats, offset_errors: Floats) -> None:
         """Where large terms cancel, give the energy of the coefficients as they are written."""
         energies, weights = figures["residual_energy"], self.problem.design.row_weights
-        errors = figures["rounding_level"] / _LEVEL_OVER_ERROR
-        for row in np.flatnonzero(
-            is_blurred(energies / 2, energies, errors, offset_errors, starting)
-        ).tolist():
-            residual, figures["intercept"][row], stray = written_residual(
-                self.problem.for_row(row), self.index, values[row : row + 1], figures["intercept"][row]
-            )
+        error = figures["rounding_level"] / _LEVEL_OVER_ERROR
+        errors = Errors(error, error, 1.0, starting, starting)
+        for row in np.flatnonzero(is_blurred(energies / 2, energies, errors, offset_errors)).tolist():
+            problem, intercepts = self.problem.for_row(row), figures["intercept"]
+            fit = written_fit(problem, self.index, values[row : row + 1])
+            residual, intercepts[row], stray = written_residual(problem, intercepts[row], *fit)
             energies[row] = weights @ residual**2 + stray

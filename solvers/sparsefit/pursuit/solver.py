@@ -10,7 +10,8 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Records
 from sparsefit.driver import COMMON_OPTIONS, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
-from sparsefit.model.iterates import Iterates, observe_zero
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.options import Options
 from sparsefit.pursuit.atoms import Atoms

@@ -10,7 +10,7 @@ from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.model.duality import evaluate
 from sparsefit.model.groups import partition
-from sparsefit.model.iterates import observe_coefficients
+from sparsefit.model.observation import observe_coefficients
 from sparsefit.options import Options
 from sparsefit.selection.run import Run, fit_one
 from sparsefit.solutions import Status

@@ -16,7 +16,7 @@ from sparsefit.options import check_count
 def assign_folds(data: Data, folds: Any, seed: int) -> Indices:
     """Number each row's fold from 0. `folds` is one label per row, or a count.
 
-    Given a count, shuffled rows are dealt out in turn: those with weight first, and for the logistic loss
+    Given a count, shuffled rows are dealt out in turn: those with weight first, and for a response of labels
     label by label, so that every fold gets its share of each.
     """
     height = data.raw.shape[0]
@@ -27,15 +27,15 @@ def assign_folds(data: Data, folds: Any, seed: int) -> Indices:
             raise InputError(
                 f"--folds {count} is more than the {weighted.sum()} rows to share out. Use fewer."
             )
-        rarer = min(np.bincount(data.response[weighted, 0].astype(int), minlength=2)) if data.labels else 2
-        if rarer < 2:
+        strata = data.loss_kind.strata(data.response[:, 0])
+        if strata is not None and np.bincount(strata[weighted], minlength=2).min() < 2:
             raise InputError(
                 "the response has a label on one row only, so one fold would be fitted without it."
             )
         shuffled = np.random.default_rng(check_count("seed", seed, 0)).permutation(height)
-        strata = 2 * ~weighted + (0 if data.labels is None else data.response[:, 0])
+        keys = ~weighted if strata is None else np.where(weighted, strata, strata + strata.max() + 1)
         numbers = np.empty(height, np.int64)
-        numbers[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(height) % count
+        numbers[shuffled[np.argsort(keys[shuffled], kind="stable")]] = np.arange(height) % count
         return numbers
     labels = label_array(folds, "the folds")
     if labels.shape != (height,):

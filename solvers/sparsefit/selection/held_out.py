@@ -18,7 +18,6 @@ from sparsefit.design.memory import SUMMARY_SQUARES, square_bytes
 from sparsefit.design.statistics import Summary
 from sparsefit.driver import Task, drive
 from sparsefit.errors import Interrupted
-from sparsefit.model.loss import softplus
 from sparsefit.model.problem import MANY, Data, Problem
 from sparsefit.prediction import LinearModel
 from sparsefit.selection.path import solve_path
@@ -62,8 +61,7 @@ def _unstarted(data: Data, weights: Floats, count: int) -> Solutions:
     figures = np.zeros(count, figure_type(duality=False, pursuit=False))
     figures["status"] = Status.BUDGET_EXHAUSTED
     if data.options.fits_intercept:
-        mean = np.average(data.response[:, 0], weights=weights)
-        figures["intercept"] = mean if data.labels is None else np.log(mean / (1 - mean))
+        figures["intercept"] = replace(data, weights=weights).loss().best_constant()
     return Solutions(SparseRows.of(np.empty((count, 0)), np.empty(0, np.int64), data.raw.shape[1]), figures)
 
 
@@ -78,14 +76,11 @@ def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary:
         if np.isfinite(squares).all() and np.all(rounding <= 1e-7 * squares):
             return squares / summary.weight
     rows = np.flatnonzero(weights)
-    response, shares = data.response[rows, 0], weights[rows] / weights.sum()
+    response, shares = data.response[rows, 0].astype(np.float64), weights[rows] / weights.sum()
     parts = []
     for fitted in model.linear_parts(data.raw):
-        fitted = fitted[:, rows]
-        losses = (
-            (response - fitted) ** 2 if data.labels is None else 2 * softplus((1 - 2 * response) * fitted)
-        )
-        parts.append(losses @ shares)
+        linear = fitted[:, rows] if data.offset is None else fitted[:, rows] + data.offset[rows]
+        parts.append(data.loss_kind.deviances(response, linear, data.options.loss_parameter) @ shares)
     return np.concatenate(parts)
 
 

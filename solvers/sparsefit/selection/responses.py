@@ -10,7 +10,7 @@ import numpy as np
 from sparsefit.design.memory import FACTOR_SQUARES, GROWING_GRAM_SQUARES, budget, result_bytes, square_bytes
 from sparsefit.driver import Batch, Task, drive
 from sparsefit.errors import InputError, Interrupted
-from sparsefit.model.iterates import observe_zero
+from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import FIRST_MISS, Solutions, Status
@@ -28,7 +28,9 @@ def _shares_gram(run: Run) -> bool:
     width = raw.shape[1]
     fits = width <= _WIDEST_GRAM and 64 * width**2 <= (raw.memory_limit or np.inf)
     fits = fits and budget().fits(square_bytes(width, GROWING_GRAM_SQUARES + FACTOR_SQUARES))
-    return run.data.labels is None and fits and width <= 100 * count and width**2 <= 64 * raw.pass_cost
+    return (
+        run.data.loss_kind.is_quadratic and fits and width <= 100 * count and width**2 <= 64 * raw.pass_cost
+    )
 
 
 def _solve_alone(run: Run, problem: Problem, response: int) -> tuple[Solutions, float]:
@@ -97,7 +99,7 @@ def fit_responses(run: Run) -> Result:
             threaded_map(solve, firsts) if is_threaded else (solve(first) for first in firsts)
         ) as results:
             # Only the squared loss takes many responses in one pass.
-            while done < count and not (stopping.is_over() and data.labels is None):
+            while done < count and not (stopping.is_over() and data.loss_kind.is_quadratic):
                 yield next(results)
                 done += size
         for first in range(done, count, chunk):

@@ -13,7 +13,8 @@ from sparsefit.design.memory import budget
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
 from sparsefit.model.duality import lambda_max
-from sparsefit.model.iterates import Iterates, observe_coefficients
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.observation import observe_coefficients
 from sparsefit.model.problem import Data, Problem
 from sparsefit.monitor import Monitor
 from sparsefit.options import LEVELS
@@ -44,7 +45,7 @@ class Run:
 
     def tops(self, problem: Problem, null: Iterates) -> Floats:
         units = self.solver.lambda_units
-        return units * lambda_max(problem, null) if units else np.zeros(len(null.energies))
+        return units * lambda_max(problem, null) if units else np.zeros(len(null.losses))
 
     def require_level(self) -> None:
         options = self.data.options
@@ -77,7 +78,8 @@ class Run:
                 f"none past 1e300, and this has shape {coefficients.shape}."
             )
         intercept = float(getattr(warm, "intercept", null.intercepts[0]))
-        return observe_coefficients(problem, np.array(coefficients, dtype=np.float64), intercept)
+        start = observe_coefficients(problem, np.array(coefficients, dtype=np.float64), intercept)
+        return start if np.isfinite(start.energies[0] + start.losses[0]) else null
 
 
 @record

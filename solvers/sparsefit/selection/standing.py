@@ -13,7 +13,7 @@ from sparsefit.model.problem import Data
 
 def _vector_bytes(data: Data, has_folds: bool) -> float:
     height, width = data.raw.shape
-    row = memory.ROW_BYTES if data.labels is None else memory.LOGISTIC_ROW_BYTES
+    row = memory.ROW_BYTES if data.loss_kind.is_quadratic else memory.CURVED_ROW_BYTES
     row += memory.WEIGHTED_ROW_BYTES * (data.weights is not None) + memory.FOLD_ROW_BYTES * has_folds
     return row * height + memory.COLUMN_BYTES * width + data.many * data.response.nbytes
 
@@ -36,8 +36,10 @@ def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> Iterator[No
         return
     height, width = data.raw.shape
     free = _free_columns(data) if is_convex else 0
-    # The logistic loss finds a new span at every step, beside the working set.
-    squares = memory.SPAN_SQUARES * (1 + has_folds) + memory.CHOLESKY_SPAN_SQUARES * (data.labels is not None)
+    # A curved loss finds a new span at every step, beside the working set.
+    squares = memory.SPAN_SQUARES * (1 + has_folds) + memory.CHOLESKY_SPAN_SQUARES * (
+        not data.loss_kind.is_quadratic
+    )
     size = _vector_bytes(data, has_folds) + memory.span_bytes(height, free, squares)
     factoring = memory.span_bytes(height, free, memory.CHOLESKY_SPAN_SQUARES - memory.SPAN_SQUARES)
     what = (

@@ -13,7 +13,7 @@ from sparsefit.design.memory import (
     CHECKED_COLUMN_BYTES,
     CHECKED_FOLD_ROW_BYTES,
     CHECKED_ROW_BYTES,
-    LOGISTIC_ROW_BYTES,
+    CURVED_ROW_BYTES,
     SVD_SPAN_SQUARES,
     budget,
     span_bytes,
@@ -31,7 +31,7 @@ def block_height(width: int) -> int:
 
 def require_vectors(statement: Statement, has_folds: bool = False) -> None:
     height, width = statement.design.shape
-    row = LOGISTIC_ROW_BYTES if statement.options["loss"] == "logistic" else CHECKED_ROW_BYTES
+    row = CURVED_ROW_BYTES if statement.options["loss"] == "logistic" else CHECKED_ROW_BYTES
     need = (row + CHECKED_FOLD_ROW_BYTES * has_folds) * height + CHECKED_COLUMN_BYTES * width
     budget().require(need, f"the vectors for {height} rows and {width} columns")
 

@@ -93,7 +93,9 @@ class SavedModel:
         width = document["width"]
         model = cls(
             LinearModel(
-                SparseRows(starts, columns, values, width), intercepts, document["labels"] is not None
+                SparseRows(starts, columns, values, width),
+                intercepts,
+                "squared" if document["labels"] is None else "logistic",
             ),
             **{name: document[name] for name in _PLAIN},
             unknown_fields=tuple(name for name in document if name not in _FIELDS),

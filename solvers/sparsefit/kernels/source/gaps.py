@@ -67,13 +67,15 @@ def measure(
     norms: Vector,
     gradients: Table,
     correlations: Table,
+    least_scales: Vector,
 ) -> object:
     """Measure each row of `values`, which holds the coefficients of `groups`; all others are zero.
 
     `norms` are those columns' lengths. `gradients` are Z'r, and `correlations` are the same after the
     projection that unpenalized columns need. With a ridge or a smooth penalty `groups` must be all groups.
-    The rows of the result are: rho, the penalty, the summed slacks at rho and at 1, the worst violation,
-    the nonzeros, sqrt(sum (b_j*norm_j)^2), and the support's largest norm_g / (t_g + l1).
+    The rows of the result are: rho, the penalty, the summed slacks at rho and at the least scale that the
+    loss allows, the worst violation, the nonzeros, sqrt(sum (b_j*norm_j)^2), and the support's largest
+    norm_g / (t_g + l1).
     """
     result, buffer = np.zeros((8, lambdas.shape[0])), np.empty(terms.widest)
     out: cython.double[:, ::1] = result
@@ -86,7 +88,7 @@ def measure(
         for row in range(lambdas.shape[0]):
             lam, b, lengths = lambdas[row], row_of(values, row), reals(norms)
             c, gradient = row_of(correlations, row), row_of(gradients, row)
-            rho = dual_scale(terms, c, lam, scratch, cython.address(worst))
+            rho = max(dual_scale(terms, c, lam, scratch, cython.address(worst)), least_scales[row])
             if gradient != c:
                 dual_scale(terms, gradient, lam, scratch, cython.address(worst))
             # The scan took every group for zero. That is a lower bound for the others unless a ridge
@@ -102,7 +104,7 @@ def measure(
                     penalty += terms.value(b, size, threshold)
                     scaled += slack(terms, b, c + start, size, threshold, rho, scratch)
                     if terms.ridge > 0:
-                        unscaled += slack(terms, b, c + start, size, threshold, 1.0, scratch)
+                        unscaled += slack(terms, b, c + start, size, threshold, least_scales[row], scratch)
                     violation = max(violation, terms.violation(b, gradient + start, size, threshold, scratch))
                     for i in range(size):
                         nonzeros += b[i] != 0

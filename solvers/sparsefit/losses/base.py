@@ -1,0 +1,158 @@
+"""What every loss offers.
+
+A loss is a weighted sum over the rows, shifted so that a perfect fit scores 0: half the deviance. Its
+argument `fitted` is b0 + A b, with one row for each point. The loss adds its own offset.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.errors import InputError
+from sparsefit.records import cached_property, record
+
+
+@record
+class Targets:
+    """What a loss is fitted to. `responses` has a row for each; only a quadratic loss takes several."""
+
+    responses: Floats
+    weights: Floats | None = None
+    offset: Floats | None = None
+    has_intercept: bool = False
+    first: int | None = None  # the number of the first response, from 0, if the data has many
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        return np.ones(self.responses.shape[1]) if self.weights is None else self.weights
+
+    def refuse(self, is_bad: Mask, remedy: str) -> None:
+        """Raise for the first value that is marked, if there is one."""
+        if not is_bad.any():
+            return
+        which, row = np.unravel_index(np.argmax(is_bad), is_bad.shape)
+        value = self.responses[which, row]
+        shown = "NaN" if np.isnan(value) else "an infinity" if np.isinf(value) else f"{value:g}"
+        name = "the response" if self.first is None else f"response {self.first + which + 1}"
+        raise InputError(f"{name} has {shown} in row {row + 1}. {remedy}")
+
+    def require_finite(self) -> None:
+        self.refuse(~np.isfinite(self.responses), "Fill it or drop the row.")
+
+
+class Loss(ABC):
+    name: ClassVar[str]
+    # The option that holds the loss's one parameter, if it has one.
+    parameter_name: ClassVar[str | None] = None
+    # Whether the response is two labels, which the loss sees as 0 and 1.
+    has_labels: ClassVar[bool] = False
+    has_log_link: ClassVar[bool] = False
+    # Whether one Gram matrix is the Hessian everywhere. Any other loss is a `CurvedLoss`.
+    is_quadratic: ClassVar[bool] = False
+    # Whether every optimum has the same fitted values.
+    is_strictly_convex: ClassVar[bool] = True
+    # A bound on the second derivative. Without one, no zero can be proved and no fixed step is safe.
+    smoothness: ClassVar[float | None] = None
+    score_name: ClassVar[str] = "mean deviance"
+
+    def __init__(self, targets: Targets, parameter: float | None = None) -> None:
+        self.targets, self.parameter = targets, parameter
+
+    @classmethod
+    def check_parameter(cls, parameter: float) -> None:
+        """Raise unless the parameter, a positive number, is in range."""
+        return
+
+    @classmethod
+    @abstractmethod
+    def formula(cls, fit: str, weight: str) -> str:
+        """The loss for a person to read, given the text of the fit, and that of a row's weight or none."""
+
+    @staticmethod
+    def mean(linear: Floats) -> Floats:
+        """The prediction, from the fitted value with its offset."""
+        return linear
+
+    @staticmethod
+    @abstractmethod
+    def deviances(response: Floats, linear: Floats, parameter: float | None) -> Floats:
+        """Twice each row's loss, at fitted values with their offset: what held-out rows are scored by."""
+
+    @abstractmethod
+    def best_constant(self) -> float:
+        """The intercept of the model that has nothing else."""
+
+    @property
+    @abstractmethod
+    def residual_size(self) -> float:
+        """The length of the numbers whose difference the residual is, which sets its rounding."""
+
+    @property
+    def escapes(self) -> Floats | None:
+        """For each row, the direction (1 or -1) in which its loss falls for ever, or 0. None if all 0."""
+        return None
+
+    @classmethod
+    def strata(cls, response: Floats) -> Indices | None:
+        """A number for each row, if folds should each get their share of every number."""
+        return None
+
+
+class LossState(Protocol):
+    """A curved loss at some fitted values. Tables have a row for each point, and carry the rows' weights."""
+
+    @property
+    def values(self) -> Floats: ...
+
+    @property
+    def residuals(self) -> Floats:
+        """The negative gradient."""
+
+    @property
+    def curvature(self) -> Floats:
+        """The weights under which a dual point is projected."""
+
+    def rows(self, first: int, end: int) -> LossState: ...
+
+    def energies(self) -> Floats:
+        """sum w*r^2, for the unweighted residual r."""
+
+    def newton_weights(self, damping: float) -> Floats:
+        """A diagonal Hessian for the first point, made safer by a `damping` from 0 to 1."""
+
+    def slack(self, steps: Floats, rho: Floats) -> Floats:
+        """A bound on the loss's term of the gap, at the dual point (residuals - curvature*steps)/rho."""
+
+    def least_scales(self, steps: Floats) -> Floats:
+        """The least rho at which that dual point is in the loss's domain, if scaling can bring it there."""
+
+    def sensitivities(self) -> tuple[Floats, Floats, Floats]:
+        """For rounding: the fit's length with its offset, and the curvature's mean and root mean square."""
+
+
+class CurvedLoss(Loss):
+    """A loss of one response that Newton's method minimizes."""
+
+    @property
+    def fit_energy(self) -> float:
+        """The squared length of a fit of ordinary size. On the scale of a link that is about 1 a row."""
+        return float(self.targets.row_weights.sum())
+
+    @property
+    @abstractmethod
+    def null_energy(self) -> float:
+        """The size of the response in the loss's units, beside which a fit can be exact; 0 if none can."""
+
+    @abstractmethod
+    def at(self, fitted: Floats) -> LossState: ...
+
+    @abstractmethod
+    def residuals(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
+        """The state's `residuals` on a run of rows. May overwrite `fitted`, and keeps its precision."""
+
+    def values(self, fitted: Floats) -> Floats:
+        return self.at(fitted).values

@@ -1,0 +1,78 @@
+"""Huber's loss: r^2/2 up to |r| = D, then D*(|r| - D/2), for the residual r = y - f."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.losses.base import Targets
+from sparsefit.losses.rows import RowLoss, RowState
+from sparsefit.losses.squared import SquaredLoss, without_offset
+
+
+class HuberLoss(RowLoss):
+    name = "huber"
+    parameter_name = "huber_delta"
+    is_strictly_convex = False
+    smoothness = 1.0
+    score_name = "mean Huber deviance"
+
+    def __init__(self, targets: Targets, parameter: float | None = None) -> None:
+        super().__init__(targets, parameter)
+        self._energy = float(SquaredLoss(targets).energies[0])
+
+    @classmethod
+    def formula(cls, fit: str, weight: str) -> str:
+        return f"sum_i {weight}huber((y - {fit.replace('+', '-')})_i, huber_delta)"
+
+    @staticmethod
+    def deviances(response: Floats, linear: Floats, parameter: Any) -> Floats:
+        sizes = np.abs(response - linear)
+        inner = np.minimum(sizes, parameter)
+        return inner * (2 * sizes - inner)
+
+    @staticmethod
+    def row_residuals(y: Floats, f: Floats, parameter: Any) -> Floats:
+        return np.clip(np.subtract(y, f, out=f), -parameter, parameter, out=f)
+
+    @staticmethod
+    def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
+        """The second derivative is 0 outside. This is that of the quadratic that lies above the loss."""
+        return parameter / np.maximum(np.abs(y - f), parameter)
+
+    def at(self, fitted: Floats) -> RowState:
+        return _HuberState(self, super().at(fitted).linear)
+
+    def best_constant(self) -> float:
+        values = without_offset(self.targets)[0, self.weights > 0]
+        return self.constant_between(values.min(), values.max())
+
+    @property
+    def fit_energy(self) -> float:
+        return self._energy
+
+    @property
+    def null_energy(self) -> float:
+        return self._energy
+
+    @property
+    def residual_size(self) -> float:
+        return self._energy**0.5
+
+
+class _HuberState(RowState):
+    def newton_weights(self, damping: float) -> Floats:
+        return self.curvature[0] * np.where(self.row_curvatures[0] == 1, 1.0, damping)
+
+    def least_scales(self, steps: Floats) -> Floats:
+        duals = np.abs(self.row_residuals - self.row_curvatures * steps) * (self.loss.weights > 0)
+        return np.maximum(duals.max(axis=1) / self.loss.parameter, 1.0)
+
+    def slack(self, steps: Floats, rho: Floats) -> Floats:
+        """The exact term. With c the clipped residual and t the dual value, (c - t)^2/2 + (r - c)*(c - t)."""
+        clipped = self.row_residuals
+        moves = clipped - (clipped - self.row_curvatures * steps) / rho[:, None]
+        beyond = self.loss.response - self.linear - clipped
+        return self._summed(moves * moves / 2 + np.maximum(beyond * moves, 0.0))

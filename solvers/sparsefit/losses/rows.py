@@ -1,0 +1,145 @@
+"""A curved loss that is a sum over the rows. Such a loss gives three formulas, and the rest follows here."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.losses.base import CurvedLoss, Targets
+from sparsefit.records import cached_property
+
+_MOST_BISECTIONS = 2200  # enough to close any interval of float64 numbers
+
+
+class RowLoss(CurvedLoss):
+    """The formulas take the response `y`, and the fitted values with their offset, `f`; but no weights."""
+
+    def __init__(self, targets: Targets, parameter: float | None = None) -> None:
+        super().__init__(targets, parameter)
+        targets.require_finite()
+        self.response, self.weights = targets.responses[0], targets.row_weights
+        self._is_idle = None if self.weights.all() else self.weights == 0
+
+    @staticmethod
+    @abstractmethod
+    def row_residuals(y: Floats, f: Floats, parameter: Any) -> Floats:
+        """The negative derivative. May overwrite `f`."""
+
+    @staticmethod
+    @abstractmethod
+    def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
+        """The second derivative."""
+
+    def linear(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
+        """Add the offset in place. A row with no weight gets the fit 0, since its own might overflow."""
+        if self.targets.offset is not None:
+            fitted += self.targets.offset[rows]
+        if self._is_idle is not None:
+            np.copyto(fitted, 0.0, where=self._is_idle[rows])
+        return fitted
+
+    def weighted(self, table: Floats, rows: slice = slice(None)) -> Floats:
+        if self.targets.weights is not None:
+            table *= self.weights[rows]
+        return table
+
+    def residuals(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
+        response = self.response[rows].astype(fitted.dtype, copy=False)
+        return self.weighted(self.row_residuals(response, self.linear(fitted, rows), self.parameter), rows)
+
+    def at(self, fitted: Floats) -> RowState:
+        return RowState(self, self.linear(np.array(fitted, ndmin=2)))
+
+    def constant_between(self, low: float, high: float) -> float:
+        """The best constant, which is known to lie in this interval: Newton's method, kept inside it."""
+        constant = (low + high) / 2
+        for _ in range(_MOST_BISECTIONS):
+            state = self.at(np.full(len(self.response), constant))
+            slope = float(state.residuals.sum())
+            low, high = (constant, high) if slope > 0 else (low, constant)
+            better = constant + slope / state.newton_weights(0.0).sum()
+            if better == constant or not slope:
+                break
+            constant = better if low < better < high else (low + high) / 2
+            if constant in (low, high):
+                break
+        return float(constant)
+
+
+def _remainder(steps: Floats) -> Floats:
+    """x^2*(1 + |x|)/2 up to |x| = 1, and infinity beyond."""
+    sizes = np.abs(steps)
+    return np.where(sizes <= 1, sizes * sizes * (1 + sizes) / 2, np.inf)
+
+
+class RowState:
+    """The `LossState` of a loss whose third derivative is at most its second in size.
+
+    Such a loss needs no conjugate (Bach, "Self-concordant analysis for logistic regression", 2010): moving
+    a row's dual value by h*u, with h its curvature and |u| <= 1, costs at most h*u^2*(1 + |u|)/2.
+    """
+
+    def __init__(self, loss: RowLoss, linear: Floats) -> None:
+        self.loss, self.linear = loss, linear
+
+    def rows(self, first: int, end: int) -> RowState:
+        return type(self)(self.loss, self.linear[first:end])
+
+    @cached_property
+    def losses(self) -> Floats:
+        return self.loss.deviances(self.loss.response, self.linear, self.loss.parameter) / 2
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.losses @ self.loss.weights
+
+    @cached_property
+    def row_residuals(self) -> Floats:
+        return self.loss.row_residuals(self.loss.response, self.linear.copy(), self.loss.parameter)
+
+    @cached_property
+    def row_curvatures(self) -> Floats:
+        return self.loss.row_curvatures(self.loss.response, self.linear, self.loss.parameter)
+
+    def _with_weights(self, table: Floats) -> Floats:
+        return table if self.loss.targets.weights is None else table * self.loss.weights
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return self._with_weights(self.row_residuals)
+
+    @cached_property
+    def curvature(self) -> Floats:
+        return self._with_weights(self.row_curvatures)
+
+    def energies(self) -> Floats:
+        return np.vecdot(self.residuals, self.row_residuals)
+
+    def newton_weights(self, damping: float) -> Floats:
+        """A row far on the wrong side has a gradient but no curvature, and would draw an endless step."""
+        return np.maximum(self.curvature[0], damping * np.abs(self.residuals[0]))
+
+    def slack(self, steps: Floats, rho: Floats) -> Floats:
+        """Each row takes the lesser of two bounds. The second holds because the term is convex in the dual
+        value, and is the row's loss where that is 0."""
+        kept = 1 / rho[:, None]
+        curvatures, lost = self.row_curvatures, 1 - kept
+        direct = curvatures * _remainder(lost * self.row_residuals / curvatures + kept * steps)
+        by_convexity = lost * self.losses + kept * curvatures * _remainder(steps)
+        return self._summed(np.fmin(direct, by_convexity))
+
+    def _summed(self, terms: Floats) -> Floats:
+        weights = self.loss.weights
+        return (terms if weights.all() else np.where(weights > 0, terms, 0.0)) @ weights
+
+    def least_scales(self, steps: Floats) -> Floats:
+        return np.ones(len(self.linear))
+
+    def sensitivities(self) -> tuple[Floats, Floats, Floats]:
+        total = self.loss.weights.sum()
+        length = np.sqrt(np.vecdot(self._with_weights(self.linear), self.linear))
+        squares = np.vecdot(self.curvature, self.row_curvatures)
+        return length, self.curvature.sum(axis=1) / total, np.sqrt(squares / total)

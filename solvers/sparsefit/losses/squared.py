@@ -1,0 +1,57 @@
+"""The squared loss, (y - f)^2/2."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsefit.arrays import LONGEST, SHORTEST, Floats
+from sparsefit.errors import InputError
+from sparsefit.losses.base import Loss, Targets
+
+
+def without_offset(targets: Targets) -> Floats:
+    return targets.responses if targets.offset is None else targets.responses - targets.offset
+
+
+class SquaredLoss(Loss):
+    """`responses` are those given less the offset and their `means`; `energies` are sum w*responses^2."""
+
+    name = "squared"
+    is_quadratic = True
+    smoothness = 1.0
+    score_name = "mean squared error"
+
+    def __init__(self, targets: Targets, parameter: float | None = None) -> None:
+        super().__init__(targets)
+        responses, weights = without_offset(targets), targets.weights
+        self.means = np.zeros(len(responses))
+        if targets.has_intercept:
+            # Measured from one of its own values, a constant response centres to exact zeros.
+            origins = responses[:, 0 if weights is None else np.argmax(weights)]
+            responses = responses - origins[:, None]
+            shifts = responses.mean(axis=1) if weights is None else responses @ weights / weights.sum()
+            responses -= shifts[:, None]
+            self.means = origins + shifts
+        weighted = responses if weights is None else responses * weights
+        self.responses: Floats = responses
+        self.energies: Floats = np.vecdot(responses, weighted)
+        unusual = ~((self.energies > SHORTEST**2) & (self.energies < LONGEST**2))
+        if unusual.any() and weighted[unusual].any():
+            targets.require_finite()
+            raise InputError("a response's length is outside 1e-150 to 1e150. Change its units.")
+
+    @classmethod
+    def formula(cls, fit: str, weight: str) -> str:
+        residual = "y - " + fit.replace("+", "-")
+        return f"0.5*sum_i {weight}({residual})_i^2" if weight else f"0.5*||{residual}||^2"
+
+    @staticmethod
+    def deviances(response: Floats, linear: Floats, parameter: float | None) -> Floats:
+        return (response - linear) ** 2
+
+    def best_constant(self) -> float:
+        return float(self.means[0])
+
+    @property
+    def residual_size(self) -> float:
+        return float(self.energies[0]) ** 0.5

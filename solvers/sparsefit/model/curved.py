@@ -1,0 +1,120 @@
+"""Iterates of a loss that is not quadratic, which keep the loss's state at their fitted values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.design.accurate import centred
+from sparsefit.design.packed import Packed
+from sparsefit.losses.base import CurvedLoss, LossState
+from sparsefit.model.iterates import Errors, Iterates, Projection, Written
+from sparsefit.model.problem import Problem
+from sparsefit.records import cached_property, record
+
+
+def curved_loss(problem: Problem) -> CurvedLoss:
+    assert isinstance(problem.loss, CurvedLoss)
+    return problem.loss
+
+
+def _balancing_steps(problem: Problem, state: LossState, change: Floats | None = None) -> Floats:
+    """Each intercept's Newton step, as a column, when the rest of the fit moves by `change`.
+
+    It is infinite if the curvature has underflowed, since no step then balances the residuals.
+    """
+    if not problem.design.layout.centre:
+        return np.zeros((len(state.residuals), 1))
+    sums = state.residuals.sum(axis=1)
+    if change is not None:
+        sums -= np.vecdot(state.curvature, change)
+    return np.where(sums != 0, sums / state.curvature.sum(axis=1), 0.0)[:, None]
+
+
+def _correlations(problem: Problem, state: LossState, steps: Floats) -> Floats:
+    return problem.design.correlate(
+        state.residuals - state.curvature * np.where(np.isfinite(steps), steps, 0.0)
+    )
+
+
+@record
+class CurvedIterates(Iterates):
+    """A projection's `change` is that of the fit, the intercept's step included."""
+
+    state: LossState
+    shifts: Floats  # the intercepts' own Newton steps
+
+    @classmethod
+    def observe(
+        cls,
+        problem: Problem,
+        groups: Indices,
+        index: Indices,
+        norms: Floats,
+        values: Floats,
+        packed: Packed | None,
+        intercepts: Floats,
+    ) -> CurvedIterates:
+        fitted = problem.design.multiply(index, values) if packed is None else packed.multiply(values)
+        fitted += intercepts[:, None]
+        state = curved_loss(problem).at(fitted)
+        shifts = _balancing_steps(problem, state)
+        gradients = _correlations(problem, state, shifts)
+        return cls(groups, index, norms, values, intercepts, state.values, gradients, None, state, shifts)
+
+    def _own_rows(self, first: int, end: int) -> dict[str, Any]:
+        return {"state": self.state.rows(first, end), "shifts": self.shifts[first:end]}
+
+    @cached_property
+    def energies(self) -> Floats:
+        return self.state.energies()
+
+    @property
+    def curvatures(self) -> Sequence[Floats]:
+        return list(self.state.curvature)
+
+    def reaches_every_row(self, problem: Problem) -> bool:
+        return bool(self.state.residuals[0].all())
+
+    def after_steps(self, problem: Problem, index: Indices, steps: Floats) -> Projection:
+        change = problem.design.multiply(index, steps)
+        change += _balancing_steps(problem, self.state, change)
+        return Projection(index, steps, _correlations(problem, self.state, change), change)
+
+    def intercept_steps(self, problem: Problem, index: Indices, steps: Floats) -> Floats:
+        return _balancing_steps(problem, self.state, problem.design.multiply(index, steps))[:, 0]
+
+    def _change(self, projection: Projection | None) -> Floats:
+        return self.shifts if projection is None else projection.change
+
+    def slack(self, projection: Projection | None, rho: Floats) -> Floats:
+        return self.state.slack(self._change(projection), rho)
+
+    def least_scales(self, projection: Projection | None) -> Floats:
+        return self.state.least_scales(self._change(projection))
+
+    def imbalances(self) -> Floats:
+        return np.where(self.shifts[:, 0] != 0, np.abs(self.state.residuals.sum(axis=1)), 0.0)
+
+    def errors(self, problem: Problem, sizes: Floats | None) -> Errors:
+        loss = curved_loss(problem)
+        lengths, mean_curvature, typical_curvature = self.state.sensitivities()
+        fit_error = EPSILON / 2 * (lengths if sizes is None else np.hypot(lengths, sizes))
+        error = EPSILON / 2 * np.sqrt(self.energies) + typical_curvature * fit_error
+        return Errors(fit_error, error, mean_curvature, loss.fit_energy + lengths**2, loss.null_energy)
+
+    def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
+        design = problem.design
+        state = curved_loss(problem).at(((fit + intercept) + fit_error)[None])
+        shifts = _balancing_steps(problem, state)
+        gradients = _correlations(problem, state, shifts)
+        iterates = replace(self, losses=state.values, gradients=gradients, state=state, shifts=shifts)
+        whole = centred(fit, fit_error, design.row_weights) if design.layout.centre else fit + fit_error
+        return Written(iterates, intercept, 0.0, whole, state.residuals[0])
+
+    def dual_vector(self, problem: Problem, written: Written, projection: Projection) -> Floats:
+        return written.residual - (self.state.curvature * projection.change)[0]

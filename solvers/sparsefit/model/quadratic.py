@@ -1,0 +1,119 @@
+"""Iterates of the squared loss. Every figure is a sum over the rows, so no vector of that length is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.design.accurate import centred, two_sum
+from sparsefit.design.packed import Packed
+from sparsefit.losses.squared import SquaredLoss
+from sparsefit.model.iterates import Errors, Iterates, Projection, Written
+from sparsefit.model.problem import Problem
+from sparsefit.records import record
+
+
+def squared_loss(problem: Problem) -> SquaredLoss:
+    assert isinstance(problem.loss, SquaredLoss)
+    return problem.loss
+
+
+def written_residual(
+    problem: Problem, intercept: float, fit: Floats, fit_error: Floats
+) -> tuple[Floats, float, float]:
+    """The centred residual, the float64 nearest the best intercept, and the energy that it strays by."""
+    design, targets = problem.design, problem.loss.targets
+    residual, lost = targets.responses[0], -fit_error
+    for term in (intercept, fit, 0.0 if targets.offset is None else targets.offset):
+        residual, error = two_sum(residual, -term)
+        lost = lost + error
+    residual += lost
+    if not targets.has_intercept:
+        return residual, 0.0, 0.0
+    mean = float(design.row_weights @ residual) / design.total_weight
+    best, miss = two_sum(intercept, mean)
+    return residual - mean, float(best), design.total_weight * float(miss) ** 2
+
+
+@record
+class QuadraticIterates(Iterates):
+    """The intercept is always the best one. A projection's `change` is ||Z d||^2."""
+
+    @classmethod
+    def observe(
+        cls,
+        problem: Problem,
+        groups: Indices,
+        index: Indices,
+        norms: Floats,
+        values: Floats,
+        packed: Packed | None,
+        from_summary: bool,
+    ) -> QuadraticIterates:
+        design, loss, scales = problem.design, squared_loss(problem), None
+        if from_summary:
+            energies, gradients, scales = design.summarized_products(index, values)
+        else:
+            energies, gradients = design.residual_products(index, values, loss.responses, packed)
+        intercepts = loss.means if len(loss.means) == len(values) else loss.means.repeat(len(values))
+        return cls(groups, index, norms, values, intercepts, energies / 2, gradients, scales)
+
+    def _own_rows(self, first: int, end: int) -> dict[str, Any]:
+        return {"summary_scales": None if self.summary_scales is None else self.summary_scales[first:end]}
+
+    @property
+    def energies(self) -> Floats:
+        return 2 * self.losses
+
+    @property
+    def curvatures(self) -> Sequence[None]:
+        return [None]
+
+    def reaches_every_row(self, problem: Problem) -> bool:
+        weights = problem.design.weights
+        return bool(squared_loss(problem).responses[0].all() and (weights is None or weights.all()))
+
+    def after_steps(self, problem: Problem, index: Indices, steps: Floats) -> Projection:
+        design = problem.design
+        energies, removed = design.residual_products(index, steps, np.zeros((1, design.shape[0])))
+        return Projection(index, steps, self.gradients + removed, energies)
+
+    def intercept_steps(self, problem: Problem, index: Indices, steps: Floats) -> Floats:
+        return np.zeros(len(steps))
+
+    def slack(self, projection: Projection | None, rho: Floats) -> Floats:
+        """||r - (r - Z d)/rho||^2 / 2."""
+        shrinkage = 1 - 1 / rho
+        slack: Floats = shrinkage**2 * self.losses
+        if projection is None:
+            return slack
+        along = np.vecdot(projection.steps, self.gradients[:, projection.index])
+        return np.maximum(slack + (shrinkage * along + projection.change / (2 * rho)) / rho, 0.0)
+
+    def least_scales(self, projection: Projection | None) -> Floats:
+        return np.ones(len(self.losses))
+
+    def imbalances(self) -> float:
+        return 0.0
+
+    def errors(self, problem: Problem, sizes: Floats | None) -> Errors:
+        null_energy = squared_loss(problem).energies
+        error = EPSILON / 2 * np.sqrt(self.energies if sizes is None else null_energy + sizes**2)
+        return Errors(error, error, 1.0, null_energy, null_energy)
+
+    def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
+        design = problem.design
+        residual, intercept, stray = written_residual(problem, intercept, fit, fit_error)
+        weighted = design.row_weights * residual
+        losses, gradients = np.array([weighted @ residual / 2]), design.correlate(weighted[None])
+        iterates = replace(self, losses=losses, gradients=gradients, summary_scales=None)
+        whole = centred(fit, fit_error, design.row_weights) if design.layout.centre else fit + fit_error
+        return Written(iterates, intercept, stray, whole, weighted)
+
+    def dual_vector(self, problem: Problem, written: Written, projection: Projection) -> Floats:
+        design = problem.design
+        return written.residual - design.row_weights * design.multiply(projection.index, projection.steps)[0]
