@@ -18,6 +18,11 @@ def dense(A):
     return A.toarray() if scipy.sparse.issparse(A) else A
 
 
+def offset_of(options, default=None):
+    exposure = options.get("exposure")
+    return options.get("offset", default) if exposure is None else np.log(exposure)
+
+
 def _exact(values):
     return np.array([Fraction(*value.as_integer_ratio()) for value in values.ravel()]).reshape(values.shape)
 
@@ -25,6 +30,18 @@ def _exact(values):
 def _rounded(values):
     high = values.astype(float)
     return high.astype(np.longdouble) + (values - _exact(high)).astype(float)
+
+
+def _log_link_losses(y, fit, power):
+    """Half the Tweedie deviance, of which Poisson's is that at power 1."""
+    misses = fit - np.log(np.where(y > 0, y, 1))
+    losses = 0
+    for rate in (1 - np.longdouble(power), 2 - np.longdouble(power)):
+        if rate:
+            at_zero = np.exp(rate * fit) if rate > 0 else 0
+            curved = y ** (2 - np.longdouble(power)) * (np.expm1(rate * misses) - rate * misses)
+            losses = losses + np.where(y > 0, curved, at_zero) / abs(rate)
+    return losses
 
 
 class Reference:
@@ -45,7 +62,10 @@ class Reference:
         labels = np.asarray(options.get("groups", np.arange(columns)))
         self.groups = [np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())]
         self.factors = options.get("group_weights", options.get("penalty_weights", np.ones(len(self.groups))))
-        self.logistic = self.get("loss") == "logistic"
+        self.loss = self.get("loss", "squared")
+        self.power = {"poisson": 1.0, "tweedie": self.get("power")}.get(self.loss)
+        self.has_link = self.loss not in ("squared", "huber")
+        self.offset = np.array(offset_of(options, np.zeros(rows)), dtype=np.longdouble)
 
     def _metric(self, group):
         """The matrix M for which the group's norm is ||M b||."""
@@ -53,10 +73,12 @@ class Reference:
             return np.diag(self.scales[group])
         return (self.A - self.means)[:, group] * np.sqrt(self.weights / self.weights.sum())[:, None]
 
-    def _fit(self, coef, intercept, origin, centred=False):
+    def _fit(self, coef, intercept, origin, offset=None, centred=False):
         """A b + intercept - origin. If that cancels, it is summed in rational arithmetic."""
         used = np.flatnonzero(coef)
         A, coef, origin = self.A[:, used], coef[used], origin + np.zeros_like(self.y)
+        if offset is not None:
+            A, coef = np.column_stack([A, offset]), np.append(coef, 1)
         fit = A @ coef + intercept - origin
         fit -= np.average(fit, weights=self.weights) if centred else 0
         if (np.abs(A) @ np.abs(coef) + np.abs(origin)).max() <= 1e4 * np.abs(fit[self.weights > 0]).max():
@@ -71,11 +93,22 @@ class Reference:
         fit = self._fit(np.where(np.isin(np.arange(len(coef)), group), coef, 0), 0, 0, centred=True)
         return np.sqrt(np.average(fit**2, weights=self.weights))
 
+    def _loss(self, coef, intercept):
+        used = self.weights > 0
+        fit = self._fit(coef, intercept, 0 if self.has_link else self.y, self.offset)[used]
+        if self.power:
+            with np.errstate(over="ignore", invalid="ignore"):
+                losses = _log_link_losses(self.y[used], fit, self.power)
+        elif self.has_link:
+            losses = np.logaddexp(0, (1 - 2 * self.y[used]) * fit)
+        else:
+            inner = np.minimum(np.abs(fit), self.get("huber_delta") or np.inf)
+            losses = inner * (np.abs(fit) - inner / 2)
+        return self.weights[used] @ losses
+
     def objective(self, coef, intercept):
         coef = np.array(coef, dtype=np.longdouble)
-        fit = self._fit(coef, intercept, 0 if self.logistic else self.y)
-        losses = np.logaddexp(0, (1 - 2 * self.y) * fit) if self.logistic else fit**2 / 2
-        total, delta = self.weights @ losses, self.get("delta")
+        total, delta = self._loss(coef, intercept), self.get("delta")
         for group, factor in zip(self.groups, self.factors, strict=True):
             size = length = self._length(group, coef)
             if self.get("smooth") == "huber":
@@ -88,31 +121,53 @@ class Reference:
                 )
         return total + self.get("l1", 0) * np.abs(coef * self.scales).sum()
 
+    def _origin_and_size(self):
+        """An intercept to start from, and the scale of the fit's changes."""
+        if self.power:
+            rates = self.weights * np.exp((1 - self.power) * self.offset)
+            ratio = (rates @ self.y) / (rates @ np.exp(self.offset))
+            return np.log(ratio) if self.centre and ratio else 0, 1
+        if self.has_link:
+            return 0, 1
+        origin = np.average(self.y - self.offset, weights=self.weights) if self.centre else 0
+        return origin, np.sqrt(np.average((self.y - self.offset - origin) ** 2, weights=self.weights)) or 1
+
+    def _conic_loss(self, change, origin, size):
+        """The loss at origin + offset + size*change, less a constant, and the unit that it is in."""
+        used, total = np.flatnonzero(self.weights), self.weights.sum()
+        y, shares, change = self.y[used], self.weights[used] / total, change[used]
+        start = origin + self.offset[used]
+        if self.power:
+            falling = shares * y * np.exp((1 - self.power) * start)
+            rising = shares * np.exp((2 - self.power) * start)
+            unit, loss = falling.sum() + rising.sum(), 0
+            for parts, rate, sign in ((falling, 1 - self.power, -1), (rising, 2 - self.power, 1)):
+                rows = np.flatnonzero(parts)
+                terms = cvxpy.exp(rate * change[rows]) / abs(rate) if rate else sign * change[rows]
+                loss += (parts[rows] / unit).astype(float) @ terms if len(rows) else 0
+            return loss, unit * total
+        shares = shares.astype(float)
+        if self.has_link:
+            margins = cvxpy.multiply(1 - 2 * y.astype(float), change + start.astype(float))
+            return shares @ cvxpy.logistic(margins), total
+        misses = ((y - start) / size).astype(float) - change
+        if self.loss == "huber":
+            width = float(min(self.get("huber_delta") / size, 1e6))
+            return shares @ cvxpy.huber(misses, width) / (2 * min(width, 1)), size**2 * total * min(width, 1)
+        return cvxpy.sum_squares(cvxpy.multiply(np.sqrt(shares), misses)) / 2, size**2 * total
+
     def solve(self):
         """Return Clarabel's coefficients and intercept, made feasible, or None if it fails.
 
         It is given unit columns and a unit response, whatever the scales of the problem.
         """
-        X, root = self.A - self.means, np.sqrt(self.weights.sum())
-        offset = np.average(self.y, weights=self.weights) if self.centre and not self.logistic else 0
-        size = 1 if self.logistic else np.sqrt(self.weights @ (self.y - offset) ** 2) / root or 1
-        lengths = np.sqrt(self.weights @ X**2) / root
+        X = self.A - self.means
+        origin, size = self._origin_and_size()
+        lengths = np.sqrt(np.average(X**2, axis=0, weights=self.weights))
         units = np.where(lengths > 0, size / np.where(lengths > 0, lengths, 1), 0)
         t, constant = cvxpy.Variable(len(units)), cvxpy.Variable() if self.centre else cvxpy.Constant(0)
-        fitted, weights = (
-            (X * units / size).astype(float) @ t + constant,
-            (self.weights / root**2).astype(float),
-        )
-        if self.logistic:
-            total = weights @ cvxpy.logistic(cvxpy.multiply(1 - 2 * self.y.astype(float), fitted))
-        else:
-            total = (
-                cvxpy.sum_squares(
-                    cvxpy.multiply(np.sqrt(weights), ((self.y - offset) / size).astype(float) - fitted)
-                )
-                / 2
-            )
-        per_unit, norms, constraints = 1 / (size * root) ** 2, [], [t >= 0] if self.get("positive") else []
+        total, unit = self._conic_loss((X * units / size).astype(float) @ t + constant, origin, size)
+        per_unit, norms, constraints = 1 / unit, [], [t >= 0] if self.get("positive") else []
         for group, factor in zip(self.groups, self.factors, strict=True):
             metric = self._metric(group) * units[group]
             reach = np.abs(metric).max()
@@ -149,7 +204,7 @@ class Reference:
             t.value = values
             values[np.array(self.factors) > 0] /= max(sum(norms).value, 1)
         coef = values * units
-        return coef, offset + size * constant.value - self.means @ coef
+        return coef, origin + size * constant.value - self.means @ coef
 
     def is_separated(self):
         """By a linear program on every row: whether the unpenalized columns leave no optimum."""
@@ -160,17 +215,21 @@ class Reference:
         X = X[:, np.abs(X).max(axis=0) > 0]
         X = X / np.abs(X).max(axis=0)
         bounds = [(0 if self.get("positive") else -1, 1)] * X.shape[1] + [(-1, 1) if self.centre else (0, 0)]
-        margins = np.column_stack([X, np.ones(len(X))]) * (2 * self.y[used, None].astype(float) - 1)
-        return -linprog(-margins.sum(axis=0), -margins, np.zeros(len(X)), bounds=bounds).fun > 1e-6
+        X, y = np.column_stack([X, np.ones(len(X))]), self.y[used].astype(float)
+        signs = -1.0 * (y == 0) if self.power else 2 * y - 1
+        margins, ties = X * signs[:, None], X * (signs == 0)[:, None]
+        zeros = np.zeros(len(X))
+        return -linprog(-margins.sum(axis=0), -margins, zeros, ties, zeros, bounds=bounds).fun > 1e-6
 
     def optimum(self):
         return float(self.objective(*self.solve()))
 
 
-def statement_of(fit, A, y, row_weights=None):
+def statement_of(fit, A, y, row_weights=None, offset=None):
     y = np.asarray(y if fit.labels is None else np.asarray(y) == fit.labels[1], dtype=float)
     weights = np.ones(len(y)) if row_weights is None else np.asarray(row_weights, dtype=float)
-    return Statement(in_memory(A), y.reshape(len(y), -1), weights, fit.certificate.problem["options"])
+    offset = None if offset is None else np.asarray(offset, dtype=float)
+    return Statement(in_memory(A), y.reshape(len(y), -1), weights, fit.certificate.problem["options"], offset)
 
 
 def claims_of(fit):
@@ -182,11 +241,11 @@ def claims_of(fit):
     return Claimed(fit.certificate.to_dict(), fit.points, fit.model.intercepts, coefficients, undecided)
 
 
-def certified(fit, A, y, coef, intercept, row_weights=None):
+def certified(fit, A, y, coef, intercept, row_weights=None, offset=None):
     """What `certify` says of other coefficients, in the problem of a fit."""
-    return audit(statement_of(fit, A, y, row_weights), coef, intercept, fit.certificate.lam, 1)
+    return audit(statement_of(fit, A, y, row_weights, offset), coef, intercept, fit.certificate.lam, 1)
 
 
-def failures(fit, A, y, row_weights=None):
+def failures(fit, A, y, row_weights=None, offset=None):
     """What `verify` holds against a fit."""
-    return check_claims(statement_of(fit, A, y, row_weights), claims_of(fit)).failures
+    return check_claims(statement_of(fit, A, y, row_weights, offset), claims_of(fit)).failures

@@ -19,6 +19,10 @@ from sparsefit.design.base import Design
 _STRIP_CELLS = 1 << 16
 
 
+def _strip_height(width: int) -> int:
+    return _STRIP_CELLS // (width + 1) + 16
+
+
 def _split(values: Floats) -> tuple[Floats, Floats]:
     scaled = (2.0**27 + 1) * values
     head = scaled - (scaled - values)
@@ -57,7 +61,7 @@ def _block_correlations(index: Indices, block: Any, vector: Floats) -> list[Floa
 
 def accurate_correlations(design: Design, index: Indices, vector: Floats, means: Floats) -> Floats:
     """(A[:, index] - means)' vector, for a vector whose sum is rounding if there are means."""
-    height = _STRIP_CELLS // len(index) + 16
+    height = _strip_height(len(index))
     parts = design.reduce(partial(_block_correlations, index), operator.add, vector, height=height)
     return added(*parts, -math.fsum(vector) * means)
 
@@ -66,10 +70,19 @@ def accurate_fit(design: Design, coefficients: Floats) -> tuple[Floats, Floats]:
     """A b as an exact head, and a tail that is small beside the terms."""
     index = np.flatnonzero(coefficients)
     function = partial(_block_sums, index, coefficients[index])
-    head, tail = np.hstack(
-        design.reduce(function, operator.add, height=_STRIP_CELLS // (len(index) + 1) + 16)
-    )
+    head, tail = np.hstack(design.reduce(function, operator.add, height=_strip_height(len(index))))
     return head, tail
+
+
+def _block_magnitudes(index: Indices, sizes: Floats, block: Any) -> list[Floats]:
+    return [abs(block[:, index].astype(np.float64, copy=False)) @ sizes]
+
+
+def fit_magnitudes(design: Design, coefficients: Floats) -> Floats:
+    """|A| |b|: what each row's fit would be if nothing cancelled."""
+    index = np.flatnonzero(coefficients)
+    function = partial(_block_magnitudes, index, np.abs(coefficients[index]))
+    return np.concatenate(design.reduce(function, operator.add, height=_strip_height(len(index))))
 
 
 def added(*vectors: Any) -> Floats:

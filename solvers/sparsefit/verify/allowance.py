@@ -17,8 +17,8 @@ from sparsefit.verify.units import MOST_CANCELLATION
 
 if TYPE_CHECKING:
     from sparsefit.verify.gap import Gaps
-    from sparsefit.verify.losses import Residuals
     from sparsefit.verify.referee import Referee
+    from sparsefit.verify.residuals import Residuals
 
 # The length of a float64 residual's error, as a share of the length that it would have if nothing cancelled.
 FLOAT64_ERROR = 16 * EPSILON
@@ -45,13 +45,13 @@ def scale_error(referee: Referee) -> float:
 def ceiling(residuals: Residuals, objective: Floats) -> Floats:
     """The most that cancellation among the coefficients is allowed to cost. It does not grow with them."""
     error = _TEN_DIGITS * np.sqrt(residuals.null_energy)
-    return HALF_THE_DIGITS * objective + error * (error + np.sqrt(residuals.energy))
+    return HALF_THE_DIGITS * objective + error * (error + np.sqrt(2 * residuals.loss))
 
 
 def _gram_allowance(referee: Referee, residuals: Residuals, objective: Floats) -> Floats:
     """A Gram matrix may stand in for tall data, while its rounding is within the tolerance."""
     statement, (height, width) = referee.statement, referee.statement.design.shape
-    if height < width or statement.options["loss"] != "squared":
+    if height < width or not referee.loss.is_quadratic:
         return 0 * objective
     squares = np.minimum(residuals.sizes**2, 64**2 * residuals.null_energy)
     return (
@@ -60,17 +60,27 @@ def _gram_allowance(referee: Referee, residuals: Residuals, objective: Floats) -
     )
 
 
+def _fit_allowance(referee: Referee, residuals: Residuals, objective: Floats) -> Floats:
+    """What the rounding of the fit can do to the loss."""
+    capped = np.fmin(residuals.loss_change(FLOAT64_ERROR), ceiling(residuals, objective))
+    return capped + _gram_allowance(referee, residuals, objective)
+
+
+def _summing(referee: Referee) -> float:
+    return float(FLOAT64_ERROR + growth(len(referee.columns.weights)))
+
+
 def loss_allowance(referee: Referee, residuals: Residuals, objective: Floats) -> Floats:
-    """For the loss, or half the residual energy, at points with this objective."""
-    error = residuals.energy_error(FLOAT64_ERROR * residuals.sizes, FLOAT64_ERROR * residuals.offsets)
-    summing = (FLOAT64_ERROR + growth(len(referee.columns.weights))) * np.maximum(
-        residuals.loss, residuals.energy
-    )
-    return (
-        summing
-        + np.minimum(error, ceiling(residuals, objective))
-        + _gram_allowance(referee, residuals, objective)
-    )
+    return 2 * _summing(referee) * residuals.loss + _fit_allowance(referee, residuals, objective)
+
+
+def energy_allowance(referee: Referee, residuals: Residuals, objective: Floats, own_error: Floats) -> Floats:
+    """Half the energy changes at most as much as the loss does, times the largest curvature.
+
+    `own_error` bounds the checker's error in the loss.
+    """
+    change = residuals.stiffness**2 * (_fit_allowance(referee, residuals, objective) + own_error)
+    return 2 * (_summing(referee) * residuals.energy + change)
 
 
 def primal_allowance(referee: Referee, gaps: Gaps, objective: Floats) -> Floats:
@@ -92,39 +102,46 @@ def gap_allowance(referee: Referee, gaps: Gaps, objective: Floats, spread: Float
     return allowed + (FLOAT64_ERROR + scale_error(referee)) * parts
 
 
+def residual_error(referee: Referee, residuals: Residuals) -> Floats:
+    """The length of a float64 residual's error, with that of summing over its rows."""
+    summing = growth(len(referee.columns.weights)) * residuals.summed_sizes
+    return residuals.residual_change(FLOAT64_ERROR) + summing
+
+
+def _theta_error(referee: Referee, gaps: Gaps) -> Floats:
+    span = gaps.dual_point.span
+    condition = referee.units.condition * (1 if span is None else span.condition)
+    return condition * residual_error(referee, gaps.residuals)
+
+
 def correlation_errors(referee: Referee, gaps: Gaps) -> Floats:
     """For each point and group, the length of the error in correlations that come of a float64 residual."""
-    residuals, units, span = gaps.residuals, referee.units, gaps.dual_point.span
-    error = (FLOAT64_ERROR + growth(len(referee.columns.weights))) * residuals.sizes
-    error = (
-        (error + FLOAT64_ERROR * residuals.offsets)
-        * units.condition
-        * (1 if span is None else span.condition)
-    )
-    lengths = referee.statement.by_group(np.hypot, units.lengths)
-    return np.outer(error, lengths) + scale_error(referee) * gaps.penalty.norms(gaps.dual_point.correlations)
+    lengths = referee.statement.by_group(np.hypot, referee.units.lengths)
+    errors = np.outer(_theta_error(referee, gaps), lengths)
+    return errors + scale_error(referee) * gaps.penalty.norms(gaps.dual_point.correlations)
 
 
 def threshold_blur(referee: Referee, gaps: Gaps) -> Floats:
     """The largest share of its threshold by which rounding the response can move a correlation."""
-    penalty, size = gaps.penalty, np.sqrt(gaps.residuals.null_energy)[:, None]
+    penalty, size = gaps.penalty, gaps.residuals.response_size[:, None]
     shares = FLOAT64_ERROR * size * referee.units.spectral_norms() / (penalty.thresholds + penalty.l1)
     return np.minimum(np.where(penalty.is_limited, shares, 0.0).max(axis=1), 1.0)
 
 
-def scale_allowance(gaps: Gaps, errors: Floats) -> Floats:
+def scale_allowance(referee: Referee, gaps: Gaps, errors: Floats) -> Floats:
     """For rho: only a group that is within its error of its threshold can set it."""
     penalty = gaps.penalty
     excess = penalty.excess(penalty.pulls(gaps.dual_point.correlations))
     may_set_scale = penalty.is_limited & (excess + errors >= penalty.thresholds)
     shifts = np.where(may_set_scale, errors / (penalty.thresholds + penalty.l1), 0.0)
-    return shifts.max(axis=1) + HALF_THE_DIGITS * (gaps.rho - 1) + FLOAT64_ERROR
+    shift = np.maximum(shifts.max(axis=1), gaps.residuals.scale_change(_theta_error(referee, gaps)))
+    return shift + HALF_THE_DIGITS * (gaps.rho - 1) + FLOAT64_ERROR
 
 
 def gap_spread(referee: Referee, gaps: Gaps, errors: Floats) -> Floats:
     """How far the gaps of two dual points may be apart, if their residuals differ by rounding."""
     options, residuals, penalty = referee.statement.options, gaps.residuals, gaps.penalty
-    share = np.minimum(scale_allowance(gaps, errors), 1.0)
+    share = np.minimum(scale_allowance(referee, gaps, errors), 1.0)
     spread = (
         FLOAT64_ERROR * gaps.primal
         + (errors * gaps.point.norms).sum(axis=1)
@@ -133,7 +150,11 @@ def gap_spread(referee: Referee, gaps: Gaps, errors: Floats) -> Floats:
     spread += (
         share * (gaps.charge + (share + 2) * gaps.gap + share * gaps.primal) + HALF_THE_DIGITS * gaps.gap
     )
-    error = FLOAT64_ERROR * (residuals.sizes + residuals.offsets)
+    if not referee.loss.is_quadratic:
+        # Its term may be of first order in the scale, and as much again in the Newton step.
+        term = gaps.dual_point.move.term
+        spread += 2 * np.fmin(np.abs(term.at(gaps.rho + share) - term.at(gaps.rho)), share * residuals.loss)
+    error = FLOAT64_ERROR * (residuals.sizes + residuals.constant_sizes)
     if penalty.ridge:
         # At rho = 1 the error of a correlation enters squared, over the ridge.
         error = error + np.hypot.reduce(errors, axis=1) / penalty.ridge**0.5

@@ -51,7 +51,7 @@ def _separation_tests(certificate: dict[str, Any], referee: Referee, points: Poi
     if len(rows) and not (certificate["kind"] == "cv" and "fold" in proof):
         row = rows[np.argmax(points.figures["lambda"][rows])]
         holds = separates(referee.statement, points.row(row)[0][0], proof, points.figures["lambda"][row])
-        yield Test("separation", holds, "a direction that separates the labels", "that it does not")
+        yield Test("separation", holds, "a direction along which the loss only falls", "that it is not")
 
 
 def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]:

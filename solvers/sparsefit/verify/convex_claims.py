@@ -35,7 +35,9 @@ class Recomputed:
         self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
         self.is_optimal = plain.is_optimal.copy()
         self.allowed = allowance.primal_allowance(referee, gaps, self.primal)
-        self.energy_allowed = 2 * allowance.loss_allowance(referee, gaps.residuals, self.primal)
+        self.energy_allowed = allowance.energy_allowance(
+            referee, gaps.residuals, self.primal, self.primal_error
+        )
         self.gap_allowed = allowance.gap_allowance(referee, gaps, self.primal, self.spread)
         is_rough = ~(self.primal_error <= allowance.ceiling(gaps.residuals, self.primal) / 16)
         for row in np.flatnonzero(plain.is_feasible & (is_rough | self._lacks_proof())).tolist():
@@ -54,7 +56,9 @@ class Recomputed:
         self.energy[row], self.bound[row] = residuals.energy[0], min(self.bound[row], proof.bound[0])
         self.is_optimal[row] |= proof.is_optimal[0]
         self.allowed[row] = allowance.primal_allowance(self.referee, proof.gaps, proof.primal)[0]
-        self.energy_allowed[row] = 2 * allowance.loss_allowance(self.referee, residuals, proof.primal)[0]
+        self.energy_allowed[row] = allowance.energy_allowance(
+            self.referee, residuals, proof.primal, proof.primal_error
+        )[0]
         self.gap_allowed[row] = allowance.gap_allowance(
             self.referee, proof.gaps, proof.primal, self.spread[[row]]
         )[0]
@@ -67,13 +71,14 @@ class Recomputed:
 
 
 def _scale_test(found: Recomputed, figures: Figures) -> Test:
-    """With a ridge the scale may also be 1. Anchoring makes it another, which is not recomputed."""
+    """With a ridge it may also be the loss's least. Anchoring makes it another, which is not recomputed."""
     gaps, recorded = found.plain.gaps, figures["dual_scale"]
-    penalty, slack = gaps.penalty, allowance.scale_allowance(gaps, found.errors)
+    penalty, slack = gaps.penalty, allowance.scale_allowance(found.referee, gaps, found.errors)
     excess = penalty.excess(penalty.pulls(gaps.dual_point.correlations))
     ratios = np.where(penalty.is_limited, (excess + penalty.l1) / (penalty.thresholds + penalty.l1), 1.0)
-    rho = ratios.max(axis=1, initial=1.0)
-    holds = (np.abs(recorded - rho) <= slack) | ((penalty.ridge > 0) & (recorded == 1))
+    least = gaps.dual_point.move.term.least_scale
+    rho = ratios.max(axis=1, initial=least)
+    holds = (np.abs(recorded - rho) <= slack) | ((penalty.ridge > 0) & (np.abs(recorded - least) <= slack))
     # No scale is recorded for the dual point 0, whose gap is the objective.
     holds = np.where(np.isfinite(recorded), holds, figures["gap"] == figures["primal"])
     is_anchored = found.may_be_anchored
@@ -86,10 +91,9 @@ def _violation_test(found: Recomputed, figures: Figures) -> Test:
     gradients, penalty = referee.units.correlations(gaps.residuals.gradients), gaps.penalty
     worst = np.maximum(referee.violations(gaps).max(axis=1), abs(gaps.residuals.imbalance))
     scales = np.maximum(penalty.norms(gradients).max(axis=1), worst)
-    intercept_error = allowance.FLOAT64_ERROR * (gaps.residuals.sizes + gaps.residuals.offsets)
     slack = found.errors.max(axis=1) + (allowance.scale_error(referee) + allowance.HALF_THE_DIGITS) * scales
-    if referee.statement.options["loss"] == "logistic":
-        slack += intercept_error * referee.columns.total**0.5
+    if not referee.loss.is_quadratic:
+        slack += allowance.residual_error(referee, gaps.residuals) * referee.columns.total**0.5
     return agree("kkt_violation", figures, found.units * worst, found.units * slack, found.units * scales)
 
 
@@ -101,7 +105,7 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
         "feasibility", plain.is_feasible, "none" if limit is None else f"a bound of {limit}", plain.norm
     )
     yield agree("primal", figures, units * found.primal, units * (found.allowed + found.primal_error))
-    yield agree("residual_energy", figures, found.energy, found.energy_allowed + 2 * found.primal_error)
+    yield agree("residual_energy", figures, found.energy, found.energy_allowed)
     # Long columns that depend on one another cannot be anchored. A miss's gap is then not known that closely.
     blur = allowance.threshold_blur(found.referee, plain.gaps) * plain.gaps.primal
     is_unknown = (

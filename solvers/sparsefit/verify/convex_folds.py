@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Mask
 from sparsefit.verify.columns import Columns
-from sparsefit.verify.fold import Fits, Fold, Proof, over_rows
+from sparsefit.verify.fold import Fits, Fold, Proof
 from sparsefit.verify.fold_leverage import leverage_of
 from sparsefit.verify.proof import careful_proofs
 from sparsefit.verify.referee import Referee
@@ -46,18 +46,6 @@ def prove_convex(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
     return Proof(is_right, is_right & (gap <= np.maximum(options["tol"] * primal, options["abs_tol"])))
 
 
-def _curvatures(fold: Fold, fit: Fits) -> Floats:
-    """The second derivative of each row's loss."""
-    weights = fold.statement.row_weights
-    if not fold.is_logistic:
-        return weights
-    strips = over_rows(
-        fold.statement.design, fit.columns, lambda strip: [strip @ fit.values[0]], list.__add__
-    )
-    odds = np.exp(-np.abs(np.concatenate(strips) + fit.intercepts[0]))
-    return weights * odds / (1 + odds) ** 2
-
-
 def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float) -> tuple[float, float]:
     """How far the groups that are zero in `fit` can move the training rows, and the held-out rows, in a fit
     whose objective is at most `excess` higher.
@@ -88,24 +76,25 @@ def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
     one fit and those of any fit that meets the recorded tolerance.
 
     Let their gaps sum to G, and let d be their difference. Their midpoint is no better than the optimum, so
-    ||d||_H <= 2*sqrt(G), with H the curvature of the loss and the ridge. For the logistic loss that holds
-    with e*G while no training row moves by 1, over which the curvature falls by at most e.
+    ||d||_H <= 2*sqrt(G), with H the curvature of the loss and the ridge. That holds while no training
+    row moves so far that it leaves the loss's bowl.
     """
     statement, options = fold.statement, fold.statement.options
     if options["tol"] >= 1:
         return np.inf
     (primal,), (gap,) = _gaps(fold, fold.referee, fit, lambdas)
-    rounding = fold.rounding(fit)[0]
+    bowl = fold.loss.bowl(fold.response, fold.fitted(fit))
+    stiffness = fold.referee.residuals(fold.response[None], fit.dense(), fit.intercepts).stiffness
+    rounding = stiffness * fold.rounding(fit)[0]
     excess = max(options["tol"] * primal / (1 - options["tol"]), options["abs_tol"])
     excess += rounding * (rounding + np.sqrt(2 * primal))
-    radius = 2 * np.sqrt((excess + gap) * (np.e if fold.is_logistic else 1.0))
-    curvatures = _curvatures(fold, fit)
+    radius = 2 * np.sqrt(excess + gap)
     lightest = statement.row_weights[statement.row_weights > 0].min()
 
     def distance(groups: Mask, training_leak: float, held_out_leak: float) -> float:
-        leverage = leverage_of(fold, np.flatnonzero(groups[statement.group_of]), curvatures)
-        reach = radius + training_leak
-        if fold.is_logistic and not leverage.training_row * reach + training_leak / np.sqrt(lightest) < 1:
+        leverage = leverage_of(fold, np.flatnonzero(groups[statement.group_of]), bowl.curvature)
+        reach = radius + stiffness * training_leak
+        if not leverage.training_row * reach + training_leak / np.sqrt(lightest) < bowl.reach:
             return np.inf
         return leverage.held_out * reach + held_out_leak
 

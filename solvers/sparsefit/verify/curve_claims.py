@@ -17,6 +17,7 @@ from sparsefit.records import record
 from sparsefit.verify.claims import Findings
 from sparsefit.verify.convex_folds import convex_distance, prove_convex
 from sparsefit.verify.fold import Filled, Fits, Fold, Proof
+from sparsefit.verify.losses import loss_of
 from sparsefit.verify.pursuit_folds import follow_steps, penalized_distance, prove_penalized, steps_distance
 from sparsefit.verify.statement import Statement
 
@@ -83,20 +84,18 @@ class CurveCheck:
         return np.hypot.reduce(factors[:, None] * deviations)
 
     def _leeway(self, points: Indices) -> Floats:
-        """For each fold and point, how far the error of any fit that meets the tolerance is from ours.
-
-        If predictions move by u in root mean square, a mean squared error e moves by at most
-        u*(2*sqrt(e) + u), and a mean deviance by at most 2*u.
-        """
+        """For each fold and point, how far the error of any fit that meets the tolerance is from ours."""
         leeway = np.empty((len(self._shares), len(points)))
         for row in range(len(self._shares)):
             fold, fits = self._fold(row + 1), self._refit(row + 1)
-            moves = np.array([self._distance(fold, fits, point) for point in points.tolist()])
-            moves /= np.sqrt(fold.held_out.sum())
-            contested = fits.take(points)
-            moves += fold.rounding(contested) / np.sqrt(fold.statement.row_weights.sum())
-            slopes = 2.0 if fold.is_logistic else 2 * np.sqrt(fold.errors(contested)) + moves
-            leeway[row] = moves * slopes
+            # Rounding is measured on the training rows, and taken to be as much a row on the others.
+            held_out_share = np.sqrt(fold.held_out.sum() / fold.statement.row_weights.sum())
+            for place, point in enumerate(points.tolist()):
+                fit = fits.take([point])
+                distance = self._distance(fold, fits, point) + held_out_share * fold.rounding(fit)[0]
+                leeway[row, place] = fold.loss.deviance_change(
+                    fold.response, fold.fitted(fit), fold.held_out, distance
+                )
         return leeway
 
     def _refutations(self, disputed: Indices, mean: Floats, spread: Floats, close: Floats) -> list[str]:
@@ -135,9 +134,10 @@ class CurveCheck:
             progress(row + 1, count)
         mean = self._shares @ errors
         spread = self._spread(errors - mean)
-        shares = statement.row_weights / statement.row_weights.sum()
-        response = np.array(statement.response[:, 0], np.float64)
-        close = AGREEMENT * mean + _NO_ERROR * (shares @ np.square(response - shares @ response))
+        null_energy = loss_of(statement).null_energy(
+            np.array(statement.response[:, 0], np.float64), centre=True
+        )
+        close = AGREEMENT * mean + _NO_ERROR * null_energy / statement.row_weights.sum()
         agrees = np.maximum(np.abs(curve.mean_error - mean), np.abs(curve.standard_error - spread)) <= close
         overflows = np.isinf(mean) & (curve.mean_error == np.inf) & (curve.standard_error == np.inf)
         agrees = np.where(np.isinf(mean), overflows, agrees)

@@ -14,8 +14,8 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.records import record
 from sparsefit.verify.accurate import accurate_correlations
-from sparsefit.verify.losses import Move, Residuals
 from sparsefit.verify.penalty import Penalty
+from sparsefit.verify.residuals import Move, Residuals
 from sparsefit.verify.rounding import RANK_CUT, growth
 from sparsefit.verify.span import Span
 from sparsefit.verify.units import MOST_CANCELLATION, ScaledUnits
@@ -25,6 +25,8 @@ _NEWTON_STEPS = 3
 _REFINEMENTS = 2
 # Newton steps and anchors factor this many columns at most.
 _MOST_COLUMNS = 5000
+# A factor errs by a few roundings of its columns. Magnified by this, that is still a small part of it.
+_MOST_MAGNIFICATION = 1 / (16 * EPSILON)
 _NONE: Indices = np.empty(0, np.int64)
 
 
@@ -42,6 +44,7 @@ class DualPoint:
     # Whether the held columns' correlations are a subgradient at the point itself, so that they add no gap.
     is_tight: bool = False
     dropped: float | None = None  # as in `Span`, of all that were to be held
+    stretch: float = 0.0  # as `_stretch` gives for the held columns
 
 
 def stepped(residuals: Residuals, units: ScaledUnits, steps: Floats | None) -> DualPoint:
@@ -51,20 +54,32 @@ def stepped(residuals: Residuals, units: ScaledUnits, steps: Floats | None) -> D
     correlations = units.correlations(move.correlations)
     # A sparse column is correlated before it is centred, and each mean is itself rounded.
     excesses = np.where(columns.lengths > 0, columns.reaches / columns.lengths, 0.0) * units.magnifications
-    offsets = np.where(columns.lengths > 0, EPSILON * np.abs(columns.means) / columns.lengths, 0.0)
+    mean_errors = np.where(columns.lengths > 0, EPSILON * np.abs(columns.means) / columns.lengths, 0.0)
     noise = np.outer(growth(len(columns.weights)) * move.length, excesses * units.lengths)
     noise += np.outer(
-        residuals.offset_error * columns.total**0.5, offsets * units.magnifications * units.lengths
+        residuals.constant_error * columns.total**0.5, mean_errors * units.magnifications * units.lengths
     )
     noise += (4 * EPSILON + units.error) * np.abs(correlations)
     return DualPoint(move, steps, correlations, noise, np.zeros(len(noise)), _NONE)
 
 
+def _stretch(units: ScaledUnits, index: Indices, span: Span) -> float:
+    """A bound on the length under the row weights of a step in the span, over that under the curvature."""
+    return float(units.lengths[index] @ np.hypot.reduce(span.basis, axis=1, initial=0.0))
+
+
 def _has_lost_rank(residuals: Residuals, units: ScaledUnits, index: Indices, span: Span) -> bool:
-    """Whether the curvature has underflowed along some combination of columns, which no step then holds."""
+    """Whether the curvature along some combination of columns is lost beside that of other rows.
+
+    No step then holds those columns. Their factor is short of rank, or is only the heavy rows' rounding.
+    """
     weights = units.columns.weights
-    is_doubtful = span.rank < len(index) and residuals.curvature is not weights
-    return is_doubtful and span.rank < units.span(index, weights).rank
+    if residuals.curvature is weights:
+        return False
+    scaled_basis = residuals.stiffness * units.lengths[index, None] * span.basis
+    if not np.linalg.norm(scaled_basis) < _MOST_MAGNIFICATION:
+        return True
+    return span.rank < len(index) and span.rank < units.span(index, weights).rank
 
 
 def _accurately(units: ScaledUnits, point: DualPoint, index: Indices) -> Floats:
@@ -96,9 +111,14 @@ def _hold(
     shift = np.linalg.norm(left @ span.basis, axis=1) + unknown
     if _has_lost_rank(residuals, units, index, span):
         shift = np.full(len(shift), np.inf)
-    correlations, noise = point.correlations.copy(), point.noise + np.outer(shift, units.lengths)
-    correlations[:, index], noise[:, index] = targets, 0.0
-    return DualPoint(point.move, steps, correlations, noise, shift, index, span, dropped=span.dropped)
+    correlations = point.correlations.copy()
+    correlations[:, index] = targets
+    noise = point.noise + np.outer(residuals.stiffness * shift, units.lengths)
+    noise[:, index] = 0.0
+    stretch = _stretch(units, index, span)
+    return DualPoint(
+        point.move, steps, correlations, noise, shift, index, span, dropped=span.dropped, stretch=stretch
+    )
 
 
 def plain_point(residuals: Residuals, units: ScaledUnits, free: Indices, held: Indices) -> DualPoint:

@@ -19,6 +19,7 @@ from sparsefit.errors import InputError
 from sparsefit.records import record
 from sparsefit.verify.claims import Claimed, Points
 from sparsefit.verify.gap import Gaps
+from sparsefit.verify.losses import loss_of
 from sparsefit.verify.proof import EXACT_FIT, careful_proofs
 from sparsefit.verify.rational import ExactMatrix, fractions, root_above, solve_consistent
 from sparsefit.verify.referee import Referee
@@ -80,6 +81,10 @@ class ExactReferee:
         theta = theta - self._matrix.product(step) + self._means @ step
         return theta, self._matrix.product(self._weights * theta, True)
 
+    def _less_offset(self, response: Floats) -> Any:
+        offset = self._statement.offset
+        return fractions(response) if offset is None else fractions(response) - fractions(offset)
+
     def _centred(self, vector: Any) -> Any:
         return vector - self._weights @ vector / self._total if self._options["intercept"] else vector
 
@@ -127,7 +132,7 @@ class ExactReferee:
         If it `drops`, that is the optimum without the directions that are numerically dependent.
         """
         options, weights = self._options, self._weights
-        y, b = fractions(response), fractions(coefficients)
+        y, b = self._less_offset(response), fractions(coefficients)
         ridge, l1 = Fraction(options["ridge"]), Fraction(options["l1"])
         residual = y - Fraction(intercept) - self._matrix.product(b)
         start = self._centred(residual) if suggestion is None else self._suggested(suggestion)
@@ -177,13 +182,13 @@ class ExactReferee:
         return primal, max(primal - max(best, Fraction(0)), Fraction(0))
 
     def null_energy(self, response: Floats) -> Fraction:
-        centred = self._centred(fractions(response))
+        centred = self._centred(self._less_offset(response))
         return Fraction((self._weights * centred) @ centred)
 
 
 def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
     options, design = statement.options, statement.design
-    if solver not in ("lasso", "group-lasso") or options["loss"] != "squared" or options["smooth"]:
+    if solver not in ("lasso", "group-lasso") or not loss_of(statement).is_quadratic or options["smooth"]:
         raise InputError(
             "--exact covers the lasso and group lasso with the squared loss and no --smooth. Leave it out."
         )

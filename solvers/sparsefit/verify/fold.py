@@ -13,6 +13,7 @@ from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.base import Design, add_each
 from sparsefit.records import record
 from sparsefit.verify.columns import block_height, require_vectors
+from sparsefit.verify.losses import loss_of
 from sparsefit.verify.referee import Referee
 from sparsefit.verify.statement import Statement
 
@@ -94,35 +95,44 @@ class Fold:
         self.held_out = np.where(is_held_out, whole.row_weights, 0.0)
         self.share = float(training.sum() / whole.row_weights.sum())
         self.response = np.array(whole.response[:, 0], np.float64)
-        self.is_logistic = whole.options["loss"] == "logistic"
         design = whole.design if filled is None else _refilled(whole.design, training, filled)
         scaled = {name: self.share * whole.options[name] for name in ("ridge", "l1")}
-        self.statement = Statement(design, whole.response, training, whole.options | scaled)
+        self.statement = Statement(design, whole.response, training, whole.options | scaled, whole.offset)
+        self.loss = loss_of(self.statement)
 
     @cached_property
     def referee(self) -> Referee:
         return Referee(self.statement)
 
     def errors(self, fits: Fits) -> Floats:
-        """Each fit's weighted mean squared error, or mean deviance, on the held-out rows."""
-        is_logistic = self.is_logistic
+        """Each fit's weighted mean deviance on the held-out rows."""
 
-        def losses(strip: Floats, response: Floats, shares: Floats) -> Floats:
-            rows = shares > 0
-            fitted = fits.values @ strip[rows].T + fits.intercepts[:, None]
-            if is_logistic:
-                return 2 * np.logaddexp(0.0, np.where(response[rows] == 1, -fitted, fitted)) @ shares[rows]
-            return np.square(response[rows] - fitted) @ shares[rows]
+        def over_fits(function: Callable[..., Any], merge: Any, *vectors: Floats) -> Any:
+            def in_strip(strip: Floats, weights: Floats, *parts: Floats) -> Any:
+                rows = weights > 0
+                fitted = fits.values @ strip[rows].T + fits.intercepts[:, None]
+                return function(fitted, *(part[rows] for part in parts))
 
-        shares = self.held_out / self.held_out.sum()
-        design, count = self.statement.design, len(fits.values)
-        errors = over_rows(design, fits.columns, losses, np.add, self.response, shares, count=count)
+            design, count = self.statement.design, len(fits.values)
+            return over_rows(design, fits.columns, in_strip, merge, self.held_out, *vectors, count=count)
+
+        errors = self.loss.deviances(self.response, over_fits, self.held_out)
         return np.where(np.isnan(errors), np.inf, errors)
 
+    def fitted(self, fit: Fits) -> Floats:
+        """b0 + A b on every row, for one fit."""
+        strips = over_rows(
+            self.statement.design, fit.columns, lambda strip: [strip @ fit.values[0]], list.__add__
+        )
+        fitted: Floats = np.concatenate(strips) + fit.intercepts[0]
+        return fitted
+
     def rounding(self, fits: Fits) -> Floats:
-        """64 roundings of each term of y - b0 - A b, as a weighted length over the training rows."""
+        """64 roundings of the response and of each term of the fit, as a length over the training rows."""
         columns = self.referee.columns
         root = np.sqrt(columns.total)
         lengths = np.hypot(columns.lengths, root * columns.means)[fits.columns]
-        response = np.hypot.reduce(np.sqrt(columns.weights) * self.response, initial=0.0)
+        response = np.hypot.reduce(
+            np.sqrt(columns.weights) * self.loss.response_magnitudes(self.response), initial=0.0
+        )
         return 64 * EPSILON * (response + root * np.abs(fits.intercepts) + np.abs(fits.values) @ lengths)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Indices, Mask
+from sparsefit.verify.losses import loss_of
 from sparsefit.verify.statement import Statement
 
 
 def _piles(statement: Statement) -> list[Mask]:
-    """The rows with weight, then the rest; each label by label for the logistic loss."""
+    """The rows with weight, then the rest; each label by label if the response has labels."""
     weighted = statement.row_weights > 0
-    second = (statement.response[:, 0] == 1) & (statement.options["loss"] == "logistic")
+    second = (statement.response[:, 0] == 1) & loss_of(statement).has_labels
     return [weighted & ~second, weighted & second, ~weighted & ~second, ~weighted & second]
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.records import record
 from sparsefit.verify.dual_point import DualPoint
-from sparsefit.verify.losses import Residuals
 from sparsefit.verify.penalty import Penalty
+from sparsefit.verify.residuals import LossTerm, Residuals
 from sparsefit.verify.rounding import growth
 from sparsefit.verify.units import ScaledUnits
 
@@ -50,7 +50,7 @@ class Gaps:
 
 def _leak(point: Primal, dual: DualPoint, units: ScaledUnits) -> Floats:
     """The sum of b'c stands for theta'W A b. It falls short if b leans on a direction that counts as zero."""
-    length, held = np.sqrt(point.residuals.energy), dual.held
+    length, held = point.residuals.length, dual.held
     if point.fit is None:
         if dual.dropped is None:
             return 0 * length
@@ -58,7 +58,9 @@ def _leak(point: Primal, dual: DualPoint, units: ScaledUnits) -> Floats:
         return (dual.dropped + growth(len(held))) * sizes * length
     weights = units.columns.weights
     difference = np.vecdot(point.coordinates, dual.correlations) - weights @ (dual.move.vector() * point.fit)
-    uncertainty = (growth(len(weights)) * length + dual.shift) * np.sqrt(weights @ point.fit**2)
+    uncertainty = (growth(len(weights)) * length + point.residuals.stiffness * dual.shift) * np.sqrt(
+        weights @ point.fit**2
+    )
     magnitudes = dual.noise + growth(len(weights)) * np.abs(dual.correlations)
     return np.maximum(difference - uncertainty - np.vecdot(np.abs(point.coordinates), magnitudes), 0.0)
 
@@ -78,29 +80,30 @@ def gaps_at(point: Primal, dual: DualPoint, penalty: Penalty, units: ScaledUnits
     doubts = 2 * slopes * point.norm_errors + statement.by_group(np.add, np.abs(b) * dual.noise)
     doubts += 4 * EPSILON * values
 
-    def gap_at(rho: Floats, pulls: Floats, doubts: Floats | float) -> tuple[Floats, Floats]:
+    def gap_at(rho: Floats, term: LossTerm, pulls: Floats, doubts: Floats | float) -> Floats:
         slacks = np.maximum(values + penalty.conjugates(pulls / rho[:, None]) - inner / rho[:, None], 0.0)
         is_zero = is_held & dual.is_tight & (rho == 1)[:, None]
-        loss_gap = dual.move.loss_gap(rho)
-        return loss_gap + np.where(is_counted & ~is_zero, slacks + doubts, 0.0).sum(axis=1), loss_gap
+        gap: Floats = term.at(rho) + np.where(is_counted & ~is_zero, slacks + doubts, 0.0).sum(axis=1)
+        return gap
 
-    def scaled(pulls: Floats, doubts: Floats | float) -> tuple[Floats, Floats, Floats]:
+    def scaled(term: LossTerm, pulls: Floats, doubts: Floats | float) -> tuple[Floats, Floats]:
+        """The gap, and its scale."""
         ratios = (penalty.excess(pulls) + penalty.l1) / (penalty.thresholds + penalty.l1)
         # Without a ridge, a subgradient is feasible as it is.
         sets_scale = penalty.is_limited & ~(is_held & (not penalty.ridge))
-        rho = np.where(sets_scale, ratios, 1.0).max(axis=1, initial=1.0)
-        found = np.array([*gap_at(rho, pulls, doubts), rho])
-        if penalty.ridge:  # Then every dual point is feasible, and rescaling is only an option.
-            plain = np.array([*gap_at(np.ones_like(rho), pulls, doubts), np.ones_like(rho)])
-            found = np.where(plain[0] < found[0], plain, found)
-        return found[0], found[1], found[2]
+        rho = np.where(sets_scale, ratios, 1.0).max(axis=1, initial=term.least_scale)
+        gap = gap_at(rho, term, pulls, doubts)
+        if not penalty.ridge:
+            return gap, rho
+        # Then any correlations are feasible, and rescaling for them is only an option.
+        least = np.full(len(rho), term.least_scale)
+        unscaled = gap_at(least, term, pulls, doubts)
+        return np.where(unscaled < gap, unscaled, gap), np.where(unscaled < gap, least, rho)
 
-    gap, _, rho = scaled(pulls, 0.0)
-    bound, loss_gap, safe_rho = scaled(pulls + dual.noise, doubts)
-    # The loss's term is half a squared distance, or less steep than one.
-    error = residuals.error + residuals.offset_error + dual.move.error + dual.shift
+    gap, rho = scaled(dual.move.term, pulls, 0.0)
+    bound, safe_rho = scaled(dual.move.term_bound(dual.shift, dual.stretch), pulls + dual.noise, doubts)
     leak = _leak(point, dual, units)
-    bound += error * np.sqrt(2 * loss_gap) + error**2 / 2 + leak + residuals.arithmetic_error
+    bound += leak
     gap += leak if point.fit is not None else 0.0
 
     charge = values.sum(axis=1)

@@ -19,19 +19,16 @@ _NULL_FIT_ERROR = 4 * allowance.HALF_THE_DIGITS
 
 def _lambda_max(referee: Referee, responses: Floats) -> tuple[Floats, Floats]:
     """Return it for each response, and what rounding can account for."""
-    statement, intercepts = referee.statement, None
-    if statement.options["loss"] == "logistic" and statement.options["intercept"]:
-        weights = statement.row_weights
-        intercepts = np.log((responses @ weights) / ((1 - responses) @ weights))
+    statement = referee.statement
     zeros = np.zeros((len(responses), statement.design.shape[1]))
-    null = referee.gaps(responses, zeros, intercepts, np.ones(len(responses)))
+    null = referee.gaps(responses, zeros, None, np.ones(len(responses)))
     penalty, span = null.penalty, null.dual_point.span
     inverse = np.where(statement.group_weights > 0, 1 / statement.group_weights, 0.0)
     levels = penalty.excess(penalty.pulls(null.dual_point.correlations)) * inverse
     errors = allowance.correlation_errors(referee, null)
     if span is not None:
         lengths = referee.units.spectral_norms()
-        errors = errors * span.condition + _NULL_FIT_ERROR * np.outer(np.sqrt(null.residuals.energy), lengths)
+        errors = errors * span.condition + _NULL_FIT_ERROR * np.outer(null.residuals.length, lengths)
     tops = levels.max(axis=1)
     return tops, (levels + errors * inverse).max(axis=1) - tops + (errors * inverse)[
         levels == tops[:, None]
@@ -51,8 +48,10 @@ def _lambda_max_tests(
         return
     if certificate["kind"] != "responses" and ratio is not None:
         yield agree("lambda", figures, ratio * recorded, 0.0)
+    if certificate["kind"] != "responses" and points.first:
+        return  # The points share one lambda_max, which was tested with the first.
     # Otherwise lambda_max depends on a fit of the unweighted groups that no projection gives.
-    is_projection = options["loss"] == "squared" and not (
+    is_projection = referee.loss.is_quadratic and not (
         options["ridge"] or options["l1"] or options["positive"]
     )
     if not is_weighted and not is_projection:

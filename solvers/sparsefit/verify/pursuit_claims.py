@@ -10,8 +10,8 @@ import numpy as np
 from sparsefit.arrays import EPSILON
 from sparsefit.verify import allowance
 from sparsefit.verify.claims import Points, Test, agree
-from sparsefit.verify.losses import Residuals
 from sparsefit.verify.referee import Referee
+from sparsefit.verify.residuals import Residuals
 
 # omp skips an atom that is within this angle of the span of those chosen.
 _DEPENDENT_SINE = 1e-8
@@ -19,12 +19,12 @@ _DEPENDENT_SINE = 1e-8
 
 def energy_test(referee: Referee, points: Points, residuals: Residuals) -> Test:
     energy, error = residuals.energy.copy(), residuals.loss_error()
-    allowed = allowance.loss_allowance(referee, residuals, residuals.loss) + error
+    allowed = allowance.energy_allowance(referee, residuals, residuals.loss, error)
     for row in np.flatnonzero(~(error <= allowance.ceiling(residuals, residuals.loss) / 16)).tolist():
         own = referee.accurate_point(*points.row(row)).residuals
         energy[row] = own.energy[0]
-        allowed[row] = (allowance.loss_allowance(referee, own, own.loss) + own.loss_error())[0]
-    return agree("residual_energy", points.figures, energy, 2 * allowed)
+        allowed[row] = allowance.energy_allowance(referee, own, own.loss, own.loss_error())[0]
+    return agree("residual_energy", points.figures, energy, allowed)
 
 
 def pursuit_tests(
@@ -35,7 +35,7 @@ def pursuit_tests(
     figures, coefficients = points.figures, points.coefficients
     inverse = np.where(columns.lengths > 0, 1 / columns.lengths, 0.0)
     correlations = np.abs(residuals.gradients) * inverse
-    slack = allowance.FLOAT64_ERROR * (4 * residuals.sizes + residuals.offsets)
+    slack = allowance.FLOAT64_ERROR * (4 * residuals.sizes + residuals.constant_sizes)
     scale = np.sqrt(residuals.null_energy)
     terms = np.hypot.reduce(coefficients * columns.lengths, axis=1, initial=0.0)
     level = 64 * EPSILON * np.hypot(scale, terms)

@@ -8,6 +8,7 @@ from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.records import record
 from sparsefit.verify.fold import STRIP_CELLS, Fits, Fold, Proof
 from sparsefit.verify.fold_leverage import leverage_of
+from sparsefit.verify.losses.squared import Squared
 
 # Scores closer than this share of the response's length are a tie. A pursuit runs on Gram entries, whose
 # error is eps*condition^2, so this covers it up to the condition below. It also covers the atoms that omp
@@ -22,17 +23,13 @@ _MOST_GRAM_CELLS = 8 * STRIP_CELLS
 
 
 class _UnitAtoms:
-    """A fold's centred columns at unit length, and its centred response."""
+    """A fold's centred columns at unit length, and its centred response. A pursuit has the squared loss."""
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self.columns = columns = fold.referee.columns
         self.inverses = np.where(columns.lengths > 0, 1 / columns.lengths, 0.0)
-        self.mean = 0.0
-        if fold.statement.options["intercept"]:
-            for _ in range(2):  # The second round corrects the rounding of the first.
-                self.mean += np.average(fold.response - self.mean, weights=columns.weights)
-        self.response = (fold.response - self.mean)[None]
+        self.response, (self.mean,) = Squared(fold.statement).deviations(fold.response[None])
         self.length = float(np.sqrt(np.square(self.response[0]) @ columns.weights))
 
     def correlations(self, coefficients: Floats) -> Floats:

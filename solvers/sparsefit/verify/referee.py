@@ -13,8 +13,9 @@ from sparsefit.verify.accurate import accurate_fit, added, centred
 from sparsefit.verify.columns import Columns
 from sparsefit.verify.dual_point import anchored_point, newton_steps, plain_point
 from sparsefit.verify.gap import Gaps, Primal, gaps_at
-from sparsefit.verify.losses import LOSSES, Residuals
+from sparsefit.verify.losses import loss_of
 from sparsefit.verify.penalty import Penalty
+from sparsefit.verify.residuals import Residuals
 from sparsefit.verify.statement import Statement
 from sparsefit.verify.units import MOST_CANCELLATION, ScaledUnits, units_of
 
@@ -26,7 +27,9 @@ class Referee:
     """`responses` has a row for all the points, or for each. Without `intercepts` the best are assumed."""
 
     def __init__(self, statement: Statement) -> None:
-        self.statement, self.columns = statement, Columns(statement)
+        self.statement = statement
+        self.columns = Columns(statement)
+        self.loss = loss_of(statement)
 
     @cached_property
     def units(self) -> ScaledUnits:
@@ -37,7 +40,7 @@ class Referee:
         options, (height, width) = self.statement.options, self.statement.design.shape
         has_free = len(self.statement.free_columns(lambdas.min())) > 0
         projects_each = has_free and (options["positive"] or lambdas.min() == 0 < lambdas.max())
-        if options["loss"] == "logistic" or projects_each or self.units.is_rebased:
+        if not self.loss.is_quadratic or projects_each or self.units.is_rebased:
             return 1
         shares_rows = self.statement.design.memory_limit is not None and self.statement.response.shape[1] == 1
         # A gap takes about four times as many tables as a pass does.
@@ -51,8 +54,7 @@ class Referee:
         intercepts: Floats | None,
         fit: tuple[Floats, Floats] | None = None,
     ) -> Residuals:
-        loss = LOSSES[self.statement.options["loss"]]
-        return loss(self.columns, self.units.columns, responses, coefficients, intercepts, fit)
+        return self.loss.residuals(self.columns, self.units.columns, responses, coefficients, intercepts, fit)
 
     def _is_feasible(self, coefficients: Floats) -> Mask:
         statement = self.statement
@@ -110,8 +112,10 @@ class Referee:
 
     def long_groups(self, residuals: Residuals, penalty: Penalty) -> Mask:
         """Those whose correlations rounding may blur. A ridge acts as a threshold of sqrt(ridge)*||y||."""
-        size = np.sqrt(residuals.null_energy)[:, None]
-        limits = penalty.thresholds + penalty.l1 + penalty.ridge**0.5 * size
+        size = residuals.response_size[:, None]
+        limits = (
+            penalty.thresholds + penalty.l1 + penalty.ridge**0.5 * np.sqrt(residuals.null_energy)[:, None]
+        )
         lengths = self.statement.by_group(np.hypot, self.units.lengths)
         long: Mask = (limits > 0) & (lengths * size > _LONG * limits)
         return long

@@ -18,13 +18,18 @@ from sparsefit.verify.rounding import RANK_CUT
 def _proved_zero(referee: Referee, proof: Proof) -> Mask:
     """Gap Safe screening (Ndiaye, Fercoq, Gramfort and Salmon, 2017).
 
-    The optimal dual point is within sqrt(2*smoothness*gap) of ours. A group is zero in every optimum if its
-    correlation stays under its threshold all over that ball. Under an l1 bound the optimal lambda is known
-    only to be at least every group's least correlation there.
+    The optimal dual point is within sqrt(2*curvature_bound*gap) of ours. A group is zero in every optimum if
+    its correlation stays under its threshold all over that ball. Under an l1 bound the optimal lambda is
+    known only to be at least every group's least correlation there.
     """
     statement, gaps = referee.statement, proof.gaps
     dual, penalty, weights = gaps.dual_point, gaps.penalty, statement.group_weights
-    reach = np.sqrt(2 * gaps.residuals.smoothness * proof.bound[0]) * referee.units.spectral_norms()
+    is_blank = (
+        (statement.by_group(np.hypot, referee.units.lengths) == 0) & (weights > 0) & (proof.lambdas[0] > 0)
+    )
+    if referee.loss.curvature_bound is None or statement.options["smooth"]:
+        return is_blank | penalty.excluded
+    reach = np.sqrt(2 * referee.loss.curvature_bound * proof.bound[0]) * referee.units.spectral_norms()
     pulls, lam = penalty.pulls(dual.correlations), proof.lambdas[0]
     # A bound that is the whole objective is that of the dual point 0.
     rho = gaps.safe_rho[0] if proof.bound[0] < proof.primal[0] + proof.primal_error[0] else np.inf
@@ -32,10 +37,7 @@ def _proved_zero(referee: Referee, proof: Proof) -> Mask:
         least = penalty.excess((pulls - dual.noise) / rho)[0] - reach
         lam = np.max(least[weights > 0] / weights[weights > 0], initial=0.0)
     proved = penalty.excess((pulls + dual.noise) / rho)[0] + reach < lam * weights
-    is_blank = (
-        (statement.by_group(np.hypot, referee.units.lengths) == 0) & (weights > 0) & (proof.lambdas[0] > 0)
-    )
-    return (proved & (not statement.options["smooth"])) | is_blank | penalty.excluded
+    return proved | is_blank | penalty.excluded
 
 
 def _are_independent(referee: Referee, index: Indices) -> bool:
@@ -45,7 +47,7 @@ def _are_independent(referee: Referee, index: Indices) -> bool:
 
 
 def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask) -> Test:
-    """The fit is the same at every optimum. So is b, if that fit or a strictly convex penalty settles it."""
+    """A strictly convex penalty settles b. A strictly convex loss settles the fit, and so the intercept."""
     statement, claim = referee.statement, certificate["unique"]
     options, free = statement.options, statement.free_columns(certificate["lambda"])
     is_flat = bool(referee.units.deficiencies(RANK_CUT)[np.isfinite(statement.group_weights)].any())
@@ -54,7 +56,12 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
         holds = is_flat or (is_free and not _are_independent(referee, free))
         return Test("unique", holds, False, "no dependent columns that are unpenalized")
     is_strict = options["ridge"] or (options["smooth"] == "pseudo-huber" and not len(free))
-    may_lack_optimum = options["loss"] == "logistic" and len(free)
+    if not referee.loss.is_strictly_convex:
+        holds = claim is True and not is_flat and is_strict and not options["intercept"]
+        return Test("unique", bool(holds), claim, "a loss whose best fits may differ")
+    may_lack_optimum = (
+        len(free) and referee.loss.escapes(statement.response[:, 0])[statement.row_weights > 0].any()
+    )
     holds = claim is True and not is_flat and not may_lack_optimum
     holds = holds and (is_strict or _are_independent(referee, np.flatnonzero(undecided[statement.group_of])))
     return Test("unique", bool(holds), claim, "undecided columns that are dependent")
