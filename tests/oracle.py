@@ -2,6 +2,7 @@
 
 import warnings
 from fractions import Fraction
+from itertools import compress
 
 import cvxpy
 import numpy as np
@@ -167,29 +168,40 @@ class Reference:
         units = np.where(lengths > 0, size / np.where(lengths > 0, lengths, 1), 0)
         t, constant = cvxpy.Variable(len(units)), cvxpy.Variable() if self.centre else cvxpy.Constant(0)
         total, unit = self._conic_loss((X * units / size).astype(float) @ t + constant, origin, size)
-        per_unit, norms, constraints = 1 / unit, [], [t >= 0] if self.get("positive") else []
-        for group, factor in zip(self.groups, self.factors, strict=True):
-            metric = self._metric(group) * units[group]
-            reach = np.abs(metric).max()
-            if factor == np.inf or not reach:
-                constraints.append(t[group] == 0)
-                units[group] = 0
-                continue
-            image = (metric / reach).astype(float) @ t[group]
-            length, width = cvxpy.norm(image), float(self.get("delta", 0) / reach)
-            rounded = {
-                None: length,
-                "huber": cvxpy.sum(cvxpy.huber(image, width)) / (2 * width or 1),
-                "pseudo-huber": cvxpy.norm(cvxpy.hstack([image, np.array([width])])),
-            }[self.get("smooth")]
-            total += float(per_unit * (self.get("lam") or 0) * factor * reach) * rounded
-            if self.get("ridge"):
-                total += float(per_unit * self.get("ridge") * reach**2 / 2) * cvxpy.sum_squares(image)
-            if self.get("l1"):
-                total += float(per_unit * self.get("l1") * reach) * cvxpy.norm1(image)
-            if self.get("l1_bound"):
-                norms.append(float(factor * reach / self.get("l1_bound")) * length)
-        constraints += [sum(norms) <= 1] if norms else []
+        metrics = [self._metric(group) * units[group] for group in self.groups]
+        reaches = np.array([np.abs(metric).max() for metric in metrics])
+        is_dead = np.isinf(self.factors) | (reaches == 0)
+        dead = [column for group in compress(self.groups, is_dead) for column in group]
+        constraints = [t >= 0] * bool(self.get("positive")) + ([t[dead] == 0] if dead else [])
+        units[dead], reaches[is_dead] = 0, 1
+        charges = np.where(is_dead, 0, self.factors) * reaches
+        if self.get("groups") is None:
+            norms = sums = cvxpy.abs(t)
+            squares = cvxpy.square(t)
+        else:
+            images = [
+                (metric / reach).astype(float) @ t[group]
+                for metric, reach, group in zip(metrics, reaches, self.groups, strict=True)
+            ]
+            norms, sums, squares = (
+                cvxpy.hstack([*map(measure, images)])
+                for measure in (cvxpy.norm, cvxpy.norm1, cvxpy.sum_squares)
+            )
+        sizes, widths = norms, np.where(is_dead, 1, self.get("delta", 0) / reaches).astype(float)
+        if self.get("smooth") == "huber":
+            inner = cvxpy.Variable(len(widths))
+            sizes = cvxpy.multiply(cvxpy.square(inner), 0.5 / widths) + cvxpy.abs(t - inner)
+        elif self.get("smooth"):
+            sizes = cvxpy.norm(cvxpy.vstack([t, widths]), axis=0)
+        for strength, factors, terms in (
+            (self.get("lam"), charges, sizes),
+            (self.get("ridge"), ~is_dead * reaches**2 / 2, squares),
+            (self.get("l1"), ~is_dead * reaches, sums),
+        ):
+            total += (strength / unit * factors).astype(float) @ terms if strength else 0
+        if self.get("l1_bound"):
+            used_share = (charges / self.get("l1_bound")).astype(float) @ norms
+            constraints.append(used_share <= 1)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -200,9 +212,9 @@ class Reference:
         if t.value is None:
             return None
         values = np.maximum(t.value, 0) if self.get("positive") else t.value.copy()
-        if norms:
+        if self.get("l1_bound"):
             t.value = values
-            values[np.array(self.factors) > 0] /= max(sum(norms).value, 1)
+            values[np.array(self.factors) > 0] /= max(used_share.value, 1)
         coef = values * units
         return coef, origin + size * constant.value - self.means @ coef
 

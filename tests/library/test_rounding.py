@@ -50,7 +50,7 @@ def test_cancelling_coefficients_buy_no_allowance(options, size, random):
     A, y = dummy_trap(random)
     y = (y + 2 * random.standard_normal(200) > 2) * 1.0 if "loss" in options else y
     fit = sparsefit.solve("group-lasso" if "groups" in options else "lasso", A, y, **options)
-    coef, reference = fit.coef + [size, size, size, 0.05], Reference(A, y, **options)
+    coef, reference = fit.coef + np.array([size, size, size, 0.05]), Reference(A, y, **options)
     report, objective = (
         certified(fit, A, y, coef, fit.intercept - size),
         reference.objective(coef, fit.intercept - size),

@@ -68,6 +68,14 @@ def _stretch(units: ScaledUnits, index: Indices, span: Span) -> float:
     return float(units.lengths[index] @ np.hypot.reduce(span.basis, axis=1, initial=0.0))
 
 
+def _magnification(residuals: Residuals, units: ScaledUnits, index: Indices, span: Span) -> float:
+    """Of the columns' rounding, by the basis. Uneven curvature adds to what their condition number does."""
+    if residuals.curvature is units.columns.weights:
+        return span.condition
+    scaled_basis = residuals.stiffness * units.lengths[index, None] * span.basis
+    return float(np.linalg.norm(scaled_basis))
+
+
 def _has_lost_rank(residuals: Residuals, units: ScaledUnits, index: Indices, span: Span) -> bool:
     """Whether the curvature along some combination of columns is lost beside that of other rows.
 
@@ -76,17 +84,23 @@ def _has_lost_rank(residuals: Residuals, units: ScaledUnits, index: Indices, spa
     weights = units.columns.weights
     if residuals.curvature is weights:
         return False
-    scaled_basis = residuals.stiffness * units.lengths[index, None] * span.basis
-    if not np.linalg.norm(scaled_basis) < _MOST_MAGNIFICATION:
+    if not _magnification(residuals, units, index, span) < _MOST_MAGNIFICATION:
         return True
     return span.rank < len(index) and span.rank < units.span(index, weights).rank
 
 
-def _accurately(units: ScaledUnits, point: DualPoint, index: Indices) -> Floats:
-    columns = units.columns
+def _accurately(residuals: Residuals, units: ScaledUnits, point: DualPoint, index: Indices) -> Floats:
+    """The correlations that these columns have once a step of the intercept has made theta sum to 0."""
+    columns, group_of = units.columns, units.statement.group_of
+    means = columns.means
+    if columns.centre and residuals.curvature is not columns.weights:
+        means = means + columns.against(residuals.curvature) / residuals.curvature.sum()
+    # A group's units mix its columns, whether or not all of them are held.
+    whole = np.flatnonzero(np.isin(group_of, group_of[index]))
     vector = columns.weights * point.move.vector()
-    correlations = accurate_correlations(columns.design, index, vector, columns.means[index])
-    return units.correlations((correlations * (columns.lengths[index] > 0))[None], index)
+    correlations = accurate_correlations(columns.design, whole, vector, means[whole])
+    correlations = units.correlations((correlations * (columns.lengths[whole] > 0))[None], whole)
+    return correlations[:, np.searchsorted(whole, index)]
 
 
 def _hold(
@@ -99,12 +113,12 @@ def _hold(
     left = point.correlations[:, index] - targets
     doubts = point.noise[:, index] * np.hypot.reduce(span.basis, axis=1, initial=0.0)
     unknown = np.hypot.reduce(doubts, axis=1, initial=0.0)
-    if residuals.is_accurate and span.condition > MOST_CANCELLATION:
-        # The noise is magnified by the condition number, so measure what is left with none.
+    if residuals.is_accurate and _magnification(residuals, units, index, span) > MOST_CANCELLATION:
+        # The noise is magnified as much, so measure what is left with none.
         for _ in range(_REFINEMENTS):
-            steps[:, index] += span.solve(_accurately(units, point, index) - targets)
+            steps[:, index] += span.solve(_accurately(residuals, units, point, index) - targets)
             point = stepped(residuals, units, steps)
-        left = _accurately(units, point, index) - targets
+        left = _accurately(residuals, units, point, index) - targets
         unknown = (
             growth(len(index)) * span.condition * np.linalg.norm(targets / span.lengths.clip(min=1e-300))
         )
