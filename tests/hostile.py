@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -15,7 +16,7 @@ import scipy.sparse
 
 import hostile_problems as problems
 import sparsefit
-from oracle import Reference, certified, dense, failures
+from oracle import Reference, certified, dense, failures, offset_of
 from sparsefit.convex import inner
 from sparsefit.design.shards import Shards
 from sparsefit.model.problem import Data
@@ -37,11 +38,11 @@ class Outcome:
         rival = reference.solve()
         reach = np.abs(reference.A - reference.means).max(axis=0)
         # Coefficients 1e10 times the data's scale lean on columns that count as dependent.
-        if rival is None or not reach @ np.abs(rival[0]) <= 1e10 * np.abs(reference.y).max():
+        if rival is None or not reach @ np.abs(rival[0]) <= 1e10 * reference.fit_size:
             self.skipped += 1
             return
         self.compared += 1
-        ours, null = reference.objective(coef, intercept), reference.objective(0 * coef, 0)
+        ours, null = reference.objective(coef, intercept), reference.null_objective
         excess = ours - reference.objective(*rival)
         # Rounding the data by one unit in the last place moves the optimum by about this much.
         rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
@@ -50,7 +51,9 @@ class Outcome:
 
 
 def judged(fit, A, y, options):
-    outcome = Outcome(fit.certificate.status, failures(fit, A, y, options.get("row_weights")))
+    outcome = Outcome(
+        fit.certificate.status, failures(fit, A, y, options.get("row_weights"), offset_of(options))
+    )
     if fit.certificate.solver in ("lasso", "group-lasso"):
         points = fit.points
         for point in np.flatnonzero(points["status"] != "no-optimum"):
@@ -101,12 +104,15 @@ class Rows:
         yield self.matrix
 
 
-def shards(seed):
-    _, name, A, y, options = problems.hostile_problem(seed)
+def solved_in_shards(seed, name, A, y, options):
     A = A.tocsr() if scipy.sparse.issparse(A) else A
     cut = np.random.default_rng(seed).integers(A.shape[0])
     parts = Shards([Rows(A[:cut]), Rows(A[cut:])], A.shape[1])
     return judged(sparsefit.solve(name, parts, y, **options), A, y, options)
+
+
+def shards(seed):
+    return solved_in_shards(seed, *problems.hostile_problem(seed)[1:])
 
 
 def gram(seed):
@@ -131,13 +137,33 @@ def float32(seed):
         return solved(name, dense(A), y, options)
 
 
-def separation(seed):
-    name, A, y, options = problems.with_free_logistic_columns(np.random.default_rng(seed))
+def solved_unless_separated(name, A, y, options):
     outcome = solved(name, A, y, options)
     is_separated = Reference(A, y, **options, lam=options["lambda_ratio"]).is_separated()
     if is_separated and outcome.status == "optimal":
-        outcome.wrong.append("the labels are separated, and the status is optimal")
+        outcome.wrong.append("there is no optimum, and the status is optimal")
     return outcome
+
+
+def separation(seed):
+    return solved_unless_separated(*problems.with_free_logistic_columns(np.random.default_rng(seed)))
+
+
+def zeros(seed):
+    return solved_unless_separated(*problems.with_free_columns_and_few_counts(np.random.default_rng(seed)))
+
+
+def losses(seed):
+    random = np.random.default_rng(seed)
+    problem = problems.with_any_loss(random)
+    routes = (
+        solved,
+        solved,
+        solved_as_a_path,
+        partial(solved_in_shards, seed),
+        partial(spoiled_and_certified, seed),
+    )
+    return routes[random.integers(len(routes))](*problem)
 
 
 def long(seed):
@@ -148,21 +174,21 @@ def bound(seed):
     return solved(*problems.with_a_bound_near_an_exact_fit(np.random.default_rng(seed)))
 
 
-def certify(seed):
-    name, A, y, options = problems.convex_problem(seed)
+def spoiled_and_certified(seed, name, A, y, options):
     best, random = sparsefit.solve(name, A, y, **options), np.random.default_rng(seed)
-    has_intercept, weights = best.certificate.problem["options"]["intercept"], options.get("row_weights")
+    has_intercept = best.certificate.problem["options"]["intercept"]
+    vectors = options.get("row_weights"), offset_of(options)
     coef, intercept = problems.spoiled(random, A, best.coef, best.intercept, has_intercept)
-    report = certified(best, A, y, coef, intercept, weights)
+    report = certified(best, A, y, coef, intercept, *vectors)
     outcome = Outcome(report["status"])
     if (
         best.status == "optimal"
-        and certified(best, A, y, best.coef, best.intercept, weights)["status"] != "optimal"
+        and certified(best, A, y, best.coef, best.intercept, *vectors)["status"] != "optimal"
     ):
         outcome.wrong.append("certify does not accept the solver's own optimum")
     if report["feasible"]:
         reference = Reference(A, y, **options)
-        objective, null = float(reference.objective(coef, intercept)), float(reference.objective(0 * coef, 0))
+        objective, null = float(reference.objective(coef, intercept)), float(reference.null_objective)
         outcome.compare(reference, coef, intercept, report["gap"] + 1e-9 * objective)
         if not abs(report["primal"] - objective) <= 1e-9 * objective + 1e-26 * null:
             outcome.wrong.append(f"the primal is {report['primal']}, and the objective {objective}")
@@ -171,8 +197,13 @@ def certify(seed):
     return outcome
 
 
+def certify(seed):
+    return spoiled_and_certified(seed, *problems.convex_problem(seed))
+
+
 JOBS = {
-    job.__name__: job for job in (fit, path, batch, shards, gram, float32, separation, long, bound, certify)
+    job.__name__: job
+    for job in (fit, path, batch, shards, gram, float32, separation, long, bound, certify, losses, zeros)
 }
 
 

@@ -54,7 +54,7 @@ def hostile_problem(seed):
     """Return the flaw, the solver's name, A, y and the options."""
     random = np.random.default_rng(seed)
     flaw, A, y = hostile_data(random)
-    (rows, columns), options = A.shape, {}
+    rows, options = len(y), {}
 
     def sometimes(share):
         return random.uniform() < share
@@ -75,21 +75,26 @@ def hostile_problem(seed):
         name = str(random.choice(["mp", "omp", "penalized-mp"]))
         options |= {"lambda_ratio": 0.1} if name == "penalized-mp" else {}
         return flaw, name, A, y, options | ({"steps": int(random.integers(12))} if sometimes(0.5) else {})
-    name, count = "lasso", columns
-    if sometimes(0.4):
+    return flaw, *_penalized(random, A, y, options)
+
+
+def _penalized(random, A, y, options):
+    name, columns = "lasso", A.shape[1]
+    count = columns
+    if random.uniform() < 0.4:
         name, options["groups"] = "group-lasso", random.integers(max(columns // 3, 1), size=columns)
         count = len(set(options["groups"]))
-    if sometimes(0.25):
-        choices = [0.3, 1, 1, 4, np.inf] + [0] * ("loss" not in options)
+    if random.uniform() < 0.25:
+        choices = [0.3, 1, 1, 4, np.inf] + [0] * (options.get("loss") != "logistic")
         options["penalty_weights"] = random.choice(choices, count)
     model = random.choice(["plain", "plain", "plain", "positive", "ridge", "special", "other"])
     if model == "other" and name == "group-lasso":
         options["orthonormalize"] = True
     options |= {"positive": True} if model == "positive" else {}
     probe = sparsefit.solve(name, A, y, lambda_ratio=0.3, max_iter=20, **options)
-    top = probe.certificate.lambda_max
+    top = probe.certificate.lambda_max or 0.0
     size = np.abs(probe.coef * Reference(A, y, **options).scales).max().astype(float)
-    ratio = random.choice([1.0, 0.5, 0.1, 1e-2, 1e-4] + [0.0] * ("loss" not in options))
+    ratio = random.choice([1.0, 0.5, 0.1, 1e-2, 1e-4] + [0.0] * (options.get("loss") != "logistic"))
     options["lam"] = ratio * top
     if model == "ridge" and size:
         options["ridge"] = top / size * 10.0 ** random.integers(-4, 2)
@@ -102,7 +107,7 @@ def hostile_problem(seed):
         }
     elif model == "other" and name == "lasso" and size:
         options |= {"lam": None, "l1_bound": size * random.choice([0.5, 2, 10])}
-    return flaw, name, A, y, options
+    return name, A, y, options
 
 
 def convex_problem(seed, squared=False):
@@ -130,6 +135,67 @@ def with_free_logistic_columns(random):
     if random.uniform() < 0.3:
         options["row_weights"] = np.append([1, 2], random.choice([0, 0.5, 1, 3], len(y) - 2))
     return "lasso", scipy.sparse.csr_array(A) if random.uniform() < 0.3 else A, y.astype(float), options
+
+
+def _counts(random, fit, power):
+    """A response in the range of this power's loss. Half of those with zeros have many."""
+    means = np.exp(fit + random.choice([-1, 1, 4, 12]))
+    if random.uniform() < 0.1:
+        return means
+    y = means * random.gamma(2, 0.5, len(fit)) if power == 2 else random.poisson(means).astype(float)
+    y[-1] = y[-1] or 1.0
+    return y if power in (1, 2) else y * random.gamma(2, 0.5, len(fit))
+
+
+def with_any_loss(random):
+    """The hostile data, with an offset or a loss of counts or outliers, and with any penalty."""
+    flaw, A, y = hostile_data(random)
+    rows = len(y)
+    fit = (y - y.mean()) / (y.std() or 1) * random.choice([0.3, 1, 2])
+    loss = str(
+        random.choice(["poisson", "poisson", "tweedie", "tweedie", "huber", "huber", "squared", "logistic"])
+    )
+    options = {"loss": "huber" if loss == "logistic" and rows == 1 else loss}
+    has_offset = options["loss"] in ("squared", "logistic") or random.uniform() < 0.5
+    offset = has_offset * random.standard_normal(rows) * random.choice([0.1, 1, 3])
+    if rows > 1 and random.uniform() < 0.3:
+        options["row_weights"] = np.append(random.choice([0, 0.5, 1, 3], rows - 2), [1, 2])
+    if random.uniform() < (0.9 if flaw == "offsets" else 0.7):
+        options[str(random.choice(["intercept", "standardize"]))] = True
+    size = 10.0 ** random.integers(-100, 141) if random.uniform() < 0.25 else 1.0
+    if options["loss"] == "logistic":
+        y = np.append(fit[2:] + offset[2:] > random.logistic(size=rows - 2), [0, 1]).astype(float)
+    elif options["loss"] in ("poisson", "tweedie"):
+        options |= {"power": random.choice([1.01, 1.5, 1.99, 2.0])} if loss == "tweedie" else {}
+        y = size * _counts(random, fit + offset, options.get("power", 1))
+        # With no intercept, only an offset can bring the fit near such counts.
+        if size != 1 and not options.keys() & {"intercept", "standardize"}:
+            offset, has_offset = offset + np.log(size), True
+    else:
+        outliers = (
+            (random.uniform(size=rows) < 0.15) * random.standard_normal(rows) * 10.0 ** random.integers(7)
+        )
+        offset = size * offset * 10.0 ** random.choice([0, 0, 6])
+        y = size * (y + outliers) + offset
+        options |= (
+            {"huber_delta": size * 10.0 ** random.integers(-3, 3)} if options["loss"] == "huber" else {}
+        )
+    if has_offset and loss in ("poisson", "tweedie") and random.uniform() < 0.5:
+        options["exposure"] = np.exp(offset)
+    elif has_offset:
+        options["offset"] = offset
+    A = A * 10.0 ** random.integers(-60, 61) if random.uniform() < 0.15 else A
+    A = scipy.sparse.csr_array(A) if random.uniform() < 0.3 else A
+    return _penalized(random, A, y, options)
+
+
+def with_free_columns_and_few_counts(random):
+    """Many of these have no optimum."""
+    name, A, y, options = with_free_logistic_columns(random)
+    options |= {"loss": "poisson"} if random.uniform() < 0.5 else {"loss": "tweedie", "power": 1.5}
+    counts = random.poisson(random.choice([0.1, 0.5, 3]), len(y))
+    counts[1] += 1
+    return name, A, y * counts, options
 
 
 def with_long_columns(random):

@@ -122,6 +122,18 @@ class Reference:
                 )
         return total + self.get("l1", 0) * np.abs(coef * self.scales).sum()
 
+    @property
+    def fit_size(self):
+        return 1 if self.has_link else max(np.abs(self.y).max(), np.abs(self.offset).max())
+
+    @property
+    def null_objective(self):
+        """About the loss of a fit that is right to no digit. One rounding of the data is a share of it."""
+        if self.power:
+            magnitudes = 1 + np.abs(np.log(self.y, where=self.y > 0, out=0 * self.y))
+            return self.weights @ (self.y ** (2 - self.power) * magnitudes**2)
+        return self._loss(np.zeros(self.A.shape[1]), 0)
+
     def _origin_and_size(self):
         """An intercept to start from, and the scale of the fit's changes."""
         if self.power:

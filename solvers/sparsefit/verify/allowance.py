@@ -128,6 +128,13 @@ def threshold_blur(referee: Referee, gaps: Gaps) -> Floats:
     return np.minimum(np.where(penalty.is_limited, shares, 0.0).max(axis=1), 1.0)
 
 
+def projection_blur(gaps: Gaps) -> Floats:
+    """How far rounding can move the loss's term of the gap, through the condition of the held columns."""
+    span = gaps.dual_point.span
+    error = FLOAT64_ERROR * (0.0 if span is None else span.condition) * np.sqrt(2 * gaps.residuals.loss)
+    return error * (error + np.sqrt(2 * gaps.gap))
+
+
 def scale_allowance(referee: Referee, gaps: Gaps, errors: Floats) -> Floats:
     """For rho: only a group that is within its error of its threshold can set it."""
     penalty = gaps.penalty

@@ -106,8 +106,10 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     )
     yield agree("primal", figures, units * found.primal, units * (found.allowed + found.primal_error))
     yield agree("residual_energy", figures, found.energy, found.energy_allowed)
-    # Long columns that depend on one another cannot be anchored. A miss's gap is then not known that closely.
+    # Long columns that depend on one another cannot be anchored, and nearly dependent ones are held only
+    # roughly. A miss's gap is then not known that closely.
     blur = allowance.threshold_blur(found.referee, plain.gaps) * plain.gaps.primal
+    blur += allowance.projection_blur(plain.gaps)
     is_unknown = (
         ~found.is_gap_proved() & (figures["status"] != "optimal") & (found.bound <= gap / units + blur)
     )
