@@ -12,13 +12,12 @@ from sparsefit.design.base import add_each
 from sparsefit.design.memory import (
     CHECKED_COLUMN_BYTES,
     CHECKED_FOLD_ROW_BYTES,
-    CHECKED_ROW_BYTES,
-    CURVED_ROW_BYTES,
     SVD_SPAN_SQUARES,
     budget,
     span_bytes,
 )
 from sparsefit.threads import limit_threads
+from sparsefit.verify.losses import loss_of
 from sparsefit.verify.statement import Statement
 
 BLOCK_CELLS = 1 << 21
@@ -31,7 +30,7 @@ def block_height(width: int) -> int:
 
 def require_vectors(statement: Statement, has_folds: bool = False) -> None:
     height, width = statement.design.shape
-    row = CURVED_ROW_BYTES if statement.options["loss"] == "logistic" else CHECKED_ROW_BYTES
+    row = loss_of(statement).row_bytes
     need = (row + CHECKED_FOLD_ROW_BYTES * has_folds) * height + CHECKED_COLUMN_BYTES * width
     budget().require(need, f"the vectors for {height} rows and {width} columns")
 

@@ -41,6 +41,8 @@ class Loss(ABC):
     is_strictly_convex = True
     # On the second derivative. Without one, the gap does not say how near the optimal dual point is.
     curvature_bound: float | None = None
+    # The memory that checking it takes for each row.
+    row_bytes: int
 
     def __init__(self, statement: Statement) -> None:
         self.options = statement.options

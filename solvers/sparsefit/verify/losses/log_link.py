@@ -28,7 +28,7 @@ class LogLinkRows(SelfConcordantRows):
         """0 where the response is, as there it is only multiplied by 0."""
         return np.log(np.where(self.response > 0, self.response, 1.0))
 
-    @cached_property
+    @property
     def magnitudes(self) -> Floats:
         return 1 + np.abs(self.fit) + np.abs(self.log_response)
 

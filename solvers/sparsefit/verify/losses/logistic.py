@@ -12,7 +12,7 @@ from sparsefit.verify.losses.newton import NewtonLoss, SelfConcordantRows
 class _Rows(SelfConcordantRows):
     """`_right` is the probability of the outcome that was seen, and `_wrong` that of the other."""
 
-    @cached_property
+    @property
     def _signs(self) -> Floats:
         return 2 * self.response - 1
 

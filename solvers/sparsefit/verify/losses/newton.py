@@ -5,13 +5,14 @@ The dual point is theta = r - h*s, where s is a Newton step. docs/rounding.md de
 
 from __future__ import annotations
 
+import sys
 from abc import abstractmethod
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.records import cached_property
 from sparsefit.verify.accurate import added, fit_magnitudes
 from sparsefit.verify.losses.base import AccurateFit, Bowl
@@ -27,7 +28,6 @@ _ROW_ROUNDING = 4 * EPSILON
 # A row whose residual is this many times its curvature is so near the edge of the conjugate's domain that
 # rounding might cross it. Any ratio far from both 1 and 1/eps would do.
 _NEAR_THE_EDGE = 2.0**26
-_SIGN_BIT = 1 << 63
 
 
 class NewtonRows(Rows):
@@ -65,32 +65,44 @@ class SelfConcordantRows(NewtonRows):
         return Bowl(self.curvatures / np.e, 1.0)
 
 
-def _nth_float(rank: int) -> float:
-    """Floats are in the order of their bits, once the sign is taken apart."""
-    bits = rank if rank >= 0 else _SIGN_BIT - rank
-    return float(np.uint64(bits).view(np.float64))
+def _midway(low: float, high: float) -> float:
+    """With as many floats on either side, so that 64 bisections close any interval."""
+    ranks = [int(np.sign(end)) * int(np.float64(abs(end)).view(np.int64)) for end in (low, high)]
+    rank = sum(ranks) // 2
+    return float(np.copysign(np.int64(abs(rank)).view(np.float64), rank))
+
+
+def _on(rows: Mask | slice, *terms: Floats | float) -> list[Floats | float]:
+    return [term[rows] if isinstance(term, np.ndarray) else term for term in terms]
 
 
 class NewtonLoss(RowLoss[NewtonRows]):
+    row_bytes = 336  # measured on 600,000 rows with weights and an offset
+
     def response_size(self, response: Floats) -> float:
         """About the length that the residual would have if the fit were right to no digit."""
         return float(np.sqrt(self.null_energy(response, self.options["intercept"])))
 
-    def best_constant(self, response: Floats, *fit: Floats) -> float:
-        """The intercept at which the residuals sum to 0. Their sum falls with it, so bisect the floats."""
+    def best_constant(self, response: Floats, *fit: Floats | float) -> float:
+        """The intercept at which the residuals sum to 0: Newton's method, with bisection where it is slow."""
         used = self.weights > 0
         weights = self.weights[used]
         response = response[used]
-        terms = [term[used] for term in (*fit, self.offset)]
-        high = int(np.finfo(np.float64).max.view(np.uint64))
-        low = -high
-        while high - low > 1:
-            middle = (low + high) // 2
-            if weights @ self.at(response, _nth_float(middle), *terms).residuals > 0:
-                low = middle
-            else:
-                high = middle
-        return _nth_float(high)
+        terms = _on(used, *fit, self.offset)
+        low, high = -sys.float_info.max, sys.float_info.max
+        constant, previous = 0.0, np.inf
+        while low < constant < high:
+            rows = self.at(response, constant, *terms)
+            total = float(weights @ rows.residuals)
+            noise = EPSILON * weights @ (np.abs(rows.residuals) + rows.curvatures * rows.magnitudes)
+            stepped = float(constant + total / (weights @ rows.curvatures))
+            if abs(total) <= noise < np.inf:
+                break
+            low, high = (constant, high) if total > 0 else (low, constant)
+            is_fast = abs(total) < previous / 2 and low <= stepped <= high
+            constant = stepped if is_fast else _midway(low, high)
+            previous = abs(total)
+        return constant
 
     def residuals(
         self,
@@ -102,7 +114,7 @@ class NewtonLoss(RowLoss[NewtonRows]):
         fit: AccurateFit | None,
     ) -> Residuals:
         [response], [b] = responses, coefficients
-        terms = fit or (columns.times(b), np.broadcast_to(b @ columns.means, len(response)))
+        terms = fit or (columns.times(b), float(b @ columns.means))
         if intercepts is not None:
             intercept = float(intercepts[0])
         else:
@@ -127,32 +139,32 @@ class _Residuals(Residuals):
         columns: Columns,
         response: Floats,
         intercept: float,
-        terms: tuple[Floats, ...],
+        terms: tuple[Floats | float, ...],
         magnitudes: Floats,
         share: float,
         is_accurate: bool,
     ) -> None:
         used = slice(None) if columns.weights.all() else columns.weights > 0
         weights = columns.weights[used]
-        rows = loss.at(response[used], intercept, *(term[used] for term in (*terms, loss.offset)))
+        rows = loss.at(response[used], intercept, *_on(used, *terms, loss.offset))
         self._columns = columns
         self._used = used
         self._weights = weights
         self._rows = rows
         self._magnitudes = magnitudes[used] + rows.magnitudes
         self._fit_errors = share * magnitudes[used] + _ROW_ROUNDING * rows.magnitudes
-        self._steepest = rows.curvatures_within(self._fit_errors)
+        steepest = rows.curvatures_within(self._fit_errors)
 
         self.loss = np.array([weights @ rows.values])
         self.length = np.array([self._length(rows.residuals)])
         self.energy = self.length**2
         self.curvature = self._on_all_rows(weights * rows.curvatures)
-        self.stiffness = float(np.sqrt(self._steepest.max()))
+        self.stiffness = float(np.sqrt(steepest.max()))
         self.imbalance = float(weights @ rows.residuals) if columns.centre else 0.0
         self.is_accurate = is_accurate
         self.null_energy = np.array([loss.null_energy(response, columns.centre)])
         self.response_size = np.array([loss.response_size(response)])
-        self.sizes = np.array([self._length(np.sqrt(self._steepest) * self._magnitudes)])
+        self.sizes = np.array([self._length(np.sqrt(steepest) * self._magnitudes)])
         self.constant_sizes = self.constant_error = np.zeros(1)
         self.summed_sizes = self.length
         self._unmoved = self._move(np.zeros(len(weights)))
