@@ -30,9 +30,9 @@ def _lambda_max(referee: Referee, responses: Floats) -> tuple[Floats, Floats]:
         lengths = referee.units.spectral_norms()
         errors = errors * span.condition + _NULL_FIT_ERROR * np.outer(null.residuals.length, lengths)
     tops = levels.max(axis=1)
-    return tops, (levels + errors * inverse).max(axis=1) - tops + (errors * inverse)[
-        levels == tops[:, None]
-    ].max()
+    errors = errors * inverse
+    at_the_top = errors.max(where=levels == tops[:, None], initial=0.0)
+    return tops, (levels + errors).max(axis=1) - tops + at_the_top
 
 
 def _lambda_max_tests(

@@ -90,18 +90,18 @@ class NewtonLoss(RowLoss[NewtonRows]):
         response = response[used]
         terms = _on(used, *fit, self.offset)
         low, high = -sys.float_info.max, sys.float_info.max
-        constant, previous = 0.0, np.inf
+        constant, least = 0.0, np.inf
         while low < constant < high:
             rows = self.at(response, constant, *terms)
             total = float(weights @ rows.residuals)
             noise = EPSILON * weights @ (np.abs(rows.residuals) + rows.curvatures * rows.magnitudes)
             stepped = float(constant + total / (weights @ rows.curvatures))
-            if abs(total) <= noise < np.inf:
+            if abs(total) <= noise < np.inf or stepped == constant:
                 break
             low, high = (constant, high) if total > 0 else (low, constant)
-            is_fast = abs(total) < previous / 2 and low <= stepped <= high
+            is_fast = abs(total) < least / 2 and low < stepped < high
             constant = stepped if is_fast else _midway(low, high)
-            previous = abs(total)
+            least = min(least, abs(total))
         return constant
 
     def residuals(
@@ -123,7 +123,7 @@ class NewtonLoss(RowLoss[NewtonRows]):
         constants = abs(intercept) + 2 * np.abs(b) @ np.abs(given.means)
         magnitudes = fit_magnitudes(given.design, b) + np.abs(self.offset) + constants
         count = np.count_nonzero(b)
-        share = growth(count) * (1 if fit is None else 4 * EPSILON * (count + 1))
+        share = growth(count) * (1 if fit is None else 4 * EPSILON * count)
         return _Residuals(self, columns, response, intercept, terms, magnitudes, share, fit is not None)
 
 
