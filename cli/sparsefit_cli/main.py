@@ -67,10 +67,12 @@ def build_app(only: str | None = None) -> typer.Typer:
 def run(app: typer.Typer, arguments: list[str]) -> None:
     """Always ends in SystemExit. Bad input and failed writes get a short message and exit code 2."""
     from sparsefit.errors import InputError
+    from sparsefit.wording import naming_flags
     from sparsefit_cli.display import streams
 
     try:
-        app(arguments, prog_name="sparsefit")
+        with naming_flags():
+            app(arguments, prog_name="sparsefit")
     except InputError as error:
         streams.fail(str(error))
     except OSError as error:

@@ -2,9 +2,11 @@
 
 from sparsefit.api import compare, cv, group_lasso, lasso, mp, omp, path, penalized_mp, prox, solve
 from sparsefit.certificate import Certificate
+from sparsefit.checking import certify, verify
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.fit import Fit
 from sparsefit.monitor import Monitor
+from sparsefit.verdict import Verdict
 
 __version__ = "0.1.0"
 __all__ = [
@@ -13,6 +15,8 @@ __all__ = [
     "InputError",
     "Interrupted",
     "Monitor",
+    "Verdict",
+    "certify",
     "compare",
     "cv",
     "group_lasso",
@@ -23,4 +27,5 @@ __all__ = [
     "penalized_mp",
     "prox",
     "solve",
+    "verify",
 ]

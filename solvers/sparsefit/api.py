@@ -1,13 +1,11 @@
-"""The Python functions. Their keyword options are the fields of `options.Options`; see docs/python.md."""
-
-from __future__ import annotations
+"""The Python functions. `keywords` gives the type and meaning of their options."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,12 +18,23 @@ from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
+from sparsefit.keywords import (
+    CompareKeywords,
+    CvKeywords,
+    GroupLassoKeywords,
+    LassoKeywords,
+    PathKeywords,
+    PenalizedPursuitKeywords,
+    PursuitKeywords,
+    SolveKeywords,
+)
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
-from sparsefit.options import Options, check_number
+from sparsefit.options import Options, Smoothing, check_number
+from sparsefit.public import public
 from sparsefit.registry import SOLVERS, find_solver
 from sparsefit.selection.comparison import compare_solvers
 from sparsefit.selection.cross_validation import cross_validate
@@ -92,16 +101,21 @@ def open_run(
             ) from None
 
 
+def split_keywords(keywords: Mapping[str, Any]) -> tuple[Options, Monitor | None]:
+    options = dict(keywords)
+    monitor = options.pop("monitor", None)
+    return Options(**options), monitor
+
+
 def _fit(
     name: str | None,
     matrix: Any,
     response: Any,
-    keywords: dict[str, Any],
+    keywords: Mapping[str, Any],
     job: Callable[[Run], Result],
     has_folds: bool = False,
 ) -> Fit:
-    monitor = keywords.pop("monitor", None)
-    options = Options(**keywords)
+    options, monitor = split_keywords(keywords)
     solver = find_solver(
         name or ("lasso" if options.groups is None and options.group_size is None else "group-lasso")
     )
@@ -116,36 +130,49 @@ def _fit(
         return fit
 
 
-def solve(solver: str, A: Any, y: Any, **options: Any) -> Fit:
+def _fit_each(run: Run) -> Result:
+    return fit_responses(run) if run.data.many else fit_one(run)
+
+
+@public
+def solve(solver: str, A: Any, y: Any, **options: Unpack[SolveKeywords]) -> Fit:
     """Run a solver of the registry by name. A 2-D `y` is one response per column."""
-    return _fit(solver, A, y, options, lambda run: fit_responses(run) if run.data.many else fit_one(run))
+    return _fit(solver, A, y, options, _fit_each)
 
 
-def lasso(A: Any, y: Any, lam: float | None = None, **options: Any) -> Fit:
+@public
+def lasso(A: Any, y: Any, lam: float | None = None, **options: Unpack[LassoKeywords]) -> Fit:
     """Minimize 0.5*||y - A b||^2 + lam*||b||_1."""
-    return solve("lasso", A, y, lam=lam, **options)
+    return _fit("lasso", A, y, {"lam": lam, **options}, _fit_each)
 
 
-def group_lasso(A: Any, y: Any, lam: float | None = None, **options: Any) -> Fit:
+@public
+def group_lasso(A: Any, y: Any, lam: float | None = None, **options: Unpack[GroupLassoKeywords]) -> Fit:
     """Minimize 0.5*||y - A b||^2 + lam * sum_g w_g*||b_g||, over `groups=` or runs of `group_size=`."""
-    return solve("group-lasso", A, y, lam=lam, **options)
+    return _fit("group-lasso", A, y, {"lam": lam, **options}, _fit_each)
 
 
-def mp(A: Any, y: Any, steps: int | None = None, **options: Any) -> Fit:
+@public
+def mp(A: Any, y: Any, steps: int | None = None, **options: Unpack[PursuitKeywords]) -> Fit:
     """Matching pursuit: add a'r/||a||^2 to the coefficient of the atom with the greatest |a'r|/||a||."""
-    return solve("mp", A, y, steps=steps, **options)
+    return _fit("mp", A, y, {"steps": steps, **options}, _fit_each)
 
 
-def omp(A: Any, y: Any, steps: int | None = None, **options: Any) -> Fit:
+@public
+def omp(A: Any, y: Any, steps: int | None = None, **options: Unpack[PursuitKeywords]) -> Fit:
     """Orthogonal matching pursuit: pick atoms as `mp` does, and refit them all by least squares."""
-    return solve("omp", A, y, steps=steps, **options)
+    return _fit("omp", A, y, {"steps": steps, **options}, _fit_each)
 
 
-def penalized_mp(A: Any, y: Any, lam: float | None = None, **options: Any) -> Fit:
+@public
+def penalized_mp(
+    A: Any, y: Any, lam: float | None = None, **options: Unpack[PenalizedPursuitKeywords]
+) -> Fit:
     """Add soft(a'r, lam/2)/||a||^2 to the best atom's coefficient, which lowers ||r||^2 + lam*||b||_1."""
-    return solve("penalized-mp", A, y, lam=lam, **options)
+    return _fit("penalized-mp", A, y, {"lam": lam, **options}, _fit_each)
 
 
+@public
 def path(
     A: Any,
     y: Any,
@@ -154,12 +181,13 @@ def path(
     solver: str | None = None,
     n_lambdas: int | None = None,
     min_ratio: float | None = None,
-    **options: Any,
+    **options: Unpack[PathKeywords],
 ) -> Fit:
     """Solve and certify at every lambda, or keep every step of a pursuit. Groups imply the group lasso."""
     return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)))
 
 
+@public
 def cv(
     A: Any,
     y: Any,
@@ -172,69 +200,69 @@ def cv(
     seed: int = 0,
     select: str = "min",
     filled: tuple[Indices, Indices] | None = None,
-    **options: Any,
+    **options: Unpack[CvKeywords],
 ) -> Fit:
-    """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`.
-
-    `folds` is a count or one label per row. `filled` gives the rows and columns of entries that hold their
-    column's mean in place of a missing value; each fold refills them from its training rows.
-    """
+    """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`."""
     grid = Grid(lambdas, n_lambdas, min_ratio)
-    return _fit(
-        solver,
-        A,
-        y,
-        options,
-        lambda run: cross_validate(run, grid, folds, seed, select, filled),
-        has_folds=True,
-    )
+    job = partial(cross_validate, grid=grid, folds=folds, seed=seed, select=select, filled=filled)
+    fit = _fit(solver, A, y, options, job, has_folds=True)
+    fit.filled = filled
+    return fit
 
 
-def compare(A: Any, y: Any, lam: float | None = None, **options: Any) -> list[dict[str, Any]]:
+@public
+def compare(
+    A: Any, y: Any, lam: float | None = None, **options: Unpack[CompareKeywords]
+) -> list[dict[str, Any]]:
     """One row for each solver that suits the options: its energy, lasso objective, gap, nonzeros and time."""
-    monitor, rows = options.pop("monitor", None) or Monitor(), []
-    with open_run(SOLVERS["lasso"], A, y, Options(lam=lam, **options), monitor) as run:
+    checked, monitor = split_keywords({"lam": lam, **options})
+    monitor = monitor or Monitor()
+    rows = []
+    with open_run(SOLVERS["lasso"], A, y, checked, monitor) as run:
         for row in compare_solvers(run, list(SOLVERS.values())):
             rows.append(row)
             monitor.trace(row)
     return rows
 
 
-def pose(solver: Solver, A: Any, y: Any, **options: Any) -> dict[str, Any]:
+def posed_by(run: Run) -> dict[str, Any]:
     """The part of a certificate that states the problem, without solving it."""
+    run.require_level()
+    if run.data.response.shape[1] > 1:
+        raise InputError("the data has many responses, and one set of coefficients fits only one.")
+    problem = run.prepare()
+    tops = run.begin(problem)[1]
+    return {
+        "format_version": FORMAT_VERSION,
+        "solver": run.solver.name,
+        "objective": objective_formula(run.data.options, run.solver.grouped, run.solver.lambda_units),
+        "lambda": float(run.lambdas(problem, tops)[0]),
+        "lambda_max": float(tops[0]),
+        "problem": describe_problem(run),
+    }
+
+
+def pose(solver: Solver, A: Any, y: Any, **options: Any) -> dict[str, Any]:
     with open_run(solver, A, y, Options(**options), None) as run:
-        run.require_level()
-        if run.data.response.shape[1] > 1:
-            raise InputError("the data has many responses, and one set of coefficients fits only one.")
-        problem = run.prepare()
-        tops = run.begin(problem)[1]
-        return {
-            "format_version": FORMAT_VERSION,
-            "solver": solver.name,
-            "objective": objective_formula(run.data.options, solver.grouped, solver.lambda_units),
-            "lambda": float(run.lambdas(problem, tops)[0]),
-            "lambda_max": float(tops[0]),
-            "problem": describe_problem(run),
-        }
+        return posed_by(run)
 
 
+@public
 def prox(
     values: Any,
     threshold: float,
     *,
     groups: Any = None,
     group_weights: Any = None,
-    smooth: str | None = None,
+    smooth: Smoothing | None = None,
     delta: float | None = None,
 ) -> Floats:
     """Minimize 0.5*||b - values||^2 + threshold*penalty(b), exactly.
 
     The penalty is ||b||_1 (soft thresholding), sum_g w_g*||b_g|| (block shrinkage), or a smooth one.
     """
-    threshold, vector = (
-        check_number("threshold", threshold),
-        np.array(real_array(values, "--values"), np.float64, ndmin=1),
-    )
+    threshold = check_number("threshold", threshold)
+    vector = np.array(real_array(values, "--values"), np.float64, ndmin=1)
     if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
         raise InputError("--values must be a list of finite numbers.")
     if smooth is not None and groups is not None:

@@ -4,6 +4,8 @@
 class InputError(ValueError):
     """The data or the options cannot be used. The message names the place and the remedy."""
 
+    as_written: str | None = None  # the message with its flags, once `wording` has put keywords for them
+
 
 class Interrupted(KeyboardInterrupt):
     """Raise this from a signal handler to end a fit and keep its last iterate.

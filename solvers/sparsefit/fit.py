@@ -21,6 +21,7 @@ from sparsefit.selection.events import Event, path_events
 from sparsefit.selection.run import Result
 from sparsefit.solutions import STATUS_WORDS
 from sparsefit.threads import limit_threads
+from sparsefit.wording import naming_keywords
 
 Value = TypeVar("Value")
 
@@ -45,7 +46,7 @@ class _LateReader:
             self._is_unchanged = data.raw.watch(probe)
 
     def read(self, compute: Callable[[], Value]) -> Value:
-        with limit_threads(self._threads), within(self._budget), np.errstate(all="ignore"):
+        with limit_threads(self._threads), within(self._budget), np.errstate(all="ignore"), naming_keywords():
             if self._is_unchanged is not None and not self._is_unchanged():
                 raise InputError(
                     "the matrix has changed since the fit, so `unique`, `proved_zero`, `undecided` and "
@@ -73,7 +74,10 @@ class Fit:
         self.model = LinearModel(
             result.solutions.rows, self._figures["intercept"], result.run.data.options.loss
         )
-        self._has_offset = result.run.data.offset is not None
+        # What `verify` needs beside the matrix and the response.
+        self.row_weights = result.run.data.weights
+        self.offset = result.run.data.offset
+        self.filled: tuple[Indices, Indices] | None = None
         self.curve: Curve | None = result.details.get("curve")
         self.passes: int = self.certificate.passes
         self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
@@ -112,6 +116,15 @@ class Fit:
         """A path's entries and exits, in order."""
         return path_events(self.model.rows, self._figures[self._level], over_lambda=self._level == "lambda")
 
+    def own_columns(self, matrix: Any) -> Any:
+        """Of a data frame, the columns that were fitted, in their order. Other matrices stay as they are."""
+        if self.features is None or not hasattr(matrix, "iloc") or list(matrix.columns) == self.features:
+            return matrix
+        missing = [name for name in self.features if name not in matrix.columns]
+        if missing:
+            raise InputError(f"the data frame has no column {missing[0]!r}, which the model needs.")
+        return matrix[self.features]
+
     def predict(
         self,
         matrix: Any,
@@ -126,14 +139,12 @@ class Fit:
         `lam`, or `steps` for a pursuit, picks one point of a path. Data frames are matched by name. A model
         that was fitted with an `offset` or an `exposure` needs one for the new rows too.
         """
-        if (offset is not None) + (exposure is not None) != self._has_offset:
-            need = "one of `offset` and `exposure`" if self._has_offset else "neither `offset` nor `exposure`"
+        has_offset = self.offset is not None
+        if (offset is not None) + (exposure is not None) != has_offset:
+            need = "one of `offset` and `exposure`" if has_offset else "neither `offset` nor `exposure`"
             raise InputError(f"this model takes {need}, as when it was fitted.")
-        offset = offset_of(offset, exposure, np.shape(matrix)[0]) if self._has_offset else None
-        if self.features is not None and hasattr(matrix, "iloc") and list(matrix.columns) != self.features:
-            for name in set(self.features).difference(matrix.columns):
-                raise InputError(f"the data frame has no column {name!r}, which the model needs.")
-            matrix = matrix[self.features]
+        offset = offset_of(offset, exposure, np.shape(matrix)[0]) if has_offset else None
+        matrix = self.own_columns(matrix)
         if lam is None and steps is None:
             predictions = self.model.predict(matrix, offset)
             return predictions[:, 0] if self._is_single else predictions
@@ -142,9 +153,8 @@ class Fit:
             raise InputError(
                 "`lam` picks a point of a path over lambda, and `steps` one of a pursuit's path."
             )
-        return self.model.take(find_point(self._figures[self._level], wanted, name)).predict(matrix, offset)[
-            :, 0
-        ]
+        point = find_point(self._figures[self._level], wanted, name)
+        return self.model.take(point).predict(matrix, offset)[:, 0]
 
     def detach(self) -> None:
         """Compute all that needs the data, and let go of it."""

@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 import numbers
 from dataclasses import fields
-from typing import Any
+from typing import Any, Literal, get_args
 
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.records import record
 
-_CHOICES = {
-    "smooth": ("huber", "pseudo-huber"),
+Smoothing = Literal["huber", "pseudo-huber"]
+Algorithm = Literal["auto", "cd", "proximal-gradient"]
+CHOICES = {
+    "smooth": get_args(Smoothing),
     "loss": tuple(LOSSES),
-    "algorithm": ("auto", "cd", "proximal-gradient"),
+    "algorithm": get_args(Algorithm),
 }
 _NON_NEGATIVE = (
     "lam",
@@ -28,6 +30,7 @@ _NON_NEGATIVE = (
     "time_limit",
     "energy",
 )
+_SWITCHES = ("intercept", "standardize", "orthonormalize", "positive")
 _POSITIVE = ("delta", "step", "power", "huber_delta")
 _LEAST_COUNTS = {"max_iter": 0, "steps": 0, "threads": 1, "group_size": 1, "memory_limit": 1}
 LEVELS = ("lam", "alpha", "lambda_ratio", "l1_bound")
@@ -57,13 +60,13 @@ def check_number(name: str, value: Any, positive: bool = False) -> float:
 
 def check_count(name: str, value: Any, least: int) -> int:
     if not isinstance(value, numbers.Integral) or not least <= int(value) < 2**62:
-        raise InputError(f"{flag(name)} must be a whole number, {least} or more, not {value}.")
+        raise InputError(f"{flag(name)} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
 
 
 @record
 class Options:
-    """docs/commands.md says what each means, under its flag."""
+    """`keywords` says what each means, and which functions take it."""
 
     lam: float | None = None
     alpha: float | None = None
@@ -104,13 +107,10 @@ class Options:
         given = self.given()
         for name in given:
             value = getattr(self, name)
-            if name in _CHOICES and value not in _CHOICES[name]:
-                raise InputError(f"{flag(name)} must be one of {', '.join(_CHOICES[name])}, not {value!r}.")
-            if name in ("intercept", "standardize", "orthonormalize", "positive") and value not in (
-                True,
-                False,
-            ):
-                raise InputError(f"{name} must be True or False, not {value!r}.")
+            if name in CHOICES and value not in CHOICES[name]:
+                raise InputError(f"{flag(name)} must be one of {', '.join(CHOICES[name])}, not {value!r}.")
+            if name in _SWITCHES and value not in (True, False):
+                raise InputError(f"{flag(name)} must be True or False, not {value!r}.")
             if name in _NON_NEGATIVE or name in _POSITIVE:
                 object.__setattr__(self, name, check_number(name, value, name in _POSITIVE))
             if name in _LEAST_COUNTS:
@@ -169,7 +169,7 @@ class Options:
         values = self.__dict__
         return [
             name
-            for name, default in _DEFAULTS.items()
+            for name, default in DEFAULTS.items()
             if values[name] is not None and (default is None or values[name] != default)
         ]
 
@@ -178,4 +178,4 @@ class Options:
         return bool(self.standardize or self.orthonormalize if self.intercept is None else self.intercept)
 
 
-_DEFAULTS = {field.name: field.default for field in fields(Options)}
+DEFAULTS = {field.name: field.default for field in fields(Options)}

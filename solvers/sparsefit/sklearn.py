@@ -26,8 +26,21 @@ from sparsefit.fit import Fit
 from sparsefit.options import check_number
 from sparsefit.solutions import is_miss
 from sparsefit.threads import limit_threads, threaded_map
+from sparsefit.wording import naming_keywords
 
 __all__ = ["ElasticNet", "GroupLasso", "Lasso", "LassoCV", "OrthogonalMatchingPursuit"]
+# What the estimators call the library's keywords.
+_PARAMETERS = {
+    "lam": "alpha",
+    "ridge": "alpha",
+    "lambdas": "alphas",
+    "intercept": "fit_intercept",
+    "row_weights": "sample_weight",
+    "group_size": "groups",
+    "group_weights": "weights",
+    "steps": "n_nonzero_coefs",
+    "energy": "tol",
+}
 
 
 def _warn_of_miss(fit: Fit) -> None:
@@ -37,7 +50,7 @@ def _warn_of_miss(fit: Fit) -> None:
 
 def _detached_fit(solver: str, X: Any, y: Any, **options: Any) -> Fit:
     """A fit with every field computed, which neither keeps X and y nor reads them again."""
-    with open_design(X) as design:
+    with naming_keywords(_PARAMETERS), open_design(X) as design:
         fit = api.solve(solver, design, y, **options)
         fit.detach()
     return fit
@@ -133,7 +146,8 @@ class ElasticNet(_Penalized):
         X, y, weights, total = self._checked(X, y, sample_weight)
         if not 0 <= self.l1_ratio <= 1:
             raise InputError(f"l1_ratio must be from 0 to 1, not {self.l1_ratio}.")
-        lam = check_number("alpha", self.alpha) * total
+        with naming_keywords():
+            lam = check_number("alpha", self.alpha) * total
         return self._solve(
             "lasso", X, y, weights, total, lam=lam * self.l1_ratio, ridge=lam * (1 - self.l1_ratio)
         )
@@ -224,7 +238,7 @@ class LassoCV(_Estimator):
         X, y, given, total = self._checked(X, y, sample_weight)
         splits = list(check_cv(self.cv).split(X, y, groups))
         threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
-        with limit_threads(threads), open_design(X) as design:
+        with naming_keywords(_PARAMETERS), limit_threads(threads), open_design(X) as design:
             self._choose_alpha(X, design, y, given, total, splits)
             fit = _detached_fit("lasso", design, y, alpha=self.alpha_, **self._shared_options(given))
         return self._keep(fit, total)

@@ -84,7 +84,7 @@ def test_a_refusal_names_a_limit_that_does(shape, options, cause):
         sparsefit.lasso(A, y, memory_limit=LIMIT, **options)
     least = int(re.search(r"(\d+)MB", str(refusal.value))[1]) * 10**6
     assert sparsefit.lasso(A, y, memory_limit=least, **options).status == "optimal"
-    with pytest.raises(sparsefit.InputError, match="--memory-limit"):
+    with pytest.raises(sparsefit.InputError, match="`memory_limit`"):
         sparsefit.lasso(A, y, memory_limit=least - 10**6, **options)
 
 

@@ -13,15 +13,15 @@ A, y = regression(rows=8, columns=4)
 @pytest.mark.parametrize(
     ("solver", "options", "words"),
     [
-        ("lasso", {}, "needs --lambda"),
+        ("lasso", {}, "needs `lam`"),
         ("lasso", {"lam": np.nan}, "finite"),
         ("lasso", {"lam": 1, "alpha": 1}, "only one"),
-        ("lasso", {"lam": 1, "l1": 1}, "--l1 does not apply"),
+        ("lasso", {"lam": 1, "l1": 1}, "`l1` does not apply"),
         ("lasso", {"lam": 1, "smooth": "huber"}, "go together"),
         (
             "lasso",
             {"lam": 1, "smooth": "huber", "delta": 1, "ridge": 1},
-            "--smooth cannot be combined with --ridge",
+            "`smooth` cannot be combined with `ridge`",
         ),
         ("lasso", {"lam": 1, "loss": "logistic"}, "two labels"),
         ("lasso", {"lam": 1, "penalty_weights": [1, -1, 1, 1]}, "column 2"),
@@ -30,7 +30,7 @@ A, y = regression(rows=8, columns=4)
         ("lasso", {"lam": 1, "warm_start": [1, 2]}, "4 finite"),
         ("lasso", {"lam": 1, "intercept": "False"}, "True or False"),
         ("group-lasso", {"lam": 1, "groups": [1, 1, 2, None]}, "label 4 is missing"),
-        ("omp", {"ridge": 1}, "--ridge does not apply to omp"),
+        ("omp", {"ridge": 1}, "`ridge` does not apply to omp"),
         ("omp", {"steps": 1.5}, "whole number"),
         ("group-lasso", {"lam": 1}, "needs groups"),
         ("group-lasso", {"lam": 1, "groups": [1, 1, 2]}, "incomplete"),

@@ -58,3 +58,19 @@ def test_an_estimator_is_done_with_its_data_once_fitted(name, random):
     gc.collect()
     assert [reference() for reference in references] == [None, None]
     assert model.certificate_.to_dict(["seconds"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("estimator", "keywords", "name"),
+    [
+        (ours.Lasso(-1), {}, "alpha"),
+        (ours.Lasso(fit_intercept="no"), {}, "fit_intercept"),
+        (ours.LassoCV(), {"sample_weight": -np.ones(10)}, "sample_weight"),
+        (ours.LassoCV(alphas=[-1]), {}, "alphas"),
+        (ours.GroupLasso(weights=[1]), {}, "weights"),
+        (ours.OrthogonalMatchingPursuit(n_nonzero_coefs=1.5), {}, "n_nonzero_coefs"),
+    ],
+)
+def test_an_error_names_the_estimator_s_own_parameter(estimator, keywords, name):
+    with pytest.raises(ValueError, match=f"^`{name}` "):
+        estimator.fit(np.eye(10), np.arange(10), **keywords)

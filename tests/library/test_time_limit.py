@@ -97,5 +97,5 @@ def test_a_round_that_is_abandoned_leaves_the_last_certified_point(nothing_brief
 
 
 def test_a_limit_too_short_for_any_certificate_is_refused(nothing_brief):
-    with pytest.raises(sparsefit.InputError, match=r"--time-limit 0 ran out.*Allow about \d+ seconds"):
+    with pytest.raises(sparsefit.InputError, match=r"`time_limit=0` ran out.*Allow about \d+ seconds"):
         sparsefit.group_lasso(*regression(), 1.0, group_size=3, orthonormalize=True, time_limit=0)

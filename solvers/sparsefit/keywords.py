@@ -1,0 +1,143 @@
+"""The type and meaning of each keyword, and which functions take it. The defaults are those of `Options`."""
+
+from typing import Annotated, Any, TypedDict
+
+from sparsefit.losses import LOSSES
+from sparsefit.monitor import Monitor
+from sparsefit.options import Algorithm, Smoothing
+
+# The parameters that functions declare for themselves.
+ARGUMENTS = {
+    "A": "The matrix, a row for each observation: an array, a sparse matrix, a data frame or a memory map.",
+    "y": "The response, a value for each row.",
+    "solver": "Which solver: lasso, group-lasso, mp, omp or penalized-mp.",
+    "lambdas": "The lambdas to solve at. By default they fall geometrically from lambda_max.",
+    "n_lambdas": "How many lambdas the default grid has: 100 unless given.",
+    "min_ratio": "The default grid's last lambda over its first: 1e-4, or 1e-2 with more columns than rows.",
+    "folds": "How many shuffled folds, or a label for each row.",
+    "seed": "The seed of the shuffle.",
+    "select": '"min" for the least error, or "1se" for the simplest model within one standard error of it.',
+    "filled": "The rows and columns of entries that hold their column's mean. Each fold fills them anew.",
+    "values": "The point to shrink.",
+    "threshold": "The factor on the penalty.",
+    "fit": "The result of a solver, of `path` or of `cv`.",
+    "exact": "Also bound the gap in rational arithmetic.",
+    "refit_folds": "Check the curve of a `cv` by fitting its folds again.",
+    "coef": "The coefficients to judge, in the input's units. One more value, first, is the intercept.",
+    "intercept_value": "The intercept to judge. For the squared loss it may be left out: the best is taken.",
+    "features": "The columns' names, for the report. By default a data frame's own, or x1, x2 and so on.",
+}
+
+
+class _Lambda(TypedDict, total=False):
+    lam: Annotated[float | None, "The penalty's strength, against a loss that is a sum over the rows."]
+
+
+class _Strength(TypedDict, total=False):
+    alpha: Annotated[float | None, "Lambda per row, for `lam`: scikit-learn's alpha, glmnet's lambda."]
+    lambda_ratio: Annotated[float | None, "In place of `lam`, lambda as a share of lambda_max."]
+
+
+class _Bound(TypedDict, total=False):
+    l1_bound: Annotated[float | None, "In place of `lam`, require ||b||_1 <= l1_bound."]
+
+
+class _Rows(TypedDict, total=False):
+    intercept: Annotated[bool | None, "Whether there is an intercept, which is never penalized."]
+    standardize: Annotated[bool, "Scale columns to unit standard deviation. Implies an intercept."]
+    row_weights: Annotated[Any, "A weight for each row; 3 counts as three copies."]
+    offset: Annotated[Any, "A known part of each row's fit, added before the link."]
+
+
+class _Convex(TypedDict, total=False):
+    loss: Annotated[str, f"One of {', '.join(LOSSES)}."]
+    power: Annotated[float | None, 'For loss="tweedie": above 1 and at most 2, which is the gamma loss.']
+    huber_delta: Annotated[float | None, 'For loss="huber": the residual past which the loss is linear.']
+    exposure: Annotated[Any, "For a log link: a positive number for each row, whose log is the offset."]
+    penalty_weights: Annotated[Any, "A factor on each column's penalty: 0 frees it, and inf excludes it."]
+    ridge: Annotated[float, "Add ridge/2*||b||^2, which makes the elastic net."]
+    positive: Annotated[bool, "Require b >= 0."]
+    tol: Annotated[float | None, "The gap that counts as optimal, over the objective: 1e-8 by default."]
+    abs_tol: Annotated[float | None, "The gap that counts as optimal. Given alone, it replaces `tol`."]
+
+
+class _Smooth(TypedDict, total=False):
+    smooth: Annotated[Smoothing | None, "Round the penalty's corner, over the width `delta`."]
+    delta: Annotated[float | None, "The width of the rounding of `smooth`."]
+
+
+class _Groups(TypedDict, total=False):
+    groups: Annotated[Any, "A label for each column, or lists of positions from 0."]
+    group_size: Annotated[int | None, "In place of `groups`, runs of this many columns."]
+    group_weights: Annotated[Any, 'A weight for each group, in order or by label, or "sqrt-size".']
+    orthonormalize: Annotated[bool, "Orthonormalize each group. Implies an intercept."]
+    l1: Annotated[float, "Add l1*||b||_1, which makes the sparse-group lasso."]
+
+
+class _Method(TypedDict, total=False):
+    algorithm: Annotated[Algorithm, '"auto" is the fast one; the others are the textbook iterations.']
+    step: Annotated[float | None, "The step of proximal gradient: 1/||A||^2 by default."]
+
+
+class _Start(TypedDict, total=False):
+    warm_start: Annotated[Any, "A fit, or a vector of coefficients, to start from."]
+
+
+class _Steps(TypedDict, total=False):
+    steps: Annotated[int | None, "The most steps that a pursuit takes."]
+
+
+class _Energy(TypedDict, total=False):
+    energy: Annotated[float | None, "Stop a pursuit once ||r||^2 <= energy."]
+
+
+class _Budgets(TypedDict, total=False):
+    max_iter: Annotated[int | None, "The budget of iterations or steps."]
+    time_limit: Annotated[float | None, "The budget of seconds."]
+
+
+class _Resources(TypedDict, total=False):
+    threads: Annotated[int | None, "The most threads to use: OMP_NUM_THREADS, or else all, by default."]
+    memory_limit: Annotated[int | None, "The most memory to use, in bytes."]
+    scheduler: Annotated[str | None, 'A Dask scheduler\'s address, or "local", to read a memory map with.']
+    monitor: Annotated[Monitor | None, "Receives the trace and the progress."]
+
+
+class _Common(_Rows, _Budgets, _Resources):
+    pass
+
+
+class LassoKeywords(_Strength, _Bound, _Convex, _Smooth, _Method, _Start, _Common):
+    pass
+
+
+class GroupLassoKeywords(_Strength, _Groups, _Convex, _Method, _Start, _Common):
+    pass
+
+
+class PursuitKeywords(_Energy, _Common):
+    pass
+
+
+class PenalizedPursuitKeywords(_Strength, _Steps, _Energy, _Common):
+    pass
+
+
+class CvKeywords(_Groups, _Convex, _Smooth, _Method, _Steps, _Common):
+    pass
+
+
+class CompareKeywords(_Strength, _Energy, _Start, CvKeywords):
+    pass
+
+
+class PathKeywords(_Lambda, CompareKeywords):
+    """A pursuit's path is over its steps, so that of `penalized_mp` takes a lambda."""
+
+
+class SolveKeywords(_Bound, PathKeywords):
+    """Every keyword."""
+
+
+class CertifyKeywords(_Strength, _Bound, _Groups, _Convex, _Smooth, _Rows, _Resources):
+    pass
