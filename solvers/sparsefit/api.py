@@ -1,11 +1,13 @@
 """The Python functions. `keywords` gives the type and meaning of their options."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -18,16 +20,6 @@ from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
-from sparsefit.keywords import (
-    CompareKeywords,
-    CvKeywords,
-    GroupLassoKeywords,
-    LassoKeywords,
-    PathKeywords,
-    PenalizedPursuitKeywords,
-    PursuitKeywords,
-    SolveKeywords,
-)
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.model.penalty import Penalty
@@ -44,6 +36,18 @@ from sparsefit.selection.run import Result, Run, fit_one
 from sparsefit.selection.standing import standing_memory
 from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import OutOfTime, time_limit
+
+if TYPE_CHECKING:
+    from sparsefit.keywords import (
+        CompareKeywords,
+        CvKeywords,
+        GroupLassoKeywords,
+        LassoKeywords,
+        PathKeywords,
+        PenalizedPursuitKeywords,
+        PursuitKeywords,
+        SolveKeywords,
+    )
 
 _SLOW_RATE = 1e10  # multiplications a second, on one core with AVX2
 

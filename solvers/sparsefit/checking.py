@@ -1,7 +1,9 @@
 """`verify` and `certify`: the independent checker, for arrays. It is loaded by the first call of either."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 # Python binds a sub-package to its name in the parent once, when it is first imported. That must be before
 # the function takes the name `sparsefit.verify`, or the checker's import would replace the function.
@@ -11,12 +13,14 @@ from sparsefit.certificate import Certificate
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
-from sparsefit.keywords import CertifyKeywords
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options
 from sparsefit.public import public
 from sparsefit.threads import limit_threads
 from sparsefit.verdict import Verdict
+
+if TYPE_CHECKING:
+    from sparsefit.keywords import CertifyKeywords
 
 
 @public

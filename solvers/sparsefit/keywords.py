@@ -1,13 +1,18 @@
-"""The type and meaning of each keyword, and which functions take it. The defaults are those of `Options`."""
+"""The type and meaning of each keyword, and which functions take it. The defaults are those of `Options`.
 
-from typing import Annotated, Any, TypedDict
+A fit does not import this module: it is for type checkers, `inspect` and `help`.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypedDict, get_args
 
 from sparsefit.losses import LOSSES
 from sparsefit.monitor import Monitor
-from sparsefit.options import Algorithm, Smoothing
+from sparsefit.options import DEFAULTS, Algorithm, Smoothing
 
 # The parameters that functions declare for themselves.
-ARGUMENTS = {
+_ARGUMENTS = {
     "A": "The matrix, a row for each observation: an array, a sparse matrix, a data frame or a memory map.",
     "y": "The response, a value for each row.",
     "solver": "Which solver: lasso, group-lasso, mp, omp or penalized-mp.",
@@ -141,3 +146,21 @@ class SolveKeywords(_Bound, PathKeywords):
 
 class CertifyKeywords(_Strength, _Bound, _Groups, _Convex, _Smooth, _Rows, _Resources):
     pass
+
+
+MEANINGS = _ARGUMENTS | {
+    name: get_args(declared)[1] for name, declared in SolveKeywords.__annotations__.items()
+}
+
+
+def spelled_out(function: Callable[..., Any]) -> inspect.Signature:
+    """The function's signature, with each keyword in place of `**options`."""
+    signature = inspect.signature(function, locals=globals(), eval_str=True)
+    parameters = dict(signature.parameters)
+    options = parameters.pop("options", None)
+    keywords = {} if options is None else get_args(options.annotation)[0].__annotations__
+    for name, declared in keywords.items():
+        parameters[name] = inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=DEFAULTS.get(name), annotation=get_args(declared)[0]
+        )
+    return signature.replace(parameters=list(parameters.values()))

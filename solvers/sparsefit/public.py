@@ -1,53 +1,72 @@
 """What makes a function public: its keywords in its signature and its help, and errors in Python's words."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Any, TypeVar, cast
 
 from sparsefit.errors import InputError
-from sparsefit.keywords import ARGUMENTS, SolveKeywords
 from sparsefit.options import DEFAULTS
+from sparsefit.records import cached_property
 from sparsefit.wording import naming_keywords
 
-Arguments = ParamSpec("Arguments")
-Value = TypeVar("Value")
-
-_KEYWORDS = {
-    name: inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=DEFAULTS.get(name), annotation=declared.__origin__
-    )
-    for name, declared in SolveKeywords.__annotations__.items()
-}
-_MEANINGS = ARGUMENTS | {
-    name: declared.__metadata__[0] for name, declared in SolveKeywords.__annotations__.items()
-}
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """A type checker reads `**options: Unpack[...]`. This spells it out for `inspect` and `help`."""
-    signature = inspect.signature(function)
-    parameters = list(signature.parameters.values())
-    known = set(signature.parameters)
-    if parameters[-1].kind == inspect.Parameter.VAR_KEYWORD:
-        options = parameters.pop()
-        parameters += [_KEYWORDS[name] for name in get_args(options.annotation)[0].__annotations__]
-        # Another solver's option is let through: it passes at its default, or is refused with the reason.
-        known = known - {options.name} | DEFAULTS.keys() | _KEYWORDS.keys()
-    names = [parameter.name for parameter in parameters]
+class _Public:
+    # An object, since a function's signature and help must be made at import: 3 ms, or 2% of a small run.
 
-    @wraps(function)
-    def checked(*arguments: Any, **keywords: Any) -> Value:
-        if not known.issuperset(keywords):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+        self.__name__ = self.__qualname__ = function.__name__
+        self.__module__ = function.__module__
+
+    @cached_property
+    def _known(self) -> set[str]:
+        """Another solver's option is let through: it passes at its default, or is refused with the reason."""
+        own = set(inspect.signature(self.__wrapped__).parameters)
+        return own - {"options"} | {*DEFAULTS, "monitor"} if "options" in own else own
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if not self._known.issuperset(keywords):
             from sparsefit.suggestions import refusal
 
-            wrong = next(name for name in keywords if name not in known)
-            raise InputError(refusal(function.__name__, wrong, names))
+            wrong = next(name for name in keywords if name not in self._known)
+            raise InputError(refusal(self.__name__, wrong, list(self.__signature__.parameters)))
         with naming_keywords():
-            return function(*arguments, **keywords)
+            return self.__wrapped__(*arguments, **keywords)
 
-    checked.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    meanings = [f"{name}\n    {_MEANINGS[name]}" for name in names]
-    summary = inspect.cleandoc(function.__doc__ or "")
-    checked.__doc__ = "\n".join([summary, "", "Parameters", "----------", *meanings])
-    return checked
+    @cached_property
+    def __signature__(self) -> inspect.Signature:
+        from sparsefit.keywords import spelled_out
+
+        return spelled_out(self.__wrapped__)
+
+    @property
+    def __annotations__(self) -> dict[str, Any]:  # type: ignore[override]
+        types = {name: parameter.annotation for name, parameter in self.__signature__.parameters.items()}
+        return types | {"return": self.__signature__.return_annotation}
+
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        from sparsefit.keywords import MEANINGS
+
+        summary = inspect.getdoc(self.__wrapped__) or ""
+        meanings = [f"{name}\n    {MEANINGS[name]}" for name in self.__signature__.parameters]
+        return "\n".join([summary, "", "Parameters", "----------", *meanings])
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Public:
+        """`help` and `inspect` take an object that has this method for a function."""
+        return self
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"<function sparsefit.{self.__name__}>"
+
+
+def public(function: Function) -> Function:
+    """Its `**options`, if any, are annotated with `Unpack` of a class in `keywords`."""
+    return cast(Function, _Public(function))

@@ -3,9 +3,11 @@
 import ast
 import inspect
 import pickle
+import pydoc
 import re
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +65,9 @@ def test_the_other_signatures_leave_out_what_is_refused(function, refused):
 def test_help_explains_each_parameter(function):
     explained = re.findall(r"^(\w+)\n    \S", getattr(sparsefit, function).__doc__, re.MULTILINE)
     assert explained == list(parameters(function))
+    assert list(typing.get_type_hints(getattr(sparsefit, function))) == [*explained, "return"]
+    shown = pydoc.plain(pydoc.render_doc(getattr(sparsefit, function)))
+    assert f"\n{function}(" in shown and "**options" not in shown and "Parameters" in shown
     assert pickle.loads(pickle.dumps(getattr(sparsefit, function))) is getattr(sparsefit, function)
 
 
@@ -184,6 +189,7 @@ def test_the_checker_loads_late_and_never_replaces_the_function():
     program = (
         "import sys, sparsefit\n"
         "assert not [name for name in sys.modules if name.startswith('sparsefit.verify.')]\n"
+        "assert 'sparsefit.keywords' not in sys.modules\n"
         "function = sparsefit.verify\n"
         "import sparsefit.verify.audit\n"
         "from sparsefit.verify.check import check_claims\n"
