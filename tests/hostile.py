@@ -190,7 +190,9 @@ def spoiled_and_certified(seed, name, A, y, options):
         reference = Reference(A, y, **options)
         objective, null = float(reference.objective(coef, intercept)), float(reference.null_objective)
         outcome.compare(reference, coef, intercept, report["gap"] + 1e-9 * objective)
-        if not abs(report["primal"] - objective) <= 1e-9 * objective + 1e-26 * null:
+        # A log link's fit is known only to the rounding of a logarithm.
+        rounding = 1e-26 * null + 1e-15 * objective**0.5 * null**0.5 * bool(reference.power)
+        if not abs(report["primal"] - objective) <= 1e-9 * objective + rounding:
             outcome.wrong.append(f"the primal is {report['primal']}, and the objective {objective}")
         if report["status"] == "optimal" and report["gap"] > max(1e-8 * objective, 4e-20 * null):
             outcome.wrong.append(f"optimal at a relative gap of {report['relative_gap']}")

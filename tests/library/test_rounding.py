@@ -68,6 +68,18 @@ def test_coefficients_that_cancel_exactly_are_still_optimal():
     )
 
 
+@pytest.mark.parametrize("options", [{}, {"ridge": 1.0}, {"groups": [1, 2, 3, 4, 4]}])
+def test_a_coefficient_on_a_constant_column_is_charged_while_others_are_held(options, random):
+    A, y = with_a_long_column(random, 1e10)
+    A = np.column_stack([A, np.ones(len(y))])
+    fit = sparsefit.solve(
+        "group-lasso" if "groups" in options else "lasso", A, y, lam=2.0, intercept=True, **options
+    )
+    report = certified(fit, A, y, fit.coef + np.eye(5)[4], fit.intercept - 1)
+    assert report["status"] == "not-proved"
+    assert report["gap"] >= report["primal"] - fit.certificate.primal - 1e-9 > 1
+
+
 def test_no_recorded_figure_is_taken_as_slack():
     A, y = regression()
     fit = sparsefit.lasso(A, y, 5.0, algorithm="cd", max_iter=3, tol=1e-2)

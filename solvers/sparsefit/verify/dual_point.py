@@ -141,6 +141,8 @@ def plain_point(residuals: Residuals, units: ScaledUnits, free: Indices, held: I
     point = start = stepped(residuals, units, None)
     if not len(free) or not residuals.gradients.any():
         return start
+    if not np.isfinite(residuals.curvature).all():
+        return replace(start, shift=np.full(len(start.shift), np.inf))
     whole = units.span(free, residuals.curvature)
     while True:
         if len(held):

@@ -73,6 +73,9 @@ def gaps_at(point: Primal, dual: DualPoint, penalty: Penalty, units: ScaledUnits
     is_loose = units.lengths > 0
     is_loose[dual.held] = False
     is_held = (statement.by_group(np.add, is_loose.astype(np.float64)) == 0) & (len(dual.held) > 0)
+    # A column of zeros has no correlation to hold, so nothing offsets the penalty on its coefficient.
+    is_idle = statement.by_group(np.add, np.abs(b) * (units.lengths == 0)) > 0
+    is_tight = is_held & ~is_idle & dual.is_tight
     # How fast a group's term of the gap can change with its coordinates.
     slopes = (
         penalty.charges + penalty.l1 * np.sqrt(np.bincount(statement.group_of)) + penalty.ridge * point.norms
@@ -82,7 +85,7 @@ def gaps_at(point: Primal, dual: DualPoint, penalty: Penalty, units: ScaledUnits
 
     def gap_at(rho: Floats, term: LossTerm, pulls: Floats, doubts: Floats | float) -> Floats:
         slacks = np.maximum(values + penalty.conjugates(pulls / rho[:, None]) - inner / rho[:, None], 0.0)
-        is_zero = is_held & dual.is_tight & (rho == 1)[:, None]
+        is_zero = is_tight & (rho == 1)[:, None]
         gap: Floats = term.at(rho) + np.where(is_counted & ~is_zero, slacks + doubts, 0.0).sum(axis=1)
         return gap
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -122,9 +123,15 @@ class Referee:
 
     def careful_gaps(self, point: Primal, lam: float) -> Iterator[Gaps]:
         """The gaps of one accurate point at ever costlier dual points. Each is a valid bound."""
+        yield from self._gaps_by_curvature(point, lam)
+        sharpened = point.residuals.sharpened()
+        if sharpened is not None:
+            yield from self._gaps_by_curvature(replace(point, residuals=sharpened), lam)
+
+    def _gaps_by_curvature(self, point: Primal, lam: float) -> Iterator[Gaps]:
         lambdas, residuals, b = np.array([lam]), point.residuals, point.coordinates
         yield self.plain_gaps(point, lambdas)
-        if not (point.is_feasible[0] and np.isfinite(residuals.gradients).all()):
+        if not (point.is_feasible[0] and np.isfinite(residuals.loss + residuals.gradients).all()):
             return
         penalty = Penalty(self.statement, lambdas)
         long = self.long_groups(residuals, penalty)[0]

@@ -70,6 +70,10 @@ class Residuals(ABC):
     def loss_change(self, share: float) -> Floats:
         """The most that the loss changes if each term of the fit errs by this share."""
 
+    def sharpened(self) -> Residuals | None:
+        """The same with the true second derivative for its Newton steps, if it has another."""
+        return None
+
     def residual_change(self, share: float) -> Floats:
         """The same for the residual, as a length."""
         return share * self.stiffness * (self.sizes + self.constant_sizes)

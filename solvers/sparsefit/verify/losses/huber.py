@@ -10,6 +10,9 @@ from sparsefit.verify.accurate import added
 from sparsefit.verify.losses.base import Bowl
 from sparsefit.verify.losses.newton import NewtonLoss, NewtonRows
 
+# The share of its weight that a row beyond D keeps in a sharp step. It only has to keep the step defined.
+_FLAT_SHARE = 2.0**-20
+
 
 class _Rows(NewtonRows):
     @property
@@ -32,13 +35,20 @@ class _Rows(NewtonRows):
     def values(self) -> Floats:
         return self.residuals * (self._misses - self.residuals / 2)
 
+    @property
+    def _secants(self) -> Floats:
+        return np.minimum(self.residual_limit / self.magnitudes, 1.0)
+
     @cached_property
     def curvatures(self) -> Floats:
         """r/e, which unlike the second derivative leaves no row out of a Newton step."""
-        return np.minimum(self.residual_limit / self.magnitudes, 1.0)
+        return self._secants
+
+    def sharpened(self) -> NewtonRows:
+        return _SharpRows(self.options, self.response, self.terms)
 
     def curvatures_within(self, distances: Floats | float) -> Floats:
-        return np.minimum(2 * self.curvatures, 1.0)
+        return np.minimum(2 * self._secants, 1.0)
 
     def bowl(self) -> Bowl:
         reach = self.residual_limit / 2
@@ -48,6 +58,14 @@ class _Rows(NewtonRows):
         """(r - theta)*(e - r) + (r - theta)^2/2, for |theta| <= D."""
         differences = lost * self.residuals + (1 - lost) * self.curvatures * steps
         return differences * (self._misses - self.residuals + differences / 2)
+
+
+class _SharpRows(_Rows):
+    """Moving theta on a row beyond D costs in first order, so this moves it almost only on the others."""
+
+    @cached_property
+    def curvatures(self) -> Floats:
+        return np.where(self._secants == 1, 1.0, _FLAT_SHARE * self._secants)
 
 
 class Huber(NewtonLoss):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from abc import abstractmethod
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -44,6 +45,10 @@ class NewtonRows(Rows):
     def residual_limit(self) -> float:
         """What the size of theta must stay within."""
         return np.inf
+
+    def sharpened(self) -> NewtonRows | None:
+        """The same with h near the true second derivative, if it is not that already."""
+        return None
 
     @property
     def gap_rounding(self) -> Floats | float:
@@ -150,7 +155,6 @@ class _Residuals(Residuals):
         self._columns = columns
         self._used = used
         self._weights = weights
-        self._rows = rows
         self._magnitudes = magnitudes[used] + rows.magnitudes
         self._fit_errors = share * magnitudes[used] + _ROW_ROUNDING * rows.magnitudes
         steepest = rows.curvatures_within(self._fit_errors)
@@ -158,7 +162,6 @@ class _Residuals(Residuals):
         self.loss = np.array([weights @ rows.values])
         self.length = np.array([self._length(rows.residuals)])
         self.energy = self.length**2
-        self.curvature = self._on_all_rows(weights * rows.curvatures)
         self.stiffness = float(np.sqrt(steepest.max()))
         self.imbalance = float(weights @ rows.residuals) if columns.centre else 0.0
         self.is_accurate = is_accurate
@@ -167,8 +170,21 @@ class _Residuals(Residuals):
         self.sizes = np.array([self._length(np.sqrt(steepest) * self._magnitudes)])
         self.constant_sizes = self.constant_error = np.zeros(1)
         self.summed_sizes = self.length
-        self._unmoved = self._move(np.zeros(len(weights)))
+        self._step_by(rows)
+
+    def _step_by(self, rows: NewtonRows) -> None:
+        self._rows = rows
+        self.curvature = self._on_all_rows(self._weights * rows.curvatures)
+        self._unmoved = self._move(np.zeros(len(self._weights)))
         self.gradients = self._unmoved.correlations
+
+    def sharpened(self) -> Residuals | None:
+        rows = self._rows.sharpened()
+        if rows is None:
+            return None
+        sharpened = copy(self)
+        sharpened._step_by(rows)
+        return sharpened
 
     def _length(self, vector: Floats) -> float:
         """Scaled first, as the square of a large count may overflow."""

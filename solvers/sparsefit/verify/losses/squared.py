@@ -84,6 +84,9 @@ class _Residuals(Residuals):
         count = np.count_nonzero(coefficients, axis=1)
         constants = np.abs(means) + np.abs(best if intercepts is None else intercepts)
         self.sizes = self.summed_sizes = self.response_size + magnitudes @ given.reaches
+        if loss.offset.any():
+            # The response less the offset is rounded before it is centred.
+            self.sizes = self.sizes + given.total**0.5 * np.abs(means)
         self.constant_sizes = given.total**0.5 * (constants + magnitudes @ np.abs(given.means))
         self.is_accurate = fit is not None
         self._error = growth(count) * self.sizes
