@@ -16,14 +16,14 @@ from sparsefit.model.screening import Screening, dependent_columns
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import Status
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FIGURES = (
     *("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor"),
     *("residual_energy", "nonzeros", "iterations"),
 )
 _PLAIN_OPTIONS = (
-    *("alpha", "lambda_ratio", "l1_bound", "loss", "ridge", "l1"),
-    *("smooth", "delta", "algorithm", "step"),
+    *("alpha", "lambda_ratio", "l1_bound", "loss", "power", "huber_delta"),
+    *("ridge", "l1", "smooth", "delta", "algorithm", "step"),
 )
 _PURSUIT_FIGURES = ("largest_correlation", "orthogonality", "rounding_level", "last_atom")
 
@@ -74,8 +74,7 @@ def describe_problem(run: Run) -> dict[str, Any]:
     recorded |= {"tol": stopping.relative, "abs_tol": stopping.absolute, "max_iter": stopping.iterations}
     recorded |= {"time_limit": options.time_limit, "steps": options.steps, "energy": options.energy}
     groups, grouped = data.groups, run.solver.grouped
-    recorded |= {name: getattr(options, name) for name in ("power", "huber_delta") if getattr(options, name)}
-    recorded |= {"offset": True} if options.has_offset else {}
+    recorded["offset"] = options.has_offset
     recorded["row_weights"] = data.weights is not None
     recorded["groups"] = (groups.membership() + 1).tolist() if grouped else None
     recorded["group_labels"] = list(map(str, groups.labels)) if grouped else None

@@ -37,6 +37,14 @@ class LinearModel:
 
     def predict(self, matrix: Any, offset: Floats | None = None) -> Floats:
         """The loss's mean, with one column for each row of coefficients."""
+        return self.mean(self.fitted(matrix, offset))
+
+    def mean(self, fitted: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return LOSSES[self.loss].mean(fitted)
+
+    def fitted(self, matrix: Any, offset: Floats | None = None) -> Floats:
+        """intercept + A b + offset, before the link."""
         with limit_threads(None), open_design(matrix) as design, np.errstate(all="ignore"):
             if design.shape[1] != self.rows.width:
                 raise InputError(
@@ -45,7 +53,7 @@ class LinearModel:
             fitted = np.concatenate(list(self.linear_parts(design))).T
             if not np.isfinite(fitted).all():
                 refuse_entries(design)
-            return LOSSES[self.loss].mean(fitted if offset is None else fitted + offset[:, None])
+            return fitted if offset is None else fitted + offset[:, None]
 
 
 def find_point(levels: Floats, wanted: float, name: str) -> int:

@@ -26,6 +26,9 @@ RESULTS = [
     f"cv {TABLE} --drop label --folds 3 --seed 4 --lambdas 30,3,0.3",
     "cv matrix.npz --fold-column folds --solver omp -k 2",
     f"group-lasso {TABLE} --drop label --orthonormalize --lambda-ratio 0.3",
+    "lasso counts.npz --loss poisson --exposure time --intercept --lambda 3",
+    "lasso counts.npz --loss tweedie --power 1.1 --offset time --lambda 3",
+    "lasso matrix.npz --loss huber --huber-delta 0.5 --lambda 3",
 ]
 TEXTS = {"feature", "status", "event"}
 # Another value that the field could truly have, where adding to it would be refused too easily.
@@ -35,7 +38,7 @@ OTHER_WORDS = {
     "kind": ["fit", "cv", "table", "matrix"],
     "select": ["min", "1se"],
     "over": ["lambda", "steps"],
-    "loss": ["squared", "logistic"],
+    "loss": ["squared", "logistic", "poisson", "tweedie", "huber"],
     "missing": ["mean", "drop"],
     "event": ["enters", "leaves"],
 }
@@ -48,6 +51,7 @@ def data(run, random):
     y = 2 * A[:, 0] - A[:, 1] + level + random.standard_normal(30)
     np.savez("matrix.npz", A=A, y=y, folds=np.arange(30) // 10)
     np.savez("many.npz", A=A, y=np.column_stack([y, A[:, 2] - y]))
+    np.savez("counts.npz", A=A, y=np.round(np.exp(y / 3)), time=1 + level / 2)
     lines = ["id,u,=v,f,w,label,y"]
     for row in range(30):
         u = A[row, 0] if row % 7 else "NA"

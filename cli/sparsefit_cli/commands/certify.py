@@ -7,18 +7,18 @@ import typer
 from sparsefit import InputError
 from sparsefit.api import pose
 from sparsefit.arrays import Floats
-from sparsefit.registry import find_solver
+from sparsefit.losses import LOSSES
 from sparsefit.verify.audit import audit
-from sparsefit_cli.commands.inputs import Inputs, feature_names, opened
+from sparsefit_cli.commands.inputs import Inputs, chosen_solver, feature_names, opened
 from sparsefit_cli.commands.options import (
     DATA,
     PROBLEM,
     REPORT,
     RESOURCES,
+    SOLVER,
     STRENGTH,
     TABLE,
     TOLERANCES,
-    Option,
     takes,
 )
 from sparsefit_cli.commands.values import in_feature_order
@@ -27,10 +27,6 @@ from sparsefit_cli.display import streams
 from sparsefit_cli.files.results.model_file import json_text
 from sparsefit_cli.files.results.rechecking import statement_of
 from sparsefit_cli.files.side_files import read_keyed_numbers
-
-SOLVER = {
-    "solver": Option(str, "Whose objective to use.  [default: lasso, or group-lasso given groups]", "NAME")
-}
 
 
 def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
@@ -97,8 +93,7 @@ def certify(
     Example:
       sparsefit certify sample_data/data.npz --lambda 1 --coefficients result/coefficients.csv
     """
-    grouped = any(given[name] for name in ("groups", "group_size", "group_weights", "orthonormalize", "l1"))
-    solver = find_solver(given["solver"] or ("group-lasso" if grouped else "lasso"))
+    solver = chosen_solver(given)
     if not solver.lambda_units:
         raise InputError(
             f"{solver.name} claims no optimum, so there is nothing to certify. Choose a solver with a lambda."
@@ -106,11 +101,11 @@ def certify(
     tolerances = {name: given.pop(name) for name in TOLERANCES}
     inputs = Inputs.read(data, given, solver)
     dataset, names = inputs.dataset, feature_names(inputs.dataset)
-    if not given["solver"] and not grouped and dataset.groups is not None and not given["quiet"]:
+    if not given["solver"] and not solver.grouped and dataset.groups is not None and not given["quiet"]:
         streams.note("certifying the plain lasso. For the data's own groups, add --solver group-lasso.")
     values, intercept = _read_coefficients(coefficients, names, inputs.reading.intercept)
     if intercept is None and inputs.reading.intercept:
-        if inputs.reading.labels:
+        if not LOSSES[given["loss"] or "squared"].is_quadratic:
             raise InputError(
                 f"{coefficients}: has no (intercept), which this problem needs. Add it as the first row."
             )

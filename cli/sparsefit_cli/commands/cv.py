@@ -1,8 +1,7 @@
 from typing import Any, Literal
 
 import sparsefit
-from sparsefit.registry import find_solver
-from sparsefit_cli.commands.inputs import grid_keywords
+from sparsefit_cli.commands.inputs import chosen_solver, grid_keywords
 from sparsefit_cli.commands.options import (
     DATA,
     GRID,
@@ -40,6 +39,8 @@ def cv(data: str = DATA, **given: Any) -> None:
     """
     if given["folds"] is not None and given["fold_column"] is not None:
         raise sparsefit.InputError("--folds and --fold-column each set the folds. Give only one.")
+    solver = chosen_solver(given)
+    given["solver"] = solver.name
     own = grid_keywords(given) | {name: given[name] for name in ("solver", "seed", "select")}
     count = 10 if given["folds"] is None else given["folds"]
 
@@ -48,4 +49,4 @@ def cv(data: str = DATA, **given: Any) -> None:
             A, y, count if dataset.folds is None else dataset.folds, filled=dataset.filled, **own, **rest
         )
 
-    run_and_save("cv", find_solver(given["solver"]), data, given, job)
+    run_and_save("cv", solver, data, given, job)

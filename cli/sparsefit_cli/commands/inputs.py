@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -15,17 +16,27 @@ from sparsefit.design.memory import Budget, return_freed_blocks, within
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
+from sparsefit.losses import LOSSES
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, check_count
 from sparsefit.records import record
+from sparsefit.registry import find_solver
 from sparsefit.threads import limit_threads
 from sparsefit_cli.commands import values
 from sparsefit_cli.commands.options import SOLVING
 from sparsefit_cli.display import streams
-from sparsefit_cli.files.dataset import Dataset, InputOptions
+from sparsefit_cli.files.dataset import OFFSET_KINDS, Dataset, InputOptions
+from sparsefit_cli.files.ranges import require_range
 from sparsefit_cli.files.reading import read_dataset
+from sparsefit_cli.files.vectors import ResponseCheck
 
 Given = Mapping[str, Any]
+
+
+def chosen_solver(given: Given) -> Solver:
+    """The one that --solver names, or else the lasso that takes the options given."""
+    grouped = any(given[name] for name in ("groups", "group_size", "group_weights", "orthonormalize", "l1"))
+    return find_solver(given["solver"] or ("group-lasso" if grouped else "lasso"))
 
 
 def input_options(given: Given, base: InputOptions | None = None) -> InputOptions:
@@ -35,7 +46,7 @@ def input_options(given: Given, base: InputOptions | None = None) -> InputOption
         for field in fields(InputOptions)
         if given.get(field.name) not in (None, [])
     }
-    for name in ("response", "row_weights", "fold_column"):
+    for name in ("response", "row_weights", "fold_column", *OFFSET_KINDS):
         if name in chosen and os.path.isfile(chosen[name]) and (name == "response" or "." in chosen[name]):
             chosen[name] = os.path.abspath(chosen[name])
     chosen.pop("intercept", None)
@@ -51,12 +62,14 @@ def command_budget(limit: int | None) -> Budget:
     return Budget(limit)
 
 
-def read_data(source: str, options: InputOptions, given: Given) -> Dataset:
+def read_data(
+    source: str, options: InputOptions, given: Given, check: ResponseCheck | None = None
+) -> Dataset:
     if given["threads"] is not None:
         os.environ["OMP_NUM_THREADS"] = str(check_count("threads", given["threads"], 1))  # Arrow reads this.
     limit = values.byte_count(given["memory_limit"])
     with within(command_budget(limit)):
-        return read_dataset(source, options, limit, given["scheduler"] is not None)
+        return read_dataset(source, options, limit, given["scheduler"] is not None, check)
 
 
 @contextmanager
@@ -109,13 +122,12 @@ class Inputs:
         early = Options(**keywords)  # Refuse bad options before reading what may be a large file.
         if solver is not None:
             solver.check(early)
-        reading = input_options(
-            given, InputOptions(intercept=early.fits_intercept, labels=early.loss == "logistic")
-        )
-        dataset = read_data(source, reading, given)
+        loss = LOSSES[early.loss]
+        reading = input_options(given, InputOptions(intercept=early.fits_intercept, labels=loss.has_labels))
+        dataset = read_data(source, reading, given, partial(require_range, loss, early.loss_parameter))
         for text in () if given["quiet"] else dataset.notes:
             streams.note(text)
-        keywords["row_weights"] = dataset.row_weights
+        keywords |= {name: getattr(dataset, name) for name in ("row_weights", *OFFSET_KINDS)}
         if early.groups is not None:
             keywords["groups"] = values.group_labels(early.groups, dataset.names, dataset.matrix.shape[1])
         elif early.group_size is None and (solver is None or solver.grouped):

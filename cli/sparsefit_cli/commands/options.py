@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import typer
 
+from sparsefit.losses import LOSSES
 from sparsefit.options import flag
 
 Command = Callable[..., None]
@@ -32,6 +33,10 @@ STRENGTH = {
     "lambda_ratio": Option(float, "Lambda as a share of lambda_max.", "R"),
     "l1_bound": Option(float, "In place of lambda, require ||b||_1 <= TAU.", "TAU"),
 }
+OFFSETS = {
+    "offset": Option(str, "A known term of each row's fit.", "COLUMN|FILE"),
+    "exposure": Option(str, "Each row's time or size at risk; its logarithm is the offset.", "COLUMN|FILE"),
+}
 PROBLEM = {
     "intercept": Option(bool, "Fit an unpenalized intercept.", spellings=("--intercept/--no-intercept",)),
     "standardize": _switch("Scale columns to unit standard deviation. Implies --intercept."),
@@ -46,7 +51,10 @@ PROBLEM = {
     "positive": _switch("Require b >= 0."),
     "smooth": Option(Literal["huber", "pseudo-huber"], "Round the penalty's corner over --delta."),
     "delta": Option(float, "The width of the rounding.", "D"),
-    "loss": Option(Literal["squared", "logistic"], "The loss.  [default: squared]"),
+    "loss": Option(Literal[tuple(LOSSES)], "The loss.  [default: squared]"),
+    "power": Option(float, "The Tweedie loss's power, in (1, 2]; 2 is the gamma loss.", "P"),
+    "huber_delta": Option(float, "The residual at which the Huber loss turns linear.", "D"),
+    **OFFSETS,
 }
 TOLERANCES = {
     "tol": Option(float, "Stop when gap <= T*primal.  [default: 1e-8]", "T"),
@@ -109,11 +117,15 @@ VERBATIM = {"verbatim": _switch("Do not guard CSV text that a spreadsheet would 
 OUTPUT = {
     "out": Option(str, "The result folder.  [default: under sparsefit-out]", "DIR"),
     "format": Option(Literal["csv", "parquet", "npz"], "The container of the coefficients.", default="csv"),
-    "plot": Option(Path, "Draw the run, as .png or .svg.", "FILE"),
+    "plot": Option(Path, "Draw the run, as .png, .svg or .pdf.", "FILE"),
     **TRACE,
     **VERBATIM,
 }
-SOLVER = {"solver": Option(str, "A name from `sparsefit solvers`.", "NAME", "lasso")}
+SOLVER = {
+    "solver": Option(
+        str, "A name from `sparsefit solvers`.  [default: lasso, or group-lasso given groups]", "NAME"
+    )
+}
 SOLVING = STRENGTH | PROBLEM | STOPPING
 
 DATA = typer.Argument(

@@ -1,8 +1,7 @@
 from typing import Any
 
 import sparsefit
-from sparsefit.registry import find_solver
-from sparsefit_cli.commands.inputs import grid_keywords
+from sparsefit_cli.commands.inputs import chosen_solver, grid_keywords
 from sparsefit_cli.commands.options import DATA, GRID, OUTPUT, RESOURCES, SOLVER, SOLVING, TABLE, takes
 from sparsefit_cli.commands.running import run_and_save
 
@@ -15,6 +14,7 @@ def path(data: str = DATA, **given: Any) -> None:
     Example:
       sparsefit path sample_data/diabetes.csv --standardize --n-lambdas 20
     """
+    solver = chosen_solver(given)
+    given["solver"] = solver.name
     own = grid_keywords(given) | {"solver": given["solver"]}
-    solver = find_solver(given["solver"])
     run_and_save("path", solver, data, given, lambda _, A, y, **rest: sparsefit.path(A, y, **own, **rest))

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -5,13 +6,26 @@ import numpy as np
 
 from sparsefit import InputError
 from sparsefit.design.memory import PRINTED_BYTES, budget, within
+from sparsefit.options import Options
 from sparsefit.prediction import find_point
 from sparsefit.solutions import is_miss
 from sparsefit.threads import limit_threads
 from sparsefit_cli.commands.inputs import command_budget, input_options
-from sparsefit_cli.commands.options import DATA, DIALECT, REPORT, RESOURCES, RESULT, VERBATIM, Option, takes
+from sparsefit_cli.commands.options import (
+    DATA,
+    DIALECT,
+    OFFSETS,
+    REPORT,
+    RESOURCES,
+    RESULT,
+    VERBATIM,
+    Option,
+    takes,
+)
 from sparsefit_cli.commands.values import byte_count
 from sparsefit_cli.display import streams
+from sparsefit_cli.files.dataset import OFFSET_KINDS
+from sparsefit_cli.files.ranges import require_range
 from sparsefit_cli.files.reading import read_new_rows
 from sparsefit_cli.files.results.csv_text import CsvText
 from sparsefit_cli.files.results.loading import expecting_damage, read_model
@@ -41,7 +55,22 @@ def _chosen_point(model: SavedModel, result: Path, given: dict[str, Any]) -> int
     return find_point(np.array(model.levels), asked[model.level_name], model.level_name)
 
 
-@takes(POINT | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]}, hidden={"scheduler"})
+def _check_offset(model: SavedModel, result: Path, given: dict[str, Any]) -> None:
+    """A model takes an offset only if it was fitted with one. Its column need not be named again."""
+    asked = {kind: given[kind] for kind in OFFSET_KINDS if given[kind] is not None}
+    if asked and not model.has_offset:
+        raise InputError(f"{result}: was fitted with no offset or exposure. Leave out --{next(iter(asked))}.")
+    if model.has_offset and not asked and model.encoding.keys().isdisjoint(OFFSET_KINDS):
+        options = "--exposure or --offset, as in the fit" if model.loss.has_log_link else "--offset"
+        raise InputError(
+            f"{result}: was fitted with an offset, so the new rows need one too. Give {options}."
+        )
+    if model.loss.parameter_name:
+        asked[model.loss.parameter_name] = model.loss_parameter
+    Options(loss=model.linear.loss, **asked)  # This refuses what no fit would have taken.
+
+
+@takes(POINT | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]}, hidden={"scheduler"})
 def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """Predict new rows from a result, as CSV on stdout.
 
@@ -56,18 +85,21 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
         notes.append("predict streams its rows in this process, and needs no --scheduler.")
     limit = byte_count(given["memory_limit"])
     with expecting_damage(result), limit_threads(given["threads"]), within(command_budget(limit)):
+        _check_offset(model, result, given)
         point = _chosen_point(model, result, given)
         linear, error = model.linear if point is None else model.linear.take(point), PredictionError(model)
-        blocks = read_new_rows(data, model.encoding, input_options(given), limit)
+        check = partial(require_range, model.loss, model.loss_parameter)
+        blocks = read_new_rows(data, model.encoding, input_options(given), limit, check)
         if limit:
             height = max(int(budget().room) // (PRINTED_BYTES * len(linear.intercepts)), 1)
             blocks = (piece for block in blocks for piece in block.pieces(height))
         for number, rows in enumerate(blocks):
             try:
-                predictions = linear.predict(rows.matrix)
+                fitted = linear.fitted(rows.matrix, rows.offset)
             except InputError as problem:
                 raise InputError(f"{data}: {problem}") from None
-            error.add(rows, predictions)
+            predictions = linear.mean(fitted)
+            error.add(rows, fitted, predictions)
             if not all(
                 map(
                     streams.write_out,

@@ -22,7 +22,7 @@ def show(
     saved = read_result(result)
     with expecting_damage(saved.folder):
         if json:
-            streams.write_out(json_text(saved.certificate | {"out": str(saved.folder)}) + "\n")
+            streams.write_out(json_text(saved.written | {"out": str(saved.folder)}) + "\n")
         else:
             lines = [
                 *summary.summary_lines(saved.certificate, saved.model, top),

@@ -9,7 +9,17 @@ import typer
 from sparsefit import InputError
 from sparsefit.verify.curve_claims import CURVE_CLAIMS
 from sparsefit_cli.commands.inputs import Given, input_options, opened, read_data
-from sparsefit_cli.commands.options import DATA, DIALECT, PROBLEM, REPORT, RESOURCES, RESULT, Option, takes
+from sparsefit_cli.commands.options import (
+    DATA,
+    DIALECT,
+    OFFSETS,
+    PROBLEM,
+    REPORT,
+    RESOURCES,
+    RESULT,
+    Option,
+    takes,
+)
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.files.dataset import InputOptions
@@ -29,6 +39,7 @@ OWN = {
         spellings=("--refit-folds/--no-refit-folds",),
     ),
     "row_weights": PROBLEM["row_weights"],
+    **OFFSETS,
     "fold_column": Option(str, "The folds' file, if it has moved.", "FILE"),
 }
 

@@ -75,7 +75,7 @@ def _draw_path(axes: Any, model: SavedModel) -> None:
         text.set(text=name, parse_math=False)
 
 
-def _draw_curve(axes: Any, curve: Curve, logistic: bool) -> None:
+def _draw_curve(axes: Any, curve: Curve, score_name: str) -> None:
     axes.errorbar(curve.levels, curve.mean_error, curve.standard_error, fmt="o", markersize=3, ecolor="0.75")
     for name, point, style in (
         ("minimum", curve.minimum, "-"),
@@ -84,7 +84,7 @@ def _draw_curve(axes: Any, curve: Curve, logistic: bool) -> None:
         label = f"{name}: {curve.over} {curve.levels[point]:.4g}, {curve.nonzeros[point]} nonzeros"
         axes.axvline(curve.levels[point], color="C3", linestyle=style, linewidth=1, label=label)
     _set_levels(axes, curve.levels, curve.over)
-    axes.set_ylabel("held-out deviance" if logistic else "held-out squared error")
+    axes.set_ylabel(f"held-out {score_name}")
     axes.legend(framealpha=1.0)
 
 
@@ -94,7 +94,7 @@ def save_plot(path: Path, fit: Fit, model: SavedModel, rows: Sequence[Mapping[st
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes, kind = figure.subplots(), fit.certificate.kind
     if fit.curve is not None:
-        _draw_curve(axes, fit.curve, model.labels is not None)
+        _draw_curve(axes, fit.curve, model.loss.score_name)
     elif kind == "path":
         _draw_path(axes, model)
     elif kind == "responses":

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.losses import LOSSES
 from sparsefit.solutions import is_miss
 from sparsefit_cli.display.streams import Line
 from sparsefit_cli.files.results.model_file import SavedModel
@@ -37,12 +38,13 @@ def _separation_lines(certificate: dict[str, Any], model: SavedModel) -> list[Li
     proof = certificate["separation"]
     names = [model.name_of(column - 1) for column in proof["columns"][:10]]
     verb = "separates" if len(names) == 1 else "separate"
+    what = "the labels" if model.loss.has_labels else "rows whose response is always 0"
     place = f" in the training rows of fold {proof['fold']}" if "fold" in proof else ""
     remedy = "Penalize or drop those columns, or merge rare levels"
     if "fold" in proof:
         remedy += ", or use other folds"
     return [
-        (f"no-optimum: {_listed(names, len(proof['columns']))} {verb} the labels{place}.", "bold red"),
+        (f"no-optimum: {_listed(names, len(proof['columns']))} {verb} {what}{place}.", "bold red"),
         ("Nothing penalizes that, so the loss falls without end as the coefficients grow.", ""),
         (f"{remedy}. What has no optimum was not solved, and holds its starting point.", ""),
     ]
@@ -94,6 +96,11 @@ def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[L
         facts.append(f"{dependent:,} dependent column{'s' * (dependent > 1)}")
     yield _field("problem", ", ".join(facts))
     yield _field("objective", certificate["objective"])
+    if model.loss.parameter_name:
+        yield _field("loss", f"{model.loss.name}, {model.loss.parameter_name} {model.loss_parameter:g}")
+    if model.has_offset:
+        reading = problem["input"]
+        yield _field("offset", reading["offset"] or f"the logarithm of {reading['exposure']}")
     if model.labels is not None:
         yield _field("labels", f"{model.labels[1]} is +1, {model.labels[0]} is -1")
     if certificate["lambda"] is None:
@@ -177,7 +184,9 @@ def undecided_lines(model: SavedModel, most: int) -> Iterator[Line]:
 def advice(certificate: dict[str, Any], response: Any) -> Iterator[str]:
     """Notes on things that often surprise."""
     options = certificate["problem"]["options"]
-    if not options["intercept"] and options["loss"] == "squared" and response.ndim == 1:
+    loss = LOSSES[options["loss"]]
+    is_fitted_directly = not (loss.has_labels or loss.has_log_link or options["offset"])
+    if not options["intercept"] and is_fitted_directly and response.ndim == 1:
         mean, spread = response.mean(), response.std()
         if abs(mean) > spread * (1 if len(response) >= 8 else 3) and len(response) > 2:
             yield (

@@ -11,12 +11,17 @@ from sparsefit_cli.files.dataset import Dataset, InputOptions, NewRows
 from sparsefit_cli.files.formats import TABLE_FORMATS, detect_format
 from sparsefit_cli.files.messages import quoted
 from sparsefit_cli.files.source import Source, find_sources
+from sparsefit_cli.files.vectors import ResponseCheck
 
 MISSING_RULES = ("error", "drop", "mean")
 
 
 def read_dataset(
-    source: str, options: InputOptions, memory_limit: int | None = None, spread: bool = False
+    source: str,
+    options: InputOptions,
+    memory_limit: int | None = None,
+    spread: bool = False,
+    check: ResponseCheck | None = None,
 ) -> Dataset:
     """Read a path, `-`, a folder or a glob.
 
@@ -30,22 +35,26 @@ def read_dataset(
         if kind in TABLE_FORMATS:
             from sparsefit_cli.files.tables.table_dataset import read_table_dataset
 
-            return read_table_dataset(files, options, limit, spread)
+            return read_table_dataset(files, options, limit, spread, check)
         from sparsefit_cli.files.matrices.matrix_dataset import read_matrix_dataset
 
-        return read_matrix_dataset(first, kind, options, limit, spread)
+        return read_matrix_dataset(first, kind, options, limit, spread, check)
     except MemoryError:
         raise first.too_large() from None
 
 
 def read_new_rows(
-    source: str, encoding: dict[str, Any], options: InputOptions, memory_limit: int | None = None
+    source: str,
+    encoding: dict[str, Any],
+    options: InputOptions,
+    memory_limit: int | None = None,
+    check: ResponseCheck | None = None,
 ) -> Iterator[NewRows]:
     """Yield every row of `source`, in blocks, as the features of the Dataset that `encoding` came from."""
     from sparsefit_cli.files.new_rows import stream_new_rows
 
     limit = memory_limit or default_memory_limit()
-    return stream_new_rows(_find_files(source, options, limit), encoding, options, limit)
+    return stream_new_rows(_find_files(source, options, limit), encoding, options, limit, check)
 
 
 def _find_files(name: str, options: InputOptions, limit: int) -> list[tuple[Source, str]]:

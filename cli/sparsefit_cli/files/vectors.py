@@ -1,17 +1,21 @@
-"""Values that come one to a row: responses, class labels, weights and folds."""
+"""Values that come one to a row: responses, class labels, weights, offsets and folds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
+from sparsefit.arrays import LONGEST, Floats, Mask
 from sparsefit.errors import InputError
+from sparsefit.losses import LOSSES
 from sparsefit_cli.files.cells import BOOLEANS, level_of, number_of
 from sparsefit_cli.files.messages import counted, listed, quoted
+
+# How to ask for a response of labels.
+LABEL_LOSSES = " or ".join(f"--loss {name}" for name, loss in LOSSES.items() if loss.has_labels)
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Vector:
     values: Floats
     names: list[str] | None = None
     levels: list[str] | None = None
+    # Gives a row's file and line, where its number alone would mislead. It may read the file again.
+    locate: Callable[[int], str] | None = None
 
     @classmethod
     def of_array(cls, origin: str, array: Any, labels: bool = False) -> Vector:
@@ -36,6 +42,33 @@ class Vector:
         require_real(origin, array.dtype)
         with np.errstate(all="ignore"):
             return cls(origin, array.astype(np.float64, copy=False))
+
+    def place(self, row: int) -> str:
+        return self.locate(row) if self.locate else f"{self.origin}, row {row + 1}"
+
+    def select(self, rows: Mask | slice) -> Vector:
+        """Return some of the rows, which keep their places in the file."""
+        return replace(
+            self,
+            values=self.values[rows],
+            locate=lambda row: self.place(int(np.arange(len(self.values))[rows][row])),
+        )
+
+    def columns(self) -> Iterator[Vector]:
+        if self.values.ndim == 1:
+            yield self
+            return
+        for number, values in enumerate(self.values.T):
+            yield replace(self, values=values, names=[self.names[number] if self.names else str(number + 1)])
+
+    def refuse(self, subject: str, is_bad: Mask, remedy: str) -> None:
+        """Raise for the first row of a single column that is marked, if there is one."""
+        if not is_bad.any():
+            return
+        row = int(is_bad.argmax())
+        column = f", column {quoted(self.names[0])}" if self.names else ""
+        value = "missing" if np.isnan(self.values[row]) else f"{self.values[row]:g}"
+        raise InputError(f"{self.place(row)}{column}: {subject} is {value}. {remedy}")
 
     def require_rows(self, rows: int, data_name: str) -> None:
         if len(self.values) != rows:
@@ -64,6 +97,14 @@ class Vector:
             raise InputError(f"{self.origin}, row {negative[0] + 1}: is negative. Weights must be 0 or more.")
         return self.values
 
+    def as_offsets(self, kind: str) -> Floats:
+        """Return the values of an "offset" or an "exposure", as they were given. NaN stays NaN."""
+        values = self.single().values
+        self.refuse(f"the {kind}", np.abs(values) >= LONGEST, "Its size must be under 1e150.")
+        if kind == "exposure":
+            self.refuse("the exposure", values <= 0, "It must be above 0: correct or remove that row.")
+        return values
+
     def as_labels(self) -> np.ndarray[Any, Any]:
         """Return each row's label: numbers if all are numbers, and otherwise text."""
         values = self.single().values
@@ -81,13 +122,13 @@ class Vector:
         """Return 1 for the second label in sorted order and 0 for the first, and the two labels."""
         if self.values.ndim > 1:
             raise InputError(
-                f"{self.origin}: --loss logistic cannot be combined with several responses. Fit each in turn."
+                f"{self.origin}: {LABEL_LOSSES} cannot be combined with several responses. Fit each in turn."
             )
         labels, codes = np.unique(self.as_labels(), return_inverse=True)
         if len(labels) != 2:
             raise InputError(
                 f"{self.origin}: has {counted(len(labels), 'label')} ({listed(labels.tolist())}). "
-                "--loss logistic needs exactly two."
+                f"{LABEL_LOSSES} needs exactly two."
             )
         return codes.astype(np.float64), labels.tolist()
 
@@ -109,6 +150,10 @@ class Vector:
                 )
         classes[present] = np.array([places[_label_key(label)] for label in found.tolist()])[codes]
         return classes
+
+
+# Raises if the loss cannot take some value of a response.
+ResponseCheck = Callable[[Vector], None]
 
 
 def _label_key(label: Any) -> float | str:

@@ -12,11 +12,11 @@ from sparsefit_cli.files.dataset import Dataset, InputOptions
 from sparsefit_cli.files.matrices.matrix_file import RESPONSE_KEYS, MatrixFile, read_matrix_file
 from sparsefit_cli.files.row_values import RowValues, read_row_file
 from sparsefit_cli.files.source import Source
-from sparsefit_cli.files.vectors import Vector, as_text
+from sparsefit_cli.files.vectors import ResponseCheck, Vector, as_text
 
 
 def read_matrix_dataset(
-    source: Source, kind: str, options: InputOptions, limit: int, spread: bool
+    source: Source, kind: str, options: InputOptions, limit: int, spread: bool, check: ResponseCheck | None
 ) -> Dataset:
     _refuse_table_options(source, options)
     file = read_matrix_file(source, kind, options.encoding, limit, spread)
@@ -37,6 +37,7 @@ def read_matrix_dataset(
         response,
         named_vector(options.row_weights, "--row-weights", False),
         named_vector(options.fold_column, "--fold-column", True),
+        named_vector(options.offset_name, f"--{options.offset_kind}", False),
     )
     for vector in values.present():
         vector.require_rows(rows, f"the matrix in {source.name}")
@@ -44,7 +45,9 @@ def read_matrix_dataset(
     encoding: dict[str, Any] = {"kind": "matrix", "width": width}
     if file.index_base is not None:
         encoding["index_base"] = file.index_base
-    dataset = values.dataset(file.matrix, encoding, options.labels)
+    if options.offset_kind and file.archive and file.archive.find(options.offset_name or ""):
+        encoding[options.offset_kind] = options.offset_name
+    dataset = values.dataset(file.matrix, encoding, options, check)
     dataset.groups = _read_groups(file, room)
     return dataset
 

@@ -15,11 +15,17 @@ from sparsefit_cli.files.dataset import InputOptions, NewRows
 from sparsefit_cli.files.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
 from sparsefit_cli.files.messages import counted
 from sparsefit_cli.files.source import Source
-from sparsefit_cli.files.tables.table import block_size
+from sparsefit_cli.files.tables.table import CountedRows, block_size
+from sparsefit_cli.files.vectors import ResponseCheck, Vector
 
 
 def read_matrix_rows(
-    source: Source, kind: str, encoding: dict[str, Any], options: InputOptions, limit: int
+    source: Source,
+    kind: str,
+    encoding: dict[str, Any],
+    options: InputOptions,
+    limit: int,
+    check: ResponseCheck | None,
 ) -> Iterator[NewRows]:
     if encoding.get("factors"):
         raise InputError(
@@ -28,7 +34,7 @@ def read_matrix_rows(
     if options.id:
         raise InputError(f"{source.name}: is a matrix, and --id applies only to tables. Leave it out.")
     if kind == "svmlight":
-        yield from _read_svmlight_rows(source, encoding, options)
+        yield from _read_svmlight_rows(source, encoding, options, check)
         return
     file = read_matrix_file(source, kind, options.encoding, limit, spread=False)
     rows, width = file.matrix.shape
@@ -38,14 +44,19 @@ def read_matrix_rows(
         )
     labels = encoding.get("labels")
     stored = None if options.response else file.vector(RESPONSE_KEYS, default_memory_limit(), bool(labels))
-    if stored:
-        stored.require_rows(rows, "the matrix")
+    offsets = file.vector((options.offset_name,), default_memory_limit()) if options.offset_name else None
+    for vector in filter(None, (stored, offsets)):
+        vector.require_rows(rows, "the matrix")
+    if stored and check:
+        check(stored)
     response = stored.as_response(labels) if stored else None
     start = 0
     for matrix in _row_blocks(file.matrix, limit):
         end = start + matrix.shape[0]
         block = _checked(source, matrix, start, encoding, options)
         block.response = None if response is None else response[start:end]
+        if offsets:
+            block.set_offset(offsets.select(slice(start, end)), encoding, options)
         yield block
         start = end
 
@@ -92,7 +103,9 @@ def _checked(
     )
 
 
-def _read_svmlight_rows(source: Source, encoding: dict[str, Any], options: InputOptions) -> Iterator[NewRows]:
+def _read_svmlight_rows(
+    source: Source, encoding: dict[str, Any], options: InputOptions, check: ResponseCheck | None
+) -> Iterator[NewRows]:
     """Indices past the model's width are features that it never saw, so they are left out."""
     from sparsefit_cli.files.matrices.svmlight import read_lines
 
@@ -109,12 +122,16 @@ def _read_svmlight_rows(source: Source, encoding: dict[str, Any], options: Input
                 f"columns. Number them from 1 to {width}, and write {width}:0 on a line if none has {width}."
             )
         base = int(from_one)
+    start = 0
     for lines in read_lines(source, options.encoding):
         if lines.indices.min(initial=base) < base:
             raise InputError(
                 f"{source.name}: has the index 0, but the model's start at 1. Number them from 1."
             )
         response = None if options.response else _svmlight_response(lines.response, encoding)
+        if response is not None and check:
+            check(Vector(source.name, response, locate=CountedRows(source.name, start).place))
+        start += len(lines.response)
         yield NewRows(lines.matrix(base, width), response=response)
 
 

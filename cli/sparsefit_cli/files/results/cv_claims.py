@@ -126,7 +126,7 @@ def _separation_failures(
         fold = Fold(statement, is_held_out, dataset.filled)
         is_proved = is_held_out.any() and separates(fold.statement, fold.response, proof, curve.levels.min())
     if not (is_proved and curve.missed):
-        yield "separation: its direction does not separate the labels in the training rows of its fold"
+        yield "separation: its direction does not lower the loss without end in the training rows of its fold"
 
 
 def check_cv(

@@ -20,6 +20,7 @@ from sparsefit_cli.files.results.locking import locked
 from sparsefit_cli.files.results.model_file import SavedModel
 from sparsefit_cli.files.results.saving import MODEL
 from sparsefit_cli.files.results.tables import Columns, read_table
+from sparsefit_cli.files.results.upgrading import upgraded
 
 # The pauses between looks at a folder that we may not lock. A writer's renames take about a millisecond.
 _PAUSES = (0.01, 0.1, 1.0)
@@ -46,22 +47,24 @@ def _content(path: Path) -> bytes | None:
     return None
 
 
-def _parse_document(path: Path, content: bytes | None) -> dict[str, Any]:
+def _parse_document(path: Path, content: bytes | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return it in today's format, and as it was written."""
     if content is None:
         raise InputError(f"{path}: not found. Name a result folder, as --out made it.")
     with expecting_damage(path):
-        document: dict[str, Any] = json.loads(content)
+        written = json.loads(content)
+        document = upgraded(written)
         if document["format_version"] != FORMAT_VERSION:
             raise InputError(
                 f"{path}: has format version {document['format_version']!r:.20}, and this sparsefit reads "
-                f"{FORMAT_VERSION}. Upgrade sparsefit."
+                f"up to {FORMAT_VERSION}. Upgrade sparsefit."
             )
-    return document
+    return document, written
 
 
 def _parse_model(path: Path, content: bytes | None) -> SavedModel:
     with expecting_damage(path):
-        return SavedModel.of(_parse_document(path, content))
+        return SavedModel.of(_parse_document(path, content)[0])
 
 
 @record
@@ -69,12 +72,13 @@ class _Snapshot:
     """A certificate and the files that it lists. If none is `altered`, they are all from one run."""
 
     certificate: dict[str, Any]
+    written: dict[str, Any]
     contents: dict[str, bytes]
     altered: list[str]
 
     @classmethod
     def of(cls, folder: Path) -> _Snapshot:
-        certificate = _parse_document(folder / CERTIFICATE, _content(folder / CERTIFICATE))
+        certificate, written = _parse_document(folder / CERTIFICATE, _content(folder / CERTIFICATE))
         contents: dict[str, bytes] = {}
         altered = []
         for name, digest in ({MODEL: None} | certificate["files"]).items():
@@ -83,9 +87,9 @@ class _Snapshot:
                 contents[name] = content
             if content is None or hashlib.sha256(content).hexdigest() != digest:
                 altered.append(name)
-        if certificate["seal"] != seal_of(certificate):
+        if certificate["seal"] != seal_of(written):
             altered.append(CERTIFICATE)
-        return cls(certificate, contents, altered)
+        return cls(certificate, written, contents, altered)
 
 
 def _settled_snapshot(folder: Path) -> _Snapshot:
@@ -106,11 +110,13 @@ def _settled_snapshot(folder: Path) -> _Snapshot:
 class SavedResult:
     """A result as it was when opened, whatever has become of its folder since.
 
+    `certificate` is in today's format, and `written` as it was sealed.
     `altered` names the files that are not the ones the certificate was written with.
     """
 
     folder: Path
     certificate: dict[str, Any]
+    written: dict[str, Any]
     model: SavedModel
     altered: list[str]
     contents: dict[str, bytes]
@@ -134,7 +140,9 @@ def read_result(path: Path, allow_altered: bool = False) -> SavedResult:
             f"or from another run than the rest. Run the fit again."
         )
     model = _parse_model(folder / MODEL, snapshot.contents.get(MODEL))
-    return SavedResult(folder, snapshot.certificate, model, snapshot.altered, snapshot.contents)
+    return SavedResult(
+        folder, snapshot.certificate, snapshot.written, model, snapshot.altered, snapshot.contents
+    )
 
 
 def read_model(path: Path) -> SavedModel:

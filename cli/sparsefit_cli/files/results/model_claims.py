@@ -8,7 +8,7 @@ from sparsefit.verify.claims import Figures, Findings
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.comparing import differences
 from sparsefit_cli.files.results.loading import SavedResult
-from sparsefit_cli.files.results.saving import levels_of
+from sparsefit_cli.files.results.saving import levels_of, loss_parameter
 
 
 def _is_other_form(recorded: dict[str, Any], found: dict[str, Any]) -> bool:
@@ -29,7 +29,9 @@ def check_model(saved: SavedResult, dataset: Dataset, figures: Figures) -> Findi
     level_name, levels = levels_of(certificate, figures)
     expected = {
         "status": certificate["status"],
+        "loss_parameter": loss_parameter(options),
         "has_intercept": options["intercept"],
+        "has_offset": options["offset"],
         "group_labels": options["group_labels"],
         "level_name": level_name,
         "levels": levels,
@@ -40,7 +42,7 @@ def check_model(saved: SavedResult, dataset: Dataset, figures: Figures) -> Findi
         "labels": dataset.labels,
         "encoding": dataset.encoding,
     }
-    findings = Findings()
+    findings = Findings(list(differences("model.json:loss", model.linear.loss, options["loss"])))
     if certificate["proved_zero"] is None:
         expected["undecided"] = None
     if _is_other_form(model.encoding, dataset.encoding):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import cached_property
@@ -13,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.certificate import FORMAT_VERSION
+from sparsefit.losses import LOSSES
+from sparsefit.losses.base import Loss
 from sparsefit.prediction import LinearModel
 from sparsefit.records import record
 from sparsefit.selection.events import Event, path_events
@@ -28,7 +31,9 @@ class SavedModel:
     solver: str
     kind: str
     status: str
+    loss_parameter: float | None  # the value of the option that the loss names
     has_intercept: bool
+    has_offset: bool
     features: list[str] | None  # None stands for x1..xp
     responses: list[str] | None
     labels: list[Any] | None
@@ -38,6 +43,10 @@ class SavedModel:
     undecided: list[int] | None
     encoding: dict[str, Any]
     unknown_fields: tuple[str, ...] = ()  # what the file held besides
+
+    @property
+    def loss(self) -> type[Loss]:
+        return LOSSES[self.linear.loss]
 
     @property
     def is_single(self) -> bool:
@@ -71,9 +80,8 @@ class SavedModel:
 
     def write(self, path: Path) -> None:
         rows = self.linear.rows
-        document = {"format_version": FORMAT_VERSION, "width": rows.width} | {
-            name: getattr(self, name) for name in _PLAIN
-        }
+        document = {"format_version": FORMAT_VERSION, "width": rows.width, "loss": self.linear.loss}
+        document |= {name: getattr(self, name) for name in _PLAIN}
         for name, kind in _ARRAYS.items():
             array = np.ascontiguousarray(getattr(self.linear if name == "intercepts" else rows, name), kind)
             document[name] = (
@@ -92,17 +100,21 @@ class SavedModel:
         )
         width = document["width"]
         model = cls(
-            LinearModel(
-                SparseRows(starts, columns, values, width),
-                intercepts,
-                "squared" if document["labels"] is None else "logistic",
-            ),
+            LinearModel(SparseRows(starts, columns, values, width), intercepts, document["loss"]),
             **{name: document[name] for name in _PLAIN},
             unknown_fields=tuple(name for name in document if name not in _FIELDS),
         )
         if not all(model._conditions()):
             raise ValueError("its coefficients do not fit its features")
+        if not all(model._loss_conditions()):
+            raise ValueError("its loss is unknown, or does not suit its other fields")
         return model
+
+    def _loss_conditions(self) -> Iterator[Any]:
+        yield self.linear.loss in LOSSES and isinstance(self.has_offset, bool)
+        yield self.loss.has_labels == (self.labels is not None)
+        yield (self.loss.parameter_name is None) == (self.loss_parameter is None)
+        yield self.loss_parameter is None or 0 < self.loss_parameter < math.inf
 
     def _conditions(self) -> Iterator[Any]:
         """Each may assume those before it."""
@@ -123,7 +135,7 @@ class SavedModel:
 
 
 _PLAIN = [field.name for field in fields(SavedModel) if field.name not in ("linear", "unknown_fields")]
-_FIELDS = {"format_version", "width", *_PLAIN, *_ARRAYS}
+_FIELDS = {"format_version", "width", "loss", *_PLAIN, *_ARRAYS}
 
 
 def json_text(value: Any, indent: str = "") -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.errors import InputError
+from sparsefit.losses import LOSSES
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.options import LEVELS, Options
@@ -19,7 +20,7 @@ from sparsefit_cli.files.results.comparing import differences
 
 _AS_RECORDED = (
     *("alpha", "lambda_ratio", "l1_bound", "intercept", "standardize", "orthonormalize", "positive"),
-    *("ridge", "l1", "smooth", "delta", "loss", "steps", "energy", "groups"),
+    *("ridge", "l1", "smooth", "delta", "loss", "power", "huber_delta", "steps", "energy", "groups"),
 )
 
 
@@ -30,6 +31,8 @@ def recorded_options(certificate: dict[str, Any], dataset: Dataset) -> Options:
         lam=options["lambda"],
         penalty_weights=None if options["weights"] is None else list(map(float, options["weights"])),
         row_weights=dataset.row_weights,
+        offset=dataset.offset,
+        exposure=dataset.exposure,
         **{name: options[name] for name in _AS_RECORDED},
     )
 
@@ -81,8 +84,9 @@ def check_options(certificate: dict[str, Any], dataset: Dataset, width: int) -> 
     findings.failures += _objective_failures(certificate, posed)
     has_weights = dataset.row_weights is not None
     findings.failures += differences("problem.options.row_weights", options["row_weights"], has_weights)
+    findings.failures += differences("problem.options.offset", options["offset"], posed.has_offset)
     findings.failures += differences("problem.input.intercept", reading["intercept"], options["intercept"])
-    findings.failures += differences("problem.input.labels", reading["labels"], options["loss"] == "logistic")
+    findings.failures += differences("problem.input.labels", reading["labels"], LOSSES[posed.loss].has_labels)
     if options["groups"] is not None and not _are_the_data_s_groups(options, dataset):
         findings.unchecked += ["problem.options.groups", "problem.options.group_labels"]
     return findings

@@ -13,7 +13,7 @@ from sparsefit_cli.files.results.tables import Columns
 
 
 def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats) -> Columns:
-    """A logistic model predicts the second label's probability, and adds the likelier `label`."""
+    """A model with labels predicts the second label's probability, and adds the likelier `label`."""
     suffixes = [f"_{key}" for key in model.keys[1]] if model.kind == "responses" else [""]
     table: Columns = {}
     for suffix, column in zip(suffixes, predictions.T, strict=True):
@@ -32,11 +32,12 @@ class PredictionError:
     """Totals over the rows that have both a prediction and a response."""
 
     def __init__(self, model: SavedModel) -> None:
-        self._logistic = model.labels is not None
+        self._model = model
         self._count = self._incomplete = self._wrong = 0
-        self._loss = 0.0
+        self._deviance = 0.0
 
-    def add(self, rows: NewRows, predictions: Floats) -> None:
+    def add(self, rows: NewRows, fitted: Floats, predictions: Floats) -> None:
+        """`fitted` are the values before the link, from which a deviance keeps its digits."""
         complete = np.ones(len(predictions), bool) if rows.complete is None else rows.complete
         self._incomplete += int(np.count_nonzero(~complete))
         if rows.response is None or rows.response.size != predictions.size:
@@ -47,15 +48,19 @@ class PredictionError:
         self._count += len(misses)
         self._wrong += int(np.count_nonzero(misses > 0.5))
         with np.errstate(all="ignore"):
-            self._loss += float(-2 * np.log1p(-misses).sum() if self._logistic else misses @ misses)
+            deviances = self._model.loss.deviances(response[known], fitted[known], self._model.loss_parameter)
+            self._deviance += float(deviances.sum())
 
     def lines(self) -> Iterator[str]:
         if self._incomplete:
             yield f"{self._incomplete:,} rows have a missing value, and so no prediction."
         if not self._count:
             return
-        mean, where = self._loss / self._count, f"on {self._count:,} known responses"
-        if self._logistic:
-            yield f"mean deviance {mean:.6g}, error rate {self._wrong / self._count:.4g}, {where}."
-        else:
-            yield f"mean squared error {mean:.6g} (root {mean**0.5:.6g}) {where}."
+        loss = self._model.loss
+        mean = self._deviance / self._count
+        score = f"{loss.score_name} {mean:.6g}"
+        if loss.has_labels:
+            score += f", error rate {self._wrong / self._count:.4g},"
+        elif loss.is_quadratic:
+            score += f" (root {mean**0.5:.6g})"
+        yield f"{score} on {self._count:,} known responses."

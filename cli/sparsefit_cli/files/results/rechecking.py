@@ -12,6 +12,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
+from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
 from sparsefit.verify.check import check_claims
 from sparsefit.verify.claims import Claimed, Figures, Findings
@@ -46,7 +47,9 @@ class Verdict(Findings):
 
 def statement_of(problem: dict[str, Any], dataset: Dataset, design: Design) -> Statement:
     weights = np.ones(design.shape[0]) if dataset.row_weights is None else dataset.row_weights
-    return Statement(design, dataset.response.reshape(design.shape[0], -1), weights, problem["options"])
+    response = dataset.response.reshape(design.shape[0], -1)
+    offset = offset_of(dataset.offset, dataset.exposure, design.shape[0])
+    return Statement(design, response, weights, problem["options"], offset)
 
 
 def _shape_failures(saved: SavedResult, statement: Statement) -> Iterator[str]:
@@ -115,7 +118,10 @@ def recheck(
     verdict.failures += differences("problem.dropped", problem["dropped"], dataset.dropped)
     try:
         _check_points(saved, statement, dataset, exact, monitor, verdict)
-        if data_digest(design, statement.response, dataset.row_weights) != problem["digest"]:
+        if (
+            data_digest(design, statement.response, dataset.row_weights, statement.offset)
+            != problem["digest"]
+        ):
             verdict.failures.insert(
                 0, "data: its digest is not the recorded one, so some number in it differs"
             )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit import Fit
+from sparsefit.losses import LOSSES
 from sparsefit.registry import SOLVERS
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.coefficients import coefficient_table
@@ -43,6 +44,11 @@ def levels_of(certificate: dict[str, Any], points: Columns) -> tuple[str | None,
     return "lambda", points["lambda"].tolist()
 
 
+def loss_parameter(options: dict[str, Any]) -> float | None:
+    name = LOSSES[options["loss"]].parameter_name
+    return None if name is None else options[name]
+
+
 def saved_model(fit: Fit, certificate: dict[str, Any], dataset: Dataset) -> SavedModel:
     options = certificate["problem"]["options"]
     level_name, levels = levels_of(certificate, fit.points)
@@ -54,7 +60,9 @@ def saved_model(fit: Fit, certificate: dict[str, Any], dataset: Dataset) -> Save
         solver=certificate["solver"],
         kind=certificate["kind"],
         status=certificate["status"],
+        loss_parameter=loss_parameter(options),
         has_intercept=options["intercept"],
+        has_offset=options["offset"],
         features=dataset.names,
         responses=dataset.response_names,
         labels=dataset.labels,

@@ -10,6 +10,7 @@ from sparsefit_cli.files.dataset import InputOptions
 from sparsefit_cli.files.messages import listed, quoted
 from sparsefit_cli.files.tables.opening import data_columns, find_kinds
 from sparsefit_cli.files.tables.table import Columns, Table
+from sparsefit_cli.files.vectors import LABEL_LOSSES
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Roles:
     targets: list[str]
     weights: str | None
     folds: str | None
+    offsets: str | None
     id: str | None
     notes: list[str]
 
@@ -33,7 +35,8 @@ def expected_names(options: InputOptions) -> list[str]:
     targets = [] if options.response else options.target or ["y"]
     items = [*targets, *options.features, *options.drop, *options.categorical]
     names = [name for item in items for name in {item, *item.split(",")}]
-    return [name for name in (*names, options.id, options.row_weights, options.fold_column) if name]
+    singles = (options.id, options.row_weights, options.fold_column, options.offset_name)
+    return [name for name in (*names, *singles) if name]
 
 
 def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
@@ -41,8 +44,9 @@ def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
     name = columns.source.name
     notes = []
     targets = _find_targets(columns, options)
-    weights, folds = (
-        columns.match(given) if given else None for given in (options.row_weights, options.fold_column)
+    weights, folds, offsets = (
+        columns.match(given) if given else None
+        for given in (options.row_weights, options.fold_column, options.offset_name)
     )
     identifier = columns.find(options.id, "--id") if options.id else None
     if columns.indexes:
@@ -52,6 +56,7 @@ def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
     dropped = columns.find_all(options.drop, "--drop")
     chosen = set(columns.find_all(options.features, "--features"))
     reserved = {weights: "the row weights", folds: "the folds", identifier: "the id"}
+    reserved[offsets] = f"the {options.offset_kind}"
     for column in targets:
         if column in reserved or column in dropped:
             other = reserved.get(column, "dropped")
@@ -63,7 +68,7 @@ def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
     for column in [] if options.labels else sorted(find_kinds(tables, targets)[0]):
         raise InputError(
             f"{name}, column {quoted(column)}: the response holds text. "
-            "Choose a column of numbers with --target or, for two classes, use --loss logistic."
+            f"Choose a column of numbers with --target or, for two classes, use {LABEL_LOSSES}."
         )
 
     excluded = {*reserved, *dropped}
@@ -83,7 +88,7 @@ def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
     texts |= categorical
     numbers = [column for column in features if column not in texts]
     factors = [column for column in features if column in texts]
-    return Roles(features, numbers, factors, categorical, targets, weights, folds, identifier, notes)
+    return Roles(features, numbers, factors, categorical, targets, weights, folds, offsets, identifier, notes)
 
 
 def _find_targets(columns: Columns, options: InputOptions) -> list[str]:
@@ -97,5 +102,5 @@ def _find_targets(columns: Columns, options: InputOptions) -> list[str]:
         )
     targets = columns.find_all(options.target or ["y"], "--target")
     if options.labels and len(targets) > 1:
-        raise InputError(f"{columns.source.name}: --loss logistic takes one response. Give one --target.")
+        raise InputError(f"{columns.source.name}: {LABEL_LOSSES} takes one response. Give one --target.")
     return targets

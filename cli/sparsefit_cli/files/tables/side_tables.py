@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from sparsefit_cli.files.dataset import InputOptions
 from sparsefit_cli.files.messages import listed
 from sparsefit_cli.files.source import Source
 from sparsefit_cli.files.tables.opening import data_columns, find_kinds, open_table
-from sparsefit_cli.files.tables.table import BLOCK_SIZE, Block, Vocabulary
+from sparsefit_cli.files.tables.table import BLOCK_SIZE, Block, Vocabulary, place_of_row
 from sparsefit_cli.files.vectors import Vector
 
 _KEY_NAMES = ("feature", "column", "name", "group")
@@ -81,7 +82,8 @@ class SideTable:
             raise InputError(
                 f"{self.source.name}: could be two columns, or one with decimal commas. Add a header line."
             )
-        return Vector(self.source.name, values[:, 0] if len(names) == 1 else values, shown)
+        locate = partial(place_of_row, [self.table])
+        return Vector(self.source.name, values[:, 0] if len(names) == 1 else values, shown, locate=locate)
 
     def _could_be_decimals(self, pairs: Floats) -> bool:
         whole = (pairs == np.floor(pairs)).all() and (pairs[:, 1] >= 0).all()

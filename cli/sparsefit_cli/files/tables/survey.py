@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -15,11 +16,10 @@ from sparsefit.errors import InputError
 from sparsefit_cli.files.dataset import InputOptions
 from sparsefit_cli.files.messages import quoted
 from sparsefit_cli.files.row_values import RowValues, read_row_file
-from sparsefit_cli.files.source import Source
 from sparsefit_cli.files.tables.factors import LevelCounter
 from sparsefit_cli.files.tables.missing import Means, MissingCounts
 from sparsefit_cli.files.tables.roles import Roles
-from sparsefit_cli.files.tables.table import BLOCK_SIZE, Block, Table, Vocabulary, all_finite
+from sparsefit_cli.files.tables.table import BLOCK_SIZE, Block, Table, Vocabulary, all_finite, place_of_row
 from sparsefit_cli.files.vectors import Vector
 
 _TOTALS = re.compile(
@@ -31,21 +31,23 @@ _BYTES_PER_ROW_VALUE = 32
 
 @dataclass
 class _RowColumn:
-    """The response, the weights or the folds: gathered from `names` in the table, or read from a `file`."""
+    """The response, weights, folds or offsets: gathered from `names` in the table, or read from a `file`."""
 
     names: list[str]
     file: Vector | None
     vocabulary: Vocabulary | None
     parts: list[Floats] = field(default_factory=list)
 
-    def vector(self, source: Source, rows: int) -> Vector:
+    def vector(self, tables: Sequence[Table], rows: int) -> Vector:
+        source = tables[0].source
         if self.file:
             self.file.require_rows(rows, source.name)
             return self.file
         values = np.concatenate(self.parts)
         levels = list(self.vocabulary.codes) if self.vocabulary else None
         origin = f"{source.name}, column {quoted(self.names[0])}"
-        return Vector(origin, values[:, 0] if len(self.names) == 1 else values, self.names, levels)
+        locate = partial(place_of_row, tables)
+        return Vector(origin, values[:, 0] if len(self.names) == 1 else values, self.names, levels, locate)
 
 
 def _without_default_header(file: Vector, tables: Sequence[Table]) -> Vector:
@@ -55,7 +57,7 @@ def _without_default_header(file: Vector, tables: Sequence[Table]) -> Vector:
     if file.names or not counting:
         return file
     rows = sum(block.rows for table in tables for block in table.blocks([], [], BLOCK_SIZE))
-    return replace(file, values=file.values[1:]) if rows and len(file.values) == rows + 1 else file
+    return file.select(slice(1, None)) if rows and len(file.values) == rows + 1 else file
 
 
 class Survey:
@@ -68,11 +70,14 @@ class Survey:
         self.source, self.rule, self.features = first.source, options.missing, list(features)
         self.factors = [LevelCounter(first, name, name in roles.categorical) for name in roles.factors]
         self.numbers, self.texts = list(features), list(roles.factors)
+        self.tables = tables
+        self.offset_option = f"--{options.offset_kind}"
         self.row_columns: dict[str, _RowColumn] = {}
         for option, names, path, labels in (
             ("--response", roles.targets, options.response, options.labels),
             ("--row-weights", [roles.weights] if roles.weights else [], options.row_weights, False),
             ("--fold-column", [roles.folds] if roles.folds else [], options.fold_column, True),
+            (self.offset_option, [roles.offsets] if roles.offsets else [], options.offset_name, False),
         ):
             if names:
                 self.row_columns[option] = _RowColumn(names, None, Vocabulary() if labels else None)
@@ -107,7 +112,7 @@ class Survey:
         codes = [
             factor.vocabulary.encode(words) for factor, words in zip(self.factors, block.texts, strict=False)
         ]
-        # A row with no response, weight or fold cannot be filled in.
+        # A row with no response, weight, fold or offset cannot be filled in.
         unusable = np.hstack([np.isnan(part) for part in values.values()])
         kept = ~np.asarray(unusable.any(axis=1))
         if not (kept.all() and all_finite(block.numbers) and all(part.min() >= 0 for part in codes)):
@@ -156,7 +161,7 @@ class Survey:
         if not self.rows:
             raise InputError(f"{self.source.name}: has no rows of data. Check the step that wrote it.")
         vectors = {
-            option: column.vector(self.source, self.rows) for option, column in self.row_columns.items()
+            option: column.vector(self.tables, self.rows) for option, column in self.row_columns.items()
         }
         self._refuse_totals(vectors["--response"].values.reshape(self.rows, -1)[:, 0])
         for factor in self.factors:
@@ -174,9 +179,8 @@ class Survey:
                 f"{self.source.name}: every row has a missing value ({self.missing.summary()}). "
                 "--drop the worst columns, or use --missing mean."
             )
-        return RowValues(
-            vectors["--response"], vectors.get("--row-weights"), vectors.get("--fold-column")
-        ), kept
+        others = map(vectors.get, ("--row-weights", "--fold-column", self.offset_option))
+        return RowValues(vectors["--response"], *others), kept
 
     def _refuse_totals(self, response: Floats) -> None:
         """Refuse a last row that is labelled as a total and whose response is the sum of the others."""

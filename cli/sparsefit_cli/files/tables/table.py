@@ -196,6 +196,16 @@ class Table(Protocol):
         """Yield every row, in blocks that are never empty and take about `size` bytes at most."""
 
 
+def place_of_row(tables: Sequence[Table], row: int) -> str:
+    """Return the file and line of a row of these tables, counted from 0, by reading them again."""
+    for table in tables:
+        for block in table.blocks([], [], BLOCK_SIZE):
+            if row < block.rows:
+                return block.origin.place(row)
+            row -= block.rows
+    raise InputError(f"{tables[0].source.name}: changed while it was read. Run the command again.")
+
+
 def not_a_number(place: str, name: str, cell: str) -> InputError:
     remedy = "Correct it, delete the line if it is not data, or use --categorical or --drop for the column."
     if re.fullmatch(r"[-+]?\d+[.,]\d+", cell.strip()):

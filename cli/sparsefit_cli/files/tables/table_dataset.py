@@ -24,6 +24,7 @@ from sparsefit_cli.files.tables.roles import Roles, assign_roles, expected_names
 from sparsefit_cli.files.tables.survey import Survey
 from sparsefit_cli.files.tables.table import Table, block_size
 from sparsefit_cli.files.tables.table_shard import TableShard
+from sparsefit_cli.files.vectors import ResponseCheck
 
 # Enough parts to keep several workers busy, and few enough that each is worth a task.
 _PARTS = 8
@@ -31,7 +32,11 @@ _PIPE_REMEDY = "save it to a file, which can stay on disk"
 
 
 def read_table_dataset(
-    files: Sequence[tuple[Source, str]], options: InputOptions, limit: int, spread: bool
+    files: Sequence[tuple[Source, str]],
+    options: InputOptions,
+    limit: int,
+    spread: bool,
+    check: ResponseCheck | None,
 ) -> Dataset:
     source = files[0][0]
     with source.reporting():
@@ -87,7 +92,7 @@ def read_table_dataset(
             if mask.any()
         ]
         matrix = Shards(shards, encoder.width, reader_bytes=_decoder_bytes(tables, roles))
-    dataset = values.dataset(matrix, {**encoding, "width": encoder.width}, options.labels, kept)
+    dataset = values.dataset(matrix, {**encoding, "width": encoder.width}, options, check, kept)
     dataset.names = _feature_names(tables[0], encoder)
     dataset.notes = [
         *(note for table in tables[:1] for note in table.notes),
@@ -112,7 +117,7 @@ def _complete_columns(tables: Sequence[Table]) -> set[str]:
 
 def _describe(table: Table, roles: Roles, survey: Survey, options: InputOptions) -> dict[str, Any]:
     levels = {factor.name: factor.levels() for factor in survey.factors}
-    return {
+    encoding = {
         "kind": "table",
         "header": table.columns.named,
         "source_columns": len(table.columns.names),
@@ -125,6 +130,10 @@ def _describe(table: Table, roles: Roles, survey: Survey, options: InputOptions)
         "fills": survey.means.finish(table.source.name).tolist() if survey.means else None,
         "id": roles.id,
     }
+    # A column's position alone is too weak a sign that it holds the offsets of other rows.
+    if options.offset_kind and roles.offsets and table.columns.named:
+        encoding[options.offset_kind] = roles.offsets
+    return encoding
 
 
 def _feature_names(table: Table, encoder: Encoder) -> list[str] | None:

@@ -16,11 +16,16 @@ from sparsefit_cli.files.source import Source
 from sparsefit_cli.files.tables.encoder import Encoder
 from sparsefit_cli.files.tables.opening import data_columns, open_table
 from sparsefit_cli.files.tables.table import Block, Table, Vocabulary, block_size
-from sparsefit_cli.files.vectors import Vector
+from sparsefit_cli.files.vectors import ResponseCheck, Vector
 
 
 def read_table_rows(
-    source: Source, kind: str, encoding: dict[str, Any], options: InputOptions, limit: int
+    source: Source,
+    kind: str,
+    encoding: dict[str, Any],
+    options: InputOptions,
+    limit: int,
+    check: ResponseCheck | None,
 ) -> Iterator[NewRows]:
     columns = encoding.get("columns") or [f"x{number}" for number in range(1, encoding["width"] + 1)]
     encoder = Encoder(columns, encoding.get("factors", {}), encoding.get("fills"))
@@ -30,9 +35,13 @@ def read_table_rows(
     table = open_table(source, kind, options, columns)
     identifier = _find_id(table, encoding, options)
     targets = [] if options.response else _find_targets(table, encoding, columns)
-    found = dict(zip(columns, _find_features(table, encoding, columns, {identifier, *targets}), strict=True))
+    offsets = table.columns.match(options.offset_name) if options.offset_name else None
+    reserved = {identifier, offsets, *targets}
+    found = dict(zip(columns, _find_features(table, encoding, columns, reserved), strict=True))
     labels = encoding.get("labels")
     numbers = [*(found[name] for name in encoder.numbers), *([] if labels else targets)]
+    if offsets and offsets not in numbers:
+        numbers.append(offsets)
     texts = [
         *(found[name] for name in encoder.texts),
         *(targets if labels else []),
@@ -61,8 +70,15 @@ def read_table_rows(
             origin = f"{source.name}, column {quoted(targets[0])}"
             rows.response = Vector(origin, codes, levels=list(vocabulary.codes)).as_response(labels)
         elif targets:
-            response = block.numbers[:, len(encoder.numbers) :]
+            response = block.numbers[:, len(encoder.numbers) :][:, : len(targets)]
             rows.response = response[:, 0] if len(targets) == 1 else response
+            if check:
+                check(Vector(source.name, rows.response, targets, locate=block.origin.place))
+        if offsets:
+            values = block.numbers[:, numbers.index(offsets)]
+            rows.set_offset(
+                Vector(source.name, values, [offsets], locate=block.origin.place), encoding, options
+            )
         yield rows
 
 

@@ -1,0 +1,23 @@
+"""The one place that knows the result formats of earlier releases."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    """Return a certificate or a model file in today's format. One of any other version is left as it is.
+
+    Format 1 had two losses, with no parameter and no offset. Fields are only added, so that `verify` still
+    sees all that the file says.
+    """
+    if document["format_version"] != 1:
+        return document
+    document = document | {"format_version": 2}
+    if "problem" not in document:
+        loss = "squared" if document["labels"] is None else "logistic"
+        return {"loss": loss, "loss_parameter": None, "has_offset": False} | document
+    problem = document["problem"]
+    options = {"power": None, "huber_delta": None, "offset": False} | problem["options"]
+    reading = {"offset": None, "exposure": None} | problem["input"]
+    return document | {"problem": problem | {"options": options, "input": reading}}
