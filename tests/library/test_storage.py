@@ -349,3 +349,13 @@ def test_products_shared_among_threads(monkeypatch, random, architecture, order)
     )
     with serial_blas():
         assert np.allclose(products.threaded_product(vectors, matrix), vectors @ matrix)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_blocks_far_from_zero_merge_without_losing_digits(standardize):
+    generator = np.random.default_rng(0)
+    A, y = 1e12 + generator.normal(size=(60, 2)), generator.normal(size=60)
+    options = {"lambda_ratio": 0.1, "intercept": True, "standardize": standardize}
+    whole = sparsefit.lasso(A - 1e12, y, **options).certificate.lambda_max
+    shards = Shards([Held(A[:25]), Held(A[25:])], 2)
+    assert sparsefit.lasso(shards, y, **options).certificate.lambda_max == pytest.approx(whole, rel=1e-12)

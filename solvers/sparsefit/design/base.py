@@ -19,6 +19,25 @@ from sparsefit.records import record
 Result = TypeVar("Result")
 
 
+def moved_means(origins: Floats, shift: Floats) -> tuple[Floats, Floats]:
+    """origins + shift, and what rounding left out of it.
+
+    Two blocks' means may agree in most of their digits, so a merge needs those remainders for the difference.
+    """
+    means = origins + shift
+    return means, (origins - means) + shift
+
+
+def merged_means(left: Any, right: Any) -> tuple[Floats, Floats, Floats]:
+    """For two `Moments` or two summaries: the step between their means, and `moved_means` of the whole."""
+    step = (right.means - left.means) + (right.remainders - left.remainders)
+    if not left.weight:
+        return step, right.means, right.remainders
+    return step, *moved_means(
+        left.means, left.remainders + right.weight / (left.weight + right.weight) * step
+    )
+
+
 @record
 class Moments:
     """Weighted means and centred sums of squares by column. Exactly the constant columns have no spread."""
@@ -27,20 +46,22 @@ class Moments:
     means: Floats
     squares: Floats
     spreads: Floats
+    remainders: Floats | float = 0.0
 
     @classmethod
     def about(cls, origins: Floats, weight: float, sums: Floats, centre: bool) -> Moments:
         """From the sums of w*d, w*d^2 and w*|d|, where d is an entry less its column's origin."""
         shift = sums[0] / (weight or 1.0) * centre
-        return cls(weight, origins + shift, np.maximum(sums[1] - sums[0] * shift, 0.0), sums[2])
+        means, remainders = moved_means(origins, shift)
+        return cls(weight, means, np.maximum(sums[1] - sums[0] * shift, 0.0), sums[2], remainders)
 
     def merge(self, other: Moments) -> Moments:
-        weight, step = self.weight + other.weight, other.means - self.means
+        weight = self.weight + other.weight
+        step, means, remainders = merged_means(self, other)
         share = other.weight / (weight or 1.0)
         between = self.weight * share * np.abs(step)
-        means = self.means + share * step if self.weight else other.means
         squares = self.squares + other.squares + between * np.abs(step)
-        return Moments(weight, means, squares, self.spreads + other.spreads + between)
+        return Moments(weight, means, squares, self.spreads + other.spreads + between, remainders)
 
 
 class Design(ABC):

@@ -51,6 +51,9 @@ RESULT_NONZERO_BYTES = 72  # while the finished points are joined and written
 RESULT_POINT_BYTES = 600
 PRINTED_BYTES = 256  # a prediction on its way to text, with as much again left for the rows
 FORMED_COPIES = 2  # of the orthonormal columns of nearly dependent groups: by group, and as one table
+FORMING_COPIES = 4  # of one such group, while its product in twice the precision is centred
+CHECKED_FORMED_COPIES = 5
+PROGRAM_ENTRY_BYTES = 200  # of a linear program: 147 measured in HiGHS, and our own copies
 # A sparse entry takes twelve bytes, and counts as four multiplications in the cost of a pass.
 SPARSE_BYTES_PER_COST = 3
 # A Parquet decoder holds a dictionary and a page of each column, 1 MB each at most, several times over.
@@ -95,6 +98,16 @@ def square_bytes(count: int, squares: float = 1) -> float:
 def span_bytes(height: int, count: int, squares: float) -> float:
     """The triangular factor of more columns than rows is not square."""
     return 8 * min(height, count) * count * squares
+
+
+def formed_bytes(count: int, height: int) -> int:
+    return FORMED_COPIES * 8 * count * height
+
+
+def require_formed(count: int, largest: int, height: int, copies: int = FORMED_COPIES) -> None:
+    """Refuse unless that many orthonormal columns fit while a group of `largest` columns is formed."""
+    size = 8 * height * (copies * count + FORMING_COPIES * largest)
+    budget().require(size, f"the {count} columns of nearly dependent groups")
 
 
 def result_bytes(points: int, nonzeros: int) -> int:

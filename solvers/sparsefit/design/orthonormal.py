@@ -12,6 +12,7 @@ from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.accurate import accurate_product, centred
 from sparsefit.design.base import Design, Moments
 from sparsefit.design.indicators import contrast_basis, level_weights
+from sparsefit.design.memory import require_formed
 from sparsefit.design.span import Span, triangular_factors
 from sparsefit.design.storage import refuse_entries
 
@@ -90,6 +91,7 @@ class Orthonormalizer:
     def _add_others(self, groups: Indices, used: Mask) -> None:
         self.passes += 1
         factors = triangular_factors(self._raw, self._sources(groups), self._means, self._weights, True)
+        ill_conditioned = {}
         for group, factor in zip(groups.tolist(), factors, strict=True):
             if not np.isfinite(factor).all():
                 refuse_entries(self._raw)
@@ -101,13 +103,20 @@ class Orthonormalizer:
             # Unit columns' coefficients in this basis are as large as the condition number that it undoes.
             condition = np.abs(np.linalg.norm(factor, axis=0)[:, None] * basis).max()
             if condition > _WORST_CONDITION:
-                basis = self._form(group, basis)
+                ill_conditioned[group] = basis
             else:
                 self.errors[members] = EPSILON * condition
                 self._inverses[group] = partial(np.matmul, (factor @ basis).T @ factor)
-            self._entries.append(
-                (members.repeat(len(members)), np.tile(members, len(members)), basis.ravel())
-            )
+                self._add_basis(group, basis)
+        if ill_conditioned:
+            sizes = [len(basis) for basis in ill_conditioned.values()]
+            require_formed(sum(sizes), max(sizes), len(self._weights))
+        for group, basis in ill_conditioned.items():
+            self._add_basis(group, self._form(group, basis))
+
+    def _add_basis(self, group: int, basis: Floats) -> None:
+        members = self.members(group)
+        self._entries.append((members.repeat(len(members)), np.tile(members, len(members)), basis.ravel()))
 
     def _fits(self, group: int, coefficients: Floats) -> Floats:
         self.passes += 1

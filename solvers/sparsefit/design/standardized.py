@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, LONGEST, SHORTEST, Floats, Indices, Mask
 from sparsefit.design.base import Design, Moments
-from sparsefit.design.memory import FORMED_COPIES, TEMPORARY_CELLS, budget, setting_aside
+from sparsefit.design.memory import TEMPORARY_CELLS, budget, formed_bytes, setting_aside
 from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.span import Span, triangular_factors
 from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
@@ -129,8 +129,7 @@ class Standardized:
         if not bases.formed:
             return
         replaced = source[np.concatenate([bases.members(group) for group in bases.formed])]
-        self.held_bytes = FORMED_COPIES * 8 * len(replaced) * self.shape[0]
-        budget().require(self.held_bytes, f"the {len(replaced)} columns of nearly dependent groups")
+        self.held_bytes = formed_bytes(len(replaced), self.shape[0])
         table = np.concatenate(list(bases.formed.values()))
         self._shifted = Replaced(self._shifted, replaced, table)
         self._blocks = Replaced(self.raw, replaced, table)

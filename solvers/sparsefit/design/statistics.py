@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.design.base import Design
+from sparsefit.design.base import Design, merged_means, moved_means
 from sparsefit.design.in_memory import in_memory, is_sparse
 from sparsefit.design.memory import MERGING_SQUARES, budget, square_bytes
 from sparsefit.records import record
@@ -32,17 +32,18 @@ class Summary:
     sizes: Floats
     depth: int
     merges: int = 0
+    remainders: Floats | float = 0.0
 
     def merge(self, other: Summary) -> Summary:
         """Chan's update, which adds only non-negative terms to the diagonal."""
-        weight, step = self.weight + other.weight, other.means - self.means
+        weight = self.weight + other.weight
+        step, means, remainders = merged_means(self, other)
         share = other.weight / (weight or 1.0)
         scatter, between = self.scatter + other.scatter, self.weight * share * step
         if between.any():
             scatter += np.outer(between, step)
-        means = self.means + share * step if self.weight else other.means
         sizes, merges = self.sizes + other.sizes + between * step, self.merges + other.merges + 1
-        return Summary(weight, means, scatter, sizes, max(self.depth, other.depth) + 4, merges)
+        return Summary(weight, means, scatter, sizes, max(self.depth, other.depth) + 4, merges, remainders)
 
     def rounding(self) -> float:
         # Each merge also rounds the means, which matters as much as they exceed the spread.
@@ -83,12 +84,12 @@ def _summarize_rows(block: Any, response: Floats, weights: Floats | None, centre
         products[width, :width] = products[:width, width] = response @ block
         products[width, width], products[-1, -1] = response @ response, height
     weight, scatter = float(products[-1, -1]), products[:-1, :-1]
-    sizes, means = scatter.diagonal().copy(), origin[:-1]
+    sizes, shift = scatter.diagonal().copy(), np.zeros(width + 1)
     if centre and weight:
         shift = products[-1, :-1] / weight
         scatter -= np.outer(products[-1, :-1], shift)
-        means = means + shift
-    return Summary(weight, means, scatter, sizes, 3 * height if centre else height)
+    means, remainders = moved_means(origin[:-1], shift)
+    return Summary(weight, means, scatter, sizes, 3 * height if centre else height, remainders=remainders)
 
 
 def _summarize_block(

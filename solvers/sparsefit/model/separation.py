@@ -2,10 +2,10 @@
 
 A row may have a sign s: the direction in which its loss falls without end. Labels have one, and so has a
 count of zero. The loss has no minimum exactly when some direction has margins s_i*(d0 + a_i'd) that are all
-at least 0, and not all 0, and leaves every other row as it is (Albert and Anderson, 1984).
-Otherwise some dual point
-orthogonal to the columns has the sign s_i in every such row. A few Newton steps usually find that point. If
-they do not, a linear program looks for the direction (Konis, 2007), which is then checked against the data.
+at least 0, and not all 0, and leaves every other row as it is (Albert and Anderson, 1984). Otherwise some
+dual point orthogonal to the columns has the sign s_i in every such row. A few Newton steps usually find that
+point. If they do not, a linear program looks for the direction (Konis, 2007), which is then checked against
+the data.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.in_memory import is_sparse
+from sparsefit.design.memory import PROGRAM_ENTRY_BYTES, budget
 from sparsefit.model.curved import CurvedIterates, curved_loss
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe, observe_zero
@@ -159,6 +160,7 @@ def _by_linear_program(
         margins: Any = sparse.vstack(
             [moves[np.flatnonzero(signs[chosen] >= 0)], -moves[np.flatnonzero(signs[chosen] <= 0)]]
         )
+        budget().require(PROGRAM_ENTRY_BYTES * margins.nnz, "the linear program that tests for separation")
         program = within_time(
             _PROGRAM_WORK * margins.nnz * count,
             linprog,

@@ -14,6 +14,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.base import add_each
+from sparsefit.design.memory import CHECKED_FORMED_COPIES, require_formed
 from sparsefit.design.replaced import Replaced
 from sparsefit.verify.accurate import accurate_fit, centred
 from sparsefit.verify.bases import Basis, FactoredBasis, IndicatorBasis
@@ -137,6 +138,8 @@ class OrthonormalUnits(ScaledUnits):
 
     def _rebase(self) -> None:
         statement, table = self.statement, []
+        count = sum(len(statement.members[group]) for group in self._rebased)
+        require_formed(count, 1, statement.design.shape[0], CHECKED_FORMED_COPIES)
         for group in self._rebased:
             matrix = self._bases[group].coefficients(np.eye(len(statement.members[group])))
             table += [self._group_fit(group, column) for column in matrix]
