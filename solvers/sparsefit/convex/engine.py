@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.convex.inner import Model
+from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.rounds import Rounds
+from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.memory import budget
 from sparsefit.design.packed import DenseColumns
 from sparsefit.driver import Task
@@ -25,7 +26,8 @@ _SPAN = 10  # lambdas to a round, at first
 
 class QuadraticEngine(Rounds):
     def __init__(self, task: Task) -> None:
-        super().__init__(task)
+        working = WorkingSet(task.problem)
+        super().__init__(task, working, InnerSolver(working))
         self._span, self._last_gap = _SPAN, np.inf
 
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:

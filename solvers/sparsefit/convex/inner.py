@@ -27,7 +27,6 @@ _SMALL = 96  # columns, up to which the direct methods cost next to nothing
 _BLAS_ADVANTAGE = 12
 _CACHED_CELLS = 1 << 20
 _WORTH_A_THREAD = 1e7
-_STEPS_PER_HESSIAN = 6  # that each lambda of a curved loss takes, as measured on paths
 
 
 @record
@@ -66,23 +65,26 @@ class Descents:
 
 
 class InnerSolver:
+    # The active-set solver's work on changes of support in one solve, over the cube of the support.
+    churn = 1 / 40
+    # How much faster than sweeps over its columns the Gram matrix of sparse ones is taken to be formed.
+    sparse_advantage = 1
+
     def __init__(self, working: WorkingSet) -> None:
         self._working = working
         self._active: Any = None
         self._positions: Indices | None = None  # where the active set's columns have moved since it last ran
         self._sweeps, self._is_hard = 16.0, False
-        self._is_reversed = True
         self._rounded = np.empty((0, 0), np.float32)
         self._recent: deque[tuple[float, Indices, Floats]] = deque(maxlen=2)
-        self._kept: tuple[str, Any] | None = None  # the method of `solve_each`, and its descent
         self.work = 0.0  # that descent spent on its last lambda
 
     def moved(self, positions: Indices) -> None:
-        before, self._kept = self._positions, None
+        before = self._positions
         self._positions = positions if before is None else np.append(positions, -1)[before]
 
     def forget_factor(self) -> None:
-        self._active = self._kept = None
+        self._active = None
 
     def make_room(self, count: int) -> None:
         """Let go of what would not fit beside a working set of this many columns."""
@@ -133,41 +135,6 @@ class InnerSolver:
                 self._recent.append((lam, self._working.index, values.copy()))
         return out[: max(done, 1)]
 
-    def solve_each(
-        self, lambdas: Floats, values: Floats, gradients: Floats, energies: Floats, goals: Floats
-    ) -> Floats:
-        """Solve a model about each row of `values`, to a gap of its goal. They share a Gram matrix."""
-        out = np.array(values, order="C")
-        if self._kept is None:
-            method = self._choose(out[-1], _STEPS_PER_HESSIAN * len(lambdas))[0]
-            self._kept = method, self._attached() if method == "active-set" else self._descent(method)
-        method, solver = self._kept
-        run = self._each_exactly if method == "active-set" else self._each_by_descent
-        within_time(self._most_work(method), run, solver, lambdas, out, gradients.copy(), energies, goals)
-        return out
-
-    def _descent(self, method: str) -> Any:
-        return compiled.Descent(self._working.penalty.terms, self._quadratics(method)(), method == "direct")
-
-    def _each_exactly(self, active: Any, lambdas: Floats, out: Floats, gradients: Floats, *_: Floats) -> None:
-        # There and back, so that the factor always starts from the support that it has just had.
-        self._is_reversed = not self._is_reversed
-        for row in range(len(out))[:: -1 if self._is_reversed else 1]:
-            active.solve_path(
-                lambdas[row : row + 1], out[row], gradients[row], 0.0, out[row : row + 1], WORK_SLICE
-            )
-
-    def _each_by_descent(
-        self, descent: Any, lambdas: Floats, out: Floats, gradients: Floats, energies: Floats, goals: Floats
-    ) -> None:
-        assert self._kept is not None
-        sweep_cost = self._sweep_cost(self._kept[0] == "columns")
-        for row in range(len(out)):
-            descent.start(out[row], gradients[row], energies[row])
-            descent.solve(lambdas[row], 0.0, goals[row], WORK_SLICE / len(out), -1)
-            descent.write(out[row], gradients[row])
-            self._sweeps += (descent.work / sweep_cost - self._sweeps) / 4
-
     def _attached(self) -> Any:
         """The active-set solver, on the set as it now is."""
         self._active = self._active or compiled.ActiveSet()
@@ -183,7 +150,9 @@ class InnerSolver:
         if columns is None or method != "columns":
             self.make_room(len(norms))
             return partial(compiled.Quadratic.dense, self._working.gram(), True)
-        is_large = isinstance(columns, DenseColumns) and columns.cost > _CACHED_CELLS
+        is_large = (
+            isinstance(columns, DenseColumns) and not columns.is_rounded and columns.cost > _CACHED_CELLS
+        )
         is_wanted = is_large and not self._is_hard and self._working.rounded_copy_fits()
         if not is_wanted or np.any((norms > 1e8) | ((norms < 1e-8) & (norms > 0))):
             return columns.quadratic
@@ -211,7 +180,7 @@ class InnerSolver:
         purchase = 0.0
         if columns is not None:
             costs["columns"] = self._sweeps * self._sweep_cost(True)
-            advantage = _BLAS_ADVANTAGE if isinstance(columns, DenseColumns) else 1
+            advantage = _BLAS_ADVANTAGE if isinstance(columns, DenseColumns) else self.sparse_advantage
             purchase = (count**2 - working.known**2) * (columns.cost / count / 2 / advantage + 4)
         if columns is None or working.gram_fits(count):
             support = float(np.count_nonzero(values))
@@ -221,7 +190,7 @@ class InnerSolver:
             if has_room and has_exact:
                 factored = min(self._active.size, support) if self._active else 0
                 purchase += (support**3 - factored**3) / 10
-                costs["active-set"] = purchase / remaining + support * (4 * count + support**2 / 40)
+                costs["active-set"] = purchase / remaining + support * (4 * count + self.churn * support**2)
             elif has_room:
                 costs["direct"] = purchase / remaining + support**3 + 60 * self._sweep_cost(False)
         best, *others = sorted(costs, key=costs.__getitem__)

@@ -8,12 +8,14 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
-from sparsefit.convex.inner import InnerSolver
+from sparsefit.convex.lockstep_inner import LockstepInnerSolver
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.kernels import compiled
 from sparsefit.model.curved import curved_loss
 from sparsefit.model.problem import Problem
 from sparsefit.records import record
+
+_TALL = 16  # rows to a column
 
 
 @record
@@ -30,7 +32,7 @@ class Slopes:
 class LocalModel:
     """The columns are centred under the Hessian's weights, so that the intercept is solved apart."""
 
-    def __init__(self, problem: Problem, working: WorkingSet, inner: InnerSolver) -> None:
+    def __init__(self, problem: Problem, working: WorkingSet, inner: LockstepInnerSolver) -> None:
         self._design, self._loss = problem.design, curved_loss(problem)
         self._working, self._inner = working, inner
         self._weights: Floats | None = None
@@ -38,8 +40,9 @@ class LocalModel:
         self._total = np.inf
 
     @property
-    def has_hessian(self) -> bool:
-        return self._weights is not None
+    def may_round(self) -> bool:
+        """Whether gradients are most of a step's work, so that it pays to take the first ones roughly."""
+        return self._working.may_round and self._design.shape[0] > _TALL * len(self._working.index)
 
     def reweight(self, weights: Floats) -> None:
         self._weights, self._means = weights, None
@@ -72,8 +75,15 @@ class LocalModel:
         correlations -= sums[:, None] * self.means
         return Slopes(correlations, sums)
 
-    def slopes(self, points: Floats) -> Slopes:
-        return self.slopes_of(self._loss.residuals(self.fitted(points)))
+    def slopes(self, points: Floats, roughly: bool) -> Slopes:
+        """`roughly` allows single precision."""
+
+        def residuals(fitted: Floats, rows: slice) -> Floats:
+            fitted += points[:, -1:].astype(fitted.dtype)
+            return self._loss.residuals(fitted, rows)
+
+        table = self._working.correlate_function(np.ascontiguousarray(points[:, :-1]), residuals, roughly)
+        return self._centred(np.ascontiguousarray(table[:, :-1]), table[:, -1])
 
     def gaps(self, lambdas: Floats, points: Floats, slopes: Slopes, losses: Floats) -> tuple[Floats, Floats]:
         """Estimate each point's gap and objective in the problem restricted to the set, given its loss."""

@@ -15,12 +15,16 @@ from sparsefit.convex.local_model import LocalModel
 from sparsefit.model.penalty import Penalty
 from sparsefit.records import record
 
-_MEMORY = 4  # the results that are mixed
+_MEMORY = 6  # the results that are mixed
 _MOST_STEPS = 40
 # A lambda has stalled after this many steps in a row that did not cut its best gap by a third.
 _PATIENCE = 3
 # An iterative inner solver is asked to cut the gap by this factor, about what a step can use.
-_INNER_REDUCTION = 0.02
+_INNER_REDUCTION = 0.06
+# Gradients are taken in single precision while some relative gap is expected to be above this.
+_ROUGH_GAP = 3e-5
+# A generous bound on the error of a move in single precision, as a share of the length of the fit.
+_ROUGH_ERROR = 1e-5
 
 
 @record
@@ -32,16 +36,31 @@ class Outcome:
     steps: int
 
 
-def _mixed(results: list[Floats], moves: list[Floats], live: Indices) -> Floats:
-    """For each lambda, the combination of its results, with weights that sum to 1, whose move is shortest."""
-    table = np.stack([move[live] for move in moves], axis=1)
-    products = table @ table.transpose(0, 2, 1)
-    diagonals = np.einsum("ijj->ij", products)
-    diagonals *= 1 + 1e-10
-    diagonals += 1e-290
-    weights = np.linalg.solve(products, np.ones((len(live), len(moves), 1))).transpose(0, 2, 1)
-    weights /= weights.sum(axis=2, keepdims=True)
-    return (weights @ np.stack([result[live] for result in results], axis=1))[:, 0]
+class _Mixer:
+    """Anderson mixing: for each lambda, the affine combination of its last results whose move is shortest."""
+
+    def __init__(self, count: int, width: int) -> None:
+        self._results = np.zeros((count, _MEMORY, width))
+        self._moves = np.zeros((count, _MEMORY, width))
+        self._noises = np.zeros((count, _MEMORY))
+        self._steps = 0
+
+    def mixed(self, live: Indices, results: Floats, moves: Floats, noises: Floats | float) -> Floats:
+        """`noises` are the squared errors of the moves, which keep rough results from spoiling exact ones."""
+        slot, held = self._steps % _MEMORY, min(self._steps + 1, _MEMORY)
+        self._results[live, slot], self._moves[live, slot], self._noises[live, slot] = results, moves, noises
+        self._steps += 1
+        if held == 1:
+            return results
+        table = self._moves[live, :held]
+        products = table @ table.transpose(0, 2, 1)
+        diagonals = np.einsum("ijj->ij", products)
+        diagonals *= 1 + 1e-10
+        diagonals += 1e-290 if np.any(noises) else self._noises[live, :held] + 1e-290
+        weights = np.linalg.solve(products, np.ones((len(live), held, 1))).transpose(0, 2, 1)
+        weights /= weights.sum(axis=2, keepdims=True)
+        mixed: Floats = (weights @ self._results[live, :held])[:, 0]
+        return mixed if np.isfinite(mixed).all() else results
 
 
 def solve_in_lockstep(
@@ -62,19 +81,28 @@ def solve_in_lockstep(
     points, best = starts.copy(), starts.copy()
     best_gaps, idle = np.full(len(lambdas), np.inf), np.zeros(len(lambdas), np.int64)
     live, solved, ceilings = np.arange(len(lambdas)), len(lambdas), np.full(len(lambdas), np.inf)
-    results: list[Floats] = []
-    moves: list[Floats] = []
+    mixer = _Mixer(*starts.shape)
+    roughly, rates = model.may_round, np.ones(len(lambdas))
     for step in range(_MOST_STEPS + 1):
-        current = points[live]
-        slopes = model.slopes(current)
+        current, was_rough = points[live], roughly
+        slopes = model.slopes(current, roughly)
         gaps, objectives = model.gaps(lambdas[live], current, slopes, losses[live])
         if not step:
             ceilings[0] = reduction * gaps[0]
         goals = np.minimum(np.maximum(relative * objectives, absolute), ceilings[live])
-        idle[live] = np.where(gaps < best_gaps[live] * (2 / 3), 0, idle[live] + 1)
+        if step:
+            rates[live] = np.fmin(gaps / best_gaps[live], 1.0)
+        idle[live] = np.where(rates[live] < 2 / 3, 0, idle[live] + 1) if step else 0
         is_better = gaps < best_gaps[live]
         best[live[is_better]], best_gaps[live[is_better]] = current[is_better], gaps[is_better]
         is_going = ~(gaps <= goals)
+        if roughly:
+            is_going |= goals < _ROUGH_GAP * objectives
+            is_far = gaps * rates[live] > _ROUGH_GAP * objectives
+            roughly = bool(np.isfinite(gaps).all() and (is_far & (idle[live] < 2)).any())
+            if not roughly:
+                idle[:] = 0
+                best_gaps[live] = np.maximum(best_gaps[live], _ROUGH_GAP / 10 * objectives)
         has_stalled = is_going & ((idle[live] >= _PATIENCE) | ~np.isfinite(gaps) | (step == _MOST_STEPS))
         if has_stalled.any():
             solved = int(live[has_stalled][0])
@@ -86,12 +114,12 @@ def solve_in_lockstep(
             gaps, goals = gaps[is_going], goals[is_going]
         inner_goals = np.maximum(_INNER_REDUCTION * gaps, goals / 4)
         reached = model.steps(lambdas[live], current, slopes, losses[live], inner_goals)
-        result, move = np.empty_like(points), np.empty_like(points)
-        result[live], move[live] = reached, (reached - current) * scales
-        results, moves = [*results[1 - _MEMORY :], result], [*moves[1 - _MEMORY :], move]
-        if len(results) > 1:
-            mixed = _mixed(results, moves, live)
-            mixed[:, :-1] = penalty.without_crossings(mixed[:, :-1], reached[:, :-1])
-            reached = np.where(np.isfinite(mixed).all(axis=1, keepdims=True), mixed, reached)
-        points[live] = reached
+        noises = (
+            _ROUGH_ERROR**2 * (np.square(current * scales).sum(axis=1) + scales[-1] ** 2)
+            if was_rough
+            else 0.0
+        )
+        mixed = mixer.mixed(live, reached, (reached - current) * scales, noises)
+        mixed[:, :-1] = penalty.without_crossings(mixed[:, :-1], reached[:, :-1])
+        points[live] = mixed
     return Outcome(best, solved, step)

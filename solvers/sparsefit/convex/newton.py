@@ -16,7 +16,10 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.convex.local_model import LocalModel
 from sparsefit.convex.lockstep import solve_in_lockstep
+from sparsefit.convex.lockstep_inner import LockstepInnerSolver
 from sparsefit.convex.rounds import Rounds
+from sparsefit.convex.working_set import WorkingSet
+from sparsefit.design.packed import LANES
 from sparsefit.driver import Task
 from sparsefit.losses.base import LossState
 from sparsefit.model.curved import curved_loss
@@ -24,11 +27,12 @@ from sparsefit.model.duality import Evaluation, evaluate
 from sparsefit.model.observation import observe
 from sparsefit.records import record
 
-_SPAN = 8  # lambdas to a round
+_SPAN = LANES  # lambdas to a round
 # No lambda of a round is under this share of the last one solved: the line is no guide beyond.
 _REACH = 0.4
-# A round that took more steps than this gets a new Hessian for the next.
-_SLOW_STEPS = 7
+# A round takes about this many steps on a fresh Hessian. Another is bought once more have paid for it.
+_FRESH_STEPS = 4
+_MOST_ROUNDED_STEPS = 25  # on a fresh Hessian
 _NEWTON_STEPS = 6  # to a round
 # Below this relative gap, a Newton step that is taken whole shows that its Hessian can be kept.
 _NEAR = 0.03
@@ -46,12 +50,17 @@ class _Solution:
 
 
 class NewtonEngine(Rounds):
+    _inner: LockstepInnerSolver
+
     def __init__(self, task: Task) -> None:
-        super().__init__(task)
+        working = WorkingSet(task.problem)
+        inner = LockstepInnerSolver(working)
+        super().__init__(task, working, inner)
         self._loss = curved_loss(task.problem)
-        self._model = LocalModel(task.problem, self._working, self._inner)
+        self._model = LocalModel(task.problem, working, inner)
         self._solved: deque[_Solution] = deque(maxlen=3)
         self._damping, self._is_stale = _LEAST_DAMPING, True
+        self._wasted_steps = 0
 
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
         known = [self._solution(evaluation, row) for row in range(len(evaluation.figures))]
@@ -62,6 +71,8 @@ class NewtonEngine(Rounds):
         batch = self._next_batch(lambdas)
         is_rough = self._prepare(evaluation, finished, batch, len(lambdas), idle)
         self._model.follow_set()
+        if idle:
+            self._stop_rounding()
         relative, absolute = self._tolerances(share, is_rough)
         # A first lambda that is being tried again was nearer its goal by our estimate than by its true gap.
         tolerances = relative, absolute, 0.1 if share is not None and not is_rough else np.inf
@@ -72,6 +83,12 @@ class NewtonEngine(Rounds):
         if not len(points):
             points = self._from_afar(batch[:1], self._point(base), tolerances)
         return self._checked(points, batch, evaluation, row)
+
+    def _stop_rounding(self) -> None:
+        """Single precision may be what holds the steps back."""
+        if self._working.may_round:
+            self._working.stop_rounding()
+            self._inner.forget_factor()
 
     def _checked(self, points: Floats, batch: Floats, before: Evaluation, row: int) -> Evaluation:
         working, values = self._working, np.ascontiguousarray(points[:, :-1])
@@ -129,7 +146,12 @@ class NewtonEngine(Rounds):
             model.reweight(weights)
         scales = np.append(working.norms, self._problem.design.total_weight**0.5)
         outcome = solve_in_lockstep(model, working.penalty, batch, starts, losses, scales, tolerances)
-        self._is_stale = outcome.steps > _SLOW_STEPS or outcome.solved < len(batch)
+        if self._is_stale and (not outcome.solved or outcome.steps > _MOST_ROUNDED_STEPS):
+            self._stop_rounding()
+        self._wasted_steps = max(outcome.steps - _FRESH_STEPS, 0) + (
+            0 if self._is_stale else self._wasted_steps
+        )
+        self._is_stale = self._wasted_steps > self._inner.hessian_cost or outcome.solved < len(batch)
         return outcome.points[: outcome.solved]
 
     def _from_afar(self, batch: Floats, start: Floats, tolerances: tuple[float, float, float]) -> Floats:
@@ -160,6 +182,9 @@ class NewtonEngine(Rounds):
                 finished = self._in_lockstep(batch, points, state.values, (relative, absolute, np.inf))
                 if len(finished):
                     return finished
+        else:
+            if share[0] < _NEAR:
+                self._stop_rounding()
         self._is_stale = True
         return points
 

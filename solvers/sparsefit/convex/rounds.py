@@ -29,11 +29,10 @@ _LEAST_REDUCTION = 0.1
 class Rounds(ABC):
     patience = 5
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, working: WorkingSet, inner: InnerSolver) -> None:
         self._task, self._problem = task, task.problem
         self._stopping = task.stopping
-        self._working = WorkingSet(task.problem)
-        self._inner = InnerSolver(self._working)
+        self._working, self._inner = working, inner
         self._chooser = Chooser(task.problem.penalty)
         self._nonzeros = 0
 

@@ -16,7 +16,7 @@ from sparsefit.design.memory import (
     default_memory_limit,
     square_bytes,
 )
-from sparsefit.design.packed import DenseColumns, Packed, extend_gram
+from sparsefit.design.packed import DenseColumns, Packed, RowFunction, extend_gram
 from sparsefit.design.storage import refuse_entries
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
@@ -25,6 +25,10 @@ from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
 
 _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal can interrupt
+_WORTH_ROUNDING = 20_000  # entries of the matrix
+_ROUNDABLE = 1e8  # Columns longer than this, or shorter than its inverse, are left in double precision.
+# A curved loss reads its columns many times in a round, so it holds them up to this share of the limit.
+_CURVED_SHARE = 1 / 8
 
 
 class WorkingSet:
@@ -48,6 +52,12 @@ class WorkingSet:
         self._room = max(raw.pass_cost / 8, 2**23) if raw.memory_limit is None else raw.memory_limit / 48
         self._holds_columns = not self._design.keeps_gram
         self._budget = budget()
+        # The columns in single precision, in which a curved loss takes its Hessians and its early gradients.
+        self._rounded: DenseColumns | None = None
+        self.may_round = False
+        if not (problem.loss.is_quadratic or self._budget.is_limited or raw.memory_limit is not None):
+            self._room = max(self._room, _CURVED_SHARE * default_memory_limit() / 8)
+            self.may_round = not raw.is_sparse and raw.pass_cost > _WORTH_ROUNDING
         is_weighted = self._design.weights is not None or not problem.loss.is_quadratic
         self._copies = 2 if is_weighted else 1
         # What the solve holds apart from the set.
@@ -112,6 +122,7 @@ class WorkingSet:
         if len(added):
             self._require_room(count)
         if len(added) and self._holds_columns and not self._columns_fit(count):
+            self.stop_rounding()
             self._holds_columns, self.packed, self._weighted = False, None, None
         if len(added) and not self._holds_columns:
             width = self._design.shape[1]
@@ -163,6 +174,7 @@ class WorkingSet:
         if self.packed is not None:
             shared, self.packed = self._weighted is self.packed, self.packed.take(stay)
             self._weighted = self.packed if shared else self._weighted and self._weighted.take(stay)
+        self._rounded = self._rounded and self._rounded.take(stay)
         stay = stay[stay < self.known]
         compiled.keep_square(self._gram, stay)
         self.known = len(stay)
@@ -174,9 +186,16 @@ class WorkingSet:
             weighted: Any = fresh.weighted(design.weights, design.layout.centre)
             norms = weighted.norms()
             self.packed = fresh if self.packed is None else self.packed.join(fresh)
+            if self.may_round and np.any((norms > _ROUNDABLE) | ((norms < 1 / _ROUNDABLE) & (norms > 0))):
+                self.stop_rounding()
+            if self.may_round:
+                fresh = fresh.rounded()
+                self._rounded = fresh if self._rounded is None else self._rounded.join(fresh)
             if self._curvature is not None:
                 reweighted: Any = self._weighted and fresh.weighted(self._curvature, design.layout.centre)
                 self._weighted = self._weighted and self._weighted.join(reweighted)
+            elif self.may_round:
+                self._weighted = None
             elif design.weights is None:
                 self._weighted = self.packed
             else:
@@ -192,6 +211,19 @@ class WorkingSet:
     def reweight(self, curvature: Floats) -> None:
         """Weigh the rows by a loss's curvature from now on."""
         self._curvature, self._weighted, self.known = curvature, None, 0
+
+    def stop_rounding(self) -> None:
+        if self._rounded is not None:
+            self._rounded, self._weighted, self.known = None, None, 0
+        self.may_round = False
+
+    def correlate_function(self, values: Floats, function: RowFunction, roughly: bool = False) -> Floats:
+        """`correlate(function(multiply(values)))`, with a last column for the ones."""
+        columns = self._rounded if roughly and self._rounded is not None else self.packed
+        if columns is not None:
+            return columns.correlate_function(values, function)
+        table = function(self.multiply(values), slice(None))
+        return np.column_stack([self.correlate(table), table.sum(axis=1)])
 
     def multiply(self, values: Floats) -> Floats:
         """values @ Z[:, index]'."""
@@ -209,7 +241,8 @@ class WorkingSet:
     def columns(self) -> Packed | None:
         """The weighted columns, if they are held."""
         if self._weighted is None and self.packed is not None:
-            self._weighted = self.packed.weighted(self._curvature, self._design.layout.centre)
+            columns = self._rounded or self.packed
+            self._weighted = columns.weighted(self._curvature, self._design.layout.centre)
         return self._weighted
 
     def gram(self) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import isqrt
 from typing import Any, TypeAlias
 
@@ -10,18 +11,45 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.design.products import block_product, threaded_product
 from sparsefit.kernels import compiled
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 from sparsefit.threads import split_among_threads
 
 # A Gram matrix's multiplications run this many times faster than those of a matrix times a vector.
 _GRAM_ADVANTAGE = 6
 # Centring and weighting an entry into fresh memory takes as long as this many of the latter.
 _WEIGHTING_WORK = 6
+# A function of the fitted values, such as an exponential, takes as long as this many for each.
+_FUNCTION_WORK = 20
+# A run of rows is multiplied twice, and should still be in the cache the second time.
+_RUN_BYTES = 2 << 20
+_RUN_ROWS = 4096
+# Added to the diagonal, as a share of it, so that a Gram matrix in single precision stays positive definite.
+_ROUNDED_RIDGE = 4e-6
+LANES = 8  # the vectors that the sparse kernels carry at once
+
+# From the fitted values on a run of rows, which it may overwrite, to a table of the same shape.
+RowFunction: TypeAlias = Callable[[Floats, slice], Floats]
+
+
+def _sum_over_runs(run: Callable[[slice], Floats], height: int, step: int, work: float) -> Floats:
+    def add(first: int, end: int) -> Floats:
+        total = run(slice(first, min(first + step, end))).astype(np.float64, copy=False)
+        for top in range(first + step, end, step):
+            total += run(slice(top, min(top + step, end)))
+        return total
+
+    total, *others = split_among_threads(add, height, work)
+    for part in others:
+        total += part
+    return total
 
 
 @record
 class DenseColumns:
-    """Column j is the row `table[j]`. `buffer`, if any, starts with the table and has room to grow."""
+    """Column j is the row `table[j]`. `buffer`, if any, starts with the table and has room to grow.
+
+    A table in single precision gives products in single precision.
+    """
 
     table: Floats
     buffer: Floats | None = None
@@ -34,6 +62,13 @@ class DenseColumns:
     @property
     def nbytes(self) -> int:
         return self.table.nbytes
+
+    @property
+    def is_rounded(self) -> bool:
+        return self.table.itemsize == 4
+
+    def rounded(self) -> DenseColumns:
+        return DenseColumns(self.table.astype(np.float32))
 
     def dense(self) -> Floats:
         return self.table
@@ -54,7 +89,8 @@ class DenseColumns:
         """Columns whose plain Gram matrix is the weighted one, about the weighted means if `centre`."""
         if weights is None:
             return self
-        table = np.empty(self.table.shape)
+        table = aligned_table(len(self.table), len(weights), self.table.dtype)
+        weights = weights.astype(table.dtype, copy=False)
         roots = np.sqrt(weights)
 
         def weigh(first: int, end: int) -> None:
@@ -71,14 +107,17 @@ class DenseColumns:
         """Append columns. The result may share this object's buffer, so use only the result."""
         old, count, buffer = len(self.table), len(self.table) + len(other.table), self.buffer
         if buffer is None or len(buffer) < count:
-            buffer = aligned_table(4 * count, self.table.shape[1])
+            buffer = aligned_table(4 * count, self.table.shape[1], self.table.dtype)
             buffer[:old] = self.table
         buffer[old:count] = other.table
         return DenseColumns(buffer[:count], buffer)
 
     def take(self, positions: Indices) -> DenseColumns:
         """Keep the columns at these ascending positions, in place."""
-        compiled.keep_rows(self.table, positions)
+        if self.is_rounded:
+            self.table[: len(positions)] = self.table[positions]
+        else:
+            compiled.keep_rows(self.table, positions)
         return DenseColumns(self.table[: len(positions)], self.buffer)
 
     def multiply(self, values: Floats) -> Floats:
@@ -86,6 +125,19 @@ class DenseColumns:
 
     def correlate(self, vectors: Floats) -> Floats:
         return threaded_product(vectors, self.table.T)
+
+    def correlate_function(self, values: Floats, function: RowFunction) -> Floats:
+        """`correlate(function(multiply(values)))` in one pass, with a last column for the ones."""
+        width, height = self.table.shape
+        values = values.astype(self.table.dtype, copy=False)
+
+        def run(rows: slice) -> Floats:
+            block = self.table[:, rows]
+            table = function(values @ block, rows)
+            return np.concatenate([(block @ table.T).T, table.sum(axis=1, keepdims=True)], axis=1)
+
+        step = min(max(_RUN_BYTES // (self.table.itemsize * width), 512), _RUN_ROWS)
+        return _sum_over_runs(run, height, step, len(values) * height * (width / 2 + _FUNCTION_WORK))
 
     def norms(self) -> Floats:
         return np.sqrt(np.vecdot(self.table, self.table))
@@ -95,8 +147,12 @@ class DenseColumns:
         rows = self.table[first:end]
         np.matmul(rows, self.table[:first].T, out=out[:, :first])
         np.matmul(rows, rows.T, out=out[:, first:end])
+        if self.is_rounded:
+            np.einsum("ii->i", out[:, first:end])[:] *= 1 + _ROUNDED_RIDGE
 
     def quadratic(self) -> Any:
+        if self.is_rounded:
+            return compiled.Quadratic.single(self.table)
         return compiled.Quadratic.dense(self.table, False)
 
 
@@ -117,7 +173,8 @@ class SparseColumns:
 
     @property
     def nbytes(self) -> int:
-        return int(self.matrix.data.nbytes + self.matrix.indices.nbytes)
+        """With the copy that is held by rows."""
+        return 2 * int(self.matrix.data.nbytes + self.matrix.indices.nbytes)
 
     def dense(self) -> Floats:
         table: Floats = self.matrix.T.toarray(order="C")
@@ -149,6 +206,12 @@ class SparseColumns:
     def take(self, positions: Indices) -> SparseColumns:
         return SparseColumns(self.matrix[:, positions], self.means[positions], self.weight)
 
+    @cached_property
+    def _transpose(self) -> Any:
+        """The rows, as the columns of a compiled matrix."""
+        transpose = self.matrix.tocsr().T
+        return SparseColumns(transpose, np.zeros(transpose.shape[1]), 0.0).quadratic()
+
     def multiply(self, values: Floats) -> Floats:
         fitted: Floats = compiled.sparse_multiply(self.quadratic(), np.arange(len(self.means)), values)
         return fitted - (values @ self.means)[:, None]
@@ -156,11 +219,34 @@ class SparseColumns:
     def correlate(self, vectors: Floats) -> Floats:
         return np.ascontiguousarray(vectors @ self.matrix) - vectors.sum(axis=1)[:, None] * self.means
 
+    def correlate_function(self, values: Floats, function: RowFunction) -> Floats:
+        """As for dense columns, but for no more than `LANES` rows of `values`."""
+        count, width = values.shape
+        interleaved = aligned_table(width, LANES)
+        interleaved[:, :count], interleaved[:, count:] = values.T, 0.0
+        transpose, shifts = self._transpose, (values @ self.means)[:, None]
+
+        def run(rows: slice) -> Floats:
+            fitted = np.empty((count, rows.stop - rows.start))
+            compiled.sparse_correlate_eight(transpose, interleaved.reshape(-1), fitted, rows.start, rows.stop)
+            fitted -= shifts
+            table = function(fitted, rows)
+            sums = aligned_table(width + 1, LANES)
+            sums[:] = 0.0
+            compiled.sparse_spread_eight(transpose, table, sums.reshape(-1), rows.start)
+            sums[-1, :count] = table.sum(axis=1)
+            return sums
+
+        height = self.matrix.shape[0]
+        sums = _sum_over_runs(run, height, _RUN_ROWS, 2 * self.cost + count * height * _FUNCTION_WORK)
+        sums[:-1] -= self.means[:, None] * sums[-1]
+        return np.ascontiguousarray(sums[:, :count].T)
+
     def norms(self) -> Floats:
         return np.sqrt(np.maximum(self.quadratic().diagonal(len(self.means)), 0.0))
 
     def gram_rows(self, first: int, end: int, out: Floats) -> None:
-        out[:, :end] = (self.matrix[:, first:end].T @ self.matrix[:, :end]).toarray()
+        compiled.sparse_gram_rows(self.quadratic(), self._transpose, out, first, end)
         if self.means.any():
             out[:, :end] -= np.outer(self.weight * self.means[first:end], self.means[:end])
 

@@ -99,7 +99,9 @@ class SparseDesign(Probed):
             return bisect_left(range(width), work, key=lambda j: int(starts[j]) + 16 * j)
 
         def run(first: int, end: int) -> None:
-            kernel(self._compiled, side, target, column_at(first), column_at(end))
+            first, end = column_at(first), column_at(end)
+            if first < end:
+                kernel(self._compiled, side, target[..., first:end], first, end)
 
         split_among_threads(run, self.matrix.nnz + 16 * width, self.pass_cost)
 

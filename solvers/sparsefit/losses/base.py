@@ -154,5 +154,6 @@ class CurvedLoss(Loss):
     def residuals(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
         """The state's `residuals` on a run of rows. May overwrite `fitted`, and keeps its precision."""
 
+    @abstractmethod
     def values(self, fitted: Floats) -> Floats:
-        return self.at(fitted).values
+        """The state's `values` alone."""

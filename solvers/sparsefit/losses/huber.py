@@ -43,7 +43,8 @@ class HuberLoss(RowLoss):
         return parameter / np.maximum(np.abs(y - f), parameter)
 
     def at(self, fitted: Floats) -> RowState:
-        return _HuberState(self, super().at(fitted).linear)
+        state = super().at(fitted)
+        return _HuberState(self, state.linear, state.losses, state.row_residuals, state.row_curvatures)
 
     def best_constant(self) -> float:
         values = without_offset(self.targets)[0, self.weights > 0]

@@ -54,8 +54,14 @@ class LogisticLoss(RowLoss):
         small = np.exp(-np.abs(f))
         return small / (1 + small) ** 2
 
-    def at(self, fitted: Floats) -> RowState:
-        return _LogisticState(self, super().at(fitted).linear)
+    def row_terms(self, y: Floats, f: Floats) -> tuple[Floats, Floats, Floats]:
+        signs = 2 * y - 1
+        margins = signs * f
+        small = np.exp(-np.abs(f))
+        likelier = 1 / (1 + small)
+        rarer = small * likelier
+        losses = np.log1p(small) - np.minimum(margins, 0.0)
+        return losses, signs * np.maximum(rarer, likelier * (margins < 0)), rarer * likelier
 
     def best_constant(self) -> float:
         odds, offset = float(np.log(self._totals[1] / self._totals[0])), self.targets.offset
@@ -73,16 +79,14 @@ class LogisticLoss(RowLoss):
     def strata(cls, response: Floats) -> Indices:
         return response.astype(np.int64)
 
-
-class _LogisticState(RowState):
-    def slack(self, steps: Floats, rho: Floats) -> Floats:
-        """The exact term: the Kullback-Leibler divergence of the dual probabilities from the fitted ones."""
-        signs = 2 * self.loss.response - 1
-        wrong, right = np.abs(self.row_residuals), self.loss.mean(signs * self.linear)
+    def slack_terms(self, state: RowState, steps: Floats, rho: Floats) -> Floats:
+        """The exact term: the Kullback-Leibler divergence of the dual probability from the fitted one."""
+        signs = 2 * self.response - 1
+        wrong, right = np.abs(state.row_residuals), self.mean(signs * state.linear)
         ratio = (1 - signs * right * steps) / rho[:, None]
         dual_wrong, dual_right = wrong * ratio, right + wrong * (1 - ratio)
         log_right = np.where(
             dual_wrong < 0.5, np.log1p(-np.minimum(dual_wrong, 0.5)), np.log(np.maximum(dual_right, _TINY))
         )
-        terms = dual_wrong * np.log(np.maximum(ratio, _TINY)) + dual_right * (log_right + self.losses)
-        return np.maximum(self._summed(np.where(np.minimum(dual_wrong, dual_right) < 0, np.inf, terms)), 0.0)
+        terms = dual_wrong * np.log(np.maximum(ratio, _TINY)) + dual_right * (log_right + state.losses)
+        return np.where(np.minimum(dual_wrong, dual_right) < 0, np.inf, terms)

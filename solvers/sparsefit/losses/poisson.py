@@ -10,6 +10,13 @@ from sparsefit.arrays import Floats
 from sparsefit.losses.tweedie import TweedieLoss
 
 
+def _losses(y: Floats, f: Floats, means: Floats) -> Floats:
+    """y*(exp(d) - 1 - d) with d = f - log(y), so that nothing large cancels; the mean where y is 0."""
+    is_zero = y == 0
+    excess = f - np.log(y + is_zero)
+    return np.where(is_zero, means, y * (np.expm1(excess) - excess))
+
+
 class PoissonLoss(TweedieLoss):
     name = "poisson"
     parameter_name = None
@@ -20,10 +27,7 @@ class PoissonLoss(TweedieLoss):
 
     @staticmethod
     def deviances(response: Floats, linear: Floats, parameter: Any) -> Floats:
-        """y*(exp(d) - 1 - d) with d = f - log(y), so that nothing large cancels; exp(f) where y is 0."""
-        is_zero = response == 0
-        excess = linear - np.log(response + is_zero)
-        return 2 * np.where(is_zero, np.exp(linear), response * (np.expm1(excess) - excess))
+        return 2 * _losses(response, linear, np.exp(linear))
 
     @staticmethod
     def row_residuals(y: Floats, f: Floats, parameter: Any) -> Floats:
@@ -32,3 +36,7 @@ class PoissonLoss(TweedieLoss):
     @staticmethod
     def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
         return np.exp(f)
+
+    def row_terms(self, y: Floats, f: Floats) -> tuple[Floats, Floats, Floats]:
+        means = np.exp(f)
+        return _losses(y, f, means), y - means, means

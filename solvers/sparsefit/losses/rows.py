@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
+from sparsefit.arrays import EPSILON, Floats
 from sparsefit.losses.base import CurvedLoss, Targets
-from sparsefit.records import cached_property
+from sparsefit.records import cached_property, record
+from sparsefit.threads import split_among_threads
 
 _MOST_BISECTIONS = 2200  # enough to close any interval of float64 numbers
+_RUN_CELLS = 1 << 15  # worked on at once, so that the temporary tables stay in the cache
+_CELL_WORK = 100  # multiplications that one row's formulas take as long as
 
 
 class RowLoss(CurvedLoss):
@@ -33,6 +36,15 @@ class RowLoss(CurvedLoss):
     def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
         """The second derivative."""
 
+    def row_terms(self, y: Floats, f: Floats) -> tuple[Floats, Floats, Floats]:
+        """The loss, the residual and the curvature. A loss may override this to share their work."""
+        losses = self.deviances(y, f, self.parameter) / 2
+        return (
+            losses,
+            self.row_residuals(y, f.copy(), self.parameter),
+            self.row_curvatures(y, f, self.parameter),
+        )
+
     def linear(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
         """Add the offset in place. A row with no weight gets the fit 0, since its own might overflow."""
         if self.targets.offset is not None:
@@ -51,7 +63,35 @@ class RowLoss(CurvedLoss):
         return self.weighted(self.row_residuals(response, self.linear(fitted, rows), self.parameter), rows)
 
     def at(self, fitted: Floats) -> RowState:
-        return RowState(self, self.linear(np.array(fitted, ndmin=2)))
+        linear = self.linear(np.array(fitted, ndmin=2))
+        tables, step = np.empty((3, *linear.shape)), _RUN_CELLS // len(linear) + 1
+
+        def fill(first: int, end: int) -> None:
+            for top in range(first, end, step):
+                rows = slice(top, min(top + step, end))
+                for table, term in zip(
+                    tables, self.row_terms(self.response[rows], linear[:, rows]), strict=True
+                ):
+                    table[:, rows] = term
+
+        split_among_threads(fill, linear.shape[1], _CELL_WORK * linear.size)
+        return RowState(self, linear, *tables)
+
+    def values(self, fitted: Floats) -> Floats:
+        linear = self.linear(np.array(fitted, ndmin=2))
+        return self.deviances(self.response, linear, self.parameter) @ self.weights / 2
+
+    def slack_terms(self, state: RowState, steps: Floats, rho: Floats) -> Floats:
+        """A bound on each row's term of the gap: the lesser of two.
+
+        The first is that of `RowState`. The second holds because the term is convex in the dual value, and is
+        the row's loss where that is 0.
+        """
+        kept = 1 / rho[:, None]
+        curvatures, lost = state.row_curvatures, 1 - kept
+        direct = curvatures * _remainder(lost * state.row_residuals / curvatures + kept * steps)
+        by_convexity = lost * state.losses + kept * curvatures * _remainder(steps)
+        return np.fmin(direct, by_convexity)
 
     def constant_between(self, low: float, high: float) -> float:
         """The best constant, which is known to lie in this interval: Newton's method, kept inside it."""
@@ -75,6 +115,7 @@ def _remainder(steps: Floats) -> Floats:
     return np.where(sizes <= 1, sizes * sizes * (1 + sizes) / 2, np.inf)
 
 
+@record
 class RowState:
     """The `LossState` of a loss whose third derivative is at most its second in size.
 
@@ -82,27 +123,19 @@ class RowState:
     a row's dual value by h*u, with h its curvature and |u| <= 1, costs at most h*u^2*(1 + |u|)/2.
     """
 
-    def __init__(self, loss: RowLoss, linear: Floats) -> None:
-        self.loss, self.linear = loss, linear
+    loss: RowLoss
+    linear: Floats
+    losses: Floats
+    row_residuals: Floats
+    row_curvatures: Floats
 
     def rows(self, first: int, end: int) -> RowState:
-        return type(self)(self.loss, self.linear[first:end])
-
-    @cached_property
-    def losses(self) -> Floats:
-        return self.loss.deviances(self.loss.response, self.linear, self.loss.parameter) / 2
+        tables = self.linear, self.losses, self.row_residuals, self.row_curvatures
+        return type(self)(self.loss, *(table[first:end] for table in tables))
 
     @cached_property
     def values(self) -> Floats:
         return self.losses @ self.loss.weights
-
-    @cached_property
-    def row_residuals(self) -> Floats:
-        return self.loss.row_residuals(self.loss.response, self.linear.copy(), self.loss.parameter)
-
-    @cached_property
-    def row_curvatures(self) -> Floats:
-        return self.loss.row_curvatures(self.loss.response, self.linear, self.loss.parameter)
 
     def _with_weights(self, table: Floats) -> Floats:
         return table if self.loss.targets.weights is None else table * self.loss.weights
@@ -123,13 +156,19 @@ class RowState:
         return np.maximum(self.curvature[0], damping * np.abs(self.residuals[0]))
 
     def slack(self, steps: Floats, rho: Floats) -> Floats:
-        """Each row takes the lesser of two bounds. The second holds because the term is convex in the dual
-        value, and is the row's loss where that is 0."""
-        kept = 1 / rho[:, None]
-        curvatures, lost = self.row_curvatures, 1 - kept
-        direct = curvatures * _remainder(lost * self.row_residuals / curvatures + kept * steps)
-        by_convexity = lost * self.losses + kept * curvatures * _remainder(steps)
-        return self._summed(np.fmin(direct, by_convexity))
+        """Near the optimum the term is h*u^2/2 to within rounding, which takes no logarithm."""
+        slack = np.empty(len(rho))
+        for point, scale in enumerate(rho.tolist()):
+            moves = self.row_residuals[point] / self.row_curvatures[point]
+            moves *= 1 - 1 / scale
+            moves += steps[point] / scale
+            largest = max(moves.max(), -moves.min())
+            slack[point] = self.curvature[point] @ np.square(moves, out=moves) / 2
+            if not (largest < 1 and slack[point] * largest <= EPSILON * self.values[point]):
+                own = slice(point, point + 1)
+                terms = self.loss.slack_terms(self.rows(point, point + 1), steps[own], rho[own])
+                slack[point] = np.maximum(self._summed(terms)[0], 0.0)
+        return slack
 
     def _summed(self, terms: Floats) -> Floats:
         weights = self.loss.weights

@@ -106,10 +106,25 @@ class ActiveSet:
             while done < lambdas.shape[0] and (done == 0 or self.work > 0):
                 self.solve(lambdas[done], size)
                 if lambdas.shape[0] == 1 and self.factor.size <= MOST_ENTERING:
-                    self.settle(self.factor.size)  # Next to free, and small examples end on their fractions.
+                    # Next to free, and small examples end on their fractions.
+                    self.settle(self.factor.size, True)
                 copy(row_of(out, done), self.b, self.width)
                 done += 1
         return done
+
+    def step(self, lam: float, values: Vector, correlation: Vector, work: float) -> None:
+        """Solve for a caller that will take a new gradient, and so needs no correlation back.
+
+        If no column wants to enter, only the support is solved. That gradient shows any that then do.
+        """
+        self.b, self.c, self.work = reals(values), reals(correlation), work
+        with cython.nogil:
+            self.adopt_support()
+            self.set_thresholds(lam)
+            if self.best_violators(1, 0.0) > 0:
+                self.solve(lam, 0.0)
+            else:
+                self.settle(self.factor.size, False)
 
     def solve_each(
         self, lambdas: Vector, correlations: Table, sizes: Vector, out: Table, work: float
@@ -127,6 +142,12 @@ class ActiveSet:
     @cython.nogil
     def diagonal(self, j: Index) -> float:
         return self.gram[j * self.stride + j] + self.terms.ridge
+
+    @cython.cfunc
+    @cython.nogil
+    def set_thresholds(self, lam: float) -> cython.void:
+        for j in range(self.width):
+            self.thresholds[j] = lam * self.terms.weights[j] + self.terms.l1
 
     @cython.cfunc
     @cython.nogil
@@ -254,7 +275,7 @@ class ActiveSet:
 
     @cython.cfunc
     @cython.nogil
-    def settle(self, old: Index) -> Index:
+    def settle(self, old: Index, updates_correlation: cython.bint) -> Index:
         """Minimize over the signed support; return how many members from position `old` on were kept."""
         upper, stride, b, direction = self.factor.upper, self.factor.stride, self.b, self.direction
         self.imbalance()
@@ -302,6 +323,8 @@ class ActiveSet:
                 if i == blocker or self.signs[i] * b[self.members[i]] < 0:
                     b[self.members[i]], blocker = 0.0, i
                     self.drop(i)
+        if not updates_correlation:
+            return count_kept
         for i in range(count):
             self.changes[i] -= b[self.touched[i]]
         add_rows(self.c, self.gram, self.stride, self.touched, self.changes, count, self.width)
@@ -312,9 +335,8 @@ class ActiveSet:
     @cython.nogil
     @cython.exceptval(-1)
     def solve(self, lam: float, response_size: float) -> cython.int:
-        for j in range(self.width):
-            self.thresholds[j] = lam * self.terms.weights[j] + self.terms.l1
-        self.settle(self.factor.size)
+        self.set_thresholds(lam)
+        self.settle(self.factor.size, True)
         room = min(max(self.factor.size, 4), MOST_ENTERING)
         retries = 0
         for _ in range(100 + 10 * self.width):
@@ -330,7 +352,7 @@ class ActiveSet:
                 self.admit(self.candidates, count, self.scores[0] > 16 * noise)
             if self.factor.size == old and self.imbalance() <= noise:
                 break
-            kept = self.settle(old)
+            kept = self.settle(old, True)
             room = min(2 * room, MOST_ENTERING) if 2 * kept > count else max(room // 2, 1)
             retries = 0 if kept > 0 else retries + 1
             if retries == 3 or self.work <= 0:

@@ -30,17 +30,19 @@ def is_ascending(starts: IndexVector, rows: RowVector) -> cython.bint:
 
 
 def sparse_correlate(matrix: Quadratic, vector: Vector, out: Vector, first: Index, end: Index) -> None:
-    """out[j] = a_j . vector, for a range of columns."""
+    """out[j - first] = a_j . vector, for a range of columns."""
     result, x = reals(out), reals(vector)
     with cython.nogil:
         for j in range(first, end):
-            result[j] = sparse_dot(matrix.rows, matrix.data, matrix.starts[j], matrix.starts[j + 1], x)
+            result[j - first] = sparse_dot(
+                matrix.rows, matrix.data, matrix.starts[j], matrix.starts[j + 1], x
+            )
 
 
 def sparse_correlate_eight(
     matrix: Quadratic, interleaved: Vector, out: Table, first: Index, end: Index
 ) -> None:
-    """out[k, j] = a_j . vector_k for up to eight vectors, given as an n x 8 table, in one pass."""
+    """out[k, j - first] = a_j . vector_k for up to eight vectors, given as an n x 8 table, in one pass."""
     sums = cython.declare(cython.double[8])
     x = reals(interleaved)
     with cython.nogil:
@@ -51,7 +53,7 @@ def sparse_correlate_eight(
                 for lane in range(8):
                     sums[lane] += value * lanes[lane]
             for which in range(out.shape[0]):
-                row_of(out, which)[j] = sums[which]
+                row_of(out, which)[j - first] = sums[which]
 
 
 def sparse_multiply(matrix: Quadratic, columns: IndexVector, values: Table) -> object:
@@ -64,3 +66,35 @@ def sparse_multiply(matrix: Quadratic, columns: IndexVector, values: Table) -> o
                 if values[row, i] != 0:
                     matrix.push(row_of(out, row), integers(columns) + i, row_of(values, row) + i, 1)
     return result[:, : matrix.length - 1]
+
+
+def sparse_spread_eight(matrix: Quadratic, factors: Table, interleaved: Vector, first: Index) -> None:
+    """Add factors[k, i] * a_(first + i) to vector k, for up to eight vectors held as an n x 8 table."""
+    own = cython.declare(cython.double[8])
+    x, rows, data = reals(interleaved), matrix.rows, matrix.data
+    with cython.nogil:
+        fill(own, 0.0, 8)
+        for i in range(factors.shape[1]):
+            for which in range(factors.shape[0]):
+                own[which] = factors[which, i]
+            for entry in range(matrix.starts[first + i], matrix.starts[first + i + 1]):
+                value, lanes = data[entry], x + 8 * cython.cast(Index, rows[entry])
+                for lane in range(8):
+                    lanes[lane] += value * own[lane]
+
+
+def sparse_gram_rows(columns: Quadratic, transpose: Quadratic, out: Table, first: Index, end: Index) -> None:
+    """out[j - first, k] = a_j . a_k for j and k in first..end, or k before. `transpose` holds the rows."""
+    others, entries = transpose.rows, transpose.data
+    with cython.nogil:
+        for j in range(first, end):
+            products = row_of(out, j - first)
+            fill(products, 0.0, j + 1)
+            for entry in range(columns.starts[j], columns.starts[j + 1]):
+                value, place = columns.data[entry], transpose.starts[columns.rows[entry]]
+                while others[place] < j:  # The row lists its columns in order, and j is among them.
+                    products[others[place]] += value * entries[place]
+                    place += 1
+                products[j] += value * value
+            for k in range(first, j):
+                row_of(out, k - first)[j] = products[k]
