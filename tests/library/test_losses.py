@@ -1,12 +1,23 @@
 """Each loss against an independent solver, and the checker's bound against the truth."""
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 import pytest
 import scipy.sparse
 
-from oracle import Reference
+import sparsefit
+from hostile import Rows
+from oracle import Reference, claims_of, failures, statement_of
 from sparsefit.design.in_memory import in_memory
+from sparsefit.design.shards import Shards
 from sparsefit.verify.audit import audit
+from sparsefit.verify.check import check_claims
+from sparsefit.verify.claims import Findings
+from sparsefit.verify.curve_claims import ClaimedCurve, CurveCheck
+from sparsefit.verify.exact import exact_gaps
+from sparsefit.verify.fold import Fits
 from sparsefit.verify.separation_claims import separates
 from sparsefit.verify.statement import Statement
 
@@ -60,12 +71,99 @@ def statement(A, y, options, tol=1e-8):
     return Statement(in_memory(A), y[:, None], options["row_weights"], recorded, options["offset"])
 
 
+@cache
+def independent_solution(name, penalty="lasso"):
+    A, y, options = problem(name, penalty)
+    return tuple(np.array(part, float) for part in Reference(A, y, **options).solve())
+
+
+def solved(A, y, options):
+    return sparsefit.solve("group-lasso" if "groups" in options else "lasso", A, y, **options)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("name", LOSSES)
+def test_each_loss_agrees_with_the_independent_solver_in_each_storage(name, penalty):
+    A, y, options = problem(name, penalty)
+    coef, intercept = independent_solution(name, penalty)
+    optimum = float(Reference(A, y, **options).objective(coef, intercept))
+    for matrix in (A, scipy.sparse.csr_array(A), Shards([Rows(A[:25]), Rows(A[25:])], 6)):
+        fit = solved(matrix, y, options)
+        assert fit.status == "optimal"
+        assert fit.certificate.primal == pytest.approx(optimum, rel=2e-8)
+        assert fit.coef == pytest.approx(coef, abs=1e-3)
+        assert not failures(fit, A, y, options["row_weights"], options["offset"])
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_result_verifies_only_with_its_own_offset(name):
+    A, y, options = problem(name)
+    found = " ".join(failures(solved(A, y, options), A, y, options["row_weights"], 1.001 * options["offset"]))
+    assert "primal" in found
+    assert "lambda_max" in found
+
+
+@pytest.mark.parametrize(
+    ("name", "claim", "value"),
+    [("poisson", "proved_zero", 1), ("gamma", "proved_zero", 1), ("huber", "unique", True)],
+)
+def test_a_claim_that_the_loss_cannot_support_fails(name, claim, value):
+    A, y, options = problem(name)
+    fit = solved(A, y, options | {"lam": 1e3})
+    claimed = claims_of(fit)
+    forged = replace(claimed, certificate=claimed.certificate | {claim: value}, undecided=None)
+    posed = statement_of(fit, A, y, options["row_weights"], options["offset"])
+    assert [failure.split(":")[0] for failure in check_claims(posed, forged).failures] == [claim]
+
+
+def test_the_exact_bound_takes_the_offset():
+    A, y, options = problem("squared")
+    fit = solved(A, y, options)
+    for offset, is_proved in ((options["offset"], True), (1.01 * options["offset"], False)):
+        [exact] = exact_gaps(statement_of(fit, A, y, options["row_weights"], offset), claims_of(fit))
+        assert exact.is_proved == is_proved
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_curve_of_deviances_is_confirmed_and_a_false_one_refuted(name):
+    A, y, options = problem(name)
+    weights, folds, lambdas = options.pop("row_weights"), np.arange(len(y)) % 3 + 1, np.array([3.0, 1.0])
+    del options["lam"]
+    paths = []
+    for fold in range(4):
+        training = weights * (folds != fold)
+        share = training.sum() / weights.sum()
+        paths.append(sparsefit.path(A, y, lambdas=share * lambdas, row_weights=training, **options))
+    held_out = [weights * (folds == fold) for fold in (1, 2, 3)]
+    errors = np.empty((3, 2))
+    for fold, point in np.ndindex(3, 2):
+        reference, model = Reference(A, y, row_weights=held_out[fold], **options), paths[fold + 1].model
+        loss = reference.objective(model.rows.dense(point), model.intercepts[point])
+        errors[fold, point] = 2 * loss / held_out[fold].sum()
+    shares = np.sum(held_out, axis=1) / weights.sum()
+    mean = shares @ errors
+    nonzeros = paths[0].points["nonzeros"]
+    curve = ClaimedCurve(
+        "lasso", lambdas, mean, np.sqrt(shares @ (errors - mean) ** 2 / 2), nonzeros, folds, 0
+    )
+
+    def findings(curve):
+        def refit(fold):
+            return Fits(*paths[fold].model.rows.packed(), paths[fold].model.intercepts, 6)
+
+        posed = statement_of(paths[0], A, y, weights, options["offset"])
+        return CurveCheck(posed, None, curve, refit).run(lambda *_: None)
+
+    assert findings(curve) == Findings()
+    assert findings(replace(curve, mean_error=1.05 * mean)).failures[0].startswith("cv.csv:mean_error")
+
+
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("name", LOSSES)
 def test_the_checker_s_gap_is_small_at_the_optimum_and_true_away_from_it(name, penalty, random):
     A, y, options = problem(name, penalty)
     reference, posed = Reference(A, y, **options), statement(scipy.sparse.csr_array(A), y, options, tol=1e-4)
-    coef, intercept = (np.array(part, float) for part in reference.solve())
+    coef, intercept = independent_solution(name, penalty)
     optimum = reference.objective(coef, intercept)
     assert audit(posed, coef, intercept, options["lam"] or 0, 1)["status"] == "optimal"
     for size in (1e-4, 1e-2, 0.3, 1):
@@ -83,8 +181,8 @@ def test_the_checker_s_gap_is_small_at_the_optimum_and_true_away_from_it(name, p
 def test_the_checker_assumes_the_best_intercept_if_none_is_given(name):
     A, y, options = problem(name)
     reference = Reference(A, y, **options)
-    coef, intercept = reference.solve()
-    report = audit(statement(A, y, options), coef.astype(float), None, 3.0, 1)
+    coef, intercept = independent_solution(name)
+    report = audit(statement(A, y, options), coef, None, 3.0, 1)
     assert report["primal"] == pytest.approx(float(reference.objective(coef, intercept)), rel=1e-11)
 
 
@@ -92,7 +190,7 @@ def test_the_checker_assumes_the_best_intercept_if_none_is_given(name):
 @pytest.mark.parametrize(("name", "power"), [("poisson", 1), ("tweedie", 1.4), ("gamma", 2)])
 def test_the_checker_s_figures_scale_with_the_counts(name, power, size):
     A, y, options = problem(name, "unpenalized")
-    coef, intercept = (np.array(part, float) for part in Reference(A, y, **options).solve())
+    coef, intercept = independent_solution(name, "unpenalized")
     unit = size ** (2 - power)
     for shrinking, status in ((1, "optimal"), (0.99, "not-proved")):
         plain = audit(statement(A, y, options, tol=1e-5), shrinking * coef, intercept, 3.0, 1)
@@ -107,7 +205,7 @@ def test_the_checker_s_figures_scale_with_the_counts(name, power, size):
 @pytest.mark.parametrize("name", ["poisson", "tweedie", "gamma"])
 def test_a_fit_that_overflows_counts_only_on_a_row_with_weight(name):
     A, y, options = problem(name)
-    coef, intercept = (np.array(part, float) for part in Reference(A, y, **options).solve())
+    coef, intercept = independent_solution(name)
     for is_weighted, status in ((False, "optimal"), (True, "not-proved")):
         far = A.copy()
         far[np.argmax((options["row_weights"] > 0) == is_weighted), 0] = 1e4
