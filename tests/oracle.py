@@ -124,7 +124,7 @@ class Reference:
 
     @property
     def fit_size(self):
-        return 1 if self.has_link else max(np.abs(self.y).max(), np.abs(self.offset).max())
+        return 1 if self.has_link else max(np.abs(self.y).max(), np.abs(self.offset).max()) or 1
 
     @property
     def null_objective(self):
