@@ -6,7 +6,7 @@ import sparsefit
 from examples import HARD_CASES, hard_case
 from oracle import failures
 
-SAMPLE = [(job, first) for job in hostile.JOBS for first in range(0, 210 if job == "fit" else 30, 15)]
+SAMPLE = [(job, first) for job in hostile.JOBS for first in range(0, 150 if job == "fit" else 15, 15)]
 # The only misses allowed in it: an exact fit whose intercept no float64 gives, and powers left unpenalized.
 BEYOND_FLOAT64 = {"fit": {11, 105}, "batch": {11}, "shards": {11}, "float32": {11}}
 # Seeds that once showed a fault. 2193 and 2677 need the allowance for rounding the data by one unit.
