@@ -37,3 +37,10 @@ def offsets(sizes: Any) -> Indices:
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
     return starts
+
+
+def two_sum(left: Any, right: Any) -> tuple[Floats, Floats]:
+    """The rounded sum, and exactly what rounding left out of it."""
+    total = left + right
+    taken = total - left
+    return total, (left - (total - taken)) + (right - taken)

@@ -17,6 +17,7 @@ from sparsefit.threads.deadline import within_time
 _STEPS_PER_HESSIAN = 6  # that each lambda takes, as measured on paths
 # A Gram matrix and its factor cost about one step for so many columns, until the steps grow as costly.
 _COLUMNS_PER_STEP, _MOST_COST = 70, 5
+_THOROUGH_SHARE = 1e-6
 _MOST_THREADS = 2  # each of which keeps a factor of its own
 
 
@@ -32,6 +33,8 @@ class LockstepInnerSolver(InnerSolver):
         self._solvers: list[Any] = []  # one for each thread
         self._spare: Any = None  # the second thread's active-set solver
         self._is_reversed = True
+        # Whether descent must go far past its goal, because gaps have been underestimating the error.
+        self.is_thorough = False
 
     def moved(self, positions: Indices) -> None:
         super().moved(positions)
@@ -57,6 +60,7 @@ class LockstepInnerSolver(InnerSolver):
         out, gradients = np.array(values, order="C"), np.array(gradients, order="C")
         if not self._solvers:
             self._start(out[-1], len(lambdas))
+        goals = goals * _THOROUGH_SHARE if self.is_thorough else goals
         method, solvers = self._method, self._solvers[: len(out)]
         # There and back, so that a factor always starts from the support that it has just had.
         self._is_reversed = not self._is_reversed
@@ -68,6 +72,8 @@ class LockstepInnerSolver(InnerSolver):
             else:
                 solver.start(out[row], gradients[row], energies[row])
                 solver.solve(lambdas[row], 0.0, goals[row], WORK_SLICE / len(out), -1)
+                if self.is_thorough:
+                    solver.polish(lambdas[row])
                 solver.write(out[row], gradients[row])
                 works[row] = solver.work
 

@@ -10,6 +10,7 @@ over the matrix then checks the round.
 from __future__ import annotations
 
 from collections import deque
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,9 @@ from sparsefit.driver import Task
 from sparsefit.losses.base import LossState
 from sparsefit.model.curved import curved_loss
 from sparsefit.model.duality import Evaluation, evaluate
+from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe
+from sparsefit.model.projection import FlatLoss, project
 from sparsefit.records import record
 
 _SPAN = LANES  # lambdas to a round
@@ -38,6 +41,8 @@ _NEWTON_STEPS = 6  # to a round
 _NEAR = 0.03
 _SUFFICIENT_DECREASE = 0.01  # Armijo's share of the decrease that the model predicts
 _LEAST_DAMPING = 1e-6
+# After this many rounds that did not halve the gap, Newton's method is only following rounding.
+_MOST_CRAWLS = 40
 
 
 @record
@@ -60,7 +65,8 @@ class NewtonEngine(Rounds):
         self._model = LocalModel(task.problem, working, inner)
         self._solved: deque[_Solution] = deque(maxlen=3)
         self._damping, self._is_stale = _LEAST_DAMPING, True
-        self._wasted_steps = 0
+        self._wasted_steps, self._lambda = 0, np.nan
+        self._crawls, self._halved_gap = 0, np.inf  # the rounds since the gap last halved, and that gap
 
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
         known = [self._solution(evaluation, row) for row in range(len(evaluation.figures))]
@@ -68,21 +74,57 @@ class NewtonEngine(Rounds):
         row = min(finished, len(known) - 1)
         base, point = known[row], evaluation.figures[row]
         share = min(point["gap"] / point["primal"], 1.0) if finished == row else None
+        self._count_crawls(point, is_new=bool(finished))
+        if self._crawls > _MOST_CRAWLS:
+            return evaluation  # The caller sees no progress, and ends this lambda.
         batch = self._next_batch(lambdas)
         is_rough = self._prepare(evaluation, finished, batch, len(lambdas), idle)
         self._model.follow_set()
-        if idle:
+        self._inner.is_thorough = self._crawls > 0 and not is_rough
+        if idle or self._inner.is_thorough:
             self._stop_rounding()
         relative, absolute = self._tolerances(share, is_rough)
         # A first lambda that is being tried again was nearer its goal by our estimate than by its true gap.
         tolerances = relative, absolute, 0.1 if share is not None and not is_rough else np.inf
         points = np.empty((0, 0))
         is_near = self._is_in_reach(batch[0]) or (share is not None and share < _NEAR)
-        if is_near and not idle:
+        if is_near and not idle and not self._inner.is_thorough:
             points = self._in_lockstep(batch, *self._starts(batch, known[finished:]), tolerances)
         if not len(points):
-            points = self._from_afar(batch[:1], self._point(base), tolerances)
+            start = self._point(base)
+            if self._inner.is_thorough:
+                start = self._with_free_columns_stepped(
+                    evaluation.iterates.rows(row, row + 1), start, batch[0]
+                )
+            # After a step by QR, the Gram matrix may only undo it.
+            is_polished = self._crawls % 2 and not np.array_equal(start, self._point(base))
+            points = start[None] if is_polished else self._from_afar(batch[:1], start, tolerances)
         return self._checked(points, batch, evaluation, row)
+
+    def _count_crawls(self, point: Any, is_new: bool) -> None:
+        if is_new or point["lambda"] != self._lambda:
+            self._crawls, self._halved_gap, self._lambda = 0, np.inf, point["lambda"]
+        elif point["gap"] < self._halved_gap / 2:
+            self._crawls, self._halved_gap = 0, point["gap"]
+        else:
+            self._crawls += 1
+
+    def _with_free_columns_stepped(self, iterates: Iterates, start: Floats, lam: float) -> Floats:
+        """A Newton step on the unpenalized columns by QR, which reaches where their Gram matrix cannot."""
+        problem, model = self._problem, self._model
+        try:
+            projection = None if problem.penalty.positive else project(problem, iterates, lam)
+        except FlatLoss:
+            return start
+        if projection is None:
+            return start
+        move = np.append(
+            self._working.spread(projection.index, projection.steps[0]),
+            iterates.intercept_steps(problem, projection.index, projection.steps),
+        )
+        fitted = model.fitted(start[None])
+        length = self._step_length(lam, start, move, fitted, model.fitted(move[None]), self._loss.at(fitted))
+        return start + length * move if length else start
 
     def _stop_rounding(self) -> None:
         """Single precision may be what holds the steps back."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Mask, Records
 from sparsefit.driver import Stopping, Task
+from sparsefit.model.curved import curved_loss
 from sparsefit.model.duality import Evaluation, as_published, evaluate, with_care
 from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
@@ -85,7 +86,9 @@ class Progress:
 
 def _has_vanished(problem: Problem, evaluation: Evaluation) -> bool:
     """Whether an objective that can fall for ever is so small that its curvature will soon underflow."""
-    vanished = EPSILON**2 * problem.design.total_weight
+    if problem.loss.is_quadratic:
+        return False
+    vanished = EPSILON**2 * (curved_loss(problem).null_energy or problem.design.total_weight)
     return bool(evaluation.figures["primal"][0] < vanished and problem.loss.escapes is not None)
 
 

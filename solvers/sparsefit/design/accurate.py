@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, two_sum
 from sparsefit.design.base import Design
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import budget
@@ -25,13 +25,6 @@ _CACHED_ROWS = 1 << 14
 def _halves(values: Floats) -> tuple[Floats, Floats]:
     high = (values.view(np.int64) & _LEADING_BITS).view(np.float64)
     return high, values - high
-
-
-def two_sum(left: Any, right: Any) -> tuple[Floats, Floats]:
-    """The rounded sum, and exactly what rounding left out of it."""
-    total = left + right
-    taken = total - left
-    return total, (left - (total - taken)) + (right - taken)
 
 
 def _two_product(left: Floats, right: Floats) -> tuple[Floats, Floats]:

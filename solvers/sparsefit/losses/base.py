@@ -137,10 +137,9 @@ class LossState(Protocol):
 class CurvedLoss(Loss):
     """A loss of one response that Newton's method minimizes."""
 
-    @property
-    def fit_energy(self) -> float:
-        """The squared length of a fit of ordinary size. On the scale of a link that is about 1 a row."""
-        return float(self.targets.row_weights.sum())
+    def fit_energies(self, lengths: Floats) -> Floats:
+        """The squared length that is ordinary for fits of these lengths. On a link's scale, add 1 a row."""
+        return lengths**2 + float(self.targets.row_weights.sum())
 
     @property
     @abstractmethod
@@ -149,6 +148,10 @@ class CurvedLoss(Loss):
 
     @abstractmethod
     def at(self, fitted: Floats) -> LossState: ...
+
+    def at_sum(self, intercept: float, fit: Floats, fit_error: Floats) -> LossState:
+        """The state at the sum of these, for a loss that can use more digits than that sum has."""
+        return self.at((fit + intercept) + fit_error)
 
     @abstractmethod
     def residuals(self, fitted: Floats, rows: slice = slice(None)) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.losses.base import Targets
 from sparsefit.losses.rows import RowLoss, RowState
-from sparsefit.losses.squared import SquaredLoss, without_offset
+from sparsefit.losses.squared import SquaredLoss, accurate_residual, without_offset
 
 
 class HuberLoss(RowLoss):
@@ -21,7 +21,9 @@ class HuberLoss(RowLoss):
 
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
         super().__init__(targets, parameter)
-        self._energy = float(SquaredLoss(targets).energies[0])
+        self._squared = SquaredLoss(targets)
+        # Added to the fit, a large offset would round it.
+        self.response, self.offset = without_offset(targets)[0], None
 
     @classmethod
     def formula(cls, fit: str, weight: str) -> str:
@@ -46,21 +48,24 @@ class HuberLoss(RowLoss):
         state = super().at(fitted)
         return _HuberState(self, state.linear, state.losses, state.row_residuals, state.row_curvatures)
 
+    def at_sum(self, intercept: float, fit: Floats, fit_error: Floats) -> RowState:
+        residual = self.linear(accurate_residual(self.targets, intercept, fit, fit_error)[None])
+        return _HuberState(self, self.response - residual, *self.row_terms(residual, np.zeros_like(residual)))
+
     def best_constant(self) -> float:
-        values = without_offset(self.targets)[0, self.weights > 0]
+        values = self.response[self.weights > 0]
         return self.constant_between(values.min(), values.max())
 
-    @property
-    def fit_energy(self) -> float:
-        return self._energy
+    def fit_energies(self, lengths: Floats) -> Floats:
+        return self._squared.fit_energies
 
     @property
     def null_energy(self) -> float:
-        return self._energy
+        return float(self._squared.energies[0])
 
     @property
     def residual_size(self) -> float:
-        return self._energy**0.5
+        return self._squared.residual_size
 
 
 class _HuberState(RowState):

@@ -24,6 +24,7 @@ class RowLoss(CurvedLoss):
         super().__init__(targets, parameter)
         targets.require_finite()
         self.response, self.weights = targets.responses[0], targets.row_weights
+        self.offset = targets.offset
         self._is_idle = None if self.weights.all() else self.weights == 0
 
     @staticmethod
@@ -47,8 +48,8 @@ class RowLoss(CurvedLoss):
 
     def linear(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
         """Add the offset in place. A row with no weight gets the fit 0, since its own might overflow."""
-        if self.targets.offset is not None:
-            fitted += self.targets.offset[rows]
+        if self.offset is not None:
+            fitted += self.offset[rows]
         if self._is_idle is not None:
             np.copyto(fitted, 0.0, where=self._is_idle[rows])
         return fitted

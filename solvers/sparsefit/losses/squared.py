@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import LONGEST, SHORTEST, Floats
+from sparsefit.arrays import LONGEST, SHORTEST, Floats, two_sum
 from sparsefit.errors import InputError
 from sparsefit.losses.base import Loss, Targets
 
 
 def without_offset(targets: Targets) -> Floats:
     return targets.responses if targets.offset is None else targets.responses - targets.offset
+
+
+def accurate_residual(targets: Targets, intercept: float, fit: Floats, fit_error: Floats) -> Floats:
+    """y - offset - intercept - fit - fit_error, rounded once."""
+    residual, lost = targets.responses[0], -fit_error
+    for term in (intercept, fit, 0.0 if targets.offset is None else targets.offset):
+        residual, error = two_sum(residual, -term)
+        lost = lost + error
+    accurate: Floats = residual + lost
+    return accurate
 
 
 class SquaredLoss(Loss):
@@ -48,6 +58,11 @@ class SquaredLoss(Loss):
     @staticmethod
     def deviances(response: Floats, linear: Floats, parameter: float | None) -> Floats:
         return (response - linear) ** 2
+
+    @property
+    def fit_energies(self) -> Floats:
+        """The `energies`, but not 0 under an offset: a constant y - offset may be one only as it is rounded."""
+        return self.energies if self.targets.offset is None else np.maximum(self.energies, SHORTEST**2)
 
     def best_constant(self) -> float:
         return float(self.means[0])

@@ -105,11 +105,11 @@ class CurvedIterates(Iterates):
         lengths, mean_curvature, typical_curvature = self.state.sensitivities()
         fit_error = EPSILON / 2 * (lengths if sizes is None else np.hypot(lengths, sizes))
         error = EPSILON / 2 * np.sqrt(self.energies) + typical_curvature * fit_error
-        return Errors(fit_error, error, mean_curvature, loss.fit_energy + lengths**2, loss.null_energy)
+        return Errors(fit_error, error, mean_curvature, loss.fit_energies(lengths), loss.null_energy)
 
     def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
         design = problem.design
-        state = curved_loss(problem).at(((fit + intercept) + fit_error)[None])
+        state = curved_loss(problem).at_sum(intercept, fit, fit_error)
         shifts = _balancing_steps(problem, state)
         gradients = _correlations(problem, state, shifts)
         iterates = replace(self, losses=state.values, gradients=gradients, state=state, shifts=shifts)

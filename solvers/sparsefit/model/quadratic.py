@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.design.accurate import centred, two_sum
+from sparsefit.arrays import EPSILON, Floats, Indices, two_sum
+from sparsefit.design.accurate import centred
 from sparsefit.design.packed import Packed
-from sparsefit.losses.squared import SquaredLoss
+from sparsefit.losses.squared import SquaredLoss, accurate_residual
 from sparsefit.model.iterates import Errors, Iterates, Projection, Written
 from sparsefit.model.problem import Problem
 from sparsefit.records import record
@@ -27,11 +27,7 @@ def written_residual(
 ) -> tuple[Floats, float, float]:
     """The centred residual, the float64 nearest the best intercept, and the energy that it strays by."""
     design, targets = problem.design, problem.loss.targets
-    residual, lost = targets.responses[0], -fit_error
-    for term in (intercept, fit, 0.0 if targets.offset is None else targets.offset):
-        residual, error = two_sum(residual, -term)
-        lost = lost + error
-    residual += lost
+    residual = accurate_residual(targets, intercept, fit, fit_error)
     if not targets.has_intercept:
         return residual, 0.0, 0.0
     mean = float(design.row_weights @ residual) / design.total_weight
@@ -103,7 +99,7 @@ class QuadraticIterates(Iterates):
     def errors(self, problem: Problem, sizes: Floats | None) -> Errors:
         null_energy = squared_loss(problem).energies
         error = EPSILON / 2 * np.sqrt(self.energies if sizes is None else null_energy + sizes**2)
-        return Errors(error, error, 1.0, null_energy, null_energy)
+        return Errors(error, error, 1.0, squared_loss(problem).fit_energies, null_energy)
 
     def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
         design = problem.design

@@ -29,6 +29,7 @@ from sparsefit.threads.deadline import OutOfTime, within_time
 
 # A margin counts as zero within this share of the magnitudes of its terms: a few hundred roundings.
 _TIE = 1e-13
+_PROGRAM_TIE = 1e-6  # HiGHS meets its constraints to 1e-7.
 _NEWTON_STEPS = 12
 # Past this many columns the program is slow, and a list of them of little use.
 _MOST_NAMED = 100
@@ -124,6 +125,16 @@ def _gather_rows(columns: Indices, block: Any, chosen: Any) -> list[Any]:
     return [csr_array((entries.tocsr() if is_sparse(entries) else entries)[chosen], dtype=np.float64)]
 
 
+def _with_exact_ties(rows: Any, direction: Floats) -> Floats:
+    """The nearest direction that leaves as they are the rows that the program only nearly did."""
+    moves = np.abs(rows @ direction)
+    ties = rows[np.flatnonzero(moves <= _PROGRAM_TIE * moves.max())].toarray()
+    ties /= np.abs(ties).max(axis=1, keepdims=True, initial=np.finfo(np.float64).tiny)
+    for _ in range(2):  # The second step corrects the rounding of the first.
+        direction = direction - np.linalg.lstsq(ties, ties @ direction)[0]
+    return direction
+
+
 def _by_linear_program(
     problem: Problem, escapes: Floats, columns: Indices, residuals: Floats
 ) -> Separation | None:
@@ -174,12 +185,18 @@ def _by_linear_program(
         if not program.success or program.x is None:
             return None
         solution = np.where(np.abs(program.x) > 1e-11 * np.abs(program.x).max(), program.x, 0.0)
-        direction = (solution[:count] - solution[count:-1]) / scales
-        used = np.flatnonzero(direction)
-        found = Separation(columns[used], direction[used], float(solution[-1] - origins @ direction))
-        shares = _margins(problem, escapes, found)
-        if _is_proof(shares):
-            return found
+        solution = np.append(solution[:count] - solution[count:-1], solution[-1])
+        for is_repaired in (False, True):
+            if is_repaired:
+                solution = _with_exact_ties(sparse.hstack([rows, ones * centre], format="csr"), solution)
+            direction = solution[:-1] / scales
+            used = np.flatnonzero(direction)
+            found = Separation(columns[used], direction[used], float(solution[-1] - origins @ direction))
+            shares = _margins(problem, escapes, found)
+            if _is_proof(shares) and not (problem.penalty.positive and direction.min() < 0):
+                return found
+            if shares[~chosen].min(initial=0.0) < -_TIE:
+                break
         failed = np.flatnonzero((shares < -_TIE) & ~chosen)
         wanted = failed[np.argsort(shares[failed])[:batch]]
     return None
