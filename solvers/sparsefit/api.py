@@ -68,8 +68,9 @@ def _with_own_vectors(data: Data) -> Data:
     """Copy the small inputs, which a fit reads again later. Many responses are not small."""
     response = data.response if data.many else data.response.copy()
     weights = None if data.weights is None else data.weights.copy()
+    exposure = None if data.exposure is None else data.exposure.copy()
     groups = replace(data.groups, weights=data.groups.weights.copy())
-    return replace(data, response=response, weights=weights, groups=groups)
+    return replace(data, response=response, weights=weights, exposure=exposure, groups=groups)
 
 
 @contextmanager
@@ -244,11 +245,6 @@ def posed_by(run: Run) -> dict[str, Any]:
         "lambda_max": float(tops[0]),
         "problem": describe_problem(run),
     }
-
-
-def pose(solver: Solver, A: Any, y: Any, **options: Any) -> dict[str, Any]:
-    with open_run(solver, A, y, Options(**options), None) as run:
-        return posed_by(run)
 
 
 @public

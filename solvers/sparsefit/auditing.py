@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -35,7 +36,8 @@ def certifying_solver(name: str | None, options: Options) -> Solver:
         raise InputError(
             f"{solver.name} claims no optimum, so there is nothing to certify. Choose a solver with a lambda."
         )
-    solver.check(options)
+    # The tolerances judge the coefficients, so they apply even if the solver would not stop by them.
+    solver.check(replace(options, tol=None, abs_tol=None))
     return solver
 
 

@@ -86,7 +86,7 @@ def describe_problem(run: Run) -> dict[str, Any]:
         "shape": list(data.raw.shape),
         "responses": data.response.shape[1],
         "options": recorded,
-        "digest": data_digest(data.raw, data.response, data.weights, data.offset),
+        "digest": data_digest(data.raw, data.response, data.weights, data.offset, data.exposure),
     }
 
 

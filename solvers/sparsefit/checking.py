@@ -42,7 +42,7 @@ def verify(
     """Recompute a fit's claims from the data, with a checker that shares no code with the solvers.
 
     A false claim raises nothing: read `verified`, `failures` and `unchecked`. The row weights and the offset
-    are those of the fit, unless they are given again.
+    or exposure are those of the fit, unless they are given again.
     """
     from sparsefit.rechecking import recheck
 
@@ -51,9 +51,12 @@ def verify(
             f"`fit` must be a sparsefit.Fit, not a {type(fit).__name__}. For a result folder use the "
             "command's verify, and for other coefficients `sparsefit certify`."
         )
+    if offset is None and exposure is None:
+        offset = fit.offset if fit.exposure is None else None
+        exposure = fit.exposure
     vectors = {
         "row_weights": fit.row_weights if row_weights is None else row_weights,
-        "offset": fit.offset if offset is None and exposure is None else offset,
+        "offset": offset,
         "exposure": exposure,
     }
     resources = Options(threads=threads, memory_limit=memory_limit)

@@ -77,6 +77,7 @@ class Fit:
         # What `verify` needs beside the matrix and the response.
         self.row_weights = result.run.data.weights
         self.offset = result.run.data.offset
+        self.exposure = result.run.data.exposure
         self.filled: tuple[Indices, Indices] | None = None
         self.curve: Curve | None = result.details.get("curve")
         self.passes: int = self.certificate.passes

@@ -20,6 +20,7 @@ from sparsefit.monitor import Monitor
 from sparsefit.options import Options
 from sparsefit.rechecking_cv import check_cv, differences
 from sparsefit.registry import SOLVERS
+from sparsefit.solutions import SparseRows
 from sparsefit.verdict import Verdict
 from sparsefit.verify.check import check_claims
 from sparsefit.verify.claims import Claimed
@@ -51,7 +52,7 @@ def _data_failures(fit: Fit, data: Data) -> Iterator[str]:
     recorded = [*problem["shape"], problem["responses"]]
     if shape != recorded:
         yield f"data: has rows, columns and responses {shape}, and the fit is for {recorded}"
-    elif data_digest(data.raw, data.response, data.weights, data.offset) != problem["digest"]:
+    elif data_digest(data.raw, data.response, data.weights, data.offset, data.exposure) != problem["digest"]:
         yield "data: its digest is not the recorded one, so some number in it differs"
     yield from differences("labels", fit.labels, data.labels)
 
@@ -83,17 +84,18 @@ def _coefficient_failures(fit: Fit) -> Iterator[str]:
         yield "coef: differs from the coefficients that were certified"
 
 
+def dense_points(rows: SparseRows, first: int, end: int) -> Floats:
+    part = rows.take(np.arange(first, end))
+    table = np.zeros((end - first, rows.width))
+    table[part.owners(), part.columns] = part.values
+    return table
+
+
 def _claimed(fit: Fit, certificate: dict[str, Any]) -> Claimed:
-    rows = fit.model.rows
-
-    def dense(first: int, end: int) -> Floats:
-        part = rows.take(np.arange(first, end))
-        table = np.zeros((end - first, rows.width))
-        table[part.owners(), part.columns] = part.values
-        return table
-
     undecided = None if fit.undecided is None else fit.undecided.tolist()
-    return Claimed(certificate, fit.points, fit.model.intercepts, dense, undecided)
+    return Claimed(
+        certificate, fit.points, fit.model.intercepts, partial(dense_points, fit.model.rows), undecided
+    )
 
 
 def check_exactly(statement: Statement, claimed: Claimed, monitor: Monitor, verdict: Verdict) -> None:

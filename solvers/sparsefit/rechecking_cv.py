@@ -32,25 +32,31 @@ def differences(name: str, recorded: Any, found: Any) -> Iterator[str]:
         yield f"{name}: recorded {recorded}, recomputed {found}"
 
 
-def _choice_failures(certificate: dict[str, Any], curve: ClaimedCurve) -> Iterator[str]:
-    cv = certificate["cv"]
+def choice_of(curve: ClaimedCurve, select: str) -> tuple[dict[str, Any], Any]:
+    """What a certificate's `cv` should say of this curve, and the level that the rule chooses."""
     errors = curve.mean_error
     levels = curve.levels.tolist()
     least = int(errors.argmin())
     simplest = int(np.argmax(errors <= errors[least] + curve.standard_error[least]))
-    chosen = simplest if cv["select"] == "1se" else least
+    chosen = simplest if select == "1se" else least
     expected = {
-        "folds": curve.folds.max(),
         "minimum": levels[least],
         "one_standard_error": levels[simplest],
-        "mean_error": errors[chosen],
-        "standard_error": curve.standard_error[chosen],
+        "mean_error": errors[chosen].item(),
+        "standard_error": curve.standard_error[chosen].item(),
         "at_edge": least in (0, len(levels) - 1),
     }
+    return expected, levels[chosen]
+
+
+def _choice_failures(certificate: dict[str, Any], curve: ClaimedCurve) -> Iterator[str]:
+    cv = certificate["cv"]
+    expected, level = choice_of(curve, cv["select"])
+    yield from differences("cv.folds", cv["folds"], curve.folds.max())
     for name, value in expected.items():
         yield from differences(f"cv.{name}", cv[name], value)
     refitted = certificate["problem"]["options"][cv["over"]]
-    yield from differences(f"problem.options.{cv['over']}", refitted, levels[chosen])
+    yield from differences(f"problem.options.{cv['over']}", refitted, level)
 
 
 def separation_failures(
@@ -61,7 +67,7 @@ def separation_failures(
         fold = Fold(statement, is_held_out, filled)
         is_proved = is_held_out.any() and separates(fold.statement, fold.response, proof, curve.levels.min())
     if not (is_proved and curve.missed):
-        yield "separation: its direction does not separate the labels in the training rows of its fold"
+        yield "separation: its direction does not lower the loss without end in the training rows of its fold"
 
 
 def _refit_options(statement: Statement, curve: ClaimedCurve) -> Options:

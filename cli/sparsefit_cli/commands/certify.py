@@ -4,18 +4,20 @@ from typing import Any
 import numpy as np
 import typer
 
+import sparsefit
 from sparsefit import InputError
-from sparsefit.api import pose
 from sparsefit.arrays import Floats
+from sparsefit.auditing import certifying_solver
 from sparsefit.losses import LOSSES
-from sparsefit.verify.audit import audit
-from sparsefit_cli.commands.inputs import Inputs, chosen_solver, feature_names, opened
+from sparsefit.options import Options
+from sparsefit_cli.commands.inputs import Inputs, feature_names, opened
 from sparsefit_cli.commands.options import (
     DATA,
     PROBLEM,
     REPORT,
     RESOURCES,
     SOLVER,
+    SOLVING,
     STRENGTH,
     TABLE,
     TOLERANCES,
@@ -25,7 +27,6 @@ from sparsefit_cli.commands.values import in_feature_order
 from sparsefit_cli.commands.verify import NOT_PROVED
 from sparsefit_cli.display import streams
 from sparsefit_cli.files.results.model_file import json_text
-from sparsefit_cli.files.results.rechecking import statement_of
 from sparsefit_cli.files.side_files import read_keyed_numbers
 
 
@@ -93,12 +94,9 @@ def certify(
     Example:
       sparsefit certify sample_data/data.npz --lambda 1 --coefficients result/coefficients.csv
     """
-    solver = chosen_solver(given)
-    if not solver.lambda_units:
-        raise InputError(
-            f"{solver.name} claims no optimum, so there is nothing to certify. Choose a solver with a lambda."
-        )
     tolerances = {name: given.pop(name) for name in TOLERANCES}
+    asked = Options(**{name: given[name] for name in SOLVING if given.get(name) is not None})
+    solver = certifying_solver(given["solver"], asked)
     inputs = Inputs.read(data, given, solver)
     dataset, names = inputs.dataset, feature_names(inputs.dataset)
     if not given["solver"] and not solver.grouped and dataset.groups is not None and not given["quiet"]:
@@ -111,15 +109,16 @@ def certify(
             )
         streams.note(f"{coefficients} has no (intercept), so the best one is assumed.")
     with opened(data, dataset, given) as design:
-        posed = pose(solver, design, dataset.response, **inputs.keywords, **tolerances)
-        statement = statement_of(posed["problem"], dataset, design)
-        report = posed | audit(statement, values, intercept, posed["lambda"], solver.lambda_units)
-    labels = posed["problem"]["options"]["group_labels"]
-    for item in report["violated"]:
-        item["name"] = names[item["group"] - 1] if labels is None else f"group {labels[item['group'] - 1]}"
-    report["broken"] = [
-        rule if column is None else f"{names[column]} {rule}" for column, rule in report["broken"]
-    ]
+        report = sparsefit.certify(
+            design,
+            dataset.response,
+            values,
+            intercept_value=intercept,
+            solver=solver.name,
+            features=names,
+            **inputs.keywords,
+            **tolerances,
+        ).to_dict()
     if given["json"]:
         streams.write_out(json_text(report) + "\n")
     if not given["quiet"] or report["status"] != "optimal":

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from sparsefit import InputError
+from sparsefit import InputError, Verdict
 from sparsefit.verify.curve_claims import CURVE_CLAIMS
 from sparsefit_cli.commands.inputs import Given, input_options, opened, read_data
 from sparsefit_cli.commands.options import (
@@ -27,7 +27,7 @@ from sparsefit_cli.files.messages import counted
 from sparsefit_cli.files.results.form_claims import form_failures
 from sparsefit_cli.files.results.loading import SavedResult, expecting_damage, read_result
 from sparsefit_cli.files.results.model_file import json_text
-from sparsefit_cli.files.results.rechecking import Verdict, recheck
+from sparsefit_cli.files.results.rechecking import recheck
 
 NOT_PROVED = 1
 OWN = {
@@ -46,7 +46,7 @@ OWN = {
 
 def _verdict(saved: SavedResult, data: str, given: Given) -> Verdict:
     if failures := list(form_failures(saved)):
-        return Verdict(failures)
+        return Verdict(failures, [])
     reading = input_options(given, InputOptions(**saved.certificate["problem"]["input"]))
     if given["response"] is None and reading.response is not None and not os.path.isfile(reading.response):
         raise InputError(

@@ -9,12 +9,22 @@ from sparsefit.arrays import Floats
 from sparsefit.design.base import Design
 from sparsefit.design.in_memory import in_memory
 
+# What comes before each vector's checksum, so that none can be taken for another.
+_MARKS = {"weights": [], "offset": [-1], "exposure": [-2]}
 
-def data_digest(design: Design, response: Any, weights: Floats | None, offset: Floats | None = None) -> str:
-    """`response` is n x q. The checksums catch accidents; against forgery, `verify` redoes the arithmetic."""
+
+def data_digest(
+    design: Design, response: Any, weights: Floats | None, offset: Floats | None, exposure: Floats | None
+) -> str:
+    """`response` is n x q. The checksums catch accidents; against forgery, `verify` redoes the arithmetic.
+
+    An exposure stands in for the offset that is its logarithm, whose last bit depends on the machine.
+    """
+    vectors = {"weights": weights, "offset": offset if exposure is None else None, "exposure": exposure}
     checksums = [design.checksum(), in_memory(response).checksum()]
-    checksums += [] if weights is None else [in_memory(weights[:, None]).checksum()]
-    checksums += [] if offset is None else [-1, in_memory(offset[:, None]).checksum()]
+    for name, vector in vectors.items():
+        if vector is not None:
+            checksums += [*_MARKS[name], in_memory(vector[:, None]).checksum()]
     return hashlib.sha256(
         " ".join(map(str, (*design.shape, response.shape[1], *checksums))).encode()
     ).hexdigest()

@@ -115,6 +115,7 @@ class Data:
     options: Options
     labels: list[Any] | None
     offset: Floats | None
+    exposure: Floats | None  # as it was given, if the offset is its logarithm
 
     @property
     def loss_kind(self) -> type[Loss]:
@@ -140,9 +141,11 @@ class Data:
                     f"--row-weights sum to {weights.sum()}. The sum must be from 1e-100 to 1e100."
                 )
         offset = offset_of(options.offset, options.exposure, height)
+        exposure = None if options.exposure is None else np.asarray(options.exposure, np.float64)
         groups = partition(options, width, grouped)
+        many = response.ndim == 2
         return cls(
-            raw, response.reshape(height, -1), response.ndim == 2, weights, groups, options, labels, offset
+            raw, response.reshape(height, -1), many, weights, groups, options, labels, offset, exposure
         )
 
     def targets(self, first: int = 0, end: int = 1) -> Targets:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit import Verdict
 from sparsefit.verify.claims import Findings
 from sparsefit_cli.files.results.csv_text import CsvText
 from sparsefit_cli.files.results.loading import SavedResult
@@ -16,7 +17,7 @@ from sparsefit_cli.files.results.tables import Columns
 _LONGEST_SHOWN = 120
 
 
-def gather(findings: Findings, more: Findings) -> None:
+def gather(findings: Findings | Verdict, more: Findings) -> None:
     findings.failures += more.failures
     findings.unchecked += [name for name in more.unchecked if name not in findings.unchecked]
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
+from sparsefit import Verdict
 from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
 from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
+from sparsefit.rechecking import check_exactly, dense_points
 from sparsefit.verify.check import check_claims
-from sparsefit.verify.claims import Claimed, Figures, Findings
+from sparsefit.verify.claims import Claimed, Figures
 from sparsefit.verify.statement import Statement
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.coefficients import parse_coefficients
@@ -36,16 +36,7 @@ from sparsefit_cli.files.results.saving import TABLES
 from sparsefit_cli.files.results.tables import Columns
 
 
-@dataclass
-class Verdict(Findings):
-    """After a failure some tests are not run, so `unchecked` is complete only if there is none."""
-
-    exact_gap: float | None = None
-    # The columns that the exact gap takes as dependent, though they are so only up to rounding.
-    exact_dependent_columns: int = 0
-
-
-def statement_of(problem: dict[str, Any], dataset: Dataset, design: Design) -> Statement:
+def _statement_of(problem: dict[str, Any], dataset: Dataset, design: Design) -> Statement:
     weights = np.ones(design.shape[0]) if dataset.row_weights is None else dataset.row_weights
     response = dataset.response.reshape(design.shape[0], -1)
     offset = offset_of(dataset.offset, dataset.exposure, design.shape[0])
@@ -69,13 +60,7 @@ def _claimed(saved: SavedResult, coefficients: Columns, figures: Figures) -> Cla
         rows, intercepts = parse_coefficients(coefficients, saved.model, text_in(saved, file).guard)
     except ValueError as error:
         raise Misshapen(f"{file}: {error}") from None
-
-    def dense(first: int, end: int) -> Floats:
-        part, table = rows.take(np.arange(first, end)), np.zeros((end - first, rows.width))
-        table[part.owners(), part.columns] = part.values
-        return table
-
-    return Claimed(saved.certificate, figures, intercepts, dense, saved.model.undecided)
+    return Claimed(saved.certificate, figures, intercepts, partial(dense_points, rows), saved.model.undecided)
 
 
 def _check_points(
@@ -92,11 +77,7 @@ def _check_points(
     verdict.failures += table_failures(saved, coefficients, figures)
     claimed = _claimed(saved, coefficients, figures)
     if exact:
-        from sparsefit_cli.files.results.exact_claims import check_exactly
-
-        worst, findings = check_exactly(statement, claimed, monitor)
-        verdict.exact_gap, verdict.exact_dependent_columns = worst.gap, worst.dependent_columns
-        gather(verdict, findings)
+        check_exactly(statement, claimed, monitor, verdict)
     findings = check_claims(statement, claimed, partial(monitor.progress, "points"))
     if not saved.model.is_single:
         table = TABLES[saved.model.kind][0]
@@ -109,7 +90,7 @@ def recheck(
 ) -> Verdict:
     """`saved` must have no `form_failures`."""
     certificate, problem = saved.certificate, saved.certificate["problem"]
-    statement = statement_of(problem, dataset, design)
+    statement = _statement_of(problem, dataset, design)
     verdict = Verdict(list(_shape_failures(saved, statement)), list(beyond_data(saved)))
     if not verdict.failures:
         gather(verdict, check_options(certificate, dataset, design.shape[1]))
@@ -118,10 +99,10 @@ def recheck(
     verdict.failures += differences("problem.dropped", problem["dropped"], dataset.dropped)
     try:
         _check_points(saved, statement, dataset, exact, monitor, verdict)
-        if (
-            data_digest(design, statement.response, dataset.row_weights, statement.offset)
-            != problem["digest"]
-        ):
+        digest = data_digest(
+            design, statement.response, dataset.row_weights, dataset.offset, dataset.exposure
+        )
+        if digest != problem["digest"]:
             verdict.failures.insert(
                 0, "data: its digest is not the recorded one, so some number in it differs"
             )
