@@ -45,6 +45,21 @@ def test_a_rough_fit_predicts_within_the_bound(tol, columns, loss):
     assert 0 < np.linalg.norm(moves) <= bound < np.inf
 
 
+@pytest.mark.parametrize(
+    "options", [{"loss": "poisson"}, {"loss": "tweedie", "power": 1.5}, {"loss": "huber", "huber_delta": 2.0}]
+)
+def test_a_rough_fit_s_deviance_is_within_the_bound(options, random):
+    A = random.standard_normal((120, 5))
+    y = 1.0 * random.poisson(np.exp(A[:, 0] / 2 + 1))
+    options = options | {"lam": 3.0, "intercept": True}
+    fold, rough = fit_fold(sparsefit.lasso, A, y, tol=1e-6, **options)
+    fine = fit_fold(sparsefit.lasso, A, y, tol=1e-12, **options)[1]
+    distance = convex_distance(fold, fine, np.array([3.0 / fold.share]))
+    assert 0 < np.linalg.norm((fold.fitted(rough) - fold.fitted(fine))[::4]) <= distance
+    leeway = fold.loss.deviance_change(y, fold.fitted(fine), fold.held_out, distance)
+    assert abs(fold.errors(rough) - fold.errors(fine)) <= leeway < fold.errors(fine) / 10
+
+
 def test_a_convex_fit_is_proved_only_at_its_own_lambda_however_loose_the_tolerance():
     fold, fits = fit_fold(sparsefit.path, *regression(), lambdas=[6.0, 3.0], intercept=True)
     fold.statement.options["tol"] = 0.5

@@ -33,6 +33,8 @@ class Recomputed:
         self.may_be_anchored |= referee.units.is_rebased or referee.statement.options["l1_bound"] is not None
         self.primal, self.primal_error = plain.primal.copy(), plain.primal_error.copy()
         self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
+        # The gap without our own rounding, once the fit is accurate. Nothing above it can be refuted.
+        self.estimate = plain.bound.copy()
         self.is_optimal = plain.is_optimal.copy()
         self.allowed = allowance.primal_allowance(referee, gaps, self.primal)
         self.energy_allowed = allowance.energy_allowance(
@@ -54,6 +56,7 @@ class Recomputed:
         residuals = proof.gaps.residuals
         self.primal[row], self.primal_error[row] = proof.primal[0], proof.primal_error[0]
         self.energy[row], self.bound[row] = residuals.energy[0], min(self.bound[row], proof.bound[0])
+        self.estimate[row] = min(self.bound[row], proof.gap[0])
         self.is_optimal[row] |= proof.is_optimal[0]
         self.allowed[row] = allowance.primal_allowance(self.referee, proof.gaps, proof.primal)[0]
         self.energy_allowed[row] = allowance.energy_allowance(
@@ -111,7 +114,7 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     blur = allowance.threshold_blur(found.referee, plain.gaps) * plain.gaps.primal
     blur += allowance.projection_blur(plain.gaps)
     is_unknown = (
-        ~found.is_gap_proved() & (figures["status"] != "optimal") & (found.bound <= gap / units + blur)
+        ~found.is_gap_proved() & (figures["status"] != "optimal") & (found.estimate <= gap / units + blur)
     )
     yield Test("gap", (found.is_gap_proved() | is_unknown) & (gap >= 0), gap, units * found.bound, is_unknown)
     # Beside being true, it must be the gap of the dual point that the manual defines, or of the point 0.
