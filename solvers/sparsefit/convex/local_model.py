@@ -12,6 +12,7 @@ from sparsefit.convex.lockstep_inner import LockstepInnerSolver
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.kernels import compiled
 from sparsefit.model.curved import curved_loss
+from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Problem
 from sparsefit.records import record
 
@@ -33,11 +34,20 @@ class LocalModel:
     """The columns are centred under the Hessian's weights, so that the intercept is solved apart."""
 
     def __init__(self, problem: Problem, working: WorkingSet, inner: LockstepInnerSolver) -> None:
-        self._design, self._loss = problem.design, curved_loss(problem)
+        self._design, self.loss = problem.design, curved_loss(problem)
         self._working, self._inner = working, inner
         self._weights: Floats | None = None
         self._means: Floats | None = None
         self._total = np.inf
+
+    @property
+    def penalty(self) -> Penalty:
+        return self._working.penalty
+
+    @property
+    def scales(self) -> Floats:
+        """The lengths of the columns, and of the column of ones."""
+        return np.append(self._working.norms, self._design.total_weight**0.5)
 
     @property
     def may_round(self) -> bool:
@@ -80,7 +90,7 @@ class LocalModel:
 
         def residuals(fitted: Floats, rows: slice) -> Floats:
             fitted += points[:, -1:].astype(fitted.dtype)
-            return self._loss.residuals(fitted, rows)
+            return self.loss.residuals(fitted, rows)
 
         table = self._working.correlate_function(np.ascontiguousarray(points[:, :-1]), residuals, roughly)
         return self._centred(np.ascontiguousarray(table[:, :-1]), table[:, -1])

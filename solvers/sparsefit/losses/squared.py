@@ -61,7 +61,7 @@ class SquaredLoss(Loss):
 
     @property
     def fit_energies(self) -> Floats:
-        """The `energies`, but not 0 under an offset: a constant y - offset may be one only as it is rounded."""
+        """The `energies`, but not 0 under an offset: a constant y - offset may be so only by rounding."""
         return self.energies if self.targets.offset is None else np.maximum(self.energies, SHORTEST**2)
 
     def best_constant(self) -> float:

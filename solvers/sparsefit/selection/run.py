@@ -79,6 +79,8 @@ class Run:
             )
         intercept = float(getattr(warm, "intercept", null.intercepts[0]))
         start = observe_coefficients(problem, np.array(coefficients, dtype=np.float64), intercept)
+        if problem.loss.smoothness is None and not start.losses[0] <= null.losses[0]:
+            return null  # Down an exponential, a Newton step gains only a factor e.
         return start if np.isfinite(start.energies[0] + start.losses[0]) else null
 
 
