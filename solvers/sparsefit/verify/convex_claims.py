@@ -11,6 +11,7 @@ from sparsefit.verify import allowance
 from sparsefit.verify.claims import VAGUE, Figures, Points, Test, agree, targets
 from sparsefit.verify.proof import EXACT_FIT, Proof, careful_proofs, proof_of
 from sparsefit.verify.referee import Referee
+from sparsefit.verify.units import MOST_CANCELLATION
 
 _MISSES = ("budget-exhausted", "precision-limit")
 
@@ -29,7 +30,13 @@ class Recomputed:
         self.errors = allowance.correlation_errors(referee, gaps)
         self.spread = allowance.gap_spread(referee, gaps, self.errors)
         # Where the solver may have anchored groups, its dual point is not the plain one.
-        self.may_be_anchored = referee.long_groups(gaps.residuals, gaps.penalty).any(axis=1)
+        self.long = referee.long_groups(gaps.residuals, gaps.penalty)
+        self.may_be_anchored = self.long.any(axis=1)
+        # Under b >= 0, rounding may decide which of several nearly dependent columns are held.
+        span = gaps.dual_point.span
+        self.may_be_anchored |= (
+            gaps.penalty.positive and span is not None and span.condition > MOST_CANCELLATION
+        )
         self.may_be_anchored |= referee.units.is_rebased or referee.statement.options["l1_bound"] is not None
         self.primal, self.primal_error = plain.primal.copy(), plain.primal_error.copy()
         self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
@@ -69,6 +76,13 @@ class Recomputed:
     def is_gap_proved(self) -> Mask:
         return self.bound <= self.points.figures["gap"] / self.units + self.gap_allowed
 
+    def has_dependent_anchors(self, row: int) -> bool:
+        """Which of them are held is then the solver's choice, and another choice gives another gap."""
+        referee, statement = self.referee, self.referee.statement
+        long = np.flatnonzero(self.long[row, statement.group_of])
+        index = np.union1d(long, statement.free_columns(self.plain.lambdas[row]))
+        return bool(len(long)) and not referee.are_independent(index)
+
     def _lacks_proof(self) -> Mask:
         return ~self.is_gap_proved() | ((self.points.figures["status"] == "optimal") & ~self.is_optimal)
 
@@ -100,6 +114,17 @@ def _violation_test(found: Recomputed, figures: Figures) -> Test:
     return agree("kkt_violation", figures, found.units * worst, found.units * slack, found.units * scales)
 
 
+def _is_gap_unknown(found: Recomputed) -> Mask:
+    """A miss's gap may be neither proved nor refuted, if long or nearly dependent columns blur it."""
+    figures, gaps = found.points.figures, found.plain.gaps
+    blur = allowance.threshold_blur(found.referee, gaps) * gaps.primal + allowance.projection_blur(gaps)
+    is_unknown: Mask = ~found.is_gap_proved() & (figures["status"] != "optimal")
+    is_far = ~(found.estimate <= figures["gap"] / found.units + blur)
+    for row in np.flatnonzero(is_unknown & is_far).tolist():
+        is_unknown[row] = found.has_dependent_anchors(row)
+    return is_unknown
+
+
 def duality_tests(found: Recomputed) -> Iterator[Test]:
     figures, units, plain = found.points.figures, found.units, found.plain
     options, gap = found.referee.statement.options, figures["gap"]
@@ -109,13 +134,7 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     )
     yield agree("primal", figures, units * found.primal, units * (found.allowed + found.primal_error))
     yield agree("residual_energy", figures, found.energy, found.energy_allowed)
-    # Long columns that depend on one another cannot be anchored, and nearly dependent ones are held only
-    # roughly. A miss's gap is then not known that closely.
-    blur = allowance.threshold_blur(found.referee, plain.gaps) * plain.gaps.primal
-    blur += allowance.projection_blur(plain.gaps)
-    is_unknown = (
-        ~found.is_gap_proved() & (figures["status"] != "optimal") & (found.estimate <= gap / units + blur)
-    )
+    is_unknown = _is_gap_unknown(found)
     yield Test("gap", (found.is_gap_proved() | is_unknown) & (gap >= 0), gap, units * found.bound, is_unknown)
     # Beside being true, it must be the gap of the dual point that the manual defines, or of the point 0.
     expected = units * np.where(np.isfinite(figures["dual_scale"]), plain.gap, found.primal)

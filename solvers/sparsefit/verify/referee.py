@@ -102,6 +102,11 @@ class Referee:
         gradients, penalty = self.units.correlations(gaps.residuals.gradients), gaps.penalty
         return penalty.norms(gradients - penalty.subgradient(gaps.point.coordinates, gradients))
 
+    def are_independent(self, index: Indices) -> bool:
+        if not 0 < len(index) <= self.statement.design.shape[0]:
+            return not len(index)
+        return self.units.span(index, self.columns.weights).rank == len(index)
+
     def dependent_columns(self, lam: float, cut: float) -> int:
         """How many of the unpenalized columns, and of those in orthonormalized groups, depend on others."""
         statement, units = self.statement, self.units

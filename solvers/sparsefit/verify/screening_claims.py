@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Indices, Mask
+from sparsefit.arrays import Mask
 from sparsefit.verify.claims import Claimed, Test
 from sparsefit.verify.convex_claims import Recomputed
 from sparsefit.verify.proof import Proof
@@ -40,12 +40,6 @@ def _proved_zero(referee: Referee, proof: Proof) -> Mask:
     return proved | is_blank | penalty.excluded
 
 
-def _are_independent(referee: Referee, index: Indices) -> bool:
-    if not 0 < len(index) <= referee.statement.design.shape[0]:
-        return not len(index)
-    return referee.units.span(index, referee.columns.weights).rank == len(index)
-
-
 def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask) -> Test:
     """A strictly convex penalty settles b. A strictly convex loss settles the fit, and so the intercept."""
     statement, claim = referee.statement, certificate["unique"]
@@ -53,7 +47,7 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
     is_flat = bool(referee.units.deficiencies(RANK_CUT)[np.isfinite(statement.group_weights)].any())
     if claim is False:
         is_free = not options["positive"] and options["l1_bound"] is None
-        holds = is_flat or (is_free and not _are_independent(referee, free))
+        holds = is_flat or (is_free and not referee.are_independent(free))
         return Test("unique", holds, False, "no dependent columns that are unpenalized")
     is_strict = options["ridge"] or (options["smooth"] == "pseudo-huber" and not len(free))
     if not referee.loss.is_strictly_convex:
@@ -63,7 +57,7 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
         len(free) and referee.loss.escapes(statement.response[:, 0])[statement.row_weights > 0].any()
     )
     holds = claim is True and not is_flat and not may_lack_optimum
-    holds = holds and (is_strict or _are_independent(referee, np.flatnonzero(undecided[statement.group_of])))
+    holds = holds and (is_strict or referee.are_independent(np.flatnonzero(undecided[statement.group_of])))
     return Test("unique", bool(holds), claim, "undecided columns that are dependent")
 
 
