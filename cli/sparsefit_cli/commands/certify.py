@@ -8,6 +8,7 @@ import sparsefit
 from sparsefit import InputError
 from sparsefit.arrays import Floats
 from sparsefit.auditing import certifying_solver
+from sparsefit.design import memory
 from sparsefit.losses import LOSSES
 from sparsefit.options import Options
 from sparsefit_cli.commands.inputs import Inputs, feature_names, opened
@@ -26,6 +27,7 @@ from sparsefit_cli.commands.options import (
 from sparsefit_cli.commands.values import in_feature_order
 from sparsefit_cli.commands.verify import NOT_PROVED
 from sparsefit_cli.display import streams
+from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.model_file import json_text
 from sparsefit_cli.files.side_files import read_keyed_numbers
 
@@ -51,6 +53,20 @@ def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tupl
             f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
         )
     return found, intercept
+
+
+def _require_room(dataset: Dataset, is_quadratic: bool) -> None:
+    """Refuse a run that cannot fit before its coefficients are read, which takes less than its vectors."""
+    height, width = dataset.matrix.shape
+    has_weights = dataset.row_weights is not None
+    solving = memory.solving_bytes((height, width), is_quadratic, has_weights, has_folds=False)
+    row = memory.CHECKED_CURVED_ROW_BYTES
+    if is_quadratic:
+        row = memory.CHECKED_ROW_BYTES + memory.CHECKED_OFFSET_ROW_BYTES * (dataset.offset is not None)
+    checking = row * height + memory.CHECKED_COLUMN_BYTES * width
+    first_set = memory.square_bytes(min(width, memory.FIRST_SET_COLUMNS))
+    size = solving + max(checking, first_set)
+    memory.budget().require(size, f"the vectors for {height} rows and {width} columns")
 
 
 def _lines(report: dict[str, Any]) -> Iterator[streams.Line]:
@@ -98,17 +114,20 @@ def certify(
     asked = Options(**{name: given[name] for name in SOLVING if given.get(name) is not None})
     solver = certifying_solver(given["solver"], asked)
     inputs = Inputs.read(data, given, solver)
-    dataset, names = inputs.dataset, feature_names(inputs.dataset)
+    dataset = inputs.dataset
+    is_quadratic = LOSSES[given["loss"] or "squared"].is_quadratic
     if not given["solver"] and not solver.grouped and dataset.groups is not None and not given["quiet"]:
         streams.note("certifying the plain lasso. For the data's own groups, add --solver group-lasso.")
-    values, intercept = _read_coefficients(coefficients, names, inputs.reading.intercept)
-    if intercept is None and inputs.reading.intercept:
-        if not LOSSES[given["loss"] or "squared"].is_quadratic:
-            raise InputError(
-                f"{coefficients}: has no (intercept), which this problem needs. Add it as the first row."
-            )
-        streams.note(f"{coefficients} has no (intercept), so the best one is assumed.")
     with opened(data, dataset, given) as design:
+        _require_room(dataset, is_quadratic)
+        names = feature_names(dataset)
+        values, intercept = _read_coefficients(coefficients, names, inputs.reading.intercept)
+        if intercept is None and inputs.reading.intercept:
+            if not is_quadratic:
+                raise InputError(
+                    f"{coefficients}: has no (intercept), which this problem needs. Add it as the first row."
+                )
+            streams.note(f"{coefficients} has no (intercept), so the best one is assumed.")
         report = sparsefit.certify(
             design,
             dataset.response,

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -5,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit import InputError
-from sparsefit.design.memory import PRINTED_BYTES, budget, within
+from sparsefit.design.memory import BLOCKS_SHARE, PRINTED_BYTES, PRINTED_COLUMN_BYTES, Budget, budget, within
 from sparsefit.options import Options
 from sparsefit.prediction import find_point
 from sparsefit.solutions import is_miss
@@ -28,7 +29,9 @@ from sparsefit_cli.files.dataset import OFFSET_KINDS
 from sparsefit_cli.files.ranges import require_range
 from sparsefit_cli.files.reading import read_new_rows
 from sparsefit_cli.files.results.csv_text import CsvText
-from sparsefit_cli.files.results.loading import expecting_damage, read_model
+from sparsefit_cli.files.results.folder import CERTIFICATE
+from sparsefit_cli.files.results.footprint import documents_bytes
+from sparsefit_cli.files.results.loading import expecting_damage, read_certificate, read_model
 from sparsefit_cli.files.results.model_file import SavedModel
 from sparsefit_cli.files.results.predictions import PredictionError, prediction_table
 
@@ -70,6 +73,27 @@ def _check_offset(model: SavedModel, result: Path, given: dict[str, Any]) -> Non
     Options(loss=model.linear.loss, **asked)  # This refuses what no fit would have taken.
 
 
+def _model_within(result: Path, limit: int | None) -> tuple[SavedModel, Budget]:
+    """The model, and the budget that it leaves for printing. One that is too large is refused unread."""
+    whole = command_budget(limit)
+    if not whole.is_limited:
+        return read_model(result), whole
+    whole = replace(whole, blocks_share=BLOCKS_SHARE)
+    documents = documents_bytes(result)
+
+    def leaving(responses: int) -> Budget:
+        size = documents + PRINTED_COLUMN_BYTES * responses
+        whole.require(size + PRINTED_BYTES * responses, "the model")
+        return replace(whole, set_aside=size)
+
+    if (result / CERTIFICATE).is_file():
+        with expecting_damage(result):
+            leaving(read_certificate(result)["problem"]["responses"])
+    leaving(1)
+    model = read_model(result)
+    return model, leaving(len(model.linear.intercepts) if model.kind == "responses" else 1)
+
+
 @takes(POINT | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]}, hidden={"scheduler"})
 def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """Predict new rows from a result, as CSV on stdout.
@@ -78,13 +102,15 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     Example:
       sparsefit predict result sample_data/data.npz
     """
-    model, text, notes = read_model(result), CsvText(given["verbatim"]), []
+    limit = byte_count(given["memory_limit"])
+    model, left = _model_within(result, limit)
+    text = CsvText(given["verbatim"])
+    notes = []
     if is_miss(model.status):
         streams.note(f"this fit missed its target: its status is {model.status}.")
     if given["scheduler"] is not None:
         notes.append("predict streams its rows in this process, and needs no --scheduler.")
-    limit = byte_count(given["memory_limit"])
-    with expecting_damage(result), limit_threads(given["threads"]), within(command_budget(limit)):
+    with expecting_damage(result), limit_threads(given["threads"]), within(left):
         _check_offset(model, result, given)
         point = _chosen_point(model, result, given)
         linear, error = model.linear if point is None else model.linear.take(point), PredictionError(model)

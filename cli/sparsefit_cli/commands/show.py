@@ -19,7 +19,7 @@ def show(
     Example:
       sparsefit show result
     """
-    saved = read_result(result)
+    saved = read_result(result, keeps_tables=False)
     with expecting_damage(saved.folder):
         if json:
             streams.write_out(json_text(saved.written | {"out": str(saved.folder)}) + "\n")

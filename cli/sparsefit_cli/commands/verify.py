@@ -1,14 +1,17 @@
 import os
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import typer
 
 from sparsefit import InputError, Verdict
+from sparsefit.design.base import Design
+from sparsefit.design.memory import setting_aside
+from sparsefit.monitor import Monitor
 from sparsefit.verify.curve_claims import CURVE_CLAIMS
-from sparsefit_cli.commands.inputs import Given, input_options, opened, read_data
+from sparsefit_cli.commands.inputs import Given, command_budget, input_options, opened, read_data
 from sparsefit_cli.commands.options import (
     DATA,
     DIALECT,
@@ -20,14 +23,22 @@ from sparsefit_cli.commands.options import (
     Option,
     takes,
 )
+from sparsefit_cli.commands.values import byte_count
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
-from sparsefit_cli.files.dataset import InputOptions
+from sparsefit_cli.files.dataset import Dataset, InputOptions
 from sparsefit_cli.files.messages import counted
+from sparsefit_cli.files.results.footprint import checking_bytes
 from sparsefit_cli.files.results.form_claims import form_failures
-from sparsefit_cli.files.results.loading import SavedResult, expecting_damage, read_result
+from sparsefit_cli.files.results.loading import (
+    SavedResult,
+    expecting_damage,
+    folder_of,
+    read_certificate,
+    read_result,
+)
 from sparsefit_cli.files.results.model_file import json_text
-from sparsefit_cli.files.results.rechecking import recheck
+from sparsefit_cli.files.results.rechecking import recheck, require_room
 
 NOT_PROVED = 1
 OWN = {
@@ -44,10 +55,12 @@ OWN = {
 }
 
 
-def _verdict(saved: SavedResult, data: str, given: Given) -> Verdict:
-    if failures := list(form_failures(saved)):
-        return Verdict(failures, [])
-    reading = input_options(given, InputOptions(**saved.certificate["problem"]["input"]))
+@contextmanager
+def _opened_beside(
+    size: float, certificate: dict[str, Any], data: str, given: Given
+) -> Iterator[tuple[Dataset, Design, Monitor]]:
+    """The data, read as the certificate records, with `size` bytes set aside for the result."""
+    reading = input_options(given, InputOptions(**certificate["problem"]["input"]))
     if given["response"] is None and reading.response is not None and not os.path.isfile(reading.response):
         raise InputError(
             f"{reading.response}: the recorded response is no longer there. Give --response again."
@@ -55,7 +68,33 @@ def _verdict(saved: SavedResult, data: str, given: Given) -> Verdict:
     with closing(Tracer(given, None)) as monitor:
         dataset = read_data(data, reading, given)
         with opened(data, dataset, given, monitor) as design:
-            return recheck(saved, dataset, design, monitor, given["exact"], given["refit_folds"])
+            if size:
+                require_room(size, certificate, dataset, design, given["refit_folds"])
+            with setting_aside(size):
+                yield dataset, design, monitor
+
+
+def _counted_bytes(result: Path, data: str, given: Given) -> float:
+    """What the result will take of the limit, if there is one. One that is too large is refused unread."""
+    limited = command_budget(byte_count(given["memory_limit"]))
+    if not limited.is_limited:
+        return 0
+    folder = folder_of(result)
+    certificate = read_certificate(folder)
+    with expecting_damage(folder):
+        size = checking_bytes(folder, certificate)
+        if not limited.fits(size):
+            # This refuses. The limit that would do depends on how the data is held, so that is opened.
+            with _opened_beside(size, certificate, data, given):
+                pass
+    return size
+
+
+def _verdict(saved: SavedResult, size: float, data: str, given: Given) -> Verdict:
+    if failures := list(form_failures(saved)):
+        return Verdict(failures, [])
+    with _opened_beside(size, saved.certificate, data, given) as (dataset, design, monitor):
+        return recheck(saved, dataset, design, monitor, given["exact"], given["refit_folds"])
 
 
 def _success_lines(
@@ -91,9 +130,10 @@ def verify(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     Example:
       sparsefit verify result sample_data/data.npz --exact
     """
+    size = _counted_bytes(result, data, given)
     saved = read_result(result, allow_altered=True)
     with expecting_damage(saved.folder):
-        verdict = _verdict(saved, data, given)
+        verdict = _verdict(saved, size, data, given)
         status = saved.certificate["status"]
     failures = [f"{name}: is missing, edited, or from another run than the rest" for name in saved.altered]
     failures += verdict.failures

@@ -43,6 +43,8 @@ CURVED_ROW_BYTES = 176
 WEIGHTED_ROW_BYTES = 16  # more, under row weights
 FOLD_ROW_BYTES = 56  # more, in a cross-validation
 CHECKED_ROW_BYTES = 56
+CHECKED_OFFSET_ROW_BYTES = 24  # more, under an offset
+CHECKED_CURVED_ROW_BYTES = 336  # measured on 600,000 rows with weights and an offset
 CHECKED_FOLD_ROW_BYTES = 72  # more, to check a cross-validation
 COLUMN_BYTES = 200
 CHECKED_COLUMN_BYTES = 280
@@ -50,6 +52,13 @@ NONZERO_BYTES = 16  # while a path is being solved
 RESULT_NONZERO_BYTES = 72  # while the finished points are joined and written
 RESULT_POINT_BYTES = 600
 PRINTED_BYTES = 256  # a prediction on its way to text, with as much again left for the rows
+PRINTED_COLUMN_BYTES = 800  # more, for each response that is predicted
+# Of a saved result, measured on 730,000 nonzeros, 60,000 responses, 400,000 columns and 500,000 rows.
+DOCUMENT_COPIES = 3.5  # of a JSON file: its bytes, its text, its strings, and one array being decoded
+DOCUMENT_ITEM_BYTES = 72  # a number or a name in one of its lists
+SAVED_COEFFICIENT_BYTES = 128  # a row of the table, while it is compared with the model's
+SAVED_POINT_BYTES = 200
+SAVED_FOLD_BYTES = 32  # a row's fold
 FORMED_COPIES = 2  # of the orthonormal columns of nearly dependent groups: by group, and as one table
 FORMING_COPIES = 4  # of one such group, while its product in twice the precision is centred
 CHECKED_FORMED_COPIES = 5
@@ -108,6 +117,13 @@ def require_formed(count: int, largest: int, height: int, copies: int = FORMED_C
     """Refuse unless that many orthonormal columns fit while a group of `largest` columns is formed."""
     size = 8 * height * (copies * count + FORMING_COPIES * largest)
     budget().require(size, f"the {count} columns of nearly dependent groups")
+
+
+def solving_bytes(shape: tuple[int, int], is_quadratic: bool, has_weights: bool, has_folds: bool) -> int:
+    """The vectors that a run holds from start to end."""
+    row = ROW_BYTES if is_quadratic else CURVED_ROW_BYTES
+    row += WEIGHTED_ROW_BYTES * has_weights + FOLD_ROW_BYTES * has_folds
+    return row * shape[0] + COLUMN_BYTES * shape[1]
 
 
 def result_bytes(points: int, nonzeros: int) -> int:

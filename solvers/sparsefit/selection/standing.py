@@ -12,10 +12,10 @@ from sparsefit.model.problem import Data
 
 
 def _vector_bytes(data: Data, has_folds: bool) -> float:
-    height, width = data.raw.shape
-    row = memory.ROW_BYTES if data.loss_kind.is_quadratic else memory.CURVED_ROW_BYTES
-    row += memory.WEIGHTED_ROW_BYTES * (data.weights is not None) + memory.FOLD_ROW_BYTES * has_folds
-    return row * height + memory.COLUMN_BYTES * width + data.many * data.response.nbytes
+    size = memory.solving_bytes(
+        data.raw.shape, data.loss_kind.is_quadratic, data.weights is not None, has_folds
+    )
+    return size + data.many * data.response.nbytes
 
 
 def _free_columns(data: Data) -> int:

@@ -28,11 +28,15 @@ def block_height(width: int) -> int:
     return max(budget().temporary_lines(width, BLOCK_CELLS), 1 if budget().is_limited else 16)
 
 
-def require_vectors(statement: Statement, has_folds: bool = False) -> None:
+def vector_bytes(statement: Statement, has_folds: bool) -> int:
     height, width = statement.design.shape
     row = loss_of(statement).row_bytes
-    need = (row + CHECKED_FOLD_ROW_BYTES * has_folds) * height + CHECKED_COLUMN_BYTES * width
-    budget().require(need, f"the vectors for {height} rows and {width} columns")
+    return (row + CHECKED_FOLD_ROW_BYTES * has_folds) * height + CHECKED_COLUMN_BYTES * width
+
+
+def require_vectors(statement: Statement, has_folds: bool = False) -> None:
+    height, width = statement.design.shape
+    budget().require(vector_bytes(statement, has_folds), f"the vectors for {height} rows and {width} columns")
 
 
 def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Mask
+from sparsefit.arrays import EPSILON, Floats, Indices, Mask
+from sparsefit.design.memory import budget
 from sparsefit.records import record
 from sparsefit.verify.fold import STRIP_CELLS, Fits, Fold, Proof
 from sparsefit.verify.fold_leverage import leverage_of
@@ -20,6 +21,12 @@ _SAME_SCORE = 2.0**-36
 # A replay has stalled once its best score is this share of the response's length.
 _STALL = 64 * EPSILON
 _MOST_GRAM_CELLS = 8 * STRIP_CELLS
+# A strip of fits takes about this many times the tables that a pass does.
+_TABLES_PER_PASS = 4
+
+
+def _strip_height(width: int) -> int:
+    return budget().table_lines(_TABLES_PER_PASS * width, _TABLES_PER_PASS * STRIP_CELLS)
 
 
 class _UnitAtoms:
@@ -34,6 +41,19 @@ class _UnitAtoms:
 
     def correlations(self, coefficients: Floats) -> Floats:
         return self.columns.residual_products(coefficients, self.response)[1] * self.inverses
+
+    def gram_rows(self, used: Indices) -> Floats:
+        width = len(self.inverses)
+        budget().require(8 * len(used) * width, f"the Gram rows of {len(used)} columns")
+        gram = np.empty((len(used), width))
+        stride = _strip_height(width)
+        for first in range(0, len(used), stride):
+            strip = used[first : first + stride]
+            units = np.zeros((len(strip), width))
+            units[np.arange(len(strip)), strip] = -self.inverses[strip]
+            products = self.columns.residual_products(units, np.zeros_like(self.response))[1]
+            gram[first : first + stride] = products * self.inverses
+        return gram
 
     def noise(self, fits: Fits) -> Floats:
         return _TIE * self.length + self.fold.rounding(fits)
@@ -55,7 +75,7 @@ def follow_steps(fold: Fold, fits: Fits, refits: bool) -> tuple[Mask, Mask]:
     is_greedy, is_forced = atoms.have_best_intercepts(fits), np.ones(count, bool)
     is_greedy[0] &= not fits.values[0].any()
     chosen = np.zeros(fits.width, bool)
-    stride = max(STRIP_CELLS // fits.width, 1)
+    stride = _strip_height(fits.width)
     for first in range(0, count - 1, stride):
         table = fits.take(slice(first, first + stride + 1)).dense()
         correlations = atoms.correlations(table)
@@ -100,14 +120,9 @@ class _Replay:
     scores: Floats
 
 
-def _replay(atoms: _UnitAtoms, fits: Fits, lambdas: Floats) -> _Replay:
+def _replay(atoms: _UnitAtoms, gram: Floats, fits: Fits, lambdas: Floats) -> _Replay:
     """Run penalized-mp on the Gram rows of the atoms that the fits use, since they record no steps."""
     options, columns, used = atoms.fold.statement.options, atoms.columns, fits.columns
-    units = np.zeros((len(used), fits.width))
-    units[np.arange(len(used)), used] = -atoms.inverses[used]
-    gram = np.zeros_like(units)
-    if len(used):
-        gram = columns.residual_products(units, np.zeros_like(atoms.response))[1] * atoms.inverses
     places = np.full(fits.width, -1)
     places[used] = np.arange(len(used))
     thresholds = np.outer(atoms.fold.share * lambdas / 2, columns.scales * atoms.inverses)
@@ -143,10 +158,11 @@ def _replay(atoms: _UnitAtoms, fits: Fits, lambdas: Floats) -> _Replay:
 def prove_penalized(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
     is_right, is_cut = np.zeros(len(lambdas), bool), np.zeros(len(lambdas), bool)
     if len(fits.columns) * fits.width <= _MOST_GRAM_CELLS:
-        atoms, stride = _UnitAtoms(fold), max(STRIP_CELLS // fits.width, 1)
+        atoms, stride = _UnitAtoms(fold), _strip_height(fits.width)
+        gram = atoms.gram_rows(fits.columns)
         for first in range(0, len(lambdas), stride):
             points = slice(first, first + stride)
-            replay = _replay(atoms, fits.take(points), lambdas[points])
+            replay = _replay(atoms, gram, fits.take(points), lambdas[points])
             is_right[points] = replay.matches
             is_cut[points] = replay.is_cut
     return Proof(is_right, is_right & ~is_cut)
@@ -160,7 +176,7 @@ def penalized_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
     within twice that of its threshold can have been taken since.
     """
     atoms = _UnitAtoms(fold)
-    replay = _replay(atoms, fit, lambdas)
+    replay = _replay(atoms, atoms.gram_rows(fit.columns), fit, lambdas)
     radius = 2 * np.sqrt(replay.excess[0]) * atoms.length + atoms.noise(fit)[0]
     in_play = (fit.dense()[0] != 0) | ((replay.scores[0] >= -radius) & (atoms.inverses > 0))
     return leverage_of(fold, np.flatnonzero(in_play), fold.statement.row_weights).held_out * radius

@@ -15,7 +15,7 @@ from typing import Any
 from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.errors import InputError
 from sparsefit.records import record
-from sparsefit_cli.files.results.folder import CERTIFICATE, seal_of
+from sparsefit_cli.files.results.folder import CERTIFICATE, file_digest, seal_of
 from sparsefit_cli.files.results.locking import locked
 from sparsefit_cli.files.results.model_file import SavedModel
 from sparsefit_cli.files.results.saving import MODEL
@@ -77,32 +77,37 @@ class _Snapshot:
     altered: list[str]
 
     @classmethod
-    def of(cls, folder: Path) -> _Snapshot:
+    def of(cls, folder: Path, keeps_tables: bool) -> _Snapshot:
         certificate, written = _parse_document(folder / CERTIFICATE, _content(folder / CERTIFICATE))
         contents: dict[str, bytes] = {}
         altered = []
         for name, digest in ({MODEL: None} | certificate["files"]).items():
-            content = _content(folder / name) if Path(name).name == name else None
-            if content is not None:
+            found = None
+            is_inside = Path(name).name == name
+            if is_inside and name != MODEL and not keeps_tables:
+                with suppress(FileNotFoundError):
+                    found = file_digest(folder / name)
+            elif is_inside and (content := _content(folder / name)) is not None:
                 contents[name] = content
-            if content is None or hashlib.sha256(content).hexdigest() != digest:
+                found = hashlib.sha256(content).hexdigest()
+            if found is None or found != digest:
                 altered.append(name)
         if certificate["seal"] != seal_of(written):
             altered.append(CERTIFICATE)
         return cls(certificate, written, contents, altered)
 
 
-def _settled_snapshot(folder: Path) -> _Snapshot:
+def _settled_snapshot(folder: Path, keeps_tables: bool) -> _Snapshot:
     """Files that disagree may be in the middle of being replaced, so wait for any writer and look again."""
-    snapshot = _Snapshot.of(folder)
+    snapshot = _Snapshot.of(folder, keeps_tables)
     if not snapshot.altered:
         return snapshot
     with suppress(OSError), locked(folder):
-        return _Snapshot.of(folder)
+        return _Snapshot.of(folder, keeps_tables)
     for pause in _PAUSES:
         if snapshot.altered:
             time.sleep(pause)
-            snapshot = _Snapshot.of(folder)
+            snapshot = _Snapshot.of(folder, keeps_tables)
     return snapshot
 
 
@@ -128,12 +133,23 @@ class SavedResult:
         return read_table(self.folder / name, texts, self.contents[name])
 
 
-def read_result(path: Path, allow_altered: bool = False) -> SavedResult:
+def folder_of(path: Path) -> Path:
     folder = path.parent if path.is_file() else path
     if not folder.is_dir():
         raise InputError(f"{folder}: not found. Name a result folder, as --out made it.")
+    return folder
+
+
+def read_certificate(folder: Path) -> dict[str, Any]:
+    """Alone, and so with no check that the other files are its own."""
+    return _parse_document(folder / CERTIFICATE, _content(folder / CERTIFICATE))[0]
+
+
+def read_result(path: Path, allow_altered: bool = False, keeps_tables: bool = True) -> SavedResult:
+    """Unless it `keeps_tables`, they are only compared with their digests."""
+    folder = folder_of(path)
     with expecting_damage(folder / CERTIFICATE):
-        snapshot = _settled_snapshot(folder)
+        snapshot = _settled_snapshot(folder, keeps_tables)
     if snapshot.altered and not allow_altered:
         raise InputError(
             f"{folder / snapshot.altered[0]}: is missing, edited, "
@@ -151,4 +167,4 @@ def read_model(path: Path) -> SavedModel:
         return _parse_model(path, _content(path))
     if path.is_dir() and not (path / CERTIFICATE).exists():
         return _parse_model(path / MODEL, _content(path / MODEL))
-    return read_result(path).model
+    return read_result(path, keeps_tables=False).model

@@ -11,11 +11,14 @@ import numpy as np
 from sparsefit import Verdict
 from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
+from sparsefit.design.memory import budget, solving_bytes
+from sparsefit.losses import LOSSES
 from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking import check_exactly, dense_points
 from sparsefit.verify.check import check_claims
 from sparsefit.verify.claims import Claimed, Figures
+from sparsefit.verify.columns import vector_bytes
 from sparsefit.verify.statement import Statement
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.coefficients import parse_coefficients
@@ -41,6 +44,19 @@ def _statement_of(problem: dict[str, Any], dataset: Dataset, design: Design) -> 
     response = dataset.response.reshape(design.shape[0], -1)
     offset = offset_of(dataset.offset, dataset.exposure, design.shape[0])
     return Statement(design, response, weights, problem["options"], offset)
+
+
+def require_room(
+    size: float, certificate: dict[str, Any], dataset: Dataset, design: Design, refit_folds: bool
+) -> None:
+    """Refuse unless a result of `size` bytes fits beside the vectors that its check will need."""
+    statement = _statement_of(certificate["problem"], dataset, design)
+    refits = refit_folds and certificate["kind"] == "cv"
+    size += vector_bytes(statement, has_folds=refits)
+    if refits:
+        is_quadratic = LOSSES[statement.options["loss"]].is_quadratic
+        size += solving_bytes(design.shape, is_quadratic, dataset.row_weights is not None, has_folds=False)
+    budget().require(size, "the result and the vectors that check it")
 
 
 def _shape_failures(saved: SavedResult, statement: Statement) -> Iterator[str]:

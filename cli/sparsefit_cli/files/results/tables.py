@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,10 @@ from sparsefit_cli.files.results.csv_text import CsvText
 
 # NumPy columns by name; text is held as Python objects.
 Columns = dict[str, Any]
+# A column's name with its next cells. Each column comes at least once, even if the table has no rows.
+Pieces = Iterator[tuple[str, Sequence[Any]]]
+# The rows that are Python objects at one time, at up to a kilobyte each.
+_PARSED_ROWS = 1 << 10
 
 
 def write_table(path: Path, columns: Columns, text: CsvText) -> None:
@@ -36,35 +40,48 @@ def write_table(path: Path, columns: Columns, text: CsvText) -> None:
         pyarrow.parquet.write_table(pyarrow.table(columns), path)
 
 
+def _csv_pieces(content: bytes) -> Pieces:
+    with io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="") as file:
+        reader = filter(None, csv.reader(file))
+        names = dict.fromkeys(next(reader), ())
+        yield from names.items()
+        while rows := list(islice(reader, _PARSED_ROWS)):
+            yield from zip(names, zip(*rows, strict=True), strict=True)
+
+
+def _npz_pieces(content: bytes) -> Pieces:
+    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        for name, column in archive.items():
+            for first in range(0, max(len(column), 1), _PARSED_ROWS):
+                yield name, column[first : first + _PARSED_ROWS].tolist()
+
+
+def _parquet_pieces(content: bytes) -> Pieces:
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+    yield from dict.fromkeys(file.schema_arrow.names, ()).items()
+    for batch in file.iter_batches(_PARSED_ROWS, use_threads=False):
+        for name in batch.schema.names:
+            yield name, batch[name].to_numpy(zero_copy_only=False).tolist()
+
+
+_PIECES = {".npz": _npz_pieces, ".parquet": _parquet_pieces}
+
+
 def read_table(path: Path, texts: Collection[str], content: bytes | None = None) -> Columns:
     """Read what `write_table` wrote: the columns `texts` as text, and the rest as numbers.
 
     `content` is the file's, if that has been read already.
     """
-    stream = io.BytesIO(path.read_bytes() if content is None else content)
-    if path.suffix == ".npz":
-        with np.load(stream, allow_pickle=False) as archive:
-            columns = dict(archive)
-    elif path.suffix == ".parquet":
-        import pyarrow.parquet
-
-        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(stream.getvalue())).read()
-        columns = {name: table[name].to_numpy() for name in table.column_names}
-    else:
-        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as file:
-            reader = filter(None, csv.reader(file))
-            parts: dict[str, list[Any]] = {name: [np.empty(0)] for name in next(reader)}
-            shared: dict[str, str] = {}
-            while rows := list(islice(reader, 1 << 16)):
-                for (name, part), cells in zip(parts.items(), zip(*rows, strict=True), strict=True):
-                    is_text = name in texts
-                    part.append(
-                        np.array(list(map(shared.setdefault, cells, cells)), object)
-                        if is_text
-                        else np.array(list(map(float, cells)))
-                    )
-        return {name: np.concatenate(part) for name, part in parts.items()}
-    return {
-        name: column.astype(str).astype(object) if name in texts else column.astype(np.float64)
-        for name, column in columns.items()
-    }
+    content = path.read_bytes() if content is None else content
+    parts: dict[str, list[Any]] = {}
+    shared: dict[str, str] = {}
+    for name, cells in _PIECES.get(path.suffix, _csv_pieces)(content):
+        if name in texts:
+            words = list(map(str, cells))
+            piece = np.array(list(map(shared.setdefault, words, words)), object)
+        else:
+            piece = np.array(list(map(float, cells)))
+        parts.setdefault(name, []).append(piece)
+    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Mask
+from sparsefit.design.memory import CHECKED_CURVED_ROW_BYTES
 from sparsefit.records import cached_property
 from sparsefit.verify.accurate import added, fit_magnitudes
 from sparsefit.verify.losses.base import AccurateFit, Bowl
@@ -82,7 +83,7 @@ def _on(rows: Mask | slice, *terms: Floats | float) -> list[Floats | float]:
 
 
 class NewtonLoss(RowLoss[NewtonRows]):
-    row_bytes = 336  # measured on 600,000 rows with weights and an offset
+    row_bytes = CHECKED_CURVED_ROW_BYTES
 
     def response_size(self, response: Floats) -> float:
         """About the length that the residual would have if the fit were right to no digit."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
-from sparsefit.design.memory import CHECKED_ROW_BYTES
+from sparsefit.design.memory import CHECKED_OFFSET_ROW_BYTES, CHECKED_ROW_BYTES
 from sparsefit.records import cached_property
 from sparsefit.verify.accurate import added, centred
 from sparsefit.verify.losses.base import AccurateFit, Bowl
@@ -18,8 +18,6 @@ from sparsefit.verify.rounding import growth
 if TYPE_CHECKING:
     from sparsefit.verify.columns import Columns
     from sparsefit.verify.statement import Statement
-
-_OFFSET_ROW_BYTES = 24  # more, measured on 600,000 rows
 
 
 class _Rows(Rows):
@@ -138,7 +136,7 @@ class Squared(RowLoss[_Rows]):
 
     def __init__(self, statement: Statement) -> None:
         super().__init__(statement)
-        self.row_bytes = CHECKED_ROW_BYTES + (0 if statement.offset is None else _OFFSET_ROW_BYTES)
+        self.row_bytes = CHECKED_ROW_BYTES + (0 if statement.offset is None else CHECKED_OFFSET_ROW_BYTES)
 
     def deviations(self, responses: Floats) -> tuple[Floats, Floats]:
         """The responses less the offset and less the best constants, and those constants."""
