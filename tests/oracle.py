@@ -238,6 +238,10 @@ class Reference:
         X = (self.A - self.means)[used][:, is_free].astype(float)
         X = X[:, np.abs(X).max(axis=0) > 0]
         X = X / np.abs(X).max(axis=0)
+        if X.size and not self.get("positive"):
+            # The program's tolerance would pass a combination of columns that is merely short.
+            directions, values, _ = np.linalg.svd(X, full_matrices=False)
+            X = directions[:, values > 1e-12 * values[0]]
         bounds = [(0 if self.get("positive") else -1, 1)] * X.shape[1] + [(-1, 1) if self.centre else (0, 0)]
         X, y = np.column_stack([X, np.ones(len(X))]), self.y[used].astype(float)
         signs = -1.0 * (y == 0) if self.power else 2 * y - 1

@@ -14,9 +14,16 @@ SOLVED = [("fit", seed) for seed in (310, 390, 430, 443, 481, 561, 1245, 1343, 1
 SOLVED += [("fit", 9743), ("fit", 9900), ("separation", 166), ("gram", 724), ("bound", 35), ("bound", 77)]
 SOLVED += [("path", 1661), ("float32", 4265), ("float32", 5285), ("shards", 5093)]
 SOLVED += [("losses", seed) for seed in (203, 207, 230, 374, 1801)]
+SOLVED += [("separation", 351)]
 HONEST = [("fit", seed) for seed in (105, 294, 2193, 2528, 2677, 3650, 4517, 5545, 6730, 6851, 8594, 9808)]
 HONEST += [("certify", 399), ("float32", 1375), ("long", 252), ("long", 305), ("separation", 6636)]
-HONEST += [("zeros", 399), *(("losses", seed) for seed in (646, 751, 1229, 1345, 1625, 1738, 1839, 3926))]
+HONEST += [
+    ("zeros", 388),
+    ("zeros", 399),
+    ("separation", 388),
+    ("separation", 894),
+    *(("losses", seed) for seed in (646, 751, 1229, 1345, 1625, 1738, 1839, 3926)),
+]
 
 
 @pytest.mark.parametrize("name", HARD_CASES)
