@@ -15,7 +15,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import FORMAT_VERSION, describe_problem
 from sparsefit.design.base import Design
 from sparsefit.design.in_memory import real_array
-from sparsefit.design.memory import budget
+from sparsefit.design.memory import COLUMN_BYTES, budget, setting_aside
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
@@ -224,9 +224,13 @@ def compare(
     monitor = monitor or Monitor()
     rows = []
     with open_run(SOLVERS["lasso"], A, y, checked, monitor) as run:
-        for row in compare_solvers(run, list(SOLVERS.values())):
-            rows.append(row)
-            monitor.trace(row)
+        # Each solver has a problem of its own, beside the lasso's that scores it.
+        width = run.data.raw.shape[1]
+        budget().require(COLUMN_BYTES * width, f"a second problem's vectors for {width} columns")
+        with setting_aside(COLUMN_BYTES * width):
+            for row in compare_solvers(run, list(SOLVERS.values())):
+                rows.append(row)
+                monitor.trace(row)
     return rows
 
 

@@ -11,6 +11,7 @@ import sparsefit
 from sparsefit.design import memory
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.standardized import Layout, Standardized
+from sparsefit.verify.curve_claims import CurveCheck
 
 LIMIT = 4_000_000
 
@@ -110,3 +111,37 @@ def test_a_gram_matrix_built_in_place_is_the_same(centre, is_sparse):
     expected = design.gram(index)
     lengths = np.sqrt(expected.diagonal())
     assert np.abs((gram - expected) / np.outer(lengths, lengths)).max() < 1e-12
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"solver": "omp", "steps": 40}, {"solver": "penalized-mp", "n_lambdas": 30, "min_ratio": 0.7}],
+)
+def test_the_proof_of_a_pursuit_s_folds_keeps_within_the_limit(options, monkeypatch):
+    A, y = problem(60, 3000)
+    fit = sparsefit.cv(A, y, 2, **options)
+    prove = CurveCheck._prove
+    peaks = []
+
+    def traced_proof(*arguments):
+        proof, peak = traced(lambda: prove(*arguments))
+        peaks.append(peak)
+        return proof
+
+    monkeypatch.setattr(CurveCheck, "_prove", traced_proof)
+    free = sparsefit.verify(fit, A, y)
+    assert max(peaks) > LIMIT / 2
+    peaks.clear()
+    verdict = sparsefit.verify(fit, A, y, memory_limit=LIMIT)
+    assert max(peaks) < LIMIT / 2
+    assert verdict.verified
+    assert verdict.unchecked == free.unchecked
+
+
+def test_compare_counts_the_problem_that_scores_the_others():
+    A, y = problem(8, 40_000)
+    options = {"lambda_ratio": 0.5, "max_iter": 20, "steps": 2}
+    with pytest.raises(sparsefit.InputError, match="second problem") as refusal:
+        sparsefit.compare(A, y, memory_limit=11_000_000, **options)
+    least = int(re.search(r"(\d+)MB", str(refusal.value))[1]) * 10**6
+    assert traced(lambda: sparsefit.compare(A, y, memory_limit=least, **options))[1] <= least
