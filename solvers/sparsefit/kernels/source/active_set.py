@@ -141,13 +141,13 @@ class ActiveSet:
     @cython.inline
     @cython.nogil
     def diagonal(self, j: Index) -> float:
-        return self.gram[j * self.stride + j] + self.terms.ridge
+        return self.gram[j * self.stride + j] + self.terms.ridge(j)
 
     @cython.cfunc
     @cython.nogil
     def set_thresholds(self, lam: float) -> cython.void:
         for j in range(self.width):
-            self.thresholds[j] = lam * self.terms.weights[j] + self.terms.l1
+            self.thresholds[j] = lam * self.terms.weights[j] + self.terms.l1(j)
 
     @cython.cfunc
     @cython.nogil
@@ -269,7 +269,7 @@ class ActiveSet:
             j = self.members[i]
             sign = copysign(1.0, self.b[j] if self.b[j] != 0 else self.c[j])
             self.signs[i] = sign if self.thresholds[j] > 0 or self.terms.positive else 0.0
-            self.solved[i] = self.c[j] - self.terms.ridge * self.b[j] - sign * self.thresholds[j]
+            self.solved[i] = self.c[j] - self.terms.ridge(j) * self.b[j] - sign * self.thresholds[j]
             worst = max(worst, fabs(self.solved[i]) * self.inverse_norms[j])
         return worst
 

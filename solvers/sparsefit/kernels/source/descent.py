@@ -4,7 +4,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, sin
 
-from sparsefit.kernels.source.gaps import dual_scale, slack
+from sparsefit.kernels.source.gaps import dual_scale, least_scale, slack
 from sparsefit.kernels.source.newton import LARGEST_BLOCK, Newton
 from sparsefit.kernels.source.penalty import Terms
 from sparsefit.kernels.source.quadratic import Quadratic
@@ -152,22 +152,26 @@ class Descent:
             energy -= (b[j] - self.anchor[j]) * (self.gradient[j] + c[j])
         energy = max(energy, 0.0)
         rho = dual_scale(self.terms, c, lam, self.moved, cython.address(worst))
-        scaled, unscaled = energy / 2 * (1 - 1 / rho) * (1 - 1 / rho), 0.0
+        least = least_scale(self.terms, c, 1.0, self.moved)
+        scaled = energy / 2 * (1 - 1 / rho) * (1 - 1 / rho)
+        unscaled = energy / 2 * (1 - 1 / least) * (1 - 1 / least)
         for group in range(self.terms.count):
             start, size, threshold = (
                 self.terms.starts[group],
                 self.terms.size(group),
                 lam * self.terms.weights[group],
             )
-            if threshold + self.terms.l1 + self.terms.ridge == 0 and self.curvatures[group] > 0:
+            if threshold + self.terms.l1(group) + self.terms.ridge(group) == 0 and self.curvatures[group] > 0:
                 # Stands in for the projection, with a margin for correlated columns.
-                error = self.terms.violation(b + start, c + start, size, 0.0, self.moved)
-                scaled += 1e4 * error / self.curvatures[group] * error
-            scaled += slack(self.terms, b + start, c + start, size, threshold, rho, self.moved)
-            if self.terms.ridge > 0:
-                unscaled += slack(self.terms, b + start, c + start, size, threshold, 1.0, self.moved)
+                error = self.terms.violation(group, b + start, c + start, size, 0.0, self.moved)
+                projection = 1e4 * error / self.curvatures[group] * error
+                scaled += projection
+                unscaled += projection
+            scaled += slack(self.terms, group, b + start, c + start, size, threshold, rho, self.moved)
+            if self.terms.has_ridge:
+                unscaled += slack(self.terms, group, b + start, c + start, size, threshold, least, self.moved)
         primal[0] = energy / 2 + self.terms.total(b, lam)
-        return min(scaled, unscaled) if self.terms.ridge > 0 else scaled
+        return min(scaled, unscaled) if self.terms.has_ridge else scaled
 
     @cython.cfunc
     @cython.inline
@@ -245,7 +249,11 @@ class Descent:
             self.quadratic.read(self.image, self.identity + start, c, size)
             for i in range(size):
                 c[i] = self.gradient[start + i] - c[i]
-            if not used and not self.terms.smooth and self.terms.excess(c, size, 1.0, target) <= threshold:
+            if (
+                not used
+                and not self.terms.smooth
+                and self.terms.excess(group, c, size, 1.0, target) <= threshold
+            ):
                 continue
             if self.curvatures[group] < 0:
                 self.study(group)
@@ -254,7 +262,7 @@ class Descent:
                 fill(target, 0.0, size)
             elif size == 1:
                 target[0] = c[0] + curvature * b[0]
-                self.terms.shrink(target, 1, threshold, curvature)
+                self.terms.shrink(group, target, 1, threshold, curvature)
             else:
                 self.minimize_block(group, threshold, 1 if size > LARGEST_BLOCK else block_steps)
             flips += used != (target[0] != 0 or (size > 1 and largest_magnitude(target, size) != 0))
@@ -271,7 +279,7 @@ class Descent:
         self.apply_block(group, target, applied)
         for i in range(size):
             c[i] += applied[i]
-        if self.terms.excess(c, size, 1.0, self.moved) <= threshold:
+        if self.terms.excess(group, c, size, 1.0, self.moved) <= threshold:
             fill(target, 0.0, size)
             return
         for step in range(steps):
@@ -279,4 +287,4 @@ class Descent:
                 self.apply_block(group, target, applied)
             for i in range(size):
                 target[i] = c[i] - applied[i] + curvature * target[i]
-            self.terms.shrink(target, size, threshold, curvature)
+            self.terms.shrink(group, target, size, threshold, curvature)

@@ -33,29 +33,54 @@ def dual_scale(terms: Terms, c: Reals, lam: float, scratch: Reals, worst: Reals)
             continue
         for group in range(first, end):
             threshold = lam * terms.weights[group]
-            excess = terms.excess(c + terms.starts[group], terms.size(group), 1.0, scratch)
+            excess = terms.excess(group, c + terms.starts[group], terms.size(group), 1.0, scratch)
             if excess > threshold:
                 worst[0] = max(worst[0], excess - threshold)
-                if threshold + terms.l1 > 0:
-                    rho = max(rho, (excess + terms.l1) / (threshold + terms.l1))
+                if threshold + terms.l1(group) > 0:
+                    rho = max(rho, (excess + terms.l1(group)) / (threshold + terms.l1(group)))
     return rho
+
+
+@cython.cfunc
+@cython.nogil
+def least_scale(terms: Terms, c: Reals, least: float, scratch: Reals) -> float:
+    """Raise `least` until c is feasible at that scale for a penalty with a ridge.
+
+    A group with a ridge allows any correlation. One with none has the weight 0, so only its l1 limits it.
+    """
+    if terms.has_ridge and terms.has_l1:
+        for group in range(terms.count):
+            l1 = terms.l1(group)
+            if terms.ridge(group) == 0 and l1 > 0:
+                excess = terms.excess(group, c + terms.starts[group], terms.size(group), 1.0, scratch)
+                least = max(least, (excess + l1) / l1)
+    return least
+
+
+def feasible_scales(terms: Terms, correlations: Table, least_scales: Vector) -> object:
+    """`least_scale` for each row."""
+    result = np.empty(correlations.shape[0])
+    buffer = np.empty(terms.widest)
+    for row in range(correlations.shape[0]):
+        result[row] = least_scale(terms, row_of(correlations, row), least_scales[row], reals(buffer))
+    return result
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 def slack(
-    terms: Terms, b: Reals, c: Reals, size: Index, threshold: float, rho: float, scratch: Reals
+    terms: Terms, group: Index, b: Reals, c: Reals, size: Index, threshold: float, rho: float, scratch: Reals
 ) -> float:
     """One group's term(b) + conjugate(c / rho) - b'c / rho, which is never negative.
 
     An unpenalized group has none: the dual point is orthogonal to its columns.
     """
-    if threshold + terms.l1 + terms.ridge == 0:
+    if threshold + terms.l1(group) + terms.ridge(group) == 0:
         return 0.0
-    total = terms.value(b, size, threshold) - dot(b, c, size) / rho
-    if terms.ridge > 0 or terms.smooth:
-        total += terms.conjugate(terms.excess(c, size, 1 / rho, scratch), threshold)
+    total = terms.value(group, b, size, threshold) - dot(b, c, size) / rho
+    if terms.has_ridge or terms.smooth:
+        total += terms.conjugate(group, terms.excess(group, c, size, 1 / rho, scratch), threshold)
     return max(total, 0.0)
 
 
@@ -73,8 +98,8 @@ def measure(
 
     `norms` are those columns' lengths. `gradients` are Z'r, and `correlations` are the same after the
     projection that unpenalized columns need. With a ridge or a smooth penalty `groups` must be all groups.
-    The rows of the result are: rho, the penalty, the summed slacks at rho and at the least scale that the
-    loss allows, the worst violation, the nonzeros, sqrt(sum (b_j*norm_j)^2), and the support's largest
+    The rows of the result are: rho, the penalty, the summed slacks at rho and at the least scale that is
+    feasible, the worst violation, the nonzeros, sqrt(sum (b_j*norm_j)^2), and the support's largest
     norm_g / (t_g + l1).
     """
     result, buffer = np.zeros((8, lambdas.shape[0])), np.empty(terms.widest)
@@ -83,12 +108,13 @@ def measure(
     worst: float = 0.0
     violation: float
     nonzeros: float
-    zeros_count: cython.bint = terms.ridge > 0 or terms.smooth != 0
+    zeros_count: cython.bint = terms.has_ridge or terms.smooth != 0
     with cython.nogil:
         for row in range(lambdas.shape[0]):
             lam, b, lengths = lambdas[row], row_of(values, row), reals(norms)
             c, gradient = row_of(correlations, row), row_of(gradients, row)
             rho = max(dual_scale(terms, c, lam, scratch, cython.address(worst)), least_scales[row])
+            least = least_scale(terms, c, least_scales[row], scratch)
             if gradient != c:
                 dual_scale(terms, gradient, lam, scratch, cython.address(worst))
             # The scan took every group for zero. That is a lower bound for the others unless a ridge
@@ -101,20 +127,22 @@ def measure(
                 used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
                 if used or zeros_count:
                     threshold = lam * terms.weights[group]
-                    penalty += terms.value(b, size, threshold)
-                    scaled += slack(terms, b, c + start, size, threshold, rho, scratch)
-                    if terms.ridge > 0:
-                        unscaled += slack(terms, b, c + start, size, threshold, least_scales[row], scratch)
-                    violation = max(violation, terms.violation(b, gradient + start, size, threshold, scratch))
+                    penalty += terms.value(group, b, size, threshold)
+                    scaled += slack(terms, group, b, c + start, size, threshold, rho, scratch)
+                    if terms.has_ridge:
+                        unscaled += slack(terms, group, b, c + start, size, threshold, least, scratch)
+                    violation = max(
+                        violation, terms.violation(group, b, gradient + start, size, threshold, scratch)
+                    )
                     for i in range(size):
                         nonzeros += b[i] != 0
                         scratch[i] = b[i] * lengths[i]
                     squares += dot(scratch, scratch, size)
-                    if used and threshold + terms.l1 > 0:
-                        leverage = max(leverage, norm(lengths, size) / (threshold + terms.l1))
+                    if used and threshold + terms.l1(group) > 0:
+                        leverage = max(leverage, norm(lengths, size) / (threshold + terms.l1(group)))
                 b += size
                 lengths += size
             out[0, row], out[1, row], out[2, row] = rho, penalty, scaled
-            out[3, row] = unscaled if terms.ridge > 0 else INFINITY
+            out[3, row] = unscaled if terms.has_ridge else INFINITY
             out[4, row], out[5, row], out[6, row], out[7, row] = violation, nonzeros, sqrt(squares), leverage
     return result

@@ -89,7 +89,7 @@ class Newton:
     @cython.nogil
     def has_corner(self, group: Index, lam: float) -> cython.bint:
         """Whether each coefficient of the group must keep its sign."""
-        if self.terms.positive or self.terms.l1 > 0:
+        if self.terms.positive or self.terms.l1(group) > 0:
             return True
         return self.terms.size(group) == 1 and lam * self.terms.weights[group] > 0 and not self.terms.smooth
 
@@ -120,13 +120,15 @@ class Newton:
                 if corner and b[j] == 0:
                     continue
                 i = self.size
-                self.columns[i], self.bends[i], self.axes[i] = j, self.terms.ridge, 0.0
+                self.columns[i], self.bends[i], self.axes[i] = j, self.terms.ridge(group), 0.0
                 if self.terms.smooth:
                     self.residual[i] = c[j] - threshold * self.terms.slope(b[j])
                     self.bends[i] = threshold * self.terms.bend(b[j])
                 else:
                     pull = (
-                        threshold * (b[j] / length) + copysign(self.terms.l1, b[j]) + self.terms.ridge * b[j]
+                        threshold * (b[j] / length)
+                        + copysign(self.terms.l1(group), b[j])
+                        + self.terms.ridge(group) * b[j]
                     )
                     self.residual[i] = c[j] - pull
                     if size > 1:
@@ -301,8 +303,10 @@ class Newton:
             for run in range(self.runs):
                 group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
                 threshold = lam * self.terms.weights[group]
-                before = self.terms.value(b + self.terms.starts[group], self.terms.size(group), threshold)
-                rise += self.terms.value(self.trial + first, end - first, threshold) - before
+                before = self.terms.value(
+                    group, b + self.terms.starts[group], self.terms.size(group), threshold
+                )
+                rise += self.terms.value(group, self.trial + first, end - first, threshold) - before
                 penalty += before
                 for i in range(first, end):
                     rise -= change[i] * c[self.columns[i]]

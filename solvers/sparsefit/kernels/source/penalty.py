@@ -1,7 +1,8 @@
 """One group's share of the penalty: its value, proximal map, conjugate and optimality condition.
 
 With t = lambda * weight, a group's term is t*||b|| + l1*||b||_1 + ridge/2*||b||^2, with b >= 0 if
-`positive`. A smooth penalty is t*h(b) on groups of one, and takes none of the other fields.
+`positive`. Each group has its own l1 and ridge. A smooth penalty is t*h(b) on groups of one, and takes none
+of the other fields.
 """
 
 import cython
@@ -28,7 +29,10 @@ PSEUDO_HUBER = cython.declare(cython.int, 2)
 @cython.final
 @cython.cclass
 class Terms:
-    """Group g is the columns starts[g] to starts[g + 1]. Methods take that group's own entries."""
+    """Group g is the columns starts[g] to starts[g + 1]. Methods take that group's own entries.
+
+    `ridges` and `l1s` have a value for each group, or are None if the penalty has no such term.
+    """
 
     starts: Integers
     weights: Reals
@@ -36,8 +40,10 @@ class Terms:
     width: Index
     widest: Index
     least_weight: float
-    ridge: float
-    l1: float
+    ridges: Reals
+    l1s: Reals
+    has_ridge: cython.bint
+    has_l1: cython.bint
     positive: cython.bint
     smooth: cython.int
     delta: float
@@ -47,15 +53,21 @@ class Terms:
         self,
         starts: IndexVector,
         weights: Vector,
-        ridge: float,
-        l1: float,
+        ridges: object,
+        l1s: object,
         positive: cython.bint,
         smooth: object,
         delta: float,
     ) -> None:
-        self._owners = (starts, weights)
+        self._owners = (starts, weights, ridges, l1s)
         self.starts, self.weights, self.count = integers(starts), reals(weights), weights.shape[0]
-        self.ridge, self.l1, self.positive, self.delta = ridge, l1, positive, delta
+        self.has_ridge = ridges is not None
+        self.has_l1 = l1s is not None
+        if self.has_ridge:
+            self.ridges = reals(ridges)
+        if self.has_l1:
+            self.l1s = reals(l1s)
+        self.positive, self.delta = positive, delta
         self.smooth = (None, "huber", "pseudo-huber").index(smooth)
         self.width, self.widest, self.least_weight = self.starts[self.count], 1, 1e308
         for group in range(self.count):
@@ -71,6 +83,18 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
+    def ridge(self, group: Index) -> float:
+        return self.ridges[group] if self.has_ridge else 0.0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def l1(self, group: Index) -> float:
+        return self.l1s[group] if self.has_l1 else 0.0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
     def beyond(self, value: float, level: float) -> float:
         """How far `value` passes `level` in a direction that the coefficient may take."""
         return max((value if self.positive else fabs(value)) - level, 0.0)
@@ -78,12 +102,13 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def excess(self, c: Reals, size: Index, scale: float, scratch: Reals) -> float:
+    def excess(self, group: Index, c: Reals, size: Index, scale: float, scratch: Reals) -> float:
         """||soft(c * scale, l1)||. A zero group is optimal exactly when this is at most t."""
+        l1 = self.l1(group)
         if size == 1:
-            return self.beyond(c[0] * scale, self.l1)
+            return self.beyond(c[0] * scale, l1)
         for i in range(size):
-            scratch[i] = self.beyond(c[i] * scale, self.l1)
+            scratch[i] = self.beyond(c[i] * scale, l1)
         return norm(scratch, size)
 
     @cython.cfunc
@@ -106,7 +131,7 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def value(self, b: Reals, size: Index, threshold: float) -> float:
+    def value(self, group: Index, b: Reals, size: Index, threshold: float) -> float:
         length = norm(b, size)
         if length == 0:
             return 0.0
@@ -115,50 +140,58 @@ class Terms:
             return threshold * (inner / self.delta) * (length - inner / 2)
         if self.smooth == PSEUDO_HUBER:
             return threshold * length * (length / (hypot(length, self.delta) + self.delta))
-        total = (threshold + self.ridge / 2 * length) * length
-        if self.l1 > 0:
+        total = (threshold + self.ridge(group) / 2 * length) * length
+        l1 = self.l1(group)
+        if l1 > 0:
             for i in range(size):
-                total += self.l1 * fabs(b[i])
+                total += l1 * fabs(b[i])
         return total
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def conjugate(self, excess: float, threshold: float) -> float:
+    def conjugate(self, group: Index, excess: float, threshold: float) -> float:
         """The convex conjugate at a feasible correlation, which depends on its excess alone."""
         if self.smooth:
             ratio = min(excess / threshold, 1.0)
             root = 1.0 if self.smooth == HUBER else sqrt(1 - ratio * ratio)
             return threshold * self.delta * ratio * ratio / (1 + root)
         over = excess - threshold
-        return over / (2 * self.ridge) * over if self.ridge > 0 and over > 0 else 0.0
+        ridge = self.ridge(group)
+        return over / (2 * ridge) * over if ridge > 0 and over > 0 else 0.0
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def subgradient(self, b: Reals, c: Reals, size: Index, threshold: float, out: Reals) -> cython.void:
+    def subgradient(
+        self, group: Index, b: Reals, c: Reals, size: Index, threshold: float, out: Reals
+    ) -> cython.void:
         """Write the subgradient of the term at b that is nearest to the correlation c."""
         if self.smooth:
             out[0] = threshold * self.slope(b[0])
             return
         length = norm(b, size)
-        excess = self.excess(c, size, 1.0, out) if length == 0 else 0.0
+        l1 = self.l1(group)
+        ridge = self.ridge(group)
+        excess = self.excess(group, c, size, 1.0, out) if length == 0 else 0.0
         for i in range(size):
             if b[i] != 0:
-                out[i] = threshold * (b[i] / length) + copysign(self.l1, b[i]) + self.ridge * b[i]
+                out[i] = threshold * (b[i] / length) + copysign(l1, b[i]) + ridge * b[i]
                 continue
-            out[i] = min(c[i], self.l1) if self.positive else copysign(min(fabs(c[i]), self.l1), c[i])
+            out[i] = min(c[i], l1) if self.positive else copysign(min(fabs(c[i]), l1), c[i])
             if excess > 0:
-                out[i] += copysign(self.beyond(c[i], self.l1) / excess * min(threshold, excess), c[i])
+                out[i] += copysign(self.beyond(c[i], l1) / excess * min(threshold, excess), c[i])
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def violation(self, b: Reals, c: Reals, size: Index, threshold: float, scratch: Reals) -> float:
+    def violation(
+        self, group: Index, b: Reals, c: Reals, size: Index, threshold: float, scratch: Reals
+    ) -> float:
         """The distance from the correlation c to the subdifferential of the term at b."""
         if not self.smooth and norm(b, size) == 0:
-            return max(self.excess(c, size, 1.0, scratch) - threshold, 0.0)
-        self.subgradient(b, c, size, threshold, scratch)
+            return max(self.excess(group, c, size, 1.0, scratch) - threshold, 0.0)
+        self.subgradient(group, b, c, size, threshold, scratch)
         for i in range(size):
             scratch[i] = c[i] - scratch[i]
         return norm(scratch, size)
@@ -166,18 +199,20 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def shrink(self, z: Reals, size: Index, threshold: float, curvature: float) -> cython.void:
+    def shrink(self, group: Index, z: Reals, size: Index, threshold: float, curvature: float) -> cython.void:
         """Replace z by the minimizer over b of curvature/2*||b||^2 - z'b + term(b)."""
         if self.smooth:
             z[0] = copysign(self.smooth_minimizer(fabs(z[0]), threshold, curvature), z[0])
             return
+        l1 = self.l1(group)
+        ridge = self.ridge(group)
         if size == 1:
-            z[0] = copysign(self.beyond(z[0], self.l1 + threshold), z[0]) / (curvature + self.ridge)
+            z[0] = copysign(self.beyond(z[0], l1 + threshold), z[0]) / (curvature + ridge)
             return
         for i in range(size):
-            z[i] = copysign(self.beyond(z[i], self.l1), z[i])
+            z[i] = copysign(self.beyond(z[i], l1), z[i])
         length = norm(z, size)
-        factor = (length - threshold) / length / (curvature + self.ridge) if length > threshold else 0.0
+        factor = (length - threshold) / length / (curvature + ridge) if length > threshold else 0.0
         for i in range(size):
             z[i] *= factor
 
@@ -202,7 +237,7 @@ class Terms:
     def total(self, b: Reals, lam: float) -> float:
         total = 0.0
         for group in range(self.count):
-            total += self.value(b + self.starts[group], self.size(group), lam * self.weights[group])
+            total += self.value(group, b + self.starts[group], self.size(group), lam * self.weights[group])
         return total
 
     def evaluate(self, values: Vector, lam: float) -> float:
@@ -213,7 +248,7 @@ class Terms:
         result = np.divide(values, step)
         z = reals(result)
         for group in range(self.count):
-            self.shrink(z + self.starts[group], self.size(group), lam * self.weights[group], 1 / step)
+            self.shrink(group, z + self.starts[group], self.size(group), lam * self.weights[group], 1 / step)
         return result + 0.0
 
     def nearest_subgradient(self, values: Vector, correlations: Vector, lam: float) -> object:
@@ -222,6 +257,7 @@ class Terms:
         for group in range(self.count):
             start = self.starts[group]
             self.subgradient(
+                group,
                 reals(values) + start,
                 reals(correlations) + start,
                 self.size(group),
@@ -237,12 +273,14 @@ class Terms:
         with cython.nogil:
             for row in range(correlations.shape[0]):
                 c, out = row_of(correlations, row), levels + row * self.count
-                if self.widest == 1:
+                if self.widest == 1 and not self.has_l1:
                     for group in range(self.count):
-                        out[group] = self.beyond(c[group], self.l1)
+                        out[group] = self.beyond(c[group], 0.0)
                 else:
                     for group in range(self.count):
-                        out[group] = self.excess(c + self.starts[group], self.size(group), 1.0, scratch)
+                        out[group] = self.excess(
+                            group, c + self.starts[group], self.size(group), 1.0, scratch
+                        )
                 for group in range(self.count):
                     out[group] = out[group] / self.weights[group] if self.weights[group] > 0 else 0.0
         return result
