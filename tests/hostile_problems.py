@@ -78,6 +78,24 @@ def hostile_problem(seed):
     return flaw, *_penalized(random, A, y, options)
 
 
+def _free_some(random, options, columns):
+    """Leave a group unpenalized, and at times another with an l1 term and no ridge."""
+    labels = options.get("groups", np.arange(columns))
+    distinct = list(dict.fromkeys(labels.tolist()))
+    weights = options.get("penalty_weights", np.ones(len(distinct)))
+    free, unweighted = random.integers(len(distinct), size=2)
+    if random.uniform() < 0.6 and np.isfinite(weights[free]):
+        options["unpenalized"] = np.flatnonzero(labels == distinct[free]).tolist()
+    if (
+        "groups" in options
+        and "ridge" in options
+        and not options.get("orthonormalize")
+        and random.uniform() < 0.6
+    ):
+        weights[unweighted] = 0.0
+        options |= {"penalty_weights": weights, "l1": 0.3 * options["lam"]}
+
+
 def _penalized(random, A, y, options):
     name, columns = "lasso", A.shape[1]
     count = columns
@@ -107,6 +125,8 @@ def _penalized(random, A, y, options):
         }
     elif model == "other" and name == "lasso" and size:
         options |= {"lam": None, "l1_bound": size * random.choice([0.5, 2, 10])}
+    if options.keys() & {"ridge", "l1"} and options.get("loss") != "logistic":
+        _free_some(random.spawn(1)[0], options, columns)
     return name, A, y, options
 
 

@@ -63,6 +63,10 @@ class Reference:
         labels = np.asarray(options.get("groups", np.arange(columns)))
         self.groups = [np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())]
         self.factors = options.get("group_weights", options.get("penalty_weights", np.ones(len(self.groups))))
+        free = set(options.get("unpenalized", ()))
+        self.has_l1 = np.array([free.isdisjoint(group) for group in self.groups])
+        assert all(free.issuperset(group) for group in compress(self.groups, ~self.has_l1))
+        self.factors = np.where(self.has_l1, self.factors, 0.0)
         self.loss = self.get("loss", "squared")
         self.power = {"poisson": 1.0, "tweedie": self.get("power")}.get(self.loss)
         self.has_link = self.loss not in ("squared", "huber")
@@ -110,17 +114,17 @@ class Reference:
     def objective(self, coef, intercept):
         coef = np.array(coef, dtype=np.longdouble)
         total, delta = self._loss(coef, intercept), self.get("delta")
-        for group, factor in zip(self.groups, self.factors, strict=True):
+        for group, factor, has_l1 in zip(self.groups, self.factors, self.has_l1, strict=True):
             size = length = self._length(group, coef)
             if self.get("smooth") == "huber":
                 size = length**2 / (2 * delta) if length <= delta else length - delta / 2
             elif self.get("smooth"):
                 size = length**2 / (np.hypot(length, delta) + delta)
             if length:
-                total += (
-                    np.longdouble(self.get("lam") or 0) * factor * size + self.get("ridge", 0) * length**2 / 2
-                )
-        return total + self.get("l1", 0) * np.abs(coef * self.scales).sum()
+                total += np.longdouble(self.get("lam") or 0) * factor * size
+                total += self.get("ridge", 0) * (factor > 0) * length**2 / 2
+            total += self.get("l1", 0) * has_l1 * np.abs(coef * self.scales)[group].sum()
+        return total
 
     @property
     def fit_size(self):
@@ -207,8 +211,8 @@ class Reference:
             sizes = cvxpy.norm(cvxpy.vstack([t, widths]), axis=0)
         for strength, factors, terms in (
             (self.get("lam"), charges, sizes),
-            (self.get("ridge"), ~is_dead * reaches**2 / 2, squares),
-            (self.get("l1"), ~is_dead * reaches, sums),
+            (self.get("ridge"), (~is_dead & (self.factors > 0)) * reaches**2 / 2, squares),
+            (self.get("l1"), (~is_dead & self.has_l1) * reaches, sums),
         ):
             total += (strength / unit * factors).astype(float) @ terms if strength else 0
         if self.get("l1_bound"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -20,6 +20,7 @@ from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
+from sparsefit.model.column_names import by_position
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.model.penalty import Penalty
@@ -81,6 +82,7 @@ def open_run(
     options: Options,
     monitor: Monitor | None,
     has_folds: bool = False,
+    features: Sequence[Any] | None = None,
 ) -> Iterator[Run]:
     stopping = Stopping.of(options)
     if options.memory_limit is None and not budget().is_limited:
@@ -92,6 +94,9 @@ def open_run(
         time_limit(options.time_limit),
         open_design(matrix, options.memory_limit, options.scheduler, monitor, options.time_limit) as design,
     ):
+        if features is None and hasattr(matrix, "iloc"):
+            features = list(matrix.columns)
+        options = by_position(options, features, design.shape[1], solver.grouped)
         data = Data.of(design, response, options, solver.grouped)
         try:
             with standing_memory(data, not solver.is_pursuit, has_folds):
@@ -244,7 +249,9 @@ def posed_by(run: Run) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "solver": run.solver.name,
-        "objective": objective_formula(run.data.options, run.solver.grouped, run.solver.lambda_units),
+        "objective": objective_formula(
+            run.data.options, run.solver.grouped, run.solver.lambda_units, run.data.groups.ridge_skips_some
+        ),
         "lambda": float(run.lambdas(problem, tops)[0]),
         "lambda_max": float(tops[0]),
         "problem": describe_problem(run),

@@ -82,6 +82,8 @@ def describe_problem(run: Run) -> dict[str, Any]:
     recorded["weights"] = (
         ["inf" if w == math.inf else w for w in groups.weights.tolist()] if weighted else None
     )
+    recorded["unpenalized"] = options.unpenalized and [column + 1 for column in options.unpenalized]
+    recorded["ridge_on_unweighted"] = groups.ridge_on_unweighted
     return {
         "shape": list(data.raw.shape),
         "responses": data.response.shape[1],
@@ -134,7 +136,9 @@ def certificate_of(
         "kind": result.kind,
         "solver": solver.name,
         "status": Status(point["status"]).word,
-        "objective": objective_formula(options, solver.grouped, solver.lambda_units),
+        "objective": objective_formula(
+            options, solver.grouped, solver.lambda_units, run.data.groups.ridge_skips_some
+        ),
         "lambda_max": result.lambda_max if solver.lambda_units and _has_lambda_max(result) else None,
     }
     for name in _FIGURES + _PURSUIT_FIGURES * solver.is_pursuit:

@@ -89,5 +89,5 @@ def certify(
     checked, monitor = split_keywords({"lam": lam, **options})
     if features is None and hasattr(A, "iloc"):
         features = list(A.columns)
-    with open_run(certifying_solver(solver, checked), A, y, checked, monitor) as run:
+    with open_run(certifying_solver(solver, checked), A, y, checked, monitor, features=features) as run:
         return Certificate(audit_coefficients(run, coef, intercept_value, features))

@@ -59,7 +59,8 @@ class _Convex(TypedDict, total=False):
     power: Annotated[float | None, 'For loss="tweedie": above 1 and at most 2, which is the gamma loss.']
     huber_delta: Annotated[float | None, 'For loss="huber": the residual past which the loss is linear.']
     exposure: Annotated[Any, "For a log link: a positive number for each row, whose log is the offset."]
-    penalty_weights: Annotated[Any, "A factor on each column's penalty: 0 frees it, and inf excludes it."]
+    penalty_weights: Annotated[Any, "Each column's weight, or some by name: 0 frees it, and inf excludes it."]
+    unpenalized: Annotated[Any, "Columns or factors, by name or position, free of lambda, `ridge` and `l1`."]
     ridge: Annotated[float, "Add ridge/2*||b||^2, which makes the elastic net."]
     positive: Annotated[bool, "Require b >= 0."]
     tol: Annotated[float | None, "The gap that counts as optimal, over the objective: 1e-8 by default."]
@@ -74,7 +75,7 @@ class _Smooth(TypedDict, total=False):
 class _Groups(TypedDict, total=False):
     groups: Annotated[Any, "A label for each column, or lists of positions from 0."]
     group_size: Annotated[int | None, "In place of `groups`, runs of this many columns."]
-    group_weights: Annotated[Any, 'A weight for each group, in order or by label, or "sqrt-size".']
+    group_weights: Annotated[Any, 'A weight for each group in order, or for some by label, or "sqrt-size".']
     orthonormalize: Annotated[bool, "Orthonormalize each group. Implies an intercept."]
     l1: Annotated[float, "Add l1*||b||_1, which makes the sparse-group lasso."]
 

@@ -79,6 +79,7 @@ class Options:
     group_size: int | None = None
     group_weights: Any = None
     penalty_weights: Any = None
+    unpenalized: Any = None
     row_weights: Any = None
     ridge: float = 0.0
     l1: float = 0.0

@@ -23,8 +23,18 @@ from sparsefit.verify.fold_numbers import shuffled_folds
 from sparsefit.verify.separation_claims import separates
 from sparsefit.verify.statement import Statement
 
-# Recorded options that steer a run, and those that only say whether a vector was given.
-_NOT_POSING = ("tol", "abs_tol", "max_iter", "time_limit", "algorithm", "step", "row_weights", "offset")
+# Recorded options that steer a run, and those that are not recorded as they are given.
+_NOT_POSING = (
+    "unpenalized",
+    "tol",
+    "abs_tol",
+    "max_iter",
+    "time_limit",
+    "algorithm",
+    "step",
+    "row_weights",
+    "offset",
+)
 
 
 def differences(name: str, recorded: Any, found: Any) -> Iterator[str]:
@@ -78,6 +88,7 @@ def _refit_options(statement: Statement, curve: ClaimedCurve) -> Options:
         penalty_weights=None if recorded["weights"] is None else statement.group_weights,
         row_weights=statement.row_weights if recorded["row_weights"] else None,
         offset=statement.offset,
+        unpenalized=recorded["unpenalized"] and [column - 1 for column in recorded["unpenalized"]],
         **{name: value for name, value in recorded.items() if name in DEFAULTS and name not in _NOT_POSING},
     )
     if not solver.is_pursuit:
@@ -92,7 +103,9 @@ def check_by_refitting(
 ) -> Findings:
     options = _refit_options(statement, curve)
     with open_run(SOLVERS[curve.solver], statement.design, statement.response[:, 0], options, None) as run:
-        fitter = FoldFitter(run, curve.folds - 1, filled)
+        groups = replace(run.data.groups, ridge_on_unweighted=statement.options["ridge_on_unweighted"])
+        posed = replace(run, data=replace(run.data, groups=groups))
+        fitter = FoldFitter(posed, curve.folds - 1, filled)
 
         def refit(fold: int) -> Fits:
             levels = curve.levels

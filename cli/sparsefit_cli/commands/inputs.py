@@ -17,6 +17,7 @@ from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
+from sparsefit.model.column_names import ColumnNames, by_position
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, check_count
 from sparsefit.records import record
@@ -108,6 +109,19 @@ def _warm_start(folder: Path, dataset: Dataset) -> SimpleNamespace:
     return SimpleNamespace(coef=coefficients, intercept=model.linear.intercepts[0])
 
 
+def _placed(keywords: Given, names: list[str], grouped: bool) -> dict[str, Any]:
+    """The keywords that name columns, by position: the matrix that the library gets has no names."""
+    known = ColumnNames(names, len(names))
+    items = keywords.get("unpenalized", ())
+    keys = [key for item in items for key in ([item] if item in known else map(str.strip, item.split(",")))]
+    weights = keywords.get("penalty_weights")
+    if isinstance(weights, dict):
+        weights = values.unguarded(weights, names)
+    named = replace(Options(**keywords), unpenalized=keys, penalty_weights=weights)
+    placed = by_position(named, names, len(names), grouped)
+    return {"unpenalized": placed.unpenalized, "penalty_weights": placed.penalty_weights}
+
+
 @record
 class Inputs:
     source: str
@@ -118,7 +132,7 @@ class Inputs:
     @classmethod
     def read(cls, source: str, given: Given, solver: Solver | None) -> Inputs:
         """Without a `solver`, the options are for whichever solvers take them."""
-        keywords = {name: given[name] for name in SOLVING if given.get(name) is not None}
+        keywords = {name: given[name] for name in SOLVING if given.get(name) not in (None, [])}
         early = Options(**keywords)  # Refuse bad options before reading what may be a large file.
         if solver is not None:
             solver.check(early)
@@ -132,14 +146,10 @@ class Inputs:
             keywords["groups"] = values.group_labels(early.groups, dataset.names, dataset.matrix.shape[1])
         elif early.group_size is None and (solver is None or solver.grouped):
             keywords["groups"] = dataset.groups
-        for name in ("group_weights", "penalty_weights"):
-            if keywords.get(name, "sqrt-size") != "sqrt-size":
-                keywords[name] = values.numbers(name, keywords[name])
-        if isinstance(keywords.get("penalty_weights"), dict) and not (solver and solver.grouped):
-            keyed = keywords["penalty_weights"]
-            keywords["penalty_weights"] = values.in_feature_order(
-                early.penalty_weights, keyed, feature_names(dataset), 1.0
-            )
+        for name in keywords.keys() & {"group_weights", "penalty_weights"}:
+            keywords[name] = values.weights(name, keywords[name])
+        if "unpenalized" in keywords or isinstance(keywords.get("penalty_weights"), dict):
+            keywords |= _placed(keywords, feature_names(dataset), solver is not None and solver.grouped)
         if early.warm_start is not None:
             keywords["warm_start"] = _warm_start(early.warm_start, dataset)
         return cls(source, dataset, reading, keywords)

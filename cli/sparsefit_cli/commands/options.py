@@ -43,8 +43,11 @@ PROBLEM = {
     "orthonormalize": _switch("Orthonormalize each group. Implies --intercept."),
     "groups": Option(str, "A label per column (1,1,2), or a column,group table.", "LIST|FILE"),
     "group_size": Option(int, "Groups of K consecutive columns.", "K"),
-    "group_weights": Option(str, "One weight per group, or sqrt-size.", "LIST|FILE"),
-    "penalty_weights": Option(str, "One weight per column: 0 is unpenalized, inf excluded.", "LIST|FILE"),
+    "group_weights": Option(str, "One per group, some by label (a=2), or sqrt-size.", "LIST|FILE"),
+    "penalty_weights": Option(
+        str, "One per column, or some by name (age=2). 0 frees, inf excludes.", "LIST|FILE"
+    ),
+    "unpenalized": Option(list[str], "Columns or factors free of lambda, --ridge and --l1.", "NAMES"),
     "row_weights": Option(str, "One weight per row; 3 equals three copies.", "COLUMN|FILE"),
     "ridge": Option(float, "Add MU/2*||b||^2 (the elastic net).", "MU"),
     "l1": Option(float, "Add NU*||b||_1 (the sparse-group lasso).", "NU"),

@@ -4,7 +4,7 @@ import typer
 
 import sparsefit
 from sparsefit_cli.commands.options import PROBLEM, takes
-from sparsefit_cli.commands.values import group_labels, number_list, numbers
+from sparsefit_cli.commands.values import group_labels, number_list, weights
 from sparsefit_cli.display import streams
 
 
@@ -23,7 +23,7 @@ def prox(
     point = number_list("values", values)
     if given["groups"] is not None:
         given["groups"] = group_labels(given["groups"], None, len(point))
-    if given["group_weights"] not in (None, "sqrt-size"):
-        given["group_weights"] = numbers("group_weights", given["group_weights"])
+    if given["group_weights"] is not None:
+        given["group_weights"] = weights("group_weights", given["group_weights"])
     # Fifteen digits are those that rounding cannot have touched, so 9/5 prints as 1.8.
     streams.write_out(",".join(f"{value:.15g}" for value in sparsefit.prox(point, threshold, **given)) + "\n")

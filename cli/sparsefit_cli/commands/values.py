@@ -44,16 +44,42 @@ def numbers(name: str, text: str) -> Any:
     return read_keyed_numbers(text)
 
 
+def weights(name: str, text: str) -> Any:
+    """As `numbers`, or typed pairs such as age=0,League=N=2, or the word sqrt-size."""
+    if text == "sqrt-size":
+        return text
+    if "=" not in text or os.path.exists(text):
+        return numbers(name, text)
+    keyed = {}
+    for item in text.split(","):
+        key, _, number = item.strip().rpartition("=")
+        try:
+            weight = float(number)
+        except ValueError:
+            raise InputError(
+                f"{flag(name)} {text:.60}: is neither a list of pairs, such as age=2,sex=0, nor a file."
+            ) from None
+        if key in keyed:
+            raise InputError(f"{flag(name)} names {key!r} more than once. Give it one weight.")
+        keyed[key] = weight
+    return keyed
+
+
+def unguarded(keyed: dict[str, float], names: Sequence[str]) -> dict[str, float]:
+    """Names may be as typed, or as a CSV written by sparsefit has them."""
+    guard = CsvText().guard
+    originals = {guard(name): name for name in names}
+    if not keyed.keys() <= originals.keys():
+        originals |= {name: name for name in names}
+    return {originals.get(key, key): value for key, value in keyed.items()}
+
+
 def in_feature_order(
     origin: str, keyed: dict[str, float], names: Sequence[str], default: float
 ) -> list[float]:
-    """Names may be as typed, or as a CSV written by sparsefit has them."""
-    guard = CsvText().guard
-    places = {guard(name): place for place, name in enumerate(names)}
-    if not keyed.keys() <= places.keys():
-        places |= {name: place for place, name in enumerate(names)}
+    places = {name: place for place, name in enumerate(names)}
     values = [default] * len(names)
-    for key, value in keyed.items():
+    for key, value in unguarded(keyed, names).items():
         if key not in places:
             raise InputError(
                 f"{origin}: names {key!r}, which is not a feature of the data. "

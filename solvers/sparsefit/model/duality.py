@@ -146,7 +146,7 @@ def _measure(
     design, penalty = problem.design, problem.penalty
     correlations = iterates.gradients if projection is None else projection.correlations
     groups, values, norms = iterates.groups, iterates.values, iterates.norms
-    if penalty.ridge or penalty.smooth:
+    if penalty.ridges is not None or penalty.smooth:
         # Their conjugates are not zero on the zero groups, so every group has a term.
         groups, values, norms = penalty.everything, np.zeros(correlations.shape), np.zeros(design.shape[1])
         values[:, iterates.index], norms[iterates.index] = iterates.values, iterates.norms
@@ -155,7 +155,8 @@ def _measure(
         penalty.terms, lambdas, groups, values, norms, iterates.gradients, correlations, least
     )
     gap += iterates.slack(projection, rho)
-    if penalty.ridge:  # Then every dual point is feasible, and rescaling is only an option.
+    if penalty.ridges is not None:  # A ridge allows any correlation, so rescaling for it is only an option.
+        least = compiled.feasible_scales(penalty.terms, correlations, least)
         unscaled += iterates.slack(projection, least)
         gap, rho = np.fmin(gap, unscaled), np.where(unscaled < gap, least, rho)
     loss, energy = iterates.losses, iterates.energies

@@ -16,15 +16,16 @@ NO_GROUPS: Indices = np.empty(0, np.int64)
 
 @record
 class Penalty:
-    """lambda * sum_g weights[g]*||b_g|| + l1*||b||_1 + ridge/2*||b||^2, with b >= 0 if `positive`.
+    """sum_g lambda*weights[g]*||b_g|| + l1s[g]*||b_g||_1 + ridges[g]/2*||b_g||^2, with b >= 0 if `positive`.
 
     Group g is the columns starts[g] to starts[g + 1]. With `smooth`, h_delta(b_j) replaces |b_j|.
+    `ridges` and `l1s` are None if there is no such term, and are 0 only where the weight is.
     """
 
     starts: Indices
     weights: Floats
-    ridge: float = 0.0
-    l1: float = 0.0
+    ridges: Floats | None = None
+    l1s: Floats | None = None
     positive: bool = False
     smooth: str | None = None
     delta: float | None = None
@@ -33,7 +34,7 @@ class Penalty:
     def terms(self) -> Any:
         """The compiled form, which holds the formulas."""
         return compiled.Terms(
-            self.starts, self.weights, self.ridge, self.l1, self.positive, self.smooth, self.delta or 0.0
+            self.starts, self.weights, self.ridges, self.l1s, self.positive, self.smooth, self.delta or 0.0
         )
 
     @cached_property
@@ -50,9 +51,15 @@ class Penalty:
 
     def free(self, lam: float) -> Indices:
         """The groups that nothing penalizes. The dual point must be orthogonal to their columns."""
-        if self.ridge or self.l1:
-            return NO_GROUPS
-        return self.unweighted if lam else self.everything
+        groups = self.unweighted if lam else self.everything
+        for strengths in (self.ridges, self.l1s):
+            if strengths is not None:
+                groups = groups[strengths[groups] == 0]
+        return groups
+
+    def limits(self, lam: float) -> Floats:
+        """Each group's threshold and l1 together."""
+        return lam * self.weights if self.l1s is None else lam * self.weights + self.l1s
 
     def columns(self, groups: Indices) -> Indices:
         return groups if self.singles else ranges(self.starts, groups)
@@ -62,19 +69,21 @@ class Penalty:
 
     def restricted(self, groups: Indices) -> Penalty:
         starts = np.arange(len(groups) + 1) if self.singles else offsets(self.sizes(groups))
-        return replace(self, starts=starts, weights=self.weights[groups])
+        ridges = None if self.ridges is None else self.ridges[groups]
+        l1s = None if self.l1s is None else self.l1s[groups]
+        return replace(self, starts=starts, weights=self.weights[groups], ridges=ridges, l1s=l1s)
 
     def without_crossings(self, guesses: Floats, known: Floats) -> Floats:
         """Zero what would have passed through zero, or left it, on the way from `known`, row by row."""
         if self.smooth:
             return guesses
         agreement = np.sign(guesses) * np.sign(known)
-        if not (self.singles or self.positive or self.l1):
+        if not (self.singles or self.positive or self.l1s is not None):
             agreement = np.add.reduceat(agreement, self.starts[:-1], axis=-1).repeat(
                 np.diff(self.starts), axis=-1
             )
-        if len(self.unweighted) and not (self.positive or self.l1):
-            agreement[..., self.columns(self.unweighted)] = 1.0
+        if len(self.unweighted) and not self.positive:
+            agreement[..., self.columns(np.flatnonzero(self.limits(1.0) == 0))] = 1.0
         return np.where(agreement > 0, guesses, 0.0)
 
     def group_norms(self, values: Floats) -> Floats:

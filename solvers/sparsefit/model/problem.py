@@ -197,8 +197,11 @@ class Data:
             excluded,
         )
         design = Standardized(self.raw, self.weights, layout, summary)
-        ridge, l1 = share * options.ridge, share * options.l1
-        penalty = Penalty(groups.starts, weights, ridge, l1, options.positive, options.smooth, options.delta)
+        ridges = groups.ridges(share * options.ridge)
+        l1s = groups.l1s(share * options.l1)
+        penalty = Penalty(
+            groups.starts, weights, ridges, l1s, options.positive, options.smooth, options.delta
+        )
         return Problem(design, self.loss(), penalty, form_of(options))
 
     def for_responses(self, problem: Problem, first: int, end: int) -> Problem:

@@ -44,12 +44,12 @@ def require_factor(problem: Problem, count: int) -> None:
     if not _is_small_enough(problem, count):
         raise InputError(
             f"{count} unpenalized columns on {problem.design.shape[0]} rows are too many to certify; the "
-            "limit is about 5000. Give them a positive lambda or weight, or add a small --ridge."
+            "limit is about 5000. Give them a positive weight, and a positive lambda or a small --ridge."
         )
     budget().require(
         _factoring_bytes(problem, count, CHOLESKY_SPAN_SQUARES),
         f"the factors of {count} unpenalized columns",
-        "add a small --ridge",
+        "give them a positive weight and a small --ridge",
         most=span_bytes(problem.design.shape[0], count, SVD_SPAN_SQUARES),
     )
 

@@ -45,9 +45,31 @@ def offset_error(problem: Problem, intercepts: Floats, offset_sizes: Floats) -> 
 def _leverage(problem: Problem, iterates: Iterates, lam: float, anchored: Mask) -> float:
     """The largest length over threshold among the groups in use that are not anchored."""
     own = problem.penalty.restricted(iterates.groups)
-    limits = lam * own.weights + own.l1
+    limits = own.limits(lam)
     counted = ~anchored[iterates.groups] & (own.group_norms(iterates.values[0]) > 0) & (limits > 0)
     return float(np.max(own.group_norms(iterates.norms)[counted] / limits[counted], initial=0.0))
+
+
+def _unscaled_floor(
+    problem: Problem, iterates: Iterates, anchored: Mask | None, error: Floats, charge: Floats
+) -> Floats:
+    """A group with a ridge need not set rho: the error in its correlation enters squared, over the ridge.
+
+    A group that has only an l1 term still sets it.
+    """
+    own = problem.penalty.restricted(iterates.groups)
+    assert own.ridges is not None
+    if not len(iterates.groups):
+        return np.zeros_like(charge)
+    lengths = own.group_norms(iterates.norms)
+    if anchored is not None:
+        lengths = np.where(anchored[iterates.groups], 0.0, lengths)
+    has_ridge = own.ridges > 0
+    floor: Floats = (error * np.linalg.norm(lengths[has_ridge] / np.sqrt(own.ridges[has_ridge]))) ** 2
+    limits = own.limits(0.0)
+    sets_scale = ~has_ridge & (limits > 0)
+    shift = np.minimum(error * np.max(lengths[sets_scale] / limits[sets_scale], initial=0.0), 1.0)
+    return floor + shift * (charge + shift * (iterates.losses + charge))
 
 
 def scale_floor(
@@ -75,12 +97,8 @@ def scale_floor(
         counted = penalty.weights > 0 if anchored is None else (penalty.weights > 0) & ~anchored
         reach = np.max(penalty.group_norms(design.norms)[counted] / penalty.weights[counted], initial=0.0)
         floor += np.minimum(error * reach / lambdas, 1.0) ** 2 * primal
-    if penalty.ridge:
-        # Then rho = 1 is feasible, and an error in a correlation enters squared, over the ridge.
-        norms = iterates.norms
-        if anchored is not None:
-            norms = norms[~np.repeat(anchored[iterates.groups], penalty.sizes(iterates.groups))]
-        floor = np.minimum(floor, (error * np.linalg.norm(norms)) ** 2 / penalty.ridge)
+    if penalty.ridges is not None:
+        floor = np.minimum(floor, _unscaled_floor(problem, iterates, anchored, error, charge))
     if projection is not None and projection.span is not None:
         floor += (EPSILON / 2 * projection.span.magnification) ** 2 * iterates.energies / errors.stiffness
     if design.orthonormalizer is not None:
@@ -92,7 +110,7 @@ def scale_floor(
 def summary_can_certify(problem: Problem, lambdas: Floats) -> bool:
     """Whether `summary_margin` covers this problem."""
     penalty = problem.penalty
-    plain = not (penalty.ridge or penalty.smooth or len(penalty.unweighted)) and bool(lambdas.all())
+    plain = penalty.ridges is None and not (penalty.smooth or len(penalty.unweighted)) and bool(lambdas.all())
     return plain and problem.design.summary is not None
 
 

@@ -79,7 +79,11 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices) -> 
         return False
     if len(free) and problem.loss.escapes is not None:
         return None  # That no separation was proved does not prove that there is an optimum.
-    is_strict = penalty.ridge or (penalty.smooth == "pseudo-huber" and not len(free))
+    is_strict = penalty.smooth == "pseudo-huber" and not len(free)
+    if penalty.ridges is not None:
+        # A ridge settles its own groups, so only the others need be independent.
+        is_strict = bool(penalty.ridges.all())
+        undecided = undecided[penalty.ridges[undecided] == 0]
     if is_strict and (problem.loss.is_strictly_convex or not design.layout.centre):
         return True
     index = penalty.columns(undecided)

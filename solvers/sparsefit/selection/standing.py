@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 from sparsefit.design import memory
+from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Data
 
 
@@ -21,11 +20,9 @@ def _vector_bytes(data: Data, has_folds: bool) -> float:
 def _free_columns(data: Data) -> int:
     """How many columns the options leave unpenalized."""
     options, groups = data.options, data.groups
-    if options.ridge or options.l1:
-        return 0
-    if 0 in (options.lam, options.alpha, options.lambda_ratio):
-        return data.raw.shape[1]
-    return int(np.diff(groups.starts)[groups.weights == 0].sum())
+    penalty = Penalty(groups.starts, groups.weights, groups.ridges(options.ridge), groups.l1s(options.l1))
+    lam = 0.0 if 0 in (options.lam, options.alpha, options.lambda_ratio) else 1.0
+    return int(penalty.sizes(penalty.free(lam)).sum())
 
 
 @contextmanager

@@ -124,7 +124,7 @@ def correlation_errors(referee: Referee, gaps: Gaps) -> Floats:
 def threshold_blur(referee: Referee, gaps: Gaps) -> Floats:
     """The largest share of its threshold by which rounding the response can move a correlation."""
     penalty, size = gaps.penalty, gaps.residuals.response_size[:, None]
-    shares = FLOAT64_ERROR * size * referee.units.spectral_norms() / (penalty.thresholds + penalty.l1)
+    shares = FLOAT64_ERROR * size * referee.units.spectral_norms() / (penalty.thresholds + penalty.l1s)
     return np.minimum(np.where(penalty.is_limited, shares, 0.0).max(axis=1), 1.0)
 
 
@@ -140,7 +140,7 @@ def scale_allowance(referee: Referee, gaps: Gaps, errors: Floats) -> Floats:
     penalty = gaps.penalty
     excess = penalty.excess(penalty.pulls(gaps.dual_point.correlations))
     may_set_scale = penalty.is_limited & (excess + errors >= penalty.thresholds)
-    shifts = np.where(may_set_scale, errors / (penalty.thresholds + penalty.l1), 0.0)
+    shifts = np.where(may_set_scale, errors / (penalty.thresholds + penalty.l1s), 0.0)
     shift = np.maximum(shifts.max(axis=1), gaps.residuals.scale_change(_theta_error(referee, gaps)))
     return shift + HALF_THE_DIGITS * (gaps.rho - 1) + FLOAT64_ERROR
 
@@ -162,9 +162,10 @@ def gap_spread(referee: Referee, gaps: Gaps, errors: Floats) -> Floats:
         term = gaps.dual_point.move.term
         spread += 2 * np.fmin(np.abs(term.at(gaps.rho + share) - term.at(gaps.rho)), share * residuals.loss)
     error = FLOAT64_ERROR * (residuals.sizes + residuals.constant_sizes)
-    if penalty.ridge:
+    if penalty.has_ridge.any():
         # At rho = 1 the error of a correlation enters squared, over the ridge.
-        error = error + np.hypot.reduce(errors, axis=1) / penalty.ridge**0.5
+        scaled = errors[:, penalty.has_ridge] / np.sqrt(penalty.ridges[penalty.has_ridge])
+        error = error + np.hypot.reduce(scaled, axis=1)
     spread += error * (error + np.sqrt(2 * gaps.gap))
     if options["smooth"] == "pseudo-huber":
         # Its conjugate has a square root that vanishes at the threshold.

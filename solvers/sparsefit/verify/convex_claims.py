@@ -88,14 +88,14 @@ class Recomputed:
 
 
 def _scale_test(found: Recomputed, figures: Figures) -> Test:
-    """With a ridge it may also be the loss's least. Anchoring makes it another, which is not recomputed."""
+    """With a ridge it may also be the least feasible. Anchoring makes it another, not recomputed here."""
     gaps, recorded = found.plain.gaps, figures["dual_scale"]
     penalty, slack = gaps.penalty, allowance.scale_allowance(found.referee, gaps, found.errors)
-    excess = penalty.excess(penalty.pulls(gaps.dual_point.correlations))
-    ratios = np.where(penalty.is_limited, (excess + penalty.l1) / (penalty.thresholds + penalty.l1), 1.0)
-    least = gaps.dual_point.move.term.least_scale
-    rho = ratios.max(axis=1, initial=least)
-    holds = (np.abs(recorded - rho) <= slack) | ((penalty.ridge > 0) & (np.abs(recorded - least) <= slack))
+    ratios = penalty.ratios(penalty.pulls(gaps.dual_point.correlations))
+    least_for_loss = gaps.dual_point.move.term.least_scale
+    rho = ratios.max(axis=1, initial=least_for_loss)
+    least = np.where(penalty.has_ridge, 1.0, ratios).max(axis=1, initial=least_for_loss)
+    holds = (np.abs(recorded - rho) <= slack) | (np.abs(recorded - least) <= slack)
     # No scale is recorded for the dual point 0, whose gap is the objective.
     holds = np.where(np.isfinite(recorded), holds, figures["gap"] == figures["primal"])
     is_anchored = found.may_be_anchored

@@ -133,16 +133,18 @@ class ExactReferee:
         """
         options, weights = self._options, self._weights
         y, b = self._less_offset(response), fractions(coefficients)
-        ridge, l1 = Fraction(options["ridge"]), Fraction(options["l1"])
         residual = y - Fraction(intercept) - self._matrix.product(b)
         start = self._centred(residual) if suggestion is None else self._suggested(suggestion)
         theta, c = self._projected(start, b, lam, drops)
         charge, rho, groups = Fraction(0), Fraction(1), []
+        least = Fraction(1)  # the scale that the groups with no ridge need
         for number, (group, weight) in enumerate(
             zip(self._statement.members, self._statement.group_weights, strict=True)
         ):
             if weight == math.inf:
                 continue
+            ridge = Fraction(self._statement.ridges[number])
+            l1 = Fraction(self._statement.l1s[number])
             threshold, variances = Fraction(lam) * Fraction(weight), self._variances[group]
             if self._grams is None:
                 square = (b[group] * b[group]) @ variances
@@ -160,20 +162,23 @@ class ExactReferee:
                     self._total * c[group] @ self._solve(group, self._grams[number], c[group], drops) + _ZERO
                 )
             charge += threshold * root_above(square) + ridge / 2 * square
-            rho = max(rho, (excess + l1) / (threshold + l1)) if threshold + l1 else rho
-            groups.append((excess, threshold))
+            ratio = (excess + l1) / (threshold + l1) if threshold + l1 else Fraction(1)
+            rho = max(rho, ratio)
+            if ridge:
+                groups.append((excess, threshold, l1, ridge))
+            else:
+                least = max(least, ratio)
         along, energy = (weights * theta) @ y, (weights * theta) @ theta
 
         def dual(scale: Fraction) -> Fraction:
             # Dividing by `scale` shrinks an excess at least to (excess + l1)/scale - l1.
-            over = (
-                sum(max((excess + l1) / scale - l1 - threshold, _ZERO) ** 2 for excess, threshold in groups)
-                if ridge
-                else 0
+            conjugates = sum(
+                max((excess + l1) / scale - l1 - threshold, _ZERO) ** 2 / (2 * ridge)
+                for excess, threshold, l1, ridge in groups
             )
-            return Fraction(along / scale - energy / (2 * scale**2) - (over / (2 * ridge) if ridge else 0))
+            return Fraction(along / scale - energy / (2 * scale**2) - conjugates)
 
-        best = max(dual(rho), dual(Fraction(1))) if ridge else dual(rho)
+        best = max(map(dual, {rho, least}))
         primal = (weights * residual) @ residual / 2
         if options["l1_bound"] is None:
             primal += charge

@@ -37,7 +37,7 @@ def _stack(left: list[Floats], right: list[Floats]) -> list[Floats]:
 def leverage_of(fold: Fold, index: Indices, curvatures: Floats) -> Leverage:
     """For a change d of the intercept and the columns `index`.
 
-    ||d||_H^2 = sum curvatures*(X d)^2 + ridge*||d||^2. With H = R'R, and S'S the held-out rows' Gram
+    ||d||_H^2 = sum curvatures*(X d)^2 + sum ridges*d^2. With H = R'R, and S'S the held-out rows' Gram
     matrix, the held-out rows move by at most ||S R^-1||.
     """
     statement, columns = fold.statement, fold.referee.columns
@@ -54,7 +54,9 @@ def leverage_of(fold: Fold, index: Indices, curvatures: Floats) -> Leverage:
 
     training, held_out = over_rows(statement.design, index, factors, _stack, curvatures, fold.held_out)
     if not statement.options["orthonormalize"]:
-        ridge = np.sqrt(statement.options["ridge"]) * np.append(np.zeros(ones), columns.scales[index])
+        ridge = np.append(
+            np.zeros(ones), np.sqrt(statement.ridges[statement.group_of[index]]) * columns.scales[index]
+        )
         training = np.vstack([training, np.diag(ridge)])
     both = np.vstack([training, held_out])
     if not np.isfinite(both).all():

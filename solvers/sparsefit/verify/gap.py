@@ -69,7 +69,7 @@ def gaps_at(point: Primal, dual: DualPoint, penalty: Penalty, units: ScaledUnits
     statement, residuals, b = units.statement, point.residuals, point.coordinates
     values, pulls = penalty.values(b, point.norms), penalty.pulls(dual.correlations)
     inner = statement.by_group(np.add, b * dual.correlations)
-    is_counted = penalty.is_limited | (penalty.ridge > 0)
+    is_counted = penalty.is_limited | penalty.has_ridge
     is_loose = units.lengths > 0
     is_loose[dual.held] = False
     is_held = (statement.by_group(np.add, is_loose.astype(np.float64)) == 0) & (len(dual.held) > 0)
@@ -78,7 +78,9 @@ def gaps_at(point: Primal, dual: DualPoint, penalty: Penalty, units: ScaledUnits
     is_tight = is_held & ~is_idle & dual.is_tight
     # How fast a group's term of the gap can change with its coordinates.
     slopes = (
-        penalty.charges + penalty.l1 * np.sqrt(np.bincount(statement.group_of)) + penalty.ridge * point.norms
+        penalty.charges
+        + penalty.l1s * np.sqrt(np.bincount(statement.group_of))
+        + penalty.ridges * point.norms
     )
     doubts = 2 * slopes * point.norm_errors + statement.by_group(np.add, np.abs(b) * dual.noise)
     doubts += 4 * EPSILON * values
@@ -91,15 +93,15 @@ def gaps_at(point: Primal, dual: DualPoint, penalty: Penalty, units: ScaledUnits
 
     def scaled(term: LossTerm, pulls: Floats, doubts: Floats | float) -> tuple[Floats, Floats]:
         """The gap, and its scale."""
-        ratios = (penalty.excess(pulls) + penalty.l1) / (penalty.thresholds + penalty.l1)
+        ratios = penalty.ratios(pulls)
         # Without a ridge, a subgradient is feasible as it is.
-        sets_scale = penalty.is_limited & ~(is_held & (not penalty.ridge))
+        sets_scale = penalty.has_ridge | ~is_held
         rho = np.where(sets_scale, ratios, 1.0).max(axis=1, initial=term.least_scale)
         gap = gap_at(rho, term, pulls, doubts)
-        if not penalty.ridge:
+        if not penalty.has_ridge.any():
             return gap, rho
-        # Then any correlations are feasible, and rescaling for them is only an option.
-        least = np.full(len(rho), term.least_scale)
+        # A ridge allows any correlations, and rescaling for them is only an option.
+        least = np.where(sets_scale & ~penalty.has_ridge, ratios, 1.0).max(axis=1, initial=term.least_scale)
         unscaled = gap_at(least, term, pulls, doubts)
         return np.where(unscaled < gap, unscaled, gap), np.where(unscaled < gap, least, rho)
 

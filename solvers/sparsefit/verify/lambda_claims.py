@@ -51,9 +51,9 @@ def _lambda_max_tests(
     if certificate["kind"] != "responses" and points.first:
         return  # The points share one lambda_max, which was tested with the first.
     # Otherwise lambda_max depends on a fit of the unweighted groups that no projection gives.
-    is_projection = referee.loss.is_quadratic and not (
-        options["ridge"] or options["l1"] or options["positive"]
-    )
+    statement = referee.statement
+    is_shrunk = (statement.ridges + statement.l1s)[statement.group_weights == 0].any()
+    is_projection = referee.loss.is_quadratic and not (is_shrunk or options["positive"])
     if not is_weighted and not is_projection:
         yield unchecked("lambda_max")
         if certificate["kind"] == "responses" and ratio is not None:

@@ -14,14 +14,20 @@ class Penalty:
     def __init__(self, statement: Statement, lambdas: Floats) -> None:
         options, weights = statement.options, statement.group_weights
         self._statement, self._smooth, self._delta = statement, options["smooth"], options["delta"]
-        self.ridge, self.l1, self.positive = options["ridge"], options["l1"], options["positive"]
+        self.ridges = statement.ridges
+        self.l1s = statement.l1s
+        self.positive = options["positive"]
+        self.has_ridge = self.ridges > 0
+        self._column_ridges = self.ridges[statement.group_of]
+        self._column_l1s = self.l1s[statement.group_of]
         # Whether each coefficient has a corner of its own at zero.
-        self.has_corners = bool(self.l1 or self.positive or (options["groups"] is None and not self._smooth))
+        is_lasso = options["groups"] is None and not self._smooth
+        self.has_corners = (self._column_l1s > 0) | self.positive | is_lasso
         self.excluded = np.isinf(weights)
         self.thresholds = np.where(self.excluded, np.inf, lambdas[:, None] * weights)
         self.charges = np.where(self.excluded, 0.0, self.thresholds)
-        # The groups whose correlations must be within a ball, unless there is a ridge.
-        self.is_limited = self.thresholds + self.l1 > 0
+        # The groups whose correlations must be within a ball, unless they have a ridge.
+        self.is_limited = self.thresholds + self.l1s > 0
 
     def norms(self, b: Floats) -> Floats:
         return self._statement.by_group(np.hypot, np.abs(b))
@@ -32,7 +38,11 @@ class Penalty:
 
     def excess(self, pulls: Floats) -> Floats:
         """The length of each group's pulls past l1. A zero group is optimal if this is at most t."""
-        return self._statement.by_group(np.hypot, np.maximum(pulls - self.l1, 0.0))
+        return self._statement.by_group(np.hypot, np.maximum(pulls - self._column_l1s, 0.0))
+
+    def ratios(self, pulls: Floats) -> Floats:
+        """For each group that is limited, a scale at which its pulls are within the limit; else 1."""
+        return np.where(self.is_limited, (self.excess(pulls) + self.l1s) / (self.thresholds + self.l1s), 1.0)
 
     def values(self, b: Floats, norms: Floats) -> Floats:
         sizes, delta = norms, self._delta
@@ -40,14 +50,16 @@ class Penalty:
             sizes = np.where(norms <= delta, norms / delta * norms / 2, norms - delta / 2)
         elif self._smooth:
             sizes = norms * (norms / (np.hypot(norms, delta) + delta))
-        values = np.where(norms > 0, self.charges * sizes + self.ridge / 2 * norms * norms, 0.0)
-        return values + self.l1 * self._statement.by_group(np.add, np.abs(b)) if self.l1 else values
+        values = np.where(norms > 0, self.charges * sizes + self.ridges / 2 * norms * norms, 0.0)
+        if self.l1s.any():
+            return values + self._statement.by_group(np.add, self._column_l1s * np.abs(b))
+        return values
 
     def conjugates(self, pulls: Floats) -> Floats | float:
         """At a dual point that is feasible."""
-        if self.ridge:
+        if self.has_ridge.any():
             over = np.maximum(self.excess(pulls) - self.thresholds, 0.0)
-            return over / (2 * self.ridge) * over
+            return np.where(self.has_ridge, over / (2 * self.ridges) * over, 0.0)
         if not self._smooth:
             return 0.0
         ratios = np.minimum(self.excess(pulls) / self.thresholds, 1.0)
@@ -64,18 +76,20 @@ class Penalty:
             )
             return np.where(np.isinf(levels), c, levels * (b / widths))
         norms, excess = self.norms(b)[:, group_of], self.excess(self.pulls(c))[:, group_of]
-        clipped = np.clip(c, -np.inf if self.positive else -self.l1, self.l1)
+        clipped = np.clip(c, -np.inf if self.positive else -self._column_l1s, self._column_l1s)
         at_zero = np.where(excess > levels, clipped + (c - clipped) / excess * levels, c)
-        needed = levels * (b / norms) + self.l1 * np.sign(b) + self.ridge * b
+        needed = levels * (b / norms) + self._column_l1s * np.sign(b) + self._column_ridges * b
         return np.where(b != 0, needed, np.where(norms > 0, clipped, at_zero))
 
     def movable(self, b: Floats) -> Indices:
         """For one point, the coefficients in which the penalty has no corner just there."""
         group_of = self._statement.group_of
-        if self.positive or self.l1:
+        if self.positive:
             return np.flatnonzero(b[0])
         is_smooth = ~self.is_limited[0] | (self.norms(b)[0] > 0) | bool(self._smooth)
-        return np.flatnonzero((is_smooth & ~self.excluded)[group_of])
+        return np.flatnonzero(
+            np.where(self._column_l1s > 0, b[0] != 0, (is_smooth & ~self.excluded)[group_of])
+        )
 
     def hessian(self, b: Floats, index: Indices) -> Floats:
         """For one point, on coefficients that are movable."""
@@ -87,4 +101,4 @@ class Penalty:
             return np.diag(levels / np.hypot(values, delta) * (delta / np.hypot(values, delta)) ** 2)
         norms = np.where(levels > 0, self.norms(b)[0, groups], np.inf)
         across = np.eye(len(index)) - np.outer(values / norms, values / norms) * (groups[:, None] == groups)
-        return (levels / norms)[:, None] * across + self.ridge * np.eye(len(index))
+        return (levels / norms)[:, None] * across + np.diag(self.ridges[groups])

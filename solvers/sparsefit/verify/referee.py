@@ -120,7 +120,9 @@ class Referee:
         """Those whose correlations rounding may blur. A ridge acts as a threshold of sqrt(ridge)*||y||."""
         size = residuals.response_size[:, None]
         limits = (
-            penalty.thresholds + penalty.l1 + penalty.ridge**0.5 * np.sqrt(residuals.null_energy)[:, None]
+            penalty.thresholds
+            + penalty.l1s
+            + np.sqrt(penalty.ridges) * np.sqrt(residuals.null_energy)[:, None]
         )
         lengths = self.statement.by_group(np.hypot, self.units.lengths)
         long: Mask = (limits > 0) & (lengths * size > _LONG * limits)

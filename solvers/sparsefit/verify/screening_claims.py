@@ -49,7 +49,7 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
         is_free = not options["positive"] and options["l1_bound"] is None
         holds = is_flat or (is_free and not referee.are_independent(free))
         return Test("unique", holds, False, "no dependent columns that are unpenalized")
-    is_strict = options["ridge"] or (options["smooth"] == "pseudo-huber" and not len(free))
+    is_strict = bool(statement.ridges.all()) or (options["smooth"] == "pseudo-huber" and not len(free))
     if not referee.loss.is_strictly_convex:
         holds = claim is True and not is_flat and is_strict and not options["intercept"]
         return Test("unique", bool(holds), claim, "a loss whose best fits may differ")
@@ -57,7 +57,8 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
         len(free) and referee.loss.escapes(statement.response[:, 0])[statement.row_weights > 0].any()
     )
     holds = claim is True and not is_flat and not may_lack_optimum
-    holds = holds and (is_strict or referee.are_independent(np.flatnonzero(undecided[statement.group_of])))
+    unsettled = undecided & (statement.ridges == 0)
+    holds = holds and (is_strict or referee.are_independent(np.flatnonzero(unsettled[statement.group_of])))
     return Test("unique", bool(holds), claim, "undecided columns that are dependent")
 
 

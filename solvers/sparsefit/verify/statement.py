@@ -37,6 +37,19 @@ class Statement:
         return np.ones(self.group_of.max() + 1) if weights is None else np.array(list(map(float, weights)))
 
     @cached_property
+    def ridges(self) -> Floats:
+        """Each group's. A weight of 0 frees a group from it, but in results of format 1."""
+        has_ridge = (self.group_weights > 0) | self.options["ridge_on_unweighted"]
+        return np.where(has_ridge, float(self.options["ridge"]), 0.0)
+
+    @cached_property
+    def l1s(self) -> Floats:
+        """Each group's. Only those of the `unpenalized` columns are free of it."""
+        l1s = np.full(len(self.group_weights), float(self.options["l1"]))
+        l1s[self.group_of[np.array(self.options["unpenalized"] or [], np.int64) - 1]] = 0.0
+        return l1s
+
+    @cached_property
     def members(self) -> list[Indices]:
         order, starts = self._runs
         return np.split(order, starts[1:])
@@ -55,6 +68,6 @@ class Statement:
 
     def free_columns(self, lam: float) -> Indices:
         """The columns that nothing penalizes."""
-        weights = self.group_weights[self.group_of]
-        penalized = self.options["ridge"] or self.options["l1"]
-        return np.flatnonzero(np.isfinite(weights) & ((weights == 0) | (lam == 0)) & (not penalized))
+        weights = self.group_weights
+        is_free = np.isfinite(weights) & ((weights == 0) | (lam == 0)) & (self.ridges == 0) & (self.l1s == 0)
+        return np.flatnonzero(is_free[self.group_of])

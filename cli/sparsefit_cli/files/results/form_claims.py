@@ -24,11 +24,30 @@ _SEPARATION_FIELDS = ("columns", "direction", "intercept")
 _KIND_FIELDS = {"fit": (), "cv": ("cv",), "path": ("points", "point", "counts")}
 _KIND_FIELDS["responses"] = _KIND_FIELDS["path"]
 _PROBLEM_FIELDS = ("shape", "responses", "options", "digest", "input", "dropped")
-_SWITCHES = ("intercept", "standardize", "orthonormalize", "positive", "row_weights", "offset")
+_SWITCHES = (
+    "intercept",
+    "standardize",
+    "orthonormalize",
+    "positive",
+    "row_weights",
+    "offset",
+    "ridge_on_unweighted",
+)
 _SETTINGS = ("tol", "abs_tol", "max_iter", "time_limit", "algorithm", "step")
 _OPTIONS = (
     *("lambda", "alpha", "lambda_ratio", "l1_bound", "loss", "ridge", "l1", "smooth", "delta"),
-    *("power", "huber_delta", "steps", "energy", "groups", "group_labels", "weights", *_SWITCHES, *_SETTINGS),
+    *(
+        "power",
+        "huber_delta",
+        "steps",
+        "energy",
+        "groups",
+        "group_labels",
+        "weights",
+        "unpenalized",
+        *_SWITCHES,
+        *_SETTINGS,
+    ),
 )
 _CV_FIELDS = (
     *("over", "folds", "select", "minimum", "one_standard_error"),

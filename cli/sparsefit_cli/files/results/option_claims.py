@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
+from sparsefit.model.column_names import by_position
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.options import LEVELS, Options
@@ -30,6 +31,7 @@ def recorded_options(certificate: dict[str, Any], dataset: Dataset) -> Options:
     return Options(
         lam=options["lambda"],
         penalty_weights=None if options["weights"] is None else list(map(float, options["weights"])),
+        unpenalized=options["unpenalized"] and [column - 1 for column in options["unpenalized"]],
         row_weights=dataset.row_weights,
         offset=dataset.offset,
         exposure=dataset.exposure,
@@ -42,7 +44,16 @@ def _impossibilities(certificate: dict[str, Any], posed: Options, width: int) ->
     solver.check(posed)
     # Building these refuses a value that no run would have taken.
     Options(**{name: options[name] for name in ("tol", "abs_tol", "max_iter", "time_limit", "algorithm")})
-    groups = partition(posed, width, solver.grouped)
+    placed = by_position(posed, None, width, solver.grouped)
+    columns = placed.unpenalized and [column + 1 for column in placed.unpenalized]
+    yield from differences("problem.options.unpenalized", options["unpenalized"], columns)
+    groups = partition(placed, width, solver.grouped)
+    if groups.unpenalized is not None and (
+        posed.penalty_weights is None or groups.weights.tolist() != posed.penalty_weights
+    ):
+        yield "problem.options.weights: must be 0 for the unpenalized columns"
+    if options["ridge_on_unweighted"] and (not posed.ridge or groups.weights.all()):
+        yield "problem.options.ridge_on_unweighted: needs a ridge and a weight of 0"
     if solver.grouped:
         yield from differences(
             "problem.options.groups", options["groups"], (groups.membership() + 1).tolist()
@@ -62,8 +73,11 @@ def _objective_failures(certificate: dict[str, Any], posed: Options) -> Iterator
     solver = SOLVERS[certificate["solver"]]
     # Weights that were given and are all 1 show in the formula, but are recorded as none.
     weighted = replace(posed, penalty_weights=np.ones(1))
-    if certificate["objective"] != objective_formula(weighted, solver.grouped, solver.lambda_units):
-        formula = objective_formula(posed, solver.grouped, solver.lambda_units)
+    options = certificate["problem"]["options"]
+    ridge_skips_some = 0 in (options["weights"] or ()) and not options["ridge_on_unweighted"]
+    form = (solver.grouped, solver.lambda_units, ridge_skips_some)
+    if certificate["objective"] != objective_formula(weighted, *form):
+        formula = objective_formula(posed, *form)
         yield from differences("objective", certificate["objective"], formula)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     """Return a certificate or a model file in today's format. One of any other version is left as it is.
 
-    Format 1 had two losses, with no parameter and no offset. Fields are only added, so that `verify` still
-    sees all that the file says.
+    Format 1 had two losses, with no parameter and no offset, and its ridge fell on groups of weight 0 too.
+    Fields are only added, so that `verify` still sees all that the file says.
     """
     if document["format_version"] != 1:
         return document
@@ -18,6 +18,8 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
         loss = "squared" if document["labels"] is None else "logistic"
         return {"loss": loss, "loss_parameter": None, "has_offset": False} | document
     problem = document["problem"]
-    options = {"power": None, "huber_delta": None, "offset": False} | problem["options"]
+    options: dict[str, Any] = {"power": None, "huber_delta": None, "offset": False}
+    options |= {"unpenalized": None} | problem["options"]
+    options.setdefault("ridge_on_unweighted", bool(options["ridge"]) and 0 in (options["weights"] or ()))
     reading = {"offset": None, "exposure": None} | problem["input"]
     return document | {"problem": problem | {"options": options, "input": reading}}
