@@ -24,12 +24,12 @@ GROUPS = Penalty(np.array([0, 1, 3, 8, *range(20, WIDTH + 1, 4)]), np.linspace(1
 EXACTLY_SOLVED = {
     "lasso": SINGLES,
     "weighted": replace(SINGLES, weights=np.r_[0, 0, np.linspace(0.5, 2, WIDTH - 2)]),
-    "elastic-net": replace(SINGLES, ridge=3.0),
+    "elastic-net": replace(SINGLES, ridges=np.full(WIDTH, 3.0)),
     "positive": replace(SINGLES, positive=True),
 }
 PENALTIES = EXACTLY_SOLVED | {
     "group": GROUPS,
-    "sparse-group": replace(GROUPS, l1=1.0, ridge=0.5),
+    "sparse-group": replace(GROUPS, l1s=np.ones(29), ridges=np.full(29, 0.5)),
     "positive-group": replace(GROUPS, positive=True),
     "huber": replace(SINGLES, smooth="huber", delta=0.05),
     "pseudo-huber": replace(SINGLES, smooth="pseudo-huber", delta=0.05),
@@ -48,13 +48,15 @@ def data(random):
 
 def violation(Z, y, b, penalty, lam):
     """The largest entry of b - prox(b + Z'r), or of a smooth objective's gradient: zero at optima alone."""
-    pull = Z.T @ (y - Z @ b) - penalty.ridge * b
+    ridge = 0 if penalty.ridges is None else penalty.ridges.repeat(np.diff(penalty.starts))
+    l1 = 0 if penalty.l1s is None else penalty.l1s.repeat(np.diff(penalty.starts))
+    pull = Z.T @ (y - Z @ b) - ridge * b
     if penalty.smooth == "huber":
         return np.abs(pull - lam * np.clip(b / penalty.delta, -1, 1)).max()
     if penalty.smooth == "pseudo-huber":
         return np.abs(pull - lam * b / np.hypot(b, penalty.delta)).max()
     moved = np.maximum(b + pull, 0) if penalty.positive else b + pull
-    moved = np.sign(moved) * np.maximum(np.abs(moved) - penalty.l1, 0)
+    moved = np.sign(moved) * np.maximum(np.abs(moved) - l1, 0)
     for (first, end), weight in zip(pairwise(penalty.starts), penalty.weights, strict=True):
         length = np.linalg.norm(moved[first:end])
         moved[first:end] *= 1 - lam * weight / length if length > lam * weight else 0
