@@ -159,8 +159,8 @@ def test_the_user_s_own_text_is_left_alone(text):
     assert repr(text) in refusal(sparsefit.lasso, A, y, 1, loss=text)
     assert repr(text) in refusal(sparsefit.omp, A, y, text)
     assert repr(text) in refusal(sparsefit.lasso, A, y, 1, row_weights=np.full(40, text, object))
-    message = refusal(sparsefit.group_lasso, A, y, 1, groups=[text] * 6, group_weights={"z": 1})
-    assert message.startswith(f"`group_weights` and the groups disagree on group {text!r}.")
+    message = refusal(sparsefit.group_lasso, A, y, 1, groups=["z"] * 6, group_weights={text: 1})
+    assert message.startswith(f"`group_weights` names {text!r}, which is not a group.")
 
 
 def test_a_path_and_an_address_are_left_alone():
