@@ -40,7 +40,8 @@ PENALTIES = {
     "bound": {"lam": None, "l1_bound": 0.4},
 }
 NO_OPTIONS = dict.fromkeys(("standardize", "orthonormalize", "positive", "ridge", "l1", "abs_tol"), 0)
-NO_OPTIONS |= dict.fromkeys(("groups", "smooth", "delta", "l1_bound"))
+NO_OPTIONS |= dict.fromkeys(("groups", "smooth", "delta", "l1_bound", "unpenalized"))
+NO_OPTIONS |= {"ridge_on_unweighted": False}
 
 
 def problem(name, penalty="lasso", rows=60):
