@@ -82,6 +82,10 @@ def path(seed):
     return solved_as_a_path(*problems.convex_problem(seed))
 
 
+def unpenalized(seed):
+    return (solved if seed % 4 else solved_as_a_path)(*problems.unpenalized_problem(seed))
+
+
 def batch(seed):
     _, name, A, y, options = problems.hostile_problem(seed)
     others = (
@@ -205,7 +209,21 @@ def certify(seed):
 
 JOBS = {
     job.__name__: job
-    for job in (fit, path, batch, shards, gram, float32, separation, long, bound, certify, losses, zeros)
+    for job in (
+        fit,
+        path,
+        batch,
+        shards,
+        gram,
+        float32,
+        separation,
+        long,
+        bound,
+        certify,
+        losses,
+        zeros,
+        unpenalized,
+    )
 }
 
 

@@ -78,24 +78,6 @@ def hostile_problem(seed):
     return flaw, *_penalized(random, A, y, options)
 
 
-def _free_some(random, options, columns):
-    """Leave a group unpenalized, and at times another with an l1 term and no ridge."""
-    labels = options.get("groups", np.arange(columns))
-    distinct = list(dict.fromkeys(labels.tolist()))
-    weights = options.get("penalty_weights", np.ones(len(distinct)))
-    free, unweighted = random.integers(len(distinct), size=2)
-    if random.uniform() < 0.6 and np.isfinite(weights[free]):
-        options["unpenalized"] = np.flatnonzero(labels == distinct[free]).tolist()
-    if (
-        "groups" in options
-        and "ridge" in options
-        and not options.get("orthonormalize")
-        and random.uniform() < 0.6
-    ):
-        weights[unweighted] = 0.0
-        options |= {"penalty_weights": weights, "l1": 0.3 * options["lam"]}
-
-
 def _penalized(random, A, y, options):
     name, columns = "lasso", A.shape[1]
     count = columns
@@ -125,8 +107,6 @@ def _penalized(random, A, y, options):
         }
     elif model == "other" and name == "lasso" and size:
         options |= {"lam": None, "l1_bound": size * random.choice([0.5, 2, 10])}
-    if options.keys() & {"ridge", "l1"} and options.get("loss") != "logistic":
-        _free_some(random.spawn(1)[0], options, columns)
     return name, A, y, options
 
 
@@ -263,3 +243,26 @@ def spoiled(random, A, coef, intercept, has_intercept):
     size = np.abs(A @ coef).max() * 10.0 ** random.integers(3, 15)
     direction = np.linalg.svd(table / lengths)[2][-1] / lengths * size
     return coef + direction[: len(coef)], intercept + has_intercept * direction[-1]
+
+
+def unpenalized_problem(seed):
+    """A ridge or an l1 term with one group free of it, and at times another of weight 0."""
+    name, A, y, options = convex_problem(seed)
+    random = np.random.default_rng([seed, 1])
+    options = {key: value for key, value in options.items() if key not in ("smooth", "delta", "l1_bound")}
+    options["lam"] = options["lam"] or 0.0
+    has_l1 = "groups" in options and not options.get("orthonormalize") and random.uniform() < 0.6
+    if has_l1:
+        options["l1"] = 0.3 * options["lam"]
+    if not has_l1 or random.uniform() < 0.6:
+        scales = Reference(A, y, **options).scales
+        energy = np.square(dense(A) / scales).sum(axis=0).mean()
+        options.setdefault("ridge", float(energy) * 10.0 ** random.integers(-4, 1))
+    labels = options.get("groups", np.arange(A.shape[1]))
+    distinct = list(dict.fromkeys(labels.tolist()))
+    weights = options.setdefault("penalty_weights", np.ones(len(distinct)))
+    free, unweighted = random.integers(len(distinct), size=2)
+    weights[free] = 1.0
+    if random.uniform() < 0.5:
+        weights[unweighted] = 0.0
+    return name, A, y, options | {"unpenalized": np.flatnonzero(labels == distinct[free]).tolist()}
