@@ -114,7 +114,7 @@ def test_a_run_that_fails_restores_blas_while_its_workers_go_on(error):
 
 @pytest.mark.parametrize("fatal_call", [1, 2])
 def test_an_interrupt_while_blas_is_being_set(monkeypatch, fatal_call):
-    one_library = blas._libraries()[:1]
+    one_library = [library for library in blas._libraries() if library.num_threads == CALLERS][:1]
     set_threads, calls = blas._set_threads, []
 
     def interrupted(library, count):

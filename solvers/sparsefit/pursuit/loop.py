@@ -24,6 +24,7 @@ from sparsefit.solutions import Solutions
 DEPENDENT_SINE = 1e-8
 _WORK_SLICE = 3e8
 _MOST_LOGGED = 256
+_BATCH = 32  # the points of a path that one pass measures
 
 
 def step_limit(stopping: Stopping) -> int:
@@ -106,13 +107,17 @@ class Pursuer:
                     yield PursuitStep(self._states([self._snapshot()], self._products), rows, finished)
             elif taken or finished:
                 # Points settle in batches, so that one pass measures many.
-                if taken and len(visited) >= 32:
+                if taken and len(visited) >= self._batch_size():
                     yield PursuitStep(self._states(visited), [], True)
                     visited = []
                 visited += [self._snapshot()] * bool(taken)
                 yield PursuitStep(self._states(visited), rows, finished)
             if finished:
                 return
+
+    def _batch_size(self) -> int:
+        length = max(self._atoms.design.shape)
+        return budget().table_lines(length, _BATCH * length)
 
     def _require_room(self, limit: int) -> None:
         """For omp's factor, which may take what the Gram rows leave of the room."""

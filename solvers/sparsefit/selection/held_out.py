@@ -53,6 +53,7 @@ def _solve_grid(run: Run, problem: Problem, levels: Any) -> Solutions:
         if outcome.interrupted:
             raise Interrupted
         parts.append(outcome.solutions)
+        del outcome  # It holds a table of Gram rows, and the next solve makes its own.
     return Solutions.join(parts)
 
 
