@@ -142,6 +142,6 @@ def test_compare_counts_the_problem_that_scores_the_others():
     A, y = problem(8, 40_000)
     options = {"lambda_ratio": 0.5, "max_iter": 20, "steps": 2}
     with pytest.raises(sparsefit.InputError, match="second problem") as refusal:
-        sparsefit.compare(A, y, memory_limit=11_000_000, **options)
+        sparsefit.compare(A, y, memory_limit=18_000_000, **options)
     least = int(re.search(r"(\d+)MB", str(refusal.value))[1]) * 10**6
     assert traced(lambda: sparsefit.compare(A, y, memory_limit=least, **options))[1] <= least

@@ -17,15 +17,14 @@ from sparsefit.threads.deadline import within_time
 _STEPS_PER_HESSIAN = 6  # that each lambda takes, as measured on paths
 # A Gram matrix and its factor cost about one step for so many columns, until the steps grow as costly.
 _COLUMNS_PER_STEP, _MOST_COST = 70, 5
+# There the support changes little between solves, and a sparse Gram matrix is formed far faster than sweeps.
+_ALONG_A_PATH = 1 / 1000, 12
 _THOROUGH_SHARE = 1e-6
 _MOST_THREADS = 2  # each of which keeps a factor of its own
 
 
 class LockstepInnerSolver(InnerSolver):
     """A method is chosen once for each set and Hessian, and its solvers are kept from step to step."""
-
-    churn = 1 / 1000
-    sparse_advantage = 12
 
     def __init__(self, working: WorkingSet) -> None:
         super().__init__(working)
@@ -35,6 +34,7 @@ class LockstepInnerSolver(InnerSolver):
         self._is_reversed = True
         # Whether descent must go far past its goal, because gaps have been underestimating the error.
         self.is_thorough = False
+        self.is_rough = False  # whether the set is about to change, so that one round of descent will do
 
     def moved(self, positions: Indices) -> None:
         super().moved(positions)
@@ -71,7 +71,7 @@ class LockstepInnerSolver(InnerSolver):
                 solver.step(lambdas[row], out[row], gradients[row], WORK_SLICE)
             else:
                 solver.start(out[row], gradients[row], energies[row])
-                solver.solve(lambdas[row], 0.0, goals[row], WORK_SLICE / len(out), -1)
+                solver.solve(lambdas[row], 0.0, goals[row], WORK_SLICE / len(out), 1 if self.is_rough else -1)
                 if self.is_thorough:
                     solver.polish(lambdas[row])
                 solver.write(out[row], gradients[row])
@@ -84,13 +84,14 @@ class LockstepInnerSolver(InnerSolver):
                     solve(solvers[share], row)
 
         within_time(self._most_work(method), split_among_threads, solve_shares, len(solvers), np.inf)
-        if method != "active-set":
+        if method != "active-set" and not self.is_rough:
             self._sweeps += (works.mean() / self._sweep_cost(method == "columns") - self._sweeps) / 2
         return out
 
     def _start(self, values: Floats, count: int) -> None:
         working = self._working
-        self._method = self._choose(values, _STEPS_PER_HESSIAN * count)[0]
+        self.churn, self.sparse_advantage = (InnerSolver.churn, 1) if count == 1 else _ALONG_A_PATH
+        self._method = self._choose(values, 1 if count == 1 else _STEPS_PER_HESSIAN * count)[0]
         work = count * len(values) * np.count_nonzero(values)
         is_shared = count > 1 and 2 * work > WORTH_THREADS and not budget().is_limited
         threads = min(thread_count(), _MOST_THREADS) if is_shared else 1

@@ -32,9 +32,10 @@ from sparsefit.model.projection import FlatLoss, project
 # A round takes about this many steps on a fresh Hessian. Another is bought once more have paid for it.
 _FRESH_STEPS = 4
 _MOST_ROUNDED_STEPS = 25  # on a fresh Hessian; more suggest that single precision has spoiled it
-_NEWTON_STEPS = 6  # to a round
+_NEWTON_STEPS = 6  # to a round, unless the set is about to change
 # Below this relative gap, a Newton step that is taken whole shows that its Hessian can be kept.
 _NEAR = 0.03
+_FAR = 0.1
 _LEAST_DAMPING = 1e-6
 # A lambda that is tried again was nearer its goal by our estimate than by its true gap, and must gain this.
 _RETRY_REDUCTION = 0.1
@@ -87,17 +88,22 @@ class NewtonEngine(Rounds):
         share = min(point["gap"] / point["primal"], 1.0) if finished == row else None
         reduction = _RETRY_REDUCTION if share is not None and not is_rough else np.inf
         tolerances = Tolerances(*self._tolerances(share, is_rough), reduction)
-        is_crawling = self._inner.is_thorough = self._pace.crawls > 0 and not is_rough
+        if is_rough:
+            self._pace = _Pace(point["lambda"])
+        is_crawling = self._inner.is_thorough = self._pace.crawls > 0
+        # Far from the solution the set may be wrong, though few groups violate yet. So one step will do.
+        is_far = share is not None and share > _FAR and not self._working.is_everything
+        is_rough = self._inner.is_rough = is_rough or (is_far and not is_crawling)
         points = np.empty((0, 0))
         if idle or is_crawling:
             self._stop_rounding()
-        elif reach or (share is not None and share < _NEAR):
+        elif reach or (share is not None and share < _NEAR and not is_rough):
             points = self._in_lockstep(batch, *self._trail.starts(batch), tolerances)
         # The two take turns, since a step on the Gram matrix may only undo one by QR.
         if is_crawling and self._pace.crawls % 2:
             points = self._with_free_columns_stepped(evaluation.iterates.rows(row, row + 1), batch[0])
         if not len(points):
-            points = self._from_afar(batch[:1], replace(tolerances, reduction=np.inf))
+            points = self._from_afar(batch[:1], replace(tolerances, reduction=np.inf), is_rough)
         return self._checked(points, batch, evaluation, row)
 
     def _stop_rounding(self) -> None:
@@ -134,11 +140,11 @@ class NewtonEngine(Rounds):
         self._is_stale = self._wasted_steps > self._inner.hessian_cost or outcome.solved < len(batch)
         return outcome.points[: outcome.solved]
 
-    def _from_afar(self, batch: Floats, tolerances: Tolerances) -> Floats:
+    def _from_afar(self, batch: Floats, tolerances: Tolerances, is_rough: bool) -> Floats:
         """Newton steps for one lambda, each with a fresh Hessian and a line search, until it is near."""
         model = self._model
         here = Position.of(model, self._trail.latest())
-        for step in range(_NEWTON_STEPS):
+        for step in range(1 if is_rough else _NEWTON_STEPS):
             model.reweight(here.state.newton_weights(self._damping))
             slopes = model.slopes_of(here.state.residuals)
             gaps, objectives = model.gaps(batch, here.points, slopes, here.state.values)
@@ -151,7 +157,7 @@ class NewtonEngine(Rounds):
             reached = model.steps(batch, here.points, slopes, here.state.values, inner_goals)
             here, length = search_line(model, batch[0], here, (reached - here.points)[0])
             self._damping = float(np.clip(self._damping * (0.1 if length == 1 else 10), _LEAST_DAMPING, 1))
-            if length == 1 and share[0] < _NEAR:
+            if length == 1 and share[0] < _NEAR and not is_rough:
                 self._is_stale, self._wasted_steps = False, 0
                 finished = self._in_lockstep(batch, here.points, here.state.values, tolerances)
                 if len(finished):
