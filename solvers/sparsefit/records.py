@@ -11,9 +11,11 @@ Class = TypeVar("Class")
 def record(cls: type[Class]) -> type[Class]:
     """A frozen dataclass that compares by identity, as one that holds arrays must.
 
-    Generating equality, hash and repr for every class would also be a tenth of the command's start-up.
+    Each method that `dataclass` generates is compiled at import, and a missing docstring is made up too.
+    For every class that would be much of the command's start-up, so only the type checker enforces "frozen".
     """
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    return dataclass(eq=False, repr=False)(cls)
 
 
 if TYPE_CHECKING:
