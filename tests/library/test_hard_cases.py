@@ -12,7 +12,7 @@ BEYOND_FLOAT64 = {"fit": {11, 105}, "batch": {11}, "shards": {11}, "float32": {1
 # Seeds that once showed a fault. 2193 and 2677 need the allowance for rounding the data by one unit.
 SOLVED = [("fit", seed) for seed in (310, 390, 430, 443, 481, 561, 1245, 1343, 1996, 3304, 4384, 5486, 8189)]
 SOLVED += [("fit", 9743), ("fit", 9900), ("separation", 166), ("gram", 724), ("bound", 35), ("bound", 77)]
-SOLVED += [("path", 1661), ("float32", 4265), ("float32", 5285), ("shards", 5093)]
+SOLVED += [("path", 1661), ("batch", 6722), ("float32", 4265), ("float32", 5285), ("shards", 5093)]
 SOLVED += [("losses", seed) for seed in (203, 207, 230, 374, 1801)]
 SOLVED += [("separation", 351)]
 HONEST = [("fit", seed) for seed in (105, 294, 2193, 2528, 2677, 3650, 4517, 5545, 6730, 6851, 8594, 9808)]

@@ -33,7 +33,7 @@ def is_blurred(primal: Floats, energy: Floats, errors: Errors, offset_error: Flo
     if blurred.any():
         cost = errors.stiffness * squares
         blurred &= errors.fit * np.sqrt(energy) / _FIGURE_PRECISION + cost / EPSILON > primal
-        blurred &= (errors.fit_energy > 0) & (primal + cost > EXACT_FIT / 8 * errors.null_energy)
+        blurred &= errors.fit_energy > 0
     return blurred
 
 
