@@ -85,7 +85,10 @@ def test_a_loaded_matrix_and_its_solver_share_the_limit(command, tmp_path, rando
     A = random.standard_normal((2400, 1200))
     np.savez(tmp_path / "data.npz", A=A, y=random.standard_normal(2400))
     options = ["data.npz", "--memory-limit", str(limit)]
-    assert peak("lasso", *options, "--lambda-ratio", "0.05", "--out", "result") < peak("solvers") + limit
+    # The limit leaves out the interpreter and its libraries, which is what a fit of next to no data takes.
+    np.savez(tmp_path / "small.npz", A=A[:8, :4], y=A[:8, 4])
+    libraries = peak("lasso", "small.npz", "--lambda-ratio", "0.05", "--out", "small")
+    assert peak("lasso", *options, "--lambda-ratio", "0.05", "--out", "result") < libraries + limit
 
 
 def test_predictions_do_not_depend_on_the_limit(run, random):

@@ -16,7 +16,14 @@ SOLVED += [("path", 1661), ("batch", 6722), ("float32", 4265), ("float32", 5285)
 SOLVED += [("losses", seed) for seed in (203, 207, 230, 374, 1801)]
 SOLVED += [("separation", 351)]
 HONEST = [("fit", seed) for seed in (105, 294, 2193, 2528, 2677, 3650, 4517, 5545, 6730, 6851, 8594, 9808)]
-HONEST += [("certify", 399), ("float32", 1375), ("long", 252), ("long", 305), ("separation", 6636)]
+HONEST += [
+    ("unpenalized", 10087),
+    ("certify", 399),
+    ("float32", 1375),
+    ("long", 252),
+    ("long", 305),
+    ("separation", 6636),
+]
 HONEST += [
     ("zeros", 388),
     ("zeros", 399),

@@ -100,7 +100,12 @@ def scale_floor(
     if penalty.ridges is not None:
         floor = np.minimum(floor, _unscaled_floor(problem, iterates, anchored, error, charge))
     if projection is not None and projection.span is not None:
-        floor += (EPSILON / 2 * projection.span.magnification) ** 2 * iterates.energies / errors.stiffness
+        angle = EPSILON / 2 * projection.span.magnification
+        if projection.span.rank < len(projection.index):
+            # Which directions are kept then defines the problem, and the checker's may lie as far off as a
+            # factorization's error allows: (4 + sqrt(n))*eps of the unit columns' norm, at most sqrt(k).
+            angle *= 2 * (4 + design.shape[0] ** 0.5) * len(projection.index) ** 0.5
+        floor += angle**2 * iterates.energies / errors.stiffness
     if design.orthonormalizer is not None:
         used = np.where(iterates.values != 0, design.orthonormalizer.errors[iterates.index], 0.0)
         floor += used.max(axis=1, initial=0.0) * charge
