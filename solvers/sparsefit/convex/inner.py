@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
-from sparsefit.convex.working_set import WorkingSet
+from sparsefit.convex.working_set import WorkingSet, are_roundable
 from sparsefit.design.packed import DenseColumns
 from sparsefit.kernels import compiled
 from sparsefit.records import record
@@ -154,7 +154,7 @@ class InnerSolver:
             isinstance(columns, DenseColumns) and not columns.is_rounded and columns.cost > _CACHED_CELLS
         )
         is_wanted = is_large and not self._is_hard and self._working.rounded_copy_fits()
-        if not is_wanted or np.any((norms > 1e8) | ((norms < 1e-8) & (norms > 0))):
+        if not is_wanted or not are_roundable(norms):
             return columns.quadratic
         table = columns.dense()
         if len(self._rounded) < len(table):

@@ -31,6 +31,11 @@ _ROUNDABLE = 1e8  # Columns longer than this, or shorter than its inverse, are l
 _CURVED_SHARE = 1 / 8
 
 
+def are_roundable(norms: Floats) -> bool:
+    """Whether columns of these lengths can be held in single precision."""
+    return not np.any((norms > _ROUNDABLE) | ((norms < 1 / _ROUNDABLE) & (norms > 0)))
+
+
 class WorkingSet:
     """Holds the groups' columns while they are small beside the matrix, and otherwise their Gram matrix
     alone.
@@ -186,7 +191,7 @@ class WorkingSet:
             weighted: Any = fresh.weighted(design.weights, design.layout.centre)
             norms = weighted.norms()
             self.packed = fresh if self.packed is None else self.packed.join(fresh)
-            if self.may_round and np.any((norms > _ROUNDABLE) | ((norms < 1 / _ROUNDABLE) & (norms > 0))):
+            if self.may_round and not are_roundable(norms):
                 self.stop_rounding()
             if self.may_round:
                 fresh = fresh.rounded()
