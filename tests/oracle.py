@@ -8,11 +8,11 @@ import cvxpy
 import numpy as np
 import scipy.sparse
 
+from sparsefit.checker.audit import audit
+from sparsefit.checker.check import check_claims
+from sparsefit.checker.claims import Claimed
+from sparsefit.checker.statement import Statement
 from sparsefit.design.in_memory import in_memory
-from sparsefit.verify.audit import audit
-from sparsefit.verify.check import check_claims
-from sparsefit.verify.claims import Claimed
-from sparsefit.verify.statement import Statement
 
 
 def dense(A):

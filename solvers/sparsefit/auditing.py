@@ -12,6 +12,7 @@ import numpy as np
 
 from sparsefit.api import posed_by
 from sparsefit.arrays import Floats
+from sparsefit.checker.audit import audit
 from sparsefit.design.in_memory import is_sparse, real_array
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
@@ -21,7 +22,6 @@ from sparsefit.options import Options, flag
 from sparsefit.rechecking import statement_of
 from sparsefit.registry import SOLVERS, find_solver
 from sparsefit.selection.run import Run
-from sparsefit.verify.audit import audit
 
 
 def certifying_solver(name: str | None, options: Options) -> Solver:

@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-# Python binds a sub-package to its name in the parent once, when it is first imported. That must be before
-# the function takes the name `sparsefit.verify`, or the checker's import would replace the function.
-import sparsefit.verify  # noqa: F401
 from sparsefit.api import open_run, split_keywords
 from sparsefit.certificate import Certificate
 from sparsefit.design.storage import open_design

@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
+from sparsefit.checker.check import check_claims
+from sparsefit.checker.claims import Claimed
+from sparsefit.checker.statement import Statement
 from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
 from sparsefit.design.in_memory import is_sparse
@@ -22,9 +25,6 @@ from sparsefit.rechecking_cv import check_cv, differences
 from sparsefit.registry import SOLVERS
 from sparsefit.solutions import SparseRows
 from sparsefit.verdict import Verdict
-from sparsefit.verify.check import check_claims
-from sparsefit.verify.claims import Claimed
-from sparsefit.verify.statement import Statement
 
 
 def statement_of(data: Data, options: dict[str, Any]) -> Statement:
@@ -100,7 +100,7 @@ def _claimed(fit: Fit, certificate: dict[str, Any]) -> Claimed:
 
 def check_exactly(statement: Statement, claimed: Claimed, monitor: Monitor, verdict: Verdict) -> None:
     """Record the largest gap, and the most columns that had to be taken as dependent at any point."""
-    from sparsefit.verify.exact import exact_gaps
+    from sparsefit.checker.exact import exact_gaps
 
     unproved = []
     for point, found in enumerate(exact_gaps(statement, claimed)):

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from sparsefit.api import open_run
+from sparsefit.checker.claims import Findings
+from sparsefit.checker.convex_folds import REFIT_TOLERANCE
+from sparsefit.checker.curve_claims import REFITTED_CLAIMS, ClaimedCurve, CurveCheck
+from sparsefit.checker.fold import Filled, Fits, Fold
+from sparsefit.checker.fold_numbers import shuffled_folds
+from sparsefit.checker.separation_claims import separates
+from sparsefit.checker.statement import Statement
 from sparsefit.monitor import Monitor
 from sparsefit.options import DEFAULTS, Options
 from sparsefit.registry import SOLVERS
 from sparsefit.selection.cross_validation import Curve
 from sparsefit.selection.held_out import FoldFitter
-from sparsefit.verify.claims import Findings
-from sparsefit.verify.convex_folds import REFIT_TOLERANCE
-from sparsefit.verify.curve_claims import REFITTED_CLAIMS, ClaimedCurve, CurveCheck
-from sparsefit.verify.fold import Filled, Fits, Fold
-from sparsefit.verify.fold_numbers import shuffled_folds
-from sparsefit.verify.separation_claims import separates
-from sparsefit.verify.statement import Statement
 
 # Recorded options that steer a run, and those that are not recorded as they are given.
 _NOT_POSING = (

@@ -7,10 +7,10 @@ import scipy.sparse
 import sparsefit
 from examples import regression
 from oracle import Reference
+from sparsefit.checker.exact import ExactReferee
+from sparsefit.checker.rational import root_above
+from sparsefit.checker.statement import Statement
 from sparsefit.design.in_memory import in_memory
-from sparsefit.verify.exact import ExactReferee
-from sparsefit.verify.rational import root_above
-from sparsefit.verify.statement import Statement
 
 GROUPS = np.arange(12) % 5
 

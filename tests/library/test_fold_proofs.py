@@ -7,11 +7,11 @@ import pytest
 
 import sparsefit
 from examples import regression
+from sparsefit.checker.convex_folds import convex_distance, prove_convex
+from sparsefit.checker.fold import Fits, Fold
+from sparsefit.checker.pursuit_folds import follow_steps, prove_penalized, steps_distance
+from sparsefit.checker.statement import Statement
 from sparsefit.design.in_memory import in_memory
-from sparsefit.verify.convex_folds import convex_distance, prove_convex
-from sparsefit.verify.fold import Fits, Fold
-from sparsefit.verify.pursuit_folds import follow_steps, prove_penalized, steps_distance
-from sparsefit.verify.statement import Statement
 
 
 def fit_fold(solve, A, y, **options):

@@ -10,16 +10,16 @@ import scipy.sparse
 import sparsefit
 from hostile import Rows
 from oracle import Reference, claims_of, failures, statement_of
+from sparsefit.checker.audit import audit
+from sparsefit.checker.check import check_claims
+from sparsefit.checker.claims import Findings
+from sparsefit.checker.curve_claims import ClaimedCurve, CurveCheck
+from sparsefit.checker.exact import exact_gaps
+from sparsefit.checker.fold import Fits
+from sparsefit.checker.separation_claims import separates
+from sparsefit.checker.statement import Statement
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.shards import Shards
-from sparsefit.verify.audit import audit
-from sparsefit.verify.check import check_claims
-from sparsefit.verify.claims import Findings
-from sparsefit.verify.curve_claims import ClaimedCurve, CurveCheck
-from sparsefit.verify.exact import exact_gaps
-from sparsefit.verify.fold import Fits
-from sparsefit.verify.separation_claims import separates
-from sparsefit.verify.statement import Statement
 
 LOSSES = {
     "squared": {"loss": "squared"},

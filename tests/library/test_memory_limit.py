@@ -8,10 +8,10 @@ import pytest
 import scipy.sparse
 
 import sparsefit
+from sparsefit.checker.curve_claims import CurveCheck
 from sparsefit.design import memory
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.standardized import Layout, Standardized
-from sparsefit.verify.curve_claims import CurveCheck
 
 LIMIT = 4_000_000
 

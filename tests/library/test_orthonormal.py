@@ -9,8 +9,8 @@ from sklearn.preprocessing import SplineTransformer
 
 import sparsefit
 from oracle import Reference, certified, claims_of, failures, statement_of
+from sparsefit.checker.exact import exact_gaps
 from sparsefit.design.indicators import contrast_basis
-from sparsefit.verify.exact import exact_gaps
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 8, 33])

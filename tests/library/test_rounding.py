@@ -9,11 +9,11 @@ import scipy.sparse
 import sparsefit
 from examples import regression
 from oracle import Reference, certified, claims_of, failures, statement_of
+from sparsefit.checker.accurate import accurate_fit
+from sparsefit.checker.check import check_claims
+from sparsefit.checker.exact import exact_gaps
 from sparsefit.design.accurate import accurate_product
 from sparsefit.design.in_memory import in_memory
-from sparsefit.verify.accurate import accurate_fit
-from sparsefit.verify.check import check_claims
-from sparsefit.verify.exact import exact_gaps
 
 
 def exactly(fit, A, y):

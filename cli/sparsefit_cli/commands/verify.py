@@ -7,10 +7,10 @@ from typing import Any
 import typer
 
 from sparsefit import InputError, Verdict
+from sparsefit.checker.curve_claims import CURVE_CLAIMS
 from sparsefit.design.base import Design
 from sparsefit.design.memory import setting_aside
 from sparsefit.monitor import Monitor
-from sparsefit.verify.curve_claims import CURVE_CLAIMS
 from sparsefit_cli.commands.inputs import Given, command_budget, input_options, opened, read_data
 from sparsefit_cli.commands.options import (
     DATA,

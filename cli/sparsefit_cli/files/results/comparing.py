@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit import Verdict
-from sparsefit.verify.claims import Findings
+from sparsefit.checker.claims import Findings
 from sparsefit_cli.files.results.csv_text import CsvText
 from sparsefit_cli.files.results.loading import SavedResult
 from sparsefit_cli.files.results.tables import Columns

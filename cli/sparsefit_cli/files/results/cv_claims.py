@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.checker.claims import Findings
+from sparsefit.checker.curve_claims import CURVE_CLAIMS, REFITTED_CLAIMS, ClaimedCurve
+from sparsefit.checker.fold_numbers import could_be_shuffled, labelled_folds, shuffled_folds
+from sparsefit.checker.statement import Statement
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking_cv import check_by_refitting, choice_of, separation_failures
 from sparsefit.registry import SOLVERS
 from sparsefit.solutions import is_miss
-from sparsefit.verify.claims import Findings
-from sparsefit.verify.curve_claims import CURVE_CLAIMS, REFITTED_CLAIMS, ClaimedCurve
-from sparsefit.verify.fold_numbers import could_be_shuffled, labelled_folds, shuffled_folds
-from sparsefit.verify.statement import Statement
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.comparing import differences, gather, table_differences
 from sparsefit_cli.files.results.csv_text import CsvText

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparsefit.verify.claims import Figures, Findings
+from sparsefit.checker.claims import Figures, Findings
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.comparing import differences
 from sparsefit_cli.files.results.loading import SavedResult

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.checker.claims import Findings
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.model.column_names import by_position
@@ -15,7 +16,6 @@ from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.options import LEVELS, Options
 from sparsefit.registry import SOLVERS
-from sparsefit.verify.claims import Findings
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.comparing import differences
 

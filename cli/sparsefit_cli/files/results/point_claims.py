@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.certificate import worst_point
+from sparsefit.checker.claims import Figures
 from sparsefit.registry import SOLVERS
 from sparsefit.solutions import STATUS_WORDS
-from sparsefit.verify.claims import Figures
 from sparsefit_cli.files.results.coefficients import coefficient_table
 from sparsefit_cli.files.results.comparing import differences, table_differences, text_in
 from sparsefit_cli.files.results.form_claims import DUALITY_FIGURES, coefficient_file, figure_names

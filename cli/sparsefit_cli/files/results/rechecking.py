@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 from sparsefit import Verdict
+from sparsefit.checker.check import check_claims
+from sparsefit.checker.claims import Claimed, Figures
+from sparsefit.checker.columns import vector_bytes
+from sparsefit.checker.statement import Statement
 from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
 from sparsefit.design.memory import budget, solving_bytes
@@ -16,10 +20,6 @@ from sparsefit.losses import LOSSES
 from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking import check_exactly, dense_points
-from sparsefit.verify.check import check_claims
-from sparsefit.verify.claims import Claimed, Figures
-from sparsefit.verify.columns import vector_bytes
-from sparsefit.verify.statement import Statement
 from sparsefit_cli.files.dataset import Dataset
 from sparsefit_cli.files.results.coefficients import parse_coefficients
 from sparsefit_cli.files.results.comparing import differences, gather, text_in

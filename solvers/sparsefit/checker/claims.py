@@ -1,0 +1,100 @@
+"""What a result says, and the form of a test of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.checker.statement import Statement
+from sparsefit.records import record
+
+# Maps a name to a column with one entry for each point.
+Figures = dict[str, Any]
+
+VAGUE = 1e-4
+_SUMMING = 2.0**-42  # the rounding of a sum of a million terms, such as the row weights
+
+
+@record
+class Claimed:
+    """`coefficients(first, end)` returns those points' coefficients as a dense table.
+
+    `undecided` lists, from 0, the groups that the result does not claim to be zero in every optimum.
+    """
+
+    certificate: dict[str, Any]
+    figures: Figures
+    intercepts: Floats
+    coefficients: Callable[[int, int], Floats]
+    undecided: list[int] | None = None
+
+    def points(self, statement: Statement, first: int, end: int) -> Points:
+        figures = {name: column[first:end] for name, column in self.figures.items()}
+        own = slice(first, end) if self.certificate["kind"] == "responses" else slice(1)
+        responses = np.array(statement.response[:, own].T, dtype=np.float64)
+        return Points(first, figures, responses, self.coefficients(first, end), self.intercepts[first:end])
+
+
+@record
+class Points:
+    """A run of a result's points, from the `first`. `responses` has one row for all, or one for each."""
+
+    first: int
+    figures: Figures
+    responses: Floats
+    coefficients: Floats
+    intercepts: Floats
+
+    def row(self, row: int) -> tuple[Floats, Floats, Floats]:
+        """One point's response, coefficients and intercept."""
+        own = slice(row, row + 1)
+        responses = self.responses[own] if len(self.responses) > 1 else self.responses
+        return responses, self.coefficients[own], self.intercepts[own]
+
+
+@dataclass
+class Findings:
+    """A line for each claim that is false, and the name of each that the data cannot confirm."""
+
+    failures: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+
+@record
+class Test:
+    """One claim, tested at several points. Where it `is_vague`, holding does not confirm it.
+
+    A claim that `needs_one` point to bear it out fails only if none does.
+    """
+
+    claim: str
+    holds: Any
+    recorded: Any
+    found: Any
+    is_vague: Any = False
+    needs_one: bool = False
+
+    def describe(self, row: int, place: str) -> str:
+        recorded, found = (
+            value[min(row, len(value) - 1)] if isinstance(value, np.ndarray) and value.ndim else value
+            for value in (self.recorded, self.found)
+        )
+        return f"{self.claim}{place}: recorded {recorded}, recomputed {found}"
+
+
+def unchecked(name: str) -> Test:
+    return Test(name, True, None, None, is_vague=True)
+
+
+def agree(name: str, figures: Figures, found: Any, slack: Any, scale: Any = np.inf) -> Test:
+    """A slack that leaves fewer than four digits of the figure's `scale` confirms nothing."""
+    holds = np.abs(figures[name] - found) <= slack + _SUMMING * np.abs(found)
+    return Test(name, holds, figures[name], found, slack > VAGUE * scale)
+
+
+def targets(options: dict[str, Any], primal: Floats) -> Floats:
+    return np.maximum(options["tol"] * primal, options["abs_tol"])

@@ -1,0 +1,172 @@
+"""The weighted, centred columns X = A - 1 m', one block of rows at a time."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.checker.losses import loss_of
+from sparsefit.checker.statement import Statement
+from sparsefit.design.base import add_each
+from sparsefit.design.memory import (
+    CHECKED_COLUMN_BYTES,
+    CHECKED_FOLD_ROW_BYTES,
+    SVD_SPAN_SQUARES,
+    budget,
+    span_bytes,
+)
+from sparsefit.threads import limit_threads
+
+BLOCK_CELLS = 1 << 21
+
+
+def block_height(width: int) -> int:
+    """The rows in a temporary table of this width."""
+    return max(budget().temporary_lines(width, BLOCK_CELLS), 1 if budget().is_limited else 16)
+
+
+def vector_bytes(statement: Statement, has_folds: bool) -> int:
+    height, width = statement.design.shape
+    row = loss_of(statement).row_bytes
+    return (row + CHECKED_FOLD_ROW_BYTES * has_folds) * height + CHECKED_COLUMN_BYTES * width
+
+
+def require_vectors(statement: Statement, has_folds: bool = False) -> None:
+    height, width = statement.design.shape
+    budget().require(vector_bytes(statement, has_folds), f"the vectors for {height} rows and {width} columns")
+
+
+def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:
+    """Return (columns centred entry by entry, that table, the other columns' matrix, their means).
+
+    A sparse column that is mostly zeros has a small mean, and loses nothing if that is applied afterwards.
+    """
+    if isinstance(block, np.ndarray):
+        return (
+            slice(None),
+            block - means if means.any() else block.astype(np.float64, copy=False),
+            None,
+            means,
+        )
+    full = (np.diff(block.indptr) > block.shape[0] / 2) & (means != 0)
+    table = block[:, np.flatnonzero(full)].toarray() - means[full]
+    return full, table, block.multiply(~full).tocsc() if full.any() else block, np.where(full, 0.0, means)
+
+
+def _times(parts: tuple[Any, ...], coefficients: Floats) -> Floats:
+    chosen, table, rest, means = parts
+    product: Floats = coefficients[:, chosen] @ table.T
+    return product if rest is None else product + (rest @ coefficients.T).T - (coefficients @ means)[:, None]
+
+
+def _against(parts: tuple[Any, ...], vectors: Floats) -> Floats:
+    chosen, table, rest, means = parts
+    if rest is None:
+        return vectors @ table
+    product: Floats = vectors @ rest - np.outer(vectors.sum(axis=1), means)
+    product[:, chosen] = vectors @ table
+    return product
+
+
+def _moments(means: Floats, block: Any, weights: Floats) -> tuple[Floats, Floats]:
+    chosen, table, rest, small = parts = _split(block, means)
+    squares = np.zeros(len(means))
+    if rest is not None:
+        squares = weights @ rest.power(2) - 2 * small * (weights @ rest) + weights.sum() * small**2
+    squares[chosen] = weights @ np.square(table)
+    return _against(parts, weights[None])[0], squares
+
+
+def _residual_products(
+    means: Floats, coefficients: Floats, block: Any, responses: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    parts = _split(block, means)
+    residuals = responses - _times(parts, coefficients)
+    return np.square(residuals) @ weights, _against(parts, residuals * weights)
+
+
+def _factors(means: Floats, sets: list[Indices], centre: bool, block: Any, weights: Floats) -> list[Floats]:
+    factors: list[Any] = []
+    for index in sets:
+        columns = block[:, index] if isinstance(block, np.ndarray) else block[:, index].toarray()
+        columns = np.column_stack([np.ones(len(weights))] * centre + [columns - means[index]])
+        factors.append(np.linalg.qr(columns * np.sqrt(weights)[:, None], mode="r"))
+    return factors
+
+
+def _stack(left: list[Floats], right: list[Floats]) -> list[Any]:
+    return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(left, right, strict=True)]
+
+
+class Columns:
+    """`means` are zero without an intercept, `lengths` are the weighted norms of X's columns, and `scales`
+    are the standard deviations under --standardize and otherwise 1.
+
+    `reaches` are the lengths that rounding is in proportion to. They are greater for a column near enough to
+    zero that its mean may be subtracted from its products, and not from its entries.
+    """
+
+    def __init__(self, statement: Statement) -> None:
+        self.design, self.weights, options = statement.design, statement.row_weights, statement.options
+        self.total, self.centre = float(self.weights.sum()), bool(options["intercept"])
+        width = self.design.shape[1]
+        require_vectors(statement)
+        means = np.zeros(width)
+        sums, squares = self._sum(partial(_moments, means), self.weights)
+        self.lengths, self.scales, self.means = np.sqrt(squares), np.ones(width), means
+        self.varies = squares > 0
+        if self.centre or options["standardize"]:
+            # The second pass is about the first one's means, and corrects their rounding.
+            means = sums / self.total
+            sums, squares = self._sum(partial(_moments, means), self.weights)
+            means, deviations = (
+                means + sums / self.total,
+                np.sqrt(np.maximum(squares - sums**2 / self.total, 0) / self.total),
+            )
+            self.varies = deviations > 16 * EPSILON * np.abs(means)
+            if options["standardize"]:
+                self.scales = np.where(self.varies, deviations, 1.0)
+            if self.centre:
+                constant = deviations <= 1e-3 * EPSILON * np.abs(means)
+                self.means, self.lengths = means, np.where(constant, 0.0, deviations * self.total**0.5)
+        self.reaches = self.lengths + np.minimum(np.abs(self.means) * self.total**0.5, 8 * self.lengths)
+
+    def _sum(self, function: Any, *vectors: Floats, count: int = 1) -> Any:
+        height = block_height(max(self.design.shape[1], count))
+        return self.design.reduce(function, add_each, *vectors, height=height)
+
+    def residual_products(self, coefficients: Floats, responses: Floats) -> tuple[Floats, Floats]:
+        """sum w*r^2 and X'(w*r), with r = response - X b, for each row b of the coefficients."""
+        function = partial(_residual_products, self.means, coefficients)
+        energies, correlations = self._sum(function, responses, self.weights, count=len(coefficients))
+        return energies, np.where(self.lengths > 0, correlations, 0.0)
+
+    def times(self, coefficients: Floats) -> Floats:
+        """X b."""
+        means = self.means
+        return np.concatenate(
+            self._sum(lambda block: ([_times(_split(block, means), coefficients[None])[0]],))[0]
+        )
+
+    def against(self, vector: Floats) -> Floats:
+        """X' vector."""
+        means = self.means
+        product = self._sum(lambda block, part: (_against(_split(block, means), part[None])[0],), vector)[0]
+        return np.where(self.lengths > 0, product, 0.0)
+
+    def factors(self, sets: list[Indices], weights: Floats) -> list[Floats]:
+        """For each set of columns, R with R'R their Gram matrix, weighted and centred by `weights`."""
+        function, widest = partial(_factors, self.means, sets, self.centre), max(map(len, sets))
+        need = sum(span_bytes(len(weights), len(index), SVD_SPAN_SQUARES) for index in sets)
+        budget().require(need, f"the QR factorization of {sum(map(len, sets))} columns")
+        height = max(budget().temporary_lines(widest, BLOCK_CELLS), widest)
+        with limit_threads(budget().threads_for(need)):
+            factors = self.design.reduce(function, _stack, weights, height=height)
+        skipped = int(self.centre)
+        return [
+            np.vstack([factor, np.zeros(factor.shape[1])])[skipped:, skipped:] * (self.lengths[index] > 0)
+            for factor, index in zip(factors, sets, strict=True)
+        ]

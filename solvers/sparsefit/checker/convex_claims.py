@@ -1,0 +1,173 @@
+"""The tests of a duality gap, and of the status that is said to follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Mask
+from sparsefit.checker import allowance
+from sparsefit.checker.claims import VAGUE, Figures, Points, Test, agree, targets
+from sparsefit.checker.proof import EXACT_FIT, Proof, careful_proofs, proof_of
+from sparsefit.checker.referee import Referee
+from sparsefit.checker.units import MOST_CANCELLATION
+
+_MISSES = ("budget-exhausted", "precision-limit")
+
+
+class Recomputed:
+    """The plain proof of a run of points, with better figures for those whose claims it leaves in doubt.
+
+    Figures are the lasso's. Those of the solver are `units` times as large.
+    """
+
+    def __init__(self, referee: Referee, points: Points, units: int) -> None:
+        self.referee, self.points, self.units = referee, points, units
+        lambdas = points.figures["lambda"] / units
+        gaps = referee.gaps(points.responses, points.coefficients, points.intercepts, lambdas)
+        self.plain = plain = proof_of(referee, gaps, lambdas, units)
+        self.errors = allowance.correlation_errors(referee, gaps)
+        self.spread = allowance.gap_spread(referee, gaps, self.errors)
+        # Where the solver may have anchored groups, its dual point is not the plain one.
+        self.long = referee.long_groups(gaps.residuals, gaps.penalty)
+        self.may_be_anchored = self.long.any(axis=1)
+        # Under b >= 0, rounding may decide which of several nearly dependent columns are held.
+        span = gaps.dual_point.span
+        self.may_be_anchored |= (
+            gaps.penalty.positive and span is not None and span.condition > MOST_CANCELLATION
+        )
+        self.may_be_anchored |= referee.units.is_rebased or referee.statement.options["l1_bound"] is not None
+        self.primal, self.primal_error = plain.primal.copy(), plain.primal_error.copy()
+        self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
+        # The gap without our own rounding, once the fit is accurate. Nothing above it can be refuted.
+        self.estimate = plain.bound.copy()
+        self.is_optimal = plain.is_optimal.copy()
+        self.allowed = allowance.primal_allowance(referee, gaps, self.primal)
+        self.energy_allowed = allowance.energy_allowance(
+            referee, gaps.residuals, self.primal, self.primal_error
+        )
+        self.gap_allowed = allowance.gap_allowance(referee, gaps, self.primal, self.spread)
+        is_rough = ~(self.primal_error <= allowance.ceiling(gaps.residuals, self.primal) / 16)
+        for row in np.flatnonzero(plain.is_feasible & (is_rough | self._lacks_proof())).tolist():
+            for proof in self.careful(row):
+                self._adopt(row, proof)
+                if not self._lacks_proof()[row]:
+                    break
+
+    def careful(self, row: int) -> Iterator[Proof]:
+        point = self.referee.accurate_point(*self.points.row(row))
+        return careful_proofs(self.referee, point, float(self.plain.lambdas[row]), self.units)
+
+    def _adopt(self, row: int, proof: Proof) -> None:
+        residuals = proof.gaps.residuals
+        self.primal[row], self.primal_error[row] = proof.primal[0], proof.primal_error[0]
+        self.energy[row], self.bound[row] = residuals.energy[0], min(self.bound[row], proof.bound[0])
+        self.estimate[row] = min(self.bound[row], proof.gap[0])
+        self.is_optimal[row] |= proof.is_optimal[0]
+        self.allowed[row] = allowance.primal_allowance(self.referee, proof.gaps, proof.primal)[0]
+        self.energy_allowed[row] = allowance.energy_allowance(
+            self.referee, residuals, proof.primal, proof.primal_error
+        )[0]
+        self.gap_allowed[row] = allowance.gap_allowance(
+            self.referee, proof.gaps, proof.primal, self.spread[[row]]
+        )[0]
+
+    def is_gap_proved(self) -> Mask:
+        return self.bound <= self.points.figures["gap"] / self.units + self.gap_allowed
+
+    def has_dependent_anchors(self, row: int) -> bool:
+        """Which of them are held is then the solver's choice, and another choice gives another gap."""
+        referee, statement = self.referee, self.referee.statement
+        long = np.flatnonzero(self.long[row, statement.group_of])
+        index = np.union1d(long, statement.free_columns(self.plain.lambdas[row]))
+        return bool(len(long)) and not referee.are_independent(index)
+
+    def _lacks_proof(self) -> Mask:
+        return ~self.is_gap_proved() | ((self.points.figures["status"] == "optimal") & ~self.is_optimal)
+
+
+def _scale_test(found: Recomputed, figures: Figures) -> Test:
+    """With a ridge it may also be the least feasible. Anchoring makes it another, not recomputed here."""
+    gaps, recorded = found.plain.gaps, figures["dual_scale"]
+    penalty, slack = gaps.penalty, allowance.scale_allowance(found.referee, gaps, found.errors)
+    ratios = penalty.ratios(penalty.pulls(gaps.dual_point.correlations))
+    least_for_loss = gaps.dual_point.move.term.least_scale
+    rho = ratios.max(axis=1, initial=least_for_loss)
+    least = np.where(penalty.has_ridge, 1.0, ratios).max(axis=1, initial=least_for_loss)
+    holds = (np.abs(recorded - rho) <= slack) | (np.abs(recorded - least) <= slack)
+    # No scale is recorded for the dual point 0, whose gap is the objective.
+    holds = np.where(np.isfinite(recorded), holds, figures["gap"] == figures["primal"])
+    is_anchored = found.may_be_anchored
+    is_vague = np.isfinite(recorded) & ((is_anchored & ~holds) | (slack > VAGUE * rho))
+    return Test("dual_scale", holds | (is_anchored & (recorded >= 1)), recorded, rho, is_vague)
+
+
+def _violation_test(found: Recomputed, figures: Figures) -> Test:
+    gaps, referee = found.plain.gaps, found.referee
+    gradients, penalty = referee.units.correlations(gaps.residuals.gradients), gaps.penalty
+    worst = np.maximum(referee.violations(gaps).max(axis=1), abs(gaps.residuals.imbalance))
+    scales = np.maximum(penalty.norms(gradients).max(axis=1), worst)
+    slack = found.errors.max(axis=1) + (allowance.scale_error(referee) + allowance.HALF_THE_DIGITS) * scales
+    if not referee.loss.is_quadratic:
+        slack += allowance.residual_error(referee, gaps.residuals) * referee.columns.total**0.5
+    return agree("kkt_violation", figures, found.units * worst, found.units * slack, found.units * scales)
+
+
+def _is_gap_unknown(found: Recomputed) -> Mask:
+    """A miss's gap may be neither proved nor refuted, if long or nearly dependent columns blur it."""
+    figures, gaps = found.points.figures, found.plain.gaps
+    blur = allowance.threshold_blur(found.referee, gaps) * gaps.primal + allowance.projection_blur(gaps)
+    is_unknown: Mask = ~found.is_gap_proved() & (figures["status"] != "optimal")
+    is_far = ~(found.estimate <= figures["gap"] / found.units + blur)
+    for row in np.flatnonzero(is_unknown & is_far).tolist():
+        is_unknown[row] = found.has_dependent_anchors(row)
+    return is_unknown
+
+
+def duality_tests(found: Recomputed) -> Iterator[Test]:
+    figures, units, plain = found.points.figures, found.units, found.plain
+    options, gap = found.referee.statement.options, figures["gap"]
+    limit = options["l1_bound"]
+    yield Test(
+        "feasibility", plain.is_feasible, "none" if limit is None else f"a bound of {limit}", plain.norm
+    )
+    yield agree("primal", figures, units * found.primal, units * (found.allowed + found.primal_error))
+    yield agree("residual_energy", figures, found.energy, found.energy_allowed)
+    is_unknown = _is_gap_unknown(found)
+    yield Test("gap", (found.is_gap_proved() | is_unknown) & (gap >= 0), gap, units * found.bound, is_unknown)
+    # Beside being true, it must be the gap of the dual point that the manual defines, or of the point 0.
+    expected = units * np.where(np.isfinite(figures["dual_scale"]), plain.gap, found.primal)
+    spread = units * (found.spread + found.allowed)
+    yield Test("gap", found.may_be_anchored | ~(gap < expected - spread), gap, expected)
+    # The rounding of a Gram matrix adds up to a target, which only makes the claim weaker.
+    yield Test("gap", ~(gap > expected + spread + targets(options, units * found.primal)), gap, expected)
+    slack = 8 * EPSILON * np.maximum(np.abs(figures["primal"]), gap)
+    yield Test(
+        "gap", ~(np.abs(figures["primal"] - figures["dual"] - gap) > slack), gap, "another from the dual"
+    )
+    yield agree("dual", figures, figures["primal"] - gap, slack)
+    yield _scale_test(found, figures)
+    yield _violation_test(found, figures)
+    yield Test(
+        "rounding_floor", ~(figures["rounding_floor"] < 0), figures["rounding_floor"], "0 or more", True
+    )
+
+
+def status_tests(found: Recomputed, has_missed_folds: bool) -> Iterator[Test]:
+    """Why a target was missed leaves no mark in the data, but a miss must be one by its own figures."""
+    figures, options = found.points.figures, found.referee.statement.options
+    status, target = figures["status"], targets(options, found.primal)
+    is_optimal = status == "optimal"
+    says_met = np.maximum(figures["gap"], figures["rounding_floor"]) <= targets(options, figures["primal"])
+    says_exact = figures["primal"] <= EXACT_FIT * found.plain.gaps.residuals.null_energy
+    is_proved = found.is_optimal & (says_met | says_exact)
+    gap = np.where(found.is_optimal, np.maximum(figures["gap"], figures["rounding_floor"]), found.bound)
+    yield Test("status optimal: gap against its target", ~is_optimal | is_proved, target, gap)
+    may_be_spent = (figures["iterations"] >= options["max_iter"]) | (options["time_limit"] is not None)
+    is_miss = np.isin(status, _MISSES) & (has_missed_folds | ~says_met)
+    is_miss &= (status != "budget-exhausted") | may_be_spent | has_missed_folds
+    is_unexplained = is_miss | (status == "interrupted")
+    yield Test(
+        "status", is_optimal | is_unexplained | (status == "no-optimum"), status, "another", is_unexplained
+    )

@@ -1,0 +1,108 @@
+"""Proving a fold's convex fits, and bounding where any other fit that meets the tolerance can be."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Mask
+from sparsefit.checker.columns import Columns
+from sparsefit.checker.fold import Fits, Fold, Proof
+from sparsefit.checker.fold_leverage import leverage_of
+from sparsefit.checker.proof import careful_proofs
+from sparsefit.checker.referee import Referee
+
+# The relative gap to which a refit is proved, however loose the recorded tolerance is.
+REFIT_TOLERANCE = 1e-8
+# The shares by which the zero groups' weights are cut. A group enters at a cut larger than its margin.
+_CUTS = (1e-1, 1e-2, 1e-3)
+
+
+def _gaps(fold: Fold, referee: Referee, fits: Fits, lambdas: Floats) -> tuple[Floats, Floats]:
+    """Each fit's primal, and a bound on its gap."""
+    step = referee.points_at_once(lambdas)
+    primals, gaps = np.empty(len(lambdas)), np.empty(len(lambdas))
+    for first in range(0, len(lambdas), step):
+        points = slice(first, first + step)
+        part = fits.take(points)
+        found = referee.gaps(fold.response[None], part.dense(), part.intercepts, fold.share * lambdas[points])
+        primals[points] = found.primal
+        gaps[points] = found.bound
+    return primals, gaps
+
+
+def prove_convex(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
+    options = fold.statement.options
+    primal, gap = _gaps(fold, fold.referee, fits, lambdas)
+    for row in np.flatnonzero(np.isfinite(primal) & (gap > REFIT_TOLERANCE * primal)).tolist():
+        fit = fits.take([row])
+        point = fold.referee.accurate_point(fold.response[None], fit.dense(), fit.intercepts)
+        for proof in careful_proofs(fold.referee, point, fold.share * lambdas[row]):
+            primal[row], gap[row] = proof.primal[0], proof.bound[0]
+            if gap[row] <= REFIT_TOLERANCE * primal[row]:
+                break
+    is_right = np.isfinite(primal) & (gap <= REFIT_TOLERANCE * primal)
+    return Proof(is_right, is_right & (gap <= np.maximum(options["tol"] * primal, options["abs_tol"])))
+
+
+def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float) -> tuple[float, float]:
+    """How far the groups that are zero in `fit` can move the training rows, and the held-out rows, in a fit
+    whose objective is at most `excess` higher.
+
+    Cut those groups' weights v by a share c, and let g be the gap of `fit` in that problem. The other fit
+    cannot be more than g better there, so its sum of v*||b_g|| over them is at most (excess + g)/(c*lambda).
+    """
+    statement, columns = fold.statement, fold.referee.columns
+    weights = statement.group_weights
+    budget = np.inf
+    for cut in _CUTS:
+        lighter = {"weights": np.where(is_zero, (1 - cut) * weights, weights).tolist()}
+        referee = Referee(replace(statement, options=statement.options | lighter))
+        gap = _gaps(fold, referee, fit, lambdas)[1][0]
+        budget = min(budget, (excess + gap) / (cut * fold.share * lambdas[0]))
+    others = Columns(replace(statement, row_weights=fold.held_out))
+    held_out = np.hypot(others.lengths, np.sqrt(others.total) * (others.means - columns.means))
+
+    def leak(lengths: Floats) -> float:
+        by_group = statement.by_group(np.hypot, lengths / columns.scales)
+        return budget * np.max(by_group[is_zero] / weights[is_zero])
+
+    return leak(columns.lengths), leak(held_out)
+
+
+def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
+    """Bound the weighted length, over the held-out rows, of the difference between the predictions of this
+    one fit and those of any fit that meets the recorded tolerance.
+
+    Let their gaps sum to G, and let d be their difference. Their midpoint is no better than the optimum, so
+    ||d||_H <= 2*sqrt(G), with H the curvature of the loss and the ridge. That holds while no training
+    row moves so far that it leaves the loss's bowl.
+    """
+    statement, options = fold.statement, fold.statement.options
+    if options["tol"] >= 1:
+        return np.inf
+    (primal,), (gap,) = _gaps(fold, fold.referee, fit, lambdas)
+    bowl = fold.loss.bowl(fold.response, fold.fitted(fit))
+    stiffness = fold.referee.residuals(fold.response[None], fit.dense(), fit.intercepts).stiffness
+    rounding = stiffness * fold.rounding(fit)[0]
+    excess = max(options["tol"] * primal / (1 - options["tol"]), options["abs_tol"])
+    excess += rounding * (rounding + np.sqrt(2 * primal))
+    radius = 2 * np.sqrt(excess + gap)
+    lightest = statement.row_weights[statement.row_weights > 0].min()
+
+    def distance(groups: Mask, training_leak: float, held_out_leak: float) -> float:
+        leverage = leverage_of(fold, np.flatnonzero(groups[statement.group_of]), bowl.curvature)
+        reach = radius + stiffness * training_leak
+        if not leverage.training_row * reach + training_leak / np.sqrt(lightest) < bowl.reach:
+            return np.inf
+        return leverage.held_out * reach + held_out_leak
+
+    weights = statement.group_weights
+    allowed = np.isfinite(weights)
+    bound = distance(allowed, 0.0, 0.0)
+    # On wide data only the penalty holds the zero groups in place.
+    is_zero = allowed & (weights > 0) & (statement.by_group(np.add, np.abs(fit.dense()[0])) == 0)
+    if is_zero.any() and lambdas[0] > 0 and not (options["smooth"] or options["orthonormalize"]):
+        bound = np.fmin(bound, distance(allowed & ~is_zero, *_leaks(fold, fit, lambdas, is_zero, excess)))
+    return bound

@@ -1,0 +1,234 @@
+"""Dual points: the residual, moved until chosen columns have chosen correlations.
+
+Any vector gives a valid bound, so nothing here has to be optimal. What must be right is the `noise`, within
+which the true correlations lie. A held column has none: some vector within `shift` of ours gives it its
+target exactly, and that vector is the dual point.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices, Mask
+from sparsefit.checker.accurate import accurate_correlations
+from sparsefit.checker.penalty import Penalty
+from sparsefit.checker.residuals import Move, Residuals
+from sparsefit.checker.rounding import RANK_CUT, growth
+from sparsefit.checker.span import Span
+from sparsefit.checker.units import MOST_CANCELLATION, ScaledUnits
+from sparsefit.records import record
+
+_MOST_ROUNDS = 6
+_NEWTON_STEPS = 3
+_REFINEMENTS = 2
+# Newton steps and anchors factor this many columns at most.
+_MOST_COLUMNS = 5000
+# A factor errs by a few roundings of its columns. Magnified by this, that is still a small part of it.
+_MOST_MAGNIFICATION = 1 / (16 * EPSILON)
+_NONE: Indices = np.empty(0, np.int64)
+
+
+@record
+class DualPoint:
+    """In the penalty's units, one row for each point."""
+
+    move: Move
+    steps: Floats | None
+    correlations: Floats
+    noise: Floats
+    shift: Floats
+    held: Indices
+    span: Span | None = None  # of the held columns
+    # Whether the held columns' correlations are a subgradient at the point itself, so that they add no gap.
+    is_tight: bool = False
+    dropped: float | None = None  # as in `Span`, of all that were to be held
+    stretch: float = 0.0  # as `_stretch` gives for the held columns
+
+
+def stepped(residuals: Residuals, units: ScaledUnits, steps: Floats | None) -> DualPoint:
+    """The residual less the fit of `steps`, with nothing held."""
+    columns, coefficients = units.columns, None if steps is None else units.coefficients(steps)
+    move = residuals.moved(coefficients)
+    correlations = units.correlations(move.correlations)
+    # A sparse column is correlated before it is centred, and each mean is itself rounded.
+    excesses = np.where(columns.lengths > 0, columns.reaches / columns.lengths, 0.0) * units.magnifications
+    mean_errors = np.where(columns.lengths > 0, EPSILON * np.abs(columns.means) / columns.lengths, 0.0)
+    noise = np.outer(growth(len(columns.weights)) * move.length, excesses * units.lengths)
+    noise += np.outer(
+        residuals.constant_error * columns.total**0.5, mean_errors * units.magnifications * units.lengths
+    )
+    noise += (4 * EPSILON + units.error) * np.abs(correlations)
+    return DualPoint(move, steps, correlations, noise, np.zeros(len(noise)), _NONE)
+
+
+def _stretch(units: ScaledUnits, index: Indices, span: Span) -> float:
+    """A bound on the length under the row weights of a step in the span, over that under the curvature."""
+    return float(units.lengths[index] @ np.hypot.reduce(span.basis, axis=1, initial=0.0))
+
+
+def _magnification(residuals: Residuals, units: ScaledUnits, index: Indices, span: Span) -> float:
+    """Of the columns' rounding, by the basis. Uneven curvature adds to what their condition number does."""
+    if residuals.curvature is units.columns.weights:
+        return span.condition
+    scaled_basis = residuals.stiffness * units.lengths[index, None] * span.basis
+    return float(np.linalg.norm(scaled_basis))
+
+
+def _has_lost_rank(residuals: Residuals, units: ScaledUnits, index: Indices, span: Span) -> bool:
+    """Whether the curvature along some combination of columns is lost beside that of other rows.
+
+    No step then holds those columns. Their factor is short of rank, or is only the heavy rows' rounding.
+    """
+    weights = units.columns.weights
+    if residuals.curvature is weights:
+        return False
+    if not _magnification(residuals, units, index, span) < _MOST_MAGNIFICATION:
+        return True
+    return span.rank < len(index) and span.rank < units.span(index, weights).rank
+
+
+def _accurately(residuals: Residuals, units: ScaledUnits, point: DualPoint, index: Indices) -> Floats:
+    """The correlations that these columns have once a step of the intercept has made theta sum to 0."""
+    columns, group_of = units.columns, units.statement.group_of
+    means = columns.means
+    if columns.centre and residuals.curvature is not columns.weights:
+        means = means + columns.against(residuals.curvature) / residuals.curvature.sum()
+    # A group's units mix its columns, whether or not all of them are held.
+    whole = np.flatnonzero(np.isin(group_of, group_of[index]))
+    vector = columns.weights * point.move.vector()
+    correlations = accurate_correlations(columns.design, whole, vector, means[whole])
+    correlations = units.correlations((correlations * (columns.lengths[whole] > 0))[None], whole)
+    return correlations[:, np.searchsorted(whole, index)]
+
+
+def _hold(
+    residuals: Residuals, units: ScaledUnits, start: DualPoint, index: Indices, span: Span, targets: Floats
+) -> DualPoint:
+    """Step on from `start` until the columns `index`, which have this span, have their `targets`."""
+    steps = np.zeros_like(start.correlations) if start.steps is None else start.steps.copy()
+    steps[:, index] += span.solve(start.correlations[:, index] - targets)
+    point = stepped(residuals, units, steps)
+    left = point.correlations[:, index] - targets
+    doubts = point.noise[:, index] * np.hypot.reduce(span.basis, axis=1, initial=0.0)
+    unknown = np.hypot.reduce(doubts, axis=1, initial=0.0)
+    if residuals.is_accurate and _magnification(residuals, units, index, span) > MOST_CANCELLATION:
+        # The noise is magnified as much, so measure what is left with none.
+        for _ in range(_REFINEMENTS):
+            steps[:, index] += span.solve(_accurately(residuals, units, point, index) - targets)
+            point = stepped(residuals, units, steps)
+        left = _accurately(residuals, units, point, index) - targets
+        unknown = (
+            growth(len(index)) * span.condition * np.linalg.norm(targets / span.lengths.clip(min=1e-300))
+        )
+    shift = np.linalg.norm(left @ span.basis, axis=1) + unknown
+    if _has_lost_rank(residuals, units, index, span):
+        shift = np.full(len(shift), np.inf)
+    correlations = point.correlations.copy()
+    correlations[:, index] = targets
+    noise = point.noise + np.outer(residuals.stiffness * shift, units.lengths)
+    noise[:, index] = 0.0
+    stretch = _stretch(units, index, span)
+    return DualPoint(
+        point.move, steps, correlations, noise, shift, index, span, dropped=span.dropped, stretch=stretch
+    )
+
+
+def plain_point(residuals: Residuals, units: ScaledUnits, free: Indices, held: Indices) -> DualPoint:
+    """Orthogonal to the `held` columns. Any other `free` one is under b >= 0, and needs only a correlation
+    that is not positive: it is held as well if it may have one."""
+    point = start = stepped(residuals, units, None)
+    if not len(free) or not residuals.gradients.any():
+        return start
+    if not np.isfinite(residuals.curvature).all():
+        return replace(start, shift=np.full(len(start.shift), np.inf))
+    whole = units.span(free, residuals.curvature)
+    while True:
+        if len(held):
+            span = whole if len(held) == len(free) else Span(whole.factor[:, np.isin(free, held)])
+            point = _hold(residuals, units, start, held, span, np.zeros(len(held)))
+        rising = free[(point.correlations + point.noise)[0, free] > 0]
+        if not len(rising):
+            return point
+        held = np.union1d(held, rising)
+
+
+def _reached(penalty: Penalty, b: Floats, steps: Floats) -> Floats:
+    """b + steps, but for coefficients that would pass their corner."""
+    return np.where(penalty.has_corners & (np.sign(b + steps) * np.sign(b) < 0), b, b + steps)
+
+
+def newton_steps(residuals: Residuals, units: ScaledUnits, penalty: Penalty, b: Floats) -> Floats | None:
+    """For one point, a step towards the best coefficients with its support and signs."""
+    index = penalty.movable(b)
+    if not 0 < len(index) <= _MOST_COLUMNS:
+        return None
+    factor, gradients = units.span(index, residuals.curvature).factor, units.correlations(residuals.gradients)
+    gram, steps = factor.T @ factor, np.zeros_like(b)
+    for _ in range(_NEWTON_STEPS):
+        reached = _reached(penalty, b, steps)
+        misses = (gradients - penalty.subgradient(reached, gradients))[0, index] - gram @ steps[0, index]
+        hessian = gram + penalty.hessian(reached, index)
+        scales = np.sqrt(hessian.diagonal())
+        scales[scales == 0] = np.inf
+        if not np.isfinite(hessian).all() or not np.isfinite(misses).all():
+            return None
+        steps[0, index] += np.linalg.lstsq(hessian / scales / scales[:, None], misses / scales)[0] / scales
+    return steps
+
+
+def _hold_independent(
+    residuals: Residuals, units: ScaledUnits, start: DualPoint, index: Indices, targets: Floats
+) -> DualPoint | None:
+    """Hold the columns that do not depend on earlier ones. The correlations of the rest then follow."""
+    whole = units.span(index, residuals.curvature)
+    kept = whole.first_independent()
+    span = whole if len(kept) == len(index) else Span(whole.factor[:, kept])
+    if span.dropped is not None or _has_lost_rank(residuals, units, index, whole):
+        return None
+    point = _hold(residuals, units, start, index[kept], span, targets[kept])
+    rest = np.setdiff1d(np.arange(len(index)), kept)
+    mixtures = span.solve(whole.factor[:, rest].T @ span.factor)
+    mixtures[np.abs(mixtures) * span.lengths <= RANK_CUT * whole.lengths[rest, None]] = 0.0
+    point.correlations[0, index[rest]] = mixtures @ targets[kept]
+    point.noise[0, index[rest]] = (
+        growth(len(kept)) * span.condition * (np.abs(mixtures) @ np.abs(targets[kept]))
+    )
+    return replace(point, dropped=whole.dropped)
+
+
+def anchored_point(
+    residuals: Residuals, units: ScaledUnits, penalty: Penalty, b: Floats, anchors: Mask, steps: Floats | None
+) -> DualPoint | None:
+    """For one point: after `steps`, hold the `anchors` and the unpenalized groups at a subgradient.
+
+    Those that are zero are held only if they might violate their condition. None if this does not settle.
+    """
+    statement = units.statement
+    point: DualPoint | None
+    point = start = stepped(residuals, units, steps)
+    reached = b if steps is None else _reached(penalty, b, steps)
+    is_free = ~penalty.is_limited[0] & ~penalty.has_ridge
+    anchors, is_used = anchors & ~is_free & ~penalty.excluded, penalty.norms(reached)[0] > 0
+    groups = np.flatnonzero(is_free & (is_used | (not penalty.positive)))
+    groups = np.append(groups, np.flatnonzero(anchors & is_used))
+    targets = penalty.subgradient(reached, start.correlations)[0]
+    for _ in range(_MOST_ROUNDS):
+        index = np.concatenate([_NONE, *(statement.members[group] for group in groups)])
+        if len(index) * min(len(index), statement.design.shape[0]) > _MOST_COLUMNS**2:
+            return None
+        point = _hold_independent(residuals, units, start, index, targets[index]) if len(index) else start
+        if point is None:
+            return None
+        excess = penalty.excess(penalty.pulls(point.correlations) + point.noise)[0]
+        is_rising = (anchors | is_free) & (excess > penalty.thresholds[0])
+        if np.any(is_rising[groups] & is_free[groups]):
+            return None
+        is_rising[groups] = False
+        if not is_rising.any():
+            return replace(point, is_tight=steps is None)
+        columns = is_rising[statement.group_of]
+        targets[columns] = penalty.subgradient(reached, point.correlations)[0, columns]
+        groups = np.append(groups, np.flatnonzero(is_rising))
+    return None

@@ -1,0 +1,138 @@
+"""One fold of a cross-validation: the problem on its training rows, and the error on the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.checker.columns import block_height, require_vectors
+from sparsefit.checker.losses import loss_of
+from sparsefit.checker.referee import Referee
+from sparsefit.checker.statement import Statement
+from sparsefit.design.base import Design, add_each
+from sparsefit.records import record
+
+# The rows and columns of the entries that stand for missing numbers.
+Filled = tuple[Indices, Indices] | None
+# The most numbers in a temporary table.
+STRIP_CELLS = 1 << 21
+
+
+@record
+class Fits:
+    """Anyone's fits, one to a row, on the `columns` that any of them uses. Nothing about them is trusted."""
+
+    columns: Indices
+    values: Floats
+    intercepts: Floats
+    width: int
+
+    def take(self, points: Any) -> Fits:
+        return replace(self, values=self.values[points], intercepts=self.intercepts[points])
+
+    def dense(self) -> Floats:
+        table = np.zeros((len(self.values), self.width))
+        table[:, self.columns] = self.values
+        return table
+
+
+@record
+class Proof:
+    """For each level: whether the fit is the right one, and whether it meets the recorded target too."""
+
+    is_right: Any
+    meets_target: Any
+
+
+def over_rows(
+    design: Design, index: Indices, function: Callable[..., Any], merge: Any, *vectors: Any, count: int = 1
+) -> Any:
+    """Merge `function(strip, *slices)` over dense strips of A[:, index]. It makes `count` numbers a row."""
+    height = block_height(max(len(index), count))
+
+    def in_strips(block: Any, *parts: Any) -> Any:
+        if isinstance(block, np.ndarray):
+            return function(block[:, index].astype(np.float64, copy=False), *parts)
+        rows = block[:, index].tocsr()
+        strips = (slice(top, top + height) for top in range(0, rows.shape[0], height))
+        results = (function(rows[strip].toarray(), *(part[strip] for part in parts)) for strip in strips)
+        return reduce(merge, results)
+
+    return design.reduce(in_strips, merge, *vectors, height=height)
+
+
+def _refilled(design: Design, training: Floats, filled: tuple[Indices, Indices]) -> Design:
+    """Put in each filled entry the mean of its column's observed training rows, or 0 if there is none."""
+    rows, columns = filled
+    index, places = np.unique(columns, return_inverse=True)
+
+    def sums(strip: Floats, numbers: Indices, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        inside = np.flatnonzero((rows >= numbers[0]) & (rows <= numbers[-1]))
+        entries = rows[inside] - numbers[0], places[inside]
+        observed = np.ones(strip.shape)
+        observed[entries] = 0.0
+        fills = np.zeros(len(rows))
+        fills[inside] = strip[entries]
+        return weights @ (strip * observed), weights @ observed, fills
+
+    totals, weights, fills = over_rows(design, index, sums, add_each, np.arange(len(training)), training)
+    means = np.where(weights > 0, totals / weights, 0.0)
+    return design.patched(rows, columns, means[places] - fills)
+
+
+class Fold:
+    """`statement` is the training problem, in which the held-out rows have no weight. Its lambda, ridge and
+    l1 are the whole problem's times `share`. With no row held out it is the whole problem."""
+
+    def __init__(self, whole: Statement, is_held_out: Any, filled: Filled) -> None:
+        require_vectors(whole, has_folds=True)
+        training = np.where(is_held_out, 0.0, whole.row_weights)
+        self.held_out = np.where(is_held_out, whole.row_weights, 0.0)
+        self.share = float(training.sum() / whole.row_weights.sum())
+        self.response = np.array(whole.response[:, 0], np.float64)
+        design = whole.design if filled is None else _refilled(whole.design, training, filled)
+        scaled = {name: self.share * whole.options[name] for name in ("ridge", "l1")}
+        self.statement = Statement(design, whole.response, training, whole.options | scaled, whole.offset)
+        self.loss = loss_of(self.statement)
+
+    @cached_property
+    def referee(self) -> Referee:
+        return Referee(self.statement)
+
+    def errors(self, fits: Fits) -> Floats:
+        """Each fit's weighted mean deviance on the held-out rows."""
+
+        def over_fits(function: Callable[..., Any], merge: Any, *vectors: Floats) -> Any:
+            def in_strip(strip: Floats, weights: Floats, *parts: Floats) -> Any:
+                rows = weights > 0
+                fitted = fits.values @ strip[rows].T + fits.intercepts[:, None]
+                return function(fitted, *(part[rows] for part in parts))
+
+            design, count = self.statement.design, len(fits.values)
+            return over_rows(design, fits.columns, in_strip, merge, self.held_out, *vectors, count=count)
+
+        errors = self.loss.deviances(self.response, over_fits, self.held_out)
+        return np.where(np.isnan(errors), np.inf, errors)
+
+    def fitted(self, fit: Fits) -> Floats:
+        """b0 + A b on every row, for one fit."""
+        strips = over_rows(
+            self.statement.design, fit.columns, lambda strip: [strip @ fit.values[0]], list.__add__
+        )
+        fitted: Floats = np.concatenate(strips) + fit.intercepts[0]
+        return fitted
+
+    def rounding(self, fits: Fits) -> Floats:
+        """64 roundings of the response and of each term of the fit, as a length over the training rows."""
+        columns = self.referee.columns
+        root = np.sqrt(columns.total)
+        lengths = np.hypot(columns.lengths, root * columns.means)[fits.columns]
+        response = np.hypot.reduce(
+            np.sqrt(columns.weights) * self.loss.response_magnitudes(self.response), initial=0.0
+        )
+        return 64 * EPSILON * (response + root * np.abs(fits.intercepts) + np.abs(fits.values) @ lengths)

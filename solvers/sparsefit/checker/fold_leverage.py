@@ -1,0 +1,80 @@
+"""How far a change of the coefficients can move the held-out rows, given how far it moves the others."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.checker.fold import Fold, over_rows
+from sparsefit.records import record
+
+# The factors below take n*p^2 multiplications. Past this many columns nothing is bounded.
+_MOST_COLUMNS = 1000
+# A direction this short, among unit columns and on all the rows, is a dependency, as in the gap's projection.
+_DEPENDENT = 1e-12
+
+
+@record
+class Leverage:
+    """For a change d with ||d||_H = 1: the most that the held-out rows move, as a weighted length, and the
+    most that any one training row does. `condition` is that of H's root, for unit columns."""
+
+    held_out: float = np.inf
+    training_row: float = np.inf
+    condition: float = np.inf
+
+
+def _triangle(table: Floats) -> Any:
+    return np.linalg.qr(table, mode="r")
+
+
+def _stack(left: list[Floats], right: list[Floats]) -> list[Floats]:
+    return [_triangle(np.vstack(pair)) for pair in zip(left, right, strict=True)]
+
+
+def leverage_of(fold: Fold, index: Indices, curvatures: Floats) -> Leverage:
+    """For a change d of the intercept and the columns `index`.
+
+    ||d||_H^2 = sum curvatures*(X d)^2 + sum ridges*d^2. With H = R'R, and S'S the held-out rows' Gram
+    matrix, the held-out rows move by at most ||S R^-1||.
+    """
+    statement, columns = fold.statement, fold.referee.columns
+    ones = int(statement.options["intercept"])
+    if len(index) > _MOST_COLUMNS:
+        return Leverage()
+    means = columns.means[index]
+
+    def centred(strip: Floats) -> Floats:
+        return np.hstack([np.ones((len(strip), ones)), strip - means])
+
+    def factors(strip: Floats, *weights: Floats) -> list[Floats]:
+        return [_triangle(centred(strip) * np.sqrt(each)[:, None]) for each in weights]
+
+    training, held_out = over_rows(statement.design, index, factors, _stack, curvatures, fold.held_out)
+    if not statement.options["orthonormalize"]:
+        ridge = np.append(
+            np.zeros(ones), np.sqrt(statement.ridges[statement.group_of[index]]) * columns.scales[index]
+        )
+        training = np.vstack([training, np.diag(ridge)])
+    both = np.vstack([training, held_out])
+    if not np.isfinite(both).all():
+        return Leverage()
+    if not both.any():
+        return Leverage(0.0, 0.0, 1.0)
+    lengths = np.hypot.reduce(both, initial=0.0)
+    lengths[lengths == 0] = np.inf
+    _, values, directions = np.linalg.svd(both / lengths, full_matrices=False)
+    values = values[values > _DEPENDENT * values[0]]
+    basis = (directions[: len(values)] / lengths).T / values
+    _, seen, directions = np.linalg.svd(training @ basis, full_matrices=False)
+    if len(seen) < len(values) or seen[-1] < _DEPENDENT:
+        return Leverage()  # Some direction moves held-out rows alone.
+    inverse = basis @ directions.T / seen
+
+    def longest_row(strip: Floats, weights: Floats) -> Any:
+        return np.linalg.norm(centred(strip[weights > 0]) @ inverse, axis=1).max(initial=0.0)
+
+    row = over_rows(statement.design, index, longest_row, np.maximum, statement.row_weights)
+    return Leverage(float(np.linalg.norm(held_out @ inverse, 2)), row, values[0] / values[-1] / seen[-1])

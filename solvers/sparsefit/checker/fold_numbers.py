@@ -1,0 +1,42 @@
+"""Which fold each row must be in. Folds count from 1, as in folds.csv."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Indices, Mask
+from sparsefit.checker.losses import loss_of
+from sparsefit.checker.statement import Statement
+
+
+def _piles(statement: Statement) -> list[Mask]:
+    """The rows with weight, then the rest; each label by label if the response has labels."""
+    weighted = statement.row_weights > 0
+    second = (statement.response[:, 0] == 1) & loss_of(statement).has_labels
+    return [weighted & ~second, weighted & second, ~weighted & ~second, ~weighted & second]
+
+
+def shuffled_folds(statement: Statement, count: int, seed: int) -> Indices:
+    """Shuffle the rows, and deal out one pile after another."""
+    height = len(statement.row_weights)
+    shuffled = np.random.default_rng(seed).permutation(height)
+    dealt = np.concatenate([shuffled[pile[shuffled]] for pile in _piles(statement)])
+    numbers = np.empty(height, np.int64)
+    numbers[dealt] = np.arange(height) % count + 1
+    return numbers
+
+
+def could_be_shuffled(statement: Statement, count: int, numbers: Indices) -> bool:
+    """Whether each fold has as many rows of each pile as it gets under every seed."""
+    if len(numbers) != len(statement.row_weights):
+        return False
+    example = shuffled_folds(statement, count, 0)
+    return all(np.array_equal(np.sort(numbers[pile]), np.sort(example[pile])) for pile in _piles(statement))
+
+
+def labelled_folds(statement: Statement, labels: Any) -> Indices:
+    """Number the labels in sorted order. One that has no weight joins the next, or else the last."""
+    weighted = np.unique(labels[statement.row_weights > 0])
+    return np.searchsorted(weighted[:-1], labels) + 1

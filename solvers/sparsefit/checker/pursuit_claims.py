@@ -1,0 +1,77 @@
+"""The tests of a pursuit's energy and orthogonality, and of its reason for stopping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON
+from sparsefit.checker import allowance
+from sparsefit.checker.claims import Points, Test, agree
+from sparsefit.checker.referee import Referee
+from sparsefit.checker.residuals import Residuals
+
+# omp skips an atom that is within this angle of the span of those chosen.
+_DEPENDENT_SINE = 1e-8
+
+
+def energy_test(referee: Referee, points: Points, residuals: Residuals) -> Test:
+    energy, error = residuals.energy.copy(), residuals.loss_error()
+    allowed = allowance.energy_allowance(referee, residuals, residuals.loss, error)
+    for row in np.flatnonzero(~(error <= allowance.ceiling(residuals, residuals.loss) / 16)).tolist():
+        own = referee.accurate_point(*points.row(row)).residuals
+        energy[row] = own.energy[0]
+        allowed[row] = allowance.energy_allowance(referee, own, own.loss, own.loss_error())[0]
+    return agree("residual_energy", points.figures, energy, allowed)
+
+
+def pursuit_tests(
+    certificate: dict[str, Any], referee: Referee, points: Points, residuals: Residuals
+) -> Iterator[Test]:
+    """A correlation is claimed only down to the rounding level, which is defined by the coefficients."""
+    solver, options, columns = certificate["solver"], referee.statement.options, referee.columns
+    figures, coefficients = points.figures, points.coefficients
+    inverse = np.where(columns.lengths > 0, 1 / columns.lengths, 0.0)
+    correlations = np.abs(residuals.gradients) * inverse
+    slack = allowance.FLOAT64_ERROR * (4 * residuals.sizes + residuals.constant_sizes)
+    scale = np.sqrt(residuals.null_energy)
+    terms = np.hypot.reduce(coefficients * columns.lengths, axis=1, initial=0.0)
+    level = 64 * EPSILON * np.hypot(scale, terms)
+    last = np.clip(figures["last_atom"].astype(np.int64), 0, len(inverse))
+    on_last = np.where(last > 0, correlations[np.arange(len(last)), last - 1], 0.0)
+    on_chosen = np.where(coefficients != 0, correlations, 0.0).max(axis=1) if solver == "omp" else on_last
+    yield agree("largest_correlation", figures, correlations.max(axis=1), slack, scale)
+    yield agree("orthogonality", figures, on_chosen, slack, scale)
+    yield agree(
+        "rounding_level",
+        figures,
+        level,
+        level * (allowance.HALF_THE_DIGITS + allowance.length_error(referee)),
+    )
+    steps, status, energy = figures["iterations"], figures["status"], residuals.energy
+    is_atom = (last == figures["last_atom"]) & ((last > 0) == (steps > 0))
+    # The last atom is orthogonal to the residual, but so may others be.
+    yield Test("last_atom", is_atom, figures["last_atom"], "an atom, once there is a step", steps > 0)
+    yield Test("steps, at least the nonzeros", figures["nonzeros"] <= steps, steps, figures["nonzeros"])
+    if solver == "penalized-mp":
+        correlations = correlations - figures["lambda"][:, None] / 2 * columns.scales * inverse
+    is_spent = correlations.max(axis=1) <= level + slack + (solver == "omp") * _DEPENDENT_SINE * np.sqrt(
+        energy
+    )
+    goal = -1.0 if options["energy"] is None else options["energy"]
+    reached = figures["residual_energy"] <= goal * (1 + 8 * EPSILON)
+    on_the_way = certificate["kind"] == "path" and steps < certificate["iterations"]
+    has_missed_folds = bool(certificate.get("cv", {}).get("fold_fits_missed"))
+    may_be_spent = (steps >= options["max_iter"]) | (options["time_limit"] is not None) | has_missed_folds
+    holds = {
+        "steps-reached": on_the_way | ((steps == options["steps"]) & (goal < 0)),
+        "energy-reached": reached,
+        "energy-not-reached": ~reached & (goal >= 0),
+        "stalled" if solver == "penalized-mp" else "orthogonal": is_spent & (goal < 0),
+        "budget-exhausted": may_be_spent | ~is_spent,
+        "interrupted": True,
+    }
+    is_true = np.any([(status == word) & truth for word, truth in holds.items()], axis=0)
+    yield Test("status", is_true, status, energy, np.isin(status, ("budget-exhausted", "interrupted")))

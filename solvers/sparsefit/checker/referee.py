@@ -1,0 +1,159 @@
+"""Recomputing gaps for one statement: quickly for many points, and with all care for one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.checker.accurate import accurate_fit, added, centred
+from sparsefit.checker.columns import Columns
+from sparsefit.checker.dual_point import anchored_point, newton_steps, plain_point
+from sparsefit.checker.gap import Gaps, Primal, gaps_at
+from sparsefit.checker.losses import loss_of
+from sparsefit.checker.penalty import Penalty
+from sparsefit.checker.residuals import Residuals
+from sparsefit.checker.statement import Statement
+from sparsefit.checker.units import MOST_CANCELLATION, ScaledUnits, units_of
+from sparsefit.design.memory import budget
+
+# A group is long if its length times the response's is this many times its threshold.
+_LONG = 2.0**16
+
+
+class Referee:
+    """`responses` has a row for all the points, or for each. Without `intercepts` the best are assumed."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.statement = statement
+        self.columns = Columns(statement)
+        self.loss = loss_of(statement)
+
+    @cached_property
+    def units(self) -> ScaledUnits:
+        return units_of(self.statement, self.columns)
+
+    def points_at_once(self, lambdas: Floats) -> int:
+        """How many points one call of `gaps` can take. Some need a projection of their own."""
+        options, (height, width) = self.statement.options, self.statement.design.shape
+        has_free = len(self.statement.free_columns(lambdas.min())) > 0
+        projects_each = has_free and (options["positive"] or lambdas.min() == 0 < lambdas.max())
+        if not self.loss.is_quadratic or projects_each or self.units.is_rebased:
+            return 1
+        shares_rows = self.statement.design.memory_limit is not None and self.statement.response.shape[1] == 1
+        # A gap takes about four times as many tables as a pass does.
+        cells = budget().table_cells(1 << 21) // 4
+        return max(cells // (width if shares_rows else max(height // 8, width)), 1)
+
+    def residuals(
+        self,
+        responses: Floats,
+        coefficients: Floats,
+        intercepts: Floats | None,
+        fit: tuple[Floats, Floats] | None = None,
+    ) -> Residuals:
+        return self.loss.residuals(self.columns, self.units.columns, responses, coefficients, intercepts, fit)
+
+    def _is_feasible(self, coefficients: Floats) -> Mask:
+        statement = self.statement
+        is_excluded = np.isinf(statement.group_weights)[statement.group_of]
+        breaks = (is_excluded & (coefficients != 0)) | (statement.options["positive"] & (coefficients < 0))
+        feasible: Mask = ~breaks.any(axis=1)
+        return feasible
+
+    def accurate_point(self, responses: Floats, coefficients: Floats, intercepts: Floats | None) -> Primal:
+        """For one point, with errors that do not grow with the coefficients."""
+        units, weights = self.units, self.columns.weights
+        fit = accurate_fit(self.statement.design, coefficients[0])
+        coordinates, extras = units.accurate_coordinates(coefficients)
+        norms = self.statement.by_group(np.hypot, np.abs(coordinates)) + extras
+        errors = np.minimum(units.norm_errors(coefficients, norms), MOST_CANCELLATION * units.error * norms)
+        residuals = self.residuals(responses, coefficients, intercepts, fit)
+        whole = centred(weights, *fit) if self.columns.centre else added(*fit)
+        return Primal(residuals, coordinates, norms, errors, self._is_feasible(coefficients), whole)
+
+    def point(self, responses: Floats, coefficients: Floats, intercepts: Floats | None) -> Primal:
+        if self.units.is_rebased:
+            return self.accurate_point(responses, coefficients, intercepts)
+        coordinates = self.units.coordinates(coefficients)
+        norms = self.statement.by_group(np.hypot, np.abs(coordinates))
+        errors = self.units.norm_errors(coefficients, norms)
+        residuals = self.residuals(responses, coefficients, intercepts)
+        return Primal(residuals, coordinates, norms, errors, self._is_feasible(coefficients))
+
+    def plain_gaps(self, point: Primal, lambdas: Floats) -> Gaps:
+        """At the dual point that the manual defines: the residual, projected and rescaled."""
+        statement = self.statement
+        free: Indices = statement.free_columns(lambdas[0])
+        held = free[point.coordinates[0, free] > 0] if statement.options["positive"] else free
+        dual = plain_point(point.residuals, self.units, free, held)
+        return gaps_at(point, dual, Penalty(statement, lambdas), self.units)
+
+    def gaps(
+        self, responses: Floats, coefficients: Floats, intercepts: Floats | None, lambdas: Floats
+    ) -> Gaps:
+        return self.plain_gaps(self.point(responses, coefficients, intercepts), lambdas)
+
+    def violations(self, gaps: Gaps) -> Floats:
+        """Each group's distance from its correlation to the subdifferential of its penalty."""
+        gradients, penalty = self.units.correlations(gaps.residuals.gradients), gaps.penalty
+        return penalty.norms(gradients - penalty.subgradient(gaps.point.coordinates, gradients))
+
+    def are_independent(self, index: Indices) -> bool:
+        if not 0 < len(index) <= self.statement.design.shape[0]:
+            return not len(index)
+        return self.units.span(index, self.columns.weights).rank == len(index)
+
+    def dependent_columns(self, lam: float, cut: float) -> int:
+        """How many of the unpenalized columns, and of those in orthonormalized groups, depend on others."""
+        statement, units = self.statement, self.units
+        free = statement.free_columns(lam)
+        is_apart = np.isfinite(statement.group_weights)
+        is_apart[statement.group_of[free]] = False
+        rank = units.span(free, self.columns.weights).rank_at(cut) if len(free) else 0
+        return int(units.deficiencies(cut)[is_apart].sum()) + len(free) - rank
+
+    def long_groups(self, residuals: Residuals, penalty: Penalty) -> Mask:
+        """Those whose correlations rounding may blur. A ridge acts as a threshold of sqrt(ridge)*||y||."""
+        size = residuals.response_size[:, None]
+        limits = (
+            penalty.thresholds
+            + penalty.l1s
+            + np.sqrt(penalty.ridges) * np.sqrt(residuals.null_energy)[:, None]
+        )
+        lengths = self.statement.by_group(np.hypot, self.units.lengths)
+        long: Mask = (limits > 0) & (lengths * size > _LONG * limits)
+        return long
+
+    def careful_gaps(self, point: Primal, lam: float) -> Iterator[Gaps]:
+        """The gaps of one accurate point at ever costlier dual points. Each is a valid bound."""
+        yield from self._gaps_by_curvature(point, lam)
+        sharpened = point.residuals.sharpened()
+        if sharpened is not None:
+            yield from self._gaps_by_curvature(replace(point, residuals=sharpened), lam)
+
+    def _gaps_by_curvature(self, point: Primal, lam: float) -> Iterator[Gaps]:
+        lambdas, residuals, b = np.array([lam]), point.residuals, point.coordinates
+        yield self.plain_gaps(point, lambdas)
+        if not (point.is_feasible[0] and np.isfinite(residuals.loss + residuals.gradients).all()):
+            return
+        penalty = Penalty(self.statement, lambdas)
+        long = self.long_groups(residuals, penalty)[0]
+        in_use = long | (point.norms[0] > 0)
+
+        def anchored(anchors: Mask, steps: Floats | None) -> Iterator[Gaps]:
+            dual = anchored_point(residuals, self.units, penalty, b, anchors, steps)
+            if dual is not None:
+                yield gaps_at(point, dual, penalty, self.units)
+
+        if long.any():
+            yield from anchored(long, None)
+        if (in_use != long).any():
+            yield from anchored(in_use, None)
+        steps = newton_steps(residuals, self.units, penalty, b)
+        if steps is not None:
+            yield from anchored(long, steps)
+            yield from anchored(in_use, steps)

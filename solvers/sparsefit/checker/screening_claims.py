@@ -1,0 +1,92 @@
+"""The tests of what is said of every optimum: which groups are zero, and whether there is only one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Mask
+from sparsefit.checker.claims import Claimed, Test
+from sparsefit.checker.convex_claims import Recomputed
+from sparsefit.checker.proof import Proof
+from sparsefit.checker.referee import Referee
+from sparsefit.checker.rounding import RANK_CUT
+
+
+def _proved_zero(referee: Referee, proof: Proof) -> Mask:
+    """Gap Safe screening (Ndiaye, Fercoq, Gramfort and Salmon, 2017).
+
+    The optimal dual point is within sqrt(2*curvature_bound*gap) of ours. A group is zero in every optimum if
+    its correlation stays under its threshold all over that ball. Under an l1 bound the optimal lambda is
+    known only to be at least every group's least correlation there.
+    """
+    statement, gaps = referee.statement, proof.gaps
+    dual, penalty, weights = gaps.dual_point, gaps.penalty, statement.group_weights
+    is_blank = (
+        (statement.by_group(np.hypot, referee.units.lengths) == 0) & (weights > 0) & (proof.lambdas[0] > 0)
+    )
+    if referee.loss.curvature_bound is None or statement.options["smooth"]:
+        return is_blank | penalty.excluded
+    reach = np.sqrt(2 * referee.loss.curvature_bound * proof.bound[0]) * referee.units.spectral_norms()
+    pulls, lam = penalty.pulls(dual.correlations), proof.lambdas[0]
+    # A bound that is the whole objective is that of the dual point 0.
+    rho = gaps.safe_rho[0] if proof.bound[0] < proof.primal[0] + proof.primal_error[0] else np.inf
+    if statement.options["l1_bound"] is not None:
+        least = penalty.excess((pulls - dual.noise) / rho)[0] - reach
+        lam = np.max(least[weights > 0] / weights[weights > 0], initial=0.0)
+    proved = penalty.excess((pulls + dual.noise) / rho)[0] + reach < lam * weights
+    return proved | is_blank | penalty.excluded
+
+
+def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask) -> Test:
+    """A strictly convex penalty settles b. A strictly convex loss settles the fit, and so the intercept."""
+    statement, claim = referee.statement, certificate["unique"]
+    options, free = statement.options, statement.free_columns(certificate["lambda"])
+    is_flat = bool(referee.units.deficiencies(RANK_CUT)[np.isfinite(statement.group_weights)].any())
+    if claim is False:
+        is_free = not options["positive"] and options["l1_bound"] is None
+        holds = is_flat or (is_free and not referee.are_independent(free))
+        return Test("unique", holds, False, "no dependent columns that are unpenalized")
+    is_strict = bool(statement.ridges.all()) or (options["smooth"] == "pseudo-huber" and not len(free))
+    if not referee.loss.is_strictly_convex:
+        holds = claim is True and not is_flat and is_strict and not options["intercept"]
+        return Test("unique", bool(holds), claim, "a loss whose best fits may differ")
+    may_lack_optimum = (
+        len(free) and referee.loss.escapes(statement.response[:, 0])[statement.row_weights > 0].any()
+    )
+    holds = claim is True and not is_flat and not may_lack_optimum
+    unsettled = undecided & (statement.ridges == 0)
+    holds = holds and (is_strict or referee.are_independent(np.flatnonzero(unsettled[statement.group_of])))
+    return Test("unique", bool(holds), claim, "undecided columns that are dependent")
+
+
+def screening_tests(claimed: Claimed, found: Recomputed) -> Iterator[Test]:
+    certificate, referee = claimed.certificate, found.referee
+    count, groups = certificate["proved_zero"], len(referee.statement.group_weights)
+    proved, claims = _proved_zero(referee, found.plain), np.zeros(groups, bool)
+    if claimed.undecided is not None:
+        claims = ~np.isin(np.arange(groups), claimed.undecided)
+        is_listed_well = np.flatnonzero(~claims).tolist() == claimed.undecided
+        yield Test("undecided", is_listed_well, claimed.undecided[:9], "groups in order, each once")
+        yield Test("proved_zero", count == claims.sum(), count, f"{claims.sum()} from `undecided`")
+    if (claims & ~proved).any() or (count or 0) > proved.sum():
+        for proof in found.careful(0):
+            proved |= _proved_zero(referee, proof)
+            if not (claims & ~proved).any() and (count or 0) <= proved.sum():
+                break
+    yield Test("proved_zero", (count or 0) <= proved.sum(), count, proved.sum())
+    doubtful = np.flatnonzero(claims & ~proved) + 1
+    yield Test(
+        "undecided", not len(doubtful), "without them", f"no proof of zero for {doubtful[:9].tolist()}"
+    )
+    if certificate["unique"] is not None:
+        yield _unique_test(certificate, referee, ~proved)
+
+
+def dependence_test(certificate: dict[str, Any], referee: Referee, lam: float) -> Test:
+    """A singular value within a factor of two of the cut may have been counted either way."""
+    recorded = certificate["dependent_columns"]
+    least, most = referee.dependent_columns(lam, RANK_CUT / 2), referee.dependent_columns(lam, RANK_CUT * 2)
+    return Test("dependent_columns", least <= recorded <= most, recorded, most)
