@@ -4,7 +4,8 @@ import pytest
 import hostile
 import sparsefit
 from examples import HARD_CASES, hard_case
-from oracle import failures
+from hostile_problems import convex_problem
+from oracle import dense, failures
 
 SAMPLE = [(job, first) for job in hostile.JOBS for first in range(0, 150 if job == "fit" else 15, 15)]
 # The only misses allowed in it: an exact fit whose intercept no float64 gives, and powers left unpenalized.
@@ -68,3 +69,12 @@ def test_hostile_regressions_at_the_limit_of_precision_are_honest(job, seed):
 def test_hostile_regressions_are_solved(job, seed):
     outcome = hostile.JOBS[job](seed)
     assert (outcome.status, outcome.wrong) == ("optimal", [])
+
+
+def test_the_checker_proves_a_fit_whose_span_and_units_together_magnify_its_noise():
+    # Each magnifies rounding by less than 1e4, and lambda_max is 1e-4 of a typical correlation.
+    _, A, y, options = convex_problem(10742, squared=True)
+    A, y = np.tile(dense(A), (2, 1)), np.tile(y, 2)
+    options = {name: options[name] for name in ("groups", "penalty_weights", "orthonormalize")}
+    fit = sparsefit.path(A, y, n_lambdas=1, **options)
+    assert (fit.status, failures(fit, A, y)) == ("optimal", [])

@@ -97,7 +97,7 @@ def _factors(means: Floats, sets: list[Indices], centre: bool, block: Any, weigh
     return factors
 
 
-def _stack(left: list[Floats], right: list[Floats]) -> list[Any]:
+def stack_factors(left: list[Floats], right: list[Floats]) -> list[Any]:
     return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(left, right, strict=True)]
 
 
@@ -164,7 +164,7 @@ class Columns:
         budget().require(need, f"the QR factorization of {sum(map(len, sets))} columns")
         height = max(budget().temporary_lines(widest, BLOCK_CELLS), widest)
         with limit_threads(budget().threads_for(need)):
-            factors = self.design.reduce(function, _stack, weights, height=height)
+            factors = self.design.reduce(function, stack_factors, weights, height=height)
         skipped = int(self.centre)
         return [
             np.vstack([factor, np.zeros(factor.shape[1])])[skipped:, skipped:] * (self.lengths[index] > 0)

@@ -17,7 +17,7 @@ from sparsefit.checker.penalty import Penalty
 from sparsefit.checker.residuals import Move, Residuals
 from sparsefit.checker.rounding import RANK_CUT, growth
 from sparsefit.checker.span import Span
-from sparsefit.checker.units import MOST_CANCELLATION, ScaledUnits
+from sparsefit.checker.units import ScaledUnits
 from sparsefit.records import record
 
 _MOST_ROUNDS = 6
@@ -113,15 +113,14 @@ def _hold(
     left = point.correlations[:, index] - targets
     doubts = point.noise[:, index] * np.hypot.reduce(span.basis, axis=1, initial=0.0)
     unknown = np.hypot.reduce(doubts, axis=1, initial=0.0)
-    if residuals.is_accurate and _magnification(residuals, units, index, span) > MOST_CANCELLATION:
-        # The noise is magnified as much, so measure what is left with none.
+    if residuals.is_accurate:
+        # The span and the units both magnify the noise, so measure what is left with none.
         for _ in range(_REFINEMENTS):
             steps[:, index] += span.solve(_accurately(residuals, units, point, index) - targets)
             point = stepped(residuals, units, steps)
         left = _accurately(residuals, units, point, index) - targets
-        unknown = (
-            growth(len(index)) * span.condition * np.linalg.norm(targets / span.lengths.clip(min=1e-300))
-        )
+        sizes = units.magnifications[index] * targets / span.lengths.clip(min=1e-300)
+        unknown = growth(len(index)) * span.condition * np.linalg.norm(sizes)
     shift = np.linalg.norm(left @ span.basis, axis=1) + unknown
     if _has_lost_rank(residuals, units, index, span):
         shift = np.full(len(shift), np.inf)

@@ -19,8 +19,6 @@ from sparsefit.records import record
 
 # The rows and columns of the entries that stand for missing numbers.
 Filled = tuple[Indices, Indices] | None
-# The most numbers in a temporary table.
-STRIP_CELLS = 1 << 21
 
 
 @record

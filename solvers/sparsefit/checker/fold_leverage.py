@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.checker.columns import stack_factors
 from sparsefit.checker.fold import Fold, over_rows
+from sparsefit.checker.rounding import RANK_CUT
+from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, square_bytes
 from sparsefit.records import record
+from sparsefit.threads import limit_threads
 
-# The factors below take n*p^2 multiplications. Past this many columns nothing is bounded.
+# The factors below take n*p^2 multiplications. Past this many columns, or the budget, nothing is bounded.
 _MOST_COLUMNS = 1000
-# A direction this short, among unit columns and on all the rows, is a dependency, as in the gap's projection.
-_DEPENDENT = 1e-12
+_STACKED = 3  # factors in one SVD: the training rows', the ridge's and the held-out rows'
 
 
 @record
@@ -26,14 +29,6 @@ class Leverage:
     condition: float = np.inf
 
 
-def _triangle(table: Floats) -> Any:
-    return np.linalg.qr(table, mode="r")
-
-
-def _stack(left: list[Floats], right: list[Floats]) -> list[Floats]:
-    return [_triangle(np.vstack(pair)) for pair in zip(left, right, strict=True)]
-
-
 def leverage_of(fold: Fold, index: Indices, curvatures: Floats) -> Leverage:
     """For a change d of the intercept and the columns `index`.
 
@@ -42,17 +37,21 @@ def leverage_of(fold: Fold, index: Indices, curvatures: Floats) -> Leverage:
     """
     statement, columns = fold.statement, fold.referee.columns
     ones = int(statement.options["intercept"])
-    if len(index) > _MOST_COLUMNS:
+    need = square_bytes(len(index) + ones, _STACKED * SVD_SPAN_SQUARES)
+    if len(index) > _MOST_COLUMNS or not budget().fits(need):
         return Leverage()
     means = columns.means[index]
 
     def centred(strip: Floats) -> Floats:
         return np.hstack([np.ones((len(strip), ones)), strip - means])
 
-    def factors(strip: Floats, *weights: Floats) -> list[Floats]:
-        return [_triangle(centred(strip) * np.sqrt(each)[:, None]) for each in weights]
+    def factors(strip: Floats, *weights: Floats) -> list[Any]:
+        return [np.linalg.qr(centred(strip) * np.sqrt(each)[:, None], mode="r") for each in weights]
 
-    training, held_out = over_rows(statement.design, index, factors, _stack, curvatures, fold.held_out)
+    with limit_threads(budget().threads_for(need)):
+        training, held_out = over_rows(
+            statement.design, index, factors, stack_factors, curvatures, fold.held_out
+        )
     if not statement.options["orthonormalize"]:
         ridge = np.append(
             np.zeros(ones), np.sqrt(statement.ridges[statement.group_of[index]]) * columns.scales[index]
@@ -66,10 +65,10 @@ def leverage_of(fold: Fold, index: Indices, curvatures: Floats) -> Leverage:
     lengths = np.hypot.reduce(both, initial=0.0)
     lengths[lengths == 0] = np.inf
     _, values, directions = np.linalg.svd(both / lengths, full_matrices=False)
-    values = values[values > _DEPENDENT * values[0]]
+    values = values[values > RANK_CUT * values[0]]
     basis = (directions[: len(values)] / lengths).T / values
     _, seen, directions = np.linalg.svd(training @ basis, full_matrices=False)
-    if len(seen) < len(values) or seen[-1] < _DEPENDENT:
+    if len(seen) < len(values) or seen[-1] < RANK_CUT:
         return Leverage()  # Some direction moves held-out rows alone.
     inverse = basis @ directions.T / seen
 

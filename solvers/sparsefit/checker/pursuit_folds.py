@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
-from sparsefit.checker.fold import STRIP_CELLS, Fits, Fold, Proof
+from sparsefit.checker.columns import BLOCK_CELLS
+from sparsefit.checker.fold import Fits, Fold, Proof
 from sparsefit.checker.fold_leverage import leverage_of
 from sparsefit.checker.losses.squared import Squared
 from sparsefit.design.memory import budget
@@ -20,13 +21,13 @@ _WORST_CONDITION = _TIE**-0.5
 _SAME_SCORE = 2.0**-36
 # A replay has stalled once its best score is this share of the response's length.
 _STALL = 64 * EPSILON
-_MOST_GRAM_CELLS = 8 * STRIP_CELLS
+_MOST_GRAM_CELLS = 8 * BLOCK_CELLS
 # A strip of fits takes about this many times the tables that a pass does.
 _TABLES_PER_PASS = 4
 
 
 def _strip_height(width: int) -> int:
-    return budget().table_lines(_TABLES_PER_PASS * width, _TABLES_PER_PASS * STRIP_CELLS)
+    return budget().table_lines(_TABLES_PER_PASS * width, _TABLES_PER_PASS * BLOCK_CELLS)
 
 
 class _UnitAtoms:
