@@ -58,8 +58,8 @@ def load_reader(name: str) -> Callable[[str], object]:
         from sklearn.datasets import load_svmlight_file
 
         return load_svmlight_file
-    from sparsefit_cli.files.dataset import InputOptions
-    from sparsefit_cli.files.reading import read_dataset
+    from sparsefit.data.dataset import InputOptions
+    from sparsefit.data.reading import read_dataset
 
     for module in (
         "tables.table_dataset",
@@ -67,7 +67,7 @@ def load_reader(name: str) -> Callable[[str], object]:
         "matrices.matrix_dataset",
         "matrices.svmlight",
     ):
-        importlib.import_module(f"sparsefit_cli.files.{module}")
+        importlib.import_module(f"sparsefit.data.{module}")
     return lambda path: read_dataset(path, InputOptions())
 
 

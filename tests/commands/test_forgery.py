@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+from sparsefit.results.csv_text import CsvText
+from sparsefit.results.folder import file_digest, seal_of
+from sparsefit.results.tables import read_table, write_table
 from sparsefit_cli import main
-from sparsefit_cli.files.results.csv_text import CsvText
-from sparsefit_cli.files.results.folder import file_digest, seal_of
-from sparsefit_cli.files.results.tables import read_table, write_table
 
 TABLE = "table.csv --missing mean --id id --standardize"
 RESULTS = [

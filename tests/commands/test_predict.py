@@ -99,7 +99,7 @@ def test_names_stay_text(run, job, verbatim):
 
 
 def test_long_tables_are_written_alike(run, monkeypatch):
-    monkeypatch.setattr("sparsefit_cli.files.results.csv_text._ARROW_ROWS", 0)
+    monkeypatch.setattr("sparsefit.results.csv_text._ARROW_ROWS", 0)
     run("path penguins.csv --target body_mass_g --missing drop --standardize --lambdas 900,0.5 --out result")
     run("verify result penguins.csv")
     assert np.isnan(predictions(run("predict result penguins.csv --lambda 900"))).sum() == 11

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from examples import certificate
-from sparsefit_cli.files.reading import read_dataset
-from sparsefit_cli.files.results.loading import read_result
+from sparsefit.data.reading import read_dataset
+from sparsefit.results.loading import read_result
 
 pytestmark = pytest.mark.usefixtures("samples")
 ENDLESS = ["lasso", "diabetes.csv", "--lambda", "1e-3", "--algorithm", "proximal-gradient", "--trace", "csv"]

@@ -10,7 +10,7 @@ import pytest
 import sparsefit
 from examples import certificate
 from oracle import failures
-from sparsefit_cli.files.results.folder import seal_of
+from sparsefit.results.folder import seal_of
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/certificate.schema.json").read_text())
 LOGISTIC = "table.csv --loss logistic --standardize --out result"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from examples import certificate, coefficients
-from sparsefit_cli.files.results.folder import file_digest, seal_of
+from sparsefit.results.folder import file_digest, seal_of
 
 pytestmark = pytest.mark.usefixtures("samples")
 LASSO = "lasso diabetes.csv --standardize --lambda 500"

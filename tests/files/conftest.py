@@ -3,10 +3,10 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from sparsefit.data.dataset import InputOptions
+from sparsefit.data.reading import read_dataset, read_new_rows
 from sparsefit.design.shards import Shards
 from sparsefit.errors import InputError
-from sparsefit_cli.files.dataset import InputOptions
-from sparsefit_cli.files.reading import read_dataset, read_new_rows
 
 
 class Files:

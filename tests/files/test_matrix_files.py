@@ -42,7 +42,7 @@ def test_a_dense_npz_imports_nothing_heavy_and_a_table_no_pandas(files):
     tables = [files.write("t,y\nu,1\n,2\n"), files.write({"t": ["u", None], "y": [1, 2]}, "d.parquet")]
     script = f"""
 import sys
-from sparsefit_cli.files.reading import InputOptions, read_dataset
+from sparsefit.data.reading import InputOptions, read_dataset
 read_dataset({files.write({"A": A, "y": Y}, "d.npz")!r}, InputOptions())
 assert not {{"scipy", "pyarrow", "charset_normalizer"}} & set(sys.modules)
 for path in {tables!r}:

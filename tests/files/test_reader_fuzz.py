@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sparsefit.data.dataset import InputOptions
+from sparsefit.data.reading import read_dataset, read_new_rows
+from sparsefit.data.side_files import read_groups, read_keyed_numbers, read_vector
+from sparsefit.data.tables.records import Records
+from sparsefit.data.tables.text_parser import ChunkParser
 from sparsefit.errors import InputError
-from sparsefit_cli.files.dataset import InputOptions
-from sparsefit_cli.files.reading import read_dataset, read_new_rows
-from sparsefit_cli.files.side_files import read_groups, read_keyed_numbers, read_vector
-from sparsefit_cli.files.tables.records import Records
-from sparsefit_cli.files.tables.text_parser import ChunkParser
 
 ROUNDS = int(os.environ.get("SPARSEFIT_FUZZ_ROUNDS", "40"))
 TABLE = 'a,t,b,y\n1.5,u,true,1\n-2,"v, w",false,0\nNA,u,true,1\n4e2,u,false,0\n5,u,true,1\n'
@@ -104,7 +104,7 @@ def test_the_fast_and_the_careful_parser_agree(files, monkeypatch):
     chance = random.Random(0)
     contents = [damage(TABLE.encode(), chance) for _ in range(5 * ROUNDS)]
     by_column = [outcome(content) for content in contents]
-    monkeypatch.setattr("sparsefit_cli.files.tables.text_parser._WIDE", 3)
+    monkeypatch.setattr("sparsefit.data.tables.text_parser._WIDE", 3)
     as_wide = [outcome(content) for content in contents]
     monkeypatch.setattr(ChunkParser, "parse", careful)
     for content, *fast in zip(contents, by_column, as_wide, strict=True):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from sparsefit.data.side_files import read_groups, read_keyed_numbers, read_vector
 from sparsefit.errors import InputError
-from sparsefit_cli.files.side_files import read_groups, read_keyed_numbers, read_vector
 
 NAMES = ["a", "b", "t=u", "t=v"]
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sparsefit.data.dataset import InputOptions
+from sparsefit.data.reading import read_dataset, read_new_rows
 from sparsefit.design.shards import Shards
 from sparsefit.errors import InputError
-from sparsefit_cli.files.dataset import InputOptions
-from sparsefit_cli.files.reading import read_dataset, read_new_rows
 
 LIMIT = 16_000
 

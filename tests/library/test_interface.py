@@ -178,6 +178,8 @@ def test_every_flag_in_the_library_becomes_a_real_keyword():
     keywords = {name for function in FUNCTIONS for name in parameters(function)}
     named = set()
     for file in Path(sparsefit.__file__).parent.rglob("*.py"):
+        if {"data", "results"} & set(file.relative_to(Path(sparsefit.__file__).parent).parts):
+            continue
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and file.name != "wording.py":
                 flags = set(re.findall(r"--[a-z][a-z0-9-]*", node.value)) - {"--help"}

@@ -8,9 +8,12 @@ import sparsefit
 from sparsefit import InputError
 from sparsefit.arrays import Floats
 from sparsefit.auditing import certifying_solver
+from sparsefit.data.dataset import Dataset
+from sparsefit.data.side_files import read_keyed_numbers
 from sparsefit.design import memory
 from sparsefit.losses import LOSSES
 from sparsefit.options import Options
+from sparsefit.results.model_file import json_text
 from sparsefit_cli.commands.inputs import Inputs, feature_names, opened
 from sparsefit_cli.commands.options import (
     DATA,
@@ -27,9 +30,6 @@ from sparsefit_cli.commands.options import (
 from sparsefit_cli.commands.values import in_feature_order
 from sparsefit_cli.commands.verify import NOT_PROVED
 from sparsefit_cli.display import streams
-from sparsefit_cli.files.dataset import Dataset
-from sparsefit_cli.files.results.model_file import json_text
-from sparsefit_cli.files.side_files import read_keyed_numbers
 
 
 def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:

@@ -4,6 +4,7 @@ from typing import Any
 import typer
 
 import sparsefit
+from sparsefit.results.model_file import json_text
 from sparsefit.solutions import is_miss
 from sparsefit_cli.commands.destinations import check_side_outputs, input_files
 from sparsefit_cli.commands.inputs import Inputs, opened
@@ -11,7 +12,6 @@ from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, TABLE, TRAC
 from sparsefit_cli.commands.running import MISSED_TARGET
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
-from sparsefit_cli.files.results.model_file import json_text
 from sparsefit_cli.signals import orderly_interrupts
 
 

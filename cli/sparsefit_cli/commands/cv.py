@@ -1,6 +1,7 @@
 from typing import Any, Literal
 
 import sparsefit
+from sparsefit.data.dataset import Dataset
 from sparsefit_cli.commands.inputs import chosen_solver, grid_keywords
 from sparsefit_cli.commands.options import (
     DATA,
@@ -15,7 +16,6 @@ from sparsefit_cli.commands.options import (
     takes,
 )
 from sparsefit_cli.commands.running import run_and_save
-from sparsefit_cli.files.dataset import Dataset
 
 FOLDS = {
     "folds": Option(int, "The number of shuffled folds.  [default: 10]", "K"),

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from sparsefit.data.identity import InputFiles, is_same_place, resolved
+from sparsefit.data.source import find_paths, would_be_shard
 from sparsefit.errors import InputError
 from sparsefit.options import flag
+from sparsefit.results.folder import INTERRUPTED, check_folder, result_files
+from sparsefit.results.saving import ALL_NAMES, MODEL, file_names
 from sparsefit_cli.commands.inputs import Given
 from sparsefit_cli.commands.options import OUTPUT
-from sparsefit_cli.files.identity import InputFiles, is_same_place, resolved
-from sparsefit_cli.files.results.folder import INTERRUPTED, check_folder, result_files
-from sparsefit_cli.files.results.saving import ALL_NAMES, MODEL, file_names
-from sparsefit_cli.files.source import find_paths, would_be_shard
 
 DEFAULT_PARENT = Path("sparsefit-out")
 

@@ -11,6 +11,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from sparsefit.data.dataset import OFFSET_KINDS, Dataset, InputOptions
+from sparsefit.data.ranges import require_range
+from sparsefit.data.reading import read_dataset
+from sparsefit.data.vectors import ResponseCheck
 from sparsefit.design.base import Design
 from sparsefit.design.memory import Budget, return_freed_blocks, within
 from sparsefit.design.storage import open_design
@@ -26,10 +30,6 @@ from sparsefit.threads import limit_threads
 from sparsefit_cli.commands import values
 from sparsefit_cli.commands.options import SOLVING
 from sparsefit_cli.display import streams
-from sparsefit_cli.files.dataset import OFFSET_KINDS, Dataset, InputOptions
-from sparsefit_cli.files.ranges import require_range
-from sparsefit_cli.files.reading import read_dataset
-from sparsefit_cli.files.vectors import ResponseCheck
 
 Given = Mapping[str, Any]
 
@@ -97,7 +97,7 @@ def feature_names(dataset: Dataset) -> list[str]:
 
 
 def _warm_start(folder: Path, dataset: Dataset) -> SimpleNamespace:
-    from sparsefit_cli.files.results.loading import read_model
+    from sparsefit.results.loading import read_model
 
     model = read_model(folder)
     if not model.is_single:

@@ -6,9 +6,18 @@ from typing import Any
 import numpy as np
 
 from sparsefit import InputError
+from sparsefit.data.dataset import OFFSET_KINDS
+from sparsefit.data.ranges import require_range
+from sparsefit.data.reading import read_new_rows
 from sparsefit.design.memory import BLOCKS_SHARE, PRINTED_BYTES, PRINTED_COLUMN_BYTES, Budget, budget, within
 from sparsefit.options import Options
 from sparsefit.prediction import find_point
+from sparsefit.results.csv_text import CsvText
+from sparsefit.results.folder import CERTIFICATE
+from sparsefit.results.footprint import documents_bytes
+from sparsefit.results.loading import expecting_damage, read_certificate, read_model
+from sparsefit.results.model_file import SavedModel
+from sparsefit.results.predictions import PredictionError, prediction_table
 from sparsefit.solutions import is_miss
 from sparsefit.threads import limit_threads
 from sparsefit_cli.commands.inputs import command_budget, input_options
@@ -25,15 +34,6 @@ from sparsefit_cli.commands.options import (
 )
 from sparsefit_cli.commands.values import byte_count
 from sparsefit_cli.display import streams
-from sparsefit_cli.files.dataset import OFFSET_KINDS
-from sparsefit_cli.files.ranges import require_range
-from sparsefit_cli.files.reading import read_new_rows
-from sparsefit_cli.files.results.csv_text import CsvText
-from sparsefit_cli.files.results.folder import CERTIFICATE
-from sparsefit_cli.files.results.footprint import documents_bytes
-from sparsefit_cli.files.results.loading import expecting_damage, read_certificate, read_model
-from sparsefit_cli.files.results.model_file import SavedModel
-from sparsefit_cli.files.results.predictions import PredictionError, prediction_table
 
 POINT = {
     "lam": Option(float, "The point of a path to use.", "L"),

@@ -14,15 +14,15 @@ import typer
 
 from sparsefit import Fit, InputError
 from sparsefit.driver import Solver
+from sparsefit.results.folder import check_folder, write_folder
+from sparsefit.results.model_file import SavedModel, json_text
+from sparsefit.results.saving import file_names, result_writers, saved_model
 from sparsefit.solutions import is_miss
 from sparsefit_cli.commands.destinations import DEFAULT_PARENT, check_side_outputs, input_files
 from sparsefit_cli.commands.inputs import Given, Inputs, opened
 from sparsefit_cli.commands.options import OUTPUT, RESOURCES
 from sparsefit_cli.display import streams, summary
 from sparsefit_cli.display.trace import Tracer
-from sparsefit_cli.files.results.folder import check_folder, write_folder
-from sparsefit_cli.files.results.model_file import SavedModel, json_text
-from sparsefit_cli.files.results.saving import file_names, result_writers, saved_model
 from sparsefit_cli.signals import orderly_interrupts
 
 MISSED_TARGET = 3

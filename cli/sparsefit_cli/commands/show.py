@@ -2,10 +2,10 @@ from pathlib import Path
 
 import typer
 
+from sparsefit.results.loading import expecting_damage, read_result
+from sparsefit.results.model_file import json_text
 from sparsefit_cli.commands.options import RESULT
 from sparsefit_cli.display import streams, summary
-from sparsefit_cli.files.results.loading import expecting_damage, read_result
-from sparsefit_cli.files.results.model_file import json_text
 
 
 def show(

@@ -9,7 +9,7 @@ from typing import Any
 
 from sparsefit.errors import InputError
 from sparsefit.options import flag
-from sparsefit_cli.files.results.csv_text import CsvText
+from sparsefit.results.csv_text import CsvText
 
 _UNITS = "kmgt"
 
@@ -39,7 +39,7 @@ def numbers(name: str, text: str) -> Any:
     """A typed list, or a file: a vector, or a dictionary if the file names each number."""
     if not os.path.exists(text):
         return number_list(name, text)
-    from sparsefit_cli.files.side_files import read_keyed_numbers
+    from sparsefit.data.side_files import read_keyed_numbers
 
     return read_keyed_numbers(text)
 
@@ -91,7 +91,7 @@ def in_feature_order(
 
 def group_labels(text: str, names: list[str] | None, width: int) -> list[str]:
     if os.path.exists(text):
-        from sparsefit_cli.files.side_files import read_groups
+        from sparsefit.data.side_files import read_groups
 
         return read_groups(text, names, width)
     labels = [label.strip() for label in text.split(",")]

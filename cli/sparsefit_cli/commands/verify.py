@@ -8,9 +8,22 @@ import typer
 
 from sparsefit import InputError, Verdict
 from sparsefit.checker.curve_claims import CURVE_CLAIMS
+from sparsefit.data.dataset import Dataset, InputOptions
+from sparsefit.data.messages import counted
 from sparsefit.design.base import Design
 from sparsefit.design.memory import setting_aside
 from sparsefit.monitor import Monitor
+from sparsefit.results.footprint import checking_bytes
+from sparsefit.results.form_claims import form_failures
+from sparsefit.results.loading import (
+    SavedResult,
+    expecting_damage,
+    folder_of,
+    read_certificate,
+    read_result,
+)
+from sparsefit.results.model_file import json_text
+from sparsefit.results.rechecking import recheck, require_room
 from sparsefit_cli.commands.inputs import Given, command_budget, input_options, opened, read_data
 from sparsefit_cli.commands.options import (
     DATA,
@@ -26,19 +39,6 @@ from sparsefit_cli.commands.options import (
 from sparsefit_cli.commands.values import byte_count
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
-from sparsefit_cli.files.dataset import Dataset, InputOptions
-from sparsefit_cli.files.messages import counted
-from sparsefit_cli.files.results.footprint import checking_bytes
-from sparsefit_cli.files.results.form_claims import form_failures
-from sparsefit_cli.files.results.loading import (
-    SavedResult,
-    expecting_damage,
-    folder_of,
-    read_certificate,
-    read_result,
-)
-from sparsefit_cli.files.results.model_file import json_text
-from sparsefit_cli.files.results.rechecking import recheck, require_room
 
 NOT_PROVED = 1
 OWN = {

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit import Fit, InputError
+from sparsefit.results.model_file import SavedModel
 from sparsefit.selection.cross_validation import Curve
 from sparsefit_cli.display.streams import printable
-from sparsefit_cli.files.results.model_file import SavedModel
 
 _NAMED_LINES = 10
 _DRAWN_LINES = 1000

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.losses import LOSSES
+from sparsefit.results.model_file import SavedModel
 from sparsefit.solutions import is_miss
 from sparsefit_cli.display.streams import Line
-from sparsefit_cli.files.results.model_file import SavedModel
 
 _ADVICE = {
     "budget-exhausted": "Raise --max-iter or --time-limit, or ask for less.",

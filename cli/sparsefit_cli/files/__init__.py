@@ -1,1 +1,0 @@
-"""Readers by format, table encoding, and result folders."""

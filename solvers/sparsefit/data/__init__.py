@@ -1,0 +1,1 @@
+"""Readers by format, and the encoding of tables."""

@@ -1,0 +1,143 @@
+"""Read the rows to predict from a file that holds a ready matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.data.cells import number_of
+from sparsefit.data.dataset import InputOptions, NewRows
+from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
+from sparsefit.data.messages import counted
+from sparsefit.data.source import Source
+from sparsefit.data.tables.table import CountedRows, block_size
+from sparsefit.data.vectors import ResponseCheck, Vector
+from sparsefit.design.mapped import FileMap, check_crc, pages_of
+from sparsefit.design.memory import default_memory_limit
+from sparsefit.errors import InputError
+
+
+def read_matrix_rows(
+    source: Source,
+    kind: str,
+    encoding: dict[str, Any],
+    options: InputOptions,
+    limit: int,
+    check: ResponseCheck | None,
+) -> Iterator[NewRows]:
+    if encoding.get("factors"):
+        raise InputError(
+            f"{source.name}: is a matrix, but the model has factors. Give a table with their levels."
+        )
+    if options.id:
+        raise InputError(f"{source.name}: is a matrix, and --id applies only to tables. Leave it out.")
+    if kind == "svmlight":
+        yield from _read_svmlight_rows(source, encoding, options, check)
+        return
+    file = read_matrix_file(source, kind, options.encoding, limit, spread=False)
+    rows, width = file.matrix.shape
+    if width != encoding["width"]:
+        raise InputError(
+            f"{source.name}: has {counted(width, 'column')}, but the model needs {encoding['width']}."
+        )
+    labels = encoding.get("labels")
+    stored = None if options.response else file.vector(RESPONSE_KEYS, default_memory_limit(), bool(labels))
+    offsets = file.vector((options.offset_name,), default_memory_limit()) if options.offset_name else None
+    for vector in filter(None, (stored, offsets)):
+        vector.require_rows(rows, "the matrix")
+    if stored and check:
+        check(stored)
+    response = stored.as_response(labels) if stored else None
+    start = 0
+    for matrix in _row_blocks(file.matrix, limit):
+        end = start + matrix.shape[0]
+        block = _checked(source, matrix, start, encoding, options)
+        block.response = None if response is None else response[start:end]
+        if offsets:
+            block.set_offset(offsets.select(slice(start, end)), encoding, options)
+        yield block
+        start = end
+
+
+def _row_blocks(matrix: Any, limit: int) -> Iterator[Any]:
+    if not isinstance(matrix, np.ndarray):
+        yield matrix
+        return
+    height, width = matrix.shape
+    step = max(1, block_size(limit) // (8 * width))
+    if not isinstance(matrix, FileMap):
+        yield from (matrix[top : top + step] for top in range(0, height, step))
+        return
+    check_crc(matrix, limit)  # A prediction cannot be taken back once it is printed.
+    pages = pages_of(matrix, limit)
+    # Each block of a matrix that is stored by column is gathered from all over the file.
+    step = max(step, pages.block_height() // 2) if pages.by_column else step
+    for top in range(0, height, step):
+        yield pages.rows(top, top + step).copy()
+
+
+def _checked(
+    source: Source, matrix: Any, start: int, encoding: dict[str, Any], options: InputOptions
+) -> NewRows:
+    """Treat NaN as a table's missing value is treated, since no fit will come to check it."""
+    dense = isinstance(matrix, np.ndarray)
+    if dense:
+        matrix = np.asarray(matrix, np.float64)
+    if np.isfinite(matrix if dense else matrix.data).all():
+        return NewRows(matrix)
+    if dense and not np.isinf(matrix).any():
+        missing = np.isnan(matrix)
+        if encoding.get("fills"):
+            return NewRows(np.where(missing, encoding["fills"], matrix))
+        if "drop" in (options.missing, encoding.get("missing")):
+            return NewRows(np.where(missing, 0.0, matrix), complete=~missing.any(axis=1))
+    if dense:
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+    else:
+        entries = matrix.tocoo()
+        row, column = (side[np.isfinite(entries.data).argmin()] for side in (entries.row, entries.col))
+    raise InputError(
+        f"{source.name}, row {start + row + 1}, column {column + 1}: is NaN or infinite. Correct it."
+    )
+
+
+def _read_svmlight_rows(
+    source: Source, encoding: dict[str, Any], options: InputOptions, check: ResponseCheck | None
+) -> Iterator[NewRows]:
+    """Indices past the model's width are features that it never saw, so they are left out."""
+    from sparsefit.data.matrices.svmlight import read_lines
+
+    width, base = encoding["width"], encoding.get("index_base")
+    if base is None:
+        bounds = [
+            (lines.indices.min(initial=width), lines.indices.max(initial=0))
+            for lines in read_lines(source, options.encoding)
+        ]
+        from_zero, from_one = any(low == 0 for low, _ in bounds), any(high == width for _, high in bounds)
+        if from_zero == from_one or any(high > width for _, high in bounds):
+            raise InputError(
+                f"{source.name}: its indices could start at 0 or 1, or do not fit the model's {width} "
+                f"columns. Number them from 1 to {width}, and write {width}:0 on a line if none has {width}."
+            )
+        base = int(from_one)
+    start = 0
+    for lines in read_lines(source, options.encoding):
+        if lines.indices.min(initial=base) < base:
+            raise InputError(
+                f"{source.name}: has the index 0, but the model's start at 1. Number them from 1."
+            )
+        response = None if options.response else _svmlight_response(lines.response, encoding)
+        if response is not None and check:
+            check(Vector(source.name, response, locate=CountedRows(source.name, start).place))
+        start += len(lines.response)
+        yield NewRows(lines.matrix(base, width), response=response)
+
+
+def _svmlight_response(values: Any, encoding: dict[str, Any]) -> Any:
+    """Every line must have a response, so one that is not a label of the model stands for none."""
+    labels = encoding.get("labels")
+    if not labels:
+        return values
+    return np.select([values == number_of(str(label)) for label in labels], [0.0, 1.0], np.nan)

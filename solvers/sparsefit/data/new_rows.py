@@ -1,0 +1,72 @@
+"""Stream the rows to predict, joined to any responses and offsets that are in files of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsefit.data.dataset import InputOptions, NewRows
+from sparsefit.data.formats import TABLE_FORMATS
+from sparsefit.data.matrices.matrix_rows import read_matrix_rows
+from sparsefit.data.messages import quoted
+from sparsefit.data.row_values import read_row_file
+from sparsefit.data.source import Source
+from sparsefit.data.tables.table_rows import read_table_rows
+from sparsefit.data.vectors import ResponseCheck, Vector
+from sparsefit.errors import InputError
+
+Blocks = Callable[[], Iterator[NewRows]]
+
+
+def stream_new_rows(
+    files: Sequence[tuple[Source, str]],
+    encoding: dict[str, Any],
+    options: InputOptions,
+    limit: int,
+    check: ResponseCheck | None,
+) -> Iterator[NewRows]:
+    first, labels = files[0][0], encoding.get("labels")
+    vector = read_row_file(options.response, "--response", first, bool(labels)) if options.response else None
+    response = vector.as_response(labels) if vector else None
+    if vector and check:
+        check(vector)
+    is_offset_named = options.offset_kind is not None
+    if not is_offset_named:
+        options = replace(options, offset=encoding.get("offset"), exposure=encoding.get("exposure"))
+
+    def blocks() -> Iterator[NewRows]:
+        for source, kind in files:
+            read = read_table_rows if kind in TABLE_FORMATS else read_matrix_rows
+            yield from read(source, kind, encoding, options, limit, check)
+
+    offsets = None
+    count = 0
+    for rows in blocks():
+        start, count = count, count + rows.matrix.shape[0]
+        if response is not None:
+            # A file that is too short is reported at the end, when the number of rows is known.
+            rows.response = np.full((count - start, *response.shape[1:]), np.nan)
+            rows.response[: len(response[start:count])] = response[start:count]
+        if options.offset_kind is not None and rows.offset is None:
+            if not is_offset_named:
+                raise InputError(
+                    f"{first.name}: lacks {quoted(options.offset_name)}, the model's {options.offset_kind}. "
+                    f"Add it, or name another column or a file with --{options.offset_kind}."
+                )
+            offsets = offsets or _offset_file(first, options, blocks)
+            rows.set_offset(offsets.select(slice(start, count)), encoding, options)
+        yield rows
+    if not count:
+        raise InputError(f"{first.name}: has no rows of data. Check the step that wrote it.")
+    if vector:
+        vector.require_rows(count, first.name)
+
+
+def _offset_file(data: Source, options: InputOptions, blocks: Blocks) -> Vector:
+    """The rows are counted first, since a prediction with another row's offset cannot be taken back."""
+    offsets = read_row_file(options.offset_name or "", f"--{options.offset_kind}", data, labels=False)
+    offsets.require_rows(sum(rows.matrix.shape[0] for rows in blocks()), data.name)
+    return offsets

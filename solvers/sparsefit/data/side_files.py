@@ -1,0 +1,159 @@
+"""Read the small files that options name: responses, weights, groups and coefficients."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.data.formats import TABLE_FORMATS, detect_format
+from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
+from sparsefit.data.matrices.numpy_files import Archive, read_header
+from sparsefit.data.messages import counted, listed, quoted
+from sparsefit.data.source import Source, open_source
+from sparsefit.data.tables.side_tables import SideTable
+from sparsefit.data.vectors import Vector
+from sparsefit.design.memory import default_memory_limit
+from sparsefit.errors import InputError
+
+_ONE_NUMBER = "Give each name one number; the table of a path or of many responses holds several fits."
+_GROUP_HEADINGS = ("group", "groups")
+
+
+def read_columns(path: str, labels: bool = False, chosen: Sequence[str] = ()) -> Vector:
+    """Read every column of a file, or the `chosen` ones of a table."""
+    source, kind = _open(path)
+    if kind in TABLE_FORMATS:
+        return SideTable(source, kind, chosen).vector(labels, chosen)
+    if chosen:
+        raise InputError(f"{source.name}: has no named columns for --target to choose. Leave it out.")
+    return Vector.of_array(source.name, _read_array(source, kind), labels)
+
+
+def read_vector(path: str) -> Floats:
+    """Read .npy or a one-column table. Infinity is allowed, and a missing value is not."""
+    return _complete(read_columns(path))
+
+
+def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
+    """Read a `name,number` table, or a plain vector."""
+    source, kind = _open(path)
+    if kind == "npz" and {"feature", "coefficient"} <= Archive(source).members.keys():
+        from sparsefit.results.loading import expecting_damage
+        from sparsefit.results.tables import read_table
+
+        with expecting_damage(Path(path)):
+            saved = read_table(Path(path), ("feature",))
+        keys, values = saved["feature"].tolist(), saved["coefficient"].tolist()
+        _refuse_repeats(source, keys, _ONE_NUMBER)
+        return dict(zip(keys, values, strict=False))
+    if kind not in TABLE_FORMATS:
+        return _complete(Vector.of_array(source.name, _read_array(source, kind)))
+    table = SideTable(source, kind)
+    table.narrow(("coefficient", "weight"))
+    key = table.key_column()
+    if key is None:
+        return _complete(table.vector())
+    keys = table.texts(key)
+    _refuse_repeats(source, keys, _ONE_NUMBER)
+    return dict(zip(keys, _complete(table.vector(chosen=table.columns[-1:])).tolist(), strict=True))
+
+
+def read_groups(path: str, names: list[str] | None, width: int) -> list[str]:
+    """Return each feature's group, from a `column,group` table or from one label per feature."""
+    source, kind = _open(path)
+    if kind not in TABLE_FORMATS:
+        vector = Vector.of_array(source.name, _read_array(source, kind), labels=True)
+        vector.require_finite()
+        labels = [str(label) for label in vector.as_labels().tolist()]
+    else:
+        # Names and labels are text from top to bottom, so only the features can tell a header from a row.
+        table = SideTable(source, kind, header=False)
+        first_row = table.first_row()
+        # An empty corner heads the row labels of pandas or R.
+        if first_row[:1] == [""] or {"column", "group"} <= {cell.lower() for cell in first_row}:
+            table = SideTable(source, kind, header=True)
+        table.narrow(_GROUP_HEADINGS)
+        labels = table.texts(table.columns[-1], required=True)
+        if len(labels) == 1 and len(first_row) == width and all(first_row) and not table.named:
+            return first_row
+        if (key := table.key_column()) is not None:
+            return _match_groups(source, table.texts(key), labels, names, width, not table.named)
+        if not table.named and _starts_with_heading(labels, width):
+            del labels[0]
+    if len(labels) != width:
+        raise InputError(
+            f"{source.name}: has {counted(len(labels), 'group label')} for {counted(width, 'column')}. "
+            "Give each column exactly one."
+        )
+    return labels
+
+
+def _starts_with_heading(labels: list[str], width: int) -> bool:
+    if labels.count(labels[0]) > 1 or labels[0].isdigit():
+        return False
+    return labels[0].lower() in _GROUP_HEADINGS or len(labels) == width + 1
+
+
+def _match_groups(
+    source: Source, keys: list[str], labels: list[str], names: list[str] | None, width: int, headed: bool
+) -> list[str]:
+    """Look up each feature among the keys. If `headed`, the first pair may be a header."""
+    if names is None:
+        keys = [f"x{key}" if key.isdigit() else key for key in keys]
+        names = [f"x{number}" for number in range(1, width + 1)]
+    # An indicator `League=N` may be listed under its source column, `League`.
+    known = {*names, *(name.partition("=")[0] for name in names)}
+    if headed and (keys[0] not in known or (keys[0] in keys[1:] and labels[0].lower() in _GROUP_HEADINGS)):
+        keys, labels = keys[1:], labels[1:]
+    _refuse_repeats(source, keys, "The groups would overlap: put each column in one group.")
+    unknown = [key for key in keys if key not in known]
+    if unknown:
+        raise InputError(f"{source.name}: lists {listed(unknown)}, not among the features: {listed(names)}.")
+    groups = dict(zip(keys, labels, strict=True))
+    found = [groups.get(name) or groups.get(name.partition("=")[0], "") for name in names]
+    absent = [name for name, group in zip(names, found, strict=True) if not group]
+    if absent:
+        raise InputError(f"{source.name}: the groups are incomplete. Add a line for {listed(absent)}.")
+    return found
+
+
+def _refuse_repeats(source: Source, keys: list[str], remedy: str) -> None:
+    for key, count in Counter(keys).most_common(1):
+        if count > 1:
+            raise InputError(f"{source.name}: lists {quoted(key)} more than once. {remedy}")
+
+
+def _open(path: str) -> tuple[Source, str]:
+    source = open_source(str(path), default_memory_limit())
+    return source, detect_format(source)
+
+
+def _read_array(source: Source, kind: str) -> Any:
+    limit = default_memory_limit()
+    if kind == "npy":
+        return read_header(source).load(limit)
+    if kind == "npz":
+        archive = Archive(source)
+        stored = archive.find(*(archive.members if len(archive.members) == 1 else RESPONSE_KEYS))
+        if stored is None:
+            raise InputError(f"{source.name}: holds several arrays and none named y. Save one as .npy.")
+        return stored.load(limit)
+    matrix = read_matrix_file(source, kind, None, limit, spread=False).matrix
+    source.require_room(8 * matrix.shape[0] * matrix.shape[1], limit)
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _complete(vector: Vector) -> Floats:
+    # A vector typed on one line is as clear as one typed down a column.
+    values = (
+        vector.values[0] if vector.values.ndim == 2 and len(vector.values) == 1 else vector.single().values
+    )
+    missing = np.flatnonzero(np.isnan(values))
+    if len(missing):
+        raise InputError(f"{vector.origin}: value {missing[0] + 1} is missing. Fill it in.")
+    return values

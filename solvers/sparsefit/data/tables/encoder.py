@@ -1,0 +1,129 @@
+"""Turn blocks of a table into features. Fitting, in memory or not, and predicting all go through here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, Mask, offsets
+from sparsefit.data.cells import level_of
+from sparsefit.data.messages import listed, quoted
+from sparsefit.data.tables.missing import MISSING_REMEDY
+from sparsefit.data.tables.table import Block, all_finite
+from sparsefit.errors import InputError
+
+_MISSING_LEVEL = "(missing)"
+_ABSENT, _UNSEEN = -1, -2
+
+
+class Encoder:
+    """Built from the `columns`, `factors` and `fills` of an encoding, as docs/input.md describes them."""
+
+    def __init__(self, columns: list[str], factors: dict[str, Any], fills: list[float] | None) -> None:
+        self.columns, self.factors = columns, factors
+        self.fills = None if fills is None else np.array(fills, np.float64)
+        self.numbers = [name for name in columns if name not in factors]
+        self.texts = [name for name in columns if name in factors]
+        self.is_factor = np.array([name in factors for name in columns], bool)
+        self.sizes = np.ones(len(columns), np.int64)
+        self.sizes[self.is_factor] = [len(self._indicated(name)) for name in self.texts]
+        # The first feature of each column.
+        self.starts = offsets(self.sizes)[:-1]
+        self.width = int(self.sizes.sum())
+        self.sparse = self.width >= max(64, 5 * len(columns))
+        self.row_size = 16 * len(columns) if self.sparse else 8 * self.width
+        self._codes = [
+            {level: code for code, level in enumerate(factors[name]["levels"])} for name in self.texts
+        ]
+
+    def _indicated(self, name: str) -> list[str | None]:
+        levels: list[str | None] = self.factors[name]["levels"]
+        return levels[1:] if self.factors[name]["drop_first"] else levels
+
+    def feature_names(self) -> list[str]:
+        names = []
+        for name in self.columns:
+            if name in self.factors:
+                names += [
+                    f"{name}={_MISSING_LEVEL if level is None else level}" for level in self._indicated(name)
+                ]
+            else:
+                names.append(name)
+        return names
+
+    def size_of_blocks(self, size: int) -> int:
+        """Return how many bytes of columns to read for the features to take `size` bytes."""
+        return size * 8 * len(self.columns) // self.row_size
+
+    def complete_rows(self, block: Block) -> Mask:
+        """Return the rows that lack no value that the encoding needs."""
+        complete = np.ones(block.rows, bool)
+        if self.fills is None:
+            complete &= ~np.isnan(block.numbers[:, : len(self.numbers)]).any(axis=1)
+        for place in range(len(self.texts)):
+            complete &= self._level_codes(block, place) != _ABSENT
+        return complete
+
+    def encode(self, block: Block, kept: Mask | None = None) -> Any:
+        """Return the features of the `kept` rows. The block starts with `self.numbers` and `self.texts`."""
+        rows: Any = slice(None) if kept is None or kept.all() else np.flatnonzero(kept)
+        numbers = block.numbers[rows, : len(self.numbers)]
+
+        def refuse(row: int, name: str, problem: str) -> InputError:
+            place = block.origin.place(int(np.arange(block.rows)[rows][row]))
+            return InputError(f"{place}, column {quoted(name)}: {problem}")
+
+        if not all_finite(numbers):
+            block.refuse_infinity(self.numbers)
+            missing = np.isnan(numbers)
+            if self.fills is not None:
+                numbers = np.where(missing, self.fills, numbers)
+            elif missing.any():
+                row, column = np.argwhere(missing)[0]
+                raise refuse(row, self.numbers[column], f"the value is missing. {MISSING_REMEDY}")
+        if not self.texts:
+            return numbers
+        codes = np.empty((len(numbers), len(self.texts)), np.int64)
+        for place, name in enumerate(self.texts):
+            codes[:, place] = found = self._level_codes(block, place)[rows]
+            for row in np.flatnonzero(found < 0)[:1]:
+                if found[row] == _ABSENT:
+                    raise refuse(
+                        row, name, "the level is missing, which it never was in the fit. Use --missing drop."
+                    )
+                words = block.texts[place]
+                level = quoted(words.distinct[words.codes[rows][row]].strip())
+                known = listed([level for level in self.factors[name]["levels"] if level is not None])
+                raise refuse(
+                    row, name, f"the level {level} was not seen in the fit. The model knows {known}."
+                )
+        return self._expand(numbers, codes)
+
+    def _level_codes(self, block: Block, place: int) -> Indices:
+        words, codes = block.texts[place], self._codes[place]
+        found = [
+            codes.get(level, _ABSENT if level is None else _UNSEEN) for level in map(level_of, words.distinct)
+        ]
+        return np.array(found, np.int64)[words.codes]
+
+    def _expand(self, numbers: Floats, codes: Indices) -> Any:
+        """Give each row one entry for each column: its number, or a 1 under its level."""
+        rows = len(numbers)
+        codes = codes - np.array([self.factors[name]["drop_first"] for name in self.texts], np.int64)
+        indicators, present = self.starts[self.is_factor] + np.maximum(codes, 0), codes >= 0
+        if not self.sparse:
+            matrix = np.zeros((rows, self.width), order="F")
+            matrix[:, self.starts[~self.is_factor]] = numbers
+            matrix[np.arange(rows)[:, None], indicators] = present
+            return matrix
+        from scipy import sparse
+
+        values = np.empty((rows, len(self.columns)))
+        values[:, ~self.is_factor], values[:, self.is_factor] = numbers, present
+        indices = np.tile(self.starts.astype(np.int32), (rows, 1))
+        indices[:, self.is_factor] = indicators
+        pointers = np.arange(rows + 1, dtype=np.int32) * len(self.columns)
+        stored = sparse.csr_array((values.ravel(), indices.ravel(), pointers), shape=(rows, self.width))
+        stored.eliminate_zeros()
+        return stored

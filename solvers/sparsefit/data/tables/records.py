@@ -1,0 +1,64 @@
+"""Split delimited text into records, with their line numbers. Slow, but it takes any layout."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from sparsefit.data.text import Chunk
+from sparsefit.errors import InputError
+
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        """The number of cells, not counting blank ones at the end."""
+        count = len(self.cells)
+        while count and not self.cells[count - 1].strip():
+            count -= 1
+        return count
+
+
+@dataclass(frozen=True)
+class Records:
+    """The rows of a chunk that are not blank. A space as the delimiter stands for any run of blanks."""
+
+    name: str
+    chunk: Chunk
+    delimiter: str
+
+    def __iter__(self) -> Iterator[Record]:
+        # The empty string after the last line feed makes a last, empty record, unless a quote is open.
+        lines = self.chunk.data.decode().split("\n")
+        if self.delimiter == " ":
+            lines = [line.replace("\t", " ").strip() for line in lines]
+        reader = csv.reader((line + "\n" for line in lines), delimiter=self.delimiter, skipinitialspace=True)
+        start = 0
+        for cells in reader:
+            record = Record(self.chunk.first_line + start, self.chunk.first_line + reader.line_num - 1, cells)
+            if cells and reader.line_num == len(lines):
+                raise InputError(
+                    f"{self.name}, line {record.line}: a quote is never closed. Close or remove it."
+                )
+            # A lone "" is how a table of one column marks a missing value.
+            if record.filled or lines[start] == '""':
+                yield record
+            start = reader.line_num
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, line {self._record(row).line}"
+
+    def cells(self, row: int) -> list[str]:
+        return self._record(row).cells
+
+    def _record(self, row: int) -> Record:
+        return next(islice(self, row, None))

@@ -1,0 +1,106 @@
+"""Give each column of a table its part in the fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sparsefit.data.dataset import InputOptions
+from sparsefit.data.messages import listed, quoted
+from sparsefit.data.tables.opening import data_columns, find_kinds
+from sparsefit.data.tables.table import Columns, Table
+from sparsefit.data.vectors import LABEL_LOSSES
+from sparsefit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Roles:
+    # In the table's order. Each is in one of the next two lists.
+    features: list[str]
+    numbers: list[str]
+    factors: list[str]
+    # The factors that the user named, which are taken as they are.
+    categorical: set[str]
+    # Empty, or None, for those that come from a file of their own or not at all.
+    targets: list[str]
+    weights: str | None
+    folds: str | None
+    offsets: str | None
+    id: str | None
+    notes: list[str]
+
+
+def expected_names(options: InputOptions) -> list[str]:
+    """Return the names that the options lead one to expect in a header."""
+    targets = [] if options.response else options.target or ["y"]
+    items = [*targets, *options.features, *options.drop, *options.categorical]
+    names = [name for item in items for name in {item, *item.split(",")}]
+    singles = (options.id, options.row_weights, options.fold_column, options.offset_name)
+    return [name for name in (*names, *singles) if name]
+
+
+def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
+    columns = tables[0].columns
+    name = columns.source.name
+    notes = []
+    targets = _find_targets(columns, options)
+    weights, folds, offsets = (
+        columns.match(given) if given else None
+        for given in (options.row_weights, options.fold_column, options.offset_name)
+    )
+    identifier = columns.find(options.id, "--id") if options.id else None
+    if columns.indexes:
+        notes.append(f"{name}: the unnamed index column is {'ignored' if identifier else 'taken as the id'}.")
+        identifier = identifier or columns.indexes[0]
+    categorical = set(columns.find_all(options.categorical, "--categorical"))
+    dropped = columns.find_all(options.drop, "--drop")
+    chosen = set(columns.find_all(options.features, "--features"))
+    reserved = {weights: "the row weights", folds: "the folds", identifier: "the id"}
+    reserved[offsets] = f"the {options.offset_kind}"
+    for column in targets:
+        if column in reserved or column in dropped:
+            other = reserved.get(column, "dropped")
+            raise InputError(f"{name}: column {quoted(column)} cannot be both the response and {other}.")
+    reserved |= dict.fromkeys(targets, "the response")
+    for column in sorted(chosen.intersection(reserved)):
+        raise InputError(f"{name}: column {quoted(column)} is {reserved[column]}. Take it out of --features.")
+
+    for column in [] if options.labels else sorted(find_kinds(tables, targets)[0]):
+        raise InputError(
+            f"{name}, column {quoted(column)}: the response holds text. "
+            f"Choose a column of numbers with --target or, for two classes, use {LABEL_LOSSES}."
+        )
+
+    excluded = {*reserved, *dropped}
+    features = [
+        column
+        for column in data_columns(tables)
+        if column not in excluded and (not chosen or column in chosen)
+    ]
+    if not features:
+        raise InputError(
+            f"{name}: no column is left to be a feature among {listed(columns.names)}. "
+            "Check --delimiter, --features and --drop."
+        )
+    if options.response and "y" in features:
+        notes.append(f"{name}: column 'y' is a feature, because --response names the response.")
+    texts, _ = find_kinds(tables, [column for column in features if column not in categorical])
+    texts |= categorical
+    numbers = [column for column in features if column not in texts]
+    factors = [column for column in features if column in texts]
+    return Roles(features, numbers, factors, categorical, targets, weights, folds, offsets, identifier, notes)
+
+
+def _find_targets(columns: Columns, options: InputOptions) -> list[str]:
+    if options.response is not None:
+        return []
+    if not options.target and not columns.match("y"):
+        having = "has no column named y" if columns.named else "has no header"
+        raise InputError(
+            f"{columns.source.name}: {having}. Name the response with --target, from "
+            f"{listed(columns.names)}; or name its file with --response."
+        )
+    targets = columns.find_all(options.target or ["y"], "--target")
+    if options.labels and len(targets) > 1:
+        raise InputError(f"{columns.source.name}: {LABEL_LOSSES} takes one response. Give one --target.")
+    return targets

@@ -1,0 +1,190 @@
+"""A table whose file states the type of each column: Parquet or Arrow."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefit.data.arrow_arrays import holds_numbers, to_floats, to_words
+from sparsefit.data.cells import NumberStyle
+from sparsefit.data.messages import quoted
+from sparsefit.data.source import Source
+from sparsefit.data.tables.table import Block, Columns, CountedRows, Table, Words
+from sparsefit.design.memory import ARROW_BATCHES, PARQUET_COLUMN_BYTES, PARQUET_COPIES, budget
+from sparsefit.errors import InputError
+
+# Parquet is read through a buffer for each column, so that a row group is never held whole.
+_COLUMN_BUFFER = 1 << 16
+_BATCH_ROWS, _BATCH_CELLS = 1 << 13, 1 << 20
+
+
+class _TypedTable(ABC):
+    style = NumberStyle()
+    declared_rows: int | None = None
+    first_row = 0
+
+    def __init__(self, source: Source, schema: Any) -> None:
+        self.source = source
+        self.notes: list[str] = []
+        self.stored_names: list[str] = schema.names
+        self.columns = Columns(source, self.stored_names, named=True)
+        types = dict(zip(self.columns.names, schema.types, strict=True))
+        self.numeric = {name for name, kind in types.items() if holds_numbers(kind)}
+        self.factors = {name for name, kind in types.items() if pa.types.is_dictionary(kind)} - self.numeric
+        self.nested = {name for name, kind in types.items() if pa.types.is_nested(kind)}
+
+    def complete_columns(self) -> set[str]:
+        return set()
+
+    def split(self, parts: int) -> Sequence[Table]:
+        return [self]
+
+    @abstractmethod
+    def decoder_bytes(self, names: Sequence[str]) -> int: ...
+
+    @abstractmethod
+    def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
+        """Yield record batches of these columns, in this order, with at most this many rows."""
+
+    def blocks(self, numbers: Sequence[str], texts: Sequence[str], size: int) -> Iterator[Block]:
+        # With no column to read, some column must still tell the number of rows.
+        names = list(dict.fromkeys([*numbers, *texts])) or self.columns.names[:1]
+        for name in self.nested.intersection([*numbers, *texts]):
+            raise InputError(
+                f"{self.source.name}, column {quoted(name)}: holds lists or records. Flatten or --drop it."
+            )
+        stored_names = [self.stored_names[self.columns.positions[name]] for name in names]
+        first = self.first_row
+        with self.source.reporting():
+            for batch in self._batches(stored_names, max(1, size // (8 * len(names)))):
+                arrays = dict(zip(names, batch.columns, strict=True))
+                origin = CountedRows(self.source.name, first)
+                values = np.empty((batch.num_rows, len(numbers)), order="F")
+                for place, name in enumerate(numbers):
+                    if name in self.numeric:
+                        values[:, place] = to_floats(arrays[name])
+                    else:
+                        values[:, place] = Words(*to_words(arrays[name])).numbers(self.style, name, origin)
+                if batch.num_rows:
+                    yield Block(values, [Words(*to_words(arrays[name])) for name in texts], origin)
+                first += batch.num_rows
+
+
+class _ParquetTable(_TypedTable):
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        with self._open() as file:
+            super().__init__(source, file.schema_arrow)
+            self.row_groups = range(file.num_row_groups)
+            self.group_rows: list[int] = [
+                file.metadata.row_group(group).num_rows for group in self.row_groups
+            ]
+            leaves = (file.schema.column(leaf) for leaf in range(len(file.schema)))
+            self.text_leaves = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        if min(self.group_rows, default=0) < 0:
+            raise source.damaged("it declares a negative number of rows")
+        self.declared_rows = sum(self.group_rows)
+
+    def _open(self, **options: Any) -> Any:
+        from pyarrow import parquet
+
+        stored = pa.OSFile(self.source.path) if self.source.path else pa.BufferReader(self.source.data)
+        return parquet.ParquetFile(stored, pre_buffer=False, buffer_size=_COLUMN_BUFFER, **options)
+
+    def complete_columns(self) -> set[str]:
+        with self.source.reporting(), self._open() as file:
+            groups = [file.metadata.row_group(group) for group in self.row_groups]
+            chunks = (group.column(leaf) for group in groups for leaf in range(group.num_columns))
+            with_nulls = {
+                chunk.path_in_schema for chunk in chunks if chunk.is_stats_set and chunk.statistics.null_count
+            }
+        return {
+            name for name in self.numeric if self.stored_names[self.columns.positions[name]] not in with_nulls
+        }
+
+    def decoder_bytes(self, names: Sequence[str]) -> int:
+        stored_names = {self.stored_names[self.columns.positions[name]] for name in names}
+
+        def pages(group: Any) -> int:
+            chunks = (group.column(leaf) for leaf in range(group.num_columns))
+            sizes = (
+                chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in stored_names
+            )
+            return sum(min(size, PARQUET_COLUMN_BYTES) for size in sizes)
+
+        with self.source.reporting(), self._open() as file:
+            groups = (file.metadata.row_group(group) for group in self.row_groups)
+            return int(PARQUET_COPIES * max(map(pages, groups), default=0))
+
+    def split(self, parts: int) -> Sequence[Table]:
+        step = max(1, -(-len(self.row_groups) // parts))
+        tables = []
+        for start in range(0, len(self.row_groups), step):
+            table = copy.copy(self)
+            table.row_groups = self.row_groups[start : start + step]
+            table.first_row = sum(self.group_rows[: table.row_groups.start])
+            table.declared_rows = sum(self.group_rows[group] for group in table.row_groups)
+            tables.append(table)
+        return tables or [self]
+
+    def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
+        # The decoder's scratch space is a few batches, and larger batches than this are no faster.
+        rows = min(rows, max(_BATCH_ROWS, _BATCH_CELLS // len(stored_names)))
+        # Text stays dictionary-encoded: a long value repeated in every row would otherwise fill memory.
+        with self._open(read_dictionary=self.text_leaves, page_checksum_verification=True) as file:
+            for group in self.row_groups:
+                remaining = self.group_rows[group]
+                for batch in file.iter_batches(rows, [group], stored_names):
+                    remaining -= batch.num_rows
+                    if remaining < 0:
+                        break
+                    # Arrow's kernels trust dictionary indices, which come straight from the file.
+                    batch.validate(full=bool(self.text_leaves))
+                    yield batch if batch.schema.names == stored_names else batch.select(stored_names)
+                if remaining:
+                    raise self.source.damaged(f"row group {group + 1} does not have the rows it declares")
+
+
+class _ArrowTable(_TypedTable):
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        super().__init__(source, self._open().schema)
+
+    def _open(self, opener: Any = pa.memory_map) -> Any:
+        stored = opener(self.source.path) if self.source.path else pa.BufferReader(self.source.data)
+        is_file = stored.read(6) == b"ARROW1"
+        stored.seek(0)
+        return pa.ipc.open_file(stored) if is_file else pa.ipc.open_stream(stored)
+
+    def _stored_batches(self, opener: Any) -> Iterator[Any]:
+        reader = self._open(opener)
+        if isinstance(reader, pa.ipc.RecordBatchFileReader):
+            return map(reader.get_batch, range(reader.num_record_batches))
+        return iter(reader)
+
+    def decoder_bytes(self, names: Sequence[str]) -> int:
+        """Writers make every batch but the last of one length, so the first stands for all."""
+        with self.source.reporting():
+            first = next(self._stored_batches(pa.memory_map), None)
+            return 0 if first is None else ARROW_BATCHES * int(first.get_total_buffer_size())
+
+    def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
+        # A map is faster, but what was read through it stays resident to the end of the file.
+        for whole in self._stored_batches(pa.OSFile if budget().is_limited else pa.memory_map):
+            batch = whole.select(stored_names)
+            batch.validate(full=True)
+            for start in range(0, batch.num_rows, rows):
+                yield batch.slice(start, rows)
+
+
+def open_typed_table(source: Source, kind: str) -> Table:
+    with source.reporting():
+        table = _ParquetTable(source) if kind == "parquet" else _ArrowTable(source)
+    if not table.columns.names:
+        raise InputError(f"{source.name}: has no columns. Check the step that wrote it.")
+    return table

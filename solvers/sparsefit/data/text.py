@@ -1,0 +1,119 @@
+"""Read a text file as runs of whole lines."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TypeVar
+
+import numpy as np
+
+from sparsefit.data.messages import quoted, size_text
+from sparsefit.data.source import Source
+from sparsefit.design.memory import default_memory_limit
+from sparsefit.errors import InputError
+from sparsefit.threads import threaded_stream
+
+Parsed = TypeVar("Parsed")
+
+CHUNK_SIZE = 1 << 21
+_LONGEST_LINE = 1 << 28
+# Real tables shrink twentyfold at best, and tables of mostly zeros a hundredfold or so.
+_SUSPECT_EXPANSION = 300
+_PIECES_SEARCHED = 256
+# Strictest first. The first two need a byte-order mark, and almost any bytes are valid in the last.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Whole lines in UTF-8, each ending in a line feed, and the number of the first in its file."""
+
+    data: bytes
+    first_line: int
+
+
+def count_bytes(data: bytes, byte: bytes) -> int:
+    """Count several times faster than `bytes.count`, and without holding up the parsing threads."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+
+
+def detect_encoding(source: Source) -> str:
+    """Judge by the first stretch of the file that is not plain ASCII."""
+    with source.open() as (content, _):
+        pieces = islice(iter(lambda: content.read(1 << 16), b""), _PIECES_SEARCHED)
+        sample = next((piece for piece in pieces if not piece.isascii()), None)
+        if sample is None:
+            return "utf_8"
+        # Avoid half a character: end on a line feed, and on a whole code unit where those are wide.
+        sample += content.readline(1 << 24)
+        sample += content.read(-len(sample) % 4 if 0 in sample else 0)
+    from charset_normalizer import from_bytes
+
+    # No threshold: columns of symbols and digits look like noise to a detector made for prose.
+    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    return next((name for name in _ENCODINGS if name in possible), "utf_8")
+
+
+def read_chunks(
+    source: Source, encoding: str, size: int = CHUNK_SIZE, skip: int = 0
+) -> Generator[Chunk, None, None]:
+    """Yield the lines after the first `skip`, about `size` characters at a time."""
+    with source.open() as (content, raw):
+        try:
+            stream = io.TextIOWrapper(content, encoding)
+        except LookupError:
+            raise InputError(f"--encoding {quoted(encoding)}: unknown. Try utf-8 or cp1252.") from None
+        line = 1
+        try:
+            while line <= skip and stream.readline(_LONGEST_LINE):
+                line += 1
+            while text := stream.read(size):
+                data = _finish_record(source, stream, text.removeprefix("\ufeff")).encode()
+                if content is not raw:
+                    _check_expansion(source, content.tell(), raw.tell())
+                yield Chunk(data, line)
+                line += count_bytes(data, b"\n")
+        except UnicodeError:
+            raise InputError(
+                f"{source.name}: is not {encoding.replace('_', '-')} text, at or after line {line}. "
+                "Name its encoding with --encoding, or its format with --input-format."
+            ) from None
+
+
+def _finish_record(source: Source, stream: io.TextIOWrapper, text: str) -> str:
+    """Read on to the end of the line, and past line breaks inside quotes."""
+    rest = [stream.readline(_LONGEST_LINE)]
+    if len(rest[0]) == _LONGEST_LINE:
+        raise InputError(f"{source.name}: has a line of over {size_text(_LONGEST_LINE)}. Save it as .npy.")
+    quotes = rest[0].count('"') + (text.count('"') if '"' in text else 0)
+    # A lone inch mark also makes the count odd, so the search for its partner is bounded.
+    allowance = CHUNK_SIZE
+    while quotes % 2 and rest[-1] and allowance > 0:
+        rest.append(stream.readline(_LONGEST_LINE))
+        quotes += rest[-1].count('"')
+        allowance -= len(rest[-1])
+    text = "".join([text, *rest])
+    return text if text.endswith("\n") else text + "\n"
+
+
+def _check_expansion(source: Source, produced: int, consumed: int) -> None:
+    expansion = produced / max(consumed, 1)
+    if expansion > _SUSPECT_EXPANSION and expansion * source.size > default_memory_limit() / 4:
+        raise InputError(
+            f"{source.name}: expands to about {size_text(expansion * source.size)}. "
+            "If that is intended, decompress it first."
+        )
+
+
+def parse_in_order(parse: Callable[[Chunk], Parsed], chunks: Iterable[Chunk]) -> Iterator[Parsed]:
+    """Parse chunks on threads, reading only a few ahead so that memory stays bounded."""
+    chunks = iter(chunks)
+    first = list(islice(chunks, 2))
+    if len(first) < 2:
+        yield from map(parse, first)
+        return
+    yield from threaded_stream(parse, chain(first, chunks))

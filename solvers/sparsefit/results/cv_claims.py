@@ -1,0 +1,106 @@
+"""Checking a cross-validation's folds, its choice, and, by fitting the folds again, its curve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.checker.claims import Findings
+from sparsefit.checker.curve_claims import CURVE_CLAIMS, REFITTED_CLAIMS, ClaimedCurve
+from sparsefit.checker.fold_numbers import could_be_shuffled, labelled_folds, shuffled_folds
+from sparsefit.checker.statement import Statement
+from sparsefit.data.dataset import Dataset
+from sparsefit.monitor import Monitor
+from sparsefit.rechecking_cv import check_by_refitting, choice_of, separation_failures
+from sparsefit.registry import SOLVERS
+from sparsefit.results.comparing import differences, gather, table_differences
+from sparsefit.results.csv_text import CsvText
+from sparsefit.results.loading import SavedResult
+from sparsefit.results.point_claims import Misshapen, read_columns
+from sparsefit.results.tables import Columns
+from sparsefit.solutions import is_miss
+
+
+def _check_folds(cv: dict[str, Any], table: Columns, statement: Statement, dataset: Dataset) -> Findings:
+    findings, height = Findings(), len(statement.row_weights)
+    expected = {"row": np.arange(1, height + 1)}
+    if dataset.folds is not None:
+        expected["fold"] = labelled_folds(statement, dataset.folds)
+        findings.failures += differences("cv.folds", cv["folds"], int(expected["fold"].max()))
+        findings.failures += differences("cv.seed", cv.get("seed"), None)
+    elif not 2 <= cv["folds"] <= np.count_nonzero(statement.row_weights):
+        findings.failures.append(f"cv.folds: the rows cannot be dealt into {cv['folds']}")
+    else:
+        expected["fold"] = shuffled_folds(statement, cv["folds"], cv.get("seed", 0))
+        # 0.1.0 recorded no seed, so any but the default leaves only the folds' sizes to check.
+        is_unknown = "seed" not in cv and not np.array_equal(table["fold"], expected["fold"])
+        if is_unknown and could_be_shuffled(statement, cv["folds"], table["fold"]):
+            del expected["fold"]
+            findings.unchecked.append("folds.csv:fold")
+    findings.failures += table_differences("folds.csv", table, expected, CsvText())
+    return findings
+
+
+def _curve_failures(certificate: dict[str, Any], curve: Columns, over: str) -> Iterator[str]:
+    """What must hold of any curve, whatever the fits were."""
+    levels, nonzeros, cv = curve[over], curve["nonzeros"], certificate["cv"]
+    most = np.full(len(levels), certificate["problem"]["shape"][1])
+    if over == "steps":
+        most = np.minimum(most, levels)
+        yield from table_differences("cv.csv", curve, {over: np.arange(len(levels))}, CsvText())
+    elif not (np.isfinite(levels).all() and levels[-1] >= 0 and (np.diff(levels) <= 0).all()):
+        yield "cv.csv:lambda: must fall, and not below 0"
+    if not ((nonzeros == np.round(nonzeros)) & (nonzeros >= 0) & (nonzeros <= most)).all():
+        yield "cv.csv:nonzeros: has a count that no fit can have"
+    for name in ("mean_error", "standard_error"):
+        if not (curve[name] >= 0).all():
+            yield f"cv.csv:{name}: has a value that is not 0 or more"
+    missed = cv["fold_fits_missed"]
+    if missed > cv["folds"] * len(levels) or (missed and not is_miss(certificate["status"])):
+        yield f"cv.fold_fits_missed: {missed} does not suit the folds and the status {certificate['status']}"
+
+
+def _check_choice(certificate: dict[str, Any], curve: ClaimedCurve, over: str) -> Findings:
+    cv = certificate["cv"]
+    select = "1se" if cv["select"] == "1se" else "min"
+    expected, level = choice_of(curve, select)
+    findings = Findings(unchecked=["cv.select"] * (expected["minimum"] == expected["one_standard_error"]))
+    for name, value in ({"over": over, "select": select} | expected).items():
+        findings.failures += differences(f"cv {name}", cv[name], value)
+    refitted = certificate["problem"]["options"][over]
+    findings.failures += differences(f"problem.options.{over}", refitted, level)
+    return findings
+
+
+def check_cv(
+    saved: SavedResult, statement: Statement, dataset: Dataset, refits: bool, monitor: Monitor
+) -> Findings:
+    certificate, cv = saved.certificate, saved.certificate["cv"]
+    over = "lambda" if SOLVERS[certificate["solver"]].lambda_units else "steps"
+    table = read_columns(saved, "cv.csv", (over, "mean_error", "standard_error", "nonzeros"))
+    folds = read_columns(saved, "folds.csv", ("row", "fold"))
+    if not len(table[over]):
+        raise Misshapen("cv.csv: has no rows")
+    findings = Findings(list(_curve_failures(certificate, table, over)))
+    gather(findings, _check_folds(cv, folds, statement, dataset))
+    curve = ClaimedCurve(
+        certificate["solver"],
+        table[over] if over == "lambda" else np.arange(len(table[over])),
+        table["mean_error"],
+        table["standard_error"],
+        table["nonzeros"],
+        folds["fold"].astype(np.int64),
+        cv["fold_fits_missed"],
+    )
+    gather(findings, _check_choice(certificate, curve, over))
+    if "fold" in certificate.get("separation", {}) and not findings.failures:
+        findings.failures += separation_failures(certificate["separation"], statement, dataset.filled, curve)
+    if refits and not findings.failures:
+        gather(findings, check_by_refitting(statement, dataset.filled, curve, monitor))
+    else:
+        findings.unchecked += REFITTED_CLAIMS
+    if over == "lambda" and CURVE_CLAIMS[0] in findings.unchecked:
+        findings.unchecked.append("cv.csv:lambda")  # Only its errors tie a lambda to the data.
+    return findings

@@ -1,0 +1,135 @@
+"""Which fields, files and columns a result of each kind has, and which of them no data can confirm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from sparsefit.data.dataset import InputOptions
+from sparsefit.registry import SOLVERS
+from sparsefit.results.comparing import differences, shown, stray_names
+from sparsefit.results.folder import CERTIFICATE
+from sparsefit.results.loading import SavedResult
+from sparsefit.results.saving import ALL_NAMES, TABLES, file_names
+
+DUALITY_FIGURES = ("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor")
+COMMON_FIGURES = ("status", "residual_energy", "nonzeros", "iterations")
+PURSUIT_FIGURES = ("largest_correlation", "orthogonality", "rounding_level", "last_atom")
+_FIELDS = (
+    *("format_version", "kind", "solver", "objective", "lambda_max", "relative_gap", "unique", "proved_zero"),
+    *("passes", "seconds", "problem", "verbatim", "files", "seal", *COMMON_FIGURES, *DUALITY_FIGURES),
+)
+_SEPARATION_FIELDS = ("columns", "direction", "intercept")
+_KIND_FIELDS = {"fit": (), "cv": ("cv",), "path": ("points", "point", "counts")}
+_KIND_FIELDS["responses"] = _KIND_FIELDS["path"]
+_PROBLEM_FIELDS = ("shape", "responses", "options", "digest", "input", "dropped")
+_SWITCHES = (
+    "intercept",
+    "standardize",
+    "orthonormalize",
+    "positive",
+    "row_weights",
+    "offset",
+    "ridge_on_unweighted",
+)
+_SETTINGS = ("tol", "abs_tol", "max_iter", "time_limit", "algorithm", "step")
+_OPTIONS = (
+    *("lambda", "alpha", "lambda_ratio", "l1_bound", "loss", "ridge", "l1", "smooth", "delta"),
+    *(
+        "power",
+        "huber_delta",
+        "steps",
+        "energy",
+        "groups",
+        "group_labels",
+        "weights",
+        "unpenalized",
+        *_SWITCHES,
+        *_SETTINGS,
+    ),
+)
+_CV_FIELDS = (
+    *("over", "folds", "select", "minimum", "one_standard_error"),
+    *("mean_error", "standard_error", "at_edge", "fold_fits_missed"),
+)
+_COUNTS = ("format_version", "nonzeros", "iterations", "passes", "last_atom", "points", "point")
+_CONTAINERS = ("csv", "parquet", "npz")
+
+
+def figure_names(solver_name: str) -> tuple[str, ...]:
+    """The figures that each point of that solver has."""
+    solver = SOLVERS[solver_name]
+    return COMMON_FIGURES + DUALITY_FIGURES * bool(solver.lambda_units) + PURSUIT_FIGURES * solver.is_pursuit
+
+
+def coefficient_file(certificate: dict[str, Any]) -> str:
+    names = [f"coefficients.{container}" for container in _CONTAINERS]
+    return next((name for name in names if name in certificate["files"]), names[0])
+
+
+def _wrong_types(prefix: str, document: dict[str, Any], names: tuple[str, ...], kind: type) -> Iterator[str]:
+    for name in names:
+        if name in document and (type(document[name]) is not kind or document[name] < 0):
+            yield f"{prefix}{name}: cannot be {shown(document[name])}"
+
+
+def form_failures(saved: SavedResult) -> Iterator[str]:
+    """The other checks assume that there is none."""
+    certificate = saved.certificate
+    kind, solver = certificate["kind"], certificate["solver"]
+    if kind not in TABLES or solver not in SOLVERS:
+        yield f"kind and solver: no result is a {shown(kind)} of {shown(solver)}"
+        return
+    problem, options = certificate["problem"], certificate["problem"]["options"]
+    required = [*_FIELDS, *_KIND_FIELDS[kind], *PURSUIT_FIGURES * SOLVERS[solver].is_pursuit]
+    required += ["bound_active"] * (options.get("l1_bound") is not None)
+    container = coefficient_file(certificate).partition(".")[2]
+    # `out` is in what --json prints, which may be saved as the certificate.
+    optional = ["out"] if SOLVERS[solver].is_pursuit else ["out", "dependent_columns", "separation"]
+    yield from stray_names("", certificate, required, optional)
+    if "separation" in certificate:
+        part = {"cv": ["fold"], "responses": ["response"]}.get(kind, [])
+        yield from stray_names("separation.", certificate["separation"], _SEPARATION_FIELDS, part)
+    yield from stray_names("files.", certificate["files"], file_names(kind, container))
+    yield from stray_names("problem.", problem, _PROBLEM_FIELDS)
+    yield from stray_names("problem.options.", options, _OPTIONS)
+    yield from stray_names("problem.input.", problem["input"], [field.name for field in fields(InputOptions)])
+    yield from stray_names("model.json:", saved.model.unknown_fields, ())
+    yield from _wrong_types("", certificate, _COUNTS, int)
+    yield from _wrong_types("", certificate, ("verbatim", "bound_active"), bool)
+    yield from _wrong_types("problem.options.", options, _SWITCHES, bool)
+    if kind == "cv" and "cv" in certificate:
+        yield from stray_names("cv.", certificate["cv"], _CV_FIELDS, ["seed"])
+        yield from _wrong_types("cv.", certificate["cv"], ("folds", "fold_fits_missed", "seed"), int)
+    for name in ("solver", "kind"):
+        yield from differences(f"model.json:{name}", getattr(saved.model, name), certificate[name])
+
+
+def beyond_data(saved: SavedResult) -> Iterator[str]:
+    """What a run measured of itself, and what it was asked. The other claims are tested given these."""
+    certificate, options = saved.certificate, saved.certificate["problem"]["options"]
+    solver, kind = SOLVERS[certificate["solver"]], certificate["kind"]
+    yield from ("seconds", "passes")
+    if not (solver.is_pursuit and kind == "path"):
+        yield "iterations"
+        if not saved.model.is_single:
+            yield f"{TABLES[kind][0]}:iterations"
+    asked = [*_SETTINGS, *("steps", "energy") * solver.is_pursuit]
+    # Each of these can change and leave the answer as it was.
+    asked += [name for name in ("weights", "l1_bound") if options[name] is not None]
+    asked += ["standardize"] * (options["orthonormalize"] or not solver.lambda_units)
+    yield from (f"problem.options.{name}" for name in asked)
+    yield from ("problem.input", "verbatim")
+    if kind in ("path", "cv"):
+        yield "grid"  # Each point is checked, but not that these were the ones asked for.
+    if "dependent_columns" in certificate and certificate["dependent_columns"] is None:
+        yield "dependent_columns"
+    if "separation" in certificate:
+        yield from ("separation.direction", "separation.intercept")  # Others may prove as much.
+    if "out" in certificate:
+        yield "out"
+    # A user's file is no fault, but one with such a name could be taken for part of the result.
+    foreign = {*ALL_NAMES, *(f"coefficients.{container}" for container in _CONTAINERS)}
+    foreign -= {CERTIFICATE, *certificate["files"]}
+    yield from (name for name in sorted(foreign) if (saved.folder / name).exists())

@@ -1,0 +1,55 @@
+"""Checking that model.json names its coefficients, and encodes new rows, as the data and the options say."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sparsefit.checker.claims import Figures, Findings
+from sparsefit.data.dataset import Dataset
+from sparsefit.results.comparing import differences
+from sparsefit.results.loading import SavedResult
+from sparsefit.results.saving import levels_of, loss_parameter
+
+
+def _is_other_form(recorded: dict[str, Any], found: dict[str, Any]) -> bool:
+    """Whether the same numbers now come in a form that cannot have the same names: a matrix for a table, a
+    table without its header, svmlight text for an array, or the reverse."""
+    if (recorded["kind"], "columns" in recorded) not in (("table", True), ("matrix", False)):
+        return False
+    if recorded["kind"] != found["kind"]:
+        return True
+    if found["kind"] == "table":
+        return bool(recorded["header"] != found["header"] and recorded["columns"] != found["columns"])
+    return ("index_base" in recorded) != ("index_base" in found)
+
+
+def check_model(saved: SavedResult, dataset: Dataset, figures: Figures) -> Findings:
+    certificate, model = saved.certificate, saved.model
+    options = certificate["problem"]["options"]
+    level_name, levels = levels_of(certificate, figures)
+    expected = {
+        "status": certificate["status"],
+        "loss_parameter": loss_parameter(options),
+        "has_intercept": options["intercept"],
+        "has_offset": options["offset"],
+        "group_labels": options["group_labels"],
+        "level_name": level_name,
+        "levels": levels,
+    }
+    from_data = {
+        "features": dataset.names,
+        "responses": dataset.response_names,
+        "labels": dataset.labels,
+        "encoding": dataset.encoding,
+    }
+    findings = Findings(list(differences("model.json:loss", model.linear.loss, options["loss"])))
+    if certificate["proved_zero"] is None:
+        expected["undecided"] = None
+    if _is_other_form(model.encoding, dataset.encoding):
+        differing = [name for name, value in from_data.items() if getattr(model, name) != value]
+        findings.unchecked += [f"model.json:{name}" for name in differing]
+    else:
+        expected |= from_data
+    for name, value in expected.items():
+        findings.failures += differences(f"model.json:{name}", getattr(model, name), value)
+    return findings

@@ -1,0 +1,106 @@
+"""Checking that the recorded options pose a problem, and the one that the rest of the result describes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsefit.checker.claims import Findings
+from sparsefit.data.dataset import Dataset
+from sparsefit.errors import InputError
+from sparsefit.losses import LOSSES
+from sparsefit.model.column_names import by_position
+from sparsefit.model.formula import objective_formula
+from sparsefit.model.groups import partition
+from sparsefit.options import LEVELS, Options
+from sparsefit.registry import SOLVERS
+from sparsefit.results.comparing import differences
+
+_AS_RECORDED = (
+    *("alpha", "lambda_ratio", "l1_bound", "intercept", "standardize", "orthonormalize", "positive"),
+    *("ridge", "l1", "smooth", "delta", "loss", "power", "huber_delta", "steps", "energy", "groups"),
+)
+
+
+def recorded_options(certificate: dict[str, Any], dataset: Dataset) -> Options:
+    """The options that pose the recorded problem, with the default algorithm, tolerance and budgets."""
+    options = certificate["problem"]["options"]
+    return Options(
+        lam=options["lambda"],
+        penalty_weights=None if options["weights"] is None else list(map(float, options["weights"])),
+        unpenalized=options["unpenalized"] and [column - 1 for column in options["unpenalized"]],
+        row_weights=dataset.row_weights,
+        offset=dataset.offset,
+        exposure=dataset.exposure,
+        **{name: options[name] for name in _AS_RECORDED},
+    )
+
+
+def _impossibilities(certificate: dict[str, Any], posed: Options, width: int) -> Iterator[str]:
+    solver, options = SOLVERS[certificate["solver"]], certificate["problem"]["options"]
+    solver.check(posed)
+    # Building these refuses a value that no run would have taken.
+    Options(**{name: options[name] for name in ("tol", "abs_tol", "max_iter", "time_limit", "algorithm")})
+    placed = by_position(posed, None, width, solver.grouped)
+    columns = placed.unpenalized and [column + 1 for column in placed.unpenalized]
+    yield from differences("problem.options.unpenalized", options["unpenalized"], columns)
+    groups = partition(placed, width, solver.grouped)
+    if groups.unpenalized is not None and (
+        posed.penalty_weights is None or groups.weights.tolist() != posed.penalty_weights
+    ):
+        yield "problem.options.weights: must be 0 for the unpenalized columns"
+    if options["ridge_on_unweighted"] and (not posed.ridge or groups.weights.all()):
+        yield "problem.options.ridge_on_unweighted: needs a ridge and a weight of 0"
+    if solver.grouped:
+        yield from differences(
+            "problem.options.groups", options["groups"], (groups.membership() + 1).tolist()
+        )
+        labels = options["group_labels"] or ()
+        if not len(labels) == len(set(labels)) == len(groups.weights) or set(map(type, labels)) != {str}:
+            yield "problem.options.group_labels: must name each group once"
+    else:
+        yield from differences("problem.options.group_labels", options["group_labels"], None)
+    levels = [name for name in LEVELS if getattr(posed, name) is not None]
+    is_grid = certificate["kind"] == "path" and not solver.is_pursuit
+    if bool(levels) != bool(solver.lambda_units and not is_grid):
+        yield "problem.options: lambda, alpha, lambda_ratio and l1_bound do not suit this kind of result"
+
+
+def _objective_failures(certificate: dict[str, Any], posed: Options) -> Iterator[str]:
+    solver = SOLVERS[certificate["solver"]]
+    # Weights that were given and are all 1 show in the formula, but are recorded as none.
+    weighted = replace(posed, penalty_weights=np.ones(1))
+    options = certificate["problem"]["options"]
+    ridge_skips_some = 0 in (options["weights"] or ()) and not options["ridge_on_unweighted"]
+    form = (solver.grouped, solver.lambda_units, ridge_skips_some)
+    if certificate["objective"] != objective_formula(weighted, *form):
+        formula = objective_formula(posed, *form)
+        yield from differences("objective", certificate["objective"], formula)
+
+
+def _are_the_data_s_groups(options: dict[str, Any], dataset: Dataset) -> bool:
+    recorded = [options["group_labels"][group - 1] for group in options["groups"]]
+    return dataset.groups is not None and recorded == list(map(str, dataset.groups))
+
+
+def check_options(certificate: dict[str, Any], dataset: Dataset, width: int) -> Findings:
+    options, reading = certificate["problem"]["options"], certificate["problem"]["input"]
+    try:
+        posed = recorded_options(certificate, dataset)
+        findings = Findings(list(_impossibilities(certificate, posed, width)))
+    except InputError as error:
+        return Findings([f"problem.options: {error}"])
+    if findings.failures:
+        return findings
+    findings.failures += _objective_failures(certificate, posed)
+    has_weights = dataset.row_weights is not None
+    findings.failures += differences("problem.options.row_weights", options["row_weights"], has_weights)
+    findings.failures += differences("problem.options.offset", options["offset"], posed.has_offset)
+    findings.failures += differences("problem.input.intercept", reading["intercept"], options["intercept"])
+    findings.failures += differences("problem.input.labels", reading["labels"], LOSSES[posed.loss].has_labels)
+    if options["groups"] is not None and not _are_the_data_s_groups(options, dataset):
+        findings.unchecked += ["problem.options.groups", "problem.options.group_labels"]
+    return findings
