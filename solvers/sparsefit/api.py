@@ -243,7 +243,9 @@ def posed_by(run: Run) -> dict[str, Any]:
     """The part of a certificate that states the problem, without solving it."""
     run.require_level()
     if run.data.response.shape[1] > 1:
-        raise InputError("the data has many responses, and one set of coefficients fits only one.")
+        raise InputError(
+            "the data has many responses, and one set of coefficients fits only one.", about_data=True
+        )
     problem = run.prepare()
     tops = run.begin(problem)[1]
     return {

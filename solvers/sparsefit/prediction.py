@@ -48,7 +48,8 @@ class LinearModel:
         with limit_threads(None), open_design(matrix) as design, np.errstate(all="ignore"):
             if design.shape[1] != self.rows.width:
                 raise InputError(
-                    f"the matrix has {design.shape[1]} columns, and the model needs {self.rows.width}."
+                    f"the matrix has {design.shape[1]} columns, and the model needs {self.rows.width}.",
+                    about_data=True,
                 )
             fitted = np.concatenate(list(self.linear_parts(design))).T
             if not np.isfinite(fitted).all():

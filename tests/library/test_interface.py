@@ -124,7 +124,7 @@ def test_another_solver_s_option_passes_at_its_default():
             {"lam": 1},
             "--lambda 1",
             "a group lasso needs groups. Give `groups` or `group_size`.",
-            "data.npz: a group lasso needs groups. Give --groups or --group-size.",
+            "error: a group lasso needs groups. Give --groups or --group-size.",
         ),
     ],
 )

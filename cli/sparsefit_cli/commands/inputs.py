@@ -86,7 +86,7 @@ def opened(source: str, dataset: Dataset, given: Given, monitor: Monitor | None 
         ):
             yield design
     except InputError as error:
-        if str(error).startswith(("the ", "a ", "response ")):
+        if error.about_data:
             files = source if given["response"] is None else f"{source} with {given['response']}"
             raise InputError(f"{'standard input' if files == '-' else files}: {error}") from None
         raise

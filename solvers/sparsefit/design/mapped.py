@@ -68,7 +68,10 @@ class _OpenMap:
                 stamp.check()
         # Reading past the end of a file that was cut short would kill the process.
         if self.pages.mapping.size() < self.size:
-            raise InputError("the matrix's file was cut short after it was mapped. Save it and map it again.")
+            raise InputError(
+                "the matrix's file was cut short after it was mapped. Save it and map it again.",
+                about_data=True,
+            )
 
 
 @record

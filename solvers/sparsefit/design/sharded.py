@@ -66,7 +66,9 @@ def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Resu
             result = function(block, *slices_of(tuple(task.vectors), top, end))
             merged, top = [merge(merged[0], result) if merged else result], end
     if top != task.shard.rows or end != top:
-        raise InputError(f"the shard from row {task.first_row + 1} changed its length between passes.")
+        raise InputError(
+            f"the shard from row {task.first_row + 1} changed its length between passes.", about_data=True
+        )
     return merged[0], checksum, crc
 
 
@@ -83,7 +85,8 @@ class ShardedDesign(Design):
         self.shape, self.memory_limit = shards.shape, memory_limit
         if 0 in self.shape:
             raise InputError(
-                f"the matrix is empty (shape {self.shape}). It needs a row and a column at least."
+                f"the matrix is empty (shape {self.shape}). It needs a row and a column at least.",
+                about_data=True,
             )
         self.pass_cost = 10.0 * self.shape[0] * self.shape[1]
         self._parts = [part for part in shards.parts if part.rows]

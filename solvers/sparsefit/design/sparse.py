@@ -38,14 +38,18 @@ def _check_structure(matrix: Any) -> None:
         # Read as unsigned, a negative index is too large as well.
         sound = sound and (index.size == 0 or index.view(index.dtype.str.replace("i", "u")).max() < side)
     if not sound:
-        raise InputError("the sparse matrix is malformed: its indices do not fit its shape. Build it again.")
+        raise InputError(
+            "the sparse matrix is malformed: its indices do not fit its shape. Build it again.",
+            about_data=True,
+        )
 
 
 def _canonical(matrix: Any) -> Any:
     """Return float64 columns with sorted, distinct rows, sharing the caller's arrays where they qualify."""
     if max(matrix.shape) > LARGEST_SIDE:
         raise InputError(
-            f"a sparse matrix may have at most {LARGEST_SIDE} rows and columns, not {matrix.shape}."
+            f"a sparse matrix may have at most {LARGEST_SIDE} rows and columns, not {matrix.shape}.",
+            about_data=True,
         )
     if matrix.format not in ("csc", "csr", "coo", "bsr"):
         matrix = matrix.tocoo()

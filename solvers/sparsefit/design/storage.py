@@ -112,7 +112,13 @@ def refuse_entries(design: Design) -> NoReturn:
     height = max((1 << 20) // design.shape[1], 1)
     found = design.reduce(_first_unusable, lambda a, b: a or b, np.arange(design.shape[0]), height=height)
     if found is None:
-        raise InputError("the matrix has a column whose length is outside 1e-150 to 1e150. Change its units.")
+        raise InputError(
+            "the matrix has a column whose length is outside 1e-150 to 1e150. Change its units.",
+            about_data=True,
+        )
     row, column, value = found
     kind = "NaN" if np.isnan(value) else "an infinity"
-    raise InputError(f"the matrix has {kind} in row {row + 1}, column {column + 1}. Fill it or drop the row.")
+    raise InputError(
+        f"the matrix has {kind} in row {row + 1}, column {column + 1}. Fill it or drop the row.",
+        about_data=True,
+    )

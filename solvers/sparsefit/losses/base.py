@@ -38,7 +38,7 @@ class Targets:
         value = self.responses[which, row]
         shown = "NaN" if np.isnan(value) else "an infinity" if np.isinf(value) else f"{value:g}"
         name = "the response" if self.first is None else f"response {self.first + which + 1}"
-        raise InputError(f"{name} has {shown} in row {row + 1}. {remedy}")
+        raise InputError(f"{name} has {shown} in row {row + 1}. {remedy}", about_data=True)
 
     def require_finite(self) -> None:
         self.refuse(~np.isfinite(self.responses), "Fill it or drop the row.")

@@ -25,7 +25,8 @@ class LogisticLoss(RowLoss):
         self._totals = self.weights @ (1 - self.response), self.weights @ self.response
         if targets.has_intercept and not all(self._totals):
             raise InputError(
-                "the logistic loss needs weight on both labels among the rows that it is fitted to."
+                "the logistic loss needs weight on both labels among the rows that it is fitted to.",
+                about_data=True,
             )
 
     @classmethod

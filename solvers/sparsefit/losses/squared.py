@@ -48,7 +48,9 @@ class SquaredLoss(Loss):
         unusual = ~((self.energies > SHORTEST**2) & (self.energies < LONGEST**2))
         if unusual.any() and weighted[unusual].any():
             targets.require_finite()
-            raise InputError("a response's length is outside 1e-150 to 1e150. Change its units.")
+            raise InputError(
+                "a response's length is outside 1e-150 to 1e150. Change its units.", about_data=True
+            )
 
     @classmethod
     def formula(cls, fit: str, weight: str) -> str:

@@ -33,7 +33,9 @@ class TweedieLoss(RowLoss):
         targets.refuse(targets.responses < 0, f"The {self.name} loss needs values of 0 or more.")
         targets.refuse(targets.responses > LONGEST, "It may be at most 1e150: change its units.")
         if targets.has_intercept and not self.weights @ self.response:
-            raise InputError("the response is 0 in every row that is fitted, so no intercept is the best.")
+            raise InputError(
+                "the response is 0 in every row that is fitted, so no intercept is the best.", about_data=True
+            )
 
     @classmethod
     def check_parameter(cls, parameter: float) -> None:

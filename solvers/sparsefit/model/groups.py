@@ -72,12 +72,14 @@ def _labels_from_lists(lists: Any, width: int) -> Indices:
             raise InputError(
                 f"the groups overlap: group {group + 1} repeats a column. "
                 "Block shrinkage and the certificate "
-                "hold only for disjoint groups, so put each column in exactly one."
+                "hold only for disjoint groups, so put each column in exactly one.",
+                about_data=True,
             )
         labels[members] = group
     if (labels < 0).any():
         raise InputError(
-            f"the groups are incomplete: position {labels.argmin()} is in none. Put each column in one."
+            f"the groups are incomplete: position {labels.argmin()} is in none. Put each column in one.",
+            about_data=True,
         )
     return labels
 
@@ -92,7 +94,8 @@ def _number_groups(groups: Any, width: int) -> tuple[Indices, Any]:
     if len(labels) != width:
         fault = "are incomplete" if len(labels) < width else "overlap or name too many columns"
         raise InputError(
-            f"the groups {fault}: {len(labels)} labels for {width} columns. Give each column one label."
+            f"the groups {fault}: {len(labels)} labels for {width} columns. Give each column one label.",
+            about_data=True,
         )
     distinct, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     appearance = np.argsort(first)

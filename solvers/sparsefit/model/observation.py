@@ -46,7 +46,9 @@ def observe_zero(problem: Problem, from_summary: bool = False) -> Iterates:
     values = np.empty((len(loss.targets.responses), 0))
     iterates = observe(problem, NO_GROUPS, values, intercept=intercept, from_summary=from_summary)
     if not np.isfinite(iterates.energies).all():
-        raise InputError("the loss overflows float64 before anything is fitted. Check the offset's units.")
+        raise InputError(
+            "the loss overflows float64 before anything is fitted. Check the offset's units.", about_data=True
+        )
     if "finite" not in problem.cache:
         # A BLAS may skip the rows that a zero multiplies, NaN and all. Centring has seen every row.
         is_checked = design.layout.centre or design.layout.standardize or design.summary is not None

@@ -18,12 +18,15 @@ def offset_of(offset: Any, exposure: Any, height: int) -> Floats | None:
     name = "the offset" if exposure is None else "the exposure"
     values: Floats = np.array(real_array(offset if exposure is None else exposure, name), np.float64)
     if values.shape != (height,):
-        raise InputError(f"{name} has {values.size} values for {height} rows. Give one for each.")
+        raise InputError(
+            f"{name} has {values.size} values for {height} rows. Give one for each.", about_data=True
+        )
     is_usable = (np.abs(values) < LONGEST) & ((values > 0) | (exposure is None))
     if not is_usable.all():
         row = int(is_usable.argmin())
         rule = "a finite number under 1e150" if exposure is None else "above 0, and finite"
         raise InputError(
-            f"{name} is {values[row]:g} in row {row + 1}. It must be {rule}: correct or drop the row."
+            f"{name} is {values[row]:g} in row {row + 1}. It must be {rule}: correct or drop the row.",
+            about_data=True,
         )
     return values if exposure is None else np.log(values)

@@ -95,7 +95,10 @@ def _two_labels(values: Any) -> tuple[list[Any], Floats]:
     values = label_array(values, "the response")
     labels = np.unique(values)
     if len(labels) != 2:
-        raise InputError(f"the response must have exactly two labels for this loss, and has {len(labels)}.")
+        raise InputError(
+            f"the response must have exactly two labels for this loss, and has {len(labels)}.",
+            about_data=True,
+        )
     return labels.tolist(), (values == labels[1]).astype(np.float64)
 
 
@@ -131,7 +134,8 @@ class Data:
         if response.ndim not in (1, 2) or len(response) != height or response.size == 0:
             raise InputError(
                 f"the shapes do not match: the matrix has {height} rows and the response has shape "
-                f"{response.shape}. Give one response value, or one row of them, for each row of the matrix."
+                f"{response.shape}. Give one response value, or one row of them, for each row of the matrix.",
+                about_data=True,
             )
         weights = options.row_weights
         if weights is not None:

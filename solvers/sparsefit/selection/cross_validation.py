@@ -104,7 +104,9 @@ def _average(errors: Floats, fold_weights: Any) -> tuple[Floats, Floats]:
     mean = shares @ errors
     is_finite = np.isfinite(mean)
     if not is_finite.any():
-        raise InputError("the held-out error overflows float64 at every point. Rescale the response.")
+        raise InputError(
+            "the held-out error overflows float64 at every point. Rescale the response.", about_data=True
+        )
     # An error is a square already, so squaring it would overflow from a response of 1e77. hypot does not.
     deviations = np.sqrt(shares / (len(shares) - 1))[:, None] * (errors - mean)
     return np.where(is_finite, mean, np.inf), np.where(is_finite, np.hypot.reduce(deviations), np.inf)

@@ -30,7 +30,8 @@ def assign_folds(data: Data, folds: Any, seed: int) -> Indices:
         strata = data.loss_kind.strata(data.response[:, 0])
         if strata is not None and np.bincount(strata[weighted], minlength=2).min() < 2:
             raise InputError(
-                "the response has a label on one row only, so one fold would be fitted without it."
+                "the response has a label on one row only, so one fold would be fitted without it.",
+                about_data=True,
             )
         shuffled = np.random.default_rng(check_count("seed", seed, 0)).permutation(height)
         keys = ~weighted if strata is None else np.where(weighted, strata, strata + strata.max() + 1)
@@ -39,7 +40,9 @@ def assign_folds(data: Data, folds: Any, seed: int) -> Indices:
         return numbers
     labels = label_array(folds, "the folds")
     if labels.shape != (height,):
-        raise InputError(f"the folds have {labels.size} labels for {height} rows. Give one for each.")
+        raise InputError(
+            f"the folds have {labels.size} labels for {height} rows. Give one for each.", about_data=True
+        )
     distinct = np.unique(labels[weighted])
     if len(distinct) < 2:
         raise InputError("--fold-column puts all the rows in one fold. Cross-validation needs two or more.")

@@ -34,7 +34,10 @@ class Grid:
             self.given is None and self.count is None and self.min_ratio is None,
         )
         if run.data.response.shape[1] > 1:
-            raise InputError("a path or a cross-validation takes one response. Give one, or loop over them.")
+            raise InputError(
+                "a path or a cross-validation takes one response. Give one, or loop over them.",
+                about_data=True,
+            )
         if not over_lambda and not is_default:
             raise InputError(
                 f"{run.solver.name} runs over steps here, not over lambdas. Set their number with --steps."
