@@ -18,8 +18,8 @@ import hostile_problems as problems
 import sparsefit
 from oracle import Reference, certified, dense, failures, offset_of
 from sparsefit.convex import inner
+from sparsefit.design import plan
 from sparsefit.design.shards import Shards
-from sparsefit.model.problem import Data
 
 MISSES = ("precision-limit", "budget-exhausted")
 
@@ -125,7 +125,7 @@ def gram(seed):
     copies = -(-2 * A.shape[1] // A.shape[0])
     if "row_weights" in options:
         options["row_weights"] = np.tile(options["row_weights"], copies)
-    with patch.object(Data, "suits_summary", return_value=True):
+    with patch.object(plan, "_suits_summary", return_value=True):
         return solved_as_a_path(name, np.tile(dense(A), (copies, 1)), np.tile(y, copies), options)
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import FORMAT_VERSION, describe_problem
-from sparsefit.design.base import Design
 from sparsefit.design.in_memory import real_array
 from sparsefit.design.memory import COLUMN_BYTES, budget, setting_aside
+from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
@@ -61,8 +61,8 @@ def _free_a_large_block() -> None:
 
 
 def _is_borrowed(matrix: Any) -> bool:
-    """Whether the inputs may change after the call. Whoever opened a `Design` reads the fit before then."""
-    return not isinstance(matrix, Design)
+    """Whether the inputs may change after the call. Whoever opened a `Operator` reads the fit before then."""
+    return not isinstance(matrix, Operator)
 
 
 def _with_own_vectors(data: Data) -> Data:
@@ -246,7 +246,7 @@ def posed_by(run: Run) -> dict[str, Any]:
         raise InputError(
             "the data has many responses, and one set of coefficients fits only one.", about_data=True
         )
-    problem = run.prepare()
+    problem = run.data.problem()
     tops = run.begin(problem)[1]
     return {
         "format_version": FORMAT_VERSION,

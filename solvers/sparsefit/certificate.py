@@ -158,7 +158,7 @@ def certificate_of(
     if "cv" in result.details:
         fields["cv"] = result.details["cv"]
     fields |= {
-        "passes": design.passes + (0 if design.raw.reads else result.details.get("passes", 0)),
+        "passes": design.passes(result.details.get("passes", 0)),
         "seconds": run.stopping.elapsed(),
     }
 

@@ -177,7 +177,7 @@ def drive(solver: Solver, task: Task, monitor: Monitor | None = None) -> Outcome
             if monitor is not None:
                 for row in step.trace():
                     clock = {"seconds": stopping.elapsed()} if "seconds" in row else {}
-                    reads = task.problem.design.raw.reads
+                    reads = task.problem.design.reads
                     monitor.trace(row | clock | ({"passes": reads} if reads else {}))
                 if task.is_path and not solver.is_pursuit:
                     monitor.progress("path", sum(len(part.figures) for part in kept), len(task.lambdas))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.design.base import Design
 from sparsefit.design.memory import budget
+from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design, refuse_entries
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
@@ -28,7 +28,7 @@ class LinearModel:
     def take(self, row: int) -> LinearModel:
         return LinearModel(self.rows.take(np.array([row])), self.intercepts[row : row + 1], self.loss)
 
-    def linear_parts(self, design: Design) -> Any:
+    def linear_parts(self, design: Operator) -> Any:
         """Yield intercept + A b for a few rows of coefficients at a time."""
         step = budget().table_lines(max(design.shape[0], min(design.shape[1], len(self.rows.values))))
         for first in range(0, len(self.rows), step):

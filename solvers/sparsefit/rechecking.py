@@ -14,9 +14,9 @@ from sparsefit.arrays import Floats
 from sparsefit.checker.check import check_claims
 from sparsefit.checker.claims import Claimed
 from sparsefit.checker.statement import Statement
-from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
 from sparsefit.design.in_memory import is_sparse
+from sparsefit.design.operator import Operator
 from sparsefit.fit import Fit
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
@@ -116,7 +116,7 @@ def check_exactly(statement: Statement, claimed: Claimed, monitor: Monitor, verd
 
 def recheck(
     fit: Fit,
-    design: Design,
+    design: Operator,
     response: Any,
     vectors: dict[str, Any],
     exact: bool,

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from sparsefit import api
 from sparsefit.arrays import Floats
-from sparsefit.design.base import Design
+from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
@@ -244,7 +244,7 @@ class LassoCV(_Estimator):
         return self._keep(fit, total)
 
     def _choose_alpha(
-        self, X: Any, design: Design, y: Any, given: Floats | None, total: float, splits: list[Any]
+        self, X: Any, design: Operator, y: Any, given: Floats | None, total: float, splits: list[Any]
     ) -> None:
         weights, options = np.ones(len(y)) if given is None else given, self._shared_options(given)
         if isinstance(self.alphas, Integral):

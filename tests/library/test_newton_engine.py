@@ -7,8 +7,8 @@ import scipy.sparse
 import hostile
 import sparsefit
 from oracle import failures
-from sparsefit.convex import local_model, working_set
-from sparsefit.design import packed
+from sparsefit.convex import local_model
+from sparsefit.design import packed, plan
 from sparsefit.design.packed import DenseColumns, SparseColumns
 from sparsefit.threads import limit_threads
 
@@ -83,7 +83,7 @@ def test_a_start_far_away_reaches_the_same_optimum(loss, start):
 
 
 def test_hostile_problems_make_no_false_claim_in_single_precision(monkeypatch):
-    monkeypatch.setattr(working_set, "_WORTH_ROUNDING", 0)
+    monkeypatch.setattr(plan, "_WORTH_ROUNDING", 0)
     monkeypatch.setattr(local_model, "_TALL", 0)
     outcomes = {seed: hostile.JOBS["losses"](seed) for seed in range(2000, 2030)}
     assert {seed: outcome.wrong for seed, outcome in outcomes.items() if outcome.wrong} == {}

@@ -2,9 +2,11 @@
 
 import operator
 import os
+import re
 import socket
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import distributed
 import numpy as np
@@ -15,6 +17,7 @@ import sparsefit
 from examples import regression
 from sparsefit.design import dense, products
 from sparsefit.design import mapped as mapped_module
+from sparsefit.design.operator import Operator
 from sparsefit.design.shards import Shards
 from sparsefit.design.storage import open_design
 from sparsefit.threads import serial_blas
@@ -34,7 +37,22 @@ STORAGES = [
     "shards",
     "sparse-shards",
     "cluster",
+    "products",
+    "views",
 ]
+
+
+class Products(Operator):
+    """The least that an operator must give."""
+
+    def __init__(self, matrix):
+        self._matrix, self.shape, self.pass_cost = matrix, matrix.shape, matrix.size
+
+    def correlate(self, vectors):
+        return vectors @ self._matrix
+
+    def multiply(self, index, values):
+        return values @ self._matrix[:, index].T
 
 
 @dataclass
@@ -83,6 +101,12 @@ def stored(request, tmp_path, monkeypatch):
             matrix = np.load(tmp_path / "A.npy", mmap_mode="r")
         elif kind in ("csr", "sparse-shards"):
             matrix = scipy.sparse.csr_array(A)
+        elif kind == "products":
+            matrix = Products(matrix)
+        elif kind == "views":
+            ends = np.array([0, A.shape[1] - 1])
+            matrix[:, ends] = 0.0
+            matrix = Products(matrix).replaced(ends[:1], A.T[:1]).replaced(ends[1:], A.T[-1:])
         if kind.endswith("shards"):
             matrix = Shards([Held(matrix[:20]), Held(matrix[20:20]), Held(matrix[20:])], A.shape[1])
         limit = None
@@ -125,6 +149,24 @@ def test_operations(stored, random):
         assert design.shifted(means).correlate(vectors) == pytest.approx(vectors @ (A - means), abs=1e-9)
         patched = design.patched(np.array([30]), np.array([2]), np.array([5.0]))
         assert patched.columns(np.array([2])).dense()[0] == pytest.approx(A[:, 2] + 5 * (np.arange(50) == 30))
+
+
+def test_shifts_and_patches_compose(stored):
+    A, _ = exact_in_float32(50, 70)
+    shift = np.where(np.arange(70) < 3, 0.25, 0.0)
+    expected = A - 2 * shift
+    expected[30, 2] += 5
+    with stored(A) as design:
+        view = design.shifted(shift).patched(np.array([30]), np.array([2]), np.array([5.0])).shifted(shift)
+        assert np.array_equal(view.columns(np.arange(70)).dense().T, expected)
+
+
+def test_only_the_design_package_reads_a_storage():
+    package = Path(sparsefit.__file__).parent
+    costs = re.compile(r"(design|raw|operator)\.(is_sparse|pass_cost|memory_limit|matrix)\b")
+    outside = [path for path in package.rglob("*.py") if path.parent.name != "design"]
+    assert len(outside) > 100
+    assert [path.name for path in outside if costs.search(path.read_text())] == []
 
 
 @pytest.mark.parametrize("height", [None, 1, 16])

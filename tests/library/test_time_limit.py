@@ -9,7 +9,6 @@ import sparsefit
 from examples import regression
 from oracle import failures
 from sparsefit.convex.inner import Descents, InnerSolver
-from sparsefit.model.problem import Data
 from sparsefit.threads import deadline
 
 FREE = np.arange(12) > 2
@@ -50,7 +49,7 @@ def test_nothing_is_factored_once_time_is_up(nothing_brief, monkeypatch, options
     A, y = regression()
     y = (y > 1) * 1.0 if "loss" in options else y
     with monkeypatch.context() as patch:
-        patch.setattr(Data, "suits_summary", lambda *_: is_tall and "loss" not in options)
+        patch.setattr("sparsefit.design.plan._suits_summary", lambda *_: is_tall)
         for name in ("svd", "qr", "cholesky", "eigvalsh"):
             patch.setattr(np.linalg, name, None)
         fit = sparsefit.lasso(A, y, time_limit=0, **options)

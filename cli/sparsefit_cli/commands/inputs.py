@@ -15,8 +15,8 @@ from sparsefit.data.dataset import OFFSET_KINDS, Dataset, InputOptions
 from sparsefit.data.ranges import require_range
 from sparsefit.data.reading import read_dataset
 from sparsefit.data.vectors import ResponseCheck
-from sparsefit.design.base import Design
 from sparsefit.design.memory import Budget, return_freed_blocks, within
+from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
@@ -74,7 +74,7 @@ def read_data(
 
 
 @contextmanager
-def opened(source: str, dataset: Dataset, given: Given, monitor: Monitor | None = None) -> Iterator[Design]:
+def opened(source: str, dataset: Dataset, given: Given, monitor: Monitor | None = None) -> Iterator[Operator]:
     """The library knows no file names, so its complaints about the data get one here."""
     limit = values.byte_count(given["memory_limit"])
     try:

@@ -10,8 +10,8 @@ from sparsefit import InputError, Verdict
 from sparsefit.checker.curve_claims import CURVE_CLAIMS
 from sparsefit.data.dataset import Dataset, InputOptions
 from sparsefit.data.messages import counted
-from sparsefit.design.base import Design
 from sparsefit.design.memory import setting_aside
+from sparsefit.design.operator import Operator
 from sparsefit.monitor import Monitor
 from sparsefit.results.footprint import checking_bytes
 from sparsefit.results.form_claims import form_failures
@@ -58,7 +58,7 @@ OWN = {
 @contextmanager
 def _opened_beside(
     size: float, certificate: dict[str, Any], data: str, given: Given
-) -> Iterator[tuple[Dataset, Design, Monitor]]:
+) -> Iterator[tuple[Dataset, Operator, Monitor]]:
     """The data, read as the certificate records, with `size` bytes set aside for the result."""
     reading = input_options(given, InputOptions(**certificate["problem"]["input"]))
     if given["response"] is None and reading.response is not None and not os.path.isfile(reading.response):

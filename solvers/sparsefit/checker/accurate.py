@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design
+from sparsefit.design.operator import Operator
 
 _STRIP_CELLS = 1 << 16
 
@@ -59,14 +59,14 @@ def _block_correlations(index: Indices, block: Any, vector: Floats) -> list[Floa
     return list(_row_sums(places, entries, vector[rows], len(index)))
 
 
-def accurate_correlations(design: Design, index: Indices, vector: Floats, means: Floats) -> Floats:
+def accurate_correlations(design: Operator, index: Indices, vector: Floats, means: Floats) -> Floats:
     """(A[:, index] - means)' vector, for a vector whose sum is rounding if there are means."""
     height = _strip_height(len(index))
     parts = design.reduce(partial(_block_correlations, index), operator.add, vector, height=height)
     return added(*parts, -math.fsum(vector) * means)
 
 
-def accurate_fit(design: Design, coefficients: Floats) -> tuple[Floats, Floats]:
+def accurate_fit(design: Operator, coefficients: Floats) -> tuple[Floats, Floats]:
     """A b as an exact head, and a tail that is small beside the terms."""
     index = np.flatnonzero(coefficients)
     function = partial(_block_sums, index, coefficients[index])
@@ -78,7 +78,7 @@ def _block_magnitudes(index: Indices, sizes: Floats, block: Any) -> list[Floats]
     return [abs(block[:, index].astype(np.float64, copy=False)) @ sizes]
 
 
-def fit_magnitudes(design: Design, coefficients: Floats) -> Floats:
+def fit_magnitudes(design: Operator, coefficients: Floats) -> Floats:
     """|A| |b|: what each row's fit would be if nothing cancelled."""
     index = np.flatnonzero(coefficients)
     function = partial(_block_magnitudes, index, np.abs(coefficients[index]))

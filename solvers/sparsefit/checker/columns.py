@@ -10,7 +10,6 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.statement import Statement
-from sparsefit.design.base import add_each
 from sparsefit.design.memory import (
     CHECKED_COLUMN_BYTES,
     CHECKED_FOLD_ROW_BYTES,
@@ -18,6 +17,7 @@ from sparsefit.design.memory import (
     budget,
     span_bytes,
 )
+from sparsefit.design.operator import add_each
 from sparsefit.threads import limit_threads
 
 BLOCK_CELLS = 1 << 21

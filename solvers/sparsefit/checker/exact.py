@@ -24,6 +24,7 @@ from sparsefit.checker.referee import Referee
 from sparsefit.checker.rounding import RANK_CUT
 from sparsefit.checker.span import Span
 from sparsefit.checker.statement import Statement
+from sparsefit.design.plan import plan
 from sparsefit.errors import InputError
 from sparsefit.records import record
 
@@ -197,9 +198,7 @@ def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
         raise InputError(
             "--exact covers the lasso and group lasso with the squared loss and no --smooth. Leave it out."
         )
-    entries = (design.pass_cost / 4 if design.is_sparse else design.shape[0] * design.shape[1]) + 30 * sum(
-        design.shape
-    )
+    entries = plan(design, False).entries + 30 * sum(design.shape)
     solved = len(statement.free_columns(lambdas.min()))
     work = (entries + design.shape[0] * solved**2) * len(lambdas)
     if options["orthonormalize"]:

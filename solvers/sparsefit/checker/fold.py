@@ -14,7 +14,7 @@ from sparsefit.checker.columns import block_height, require_vectors
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.statement import Statement
-from sparsefit.design.base import Design, add_each
+from sparsefit.design.operator import Operator, add_each
 from sparsefit.records import record
 
 # The rows and columns of the entries that stand for missing numbers.
@@ -48,7 +48,7 @@ class Proof:
 
 
 def over_rows(
-    design: Design, index: Indices, function: Callable[..., Any], merge: Any, *vectors: Any, count: int = 1
+    design: Operator, index: Indices, function: Callable[..., Any], merge: Any, *vectors: Any, count: int = 1
 ) -> Any:
     """Merge `function(strip, *slices)` over dense strips of A[:, index]. It makes `count` numbers a row."""
     height = block_height(max(len(index), count))
@@ -64,7 +64,7 @@ def over_rows(
     return design.reduce(in_strips, merge, *vectors, height=height)
 
 
-def _refilled(design: Design, training: Floats, filled: tuple[Indices, Indices]) -> Design:
+def _refilled(design: Operator, training: Floats, filled: tuple[Indices, Indices]) -> Operator:
     """Put in each filled entry the mean of its column's observed training rows, or 0 if there is none."""
     rows, columns = filled
     index, places = np.unique(columns, return_inverse=True)

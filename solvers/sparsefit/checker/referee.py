@@ -19,6 +19,7 @@ from sparsefit.checker.residuals import Residuals
 from sparsefit.checker.statement import Statement
 from sparsefit.checker.units import MOST_CANCELLATION, ScaledUnits, units_of
 from sparsefit.design.memory import budget
+from sparsefit.design.plan import plan
 
 # A group is long if its length times the response's is this many times its threshold.
 _LONG = 2.0**16
@@ -43,7 +44,7 @@ class Referee:
         projects_each = has_free and (options["positive"] or lambdas.min() == 0 < lambdas.max())
         if not self.loss.is_quadratic or projects_each or self.units.is_rebased:
             return 1
-        shares_rows = self.statement.design.memory_limit is not None and self.statement.response.shape[1] == 1
+        shares_rows = plan(self.statement.design, False).streams and self.statement.response.shape[1] == 1
         # A gap takes about four times as many tables as a pass does.
         cells = budget().table_cells(1 << 21) // 4
         return max(cells // (width if shares_rows else max(height // 8, width)), 1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design
+from sparsefit.design.operator import Operator
 from sparsefit.records import record
 
 
@@ -19,7 +19,7 @@ class Statement:
     `offset` is added to every fit. An exposure is given as its logarithm.
     """
 
-    design: Design
+    design: Operator
     response: Any
     row_weights: Floats
     options: dict[str, Any]

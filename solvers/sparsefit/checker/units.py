@@ -19,9 +19,8 @@ from sparsefit.checker.columns import Columns, block_height
 from sparsefit.checker.rounding import growth
 from sparsefit.checker.span import Span
 from sparsefit.checker.statement import Statement
-from sparsefit.design.base import add_each
 from sparsefit.design.memory import CHECKED_FORMED_COPIES, require_formed
-from sparsefit.design.replaced import Replaced
+from sparsefit.design.operator import add_each
 
 # A product that cancels by more than this factor is formed in twice the precision.
 MOST_CANCELLATION = 1e4
@@ -144,7 +143,7 @@ class OrthonormalUnits(ScaledUnits):
             matrix = self._bases[group].coefficients(np.eye(len(statement.members[group])))
             table += [self._group_fit(group, column) for column in matrix]
         index = np.concatenate([statement.members[group] for group in self._rebased])
-        self.columns = Columns(replace(statement, design=Replaced(statement.design, index, np.array(table))))
+        self.columns = Columns(replace(statement, design=statement.design.replaced(index, np.array(table))))
         for group, basis in zip(self._rebased, self._factored(self._rebased), strict=True):
             self._bases[group] = basis
 

@@ -13,7 +13,6 @@ from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.rounds import Rounds
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.memory import budget
-from sparsefit.design.packed import DenseColumns
 from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate
 from sparsefit.model.iterates import Iterates
@@ -59,11 +58,11 @@ class QuadraticEngine(Rounds):
     def _observe(self, values: Floats, from_summary: bool = False) -> Iterates:
         working = self._working
         groups, norms, packed = working.groups, working.norms, working.packed
-        if len(values) > _SPAN and working.penalty.singles and isinstance(packed, DenseColumns):
+        if len(values) > _SPAN and working.penalty.singles and packed is not None and packed.is_dense:
             used = np.flatnonzero(values.any(axis=0))  # Along a path, most of the set may never enter.
             if 0 < 2 * len(used) < len(groups):
                 groups, values, norms = groups[used], values.take(used, axis=1), norms[used]
-                packed = DenseColumns(packed.table[used])
+                packed = packed.subset(used)
         return observe(self._problem, groups, values, norms, packed, from_summary=from_summary)
 
     def _next_span(self, finished: int, tried: int) -> int:
@@ -72,10 +71,11 @@ class QuadraticEngine(Rounds):
             self._span = (
                 min(self._span * 4 // 3 + 1, 3 * _SPAN) if finished == tried else max(self._span * 3 // 4, 2)
             )
-        design, span = self._problem.design, self._affordable_span(self._span)
+        plan = self._problem.plan
+        span = plan.batch_size(self._span)
         if self._inner.work:
             # Looking far ahead crowds the set, which costs more than the passes saved once descent is slow.
-            span = min(span, 2 * int(4 * design.raw.pass_cost / self._inner.work) + 4)
+            span = min(span, 2 * int(4 * plan.pass_work / self._inner.work) + 4)
         return max(span, 1)
 
     def _span_without_choosing(self) -> int:

@@ -16,7 +16,6 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.convex.working_set import WorkingSet, are_roundable
-from sparsefit.design.packed import DenseColumns
 from sparsefit.kernels import compiled
 from sparsefit.records import record
 from sparsefit.threads import split_among_threads, thread_count
@@ -150,9 +149,7 @@ class InnerSolver:
         if columns is None or method != "columns":
             self.make_room(len(norms))
             return partial(compiled.Quadratic.dense, self._working.gram(), True)
-        is_large = (
-            isinstance(columns, DenseColumns) and not columns.is_rounded and columns.cost > _CACHED_CELLS
-        )
+        is_large = columns.is_dense and not columns.is_rounded and columns.cost > _CACHED_CELLS
         is_wanted = is_large and not self._is_hard and self._working.rounded_copy_fits()
         if not is_wanted or not are_roundable(norms):
             return columns.quadratic
@@ -180,7 +177,7 @@ class InnerSolver:
         purchase = 0.0
         if columns is not None:
             costs["columns"] = self._sweeps * self._sweep_cost(True)
-            advantage = _BLAS_ADVANTAGE if isinstance(columns, DenseColumns) else self.sparse_advantage
+            advantage = _BLAS_ADVANTAGE if columns.is_dense else self.sparse_advantage
             purchase = (count**2 - working.known**2) * (columns.cost / count / 2 / advantage + 4)
         if columns is None or working.gram_fits(count):
             support = float(np.count_nonzero(values))

@@ -80,7 +80,7 @@ class NewtonEngine(Rounds):
         if self._pace.crawls > _MOST_CRAWLS:
             return evaluation  # The caller sees no progress, and ends this lambda.
         self._trail.follow(evaluation, finished)
-        reach = self._trail.reach(lambdas[: self._affordable_span(LANES)])
+        reach = self._trail.reach(lambdas[: self._problem.plan.batch_size(LANES)])
         batch = lambdas[: max(reach, 1)]
         is_rough = self._prepare(evaluation, finished, batch, len(lambdas), idle)
         self._model.follow_set()

@@ -15,7 +15,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.convex.candidates import Change, Chooser
 from sparsefit.convex.inner import InnerSolver
 from sparsefit.convex.working_set import WorkingSet
-from sparsefit.design.memory import NONZERO_BYTES, TEMPORARY_CELLS, budget, result_bytes
+from sparsefit.design.memory import NONZERO_BYTES, budget, result_bytes
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation
 
@@ -82,16 +82,9 @@ class Rounds(ABC):
             result.figures["primal"][0] <= start["primal"] * (1 + 1e-6) + 64 * start["rounding_floor"]
         )
 
-    def _affordable_span(self, span: int) -> int:
-        """How many of that many lambdas have room for their residuals and correlations."""
-        design = self._problem.design
-        cells = TEMPORARY_CELLS if design.raw.memory_limit is None else design.raw.memory_limit // 200
-        return max(min(span, budget().table_cells(cells) // max(design.shape)), 1)
-
     def _wants_everything(self) -> bool:
-        design, count = self._problem.design, len(self._task.lambdas)
-        gram_cost = design.shape[1] * max(design.raw.pass_cost, 16 * design.shape[1])
-        return design.keeps_gram or bool(self._problem.penalty.smooth) or gram_cost <= 1e6 * min(count, 20)
+        problem = self._problem
+        return bool(problem.penalty.smooth) or problem.plan.is_gram_cheap(len(self._task.lambdas))
 
     def _count_results(self, counts: Indices, remaining: int) -> None:
         """The points of a path that are finished, with these `counts` of nonzeros, stay in memory."""

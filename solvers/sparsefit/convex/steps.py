@@ -20,7 +20,7 @@ from sparsefit.solutions import Solutions
 from sparsefit.threads import interruptible
 from sparsefit.threads.deadline import OutOfTime
 
-_SLOW_SECONDS, _SLOW_PASS = 0.06, 5e7
+_SLOW_SECONDS = 0.06  # A longer round is run on another thread, so that Ctrl-C is answered.
 _NEAR_FLOOR = 1024  # The floor is an estimate: rounding may be at work in a gap this many times it.
 
 # advance(last evaluation, how many of its rows are finished, lambdas left, rounds without progress)
@@ -132,9 +132,7 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
     rounds, or has used its iterations. When time is up, those left are certified at the last iterate."""
     problem, stopping, lambdas = task.problem, task.stopping, task.lambdas
     evaluation, progress, iteration = evaluate(problem, task.start, lambdas[:1]), Progress(), 0
-    # Passes over data on disk report their progress, which belongs on the caller's thread.
-    raw = problem.design.raw
-    is_slow = raw.memory_limit is None and raw.pass_cost > _SLOW_PASS
+    is_slow = problem.plan.has_slow_passes
     while True:
         is_last_chance = not stopping.iterations or stopping.is_over()
         evaluation = _confirmed(task, evaluation, is_start=not iteration and not is_last_chance)
@@ -162,11 +160,13 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
         else:
             arguments, began = (evaluation, finished, lambdas, progress.idle), stopping.elapsed()
             try:
-                evaluation = interruptible(advance, *arguments) if is_slow else advance(*arguments)
+                # Passes over files report their progress, which belongs on the caller's thread.
+                is_apart = is_slow and not problem.plan.streams
+                evaluation = interruptible(advance, *arguments) if is_apart else advance(*arguments)
             except OutOfTime:
                 if finished:
                     row = min(finished, len(done) - 1)
                     evaluation = evaluate(problem, evaluation.iterates.rows(row, row + 1), lambdas[:1])
                 continue
             iteration += 1
-            is_slow = is_slow or (stopping.elapsed() - began > _SLOW_SECONDS and raw.memory_limit is None)
+            is_slow = is_slow or stopping.elapsed() - began > _SLOW_SECONDS

@@ -8,13 +8,13 @@ from sparsefit.arrays import Floats
 from sparsefit.convex.steps import Advance
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, budget, square_bytes
-from sparsefit.design.standardized import Standardized
 from sparsefit.driver import Task
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.model.curved import CurvedIterates
 from sparsefit.model.duality import Evaluation, evaluate
 from sparsefit.model.observation import observe
+from sparsefit.model.problem import Problem
 from sparsefit.threads import serial_blas
 from sparsefit.threads.deadline import check_time, within_time
 
@@ -42,10 +42,11 @@ def coordinate_descent(task: Task) -> Advance:
     return advance
 
 
-def squared_spectral_norm(design: Standardized) -> float:
+def squared_spectral_norm(problem: Problem) -> float:
     """||Z||_2^2: from the Gram matrix if that is small, else by Lanczos iteration to full precision."""
+    design, plan = problem.design, problem.plan
     width = design.shape[1]
-    if (width <= 500 or design.keeps_gram) and budget().fits(square_bytes(width, CHOLESKY_SPAN_SQUARES)):
+    if (width <= 500 or plan.keeps_gram) and budget().fits(square_bytes(width, CHOLESKY_SPAN_SQUARES)):
         return float(within_time(width**3, np.linalg.eigvalsh, design.whole_gram)[-1])
     if not design.norms.any():
         return 0.0
@@ -54,8 +55,8 @@ def squared_spectral_norm(design: Standardized) -> float:
     everything, zero, scale = np.arange(width), np.zeros((1, design.shape[0])), design.norms.max() ** 2
 
     def apply(vector: Floats) -> Floats:
-        check_time(_LANCZOS_STEPS * design.raw.pass_cost)
-        return design.residual_products(everything, -vector.reshape(1, -1), zero)[1][0] / scale
+        check_time(_LANCZOS_STEPS * plan.pass_work)
+        return design.fresh_products(everything, -vector.reshape(1, -1), zero)[1][0] / scale
 
     operator = LinearOperator((width, width), apply, dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(width)
@@ -69,7 +70,7 @@ def proximal_gradient(task: Task) -> Advance:
     problem, design, penalty = task.problem, task.problem.design, task.problem.penalty
     bound = problem.loss.smoothness
     assert bound is not None
-    longest = 1 / (bound * squared_spectral_norm(design) or 1.0)
+    longest = 1 / (bound * squared_spectral_norm(problem) or 1.0)
     step = task.options.step or longest
     if step > longest * (1 + 1e-12):
         raise InputError(f"--step {step} may diverge: it exceeds 1/||A||^2 = {longest!r}. Use that or less.")

@@ -10,25 +10,20 @@ from sparsefit.arrays import LONGEST, Floats, Indices, Mask, aligned_table
 from sparsefit.design.memory import (
     FACTOR_SQUARES,
     GROWING_GRAM_SQUARES,
-    SPARSE_BYTES_PER_COST,
     SUMMARY_SQUARES,
+    Budget,
     budget,
-    default_memory_limit,
     square_bytes,
 )
-from sparsefit.design.packed import DenseColumns, Packed, RowFunction, extend_gram
+from sparsefit.design.packed import Packed, RowFunction, extend_gram
 from sparsefit.design.storage import refuse_entries
-from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
 
 _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal can interrupt
-_WORTH_ROUNDING = 20_000  # entries of the matrix
 _ROUNDABLE = 1e8  # Columns longer than this, or shorter than its inverse, are left in double precision.
-# A curved loss reads its columns many times in a round, so it holds them up to this share of the limit.
-_CURVED_SHARE = 1 / 8
 
 
 def are_roundable(norms: Floats) -> bool:
@@ -53,16 +48,12 @@ class WorkingSet:
         self._weighted: Packed | None = None
         self._curvature: Floats | None = None
         self._gram, self.known = np.empty((0, 0)), 0
-        raw = self._design.raw
-        self._room = max(raw.pass_cost / 8, 2**23) if raw.memory_limit is None else raw.memory_limit / 48
-        self._holds_columns = not self._design.keeps_gram
+        self._plan = problem.plan
+        self._holds_columns = not self._plan.keeps_gram
         self._budget = budget()
         # The columns in single precision, in which a curved loss takes its Hessians and its early gradients.
-        self._rounded: DenseColumns | None = None
-        self.may_round = False
-        if not (problem.loss.is_quadratic or self._budget.is_limited or raw.memory_limit is not None):
-            self._room = max(self._room, _CURVED_SHARE * default_memory_limit() / 8)
-            self.may_round = not raw.is_sparse and raw.pass_cost > _WORTH_ROUNDING
+        self._rounded: Any = None
+        self.may_round = self._plan.may_round
         is_weighted = self._design.weights is not None or not problem.loss.is_quadratic
         self._copies = 2 if is_weighted else 1
         # What the solve holds apart from the set.
@@ -77,33 +68,25 @@ class WorkingSet:
 
     def _copy_bytes(self, count: int) -> float:
         """One copy of this many columns. Sparse ones are taken to be as full as those that are held."""
-        raw = self._design.raw
         if self.packed is not None and len(self.index):
             return self.packed.nbytes * count / len(self.index)
-        return count * (
-            SPARSE_BYTES_PER_COST * raw.pass_cost / raw.shape[1] if raw.is_sparse else 8 * raw.shape[0]
-        )
+        return count * self._plan.column_bytes
 
     def _column_bytes(self, count: int) -> float:
         """Joining columns, gathering them from blocks or mixing them takes one copy more."""
-        is_pieced = self._budget.is_on_disk or self.packed is not None or self._design.layout.orthonormalize
+        is_pieced = self._plan.streams or self.packed is not None or self._design.layout.orthonormalize
         return self._copy_bytes(count) * (self._copies + is_pieced)
 
     def _gram_bytes(self, count: int) -> float:
         """With the columns, if they are held."""
-        if self._design.keeps_gram:
+        if self._plan.keeps_gram:
             return square_bytes(count, SUMMARY_SQUARES if self._design.summary is not None else 1)
         if self._holds_columns:
             return self._column_bytes(count) + square_bytes(count, GROWING_GRAM_SQUARES)
         return square_bytes(count)
 
-    def _is_gram_modest(self, count: int) -> bool:
-        """Without a limit, a Gram matrix and its factor keep well within the default."""
-        limit = self._design.raw.memory_limit or default_memory_limit()
-        return self._budget.is_limited or count <= 1000 or 32 * count**2 <= limit
-
     def gram_fits(self, count: int) -> bool:
-        return self._is_gram_modest(count) and self._fits(self._gram_bytes(count))
+        return self._plan.is_gram_modest(count) and self._fits(self._gram_bytes(count))
 
     def factor_fits(self, count: int) -> bool:
         """Whether there is memory for a Cholesky factor beside the Gram matrix."""
@@ -125,7 +108,7 @@ class WorkingSet:
             self._keep(kept, stay)
         count = len(self.index) + len(self._whole.columns(added))
         if len(added):
-            self._require_room(count)
+            self._require_room(count, self._budget)
         if len(added) and self._holds_columns and not self._columns_fit(count):
             self.stop_rounding()
             self._holds_columns, self.packed, self._weighted = False, None, None
@@ -146,8 +129,8 @@ class WorkingSet:
         """The columns alone, or their Gram matrix alone."""
         return min(self._column_bytes(count) if self._holds_columns else np.inf, square_bytes(count))
 
-    def _require_room(self, count: int) -> None:
-        self._budget.require(
+    def _require_room(self, count: int, within: Budget) -> None:
+        within.require(
             self.other_bytes + self._least_bytes(count),
             f"the {count} columns that the fit needs at once",
             "use a larger lambda",
@@ -155,22 +138,16 @@ class WorkingSet:
         )
 
     def _columns_fit(self, count: int) -> bool:
-        raw = self._design.raw
+        """Past the plan's share, they are held only if their Gram matrix would be no better."""
+        plan, height = self._plan, self._design.shape[0]
         if not self._fits(self._column_bytes(count)):
             return False
-        if raw.is_sparse or (count * raw.shape[0] <= self._room and self.factor_fits(count)):
+        if plan.column_cells == np.inf or (count * height <= plan.column_cells and self.factor_fits(count)):
             return True
-        if 2 * count < raw.shape[0] and self._is_gram_modest(count):
+        if 2 * count < height and plan.is_gram_modest(count):
             return False
-        if (
-            not self._budget.is_limited
-            and raw.memory_limit is not None
-            and 16 * count * raw.shape[0] > raw.memory_limit
-        ):
-            raise InputError(
-                f"the fit needs {count} columns at once, which --memory-limit cannot hold. "
-                f"Raise it to {16 * count * raw.shape[0] // 10**6 + 1}MB or more, or use a larger lambda."
-            )
+        if plan.streams and not self._budget.is_limited:
+            self._require_room(count, Budget(plan.memory_limit))
         return True
 
     def _keep(self, kept: Mask, stay: Indices) -> None:
@@ -256,7 +233,9 @@ class WorkingSet:
             self._gram = np.empty((0, 0))  # The old one makes way for the new.
             beside = self.other_bytes + self.factor_fits(count) * square_bytes(count, FACTOR_SQUARES)
             self._gram = (
-                design.whole_gram if design.keeps_gram else design.gram(self.index, self._curvature, beside)
+                design.whole_gram
+                if self._plan.keeps_gram
+                else design.gram(self.index, self._curvature, beside)
             )
         elif self.known < count and columns is not None:
             if len(self._gram) < count:
@@ -267,7 +246,7 @@ class WorkingSet:
                 grown[: self.known, : self.known] = self._gram[: self.known, : self.known]
                 self._gram = grown
             step = max(int(_LONGEST_PRODUCT / columns.cost), 64)
-            if self._budget.is_limited and not isinstance(columns, DenseColumns):
+            if self._budget.is_limited and not columns.is_dense:
                 step = min(step, self._budget.table_lines(count))  # Sparse products go through temporaries.
             for first in range(self.known, count, step):
                 end = min(first + step, count)

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, two_sum
-from sparsefit.design.base import Design
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import budget
+from sparsefit.design.operator import Operator
 
 # Clears the last 27 bits of a float64. Unlike Dekker's splitting by a product, that cannot overflow.
 _LEADING_BITS = np.int64(-(1 << 27))
@@ -50,7 +50,7 @@ def _block_product(index: Indices, values: Floats, block: Any) -> list[Floats]:
     return [sums]
 
 
-def accurate_product(design: Design, index: Indices, values: Floats) -> tuple[Floats, Floats]:
+def accurate_product(design: Operator, index: Indices, values: Floats) -> tuple[Floats, Floats]:
     """values @ A[:, index]' as the sum of two tables: the rounded product, and its error."""
     used = np.flatnonzero(values.any(axis=0))
     height = min(_CACHED_ROWS, budget().temporary_cells() // (len(used) + 1) + 1)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Moments, Result, add_each, slices_of
 from sparsefit.design.memory import TEMPORARY_CELLS, budget
+from sparsefit.design.operator import Moments, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns
 from sparsefit.design.products import block_product, threaded_product
 from sparsefit.design.watch import SMALL, Probe, Probed
@@ -153,12 +153,12 @@ class DenseDesign(Probed):
         return sum(parts) % 2**64
 
     def shifted(self, shift: Floats) -> DenseDesign:
-        return DenseDesign(self._matrix, shift)
+        return DenseDesign(self._matrix, shift if self._shift is None else self._shift + shift)
 
     def patched(self, rows: Indices, columns: Indices, changes: Floats) -> DenseDesign:
         matrix = self._matrix.astype(np.float64)
         matrix[rows, columns] += changes
-        return DenseDesign(matrix)
+        return DenseDesign(matrix, self._shift)
 
     def reduce(
         self,
@@ -170,7 +170,9 @@ class DenseDesign(Probed):
         step = height or self.shape[0]
 
         def run(top: int) -> Result:
-            return function(self._matrix[top : top + step], *slices_of(vectors, top, top + step))
+            rows = slice(top, top + step)
+            block = self._matrix[rows] if self._shift is None else self._tile(rows, slice(None))
+            return function(block, *slices_of(vectors, top, top + step))
 
         with serial_blas():
             return functools.reduce(merge, threaded_map(run, range(0, self.shape[0], step)))

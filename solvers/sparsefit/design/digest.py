@@ -6,15 +6,15 @@ import hashlib
 from typing import Any
 
 from sparsefit.arrays import Floats
-from sparsefit.design.base import Design
 from sparsefit.design.in_memory import in_memory
+from sparsefit.design.operator import Operator
 
 # What comes before each vector's checksum, so that none can be taken for another.
 _MARKS = {"weights": [], "offset": [-1], "exposure": [-2]}
 
 
 def data_digest(
-    design: Design, response: Any, weights: Floats | None, offset: Floats | None, exposure: Floats | None
+    design: Operator, response: Any, weights: Floats | None, offset: Floats | None, exposure: Floats | None
 ) -> str:
     """`response` is n x q. The checksums catch accidents; against forgery, `verify` redoes the arithmetic.
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.design.base import Design
 from sparsefit.design.dense import DenseDesign
+from sparsefit.design.operator import Operator
 from sparsefit.errors import InputError
 
 _MISSING = ("None", "nan", "<NA>", "NaT")
@@ -44,7 +44,7 @@ def label_array(values: Any, name: str) -> Any:
     return np.array(labels.tolist()) if labels.dtype == object else labels
 
 
-def in_memory(matrix: Any) -> Design:
+def in_memory(matrix: Any) -> Operator:
     matrix = real_array(matrix, "the matrix")
     if 0 in matrix.shape:
         raise InputError(

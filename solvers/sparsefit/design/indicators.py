@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design, add_each
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import budget
+from sparsefit.design.operator import Operator, add_each
 
 
 def _survey_block(sets: Sequence[Indices], block: Any, weights: Floats) -> list[Floats]:
@@ -31,7 +31,7 @@ def _survey_block(sets: Sequence[Indices], block: Any, weights: Floats) -> list[
     return surveys
 
 
-def level_weights(design: Design, sets: Sequence[Indices], weights: Floats) -> Sequence[Floats]:
+def level_weights(design: Operator, sets: Sequence[Indices], weights: Floats) -> Sequence[Floats]:
     """For each set of columns, the weight of each level, and last that of the rows that have none.
 
     NaN unless the columns are indicators: zeros and ones, with at most a single one in a row.

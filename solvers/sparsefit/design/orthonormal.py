@@ -10,9 +10,9 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.accurate import accurate_product, centred
-from sparsefit.design.base import Design, Moments
 from sparsefit.design.indicators import contrast_basis, level_weights
 from sparsefit.design.memory import require_formed
+from sparsefit.design.operator import Moments, Operator
 from sparsefit.design.span import Span, triangular_factors
 from sparsefit.design.storage import refuse_entries
 
@@ -30,7 +30,7 @@ class Orthonormalizer:
     """
 
     def __init__(
-        self, raw: Design, weights: Floats, moments: Moments, source: Indices, starts: Indices, used: Mask
+        self, raw: Operator, weights: Floats, moments: Moments, source: Indices, starts: Indices, used: Mask
     ) -> None:
         self._raw, self._weights, self._source, self._starts = raw, weights, source, starts
         self._total, self._means = moments.weight, moments.means

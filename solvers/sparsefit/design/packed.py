@@ -25,6 +25,7 @@ _RUN_BYTES = 2 << 20
 _RUN_ROWS = 4096
 # Added to the diagonal, as a share of it, so that a Gram matrix in single precision stays positive definite.
 _ROUNDED_RIDGE = 4e-6
+SPARSE_ENTRY_WORK = 4.0  # A sparse multiplication takes as long as this many dense ones.
 LANES = 8  # the vectors that the sparse kernels carry at once
 
 # From the fitted values on a run of rows, which it may overwrite, to a table of the same shape.
@@ -53,6 +54,7 @@ class DenseColumns:
 
     table: Floats
     buffer: Floats | None = None
+    is_dense = True
 
     @property
     def cost(self) -> float:
@@ -120,6 +122,9 @@ class DenseColumns:
             compiled.keep_rows(self.table, positions)
         return DenseColumns(self.table[: len(positions)], self.buffer)
 
+    def subset(self, positions: Indices) -> DenseColumns:
+        return DenseColumns(self.table[positions])
+
     def multiply(self, values: Floats) -> Floats:
         return threaded_product(values, self.table)
 
@@ -166,10 +171,12 @@ class SparseColumns:
     matrix: Any
     means: Floats
     weight: float  # ||u||^2
+    is_dense = False
+    is_rounded = False
 
     @property
     def cost(self) -> float:
-        return 4.0 * (self.matrix.nnz + 8 * len(self.means))
+        return SPARSE_ENTRY_WORK * (self.matrix.nnz + 8 * len(self.means))
 
     @property
     def nbytes(self) -> int:
@@ -205,6 +212,8 @@ class SparseColumns:
 
     def take(self, positions: Indices) -> SparseColumns:
         return SparseColumns(self.matrix[:, positions], self.means[positions], self.weight)
+
+    subset = take
 
     @cached_property
     def _transpose(self) -> Any:

@@ -12,31 +12,23 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design, Moments, Result, slices_of
 from sparsefit.design.dense import DenseDesign
+from sparsefit.design.edits import Edits
+from sparsefit.design.operator import Moments, Operator, Result, slices_of
 from sparsefit.design.packed import DenseColumns
 from sparsefit.design.pages import Pages
 
-Patch = tuple[Indices, Indices, Floats]
 
-
-class PanelDesign(Design):
-    def __init__(self, pages: Pages, shift: Floats | None = None, patch: Patch | None = None) -> None:
+class PanelDesign(Operator):
+    def __init__(self, pages: Pages, edits: Edits | None = None) -> None:
         self.shape = pages.matrix.shape
         self.pass_cost = pages.matrix.size
         self._pages = pages
-        self._shift = shift
-        self._patch = patch
+        self._edits = edits or Edits()
 
-    def _design_of(self, part: Any, top: int, left: int) -> DenseDesign:
+    def _design_of(self, part: Any, top: int, left: int) -> Any:
         """The rectangle whose corner is at (top, left), patched and shifted."""
-        design = DenseDesign(part)
-        height, width = part.shape
-        if self._patch is not None:
-            rows, columns, changes = self._patch
-            inside = (rows >= top) & (rows < top + height) & (columns >= left) & (columns < left + width)
-            design = design.patched(rows[inside] - top, columns[inside] - left, changes[inside])
-        return design if self._shift is None else design.shifted(self._shift[left : left + width])
+        return self._edits.within(top, left, part.shape).applied(DenseDesign(part))
 
     def _panels(self) -> Iterator[tuple[slice, DenseDesign]]:
         for place, part in self._pages.parts():
@@ -74,16 +66,17 @@ class PanelDesign(Design):
             np.concatenate([part.means for part in parts]),
             np.concatenate([part.squares for part in parts]),
             np.concatenate([part.spreads for part in parts]),
+            np.hstack([part.remainders for part in parts]),
         )
 
     def checksum(self, first_row: int = 0) -> int:
         return sum(panel.checksum(first_row, place.start) for place, panel in self._panels()) % 2**64
 
     def shifted(self, shift: Floats) -> PanelDesign:
-        return PanelDesign(self._pages, shift, self._patch)
+        return PanelDesign(self._pages, self._edits.shifted(shift))
 
     def patched(self, rows: Indices, columns: Indices, changes: Floats) -> PanelDesign:
-        return PanelDesign(self._pages, self._shift, (rows, columns, changes))
+        return PanelDesign(self._pages, self._edits.patched(rows, columns, changes))
 
     def reduce(
         self,

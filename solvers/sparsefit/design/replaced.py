@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design, Moments, Result
 from sparsefit.design.dense import DenseDesign
 from sparsefit.design.in_memory import is_sparse
+from sparsefit.design.operator import Moments, Operator, Result
 from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
 
 
@@ -35,15 +35,19 @@ def _on_block(
     return function(_with_columns(block, index, table), *vectors)
 
 
-class Replaced(Design):
+class Replaced(Operator):
     """Column `index[k]` is the row `table[k]`, and the others are those of `rest`."""
 
-    def __init__(self, rest: Design, index: Indices, table: Floats) -> None:
+    def __init__(self, rest: Operator, index: Indices, table: Floats) -> None:
         self._rest, self._index, self._table = rest, index, table
         self.shape, self.pass_cost = rest.shape, rest.pass_cost
         self.is_sparse, self.memory_limit = rest.is_sparse, rest.memory_limit
         self._rows = np.full(rest.shape[1], -1)
         self._rows[index] = np.arange(len(index))
+
+    @property
+    def reads(self) -> int:
+        return self._rest.reads
 
     def _among(self, index: Indices) -> tuple[Indices, Floats]:
         """Where in `index` the replaced columns are, and those columns."""
@@ -76,18 +80,6 @@ class Replaced(Design):
         for name in ("means", "squares", "spreads"):
             getattr(moments, name)[self._index] = getattr(own, name)
         return moments
-
-    def checksum(self, first_row: int = 0) -> int:
-        """That of the data, from which the replacements were derived."""
-        return self._rest.checksum(first_row)
-
-    def shifted(self, shift: Floats) -> Replaced:
-        return Replaced(self._rest.shifted(shift), self._index, self._table - shift[self._index, None])
-
-    def patched(self, rows: Indices, columns: Indices, changes: Floats) -> Replaced:
-        table, own = self._table.copy(), self._rows[columns] >= 0
-        table[self._rows[columns[own]], rows[own]] += changes[own]
-        return Replaced(self._rest.patched(rows, columns, changes), self._index, table)
 
     def reduce(
         self,

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets
-from sparsefit.design.base import Design, Moments, Result, add_each, slices_of
 from sparsefit.design.cluster import Runner
+from sparsefit.design.edits import Edits
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.memory import budget
+from sparsefit.design.operator import Moments, Operator, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
 from sparsefit.design.shards import Shard, Shards
 from sparsefit.errors import InputError
@@ -33,8 +34,7 @@ class _Task:
     shard: Shard
     first_row: int
     vectors: list[Any]
-    shift: Floats | None
-    patch: tuple[Indices, Indices, Floats] | None
+    edits: Edits
     wants_checksum: bool
     wants_crc: bool
 
@@ -55,14 +55,9 @@ def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Resu
                 continue
             if end > task.shard.rows:
                 break
-            block = matrix if isinstance(matrix, Design) else in_memory(matrix)
+            block = matrix if isinstance(matrix, Operator) else in_memory(matrix)
             checksum += block.checksum(task.first_row + top) if task.wants_checksum else 0
-            if task.patch is not None:
-                rows, columns, changes = task.patch
-                inside = (rows >= top) & (rows < end)
-                block = block.patched(rows[inside] - top, columns[inside], changes[inside])
-            if task.shift is not None:
-                block = block.shifted(task.shift)
+            block = task.edits.within(top, 0, block.shape).applied(block)
             result = function(block, *slices_of(tuple(task.vectors), top, end))
             merged, top = [merge(merged[0], result) if merged else result], end
     if top != task.shard.rows or end != top:
@@ -80,7 +75,7 @@ class _Findings:
     checksum: int | None = None
 
 
-class ShardedDesign(Design):
+class ShardedDesign(Operator):
     def __init__(self, shards: Shards, runner: Runner, memory_limit: int, monitor: Monitor) -> None:
         self.shape, self.memory_limit = shards.shape, memory_limit
         if 0 in self.shape:
@@ -92,8 +87,7 @@ class ShardedDesign(Design):
         self._parts = [part for part in shards.parts if part.rows]
         self._crc = shards.crc
         self._runner, self._monitor, self._findings = runner, monitor, _Findings()
-        self._shift: Floats | None = None
-        self._patch: tuple[Indices, Indices, Floats] | None = None
+        self._edits = Edits()
 
     @property
     def reads(self) -> int:
@@ -109,12 +103,9 @@ class ShardedDesign(Design):
         expected_crc = self._crc if is_first else None
         tasks = []
         for part, first in zip(self._parts, starts, strict=False):
-            end, patch = first + part.rows, self._patch
-            if patch is not None:
-                inside = (patch[0] >= first) & (patch[0] < end)
-                patch = patch[0][inside] - first, patch[1][inside], patch[2][inside]
-            sliced = slices_of(vectors, first, end)
-            tasks.append(_Task(part, first, sliced, self._shift, patch, is_first, expected_crc is not None))
+            sliced = slices_of(vectors, first, first + part.rows)
+            edits = self._edits.within(first, 0, (part.rows, self.shape[1]))
+            tasks.append(_Task(part, first, sliced, edits, is_first, expected_crc is not None))
 
         def results() -> Iterator[Result]:
             total = crc = 0
@@ -145,7 +136,7 @@ class ShardedDesign(Design):
     def residual_products(
         self, index: Indices, values: Floats, intercepts: Floats, responses: Floats, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
-        def products(block: Design, responses: Floats, weights: Floats | None) -> tuple[Any, ...]:
+        def products(block: Operator, responses: Floats, weights: Floats | None) -> tuple[Any, ...]:
             return block.residual_products(index, values, intercepts, responses, weights)
 
         energies, sums, correlations = self._pass(products, add_each, responses, weights)
@@ -172,12 +163,12 @@ class ShardedDesign(Design):
 
     def shifted(self, shift: Floats) -> ShardedDesign:
         view = copy.copy(self)
-        view._shift = shift
+        view._edits = self._edits.shifted(shift)
         return view
 
     def patched(self, rows: Indices, columns: Indices, changes: Floats) -> ShardedDesign:
         view = copy.copy(self)
-        view._patch = rows, columns, changes
+        view._edits = self._edits.patched(rows, columns, changes)
         return view
 
     def reduce(

@@ -18,7 +18,7 @@ class Shard(Protocol):
         """The number of rows that `blocks` yields in all."""
 
     def blocks(self) -> Iterator[Any]:
-        """Yield the rows in order, as NumPy or SciPy matrices small enough to hold, or as `Design`s."""
+        """Yield the rows in order, as NumPy or SciPy matrices small enough to hold, or as `Operator`s."""
 
 
 @record

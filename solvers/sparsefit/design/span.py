@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, span_bytes
+from sparsefit.design.operator import Operator
 from sparsefit.records import cached_property, record
 from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import check_time, within_time
@@ -111,7 +111,7 @@ def _stack_factors(left: list[Floats], right: list[Floats]) -> list[Any]:
 
 
 def triangular_factors(
-    design: Design, sets: Sequence[Indices], origins: Floats, weights: Floats, centre: bool
+    design: Operator, sets: Sequence[Indices], origins: Floats, weights: Floats, centre: bool
 ) -> list[Floats]:
     """For each set of columns, less `origins`, an R with R'R its weighted Gram matrix, centred if asked.
 

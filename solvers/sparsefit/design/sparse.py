@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Moments, Result
+from sparsefit.design.operator import Moments, Result
 from sparsefit.design.packed import SparseColumns
 from sparsefit.design.watch import Probed
 from sparsefit.errors import InputError

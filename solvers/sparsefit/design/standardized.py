@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsefit.arrays import EPSILON, LONGEST, SHORTEST, Floats, Indices, Mask
-from sparsefit.design.base import Design, Moments
 from sparsefit.design.memory import TEMPORARY_CELLS, budget, formed_bytes, setting_aside
+from sparsefit.design.operator import Moments, Operator
 from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.span import Span, triangular_factors
 from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
@@ -36,7 +36,7 @@ class Layout:
     excluded: Mask | None = None
 
 
-class Standardized:
+class Standardized(Operator):
     """T reorders the columns so that groups are contiguous, then scales each column or mixes each group.
 
     A column that is excluded, or constant under centring, gets scale 0. Every `index` is a list of whole
@@ -44,15 +44,14 @@ class Standardized:
     """
 
     def __init__(
-        self, raw: Design, weights: Floats | None, layout: Layout, summary: Summary | None = None
+        self, raw: Operator, weights: Floats | None, layout: Layout, summary: Summary | None = None
     ) -> None:
         self.raw, self.weights, self.layout, self.summary = raw, weights, layout, summary
-        self.shape = raw.shape
+        self.shape, self.pass_cost = raw.shape, raw.pass_cost
+        self.is_sparse, self.memory_limit = raw.is_sparse, raw.memory_limit
         self.total_weight = float(raw.shape[0] if weights is None else weights.sum())
         self._products = 0
         self.held_bytes = 0  # in orthonormal columns
-        # Whether solvers should work from `whole_gram` rather than from columns.
-        self.keeps_gram = summary is not None
         self.means: Floats | None = None
         # `_shifted` is A less the large means, and `_small_means` are the rest, applied to its products.
         self._shifted = raw
@@ -76,9 +75,12 @@ class Standardized:
         self._ranks: dict[int, int] = {}
 
     @property
-    def passes(self) -> int:
-        """The passes over the matrix so far."""
-        return self.raw.reads or self._products + (self.summary is not None)
+    def reads(self) -> int:
+        return self.raw.reads
+
+    def passes(self, of_folds: int = 0) -> int:
+        """The passes over the matrix so far. Files count those `of_folds` themselves."""
+        return self.reads or self._products + (self.summary is not None) + of_folds
 
     @cached_property
     def row_weights(self) -> Floats:
@@ -117,7 +119,6 @@ class Standardized:
 
     def _orthonormalize(self) -> None:
         from sparsefit.design.orthonormal import Orthonormalizer
-        from sparsefit.design.replaced import Replaced
 
         assert self.layout.starts is not None and self.means is not None and self._small_means is not None
         source = self.source(np.arange(self.shape[1]))
@@ -131,13 +132,13 @@ class Standardized:
         replaced = source[np.concatenate([bases.members(group) for group in bases.formed])]
         self.held_bytes = formed_bytes(len(replaced), self.shape[0])
         table = np.concatenate(list(bases.formed.values()))
-        self._shifted = Replaced(self._shifted, replaced, table)
-        self._blocks = Replaced(self.raw, replaced, table)
+        self._shifted = self._shifted.replaced(replaced, table)
+        self._blocks = self.raw.replaced(replaced, table)
         self._origins = self.means.copy()
         self._origins[replaced] = self._small_means[replaced] = 0.0
         self._transform = Transform(bases.transform(replaced=True))
         # A summary is of the columns that were replaced.
-        self.summary, self.keeps_gram = None, False
+        self.summary = None
 
     def source(self, index: Indices) -> Indices:
         """The columns of A behind these columns of Z."""
@@ -190,7 +191,7 @@ class Standardized:
         """vectors @ Z, with no weights."""
         return self._finish(self._shifted.correlate(vectors), vectors.sum(axis=1))
 
-    def residual_products(
+    def fresh_products(
         self, index: Indices, values: Floats, responses: Floats, packed: Packed | None = None
     ) -> tuple[Floats, Floats]:
         """sum w*r^2 and Z'(w*r) for each fresh residual r = response - Z b. `packed` is Z[:, index] if
@@ -315,7 +316,7 @@ class Standardized:
         )
 
     def summarized_products(self, index: Indices, values: Floats) -> tuple[Floats, Floats, Floats]:
-        """`residual_products` for the summary's response, with no pass, and s = |y| + sum |b_j|*size_j.
+        """`fresh_products` for the summary's response, with no pass, and s = |y| + sum |b_j|*size_j.
 
         With g the summary's rounding, an energy errs by at most g*s^2, and correlation j by
         g*s*correlation_sizes[j].

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.design.base import Design, merged_means, moved_means
 from sparsefit.design.in_memory import in_memory, is_sparse
 from sparsefit.design.memory import MERGING_SQUARES, budget, square_bytes
+from sparsefit.design.operator import Operator, merged_means, moved_means
 from sparsefit.records import record
 from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import check_time, within_time
@@ -124,7 +124,7 @@ def summarizing_bytes(width: int, folds: int = 1) -> float:
 
 
 def summarize(
-    design: Design,
+    design: Operator,
     response: Floats,
     weights: Floats | None,
     centre: bool,

@@ -1,4 +1,4 @@
-"""From whatever the caller passed to a Design."""
+"""From whatever the caller passed to a Operator."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sparsefit.design.base import Design
 from sparsefit.design.in_memory import in_memory, is_sparse, real_array
 from sparsefit.design.memory import (
     BLOCKS_SHARE,
@@ -20,6 +19,7 @@ from sparsefit.design.memory import (
     default_memory_limit,
     within,
 )
+from sparsefit.design.operator import Operator
 from sparsefit.design.shards import Shards
 from sparsefit.errors import InputError
 from sparsefit.monitor import Monitor
@@ -55,13 +55,13 @@ def open_design(
     monitor: Monitor | None = None,
     time_limit: float | None = None,
     is_own: bool = False,
-) -> Iterator[Design]:
+) -> Iterator[Operator]:
     """Wrap an array, a sparse matrix, a read-only memory map or Shards; connect to the cluster, if any.
 
     A cluster that has no workers is not waited for beyond `time_limit` seconds from now. The matrix counts
     towards `memory_limit` only if it `is_own`: loaded for this run, as a higher limit would load one on disk.
     """
-    if isinstance(matrix, Design):
+    if isinstance(matrix, Operator):
         yield matrix
         return
     mapped = _stays_on_disk(matrix, is_asked=memory_limit is not None or scheduler is not None)
@@ -107,7 +107,7 @@ def _first_unusable(block: Any, rows: Any) -> tuple[int, int, float] | None:
     return None
 
 
-def refuse_entries(design: Design) -> NoReturn:
+def refuse_entries(design: Operator) -> NoReturn:
     """Called when a product of the matrix overflowed, underflowed or is NaN, to say why."""
     height = max((1 << 20) // design.shape[1], 1)
     found = design.reduce(_first_unusable, lambda a, b: a or b, np.arange(design.shape[0]), height=height)

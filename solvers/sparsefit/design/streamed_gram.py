@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
-from sparsefit.design.base import Design
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import budget
+from sparsefit.design.operator import Operator
 from sparsefit.design.transform import Transform
 from sparsefit.threads import limit_threads, split_among_threads, thread_count
 from sparsefit.threads.deadline import check_time
@@ -74,7 +74,7 @@ class _Accumulator:
 
 
 def streamed_gram(
-    design: Design, source: Indices, weights: Floats, centre: bool, transform: Transform, index: Indices
+    design: Operator, source: Indices, weights: Floats, centre: bool, transform: Transform, index: Indices
 ) -> Floats:
     """T'X'WXT in one pass by this process, where X is A[:, source] and T is transform[index, index]."""
     sums, work = _Accumulator(source, centre), design.shape[0] * len(source) ** 2 / 2

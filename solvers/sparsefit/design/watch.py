@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
-from sparsefit.design.base import Design
+from sparsefit.design.operator import Operator
 from sparsefit.records import record
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Probe:
         error = summary.rounding() * np.sqrt(summary.sizes[:-1]) * np.sqrt(summary.sizes[-1])
         return cls(vector, summary.scatter[:-1, -1], size, error) if _is_telling(vector) else None
 
-    def holds_for(self, design: Design) -> bool:
+    def holds_for(self, design: Operator) -> bool:
         """A sum of n products errs by at most n*eps/2 * ||v|| * ||a||, in any order. There are two such
         sums, and a summary's mean is a third."""
         change = np.abs(design.correlate(self.vector[None])[0] - self.product)
@@ -60,7 +60,7 @@ class Probe:
         return bool(np.isfinite(change).all() and (change <= rounding + self.error).all())
 
 
-class Probed(Design):
+class Probed(Operator):
     """A storage that may share the caller's memory, and so remembers one product that saw every row."""
 
     probe: Probe | None = None

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Records
-from sparsefit.design.base import Design
 from sparsefit.design.in_memory import is_sparse, label_array, real_array
-from sparsefit.design.memory import budget
+from sparsefit.design.operator import Operator
+from sparsefit.design.plan import Plan, plan
 from sparsefit.design.standardized import Layout, Standardized
-from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
+from sparsefit.design.statistics import Summary, summarize
 from sparsefit.errors import InputError
 from sparsefit.forms import PENALIZED, Form, NormBound
 from sparsefit.losses import LOSSES
@@ -66,7 +66,8 @@ class Problem:
     design: Standardized
     loss: Loss
     penalty: Penalty
-    form: Form = PENALIZED
+    form: Form
+    plan: Plan
     # Factors that depend on the design alone, shared by the problems of many responses.
     cache: dict[Any, Any] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
@@ -110,7 +111,7 @@ def form_of(options: Options) -> Form:
 class Data:
     """The inputs of a fit, checked against each other. `response` is n x q; two labels are 0 and 1."""
 
-    raw: Design
+    raw: Operator
     response: Any
     many: bool
     weights: Floats | None
@@ -125,7 +126,7 @@ class Data:
         return LOSSES[self.options.loss]
 
     @classmethod
-    def of(cls, raw: Design, response: Any, options: Options, grouped: bool) -> Data:
+    def of(cls, raw: Operator, response: Any, options: Options, grouped: bool) -> Data:
         height, width = raw.shape
         labels, response = None, response.toarray() if is_sparse(response) else response
         if LOSSES[options.loss].has_labels:
@@ -164,17 +165,9 @@ class Data:
     def summarized_response(self) -> Floats:
         return without_offset(self.targets())[0]
 
-    def suits_summary(self, solves: int, copies: int = 1) -> bool:
-        """Whether the whole Gram matrix is the best way in, for that many solves with `copies` of it held."""
-        height, width = self.raw.shape
-        if not self.loss_kind.is_quadratic:
-            return False
-        if not budget().fits(summarizing_bytes(width, copies)):
-            return False
-        if self.raw.memory_limit is not None:
-            return height >= width and 8 * width**2 * (3 * copies + 8) <= self.raw.memory_limit
-        tall = height >= 4 * width * copies and height * width > 1e6 and not self.raw.is_sparse
-        return tall and (solves > 1 or width <= 256)
+    def plan(self, solves: int = 1, folds: int = 1) -> Plan:
+        responses = self.response.shape[1] if self.many else 0
+        return plan(self.raw, self.loss_kind.is_quadratic, solves, responses, folds)
 
     def summaries(self, folds: Indices | None = None) -> dict[int, Summary]:
         """By fold, or all under 0. Empty if time runs out."""
@@ -185,8 +178,11 @@ class Data:
         except OutOfTime:
             return {}
 
-    def problem(self, summary: Summary | None = None, share: float = 1.0) -> Problem:
+    def problem(self, solves: int = 1, summary: Summary | None = None, share: float = 1.0) -> Problem:
         """The problem of the first response. In a fold, `share` of the total weight scales the penalty."""
+        chosen = self.plan(solves)
+        if chosen.summarizes and summary is None:
+            summary = self.summaries().get(0)
         options, groups = self.options, self.groups
         # An infinite weight excludes its group: the columns become zeros, which any finite weight leaves out.
         infinite = np.isinf(groups.weights)
@@ -201,12 +197,16 @@ class Data:
             excluded,
         )
         design = Standardized(self.raw, self.weights, layout, summary)
+        if chosen.summarizes and design.summary is None:
+            chosen = replace(
+                chosen, summarizes=False, keeps_gram=False
+            )  # It was late, or is of other columns.
         ridges = groups.ridges(share * options.ridge)
         l1s = groups.l1s(share * options.l1)
         penalty = Penalty(
             groups.starts, weights, ridges, l1s, options.positive, options.smooth, options.delta
         )
-        return Problem(design, self.loss(), penalty, form_of(options))
+        return Problem(design, self.loss(), penalty, form_of(options), chosen)
 
     def for_responses(self, problem: Problem, first: int, end: int) -> Problem:
         loss = self.loss(first, end)

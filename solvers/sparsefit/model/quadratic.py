@@ -54,7 +54,7 @@ class QuadraticIterates(Iterates):
         if from_summary:
             energies, gradients, scales = design.summarized_products(index, values)
         else:
-            energies, gradients = design.residual_products(index, values, loss.responses, packed)
+            energies, gradients = design.fresh_products(index, values, loss.responses, packed)
         intercepts = loss.means if len(loss.means) == len(values) else loss.means.repeat(len(values))
         return cls(groups, index, norms, values, intercepts, energies / 2, gradients, scales)
 
@@ -75,7 +75,7 @@ class QuadraticIterates(Iterates):
 
     def after_steps(self, problem: Problem, index: Indices, steps: Floats) -> Projection:
         design = problem.design
-        energies, removed = design.residual_products(index, steps, np.zeros((1, design.shape[0])))
+        energies, removed = design.fresh_products(index, steps, np.zeros((1, design.shape[0])))
         return Projection(index, steps, self.gradients + removed, energies)
 
     def intercept_steps(self, problem: Problem, index: Indices, steps: Floats) -> Floats:

@@ -90,14 +90,14 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices) -> 
     if not len(index) and problem.loss.is_strictly_convex:
         return True
     has_room = budget().fits(
-        square_bytes(len(index), CHOLESKY_SPAN_SQUARES + SUMMARY_SQUARES * design.keeps_gram)
+        square_bytes(len(index), CHOLESKY_SPAN_SQUARES + SUMMARY_SQUARES * problem.plan.keeps_gram)
     )
     if (
         problem.loss.is_strictly_convex
         and has_room
         and len(index) <= min(design.shape[0], _MOST_COLUMNS_RANKED)
     ):
-        gram = design.whole_gram[np.ix_(index, index)] if design.keeps_gram else design.gram(index)
+        gram = design.whole_gram[np.ix_(index, index)] if problem.plan.keeps_gram else design.gram(index)
         lengths = np.sqrt(np.maximum(gram.diagonal(), 0.0))
         if lengths.all():
             try:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
-from sparsefit.design.memory import PURSUIT_ROWS_SHARE, budget
+from sparsefit.design.memory import budget
 from sparsefit.model.problem import Problem
 
 _FETCHED_CELLS = 1 << 23
+_SOLVES_PER_PURSUIT = 10  # Fetching rows costs a pursuit as much as choosing columns costs these.
 
 
 class Atoms:
@@ -17,18 +18,17 @@ class Atoms:
 
     def __init__(self, problem: Problem) -> None:
         self.design = design = problem.design
-        width, raw = design.shape[1], design.raw
+        self.plan = problem.plan
+        width = design.shape[1]
         self.inverse_norms = np.divide(1.0, design.norms, out=np.zeros(width), where=design.norms > 0)
         self.slots: Indices = np.arange(width)
-        if design.keeps_gram or width * max(raw.pass_cost, 16 * width) <= 1e7:
+        if self.plan.is_gram_cheap(_SOLVES_PER_PURSUIT):
             if "unit gram" not in problem.cache:
                 gram = np.multiply(design.whole_gram, self.inverse_norms, out=aligned_table(width, width))
                 problem.cache["unit gram"] = np.multiply(gram, self.inverse_norms[:, None], out=gram)
             self.rows: Floats = problem.cache["unit gram"]
         else:
-            cells = max(raw.pass_cost / 5, 2**23) if raw.memory_limit is None else raw.memory_limit / 32
-            cells = min(cells, budget().room * PURSUIT_ROWS_SHARE / 8)
-            self.rows, self.slots[:] = aligned_table(min(max(int(cells / width), 8), width), width), -1
+            self.rows, self.slots[:] = aligned_table(self.plan.pursuit_rows(), width), -1
         self._used = 0
 
     def fetch(self, atom: int, scores: Floats, wanted: int) -> bool:
@@ -37,7 +37,7 @@ class Atoms:
         design = self.design
         length = max(design.shape) if budget().is_limited else design.shape[0]
         most = budget().table_lines(length, _FETCHED_CELLS)
-        count = min(wanted, 8 if design.raw.is_sparse else 32, len(self.rows), most)
+        count = min(wanted, self.plan.pass_batch, len(self.rows), most)
         overflows = self._used + count > len(self.rows) and len(self.rows) < len(self.slots)
         if overflows:
             self.slots[:], self._used = -1, 0
@@ -54,7 +54,7 @@ class Atoms:
 
     def residual_products(self, index: Indices, values: Floats, responses: Floats) -> tuple[Floats, Floats]:
         """||r||^2 and each atom's correlation with r, for coefficients on unit atoms."""
-        energies, correlations = self.design.residual_products(
+        energies, correlations = self.design.fresh_products(
             index, values * self.inverse_norms[index], responses
         )
         correlations *= self.inverse_norms

@@ -96,7 +96,7 @@ class Pursuer:
             if finished or reason in ("finished", "stale"):
                 self._refresh()
                 log[max(taken - 1, 0), 2] = loop.energy
-            if loop.factor.size * width > 3 * self._atoms.design.raw.pass_cost > 1e6:
+            if loop.factor.size * width > 3 * self._atoms.plan.pass_work > 1e6:
                 loop.follows = False  # A pass now costs less than combining Gram rows.
             rows = [
                 self._row(before + 1 + i, int(atom), *rest)

@@ -13,9 +13,9 @@ from sparsefit.checker.claims import Claimed, Figures
 from sparsefit.checker.columns import vector_bytes
 from sparsefit.checker.statement import Statement
 from sparsefit.data.dataset import Dataset
-from sparsefit.design.base import Design
 from sparsefit.design.digest import data_digest
 from sparsefit.design.memory import budget, solving_bytes
+from sparsefit.design.operator import Operator
 from sparsefit.losses import LOSSES
 from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
@@ -39,7 +39,7 @@ from sparsefit.results.tables import Columns
 from sparsefit.verdict import Verdict
 
 
-def _statement_of(problem: dict[str, Any], dataset: Dataset, design: Design) -> Statement:
+def _statement_of(problem: dict[str, Any], dataset: Dataset, design: Operator) -> Statement:
     weights = np.ones(design.shape[0]) if dataset.row_weights is None else dataset.row_weights
     response = dataset.response.reshape(design.shape[0], -1)
     offset = offset_of(dataset.offset, dataset.exposure, design.shape[0])
@@ -47,7 +47,7 @@ def _statement_of(problem: dict[str, Any], dataset: Dataset, design: Design) -> 
 
 
 def require_room(
-    size: float, certificate: dict[str, Any], dataset: Dataset, design: Design, refit_folds: bool
+    size: float, certificate: dict[str, Any], dataset: Dataset, design: Operator, refit_folds: bool
 ) -> None:
     """Refuse unless a result of `size` bytes fits beside the vectors that its check will need."""
     statement = _statement_of(certificate["problem"], dataset, design)
@@ -102,7 +102,7 @@ def _check_points(
 
 
 def recheck(
-    saved: SavedResult, dataset: Dataset, design: Design, monitor: Monitor, exact: bool, refit_folds: bool
+    saved: SavedResult, dataset: Dataset, design: Operator, monitor: Monitor, exact: bool, refit_folds: bool
 ) -> Verdict:
     """`saved` must have no `form_failures`."""
     certificate, problem = saved.certificate, saved.certificate["problem"]

@@ -36,7 +36,7 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
     data = lasso.data
     if data.response.shape[1] > 1 or data.options.l1_bound is not None:
         raise InputError("compare takes one response and a lambda, not many responses or --l1-bound.")
-    problem = lasso.prepare()
+    problem = lasso.data.problem()
     lambdas = lasso.lambdas(problem, lasso.begin(problem)[1])
     given = {
         name: getattr(data.options, name)

@@ -118,7 +118,7 @@ def _fit_all(run: Run, fitter: FoldFitter, levels: Any) -> tuple[Solutions, Floa
     jobs += [partial(fitter.score, fold, levels) for fold in range(len(fitter.fold_weights))]
     results: list[Any] = []
     try:
-        for result in threaded_map(call, jobs) if run.can_solve_side_by_side() else map(call, jobs):
+        for result in (threaded_map if fitter.problem.plan.solves_side_by_side() else map)(call, jobs):
             results.append(result)
             if run.monitor is not None:
                 run.monitor.progress("folds", len(results), len(jobs))

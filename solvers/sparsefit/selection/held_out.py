@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.base import Design
 from sparsefit.design.memory import SUMMARY_SQUARES, square_bytes
+from sparsefit.design.operator import Operator
 from sparsefit.design.statistics import Summary
 from sparsefit.driver import Task, drive
 from sparsefit.errors import Interrupted
@@ -26,7 +26,7 @@ from sparsefit.solutions import Solutions, SparseRows, Status, figure_type
 from sparsefit.threads.deadline import OutOfTime, check_time
 
 
-def _refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Design:
+def _refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Operator:
     """Replace the filled entries by the mean of the training rows that were observed, or 0 if none was."""
     rows, columns = filled
     # Each column's entries were filled with one value, the mean of the rest, which is thus the whole mean.
@@ -92,9 +92,9 @@ class FoldFitter:
         self._run, self._numbers, self._filled, data = replace(run, monitor=None), numbers, filled, run.data
         self._weights = np.ones(len(numbers)) if data.weights is None else data.weights
         self.fold_weights = np.bincount(numbers, self._weights)
-        is_shared = filled is None and data.suits_summary(MANY, len(self.fold_weights))
+        is_shared = filled is None and data.plan(MANY, len(self.fold_weights)).summarizes
         self._summaries = data.summaries(numbers) if is_shared else {}
-        self.problem = data.problem(self._summary_without(None, data))
+        self.problem = data.problem(MANY, self._summary_without(None))
         self.passes: list[int] = []
 
     @property
@@ -104,12 +104,9 @@ class FoldFitter:
         squares = len(self._summaries) + SUMMARY_SQUARES * (design.summary is not None)
         return square_bytes(design.shape[1], squares) + design.held_bytes
 
-    def _summary_without(self, fold: int | None, data: Data) -> Summary | None:
-        if self._summaries:
-            return functools.reduce(
-                Summary.merge, (one for number, one in self._summaries.items() if number != fold)
-            )
-        return data.summaries().get(0) if data.suits_summary(MANY) else None
+    def _summary_without(self, fold: int | None) -> Summary | None:
+        others = [summary for number, summary in self._summaries.items() if number != fold]
+        return functools.reduce(Summary.merge, others) if others else None
 
     def _solve(self, run: Run, problem: Problem, levels: Any) -> Solutions:
         solutions = _solve_grid(run, problem, levels)
@@ -120,7 +117,7 @@ class FoldFitter:
     def fit_whole(self, levels: Any) -> Solutions:
         return self._solve(self._run, self.problem, levels)
 
-    def fit_without(self, fold: int, levels: Any) -> tuple[Design, Solutions]:
+    def fit_without(self, fold: int, levels: Any) -> tuple[Operator, Solutions]:
         """Return the matrix as that fold fills it, and the fit to its training rows at each level."""
         run, data = self._run, self._run.data
         training = np.where(self._numbers == fold, 0.0, self._weights)
@@ -130,12 +127,12 @@ class FoldFitter:
             check_time()
             raw = data.raw if self._filled is None else _refilled(data, training, self._filled)
             own = replace(data, raw=raw, weights=training)
-            problem = own.problem(self._summary_without(fold, own), share)
+            problem = own.problem(MANY, self._summary_without(fold), share)
         except OutOfTime:
             return data.raw, _unstarted(data, training, len(levels))
         problem = replace(problem, findings=self.problem.findings.part(fold))
         solutions = self._solve(replace(run, data=own), problem, scaled)
-        self.passes.append(problem.design.passes)
+        self.passes.append(problem.design.passes())
         return raw, solutions
 
     def score(self, fold: int, levels: Any) -> tuple[Floats, Any]:

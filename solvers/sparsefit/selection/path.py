@@ -86,15 +86,14 @@ def fit_path(run: Run, grid: Grid) -> Result:
     grid.check(run, over_lambda=not run.solver.is_pursuit)
     if run.solver.is_pursuit:
         run.require_level()
-    problem = run.prepare(MANY)
+    problem = run.data.problem(MANY)
     null, tops = run.begin(problem)
     lambdas = (
         run.lambdas(problem, tops) if run.solver.is_pursuit else grid.lambdas(tops[0], problem.design.shape)
     )
     order = np.argsort(-lambdas, kind="stable")
     # On disk one more pass is little beside the reading, and it certifies from real residuals.
-    in_memory = problem.design.raw.memory_limit is None
-    solutions = solve_path(run, problem, run.start(problem, null), lambdas[order], in_memory)
+    solutions = solve_path(run, problem, run.start(problem, null), lambdas[order], not problem.plan.streams)
     if (order[1:] < order[:-1]).any():
         solutions = solutions.take(np.argsort(order[: len(solutions.figures)]))
     return Result("path", run, problem, solutions, float(tops[0]))

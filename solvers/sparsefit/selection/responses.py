@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from contextlib import closing, suppress
+from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
-from sparsefit.design.memory import FACTOR_SQUARES, GROWING_GRAM_SQUARES, budget, result_bytes, square_bytes
+from sparsefit.design.memory import budget, result_bytes
 from sparsefit.driver import Batch, Task, drive
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.model.observation import observe_zero
@@ -18,19 +19,7 @@ from sparsefit.threads import threaded_map
 from sparsefit.threads.deadline import OutOfTime
 
 _CHUNK_CELLS = 1 << 17
-_WIDEST_GRAM = 6000
 _ESTIMATE_MARGIN = 1.1  # Later responses may have more nonzeros than the first.
-
-
-def _shares_gram(run: Run) -> bool:
-    """The Gram matrix costs as much as p/20 passes, and saves each response about ten."""
-    raw, count = run.data.raw, run.data.response.shape[1]
-    width = raw.shape[1]
-    fits = width <= _WIDEST_GRAM and 64 * width**2 <= (raw.memory_limit or np.inf)
-    fits = fits and budget().fits(square_bytes(width, GROWING_GRAM_SQUARES + FACTOR_SQUARES))
-    return (
-        run.data.loss_kind.is_quadratic and fits and width <= 100 * count and width**2 <= 64 * raw.pass_cost
-    )
 
 
 def _solve_alone(run: Run, problem: Problem, response: int) -> tuple[Solutions, float]:
@@ -79,13 +68,15 @@ def fit_responses(run: Run) -> Result:
     data, stopping = run.data, run.stopping
     if data.options.warm_start is not None:
         raise InputError("--warm-start holds one fit, so it cannot be combined with many responses.")
-    count, is_threaded = data.response.shape[1], run.can_solve_side_by_side()
-    problem, batch = run.prepare(solves=count), None
-    if problem.design.keeps_gram or _shares_gram(run):
-        with suppress(OutOfTime):
+    count = data.response.shape[1]
+    problem, batch = data.problem(solves=count), None
+    is_threaded = problem.plan.solves_side_by_side()
+    if problem.plan.keeps_gram:
+        try:
             problem.design.whole_gram  # noqa: B018  Computed once here, not once by each thread.
-            problem.design.keeps_gram = True
             batch = run.solver.batch(problem, data.options, stopping)
+        except OutOfTime:
+            problem = replace(problem, plan=replace(problem.plan, keeps_gram=False))
     chunk = max(_CHUNK_CELLS // max(data.raw.shape), 16)
     chunk = min(chunk, budget().table_lines(max(data.raw.shape), chunk * max(data.raw.shape)))
     size = 1 if batch is None else chunk

@@ -9,7 +9,6 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.design.in_memory import real_array
-from sparsefit.design.memory import budget
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
 from sparsefit.model.duality import lambda_max
@@ -28,14 +27,6 @@ class Run:
     data: Data
     stopping: Stopping
     monitor: Monitor | None
-
-    def prepare(self, solves: int = 1) -> Problem:
-        return self.data.problem(self.data.summaries().get(0) if self.data.suits_summary(solves) else None)
-
-    def can_solve_side_by_side(self) -> bool:
-        """Whether each thread may take a solve of its own. On disk they are busy with the shards."""
-        raw = self.data.raw
-        return raw.memory_limit is None and budget().has_room_for_each_thread(raw.shape)
 
     def begin(self, problem: Problem) -> tuple[Iterates, Floats]:
         """The fit at lambda_max, and lambda_max, for each response."""
@@ -99,7 +90,7 @@ class Result:
 
 def fit_one(run: Run, problem: Problem | None = None) -> Result:
     run.require_level()
-    problem = problem or run.prepare()
+    problem = problem or run.data.problem()
     null, tops = run.begin(problem)
     task = Task(problem, run.data.options, run.stopping, run.start(problem, null), run.lambdas(problem, tops))
     outcome = drive(run.solver, task, run.monitor)

@@ -1,10 +1,12 @@
-"""The operations that every storage offers.
+"""The operator: what solvers see of a matrix, whether it is stored, computed or a view of another.
 
 Vectors are rows: a batch of L residuals is L x n, and L coefficient vectors on k columns are L x k.
 """
 
 from __future__ import annotations
 
+import functools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,10 +15,12 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.memory import budget
-from sparsefit.design.packed import Packed
+from sparsefit.design.packed import DenseColumns, Packed
 from sparsefit.records import record
 
 Result = TypeVar("Result")
+
+_UNIT_VECTOR_CELLS = 1 << 20  # the numbers in one batch of products with unit vectors
 
 
 def moved_means(origins: Floats, shift: Floats) -> tuple[Floats, Floats]:
@@ -64,8 +68,12 @@ class Moments:
         return Moments(weight, means, squares, self.spreads + other.spreads + between, remainders)
 
 
-class Design(ABC):
-    """An n x p matrix A, never modified."""
+class Operator(ABC):
+    """An n x p matrix A, never modified. It need only `multiply` and `correlate`.
+
+    The rest follows from products with unit vectors, and a storage overrides what it can do faster. The three
+    costs are read by `plan` alone.
+    """
 
     shape: tuple[int, int]
     pass_cost: float  # in dense multiplications
@@ -86,27 +94,15 @@ class Design(ABC):
     def multiply(self, index: Indices, values: Floats) -> Floats:
         """values @ A[:, index]'."""
 
-    @abstractmethod
     def columns(self, index: Indices) -> Packed:
         """A copy of A[:, index]."""
+        table = np.empty((len(index), self.shape[0]))
+        step = budget().temporary_lines(max(self.shape), _UNIT_VECTOR_CELLS)
+        for first in range(0, len(index), step):
+            part = index[first : first + step]
+            table[first : first + step] = self.multiply(part, np.eye(len(part)))
+        return DenseColumns(table)
 
-    @abstractmethod
-    def moments(self, weights: Floats, centre: bool = True) -> Moments:
-        """Without `centre` the means are given as zero, and the squares are about zero."""
-
-    @abstractmethod
-    def checksum(self, first_row: int = 0) -> int:
-        """The sum, modulo 2^64, of a hash of each nonzero and its place: the same in any storage."""
-
-    @abstractmethod
-    def shifted(self, shift: Floats) -> Design:
-        """A with `shift` subtracted from each row, entry by entry."""
-
-    @abstractmethod
-    def patched(self, rows: Indices, columns: Indices, changes: Floats) -> Design:
-        """A with `changes` added at the given places."""
-
-    @abstractmethod
     def reduce(
         self,
         function: Callable[..., Result],
@@ -119,6 +115,41 @@ class Design(ABC):
         A block is a NumPy matrix of about `height` rows or a SciPy one. The slices are its part of the
         last axis of each of `vectors`. On a cluster both callables are pickled.
         """
+        rows = self.shape[0]
+        step = min(height or rows, budget().temporary_lines(max(self.shape), _UNIT_VECTOR_CELLS))
+
+        def run(top: int) -> Result:
+            block = self.correlate(np.eye(min(step, rows - top), rows, top))
+            return function(block, *slices_of(vectors, top, top + step))
+
+        return functools.reduce(merge, map(run, range(0, rows, step)))
+
+    def moments(self, weights: Floats, centre: bool = True) -> Moments:
+        """Without `centre` the means are given as zero, and the squares are about zero."""
+        return self.reduce(lambda block, part: _stored(block).moments(part, centre), Moments.merge, weights)
+
+    def checksum(self, first_row: int = 0) -> int:
+        """The sum, modulo 2^64, of a hash of each nonzero and its place: the same in any storage."""
+        rows = first_row + np.arange(self.shape[0])
+        return self.reduce(lambda block, own: _stored(block).checksum(own[0]), operator.add, rows) % 2**64
+
+    def replaced(self, index: Indices, table: Floats) -> Operator:
+        """A with the rows of `table` in place of the columns `index`."""
+        from sparsefit.design.replaced import Replaced
+
+        return Replaced(self, index, table)
+
+    def shifted(self, shift: Floats) -> Operator:
+        """A with `shift` subtracted from each row, entry by entry."""
+        index = np.flatnonzero(shift)
+        return self.replaced(index, self.columns(index).dense() - shift[index, None])
+
+    def patched(self, rows: Indices, columns: Indices, changes: Floats) -> Operator:
+        """A with `changes` added at the given places, each of which is listed once."""
+        index, places = np.unique(columns, return_inverse=True)
+        table = self.columns(index).dense()
+        table[places, rows] += changes
+        return self.replaced(index, table)
 
     def residual_products(
         self, index: Indices, values: Floats, intercepts: Floats, responses: Floats, weights: Floats | None
@@ -149,6 +180,12 @@ class Design(ABC):
         residuals = np.subtract(responses, fitted, out=fitted)
         weighted = residuals if weights is None else residuals * weights
         return np.vecdot(residuals, weighted), weighted.sum(axis=1), self.correlate(weighted)
+
+
+def _stored(block: Any) -> Operator:
+    from sparsefit.design.in_memory import in_memory
+
+    return in_memory(block)
 
 
 def slices_of(vectors: tuple[Any, ...], first: int, end: int) -> list[Any]:

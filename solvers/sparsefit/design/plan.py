@@ -1,0 +1,154 @@
+"""How a run uses its matrix. Every choice that depends on the storage is made here, from its stated costs.
+
+Work is counted in the multiplications of a dense matrix times one vector.
+"""
+
+from __future__ import annotations
+
+import math
+
+from sparsefit.design.memory import (
+    FACTOR_SQUARES,
+    GROWING_GRAM_SQUARES,
+    PURSUIT_ROWS_SHARE,
+    SPARSE_BYTES_PER_COST,
+    TEMPORARY_CELLS,
+    budget,
+    default_memory_limit,
+    square_bytes,
+)
+from sparsefit.design.operator import Operator
+from sparsefit.design.packed import SPARSE_ENTRY_WORK
+from sparsefit.design.statistics import summarizing_bytes
+from sparsefit.records import record
+
+# A summary pays on data with this many rows to a column and this many entries. For a single fit it must also
+# be narrow enough to cost no more than the passes that it saves.
+_TALL = 4
+_LEAST_SUMMARIZED = 1e6
+_WIDEST_FOR_ONE_FIT = 256
+# The whole Gram matrix costs as much as p/20 passes, and saves each response about ten.
+_COLUMNS_PER_RESPONSE = 100
+_WIDEST_SHARED_GRAM = 6000
+_GRAM_ENTRIES_PER_WORK = 64  # Past this, reading a sparse matrix's Gram matrix is slower than its passes.
+# One solve spends about this much on choosing columns, and a path as much as twenty solves.
+_CHOOSING_WORK = 1e6
+_MOST_CHOICES = 20
+_GRAM_ENTRY_WORK = 16  # the least for an entry, however few the rows
+# Copied columns, or a pursuit's Gram rows, may take this many numbers, or these shares of a matrix in memory.
+_FREE_CELLS = 1 << 23
+_COLUMNS_SHARE = 1 / 8
+_PURSUIT_SHARE = 1 / 5
+# A curved loss reads its columns many times in a round, so it holds them up to this share of the limit.
+_CURVED_SHARE = 1 / 8
+# On disk, the bytes of the limit for each number of: copied columns, a pursuit's rows, a batch's residuals.
+_LIMIT_PER_COLUMN_CELL = 48
+_LIMIT_PER_PURSUIT_CELL = 32
+_LIMIT_PER_BATCH_CELL = 200
+# The bytes of the limit for each entry of a Gram matrix: a working set's with its factor, and a shared one.
+_LIMIT_PER_SET_ENTRY = 32
+_LIMIT_PER_SHARED_ENTRY = 64
+_ALWAYS_MODEST = 1000  # columns
+_WORTH_ROUNDING = 20_000  # entries of the matrix
+_SLOW_PASS = 5e7  # about 10 ms, so that a round of them delays Ctrl-C
+# The vectors that one pass takes for little more than the price of one.
+_SPARSE_BATCH = 8
+_DENSE_BATCH = 32
+
+
+@record
+class Plan:
+    shape: tuple[int, int]
+    entries: float  # that are stored
+    pass_work: float
+    # One pass yields the Gram matrix with the response, and stands in for the data from then on.
+    summarizes: bool
+    # Solvers work from the whole Gram matrix, and copy no columns.
+    keeps_gram: bool
+    # A pass reads files. It then takes every thread, reports its progress, and is cheap beside the reading.
+    streams: bool
+    memory_limit: float
+    column_bytes: float  # of one copied column
+    column_cells: float  # the most numbers to hold in copied columns
+    may_round: bool  # whether to keep those in single precision too
+    batch_cells: float  # the most numbers in a table with a row for each lambda
+    pursuit_cells: float  # the most numbers in a pursuit's rows of the Gram matrix
+    pass_batch: int
+
+    @property
+    def has_slow_passes(self) -> bool:
+        return self.pass_work > _SLOW_PASS
+
+    def is_gram_cheap(self, solves: int) -> bool:
+        """Whether the whole Gram matrix costs less than choosing columns for that many solves."""
+        width = self.shape[1]
+        work = width * max(self.pass_work, _GRAM_ENTRY_WORK * width)
+        return self.keeps_gram or work <= _CHOOSING_WORK * min(solves, _MOST_CHOICES)
+
+    def is_gram_modest(self, count: int) -> bool:
+        """Without a limit, the Gram matrix of this many columns keeps well within the default."""
+        is_small = count <= _ALWAYS_MODEST or _LIMIT_PER_SET_ENTRY * count**2 <= self.memory_limit
+        return is_small or budget().is_limited
+
+    def solves_side_by_side(self) -> bool:
+        """Whether each thread may take a solve of its own."""
+        return not self.streams and budget().has_room_for_each_thread(self.shape)
+
+    def batch_size(self, wanted: int) -> int:
+        """How many of that many lambdas have room for their residuals and correlations."""
+        return max(min(wanted, budget().table_cells(self.batch_cells) // max(self.shape)), 1)
+
+    def pursuit_rows(self) -> int:
+        width = self.shape[1]
+        cells = min(self.pursuit_cells, budget().room * PURSUIT_ROWS_SHARE / 8)
+        return min(max(int(cells / width), _SPARSE_BATCH), width)
+
+
+def _suits_summary(design: Operator, solves: int, folds: int) -> bool:
+    height, width = design.shape
+    if not budget().fits(summarizing_bytes(width, folds)):
+        return False
+    if design.memory_limit is not None:
+        return height >= width and square_bytes(width, 3 * folds + 8) <= design.memory_limit
+    is_tall = height >= _TALL * width * folds and height * width > _LEAST_SUMMARIZED
+    return is_tall and not design.is_sparse and (solves > 1 or width <= _WIDEST_FOR_ONE_FIT)
+
+
+def _suits_shared_gram(design: Operator, responses: int) -> bool:
+    width = design.shape[1]
+    fits = _LIMIT_PER_SHARED_ENTRY * width**2 <= (design.memory_limit or math.inf)
+    fits = fits and budget().fits(square_bytes(width, GROWING_GRAM_SQUARES + FACTOR_SQUARES))
+    is_narrow = width <= min(_WIDEST_SHARED_GRAM, _COLUMNS_PER_RESPONSE * responses)
+    return fits and is_narrow and width**2 <= _GRAM_ENTRIES_PER_WORK * design.pass_cost
+
+
+def plan(design: Operator, is_quadratic: bool, solves: int = 1, responses: int = 0, folds: int = 1) -> Plan:
+    """For that many `solves`, of which `responses` are a batch, with summaries of `folds` held at once."""
+    height, width = design.shape
+    limit = design.memory_limit
+    summarizes = is_quadratic and _suits_summary(design, solves, folds)
+    shares_gram = is_quadratic and responses > 0 and _suits_shared_gram(design, responses)
+    has_spare_room = not is_quadratic and limit is None and not budget().is_limited
+    if limit is None:
+        column_cells = max(_COLUMNS_SHARE * design.pass_cost, _FREE_CELLS)
+        pursuit_cells = max(_PURSUIT_SHARE * design.pass_cost, _FREE_CELLS)
+    else:
+        column_cells = limit / _LIMIT_PER_COLUMN_CELL
+        pursuit_cells = limit / _LIMIT_PER_PURSUIT_CELL
+    if has_spare_room:
+        column_cells = max(column_cells, _CURVED_SHARE * default_memory_limit() / 8)
+    return Plan(
+        shape=design.shape,
+        entries=design.pass_cost / SPARSE_ENTRY_WORK if design.is_sparse else height * width,
+        pass_work=design.pass_cost,
+        summarizes=summarizes,
+        keeps_gram=summarizes or shares_gram,
+        streams=limit is not None,
+        memory_limit=limit or default_memory_limit(),
+        column_bytes=SPARSE_BYTES_PER_COST * design.pass_cost / width if design.is_sparse else 8 * height,
+        column_cells=math.inf if design.is_sparse else column_cells,
+        may_round=has_spare_room and not design.is_sparse and design.pass_cost > _WORTH_ROUNDING,
+        batch_cells=TEMPORARY_CELLS if limit is None else limit // _LIMIT_PER_BATCH_CELL,
+        pursuit_cells=pursuit_cells,
+        pass_batch=_SPARSE_BATCH if design.is_sparse else _DENSE_BATCH,
+    )
