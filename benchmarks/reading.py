@@ -58,8 +58,8 @@ def load_reader(name: str) -> Callable[[str], object]:
         from sklearn.datasets import load_svmlight_file
 
         return load_svmlight_file
-    from sparsefit.data.dataset import InputOptions
     from sparsefit.data.reading import read_dataset
+    from sparsefit.dataset import InputOptions
 
     for module in (
         "tables.table_dataset",

@@ -31,7 +31,7 @@ def build_app(only: str | None = None) -> typer.Typer:
     import typer
 
     import sparsefit
-    from sparsefit.registry import SOLVERS
+    from sparsefit.frontend import SOLVERS
 
     app = typer.Typer(
         add_completion=False,
@@ -66,8 +66,8 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 def run(app: typer.Typer, arguments: list[str]) -> None:
     """Always ends in SystemExit. Bad input and failed writes get a short message and exit code 2."""
-    from sparsefit.errors import InputError
-    from sparsefit.wording import naming_flags
+    from sparsefit import InputError
+    from sparsefit.frontend import naming_flags
     from sparsefit_cli.display import streams
 
     try:
@@ -112,7 +112,7 @@ def main() -> None:
         run(app, sys.argv[1:])
     except SystemExit as ending:
         codes += [ending.code] if isinstance(ending.code, int) else []
-        from sparsefit.threads.deadline import has_abandoned_work
+        from sparsefit.frontend import has_abandoned_work
 
         if has_abandoned_work():
             _leave(codes)  # An orderly exit would wait for it, past the time limit.

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
-from sparsefit.errors import Interrupted
+from sparsefit import Interrupted
 from sparsefit_cli.display import streams
 
 # Long enough for a finalizer to have returned.

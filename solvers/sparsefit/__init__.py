@@ -3,29 +3,38 @@
 from sparsefit.api import compare, cv, group_lasso, lasso, mp, omp, path, penalized_mp, prox, solve
 from sparsefit.certificate import Certificate
 from sparsefit.checking import certify, verify
+from sparsefit.dataset import Dataset
 from sparsefit.errors import InputError, Interrupted
+from sparsefit.files import load, read
 from sparsefit.fit import Fit
 from sparsefit.monitor import Monitor
+from sparsefit.saved_fit import SavedFit
+from sparsefit.selection.cross_validation import Curve
 from sparsefit.verdict import Verdict
 
 __version__ = "0.1.0"
 __all__ = [
     "Certificate",
+    "Curve",
+    "Dataset",
     "Fit",
     "InputError",
     "Interrupted",
     "Monitor",
+    "SavedFit",
     "Verdict",
     "certify",
     "compare",
     "cv",
     "group_lasso",
     "lasso",
+    "load",
     "mp",
     "omp",
     "path",
     "penalized_mp",
     "prox",
+    "read",
     "solve",
     "verify",
 ]

@@ -13,10 +13,10 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import FORMAT_VERSION, describe_problem
+from sparsefit.dataset import Dataset
 from sparsefit.design.in_memory import real_array
 from sparsefit.design.memory import COLUMN_BYTES, budget, setting_aside
 from sparsefit.design.operator import Operator
-from sparsefit.design.storage import open_design
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
@@ -27,8 +27,16 @@ from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, Smoothing, check_number
+from sparsefit.posing import (
+    feature_names,
+    open_matrix,
+    origin_of,
+    require_response,
+    with_dataset,
+    with_saved_start,
+)
 from sparsefit.public import public
-from sparsefit.registry import SOLVERS, find_solver
+from sparsefit.registry import SOLVERS, infer_solver
 from sparsefit.selection.comparison import compare_solvers
 from sparsefit.selection.cross_validation import cross_validate
 from sparsefit.selection.path import Grid, fit_path
@@ -50,6 +58,7 @@ if TYPE_CHECKING:
         SolveKeywords,
     )
 
+_DEFAULT_FOLDS = 10
 _SLOW_RATE = 1e10  # multiplications a second, on one core with AVX2
 
 
@@ -61,8 +70,8 @@ def _free_a_large_block() -> None:
 
 
 def _is_borrowed(matrix: Any) -> bool:
-    """Whether the inputs may change after the call. Whoever opened a `Operator` reads the fit before then."""
-    return not isinstance(matrix, Operator)
+    """Whether the inputs may change after the call. Whoever opened an `Operator` reads the fit first."""
+    return not isinstance(matrix.matrix if isinstance(matrix, Dataset) else matrix, Operator)
 
 
 def _with_own_vectors(data: Data) -> Data:
@@ -83,7 +92,15 @@ def open_run(
     monitor: Monitor | None,
     has_folds: bool = False,
     features: Sequence[Any] | None = None,
+    uses_groups: bool = False,
 ) -> Iterator[Run]:
+    """A Dataset's own groups are used by a solver of groups, or if the run `uses_groups` all the same."""
+    require_response(matrix, response)
+    features = feature_names(matrix) if features is None else features
+    options = with_saved_start(options, features)
+    if isinstance(matrix, Dataset):
+        options = with_dataset(options, matrix, solver.grouped or uses_groups)
+        response = matrix.response
     stopping = Stopping.of(options)
     if options.memory_limit is None and not budget().is_limited:
         _free_a_large_block()
@@ -92,10 +109,8 @@ def open_run(
         np.errstate(all="ignore"),
         limit_threads(options.threads),
         time_limit(options.time_limit),
-        open_design(matrix, options.memory_limit, options.scheduler, monitor, options.time_limit) as design,
+        open_matrix(matrix, options, monitor) as design,
     ):
-        if features is None and hasattr(matrix, "iloc"):
-            features = list(matrix.columns)
         options = by_position(options, features, design.shape[1], solver.grouped)
         data = Data.of(design, response, options, solver.grouped)
         try:
@@ -123,18 +138,18 @@ def _fit(
     response: Any,
     keywords: Mapping[str, Any],
     job: Callable[[Run], Result],
-    has_folds: bool = False,
+    folds: Any = None,
+    filled: tuple[Indices, Indices] | None = None,
 ) -> Fit:
+    """`folds` and `filled` are a cross-validation's, as the caller gave them."""
     options, monitor = split_keywords(keywords)
-    solver = find_solver(
-        name or ("lasso" if options.groups is None and options.group_size is None else "group-lasso")
-    )
+    solver = infer_solver(name, options)
     solver.check(options)
-    with open_run(solver, matrix, response, options, monitor, has_folds) as run:
-        features = list(matrix.columns) if hasattr(matrix, "iloc") else None
+    with open_run(solver, matrix, response, options, monitor, has_folds=folds is not None) as run:
+        origin = origin_of(matrix, response, options, run.data.raw.shape[1], run.data.labels, folds, filled)
         # A cluster closes with the run. Many responses defer only the digest, which costs less than a copy.
         is_eager = options.scheduler is not None or (run.data.many and _is_borrowed(matrix))
-        fit = Fit(job(run), features, watches=_is_borrowed(matrix) and not is_eager)
+        fit = Fit(job(run), origin, feature_names(matrix), watches=_is_borrowed(matrix) and not is_eager)
         if is_eager:
             fit.detach()
         return fit
@@ -145,38 +160,40 @@ def _fit_each(run: Run) -> Result:
 
 
 @public
-def solve(solver: str, A: Any, y: Any, **options: Unpack[SolveKeywords]) -> Fit:
+def solve(solver: str, A: Any, y: Any = None, **options: Unpack[SolveKeywords]) -> Fit:
     """Run a solver of the registry by name. A 2-D `y` is one response per column."""
     return _fit(solver, A, y, options, _fit_each)
 
 
 @public
-def lasso(A: Any, y: Any, lam: float | None = None, **options: Unpack[LassoKeywords]) -> Fit:
+def lasso(A: Any, y: Any = None, lam: float | None = None, **options: Unpack[LassoKeywords]) -> Fit:
     """Minimize 0.5*||y - A b||^2 + lam*||b||_1."""
     return _fit("lasso", A, y, {"lam": lam, **options}, _fit_each)
 
 
 @public
-def group_lasso(A: Any, y: Any, lam: float | None = None, **options: Unpack[GroupLassoKeywords]) -> Fit:
+def group_lasso(
+    A: Any, y: Any = None, lam: float | None = None, **options: Unpack[GroupLassoKeywords]
+) -> Fit:
     """Minimize 0.5*||y - A b||^2 + lam * sum_g w_g*||b_g||, over `groups=` or runs of `group_size=`."""
     return _fit("group-lasso", A, y, {"lam": lam, **options}, _fit_each)
 
 
 @public
-def mp(A: Any, y: Any, steps: int | None = None, **options: Unpack[PursuitKeywords]) -> Fit:
+def mp(A: Any, y: Any = None, steps: int | None = None, **options: Unpack[PursuitKeywords]) -> Fit:
     """Matching pursuit: add a'r/||a||^2 to the coefficient of the atom with the greatest |a'r|/||a||."""
     return _fit("mp", A, y, {"steps": steps, **options}, _fit_each)
 
 
 @public
-def omp(A: Any, y: Any, steps: int | None = None, **options: Unpack[PursuitKeywords]) -> Fit:
+def omp(A: Any, y: Any = None, steps: int | None = None, **options: Unpack[PursuitKeywords]) -> Fit:
     """Orthogonal matching pursuit: pick atoms as `mp` does, and refit them all by least squares."""
     return _fit("omp", A, y, {"steps": steps, **options}, _fit_each)
 
 
 @public
 def penalized_mp(
-    A: Any, y: Any, lam: float | None = None, **options: Unpack[PenalizedPursuitKeywords]
+    A: Any, y: Any = None, lam: float | None = None, **options: Unpack[PenalizedPursuitKeywords]
 ) -> Fit:
     """Add soft(a'r, lam/2)/||a||^2 to the best atom's coefficient, which lowers ||r||^2 + lam*||b||_1."""
     return _fit("penalized-mp", A, y, {"lam": lam, **options}, _fit_each)
@@ -185,7 +202,7 @@ def penalized_mp(
 @public
 def path(
     A: Any,
-    y: Any,
+    y: Any = None,
     lambdas: Any = None,
     *,
     solver: str | None = None,
@@ -200,8 +217,8 @@ def path(
 @public
 def cv(
     A: Any,
-    y: Any,
-    folds: Any = 10,
+    y: Any = None,
+    folds: Any = None,
     lambdas: Any = None,
     *,
     solver: str | None = None,
@@ -214,21 +231,31 @@ def cv(
 ) -> Fit:
     """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`."""
     grid = Grid(lambdas, n_lambdas, min_ratio)
-    job = partial(cross_validate, grid=grid, folds=folds, seed=seed, select=select, filled=filled)
-    fit = _fit(solver, A, y, options, job, has_folds=True)
+    own_folds = None
+    if isinstance(A, Dataset):
+        own_folds = A.folds
+        filled = A.filled if filled is None else filled
+        if folds is not None and own_folds is not None:
+            raise InputError(
+                f"{A.name}: was read with a `fold_column`, which sets the folds. Leave out `folds`."
+            )
+    folds = _DEFAULT_FOLDS if folds is None else folds
+    used = folds if own_folds is None else own_folds
+    job = partial(cross_validate, grid=grid, folds=used, seed=seed, select=select, filled=filled)
+    fit = _fit(solver, A, y, options, job, folds, filled)
     fit.filled = filled
     return fit
 
 
 @public
 def compare(
-    A: Any, y: Any, lam: float | None = None, **options: Unpack[CompareKeywords]
+    A: Any, y: Any = None, lam: float | None = None, **options: Unpack[CompareKeywords]
 ) -> list[dict[str, Any]]:
     """One row for each solver that suits the options: its energy, lasso objective, gap, nonzeros and time."""
     checked, monitor = split_keywords({"lam": lam, **options})
     monitor = monitor or Monitor()
     rows = []
-    with open_run(SOLVERS["lasso"], A, y, checked, monitor) as run:
+    with open_run(SOLVERS["lasso"], A, y, checked, monitor, uses_groups=True) as run:
         # Each solver has a problem of its own, beside the lasso's that scores it.
         width = run.data.raw.shape[1]
         budget().require(COLUMN_BYTES * width, f"a second problem's vectors for {width} columns")

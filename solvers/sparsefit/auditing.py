@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -13,25 +15,32 @@ import numpy as np
 from sparsefit.api import posed_by
 from sparsefit.arrays import Floats
 from sparsefit.checker.audit import audit
+from sparsefit.checker.statement import Statement
+from sparsefit.data import read_numbers
+from sparsefit.dataset import Dataset
+from sparsefit.design import memory
 from sparsefit.design.in_memory import is_sparse, real_array
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
 from sparsefit.keywords import CertifyKeywords
+from sparsefit.losses import LOSSES
 from sparsefit.model.problem import Data
+from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
-from sparsefit.rechecking import statement_of
-from sparsefit.registry import SOLVERS, find_solver
+from sparsefit.paths import is_path
+from sparsefit.posing import open_matrix, with_dataset
+from sparsefit.registry import infer_solver
+from sparsefit.results.feature_order import in_feature_order
 from sparsefit.selection.run import Run
+from sparsefit.threads import limit_threads
 
 
 def certifying_solver(name: str | None, options: Options) -> Solver:
     """The solver whose objective the options pose."""
-    given = options.given()
-    for option in given:
+    for option in options.given():
         if option != "lam" and option not in CertifyKeywords.__annotations__:
             raise InputError(f"{flag(option)} does not apply to certify, which solves nothing. Leave it out.")
-    is_grouped = not (SOLVERS["group-lasso"].accepts - SOLVERS["lasso"].accepts).isdisjoint(given)
-    solver = find_solver(name or ("group-lasso" if is_grouped else "lasso"))
+    solver = infer_solver(name, options)
     if not solver.lambda_units:
         raise InputError(
             f"{solver.name} claims no optimum, so there is nothing to certify. Choose a solver with a lambda."
@@ -39,6 +48,78 @@ def certifying_solver(name: str | None, options: Options) -> Solver:
     # The tolerances judge the coefficients, so they apply even if the solver would not stop by them.
     solver.check(replace(options, tol=None, abs_tol=None))
     return solver
+
+
+def _names(features: Sequence[Any] | None, width: int) -> list[str]:
+    names = [f"x{column + 1}" for column in range(width)] if features is None else list(map(str, features))
+    if len(names) != width:
+        raise InputError(f"`features` has {len(names)} names for {width} columns. Give one for each.")
+    return names
+
+
+def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
+    """A `feature,coefficient` table, where those left out are zero; or a vector, any intercept first."""
+    found: Any = read_numbers(path)
+    intercept = None
+    if isinstance(found, dict):
+        as_in_r = None if "(Intercept)" in names else found.pop("(Intercept)", None)
+        intercept = found.pop("(intercept)", as_in_r)
+        found = in_feature_order(path, found, names)
+    elif has_intercept and len(found) == len(names) + 1:
+        intercept = float(found[0])
+        found = found[1:]
+    if len(found) != len(names) or not np.isfinite([*found, intercept or 0.0]).all():
+        raise InputError(
+            f"{path}: needs {len(names)} finite coefficients, one for each feature, "
+            f"and has {len(found)} values."
+        )
+    if intercept and not has_intercept:
+        raise InputError(
+            f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
+        )
+    return found, intercept
+
+
+def _require_room(shape: tuple[int, int], options: Options) -> None:
+    """Refuse a run that cannot fit before its coefficients are read, which takes less than its vectors."""
+    height, width = shape
+    is_quadratic = LOSSES[options.loss].is_quadratic
+    solving = memory.solving_bytes(shape, is_quadratic, options.row_weights is not None, has_folds=False)
+    row = memory.CHECKED_CURVED_ROW_BYTES
+    if is_quadratic:
+        row = memory.CHECKED_ROW_BYTES + memory.CHECKED_OFFSET_ROW_BYTES * (options.offset is not None)
+    checking = row * height + memory.CHECKED_COLUMN_BYTES * width
+    first_set = memory.square_bytes(min(width, memory.FIRST_SET_COLUMNS))
+    size = solving + max(checking, first_set)
+    memory.budget().require(size, f"the vectors for {height} rows and {width} columns")
+
+
+@contextmanager
+def opened_with_coefficients(
+    matrix: Any,
+    coef: Any,
+    intercept: Any,
+    options: Options,
+    features: Sequence[Any] | None,
+    monitor: Monitor | None,
+) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield the matrix, the coefficients and the intercept. Their file is read once it is sure to fit."""
+    if not is_path(coef):
+        yield matrix, coef, intercept
+        return
+    path = os.fspath(coef)
+    with limit_threads(options.threads), open_matrix(matrix, options, monitor) as design:
+        is_dataset = isinstance(matrix, Dataset)
+        _require_room(design.shape, with_dataset(options, matrix, False) if is_dataset else options)
+        values, found = _read_coefficients(path, _names(features, design.shape[1]), options.fits_intercept)
+        intercept = found if intercept is None else intercept
+        if intercept is None and options.fits_intercept:
+            if not LOSSES[options.loss].is_quadratic:
+                raise InputError(
+                    f"{path}: has no (intercept), which this problem needs. Add it as the first row."
+                )
+            (monitor or Monitor()).note(f"{path} has no (intercept), so the best one is assumed.")
+        yield replace(matrix, matrix=design) if is_dataset else design, values, intercept
 
 
 def _checked_point(data: Data, coef: Any, intercept: Any) -> tuple[Floats, float | None]:
@@ -69,13 +150,13 @@ def _checked_point(data: Data, coef: Any, intercept: Any) -> tuple[Floats, float
 def audit_coefficients(run: Run, coef: Any, intercept: Any, features: Sequence[Any] | None) -> dict[str, Any]:
     """The fields of their certificate."""
     width = run.data.raw.shape[1]
-    names = [f"x{column + 1}" for column in range(width)] if features is None else list(map(str, features))
-    if len(names) != width:
-        raise InputError(f"`features` has {len(names)} names for {width} columns. Give one for each.")
+    names = _names(features, width)
     values, intercept = _checked_point(run.data, coef, intercept)
     posed = posed_by(run)
     options = posed["problem"]["options"]
-    statement = statement_of(run.data, options)
+    data = run.data
+    weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
+    statement = Statement(data.raw, data.response, weights, options, data.offset)
     report = posed | audit(statement, values, intercept, posed["lambda"], run.solver.lambda_units)
     labels = options["group_labels"]
     for item in report["violated"]:

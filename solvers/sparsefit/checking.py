@@ -1,74 +1,83 @@
-"""`verify` and `certify`: the independent checker, for arrays. It is loaded by the first call of either."""
+"""`verify` and `certify`: the independent checker, which is loaded by the first call of either."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from sparsefit.api import open_run, split_keywords
 from sparsefit.certificate import Certificate
-from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options
+from sparsefit.paths import is_path
+from sparsefit.posing import feature_names, require_response
 from sparsefit.public import public
-from sparsefit.threads import limit_threads
+from sparsefit.saved_fit import SavedFit
 from sparsefit.verdict import Verdict
 
 if TYPE_CHECKING:
-    from sparsefit.keywords import CertifyKeywords
+    from sparsefit.keywords import CertifyKeywords, DialectKeywords
 
 
 @public
 def verify(
-    fit: Fit,
+    fit: Fit | SavedFit | str | os.PathLike[str],
     A: Any,
-    y: Any,
+    y: Any = None,
     *,
     exact: bool = False,
     refit_folds: bool = True,
+    target: str | Sequence[str] | None = None,
     row_weights: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    fold_column: str | None = None,
     threads: int | None = None,
     memory_limit: int | None = None,
     scheduler: str | None = None,
     monitor: Monitor | None = None,
+    **dialect: Unpack[DialectKeywords],
 ) -> Verdict:
     """Recompute a fit's claims from the data, with a checker that shares no code with the solvers.
 
-    A false claim raises nothing: read `verified`, `failures` and `unchecked`. The row weights and the offset
-    or exposure are those of the fit, unless they are given again.
+    A false claim raises nothing: read `verified`, `failures` and `unchecked`. A file is read as the result
+    records, but for the keywords that are given. With arrays, the row weights and the offset or exposure are
+    those of a `Fit`, unless they are given again; a folder does not hold them.
     """
-    from sparsefit.rechecking import recheck
+    from sparsefit.rechecking.evidence import Evidence
+    from sparsefit.rechecking.verifying import verify_fit, verify_folder
 
-    if not isinstance(fit, Fit):
-        raise InputError(
-            f"`fit` must be a sparsefit.Fit, not a {type(fit).__name__}. For a result folder use the "
-            "command's verify, and for other coefficients `sparsefit certify`."
-        )
-    if offset is None and exposure is None:
-        offset = fit.offset if fit.exposure is None else None
-        exposure = fit.exposure
-    vectors = {
-        "row_weights": fit.row_weights if row_weights is None else row_weights,
+    keywords = {
+        "target": target,
+        "row_weights": row_weights,
         "offset": offset,
         "exposure": exposure,
+        "fold_column": fold_column,
     }
-    resources = Options(threads=threads, memory_limit=memory_limit)
-    with (
-        limit_threads(resources.threads),
-        open_design(fit.own_columns(A), resources.memory_limit, scheduler, monitor) as design,
-    ):
-        return recheck(fit, design, y, vectors, exact, refit_folds, monitor or Monitor())
+    given = {name: value for name, value in {**keywords, **dialect}.items() if value is not None}
+    resources = Options(threads=threads, memory_limit=memory_limit, scheduler=scheduler)
+    evidence = Evidence(A, y, given, resources, monitor or Monitor())
+    if isinstance(fit, Fit):
+        return verify_fit(fit, evidence, exact, refit_folds)
+    if isinstance(fit, SavedFit):
+        return verify_folder(fit.path, evidence, exact, refit_folds, loaded=fit)
+    if not is_path(fit):
+        raise InputError(
+            f"`fit` must be a fit or a result folder, and its type is {type(fit).__name__}. "
+            "For other coefficients use `sparsefit certify`."
+        )
+    return verify_folder(Path(fit), evidence, exact, refit_folds)
 
 
 @public
 def certify(
     A: Any,
-    y: Any,
-    coef: Any,
+    y: Any = None,
+    coef: Any = None,
     lam: float | None = None,
     *,
     intercept_value: float | None = None,
@@ -81,10 +90,20 @@ def certify(
     The status is "optimal" if the gap is within the tolerance, and else "not-proved". `violated` lists the
     worst optimality conditions, and `broken` the constraints that fail. Groups imply the group lasso.
     """
-    from sparsefit.auditing import audit_coefficients, certifying_solver
+    from sparsefit.auditing import audit_coefficients, certifying_solver, opened_with_coefficients
 
     checked, monitor = split_keywords({"lam": lam, **options})
-    if features is None and hasattr(A, "iloc"):
-        features = list(A.columns)
-    with open_run(certifying_solver(solver, checked), A, y, checked, monitor, features=features) as run:
-        return Certificate(audit_coefficients(run, coef, intercept_value, features))
+    chosen = certifying_solver(solver, checked)
+    require_response(A, y)
+    if coef is None:
+        raise InputError("`coef` is missing. Give the coefficients to judge, or their file.")
+    features = feature_names(A) if features is None else features
+    with (
+        opened_with_coefficients(A, coef, intercept_value, checked, features, monitor) as (
+            matrix,
+            values,
+            constant,
+        ),
+        open_run(chosen, matrix, y, checked, monitor, features=features) as run,
+    ):
+        return Certificate(audit_coefficients(run, values, constant, features))

@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, TypeVar
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import Certificate, certificate_of
+from sparsefit.dataset import Origin
 from sparsefit.design.memory import budget, within
 from sparsefit.design.watch import Probe, Probed
 from sparsefit.errors import InputError
-from sparsefit.model.offset import offset_of
 from sparsefit.model.screening import Screening
-from sparsefit.prediction import LinearModel, find_point
+from sparsefit.paths import path_text
+from sparsefit.prediction import LinearModel
+from sparsefit.predictor import Predictor
+from sparsefit.records import cached_property
+from sparsefit.saved_fit import SavedFit
 from sparsefit.selection.cross_validation import Curve
 from sparsefit.selection.events import Event, path_events
 from sparsefit.selection.run import Result
 from sparsefit.solutions import STATUS_WORDS
 from sparsefit.threads import limit_threads
 from sparsefit.wording import naming_keywords
+
+if TYPE_CHECKING:
+    from sparsefit.results.model_file import SavedModel
 
 Value = TypeVar("Value")
 
@@ -55,22 +64,25 @@ class _LateReader:
             return compute()
 
 
-class Fit:
+class Fit(Predictor):
     """Coefficients in the input's units, with their certificate.
 
     For one fit, `coef` is a vector, `intercept` a number and `status` a word. For a path or many responses
     they have one row for each point, `coef` is a SciPy `csr_array`, and the certificate is the worst point's.
     """
 
-    def __init__(self, result: Result, features: list[Any] | None = None, watches: bool = False) -> None:
-        self.features = features  # the columns' names, if the matrix was a data frame
+    def __init__(
+        self, result: Result, origin: Origin, features: list[Any] | None = None, watches: bool = False
+    ) -> None:
+        self.features = features
+        self.origin = origin
         evaluate = result.last.evaluation if result.last else lambda: None
         self._screening = Screening(result.problem, evaluate, result.run.stopping.seconds_left())
         self._reader = _LateReader(result, watches)
         self.certificate = certificate_of(result, self._screening, self._reader.read)
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")
-        self.labels = result.run.data.labels
+        self.labels = result.run.data.labels if origin.is_from_arrays else origin.labels
         self.model = LinearModel(
             result.solutions.rows, self._figures["intercept"], result.run.data.options.loss
         )
@@ -82,14 +94,9 @@ class Fit:
         self.curve: Curve | None = result.details.get("curve")
         self.passes: int = self.certificate.passes
         self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
-
-    @cached_property
-    def coef(self) -> Any:
-        return self.model.rows.dense(0) if self._is_single else self.model.rows.to_scipy()
-
-    @property
-    def intercept(self) -> Any:
-        return float(self.model.intercepts[0]) if self._is_single else self.model.intercepts
+        self._has_offset = self.offset is not None
+        self._loss_parameter = result.run.data.options.loss_parameter
+        self._encoding = origin.encoding
 
     @property
     def status(self) -> Any:
@@ -107,6 +114,11 @@ class Fit:
     def lambdas(self) -> Floats | None:
         return self._figures["lambda"] if "lambda" in (self._figures.dtype.names or ()) else None
 
+    @property
+    def levels(self) -> Any:
+        """What a path runs over: its lambdas, or a pursuit's steps. None for any other fit."""
+        return self._figures[self._level] if self.certificate.kind == "path" else None
+
     @cached_property
     def undecided(self) -> Indices | None:
         """The columns, or groups in order of first appearance, that the gap does not prove zero; from 0."""
@@ -117,45 +129,50 @@ class Fit:
         """A path's entries and exits, in order."""
         return path_events(self.model.rows, self._figures[self._level], over_lambda=self._level == "lambda")
 
-    def own_columns(self, matrix: Any) -> Any:
-        """Of a data frame, the columns that were fitted, in their order. Other matrices stay as they are."""
-        if self.features is None or not hasattr(matrix, "iloc") or list(matrix.columns) == self.features:
-            return matrix
-        missing = [name for name in self.features if name not in matrix.columns]
-        if missing:
-            raise InputError(f"the data frame has no column {missing[0]!r}, which the model needs.")
-        return matrix[self.features]
+    def _choices(self) -> tuple[str | None, Any]:
+        if self.certificate.kind == "responses":
+            return None, None
+        return "step" if self._level == "iterations" else "lambda", self._figures[self._level]
 
-    def predict(
+    def save(
         self,
-        matrix: Any,
-        lam: float | None = None,
-        steps: int | None = None,
+        folder: str | os.PathLike[str],
         *,
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> Floats:
-        """The loss's mean, such as the second label's probability: a vector, or a column for each point.
+        format: str = "csv",
+        verbatim: bool = False,
+        keep: Iterable[str | Path] = (),
+    ) -> SavedFit:
+        """Write the result folder that the command writes, and return what `sparsefit.load` would.
 
-        `lam`, or `steps` for a pursuit, picks one point of a path. Data frames are matched by name. A model
-        that was fitted with an `offset` or an `exposure` needs one for the new rows too.
+        `format` is the coefficients' container: "csv", "parquet" or "npz". Unless `verbatim`, CSV text that a
+        spreadsheet would run as a formula gets a leading quote. An earlier result there is replaced, and no
+        other file is; nor is one that the data was read from, or one in `keep`. An interrupted fit goes to
+        the subfolder `interrupted` if a finished one is there.
         """
-        has_offset = self.offset is not None
-        if (offset is not None) + (exposure is not None) != has_offset:
-            need = "one of `offset` and `exposure`" if has_offset else "neither `offset` nor `exposure`"
-            raise InputError(f"this model takes {need}, as when it was fitted.")
-        offset = offset_of(offset, exposure, np.shape(matrix)[0]) if has_offset else None
-        matrix = self.own_columns(matrix)
-        if lam is None and steps is None:
-            predictions = self.model.predict(matrix, offset)
-            return predictions[:, 0] if self._is_single else predictions
-        wanted, name = (steps, "step") if self._level == "iterations" else (lam, "lambda")
-        if wanted is None or self.certificate.kind == "responses":
-            raise InputError(
-                "`lam` picks a point of a path over lambda, and `steps` one of a pursuit's path."
+        from sparsefit.data.identity import InputFiles
+        from sparsefit.results.csv_text import CsvText
+        from sparsefit.results.folder import check_folder, write_folder
+        from sparsefit.results.saving import CONTAINERS, require_distinct_names, result_writers
+
+        with naming_keywords({"out": "folder"}):
+            if format not in CONTAINERS:
+                raise InputError(f"--format must be one of {', '.join(CONTAINERS)}, not {format!r}.")
+            if not path_text("folder", folder):
+                raise InputError("--out is empty. Name a folder.")
+            if self.origin.is_from_arrays:
+                require_distinct_names(self.origin)
+            if not os.path.isdir(folder):
+                check_folder(Path(folder))
+            certificate, model = documents_of(self)
+            certificate["verbatim"] = bool(verbatim)
+            text = CsvText(verbatim)
+            writers = result_writers(model, self.points, self.curve, format, text)
+            written = write_folder(
+                Path(folder), writers, certificate, InputFiles([*self.origin.files, *keep])
             )
-        point = find_point(self._figures[self._level], wanted, name)
-        return self.model.take(point).predict(matrix, offset)[:, 0]
+        saved = SavedFit(written, model, certificate)
+        saved.notes += filter(None, [text.note()])
+        return saved
 
     def detach(self) -> None:
         """Compute all that needs the data, and let go of it."""
@@ -167,3 +184,18 @@ class Fit:
 
     def __repr__(self) -> str:
         return f"Fit({self.certificate.solver}, {self.certificate!r})"
+
+
+def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:
+    """Its certificate and its model, as a result folder has them."""
+    from sparsefit.results.saving import saved_model
+
+    # An interrupted run must answer quickly, and these two can take passes over the data.
+    skipped = ("unique", "proved_zero") if fit.certificate.status == "interrupted" else ()
+    certificate = fit.certificate.to_dict(skipped)
+    reading = asdict(fit.origin.reading) | ({"arrays": True} if fit.origin.is_from_arrays else {})
+    certificate["problem"] = certificate["problem"] | {"input": reading, "dropped": fit.origin.dropped}
+    undecided = (
+        None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
+    )
+    return certificate, saved_model(certificate, fit.model, fit.points, undecided, fit.origin)

@@ -13,25 +13,58 @@ from sparsefit.options import DEFAULTS, Algorithm, Smoothing
 
 # The parameters that functions declare for themselves.
 _ARGUMENTS = {
-    "A": "The matrix, a row for each observation: an array, a sparse matrix, a data frame or a memory map.",
-    "y": "The response, a value for each row.",
+    "A": "An array, a sparse matrix, a data frame or a memory map, a row for each observation; or a Dataset.",
+    "y": "The response, a value for each row. A Dataset has its own.",
     "solver": "Which solver: lasso, group-lasso, mp, omp or penalized-mp.",
     "lambdas": "The lambdas to solve at. By default they fall geometrically from lambda_max.",
     "n_lambdas": "How many lambdas the default grid has: 100 unless given.",
     "min_ratio": "The default grid's last lambda over its first: 1e-4, or 1e-2 with more columns than rows.",
-    "folds": "How many shuffled folds, or a label for each row.",
+    "folds": "How many shuffled folds, or a label for each row. By default a Dataset's own, or else 10.",
     "seed": "The seed of the shuffle.",
     "select": '"min" for the least error, or "1se" for the simplest model within one standard error of it.',
     "filled": "The rows and columns of entries that hold their column's mean. Each fold fills them anew.",
     "values": "The point to shrink.",
     "threshold": "The factor on the penalty.",
-    "fit": "The result of a solver, of `path` or of `cv`.",
+    "fit": "The result of a solver, of `path` or of `cv`; or a saved one, or its folder.",
     "exact": "Also bound the gap in rational arithmetic.",
     "refit_folds": "Check the curve of a `cv` by fitting its folds again.",
-    "coef": "The coefficients to judge, in the input's units. One more value, first, is the intercept.",
+    "coef": "The coefficients in the input's units, or their file. One more value, first, is the intercept.",
     "intercept_value": "The intercept to judge. For the squared loss it may be left out: the best is taken.",
     "features": "The columns' names, for the report. By default a data frame's own, or x1, x2 and so on.",
+    "source": "A table, an .npz or a matrix file; a folder or a glob of shards; or - for standard input.",
+    "target": "The response's column, or several: y unless given.",
+    "drop": "Columns to leave out.",
+    "categorical": "Columns of numbers to treat as factors.",
+    "missing": 'For a missing value: "error", the default; "drop" its row; or fill in the "mean".',
+    "fold_column": "The column, the array of an .npz, or the file that gives each row's fold.",
+    "folder": "A result folder, or its model.json alone.",
 }
+# Where a function takes a keyword in a sense of its own.
+_OWN_SENSES = {
+    "read": {
+        "features": "The only columns to use.",
+        "row_weights": "The column, the array of an .npz, or the file that gives each row's weight.",
+        "offset": "Likewise, a known part of each row's fit.",
+        "exposure": "Likewise, a positive number for each row, whose log is the offset.",
+    },
+    "verify": {
+        "A": "The data that was fitted: as for a fit, or the name of its file.",
+        "target": "The response's column in that file, if it is not the recorded one.",
+    },
+}
+
+
+class DialectKeywords(TypedDict, total=False):
+    """How a file is written. Each is worked out from the file unless it is given."""
+
+    response: Annotated[str | None, "The response's file, when the data holds only the matrix."]
+    input_format: Annotated[str | None, "The file's format, if its name does not tell: csv, svmlight, ..."]
+    id: Annotated[str | None, "A column that names the rows."]
+    header: Annotated[bool | None, "Whether the first row holds names."]
+    delimiter: Annotated[str | None, "The character between cells."]
+    decimal: Annotated[str | None, "The decimal mark."]
+    encoding: Annotated[str | None, "The text encoding."]
+    skip_rows: Annotated[int | None, "Lines to skip above the table."]
 
 
 class _Lambda(TypedDict, total=False):
@@ -86,7 +119,7 @@ class _Method(TypedDict, total=False):
 
 
 class _Start(TypedDict, total=False):
-    warm_start: Annotated[Any, "A fit, or a vector of coefficients, to start from."]
+    warm_start: Annotated[Any, "A fit, a result folder or a vector of coefficients to start from."]
 
 
 class _Steps(TypedDict, total=False):
@@ -149,16 +182,21 @@ class CertifyKeywords(_Strength, _Bound, _Groups, _Convex, _Smooth, _Rows, _Reso
     pass
 
 
-MEANINGS = _ARGUMENTS | {
-    name: get_args(declared)[1] for name, declared in SolveKeywords.__annotations__.items()
+_MEANINGS = _ARGUMENTS | {
+    name: get_args(declared)[1]
+    for name, declared in (SolveKeywords.__annotations__ | DialectKeywords.__annotations__).items()
 }
 
 
+def meaning_of(function: str, keyword: str) -> str:
+    return _OWN_SENSES.get(function, {}).get(keyword) or _MEANINGS[keyword]
+
+
 def spelled_out(function: Callable[..., Any]) -> inspect.Signature:
-    """The function's signature, with each keyword in place of `**options`."""
+    """The function's signature, with each keyword in place of `**options` or `**dialect`."""
     signature = inspect.signature(function, locals=globals(), eval_str=True)
     parameters = dict(signature.parameters)
-    options = parameters.pop("options", None)
+    options = parameters.pop("options", None) or parameters.pop("dialect", None)
     keywords = {} if options is None else get_args(options.annotation)[0].__annotations__
     for name, declared in keywords.items():
         parameters[name] = inspect.Parameter(

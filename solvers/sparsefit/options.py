@@ -13,6 +13,7 @@ from sparsefit.records import record
 
 Smoothing = Literal["huber", "pseudo-huber"]
 Algorithm = Literal["auto", "cd", "proximal-gradient"]
+MISSING_RULES = ("error", "drop", "mean")
 CHOICES = {
     "smooth": get_args(Smoothing),
     "loss": tuple(LOSSES),
@@ -48,6 +49,7 @@ _CONFLICTS = [
 
 
 def flag(name: str) -> str:
+    """The command's option for a keyword."""
     return "--lambda" if name == "lam" else "--" + name.replace("_", "-")
 
 

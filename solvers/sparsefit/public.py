@@ -6,12 +6,15 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from sparsefit.dataset import DIALECT
 from sparsefit.errors import InputError
 from sparsefit.options import DEFAULTS
 from sparsefit.records import cached_property
 from sparsefit.wording import naming_keywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# The keywords that pass, by the name of the parameter that gathers them.
+_GATHERED = {"options": {*DEFAULTS, "monitor"}, "dialect": set(DIALECT)}
 
 
 class _Public:
@@ -26,7 +29,9 @@ class _Public:
     def _known(self) -> set[str]:
         """Another solver's option is let through: it passes at its default, or is refused with the reason."""
         own = set(inspect.signature(self.__wrapped__).parameters)
-        return own - {"options"} | {*DEFAULTS, "monitor"} if "options" in own else own
+        for name in own & _GATHERED.keys():
+            own = own - {name} | _GATHERED[name]
+        return own
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if not self._known.issuperset(keywords):
@@ -34,7 +39,7 @@ class _Public:
 
             wrong = next(name for name in keywords if name not in self._known)
             raise InputError(refusal(self.__name__, wrong, list(self.__signature__.parameters)))
-        with naming_keywords():
+        with naming_keywords({"fold_column": "fold_column"} if "fold_column" in self._known else None):
             return self.__wrapped__(*arguments, **keywords)
 
     @cached_property
@@ -50,10 +55,12 @@ class _Public:
 
     @property
     def __doc__(self) -> str:  # type: ignore[override]
-        from sparsefit.keywords import MEANINGS
+        from sparsefit.keywords import meaning_of
 
         summary = inspect.getdoc(self.__wrapped__) or ""
-        meanings = [f"{name}\n    {MEANINGS[name]}" for name in self.__signature__.parameters]
+        meanings = [
+            f"{name}\n    {meaning_of(self.__name__, name)}" for name in self.__signature__.parameters
+        ]
         return "\n".join([summary, "", "Parameters", "----------", *meanings])
 
     def __get__(self, instance: Any, owner: type | None = None) -> _Public:
@@ -68,5 +75,5 @@ class _Public:
 
 
 def public(function: Function) -> Function:
-    """Its `**options`, if any, are annotated with `Unpack` of a class in `keywords`."""
+    """Its `**options` or `**dialect`, if any, are annotated with `Unpack` of a class in `keywords`."""
     return cast(Function, _Public(function))

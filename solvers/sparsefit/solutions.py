@@ -37,6 +37,7 @@ STATUS_WORDS = np.array([status.word for status in Status], dtype=object)
 
 
 def is_miss(status: str) -> bool:
+    """Whether a run with this status fell short of what was asked."""
     return status in STATUS_WORDS[FIRST_MISS:]
 
 

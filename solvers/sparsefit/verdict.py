@@ -7,6 +7,7 @@ class Verdict:
 
     `exact_gap` is the bound from rational arithmetic, if asked for. It is for the problem without
     `exact_dependent_columns` columns, which depend on others up to rounding but not exactly.
+    `status` and `points` are those that the result claims; a missed target can be claimed truly.
     """
 
     def __init__(self, failures: list[str], unchecked: list[str]) -> None:
@@ -14,6 +15,8 @@ class Verdict:
         self.unchecked = unchecked
         self.exact_gap: float | None = None
         self.exact_dependent_columns = 0
+        self.status: str | None = None
+        self.points = 0
 
     @property
     def verified(self) -> bool:

@@ -12,11 +12,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from sparsefit.errors import InputError
-from sparsefit.options import CHOICES
+from sparsefit.options import CHOICES, MISSING_RULES
 
 _keeps_flags = ContextVar("keeps_flags", default=False)
 # The flags whose keyword is not the flag with underscores.
-_IRREGULAR = {"lambda": "lam", "fold_column": "folds"}
+_IRREGULAR = {"lambda": "lam", "fold_column": "folds", "out": "save"}
+_CHOICES = CHOICES | {"missing": MISSING_RULES}
 # Compiled at the first error, since start-up is most of a small run.
 _PARTS = r"""(?xs)
       ^/.*:\ | (?<!\w) (?: '(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*" )
@@ -36,12 +37,12 @@ def _reworded(part: re.Match[str], names: Mapping[str, str]) -> str:
     if not part["flag"]:
         return part[0]
     option = part["flag"].replace("-", "_")
-    option = _IRREGULAR.get(option, option)
+    option = option if option in names else _IRREGULAR.get(option, option)
     keyword = names.get(option, option)
     value = part["value"] or ""
     if value[:1].isdigit():
         return f"`{keyword}={value}`"
-    if value in CHOICES.get(option, ()):
+    if value in _CHOICES.get(option, ()):
         return f'`{keyword}="{value}"`'
     named = f"`{keyword}=False`" if part["negation"] else f"`{keyword}`"
     return f"{named} {value}" if value else named

@@ -213,7 +213,7 @@ def test_verify_keeps_to_the_result_that_it_opened(run, command, monkeypatch):
         return read_dataset(*arguments)
 
     run("path diabetes.csv --standardize --n-lambdas 4 --out result")
-    monkeypatch.setattr("sparsefit_cli.commands.inputs.read_dataset", replace_and_read)
+    monkeypatch.setattr("sparsefit.data.reading.read_dataset", replace_and_read)
     run("verify result diabetes.csv")
     assert certificate("result")["kind"] == "fit"
 

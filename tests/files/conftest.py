@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.reading import read_dataset, read_new_rows
+from sparsefit.dataset import InputOptions
 from sparsefit.design.shards import Shards
 from sparsefit.errors import InputError
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.reading import read_dataset, read_new_rows
 from sparsefit.data.side_files import read_groups, read_keyed_numbers, read_vector
 from sparsefit.data.tables.records import Records
 from sparsefit.data.tables.text_parser import ChunkParser
+from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
 ROUNDS = int(os.environ.get("SPARSEFIT_FUZZ_ROUNDS", "40"))

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.reading import read_dataset
+from sparsefit.dataset import InputOptions
 
 FACTORS = "side,a,town,y\nR,1,b,1\nL,2,c,2\nR,3,a,3\nL,4,a,4\n"
 GAPS = "a,t,w,y\n1,u,1,1\nNA,v,1,2\n4,,2,3\n100,z,1,\n100,z,1,\n"

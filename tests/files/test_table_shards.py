@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.reading import read_dataset, read_new_rows
+from sparsefit.dataset import InputOptions
 from sparsefit.design.shards import Shards
 from sparsefit.errors import InputError
 

@@ -7,8 +7,8 @@ import io
 import numpy as np
 import pytest
 
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.reading import read_dataset
+from sparsefit.dataset import InputOptions
 
 CLEAN = "größe,b,y\n1.5,1200.25,3\n-2.25,34.5,4\n0.125,7,5.5\n"
 MATRIX = [[1.5, 1200.25], [-2.25, 34.5], [0.125, 7]]

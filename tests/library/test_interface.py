@@ -43,9 +43,8 @@ def test_a_solver_s_signature_is_what_it_accepts(solver):
 
 def test_solve_takes_every_option_with_its_default():
     defaults = {name: parameter.default for name, parameter in parameters("solve").items()}
-    assert defaults == DEFAULTS | {"monitor": None} | dict.fromkeys(
-        ["solver", "A", "y"], inspect.Parameter.empty
-    )
+    required = dict.fromkeys(["solver", "A"], inspect.Parameter.empty)
+    assert defaults == DEFAULTS | {"y": None, "monitor": None} | required
 
 
 @pytest.mark.parametrize(
@@ -176,10 +175,9 @@ def test_a_path_and_an_address_are_left_alone():
 
 def test_every_flag_in_the_library_becomes_a_real_keyword():
     keywords = {name for function in FUNCTIONS for name in parameters(function)}
+    keywords |= {"save", *inspect.signature(sparsefit.Fit.save).parameters}
     named = set()
     for file in Path(sparsefit.__file__).parent.rglob("*.py"):
-        if {"data", "results"} & set(file.relative_to(Path(sparsefit.__file__).parent).parts):
-            continue
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and file.name != "wording.py":
                 flags = set(re.findall(r"--[a-z][a-z0-9-]*", node.value)) - {"--help"}
@@ -283,7 +281,7 @@ def test_the_exact_gap():
     assert 0 <= sparsefit.verify(fit, A, y, exact=True).exact_gap <= 1e-8 * fit.certificate.primal
     smooth = sparsefit.lasso(A, y, 1, smooth="huber", delta=0.1)
     assert refusal(sparsefit.verify, smooth, A, y, exact=True).startswith("`exact` covers")
-    assert "not a str" in refusal(sparsefit.verify, "result", A, y)
+    assert "must be a fit or a result folder" in refusal(sparsefit.verify, fit.coef, A, y)
 
 
 def test_certify_by_hand():

@@ -4,10 +4,10 @@ from typing import Any
 import typer
 
 import sparsefit
-from sparsefit.results.model_file import json_text
-from sparsefit.solutions import is_miss
-from sparsefit_cli.commands.destinations import check_side_outputs, input_files
-from sparsefit_cli.commands.inputs import Inputs, opened
+from sparsefit.frontend import check_keywords, is_miss
+from sparsefit.results import json_text
+from sparsefit_cli.commands.destinations import checked_destination
+from sparsefit_cli.commands.inputs import chosen, fit_keywords, opened, read_data
 from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, TABLE, TRACE, takes
 from sparsefit_cli.commands.running import MISSED_TARGET
 from sparsefit_cli.display import streams
@@ -31,14 +31,16 @@ def compare(data: str = DATA, **given: Any) -> None:
     Example:
       sparsefit compare sample_data/diabetes.csv --standardize --lambda 1000 --steps 5
     """
-    check_side_outputs(data, given, input_files(data, given))
-    inputs = Inputs.read(data, given, None)
+    checked_destination(data, given)
+    check_keywords(chosen(given, SOLVING))
+    dataset = read_data(data, given)
+    keywords = fit_keywords(dataset, given)
     with (
         orderly_interrupts(),
         closing(Tracer(given, None)) as tracer,
-        opened(data, inputs.dataset, given, tracer) as design,
+        opened(dataset, given, tracer) as ready,
     ):
-        rows = sparsefit.compare(design, inputs.dataset.response, monitor=tracer, **inputs.keywords)
+        rows = sparsefit.compare(ready, monitor=tracer, **keywords)
     caption = _caption(rows)
     if given["json"]:
         streams.write_out(json_text({"note": caption.replace("\n", " "), "solvers": rows}) + "\n")

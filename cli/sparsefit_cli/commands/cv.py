@@ -1,8 +1,9 @@
+from functools import partial
 from typing import Any, Literal
 
 import sparsefit
-from sparsefit.data.dataset import Dataset
-from sparsefit_cli.commands.inputs import chosen_solver, grid_keywords
+from sparsefit.frontend import choose_solver
+from sparsefit_cli.commands.inputs import chosen, grid_keywords
 from sparsefit_cli.commands.options import (
     DATA,
     GRID,
@@ -39,14 +40,6 @@ def cv(data: str = DATA, **given: Any) -> None:
     """
     if given["folds"] is not None and given["fold_column"] is not None:
         raise sparsefit.InputError("--folds and --fold-column each set the folds. Give only one.")
-    solver = chosen_solver(given)
-    given["solver"] = solver.name
-    own = grid_keywords(given) | {name: given[name] for name in ("solver", "seed", "select")}
-    count = 10 if given["folds"] is None else given["folds"]
-
-    def job(dataset: Dataset, A: Any, y: Any, **rest: Any) -> sparsefit.Fit:
-        return sparsefit.cv(
-            A, y, count if dataset.folds is None else dataset.folds, filled=dataset.filled, **own, **rest
-        )
-
-    run_and_save("cv", solver, data, given, job)
+    given["solver"] = choose_solver(given["solver"], chosen(given, SOLVING)).name
+    own = grid_keywords(given) | chosen(given, ("solver", "folds", "seed", "select"))
+    run_and_save("cv", data, given, partial(sparsefit.cv, **own))

@@ -1,9 +1,11 @@
 """One command for each solver in the registry."""
 
+from functools import partial
 from typing import Any
 
 import sparsefit
-from sparsefit.driver import Solver
+from sparsefit.frontend import Solver, choose_solver
+from sparsefit_cli.commands.inputs import chosen
 from sparsefit_cli.commands.options import DATA, OUTPUT, RESOURCES, SOLVING, TABLE, Command, takes
 from sparsefit_cli.commands.running import run_and_save
 
@@ -11,9 +13,8 @@ from sparsefit_cli.commands.running import run_and_save
 def command_for(solver: Solver) -> Command:
     @takes(SOLVING | TABLE | RESOURCES | OUTPUT, hidden=SOLVING.keys() - solver.accepts)
     def fit(data: str = DATA, **given: Any) -> None:
-        run_and_save(
-            "fit", solver, data, given, lambda _, A, y, **rest: sparsefit.solve(solver.name, A, y, **rest)
-        )
+        choose_solver(solver.name, chosen(given, SOLVING))
+        run_and_save("fit", data, given, partial(sparsefit.solve, solver.name))
 
     fit.__doc__ = f"{solver.description}\n\n\b\nExample:\n  sparsefit {solver.name} {solver.example}"
     return fit

@@ -9,8 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import typer
 
-from sparsefit.losses import LOSSES
-from sparsefit.options import flag
+from sparsefit.frontend import LOSSES, flag
 
 Command = Callable[..., None]
 

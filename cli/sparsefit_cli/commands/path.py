@@ -1,7 +1,9 @@
+from functools import partial
 from typing import Any
 
 import sparsefit
-from sparsefit_cli.commands.inputs import chosen_solver, grid_keywords
+from sparsefit.frontend import choose_solver
+from sparsefit_cli.commands.inputs import chosen, grid_keywords
 from sparsefit_cli.commands.options import DATA, GRID, OUTPUT, RESOURCES, SOLVER, SOLVING, TABLE, takes
 from sparsefit_cli.commands.running import run_and_save
 
@@ -14,7 +16,5 @@ def path(data: str = DATA, **given: Any) -> None:
     Example:
       sparsefit path sample_data/diabetes.csv --standardize --n-lambdas 20
     """
-    solver = chosen_solver(given)
-    given["solver"] = solver.name
-    own = grid_keywords(given) | {"solver": given["solver"]}
-    run_and_save("path", solver, data, given, lambda _, A, y, **rest: sparsefit.path(A, y, **own, **rest))
+    given["solver"] = choose_solver(given["solver"], chosen(given, SOLVING)).name
+    run_and_save("path", data, given, partial(sparsefit.path, solver=given["solver"], **grid_keywords(given)))

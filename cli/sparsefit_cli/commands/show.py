@@ -2,8 +2,8 @@ from pathlib import Path
 
 import typer
 
-from sparsefit.results.loading import expecting_damage, read_result
-from sparsefit.results.model_file import json_text
+import sparsefit
+from sparsefit.results import expecting_damage, json_text
 from sparsefit_cli.commands.options import RESULT
 from sparsefit_cli.display import streams, summary
 
@@ -19,13 +19,15 @@ def show(
     Example:
       sparsefit show result
     """
-    saved = read_result(result, keeps_tables=False)
-    with expecting_damage(saved.folder):
+    folder = result.parent if result.is_file() else result
+    # Naming the certificate asks for the whole result, where a folder could stand for a model alone.
+    saved = sparsefit.load(folder / "certificate.json" if folder.is_dir() else folder)
+    with expecting_damage(folder):
         if json:
-            streams.write_out(json_text(saved.written | {"out": str(saved.folder)}) + "\n")
+            streams.write_out(json_text(saved.written | {"out": str(folder)}) + "\n")
         else:
             lines = [
-                *summary.summary_lines(saved.certificate, saved.model, top),
-                *summary.undecided_lines(saved.model, top),
+                *summary.summary_lines(saved.certificate.to_dict(), saved.model_file, top),
+                *summary.undecided_lines(saved.model_file, top),
             ]
             streams.write_lines(lines, stderr=False)

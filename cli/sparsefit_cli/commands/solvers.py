@@ -1,4 +1,4 @@
-from sparsefit.registry import SOLVERS
+from sparsefit.frontend import SOLVERS
 from sparsefit_cli.display import streams
 
 

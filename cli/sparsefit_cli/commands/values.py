@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
 from typing import Any
 
-from sparsefit.errors import InputError
-from sparsefit.options import flag
-from sparsefit.results.csv_text import CsvText
+from sparsefit import InputError
+from sparsefit.data import read_groups, read_numbers
+from sparsefit.frontend import flag
 
 _UNITS = "kmgt"
 
@@ -39,9 +38,7 @@ def numbers(name: str, text: str) -> Any:
     """A typed list, or a file: a vector, or a dictionary if the file names each number."""
     if not os.path.exists(text):
         return number_list(name, text)
-    from sparsefit.data.side_files import read_keyed_numbers
-
-    return read_keyed_numbers(text)
+    return read_numbers(text)
 
 
 def weights(name: str, text: str) -> Any:
@@ -65,34 +62,8 @@ def weights(name: str, text: str) -> Any:
     return keyed
 
 
-def unguarded(keyed: dict[str, float], names: Sequence[str]) -> dict[str, float]:
-    """Names may be as typed, or as a CSV written by sparsefit has them."""
-    guard = CsvText().guard
-    originals = {guard(name): name for name in names}
-    if not keyed.keys() <= originals.keys():
-        originals |= {name: name for name in names}
-    return {originals.get(key, key): value for key, value in keyed.items()}
-
-
-def in_feature_order(
-    origin: str, keyed: dict[str, float], names: Sequence[str], default: float
-) -> list[float]:
-    places = {name: place for place, name in enumerate(names)}
-    values = [default] * len(names)
-    for key, value in unguarded(keyed, names).items():
-        if key not in places:
-            raise InputError(
-                f"{origin}: names {key!r}, which is not a feature of the data. "
-                "Check the names and the options."
-            )
-        values[places[key]] = value
-    return values
-
-
 def group_labels(text: str, names: list[str] | None, width: int) -> list[str]:
     if os.path.exists(text):
-        from sparsefit.data.side_files import read_groups
-
         return read_groups(text, names, width)
     labels = [label.strip() for label in text.split(",")]
     if len(labels) == 1 and width > 1:

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit import Fit, InputError
-from sparsefit.results.model_file import SavedModel
-from sparsefit.selection.cross_validation import Curve
+from sparsefit import Curve, Fit, InputError
+from sparsefit.results import SavedModel
 from sparsefit_cli.display.streams import printable
 
 _NAMED_LINES = 10

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.losses import LOSSES
-from sparsefit.results.model_file import SavedModel
-from sparsefit.solutions import is_miss
+from sparsefit.frontend import LOSSES, is_miss
+from sparsefit.results import SavedModel
 from sparsefit_cli.display.streams import Line
 
 _ADVICE = {

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TextIO
 
-from sparsefit.monitor import Monitor
-from sparsefit.results.csv_text import CsvText
+from sparsefit import Monitor
+from sparsefit.results import CsvText
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.progress import ProgressBar
 from sparsefit_cli.display.table import StreamedTable

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.data.dataset import InputOptions, NewRows
 from sparsefit.data.formats import TABLE_FORMATS
 from sparsefit.data.matrices.matrix_rows import read_matrix_rows
 from sparsefit.data.messages import quoted
+from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.row_values import read_row_file
 from sparsefit.data.source import Source
 from sparsefit.data.tables.table_rows import read_table_rows
 from sparsefit.data.vectors import ResponseCheck, Vector
+from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
 Blocks = Callable[[], Iterator[NewRows]]

@@ -2,18 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from sparsefit.data.dataset import Dataset, InputOptions, NewRows
 from sparsefit.data.formats import TABLE_FORMATS, detect_format
 from sparsefit.data.messages import quoted
+from sparsefit.data.requests import input_options
 from sparsefit.data.source import Source, find_sources
 from sparsefit.data.vectors import ResponseCheck
-from sparsefit.design.memory import default_memory_limit
+from sparsefit.dataset import Dataset, InputOptions
+from sparsefit.design.memory import Budget, default_memory_limit, within
 from sparsefit.errors import InputError
+from sparsefit.options import MISSING_RULES, Options
 
-MISSING_RULES = ("error", "drop", "mean")
+if TYPE_CHECKING:
+    from sparsefit.data.row_blocks import NewRows
+
+
+def read_named(
+    source: str,
+    keywords: Mapping[str, Any],
+    base: InputOptions,
+    resources: Options,
+    check: ResponseCheck | None = None,
+) -> Dataset:
+    """Read as `base` and then `keywords` say, within the memory limit, and note where the data came from."""
+    options = input_options(keywords, base)
+    limit = resources.memory_limit
+    # A table's chosen columns may have been saved as a matrix, which has no names to choose by.
+    choosers = ("features", "target") if options.response is None else ("features",)
+    unnamed: dict[str, Any] = {name: () for name in choosers if keywords.get(name) is None}
+    with within(Budget(limit) if limit else Budget()):
+        dataset = read_dataset(source, options, limit, resources.scheduler is not None, check, unnamed)
+    dataset.name = "standard input" if source == "-" else source
+    if keywords.get("response") is not None:
+        dataset.name = f"{source} with {keywords['response']}"
+    return dataset
 
 
 def read_dataset(
@@ -22,11 +47,13 @@ def read_dataset(
     memory_limit: int | None = None,
     spread: bool = False,
     check: ResponseCheck | None = None,
+    for_matrix: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Read a path, `-`, a folder or a glob.
 
     The matrix is left on disk if it would take over half of `memory_limit`, or if it is to be `spread`
-    over the workers of a cluster. The values are the same either way.
+    over the workers of a cluster. The values are the same either way. If the source is no table,
+    `for_matrix` replaces those options.
     """
     limit = memory_limit or default_memory_limit()
     files = _find_files(source, options, limit)
@@ -35,12 +62,18 @@ def read_dataset(
         if kind in TABLE_FORMATS:
             from sparsefit.data.tables.table_dataset import read_table_dataset
 
-            return read_table_dataset(files, options, limit, spread, check)
-        from sparsefit.data.matrices.matrix_dataset import read_matrix_dataset
+            dataset = read_table_dataset(files, options, limit, spread, check)
+        else:
+            from sparsefit.data.matrices.matrix_dataset import read_matrix_dataset
 
-        return read_matrix_dataset(first, kind, options, limit, spread, check)
+            options = replace(options, **(for_matrix or {}))
+            dataset = read_matrix_dataset(first, kind, options, limit, spread, check)
     except MemoryError:
         raise first.too_large() from None
+    side_files = (options.response, options.row_weights, options.fold_column, options.offset_name)
+    dataset.reading = options
+    dataset.files = [path for path in (*(file.path for file, _ in files), *side_files) if path]
+    return dataset
 
 
 def read_new_rows(

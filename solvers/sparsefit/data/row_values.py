@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparsefit.arrays import Mask
-from sparsefit.data.dataset import Dataset, InputOptions
 from sparsefit.data.source import Source
 from sparsefit.data.vectors import ResponseCheck, Vector
+from sparsefit.dataset import Dataset, InputOptions
 from sparsefit.errors import InputError
 
 

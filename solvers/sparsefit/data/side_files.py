@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from sparsefit.data.matrices.numpy_files import Archive, read_header
 from sparsefit.data.messages import counted, listed, quoted
 from sparsefit.data.source import Source, open_source
 from sparsefit.data.tables.side_tables import SideTable
-from sparsefit.data.vectors import Vector
+from sparsefit.data.vectors import Vector, require_real
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 
@@ -43,14 +42,7 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     """Read a `name,number` table, or a plain vector."""
     source, kind = _open(path)
     if kind == "npz" and {"feature", "coefficient"} <= Archive(source).members.keys():
-        from sparsefit.results.loading import expecting_damage
-        from sparsefit.results.tables import read_table
-
-        with expecting_damage(Path(path)):
-            saved = read_table(Path(path), ("feature",))
-        keys, values = saved["feature"].tolist(), saved["coefficient"].tolist()
-        _refuse_repeats(source, keys, _ONE_NUMBER)
-        return dict(zip(keys, values, strict=False))
+        return _read_archived_coefficients(source)
     if kind not in TABLE_FORMATS:
         return _complete(Vector.of_array(source.name, _read_array(source, kind)))
     table = SideTable(source, kind)
@@ -61,6 +53,20 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     keys = table.texts(key)
     _refuse_repeats(source, keys, _ONE_NUMBER)
     return dict(zip(keys, _complete(table.vector(chosen=table.columns[-1:])).tolist(), strict=True))
+
+
+def _read_archived_coefficients(source: Source) -> dict[str, float]:
+    """The table that a result holds under --format npz."""
+    members = Archive(source).members
+    features, values = (
+        read_header(source, members[name]).load(default_memory_limit()) for name in ("feature", "coefficient")
+    )
+    if features.ndim != 1 or features.shape != values.shape:
+        raise source.damaged("it does not have one coefficient for each feature")
+    require_real(source.name, values.dtype)
+    keys = list(map(str, features.tolist()))
+    _refuse_repeats(source, keys, _ONE_NUMBER)
+    return dict(zip(keys, values.astype(np.float64).tolist(), strict=True))
 
 
 def read_groups(path: str, names: list[str] | None, width: int) -> list[str]:

@@ -17,8 +17,8 @@ from typing import IO
 
 from sparsefit.data.identity import is_same_place, resolved
 from sparsefit.data.messages import reason, size_text
+from sparsefit.data.result_marks import result_files
 from sparsefit.errors import InputError
-from sparsefit.results.folder import result_files
 
 _COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY&SY|\x17rE8P)", "lzma": rb"\xfd7zXZ\x00"}
 _SHARD_NAME = re.compile(r"\.(parquet|parq|pq|arrow|feather|ipc|[ct]sv(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)

@@ -141,14 +141,14 @@ class Vector:
         found, codes = np.unique(
             Vector("", classes[present], None, self.levels).as_labels(), return_inverse=True
         )
-        places = {_label_key(label): place for place, label in enumerate(labels)}
+        places = {label_key(label): place for place, label in enumerate(labels)}
         for label in found.tolist():
-            if _label_key(label) not in places:
+            if label_key(label) not in places:
                 raise InputError(
                     f"{self.origin}: {quoted(label)} is not one of the model's labels, {listed(labels)}. "
                     "Correct it, or leave the response out."
                 )
-        classes[present] = np.array([places[_label_key(label)] for label in found.tolist()])[codes]
+        classes[present] = np.array([places[label_key(label)] for label in found.tolist()])[codes]
         return classes
 
 
@@ -156,7 +156,8 @@ class Vector:
 ResponseCheck = Callable[[Vector], None]
 
 
-def _label_key(label: Any) -> float | str:
+def label_key(label: Any) -> float | str:
+    """What the spellings of one label have in common, such as 1, 1.0 and True."""
     number = number_of(str(label))
     return str(label) if number is None else number
 

@@ -40,7 +40,10 @@ def _join_with_arrow(cells: list[Any]) -> str:
 
 
 class CsvText:
-    """`guarded` is the first text that was given a leading quote, if any."""
+    """Writes CSV in which no text is taken for a formula, unless it is `verbatim`.
+
+    `guarded` is the first text that was given a leading quote, if any, and `note` tells the user of it.
+    """
 
     def __init__(self, verbatim: bool = False) -> None:
         self.verbatim = verbatim

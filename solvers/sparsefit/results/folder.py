@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from sparsefit.data.identity import InputFiles, resolved
+from sparsefit.data.result_marks import CERTIFICATE, own_certificate
 from sparsefit.errors import InputError
 from sparsefit.results.locking import locked
 from sparsefit.results.model_file import write_json
 
-CERTIFICATE = "certificate.json"
 INTERRUPTED = "interrupted"
 _STAGING = ".sparsefit-staging-"
 _PROBE = ".sparsefit-probe-"
@@ -40,28 +40,11 @@ def seal_of(certificate: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
-def _own_certificate(folder: Path) -> dict[str, Any] | None:
-    path = folder / CERTIFICATE
-    try:
-        document = json.loads(path.read_bytes()) if path.is_file() else None
-    except (ValueError, RecursionError, PermissionError):
-        return None
-    if isinstance(document, dict) and {"format_version", "solver", "status"} <= document.keys():
-        return document if isinstance(document.get("files"), dict) else None
-    return None
-
-
-def result_files(folder: Path) -> set[str]:
-    """The names of the files of the result in this folder, if it holds one."""
-    certificate = _own_certificate(folder)
-    return set() if certificate is None else {CERTIFICATE, *certificate["files"]}
-
-
 def _own_files(folder: Path) -> set[str]:
     present = set(os.listdir(folder))
-    own = {CERTIFICATE} if _own_certificate(folder) else set()
+    own = {CERTIFICATE} if own_certificate(folder) else set()
     for place in (folder, *folder.glob(_STAGING + "*")):
-        listed = (_own_certificate(place) or {"files": {}})["files"]
+        listed = (own_certificate(place) or {"files": {}})["files"]
         own |= {name for name in present & listed.keys() if file_digest(folder / name) == listed[name]}
     return own
 
@@ -112,7 +95,7 @@ def check_folder(folder: Path, names: Iterable[str] = (), inputs: InputFiles | N
 
 
 def _holds_finished(folder: Path) -> bool:
-    certificate = _own_certificate(folder)
+    certificate = own_certificate(folder)
     return certificate is not None and certificate["status"] != "interrupted"
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sparsefit.data.result_marks import CERTIFICATE
 from sparsefit.design import memory
-from sparsefit.results.folder import CERTIFICATE
 from sparsefit.results.saving import MODEL
 
 _SCANNED_BYTES = 1 << 20
@@ -39,6 +40,14 @@ def documents_bytes(path: Path) -> float:
         return _parsed_bytes(*_size_and_items(path))
     folder = path.parent if path.is_file() else path
     return sum(_parsed_bytes(*_size_and_items(folder / name)) for name in (CERTIFICATE, MODEL))
+
+
+def predicting_budget(path: Path, limit: int, responses: int) -> memory.Budget:
+    """What the model at `path` leaves of the limit, for the rows and their printed predictions."""
+    whole = memory.Budget(limit, blocks_share=memory.BLOCKS_SHARE)
+    size = documents_bytes(path) + memory.PRINTED_COLUMN_BYTES * responses
+    whole.require(size + memory.PRINTED_BYTES * responses, "the model")
+    return replace(whole, set_aside=size)
 
 
 def checking_bytes(folder: Path, certificate: dict[str, Any]) -> float:

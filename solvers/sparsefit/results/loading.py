@@ -7,37 +7,24 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sparsefit.certificate import FORMAT_VERSION
+from sparsefit.data.result_marks import CERTIFICATE
 from sparsefit.errors import InputError
 from sparsefit.records import record
-from sparsefit.results.folder import CERTIFICATE, file_digest, seal_of
+from sparsefit.results.folder import file_digest, seal_of
 from sparsefit.results.locking import locked
-from sparsefit.results.model_file import SavedModel
+from sparsefit.results.model_file import SavedModel, expecting_damage
 from sparsefit.results.saving import MODEL
 from sparsefit.results.tables import Columns, read_table
 from sparsefit.results.upgrading import upgraded
 
 # The pauses between looks at a folder that we may not lock. A writer's renames take about a millisecond.
 _PAUSES = (0.01, 0.1, 1.0)
-
-
-@contextmanager
-def expecting_damage(path: Path) -> Iterator[None]:
-    """Report whatever goes wrong while a saved file's contents are in use as damage to that file."""
-    try:
-        yield
-    except (InputError, OSError):
-        raise
-    except Exception as error:
-        cause = (
-            f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200] or type(error).__name__
-        )
-        raise InputError(f"{path}: is damaged ({cause}). Run the fit again.") from None
 
 
 def _content(path: Path) -> bytes | None:
@@ -161,10 +148,10 @@ def read_result(path: Path, allow_altered: bool = False, keeps_tables: bool = Tr
     )
 
 
-def read_model(path: Path) -> SavedModel:
-    """From a whole result, from a model file, or from a folder that holds nothing else of a result."""
+def read_lone_model(path: Path) -> SavedModel | None:
+    """From a model file, or from a folder that holds nothing else of a result. None for any other path."""
     if path.is_file() and path.name != CERTIFICATE:
         return _parse_model(path, _content(path))
     if path.is_dir() and not (path / CERTIFICATE).exists():
         return _parse_model(path / MODEL, _content(path / MODEL))
-    return read_result(path, keeps_tables=False).model
+    return None

@@ -6,6 +6,7 @@ import base64
 import json
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.certificate import FORMAT_VERSION
+from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss
 from sparsefit.prediction import LinearModel
@@ -27,6 +29,8 @@ _ARRAYS = {"intercepts": "<f8", "starts": "<i8", "columns": "<i8", "values": "<f
 
 @record
 class SavedModel:
+    """The contents of model.json. `linear.rows` are compressed sparse rows, one for each point."""
+
     linear: LinearModel
     solver: str
     kind: str
@@ -136,6 +140,20 @@ class SavedModel:
 
 _PLAIN = [field.name for field in fields(SavedModel) if field.name not in ("linear", "unknown_fields")]
 _FIELDS = {"format_version", "width", "loss", *_PLAIN, *_ARRAYS}
+
+
+@contextmanager
+def expecting_damage(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong while a saved file's contents are in use as damage to that file."""
+    try:
+        yield
+    except (InputError, OSError):
+        raise
+    except Exception as error:
+        cause = (
+            f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200] or type(error).__name__
+        )
+        raise InputError(f"{path}: is damaged ({cause}). Run the fit again.") from None
 
 
 def json_text(value: Any, indent: str = "") -> str:

@@ -1,15 +1,66 @@
-"""The table that `predict` prints, and the error that it reports."""
+"""Predicting the rows of a file: the table that `predict` prints, and the error that it reports."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.data.dataset import NewRows
+from sparsefit.data.reading import read_new_rows
+from sparsefit.data.row_blocks import NewRows
+from sparsefit.data.vectors import ResponseCheck
+from sparsefit.dataset import OFFSET_KINDS, InputOptions
+from sparsefit.design.memory import PRINTED_BYTES, budget
+from sparsefit.errors import InputError
+from sparsefit.losses import LOSSES
+from sparsefit.options import Options
+from sparsefit.prediction import LinearModel
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns
+
+
+def check_offset(
+    name: object,
+    linear: LinearModel,
+    loss_parameter: float | None,
+    has_offset: bool,
+    encoding: dict[str, Any],
+    options: InputOptions,
+) -> None:
+    """A model takes an offset only if it was fitted with one. Its column need not be named again."""
+    loss = LOSSES[linear.loss]
+    if options.offset_kind and not has_offset:
+        raise InputError(f"{name}: was fitted with no offset or exposure. Leave out --{options.offset_kind}.")
+    if has_offset and not options.offset_kind and encoding.keys().isdisjoint(OFFSET_KINDS):
+        remedy = "--exposure or --offset, as in the fit" if loss.has_log_link else "--offset"
+        raise InputError(f"{name}: was fitted with an offset, so the new rows need one too. Give {remedy}.")
+    asked: dict[str, Any] = {kind: getattr(options, kind) for kind in OFFSET_KINDS}
+    if loss.parameter_name:
+        asked[loss.parameter_name] = loss_parameter
+    Options(loss=linear.loss, **asked)  # This refuses what no fit would have taken.
+
+
+def fitted_blocks(
+    linear: LinearModel,
+    source: str,
+    encoding: dict[str, Any],
+    options: InputOptions,
+    limit: int | None = None,
+    check: ResponseCheck | None = None,
+) -> Iterator[tuple[NewRows, Floats]]:
+    """Each run of the file's rows, with their values before the link."""
+    blocks = read_new_rows(source, encoding, options, limit, check)
+    if limit:
+        height = max(int(budget().room) // (PRINTED_BYTES * len(linear.intercepts)), 1)
+        blocks = (piece for block in blocks for piece in block.pieces(height))
+    for rows in blocks:
+        try:
+            fitted = linear.fitted(rows.matrix, rows.offset)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+        yield rows, fitted
 
 
 def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats) -> Columns:

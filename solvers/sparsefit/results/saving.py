@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.data.dataset import Dataset
-from sparsefit.fit import Fit
+from sparsefit.data.result_marks import CERTIFICATE
+from sparsefit.dataset import Origin
+from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
+from sparsefit.prediction import LinearModel
 from sparsefit.registry import SOLVERS
 from sparsefit.results.coefficients import coefficient_table
 from sparsefit.results.csv_text import CsvText
-from sparsefit.results.folder import CERTIFICATE
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns, write_table
+from sparsefit.selection.cross_validation import Curve
 
 MODEL = "model.json"
 # The first table of a result with several points holds each point's figures.
@@ -28,6 +31,7 @@ TABLES = {
     "cv": ("cv.csv", "folds.csv"),
 }
 ALL_NAMES = {CERTIFICATE, MODEL, "coefficients.csv"}.union(*TABLES.values())
+CONTAINERS = ("csv", "parquet", "npz")
 _LEADING = ("lambda", "nonzeros", "primal", "gap")
 
 
@@ -49,34 +53,48 @@ def loss_parameter(options: dict[str, Any]) -> float | None:
     return None if name is None else options[name]
 
 
-def saved_model(fit: Fit, certificate: dict[str, Any], dataset: Dataset) -> SavedModel:
+def require_distinct_names(origin: Origin) -> None:
+    """The table of coefficients is keyed by name. A data frame's need not be distinct, as a file's must."""
+    for names in (["(intercept)", *(origin.names or ())], origin.response_names or []):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        if repeated:
+            raise InputError(
+                f"the column name {repeated[0]!r} is repeated or reserved. Rename that column, and fit again."
+            )
+
+
+def saved_model(
+    certificate: dict[str, Any],
+    linear: LinearModel,
+    points: Columns,
+    undecided: list[int] | None,
+    origin: Origin,
+) -> SavedModel:
     options = certificate["problem"]["options"]
-    level_name, levels = levels_of(certificate, fit.points)
-    undecided = (
-        None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
-    )
+    level_name, levels = levels_of(certificate, points)
     return SavedModel(
-        linear=fit.model,
+        linear=linear,
         solver=certificate["solver"],
         kind=certificate["kind"],
         status=certificate["status"],
         loss_parameter=loss_parameter(options),
         has_intercept=options["intercept"],
         has_offset=options["offset"],
-        features=dataset.names,
-        responses=dataset.response_names,
-        labels=dataset.labels,
+        features=origin.names,
+        responses=origin.response_names,
+        labels=origin.labels,
         level_name=level_name,
         levels=levels,
         group_labels=options["group_labels"],
         undecided=undecided,
-        encoding=dataset.encoding,
+        encoding=origin.encoding,
     )
 
 
-def _point_table(fit: Fit, model: SavedModel) -> Columns:
-    points, (name, keys) = fit.points, model.keys
-    del points["intercept"]  # It is with the coefficients.
+def _point_table(points: Columns, model: SavedModel) -> Columns:
+    name, keys = model.keys
+    # The intercept is with the coefficients.
+    points = {column: values for column, values in points.items() if column != "intercept"}
     return {name: keys} | {column: points[column] for column in _LEADING if column in points} | points
 
 
@@ -90,21 +108,24 @@ def event_table(model: SavedModel) -> Columns:
     }
 
 
-def _tables(fit: Fit, model: SavedModel) -> list[Columns]:
-    curve = fit.curve
+def curve_tables(curve: Curve) -> tuple[Columns, Columns]:
+    return curve.table(), {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds}
+
+
+def _tables(model: SavedModel, points: Columns, curve: Curve | None) -> list[Columns]:
     if curve is not None:
-        return [curve.table(), {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds}]
+        return list(curve_tables(curve))
     if model.kind == "path":
-        return [_point_table(fit, model), event_table(model)]
-    return [] if model.is_single else [_point_table(fit, model)]
+        return [_point_table(points, model), event_table(model)]
+    return [] if model.is_single else [_point_table(points, model)]
 
 
 def result_writers(
-    fit: Fit, model: SavedModel, container: str, text: CsvText
+    model: SavedModel, points: Columns, curve: Curve | None, container: str, text: CsvText
 ) -> dict[str, Callable[[Path], None]]:
     writers: list[Callable[[Path], None]] = [
         lambda path: write_table(path, coefficient_table(model), text),
         model.write,
     ]
-    writers += [partial(write_table, columns=table, text=text) for table in _tables(fit, model)]
+    writers += [partial(write_table, columns=table, text=text) for table in _tables(model, points, curve)]
     return dict(zip(file_names(model.kind, container), writers, strict=True))

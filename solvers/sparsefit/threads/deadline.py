@@ -83,6 +83,7 @@ def within_time(work: float, function: Callable[..., Result], *arguments: Any) -
 
 
 def has_abandoned_work() -> bool:
+    """Whether work that passed its time limit still runs, which an orderly exit would wait for."""
     return any(thread.is_alive() for thread in _abandoned)
 
 

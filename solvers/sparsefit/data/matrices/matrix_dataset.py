@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.data.dataset import Dataset, InputOptions
 from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, MatrixFile, read_matrix_file
 from sparsefit.data.row_values import RowValues, read_row_file
 from sparsefit.data.source import Source
 from sparsefit.data.vectors import ResponseCheck, Vector, as_text
+from sparsefit.dataset import Dataset, InputOptions
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 

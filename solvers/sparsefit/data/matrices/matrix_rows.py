@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from sparsefit.data.cells import number_of
-from sparsefit.data.dataset import InputOptions, NewRows
 from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
 from sparsefit.data.messages import counted
+from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.source import Source
 from sparsefit.data.tables.table import CountedRows, block_size
 from sparsefit.data.vectors import ResponseCheck, Vector
+from sparsefit.dataset import InputOptions
 from sparsefit.design.mapped import FileMap, check_crc, pages_of
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError

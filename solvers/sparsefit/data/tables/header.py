@@ -12,10 +12,10 @@ import numpy as np
 
 from sparsefit.arrays import Mask
 from sparsefit.data.cells import NumberStyle
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.messages import counted
 from sparsefit.data.tables.dialect import usual_width
 from sparsefit.data.tables.records import Record
+from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
 _MISSING, _NUMBER, _SPELLED, _WORD = range(4)

@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.messages import listed
 from sparsefit.data.source import Source
 from sparsefit.data.tables.table import Table
+from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
 # Fixed, so that the kind of a column never depends on the memory limit.

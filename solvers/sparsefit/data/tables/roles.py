@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.messages import listed, quoted
 from sparsefit.data.tables.opening import data_columns, find_kinds
 from sparsefit.data.tables.table import Columns, Table
 from sparsefit.data.vectors import LABEL_LOSSES
+from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
 

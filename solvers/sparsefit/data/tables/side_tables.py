@@ -9,12 +9,12 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.data.cells import clean_name
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.messages import listed
 from sparsefit.data.source import Source
 from sparsefit.data.tables.opening import data_columns, find_kinds, open_table
 from sparsefit.data.tables.table import BLOCK_SIZE, Block, Vocabulary, place_of_row
 from sparsefit.data.vectors import Vector
+from sparsefit.dataset import InputOptions
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.messages import quoted
 from sparsefit.data.row_values import RowValues, read_row_file
 from sparsefit.data.tables.factors import LevelCounter
@@ -19,6 +18,7 @@ from sparsefit.data.tables.missing import Means, MissingCounts
 from sparsefit.data.tables.roles import Roles
 from sparsefit.data.tables.table import BLOCK_SIZE, Block, Table, Vocabulary, all_finite, place_of_row
 from sparsefit.data.vectors import Vector
+from sparsefit.dataset import InputOptions
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 

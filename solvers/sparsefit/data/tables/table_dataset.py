@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.data.dataset import Dataset, InputOptions
 from sparsefit.data.messages import listed
 from sparsefit.data.source import Source
 from sparsefit.data.tables.encoder import Encoder
@@ -21,6 +20,7 @@ from sparsefit.data.tables.survey import Survey
 from sparsefit.data.tables.table import Table, block_size
 from sparsefit.data.tables.table_shard import TableShard
 from sparsefit.data.vectors import ResponseCheck
+from sparsefit.dataset import Dataset, InputOptions
 from sparsefit.design.memory import LOADED_SHARE, budget
 from sparsefit.design.shards import Shards
 from sparsefit.design.stamps import FileStamp

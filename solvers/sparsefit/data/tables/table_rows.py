@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Mask
-from sparsefit.data.dataset import InputOptions, NewRows
 from sparsefit.data.messages import counted, listed, quoted
+from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.source import Source
 from sparsefit.data.tables.encoder import Encoder
 from sparsefit.data.tables.opening import data_columns, open_table
 from sparsefit.data.tables.table import Block, Table, Vocabulary, block_size
 from sparsefit.data.vectors import ResponseCheck, Vector
+from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 
-from sparsefit.data.dataset import InputOptions
 from sparsefit.data.messages import counted
 from sparsefit.data.source import Source
 from sparsefit.data.tables.dialect import (
@@ -19,6 +18,7 @@ from sparsefit.data.tables.header import find_heading
 from sparsefit.data.tables.table import Block, Columns, Table
 from sparsefit.data.tables.text_parser import ChunkParser
 from sparsefit.data.text import CHUNK_SIZE, Chunk, detect_encoding, parse_in_order, read_chunks
+from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
 _EXCEL_DELIMITER = re.compile(rb'"?sep=([^\w"\n\x00\x80-\xff])"?\n')

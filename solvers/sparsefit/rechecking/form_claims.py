@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-from sparsefit.data.dataset import InputOptions
+from sparsefit.dataset import InputOptions
+from sparsefit.rechecking.comparing import differences, shown, stray_names
 from sparsefit.registry import SOLVERS
-from sparsefit.results.comparing import differences, shown, stray_names
-from sparsefit.results.folder import CERTIFICATE
 from sparsefit.results.loading import SavedResult
-from sparsefit.results.saving import ALL_NAMES, TABLES, file_names
+from sparsefit.results.saving import CONTAINERS, TABLES, file_names
 
 DUALITY_FIGURES = ("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor")
 COMMON_FIGURES = ("status", "residual_energy", "nonzeros", "iterations")
@@ -54,7 +53,6 @@ _CV_FIELDS = (
     *("mean_error", "standard_error", "at_edge", "fold_fits_missed"),
 )
 _COUNTS = ("format_version", "nonzeros", "iterations", "passes", "last_atom", "points", "point")
-_CONTAINERS = ("csv", "parquet", "npz")
 
 
 def figure_names(solver_name: str) -> tuple[str, ...]:
@@ -64,7 +62,7 @@ def figure_names(solver_name: str) -> tuple[str, ...]:
 
 
 def coefficient_file(certificate: dict[str, Any]) -> str:
-    names = [f"coefficients.{container}" for container in _CONTAINERS]
+    names = [f"coefficients.{container}" for container in CONTAINERS]
     return next((name for name in names if name in certificate["files"]), names[0])
 
 
@@ -94,7 +92,9 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
     yield from stray_names("files.", certificate["files"], file_names(kind, container))
     yield from stray_names("problem.", problem, _PROBLEM_FIELDS)
     yield from stray_names("problem.options.", options, _OPTIONS)
-    yield from stray_names("problem.input.", problem["input"], [field.name for field in fields(InputOptions)])
+    yield from stray_names(
+        "problem.input.", problem["input"], [field.name for field in fields(InputOptions)], ["arrays"]
+    )
     yield from stray_names("model.json:", saved.model.unknown_fields, ())
     yield from _wrong_types("", certificate, _COUNTS, int)
     yield from _wrong_types("", certificate, ("verbatim", "bound_active"), bool)
@@ -106,30 +106,26 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
         yield from differences(f"model.json:{name}", getattr(saved.model, name), certificate[name])
 
 
-def beyond_data(saved: SavedResult) -> Iterator[str]:
+def beyond_data(certificate: dict[str, Any]) -> Iterator[str]:
     """What a run measured of itself, and what it was asked. The other claims are tested given these."""
-    certificate, options = saved.certificate, saved.certificate["problem"]["options"]
+    options = certificate["problem"]["options"]
     solver, kind = SOLVERS[certificate["solver"]], certificate["kind"]
     yield from ("seconds", "passes")
     if not (solver.is_pursuit and kind == "path"):
         yield "iterations"
-        if not saved.model.is_single:
+        if kind in ("path", "responses"):
             yield f"{TABLES[kind][0]}:iterations"
     asked = [*_SETTINGS, *("steps", "energy") * solver.is_pursuit]
     # Each of these can change and leave the answer as it was.
     asked += [name for name in ("weights", "l1_bound") if options[name] is not None]
     asked += ["standardize"] * (options["orthonormalize"] or not solver.lambda_units)
     yield from (f"problem.options.{name}" for name in asked)
-    yield from ("problem.input", "verbatim")
+    yield "problem.input"
+    if "verbatim" in certificate:
+        yield "verbatim"
     if kind in ("path", "cv"):
         yield "grid"  # Each point is checked, but not that these were the ones asked for.
     if "dependent_columns" in certificate and certificate["dependent_columns"] is None:
         yield "dependent_columns"
     if "separation" in certificate:
         yield from ("separation.direction", "separation.intercept")  # Others may prove as much.
-    if "out" in certificate:
-        yield "out"
-    # A user's file is no fault, but one with such a name could be taken for part of the result.
-    foreign = {*ALL_NAMES, *(f"coefficients.{container}" for container in _CONTAINERS)}
-    foreign -= {CERTIFICATE, *certificate["files"]}
-    yield from (name for name in sorted(foreign) if (saved.folder / name).exists())

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from sparsefit.checker.claims import Figures, Findings
-from sparsefit.data.dataset import Dataset
-from sparsefit.results.comparing import differences
-from sparsefit.results.loading import SavedResult
+from sparsefit.data.vectors import label_key
+from sparsefit.dataset import Dataset
+from sparsefit.rechecking.comparing import differences
+from sparsefit.rechecking.subject import Subject
 from sparsefit.results.saving import levels_of, loss_parameter
 
 
@@ -23,8 +24,8 @@ def _is_other_form(recorded: dict[str, Any], found: dict[str, Any]) -> bool:
     return ("index_base" in recorded) != ("index_base" in found)
 
 
-def check_model(saved: SavedResult, dataset: Dataset, figures: Figures) -> Findings:
-    certificate, model = saved.certificate, saved.model
+def check_model(subject: Subject, dataset: Dataset, figures: Figures) -> Findings:
+    certificate, model = subject.certificate, subject.model
     options = certificate["problem"]["options"]
     level_name, levels = levels_of(certificate, figures)
     expected = {
@@ -45,7 +46,13 @@ def check_model(saved: SavedResult, dataset: Dataset, figures: Figures) -> Findi
     findings = Findings(list(differences("model.json:loss", model.linear.loss, options["loss"])))
     if certificate["proved_zero"] is None:
         expected["undecided"] = None
-    if _is_other_form(model.encoding, dataset.encoding):
+    # Arrays have no encoding, and spell a label as their type does.
+    has_arrays = subject.is_from_arrays or dataset.reading is None
+    if has_arrays:
+        labels = from_data.pop("labels")
+        if list(map(label_key, labels or ())) != list(map(label_key, model.labels or ())):
+            expected["labels"] = list(map(str, labels or ()))
+    if has_arrays or _is_other_form(model.encoding, dataset.encoding):
         differing = [name for name, value in from_data.items() if getattr(model, name) != value]
         findings.unchecked += [f"model.json:{name}" for name in differing]
     else:

@@ -10,7 +10,6 @@ import numpy as np
 
 from sparsefit.checker.claims import Findings
 from sparsefit.results.csv_text import CsvText
-from sparsefit.results.loading import SavedResult
 from sparsefit.results.tables import Columns
 from sparsefit.verdict import Verdict
 
@@ -54,11 +53,6 @@ def differences(name: str, recorded: Any, found: Any) -> Iterator[str]:
 
 def _is_same(one: Any, other: Any) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
-
-
-def text_in(saved: SavedResult, file: str) -> CsvText:
-    """How that file of the result holds text."""
-    return CsvText(saved.certificate["verbatim"] or not file.endswith(".csv"))
 
 
 def table_differences(file: str, recorded: Columns, found: Columns, text: CsvText) -> Iterator[str]:

@@ -11,25 +11,33 @@ from sparsefit.checker.claims import Findings
 from sparsefit.checker.curve_claims import CURVE_CLAIMS, REFITTED_CLAIMS, ClaimedCurve
 from sparsefit.checker.fold_numbers import could_be_shuffled, labelled_folds, shuffled_folds
 from sparsefit.checker.statement import Statement
-from sparsefit.data.dataset import Dataset
+from sparsefit.dataset import Dataset
 from sparsefit.monitor import Monitor
-from sparsefit.rechecking_cv import check_by_refitting, choice_of, separation_failures
+from sparsefit.rechecking.comparing import differences, gather, table_differences
+from sparsefit.rechecking.refitting import check_by_refitting, separation_failures
+from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.registry import SOLVERS
-from sparsefit.results.comparing import differences, gather, table_differences
 from sparsefit.results.csv_text import CsvText
-from sparsefit.results.loading import SavedResult
-from sparsefit.results.point_claims import Misshapen, read_columns
 from sparsefit.results.tables import Columns
 from sparsefit.solutions import is_miss
 
 
-def _check_folds(cv: dict[str, Any], table: Columns, statement: Statement, dataset: Dataset) -> Findings:
-    findings, height = Findings(), len(statement.row_weights)
+def _check_folds(
+    certificate: dict[str, Any], table: Columns, statement: Statement, dataset: Dataset
+) -> Findings:
+    cv = certificate["cv"]
+    findings = Findings()
+    height = len(statement.row_weights)
     expected = {"row": np.arange(1, height + 1)}
     if dataset.folds is not None:
         expected["fold"] = labelled_folds(statement, dataset.folds)
         findings.failures += differences("cv.folds", cv["folds"], int(expected["fold"].max()))
         findings.failures += differences("cv.seed", cv.get("seed"), None)
+    elif "seed" not in cv and certificate["problem"]["input"]["fold_column"] is not None:
+        # They were given, and these arrays came without them. The curve is still checked on them.
+        if not np.array_equal(np.unique(table["fold"]), np.arange(1, min(cv["folds"], height) + 1)):
+            findings.failures.append(f"folds.csv:fold: must number the {cv['folds']} folds from 1")
+        findings.unchecked.append("folds.csv:fold")
     elif not 2 <= cv["folds"] <= np.count_nonzero(statement.row_weights):
         findings.failures.append(f"cv.folds: the rows cannot be dealt into {cv['folds']}")
     else:
@@ -65,32 +73,44 @@ def _curve_failures(certificate: dict[str, Any], curve: Columns, over: str) -> I
 def _check_choice(certificate: dict[str, Any], curve: ClaimedCurve, over: str) -> Findings:
     cv = certificate["cv"]
     select = "1se" if cv["select"] == "1se" else "min"
-    expected, level = choice_of(curve, select)
-    findings = Findings(unchecked=["cv.select"] * (expected["minimum"] == expected["one_standard_error"]))
-    for name, value in ({"over": over, "select": select} | expected).items():
+    errors = curve.mean_error
+    levels = curve.levels.tolist()
+    least = int(errors.argmin())
+    simplest = int(np.argmax(errors <= errors[least] + curve.standard_error[least]))
+    chosen = simplest if select == "1se" else least
+    expected = {
+        "over": over,
+        "select": select,
+        "minimum": levels[least],
+        "one_standard_error": levels[simplest],
+        "mean_error": errors[chosen].item(),
+        "standard_error": curve.standard_error[chosen].item(),
+        "at_edge": least in (0, len(levels) - 1),
+    }
+    findings = Findings(unchecked=["cv.select"] if levels[least] == levels[simplest] else [])
+    for name, value in expected.items():
         findings.failures += differences(f"cv {name}", cv[name], value)
     refitted = certificate["problem"]["options"][over]
-    findings.failures += differences(f"problem.options.{over}", refitted, level)
+    findings.failures += differences(f"problem.options.{over}", refitted, levels[chosen])
     return findings
 
 
 def check_cv(
-    saved: SavedResult, statement: Statement, dataset: Dataset, refits: bool, monitor: Monitor
+    subject: Subject, statement: Statement, dataset: Dataset, refits: bool, monitor: Monitor
 ) -> Findings:
-    certificate, cv = saved.certificate, saved.certificate["cv"]
+    certificate, cv = subject.certificate, subject.certificate["cv"]
     over = "lambda" if SOLVERS[certificate["solver"]].lambda_units else "steps"
-    table = read_columns(saved, "cv.csv", (over, "mean_error", "standard_error", "nonzeros"))
-    folds = read_columns(saved, "folds.csv", ("row", "fold"))
+    table, folds = subject.curve_tables(over)
     if not len(table[over]):
         raise Misshapen("cv.csv: has no rows")
     findings = Findings(list(_curve_failures(certificate, table, over)))
-    gather(findings, _check_folds(cv, folds, statement, dataset))
+    gather(findings, _check_folds(certificate, folds, statement, dataset))
     curve = ClaimedCurve(
         certificate["solver"],
         table[over] if over == "lambda" else np.arange(len(table[over])),
         table["mean_error"],
         table["standard_error"],
-        table["nonzeros"],
+        table["nonzeros"].astype(np.float64),
         folds["fold"].astype(np.int64),
         cv["fold_fits_missed"],
     )

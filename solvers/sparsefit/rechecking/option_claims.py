@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from sparsefit.checker.claims import Findings
-from sparsefit.data.dataset import Dataset
+from sparsefit.dataset import Dataset
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.model.column_names import by_position
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.options import LEVELS, Options
+from sparsefit.rechecking.comparing import differences
 from sparsefit.registry import SOLVERS
-from sparsefit.results.comparing import differences
 
 _AS_RECORDED = (
     *("alpha", "lambda_ratio", "l1_bound", "intercept", "standardize", "orthonormalize", "positive"),

@@ -1,0 +1,50 @@
+"""What a program that wraps the library needs beside its functions. The command is one such program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from sparsefit.design.memory import return_freed_blocks
+from sparsefit.driver import Solver
+from sparsefit.losses import LOSSES
+from sparsefit.options import Options, flag
+from sparsefit.registry import SOLVERS, infer_solver
+from sparsefit.solutions import is_miss
+from sparsefit.threads.deadline import has_abandoned_work
+from sparsefit.wording import naming_flags, naming_keywords
+
+__all__ = [
+    "LOSSES",
+    "SOLVERS",
+    "Solver",
+    "check_keywords",
+    "choose_solver",
+    "flag",
+    "has_abandoned_work",
+    "is_miss",
+    "naming_flags",
+    "return_freed_blocks",
+]
+
+
+def check_keywords(keywords: Mapping[str, Any]) -> None:
+    """Refuse the values and combinations of a fit's keywords that no data could make right."""
+    with naming_keywords():
+        Options(**keywords)
+
+
+def choose_solver(name: str | None, keywords: Mapping[str, Any], certifies: bool = False) -> Solver:
+    """The solver that `path` and `cv` would use, or `certify`. Keywords that it does not take are refused.
+
+    This needs no data, so it can come before the reading of a large file.
+    """
+    with naming_keywords():
+        options = Options(**keywords)
+        if certifies:
+            from sparsefit.auditing import certifying_solver
+
+            return certifying_solver(name, options)
+        solver = infer_solver(name, options)
+        solver.check(options)
+        return solver

@@ -1,0 +1,108 @@
+"""What a `Fit` and a `SavedFit` have in common: coefficients, and predictions from them."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.dataset import Dataset
+from sparsefit.errors import InputError
+from sparsefit.model.offset import offset_of
+from sparsefit.paths import is_path
+from sparsefit.prediction import LinearModel, find_point
+from sparsefit.records import cached_property
+from sparsefit.wording import naming_keywords
+
+
+def own_columns(matrix: Any, features: list[Any] | None) -> Any:
+    """Of a data frame, the columns that were fitted, in their order. Other matrices stay as they are."""
+    if features is None or not hasattr(matrix, "iloc") or list(matrix.columns) == features:
+        return matrix
+    columns = {str(name): name for name in matrix.columns}  # A saved model's names are text.
+    missing = [name for name in features if str(name) not in columns]
+    if missing:
+        raise InputError(f"the data frame has no column {missing[0]!r}, which the model needs.")
+    return matrix[[columns[str(name)] for name in features]]
+
+
+class Predictor(ABC):
+    model: LinearModel
+    features: list[Any] | None  # the columns' names, if they had any
+    labels: list[Any] | None
+    _is_single: bool
+    _has_offset: bool
+    _loss_parameter: float | None
+    _encoding: dict[str, Any]
+
+    @cached_property
+    def coef(self) -> Any:
+        return self.model.rows.dense(0) if self._is_single else self.model.rows.to_scipy()
+
+    @property
+    def intercept(self) -> Any:
+        return float(self.model.intercepts[0]) if self._is_single else self.model.intercepts
+
+    @abstractmethod
+    def _choices(self) -> tuple[str | None, Any]:
+        """What picks a point, "lambda" or "step", and its value at each. None if nothing does."""
+
+    def _chosen(self, lam: float | None, steps: int | None) -> LinearModel:
+        if lam is None and steps is None:
+            return self.model
+        name, levels = self._choices()
+        wanted = steps if name == "step" else lam
+        if name is None or wanted is None:
+            raise InputError(
+                "`lam` picks a point of a path over lambda, and `steps` one of a pursuit's path."
+            )
+        return self.model.take(find_point(levels, wanted, name))
+
+    def predict(
+        self,
+        matrix: Any,
+        lam: float | None = None,
+        steps: int | None = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Floats:
+        """The loss's mean, such as the second label's probability: a vector, or a column for each point.
+
+        `lam`, or `steps` for a pursuit, picks one point of a path. Data frames are matched by name. A model
+        that was fitted with an `offset` or an `exposure` needs one for the new rows too.
+
+        `matrix` may be a file's name. Its rows are encoded as the fitted ones were, `offset` and `exposure`
+        name a column or a file, and a row that the fit would have dropped gets NaN.
+        """
+        with naming_keywords():
+            model = self._chosen(lam, steps)
+            predict = self._predict_file if is_path(matrix) else self._predict_matrix
+            predictions = predict(model, matrix, offset, exposure)
+        return predictions[:, 0] if self._is_single or model is not self.model else predictions
+
+    def _predict_matrix(self, model: LinearModel, matrix: Any, offset: Any, exposure: Any) -> Floats:
+        if isinstance(matrix, Dataset):
+            raise InputError(
+                "a Dataset has an encoding of its own, which need not be the model's. Give the file's name."
+            )
+        if (offset is not None) + (exposure is not None) != self._has_offset:
+            need = "one of `offset` and `exposure`" if self._has_offset else "neither `offset` nor `exposure`"
+            raise InputError(f"this model takes {need}, as when it was fitted.")
+        offset = offset_of(offset, exposure, np.shape(matrix)[0]) if self._has_offset else None
+        return model.predict(own_columns(matrix, self.features), offset)
+
+    def _predict_file(self, model: LinearModel, source: Any, offset: Any, exposure: Any) -> Floats:
+        from sparsefit.data.requests import input_options
+        from sparsefit.results.predictions import check_offset, fitted_blocks
+
+        options = input_options({"offset": offset, "exposure": exposure})
+        check_offset("the model", model, self._loss_parameter, self._has_offset, self._encoding, options)
+        blocks = []
+        for rows, fitted in fitted_blocks(model, os.fspath(source), self._encoding, options):
+            means = model.mean(fitted)
+            blocks.append(means if rows.complete is None else np.where(rows.complete[:, None], means, np.nan))
+        return np.concatenate(blocks)

@@ -1,0 +1,114 @@
+"""A result folder under test. Each of its tables must be the one that model.json gives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.checker.claims import Figures
+from sparsefit.data.result_marks import CERTIFICATE
+from sparsefit.rechecking.comparing import table_differences
+from sparsefit.rechecking.form_claims import coefficient_file, figure_names
+from sparsefit.rechecking.point_claims import STATUS_CODES
+from sparsefit.rechecking.subject import Misshapen, Subject
+from sparsefit.records import cached_property
+from sparsefit.results.coefficients import coefficient_table, parse_coefficients
+from sparsefit.results.csv_text import CsvText
+from sparsefit.results.loading import SavedResult
+from sparsefit.results.saving import ALL_NAMES, CONTAINERS, TABLES, event_table
+from sparsefit.results.tables import Columns
+from sparsefit.solutions import SparseRows
+
+
+class FolderSubject(Subject):
+    """`saved` must have no `form_failures`."""
+
+    def __init__(self, saved: SavedResult) -> None:
+        self.certificate = saved.certificate
+        self.model = saved.model
+        self.is_intact = not saved.altered
+        self._saved = saved
+        self._coefficient_file = coefficient_file(saved.certificate)
+
+    def _text_in(self, file: str) -> CsvText:
+        return CsvText(self.certificate["verbatim"] or not file.endswith(".csv"))
+
+    def _read(self, file: str, names: Collection[str]) -> Columns:
+        texts = {"feature", "status", "event"} | ({"response"} if self.model.responses else set())
+        try:
+            table = self._saved.table(file, texts)
+        except ValueError as error:
+            raise Misshapen(f"{file}: {error}") from None
+        if set(table) != set(names):
+            raise Misshapen(f"{file}: has the columns {', '.join(table)}, and should have {', '.join(names)}")
+        return table
+
+    @cached_property
+    def _coefficient_table(self) -> Columns:
+        keys = [] if self.model.is_single else [self.model.keys[0]]
+        return self._read(self._coefficient_file, [*keys, "feature", "coefficient"])
+
+    def figures(self) -> Figures:
+        names = figure_names(self.certificate["solver"])
+        if self.model.is_single:
+            file = CERTIFICATE
+            figures = {}
+            for name in names:
+                # A figure that is not finite is written as null.
+                value = math.inf if self.certificate[name] is None else self.certificate[name]
+                figures[name] = np.array([value], object if name == "status" else np.float64)
+        else:
+            file = TABLES[self.model.kind][0]
+            figures = self._read(file, dict.fromkeys([self.model.keys[0], *names]))
+        points = len(self.model.linear.intercepts)
+        if len(figures["status"]) != points:
+            raise Misshapen(f"{file}: has {len(figures['status'])} points, and model.json {points}")
+        if not STATUS_CODES.keys() >= set(figures["status"]):
+            raise Misshapen(f"{file}: has a status that no run ends with")
+        return figures
+
+    def copy_failures(self, figures: Figures) -> Iterator[str]:
+        model = self.model
+        file = self._coefficient_file
+        yield from table_differences(
+            file, self._coefficient_table, coefficient_table(model), self._text_in(file)
+        )
+        rows = model.linear.rows
+        if model.linear.intercepts.any() and not model.has_intercept:
+            yield "model.json:intercepts: must be 0, since the problem has none"
+        # The table would hide a repeated column, which a prediction counts twice.
+        if (np.diff(rows.owners() * rows.width + rows.columns) <= 0).any():
+            yield "model.json:columns: must rise within each point"
+        if model.is_single:
+            return
+        file = TABLES[model.kind][0]
+        name, keys = model.keys
+        expected = {name: keys} | ({"iterations": np.arange(len(keys))} if name == "step" else {})
+        yield from table_differences(file, figures, expected, self._text_in(file))
+        if model.kind == "path":
+            events = event_table(model)
+            recorded = self._read("events.csv", events)
+            yield from table_differences("events.csv", recorded, events, self._text_in("events.csv"))
+
+    def coefficients(self) -> tuple[SparseRows, Floats]:
+        """The table's, which is what people read."""
+        file = self._coefficient_file
+        try:
+            return parse_coefficients(self._coefficient_table, self.model, self._text_in(file).guard)
+        except ValueError as error:
+            raise Misshapen(f"{file}: {error}") from None
+
+    def curve_tables(self, over: str) -> tuple[Columns, Columns]:
+        curve = self._read("cv.csv", (over, "mean_error", "standard_error", "nonzeros"))
+        return curve, self._read("folds.csv", ("row", "fold"))
+
+    def untested_parts(self) -> Iterator[str]:
+        if "out" in self.certificate:
+            yield "out"
+        # A user's file is no fault, but one with such a name could be taken for part of the result.
+        foreign = {*ALL_NAMES, *(f"coefficients.{container}" for container in CONTAINERS)}
+        foreign -= {CERTIFICATE, *self.certificate["files"]}
+        yield from (name for name in sorted(foreign) if (self._saved.folder / name).exists())

@@ -1,0 +1,134 @@
+"""Putting every claim of a result to its test, or naming it as unchecked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.checker.check import check_claims
+from sparsefit.checker.claims import Claimed, Figures, Findings
+from sparsefit.checker.statement import Statement
+from sparsefit.dataset import Dataset
+from sparsefit.design.digest import data_digest
+from sparsefit.model.offset import offset_of
+from sparsefit.monitor import Monitor
+from sparsefit.rechecking.comparing import differences, gather
+from sparsefit.rechecking.cv_claims import check_cv
+from sparsefit.rechecking.form_claims import beyond_data
+from sparsefit.rechecking.model_claims import check_model
+from sparsefit.rechecking.option_claims import check_options
+from sparsefit.rechecking.point_claims import headline_failures
+from sparsefit.rechecking.subject import Misshapen, Subject
+from sparsefit.results.saving import TABLES
+from sparsefit.solutions import SparseRows
+from sparsefit.verdict import Verdict
+
+
+def statement_of(dataset: Dataset, options: dict[str, Any]) -> Statement:
+    """`dataset` is open, and `options` is a certificate's `problem.options`."""
+    height = dataset.matrix.shape[0]
+    weights = np.ones(height) if dataset.row_weights is None else dataset.row_weights
+    offset = offset_of(dataset.offset, dataset.exposure, height)
+    return Statement(dataset.matrix, dataset.response.reshape(height, -1), weights, options, offset)
+
+
+def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
+    problem = subject.certificate["problem"]
+    shape = [*statement.design.shape, statement.response.shape[1]]
+    recorded = [*problem["shape"], problem["responses"]]
+    if shape != recorded:
+        yield f"data: has rows, columns and responses {shape}, and the result is for {recorded}"
+    else:
+        yield from differences("model.json:width", subject.model.linear.rows.width, shape[1])
+
+
+def _check_dropped(subject: Subject, dataset: Dataset) -> Findings:
+    """Arrays do not show what was dropped from them or filled in, nor does a file that they were saved in."""
+    recorded = subject.certificate["problem"]["dropped"]
+    if recorded != dataset.dropped and (subject.is_from_arrays or dataset.reading is None):
+        return Findings(unchecked=["problem.dropped"])
+    return Findings(list(differences("problem.dropped", recorded, dataset.dropped)))
+
+
+def _dense_points(rows: SparseRows, first: int, end: int) -> Floats:
+    part = rows.take(np.arange(first, end))
+    table = np.zeros((end - first, rows.width))
+    table[part.owners(), part.columns] = part.values
+    return table
+
+
+def _check_exactly(statement: Statement, claimed: Claimed, monitor: Monitor, verdict: Verdict) -> None:
+    """Record the largest gap, and the most columns that had to be taken as dependent at any point."""
+    from sparsefit.checker.exact import exact_gaps
+
+    unproved = []
+    for point, found in enumerate(exact_gaps(statement, claimed)):
+        monitor.progress("exact", point + 1, len(claimed.intercepts))
+        verdict.exact_gap = max(verdict.exact_gap or 0.0, found.gap)
+        verdict.exact_dependent_columns = max(verdict.exact_dependent_columns, found.dependent_columns)
+        if claimed.figures["status"][point] == "optimal" and not found.is_proved:
+            unproved.append(
+                f"exact: at point {point + 1} the gap is only bounded by {found.gap!r}, above the tolerance"
+            )
+    verdict.failures += unproved[:1]
+
+
+def _check_points(
+    subject: Subject, statement: Statement, figures: Figures, exact: bool, monitor: Monitor, verdict: Verdict
+) -> None:
+    model = subject.model
+    verdict.failures += headline_failures(subject.certificate, figures)
+    verdict.failures += subject.copy_failures(figures)
+    rows, intercepts = subject.coefficients()
+    claimed = Claimed(subject.certificate, figures, intercepts, partial(_dense_points, rows), model.undecided)
+    if exact:
+        _check_exactly(statement, claimed, monitor, verdict)
+    findings = check_claims(statement, claimed, partial(monitor.progress, "points"))
+    if not model.is_single:
+        table = TABLES[model.kind][0]
+        findings.unchecked += [f"{table}:{name}" for name in findings.unchecked if name in figures]
+    gather(verdict, findings)
+
+
+def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, refit_folds: bool) -> Verdict:
+    """`dataset` is open."""
+    certificate = subject.certificate
+    problem = certificate["problem"]
+    statement = statement_of(dataset, problem["options"])
+    unchecked = [*beyond_data(certificate), *subject.untested_parts()]
+    verdict = Verdict(list(_shape_failures(subject, statement)), unchecked)
+    if verdict.failures:
+        return verdict
+    digest = data_digest(
+        statement.design, statement.response, dataset.row_weights, dataset.offset, dataset.exposure
+    )
+    is_same_data = digest == problem["digest"]
+    if not is_same_data:
+        verdict.failures.append("data: its digest is not the recorded one, so some number in it differs")
+    options = check_options(certificate, dataset, statement.design.shape[1])
+    gather(verdict, options)
+    if options.failures:
+        return verdict
+    gather(verdict, _check_dropped(subject, dataset))
+    try:
+        figures = subject.figures()
+        gather(verdict, check_model(subject, dataset, figures))
+        if not is_same_data:
+            return verdict  # The figures claim nothing about other numbers, which need not even be finite.
+        _check_points(subject, statement, figures, exact, monitor, verdict)
+        if certificate["kind"] == "cv":
+            # Each fold filled the gaps anew, so it cannot be fitted again without knowing where they were.
+            knows_gaps = dataset.filled is not None or "values_filled" not in problem["dropped"]
+            refits = refit_folds and knows_gaps and subject.is_intact and not verdict.failures
+            gather(verdict, check_cv(subject, statement, dataset, refits, monitor))
+    except Misshapen as error:
+        verdict.failures.append(str(error))
+    except Exception as error:
+        if subject.is_intact:
+            raise
+        verdict.failures.append(f"the result cannot be read back: {error}")
+    return verdict

@@ -1,0 +1,166 @@
+"""A fit as its result folder holds it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from sparsefit.certificate import Certificate
+from sparsefit.dataset import DIALECT, InputOptions
+from sparsefit.design.memory import Budget, within
+from sparsefit.errors import InputError
+from sparsefit.paths import path_text
+from sparsefit.prediction import LinearModel
+from sparsefit.predictor import Predictor
+from sparsefit.threads import limit_threads
+from sparsefit.wording import naming_keywords
+
+if TYPE_CHECKING:
+    from sparsefit.keywords import DialectKeywords
+    from sparsefit.results.model_file import SavedModel
+    from sparsefit.results.predictions import PredictionError
+
+
+class SavedFit(Predictor):
+    """What `sparsefit.load` and `Fit.save` return. `coef`, `intercept` and `predict` are as for a `Fit`.
+
+    `path` is the folder, or the model file that was loaded alone; then there is no `certificate`.
+    `model_file` holds all of model.json, and `written` the certificate's fields in the format that they were
+    saved in. `status` is one word, the worst point's. `notes` are what `save` has to tell.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        model_file: SavedModel,
+        certificate: dict[str, Any] | None = None,
+        written: dict[str, Any] | None = None,
+    ) -> None:
+        self.path = path
+        self.model_file = model_file
+        self.model = model_file.linear
+        self.features = model_file.features
+        self.labels = model_file.labels
+        self.status = model_file.status
+        self.written = written or certificate or {}
+        self.notes: list[str] = []
+        self._certificate = certificate
+        self._is_single = model_file.is_single
+        self._has_offset = model_file.has_offset
+        self._loss_parameter = model_file.loss_parameter
+        self._encoding = model_file.encoding
+        self._budget = Budget()
+
+    @classmethod
+    def read(cls, path: Path, memory_limit: int | None = None) -> SavedFit:
+        """A model that is too large for the limit is refused unread."""
+        from sparsefit.data.result_marks import CERTIFICATE
+        from sparsefit.results.footprint import predicting_budget
+        from sparsefit.results.loading import read_certificate, read_lone_model, read_result
+        from sparsefit.results.model_file import expecting_damage
+
+        if memory_limit:
+            if (path / CERTIFICATE).is_file():
+                with expecting_damage(path):
+                    predicting_budget(path, memory_limit, read_certificate(path)["problem"]["responses"])
+            predicting_budget(path, memory_limit, 1)
+        model = read_lone_model(path)
+        if model is None:
+            result = read_result(path, keeps_tables=False)
+            saved = cls(result.folder, result.model, result.certificate, result.written)
+        else:
+            saved = cls(path, model)
+        if memory_limit:
+            responses = len(saved.model.intercepts) if saved.model_file.kind == "responses" else 1
+            saved._budget = predicting_budget(path, memory_limit, responses)
+        return saved
+
+    @property
+    def certificate(self) -> Certificate:
+        if self._certificate is None:
+            raise InputError(f"{self.path}: holds a model and no certificate. Load the whole result folder.")
+        return Certificate(self._certificate)
+
+    def _choices(self) -> tuple[str | None, Any]:
+        return self.model_file.level_name, np.array(self.model_file.levels)
+
+    def _one_point(self, lam: float | None, steps: int | None) -> LinearModel:
+        """A table of predictions has no place for a whole path."""
+        over = self.model_file.level_name
+        asked = [name for name, value in (("lambda", lam), ("step", steps)) if value is not None]
+        if over is None and asked:
+            raise InputError(
+                f"{self.path}: is not a path, so it has no points to choose from. "
+                "Leave out --lambda and --steps."
+            )
+        if over is not None and asked != [over]:
+            option = "--lambda" if over == "lambda" else "--steps"
+            raise InputError(
+                f"{self.path}: is a path. Choose one of the points in its path.csv with {option}."
+            )
+        return self._chosen(lam, steps)
+
+    def stream(
+        self,
+        source: str | os.PathLike[str],
+        take: Callable[[dict[str, Any]], object],
+        *,
+        lam: float | None = None,
+        steps: int | None = None,
+        offset: str | None = None,
+        exposure: str | None = None,
+        threads: int | None = None,
+        **dialect: Unpack[DialectKeywords],
+    ) -> list[str]:
+        """Predict a file of any length, within the `memory_limit` that `load` was given.
+
+        `take` is called with each run of rows, as the columns that the command prints. Return lines on the
+        rows that had no prediction and, if the file has the response, on the error.
+        """
+        from sparsefit.data.requests import input_options
+        from sparsefit.results.predictions import PredictionError
+
+        wrong = [name for name in dialect if name not in DIALECT]
+        if wrong:
+            from sparsefit.suggestions import refusal
+
+            known = [*DIALECT, "lam", "steps", "offset", "exposure", "threads"]
+            raise InputError(refusal("SavedFit.stream", wrong[0], known))
+        errors = PredictionError(self.model_file)
+        with naming_keywords(), limit_threads(threads), within(self._budget):
+            options = input_options({"offset": offset, "exposure": exposure, **dialect})
+            for table in self._tables(path_text("source", source), options, lam, steps, errors):
+                take(table)
+        return list(errors.lines())
+
+    def _tables(
+        self,
+        source: str,
+        options: InputOptions,
+        lam: float | None,
+        steps: int | None,
+        errors: PredictionError,
+    ) -> Iterator[dict[str, Any]]:
+        from sparsefit.data.ranges import require_range
+        from sparsefit.results.model_file import expecting_damage
+        from sparsefit.results.predictions import check_offset, fitted_blocks, prediction_table
+
+        limit = int(self._budget.limit) if self._budget.is_limited else None
+        with expecting_damage(self.path):
+            check_offset(
+                self.path, self.model, self._loss_parameter, self._has_offset, self._encoding, options
+            )
+            model = self._one_point(lam, steps)
+            check = partial(require_range, self.model_file.loss, self._loss_parameter)
+            for rows, fitted in fitted_blocks(model, source, self._encoding, options, limit, check):
+                predictions = model.mean(fitted)
+                errors.add(rows, fitted, predictions)
+                yield prediction_table(self.model_file, rows, predictions)
+
+    def __repr__(self) -> str:
+        return f"SavedFit({str(self.path)!r}, {self.model_file.solver}, status={self.status!r})"
