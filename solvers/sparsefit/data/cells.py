@@ -6,7 +6,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from sparsefit.records import record
 
 # "None" and "-" are ordinary levels of a factor, so they are missing only among numbers.
 MISSING_TEXT = frozenset(
@@ -34,7 +35,7 @@ _GROUPED = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class NumberStyle:
     """A file's decimal mark. Only if it is `certain` may the other mark separate thousands."""
 

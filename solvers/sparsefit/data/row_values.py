@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from sparsefit.arrays import Mask
@@ -12,9 +11,10 @@ from sparsefit.data.source import Source
 from sparsefit.data.vectors import ResponseCheck, Vector
 from sparsefit.dataset import Dataset, InputOptions
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 
-@dataclass(frozen=True)
+@record
 class RowValues:
     response: Vector
     weights: Vector | None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
 from sparsefit.data.matrices.numpy_files import Archive, read_header
 from sparsefit.data.messages import counted, listed, quoted
 from sparsefit.data.source import Source, open_source
-from sparsefit.data.tables.side_tables import SideTable
 from sparsefit.data.vectors import Vector, require_real
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
+
+if TYPE_CHECKING:
+    from sparsefit.data.tables.side_tables import SideTable
 
 _ONE_NUMBER = "Give each name one number; the table of a path or of many responses holds several fits."
 _GROUP_HEADINGS = ("group", "groups")
@@ -27,7 +29,7 @@ def read_columns(path: str, labels: bool = False, chosen: Sequence[str] = ()) ->
     """Read every column of a file, or the `chosen` ones of a table."""
     source, kind = _open(path)
     if kind in TABLE_FORMATS:
-        return SideTable(source, kind, chosen).vector(labels, chosen)
+        return _table(source, kind, chosen).vector(labels, chosen)
     if chosen:
         raise InputError(f"{source.name}: has no named columns for --target to choose. Leave it out.")
     return Vector.of_array(source.name, _read_array(source, kind), labels)
@@ -45,7 +47,7 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
         return _read_archived_coefficients(source)
     if kind not in TABLE_FORMATS:
         return _complete(Vector.of_array(source.name, _read_array(source, kind)))
-    table = SideTable(source, kind)
+    table = _table(source, kind)
     table.narrow(("coefficient", "weight"))
     key = table.key_column()
     if key is None:
@@ -78,11 +80,11 @@ def read_groups(path: str, names: list[str] | None, width: int) -> list[str]:
         labels = [str(label) for label in vector.as_labels().tolist()]
     else:
         # Names and labels are text from top to bottom, so only the features can tell a header from a row.
-        table = SideTable(source, kind, header=False)
+        table = _table(source, kind, header=False)
         first_row = table.first_row()
         # An empty corner heads the row labels of pandas or R.
         if first_row[:1] == [""] or {"column", "group"} <= {cell.lower() for cell in first_row}:
-            table = SideTable(source, kind, header=True)
+            table = _table(source, kind, header=True)
         table.narrow(_GROUP_HEADINGS)
         labels = table.texts(table.columns[-1], required=True)
         if len(labels) == 1 and len(first_row) == width and all(first_row) and not table.named:
@@ -137,6 +139,13 @@ def _refuse_repeats(source: Source, keys: list[str], remedy: str) -> None:
 def _open(path: str) -> tuple[Source, str]:
     source = open_source(str(path), default_memory_limit())
     return source, detect_format(source)
+
+
+def _table(source: Source, kind: str, chosen: Sequence[str] = (), header: bool | None = None) -> SideTable:
+    """The readers of tables are imported here, which spares a run on arrays alone."""
+    from sparsefit.data.tables.side_tables import SideTable
+
+    return SideTable(source, kind, chosen, header)
 
 
 def _read_array(source: Source, kind: str) -> Any:

@@ -11,7 +11,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -19,18 +18,19 @@ from sparsefit.data.identity import is_same_place, resolved
 from sparsefit.data.messages import reason, size_text
 from sparsefit.data.result_marks import result_files
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 _COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY&SY|\x17rE8P)", "lzma": rb"\xfd7zXZ\x00"}
 _SHARD_NAME = re.compile(r"\.(parquet|parq|pq|arrow|feather|ipc|[ct]sv(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@record
 class Source:
     """Bytes that can be read again and again: a file at `path`, or `data` saved from a pipe."""
 
     name: str
     path: str | None = None
-    data: bytes = field(default=b"", repr=False)
+    data: bytes = b""
 
     @property
     def size(self) -> int:

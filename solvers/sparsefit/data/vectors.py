@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,13 @@ from sparsefit.data.cells import BOOLEANS, level_of, number_of
 from sparsefit.data.messages import counted, listed, quoted
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
+from sparsefit.records import record
 
 # How to ask for a response of labels.
 LABEL_LOSSES = " or ".join(f"--loss {name}" for name, loss in LOSSES.items() if loss.has_labels)
 
 
-@dataclass(frozen=True)
+@record
 class Vector:
     """One or more columns, NaN where missing. With `levels`, each value is a place in that list."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from sparsefit.data.matrices.numpy_files import Archive, StoredArray, read_header
@@ -11,12 +10,13 @@ from sparsefit.data.source import Source
 from sparsefit.data.vectors import Vector, require_real
 from sparsefit.design.memory import LOADED_SHARE
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 _MATRIX_KEYS = ("A", "X")
 RESPONSE_KEYS = ("y", "b", "Y")
 
 
-@dataclass(frozen=True)
+@record
 class MatrixFile:
     matrix: Any
     archive: Archive | None = None

@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -18,11 +17,12 @@ from numpy.lib import format as npy
 from sparsefit.data.messages import quoted
 from sparsefit.data.source import Source
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 _PIECE = 1 << 18
 
 
-@dataclass(frozen=True)
+@record
 class StoredArray:
     """An array whose header has been read, alone in its file or as the `member` of an archive."""
 
