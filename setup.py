@@ -15,7 +15,8 @@ SOURCE = Path("solvers/sparsefit/kernels/source")
 # In order of dependence. They are joined into one module so that the small routines inline everywhere.
 PARTS = [
     *("vectors", "cholesky", "penalty", "gaps", "active_set", "quadratic", "newton", "descent"),
-    *("pursuit", "compressed", "summaries", "copies", "decimals"),
+    *("pursuit", "compressed", "lanes", "summaries", "copies", "decimals"),
+    *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep"),
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"
 SANITIZER = ["-fsanitize=address"] if CHECKED else []
@@ -23,6 +24,7 @@ SANITIZER = ["-fsanitize=address"] if CHECKED else []
 FLAGS = [
     *("-O3", "-g0", "-fno-wrapv", "-fno-strict-aliasing", "-fno-math-errno"),
     *("-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"),
+    "-D__FAST_MATH__",  # Only so does glibc declare its vector functions, such as exp.
 ]
 LEVELS = {"portable": []}
 if platform.machine() == "x86_64" and not CHECKED:
@@ -45,6 +47,7 @@ def extension(level: str) -> Extension:
         f"sparsefit.kernels._{level}",
         [str(joined)],
         extra_compile_args=FLAGS + LEVELS[level] + SANITIZER,
+        libraries=["m"],
         extra_link_args=SANITIZER,
         optional=level != "portable",  # An old compiler may not know the level.
     )

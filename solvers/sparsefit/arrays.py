@@ -17,12 +17,23 @@ EPSILON = float(np.finfo(np.float64).eps)
 LONGEST, SHORTEST = 1e150, 1e-150
 
 
+def padded_length(columns: int, size: int = 8) -> int:
+    """A row's numbers of `size` bytes, to an odd number of cache lines unless the row is short.
+
+    A vector load that straddles two lines costs double, and with an even number a column would fall into
+    few cache sets.
+    """
+    line = 64 // size
+    return columns if columns < 8 * line else line * (-(-columns // line) | 1)
+
+
 def aligned_table(rows: int, columns: int, kind: Any = np.float64) -> Any:
-    """An uninitialized table that starts on a cache line. Vector loads that straddle two lines cost
-    double."""
-    buffer = np.empty(rows * columns + 16, kind)
-    skip = -buffer.ctypes.data % 64 // buffer.itemsize
-    return buffer[skip : skip + rows * columns].reshape(rows, columns)
+    """An uninitialized table whose padded rows start on cache lines."""
+    size = np.dtype(kind).itemsize
+    stride = padded_length(columns, size)
+    buffer = np.empty(rows * stride + 64 // size, kind)
+    skip = -buffer.ctypes.data % 64 // size
+    return buffer[skip : skip + rows * stride].reshape(rows, stride)[:, :columns]
 
 
 def ranges(starts: Indices, chosen: Indices) -> Indices:

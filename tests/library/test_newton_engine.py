@@ -26,13 +26,16 @@ def columns_of(kind, A):
 def test_fused_products_and_gram_matrices_are_the_plain_ones(kind, error, count, threads):
     random = np.random.default_rng(0)
     A = random.normal(size=(9001, 61)) * (random.uniform(size=(9001, 61)) < 0.3)
-    values, y, Z = random.normal(size=(count, 61)), random.normal(size=9001), A - A.mean(axis=0)
+    values, y, Z = random.normal(size=(count, 62)), random.normal(size=9001), A - A.mean(axis=0)
     columns, gram = columns_of(kind, A), np.empty((61, 61))
     with limit_threads(threads):
-        found = columns.correlate_function(values, lambda fitted, rows: np.tanh(fitted) - y[rows])
+        found = columns.correlate_function(
+            values, lambda fitted, rows: np.tanh(fitted) - y[rows].astype(fitted.dtype)
+        )
         packed.extend_gram(columns, gram, 0, 20)
         packed.extend_gram(columns, gram, 20, 61)
-    expected = (np.tanh(values @ Z.T) - y) @ np.column_stack([Z, np.ones(9001)])
+    with_ones = np.column_stack([Z, np.ones(9001)])
+    expected = (np.tanh(values @ with_ones.T) - y) @ with_ones
     assert found == pytest.approx(expected, abs=error * np.abs(expected).max())
     assert gram == pytest.approx(Z.T @ Z, abs=error * len(A))
 

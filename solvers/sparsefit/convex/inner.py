@@ -14,18 +14,38 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, aligned_table
-from sparsefit.convex.working_set import WorkingSet, are_roundable
+from sparsefit.arrays import Floats, Indices
+from sparsefit.convex.working_set import WorkingSet
 from sparsefit.kernels import compiled
 from sparsefit.records import record
 from sparsefit.threads import split_among_threads, thread_count
 from sparsefit.threads.deadline import within_time
 
 WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
-_SMALL = 96  # columns, up to which the direct methods cost next to nothing
-_BLAS_ADVANTAGE = 12
-_CACHED_CELLS = 1 << 20
-_WORTH_A_THREAD = 1e7
+SMALL = 96  # columns, up to which the direct methods cost next to nothing
+_BLAS_ADVANTAGE = 12  # how much faster than sweeps over dense columns their Gram matrix is formed
+_CACHED_CELLS = 1 << 20  # of columns; more are read from memory in each sweep
+_WORTH_A_THREAD = 1e7  # work on one lambda
+_FIRST_SWEEPS = 16.0  # that descent is taken to need, until it has run
+_DISTRUST = 30  # times as many, after a round without progress
+_SMALL_TIGHTENING = 1e-6  # of a small problem's tolerance, since more digits cost it next to nothing
+_GRAM_READ_WORK = 32  # for one coordinate of a sweep on the Gram matrix, apart from its row
+_DIRECT_SWEEPS = 60  # that go with the Newton steps of one direct solve
+_LONGEST_EXTRAPOLATION = 2.0  # in lengths of the last step along the path
+
+
+@record
+class Outlook:
+    """What the solves to come are like."""
+
+    # The active-set solver's work on changes of support in one solve, over the cube of the support.
+    churn: float
+    # How much faster than sweeps over its columns the Gram matrix of sparse ones is taken to be formed.
+    sparse_advantage: float
+
+
+FROM_AFAR = Outlook(1 / 40, 1)
+ALONG_A_PATH = Outlook(1 / 1000, 12)
 
 
 @record
@@ -41,21 +61,20 @@ class Model:
 class Descents:
     """Compiled descents on one model, one for each thread that has needed one."""
 
-    def __init__(self, working: WorkingSet, model: Model, method: str, quadratic: Callable[[], Any]) -> None:
-        self._terms, self._model, self._quadratic = working.penalty.terms, model, quadratic
-        self._direct = method == "direct"
+    def __init__(self, model: Model, make: Callable[[], Any]) -> None:
+        self._model, self._make = model, make
         self._made: list[Any] = []
 
     def run(self, lambdas: list[float], starts: list[Floats], relative: float, *limits: float) -> list[Any]:
-        model, is_small = self._model, len(self._model.values) <= _SMALL
+        model, is_small = self._model, len(self._model.values) <= SMALL
         while len(self._made) < len(lambdas):
-            self._made.append(compiled.Descent(self._terms, self._quadratic(), self._direct))
+            self._made.append(self._make())
             self._made[-1].start(model.values, model.gradient, model.energy)
 
         def descend(first: int, end: int) -> None:
             for descent, lam, start in list(zip(self._made, lambdas, starts, strict=False))[first:end]:
                 descent.jump(start)
-                descent.solve(lam, relative * (1e-6 if is_small else 1.0), *limits)
+                descent.solve(lam, relative * (_SMALL_TIGHTENING if is_small else 1.0), *limits)
                 if is_small:
                     descent.polish(lam)
 
@@ -64,17 +83,11 @@ class Descents:
 
 
 class InnerSolver:
-    # The active-set solver's work on changes of support in one solve, over the cube of the support.
-    churn = 1 / 40
-    # How much faster than sweeps over its columns the Gram matrix of sparse ones is taken to be formed.
-    sparse_advantage = 1
-
     def __init__(self, working: WorkingSet) -> None:
         self._working = working
         self._active: Any = None
         self._positions: Indices | None = None  # where the active set's columns have moved since it last ran
-        self._sweeps, self._is_hard = 16.0, False
-        self._rounded = np.empty((0, 0), np.float32)
+        self._sweeps, self._is_hard = _FIRST_SWEEPS, False
         self._recent: deque[tuple[float, Indices, Floats]] = deque(maxlen=2)
         self.work = 0.0  # that descent spent on its last lambda
 
@@ -89,10 +102,9 @@ class InnerSolver:
         """Let go of what would not fit beside a working set of this many columns."""
         if not self._working.factor_fits(count):
             self._active = None
-            self._rounded = np.empty((0, 0), np.float32)
 
     def distrust_descent(self) -> None:
-        self._sweeps, self._is_hard = 30 * self._sweeps, True
+        self._sweeps, self._is_hard = _DISTRUST * self._sweeps, True
 
     def solve(
         self, model: Model, lambdas: Floats, remaining: int, relative: float, absolute: float, rough: bool
@@ -105,14 +117,14 @@ class InnerSolver:
         values, correlation = model.values.copy(), model.gradient.copy()
         done, work, method = 0, WORK_SLICE, ""
         while done < len(lambdas) and work > 0:
-            chosen, allowance = self._choose(values, remaining - done)
+            chosen, allowance = self._choose(values, remaining - done, FROM_AFAR)
             if chosen == "active-set":
                 self.work = 0.0
                 return out[
                     : done + self._solve_exactly(lambdas[done:], values, correlation, model.size, out[done:])
                 ]
             if chosen != method:
-                method, descents = chosen, Descents(self._working, model, chosen, self._quadratics(chosen))
+                method, descents = chosen, Descents(model, partial(self._descent, chosen))
             # Slow lambdas go two at a time, the second from a longer extrapolation.
             count = min(thread_count(), 2) if self.work > _WORTH_A_THREAD and len(self._recent) == 2 else 1
             group = lambdas[done : done + count].tolist()
@@ -134,30 +146,26 @@ class InnerSolver:
                 self._recent.append((lam, self._working.index, values.copy()))
         return out[: max(done, 1)]
 
-    def _attached(self) -> Any:
-        """The active-set solver, on the set as it now is."""
-        self._active = self._active or compiled.ActiveSet()
+    def _attach(self, solvers: list[Any]) -> None:
+        """Bring active-set solvers to the set as it now is."""
         positions = np.arange(len(self._working.index)) if self._positions is None else self._positions
-        self._active.attach(self._working.gram(), self._working.penalty.terms, positions)
+        for solver in solvers:
+            solver.attach(self._working.gram(), self._working.penalty.terms, positions)
         self._positions = None
-        return self._active
 
-    def _quadratics(self, method: str) -> Callable[[], Any]:
+    def _descent(self, method: str) -> Any:
+        return compiled.Descent(self._working.penalty.terms, self._quadratic(method), method == "direct")
+
+    def _quadratic(self, method: str) -> Any:
         """Dense columns that outgrow the caches are rounded to single precision, which halves what a sweep
         reads. That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
-        columns, norms = self._working.columns, self._working.norms
-        if columns is None or method != "columns":
-            self.make_room(len(norms))
-            return partial(compiled.Quadratic.dense, self._working.gram(), True)
+        working, columns = self._working, self._working.columns
+        if columns is None or method in ("gram", "direct"):
+            self.make_room(len(working.index))
+            return compiled.Quadratic.dense(working.gram(), True)
         is_large = columns.is_dense and not columns.is_rounded and columns.cost > _CACHED_CELLS
-        is_wanted = is_large and not self._is_hard and self._working.rounded_copy_fits()
-        if not is_wanted or not are_roundable(norms):
-            return columns.quadratic
-        table = columns.dense()
-        if len(self._rounded) < len(table):
-            self._rounded = aligned_table(2 * len(table), table.shape[1], np.float32)
-        self._rounded[: len(table)] = table
-        return partial(compiled.Quadratic.single, self._rounded[: len(table)])
+        rounded = working.rounded_columns() if is_large and not self._is_hard else None
+        return (rounded or columns).quadratic()
 
     def _most_work(self, method: str) -> float:
         """A slice of work is looked at only between steps, and one may take a sweep for every column."""
@@ -165,41 +173,53 @@ class InnerSolver:
 
     def _sweep_cost(self, on_columns: bool) -> float:
         columns, count = self._working.columns, len(self._working.index)
-        return max(columns.cost if on_columns and columns else count * (count / 2 + 32), 1.0)
+        return max(columns.cost if on_columns and columns else count * (count / 2 + _GRAM_READ_WORK), 1.0)
 
-    def _choose(self, values: Floats, remaining: int) -> tuple[str, float]:
+    def _choose(self, values: Floats, remaining: int, outlook: Outlook) -> tuple[str, float]:
         """Return the method, and the work after which descent should make way for the next best."""
-        working, penalty, count = self._working, self._working.penalty, len(values)
-        has_exact = penalty.singles and not penalty.smooth
-        if count <= _SMALL:
-            return "active-set" if has_exact else "direct", np.inf
+        if len(values) <= SMALL:
+            return "active-set" if self._has_exact else "direct", np.inf
+        costs = self._costs(values, remaining, outlook)
+        best, *others = sorted(costs, key=costs.__getitem__)
+        direct = [costs[name] for name in others if name in ("active-set", "direct")]
+        return best, direct[0] if direct and best != "direct" else np.inf
+
+    @property
+    def _has_exact(self) -> bool:
+        return self._working.penalty.singles and not self._working.penalty.smooth
+
+    def _costs(self, values: Floats, remaining: int, outlook: Outlook) -> dict[str, float]:
+        """One solve's work by each method that there is room for, if `remaining` share what is bought."""
+        working, count = self._working, len(values)
         columns, costs = working.columns, {}
         purchase = 0.0
         if columns is not None:
             costs["columns"] = self._sweeps * self._sweep_cost(True)
-            advantage = _BLAS_ADVANTAGE if columns.is_dense else self.sparse_advantage
+            advantage = _BLAS_ADVANTAGE if columns.is_dense else outlook.sparse_advantage
             purchase = (count**2 - working.known**2) * (columns.cost / count / 2 / advantage + 4)
         if columns is None or working.gram_fits(count):
             support = float(np.count_nonzero(values))
             support += min(count - support, max(support, 32)) / (2 if remaining == 1 else 8)
             costs["gram"] = purchase / remaining + self._sweeps * self._sweep_cost(False)
             has_room = working.factor_fits(count)
-            if has_room and has_exact:
+            if has_room and self._has_exact:
                 factored = min(self._active.size, support) if self._active else 0
                 purchase += (support**3 - factored**3) / 10
-                costs["active-set"] = purchase / remaining + support * (4 * count + self.churn * support**2)
+                costs["active-set"] = purchase / remaining + support * (
+                    4 * count + outlook.churn * support**2
+                )
             elif has_room:
-                costs["direct"] = purchase / remaining + support**3 + 60 * self._sweep_cost(False)
-        best, *others = sorted(costs, key=costs.__getitem__)
-        direct = [costs[name] for name in others if name in ("active-set", "direct")]
-        return best, direct[0] if direct and best != "direct" else np.inf
+                costs["direct"] = purchase / remaining + support**3 + _DIRECT_SWEEPS * self._sweep_cost(False)
+        return costs
 
     def _solve_exactly(
         self, lambdas: Floats, values: Floats, correlation: Floats, size: float, out: Floats
     ) -> int:
         self._recent.clear()
         arguments = lambdas, values, correlation, size, out, WORK_SLICE
-        return int(within_time(self._most_work("active-set"), self._attached().solve_path, *arguments))
+        self._active = self._active or compiled.ActiveSet()
+        self._attach([self._active])
+        return int(within_time(self._most_work("active-set"), self._active.solve_path, *arguments))
 
     def _extrapolate(self, lam: float, latest: Floats) -> Floats:
         """Continue the line through the last two solutions, without letting a group pass through zero."""
@@ -209,5 +229,6 @@ class InnerSolver:
         (far_lambda, far_index, far), (near_lambda, near_index, near) = self._recent
         share = (lam - near_lambda) / (near_lambda - far_lambda)
         last = self._working.spread(near_index, near)
-        guess = last + min(share, 2.0) * (last - self._working.spread(far_index, far))
-        return penalty.without_crossings(guess, last)
+        guess = last + min(share, _LONGEST_EXTRAPOLATION) * (last - self._working.spread(far_index, far))
+        penalty.terms.without_crossings(guess[None], last)
+        return guess

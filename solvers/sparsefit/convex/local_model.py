@@ -1,53 +1,36 @@
 """The quadratic model of a curved loss on the working set, whose Hessian is kept from step to step.
 
-A point is a row of coefficients on the working set, followed by the intercept.
+A point is a row of coefficients on the working set, followed by the intercept. Its slopes, the negative
+gradient, are laid out in the same way.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from sparsefit.arrays import Floats, Mask
+from sparsefit.arrays import Floats
 from sparsefit.convex.lockstep_inner import LockstepInnerSolver
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.kernels import compiled
 from sparsefit.model.curved import curved_loss
 from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Problem
-from sparsefit.records import record
 
 _TALL = 16  # rows to a column
 
 
-@record
-class Slopes:
-    """The negative gradients of some points: along the centred columns, and along the intercept."""
-
-    columns: Floats
-    intercepts: Floats
-
-    def take(self, rows: Mask) -> Slopes:
-        return Slopes(self.columns[rows], self.intercepts[rows])
-
-
 class LocalModel:
-    """The columns are centred under the Hessian's weights, so that the intercept is solved apart."""
-
     def __init__(self, problem: Problem, working: WorkingSet, inner: LockstepInnerSolver) -> None:
         self._design, self.loss = problem.design, curved_loss(problem)
-        self._working, self._inner = working, inner
+        self._working, self.inner = working, inner
         self._weights: Floats | None = None
-        self._means: Floats | None = None
-        self._total = np.inf
+        self._terms: Any = None
 
     @property
     def penalty(self) -> Penalty:
         return self._working.penalty
-
-    @property
-    def scales(self) -> Floats:
-        """The lengths of the columns, and of the column of ones."""
-        return np.append(self._working.norms, self._design.total_weight**0.5)
 
     @property
     def may_round(self) -> bool:
@@ -55,79 +38,49 @@ class LocalModel:
         return self._working.may_round and self._design.shape[0] > _TALL * len(self._working.index)
 
     def reweight(self, weights: Floats) -> None:
-        self._weights, self._means = weights, None
-        self._total = float(weights.sum()) if self._design.layout.centre else np.inf
+        self._weights, self._terms = weights, None
         self._working.reweight(weights)
-        self._inner.forget_factor()
+        self.inner.forget_factor()
 
     def follow_set(self) -> None:
         """Call after the working set has changed."""
-        self._means = None
+        self._terms = None
 
     @property
-    def means(self) -> Floats:
-        if self._means is None:
+    def terms(self) -> Any:
+        """The compiled `LocalTerms`."""
+        if self._terms is None:
             assert self._weights is not None
-            self._means = self._working.correlate(self._weights[None])[0] / self._total
-        return self._means
+            working, design = self._working, self._design
+            total, means = np.inf, np.zeros(len(working.index))
+            if design.layout.centre:
+                total = float(self._weights.sum())
+                means = working.correlate(self._weights[None])[0] / total
+            scales = np.append(working.norms, design.total_weight**0.5)
+            self._terms = compiled.LocalTerms(self.penalty.terms, scales, means, total)
+        return self._terms
 
     def fitted(self, points: Floats) -> Floats:
         fitted = self._working.multiply(np.ascontiguousarray(points[:, :-1]))
         fitted += points[:, -1:]
         return fitted
 
-    def slopes_of(self, residuals: Floats) -> Slopes:
-        return self._centred(self._working.correlate(residuals), residuals.sum(axis=1))
+    def slopes_of(self, residuals: Floats) -> Floats:
+        return np.column_stack([self._working.correlate(residuals), residuals.sum(axis=1)])
 
-    def _centred(self, correlations: Floats, sums: Floats) -> Slopes:
-        if not self._design.layout.centre:
-            return Slopes(correlations, 0 * sums)
-        correlations -= sums[:, None] * self.means
-        return Slopes(correlations, sums)
-
-    def slopes(self, points: Floats, roughly: bool) -> Slopes:
+    def slopes(self, points: Floats, roughly: bool) -> Floats:
         """`roughly` allows single precision."""
+        columns = self._working.held(roughly)
+        if columns is None:
+            return self.slopes_of(self.loss.residuals(self.fitted(points)))
+        return columns.correlate_function(points, self.loss.residuals)
 
-        def residuals(fitted: Floats, rows: slice) -> Floats:
-            fitted += points[:, -1:].astype(fitted.dtype)
-            return self.loss.residuals(fitted, rows)
+    def step(self, lam: float, point: Floats, slopes: Floats, loss: float, goal: float) -> Floats:
+        """The minimizer of the model and the penalty about a point, to within a gap of `goal`.
 
-        table = self._working.correlate_function(np.ascontiguousarray(points[:, :-1]), residuals, roughly)
-        return self._centred(np.ascontiguousarray(table[:, :-1]), table[:, -1])
-
-    def gaps(self, lambdas: Floats, points: Floats, slopes: Slopes, losses: Floats) -> tuple[Floats, Floats]:
-        """Estimate each point's gap and objective in the problem restricted to the set, given its loss."""
-        working, penalty, gradients = self._working, self._working.penalty, slopes.columns
-        ones = np.ones(len(lambdas))
-        measured = compiled.measure(
-            penalty.terms,
-            lambdas,
-            penalty.everything,
-            points[:, :-1],
-            working.norms,
-            gradients,
-            gradients,
-            ones,
-        )
-        rho, charge, scaled, unscaled, _, _, sizes, _ = measured
-        gaps = np.minimum(scaled + (1 - 1 / rho) ** 2 * losses, unscaled)
-        # Projecting off the intercept and the unpenalized columns moves the others' correlations.
-        loose = np.abs(slopes.intercepts) / self._design.total_weight**0.5
-        free = penalty.columns(penalty.free(lambdas[-1]))
-        if len(free):
-            lengths = np.where(working.norms[free] > 0, working.norms[free], np.inf)
-            pulls = gradients[:, free] * (
-                (points[:, free] != 0) | (gradients[:, free] > 0) | (not penalty.positive)
-            )
-            loose += np.linalg.norm(pulls / lengths, axis=1)
-        return gaps + loose * sizes / 4 + slopes.intercepts**2 / self._total, losses + charge
-
-    def steps(self, lambdas: Floats, points: Floats, slopes: Slopes, losses: Floats, goals: Floats) -> Floats:
-        """The minimizer of the model and the penalty about each point, to within a gap of `goals`."""
-        values = points[:, :-1]
-        solved = np.empty_like(points)
-        solved[:, :-1] = self._inner.solve_each(lambdas, values, slopes.columns, 2 * losses, goals)
-        solved[:, -1] = points[:, -1]
-        if self._design.layout.centre:
-            solved[:, -1] += slopes.intercepts / self._total - (solved[:, :-1] - values) @ self.means
-        return solved
+        The slopes have been centred.
+        """
+        reached = point.copy()
+        self.inner.solve_each(reached[None], slopes[None], *np.array([[lam], [2 * loss], [goal]]))
+        self.terms.set_intercept(point, slopes, reached)
+        return reached

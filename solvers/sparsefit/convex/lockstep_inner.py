@@ -1,4 +1,8 @@
-"""The inner problems of one step in lockstep: a quadratic model for each lambda, all with one Hessian."""
+"""The inner problems of one step in lockstep: a quadratic model for each lambda, all with one Hessian.
+
+Along a path a few sweeps of descent are often enough, since the steps around them are accelerated. Otherwise
+each model is solved to its goal.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.convex.inner import WORK_SLICE, InnerSolver
+from sparsefit.convex.inner import ALONG_A_PATH, FROM_AFAR, SMALL, WORK_SLICE, InnerSolver
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.memory import budget
 from sparsefit.kernels import compiled
@@ -17,10 +21,15 @@ from sparsefit.threads.deadline import within_time
 _STEPS_PER_HESSIAN = 6  # that each lambda takes, as measured on paths
 # A Gram matrix and its factor cost about one step for so many columns, until the steps grow as costly.
 _COLUMNS_PER_STEP, _MOST_COST = 70, 5
-# There the support changes little between solves, and a sparse Gram matrix is formed far faster than sweeps.
-_ALONG_A_PATH = 1 / 1000, 12
+_LEAST_COST = 2  # for the weights and the weighted columns
 _THOROUGH_SHARE = 1e-6
 _MOST_THREADS = 2  # each of which keeps a factor of its own
+# On text and on Gaussian groups, fewer sweeps to a step took more time in all, and more saved few steps.
+_FIRST_SWEEPS = 4
+# How much less a lambda's sweep costs in lanes. On text, this is where they draw level with a Gram matrix.
+_LANE_ADVANTAGE = 32
+# Sweeps are doubled after a round of more steps than this, and given up once they have passed the most.
+_SLOW_ROUND, _MOST_SWEEPS = 16, 16
 
 
 class LockstepInnerSolver(InnerSolver):
@@ -32,6 +41,7 @@ class LockstepInnerSolver(InnerSolver):
         self._solvers: list[Any] = []  # one for each thread
         self._spare: Any = None  # the second thread's active-set solver
         self._is_reversed = True
+        self._step_sweeps = _FIRST_SWEEPS
         # Whether descent must go far past its goal, because gaps have been underestimating the error.
         self.is_thorough = False
         self.is_rough = False  # whether the set is about to change, so that one round of descent will do
@@ -47,63 +57,85 @@ class LockstepInnerSolver(InnerSolver):
     @property
     def hessian_cost(self) -> float:
         """That of a new Hessian, in steps."""
-        return (
-            1.0
-            if self._method == "columns"
-            else min(len(self._working.index) / _COLUMNS_PER_STEP, _MOST_COST)
-        )
+        if self._method in ("columns", "sweeps", "lanes"):
+            return _LEAST_COST
+        return min(_LEAST_COST + len(self._working.index) / _COLUMNS_PER_STEP, _MOST_COST)
+
+    def work_harder(self, steps: int, has_stalled: bool) -> bool:
+        """Learn from a round. Return whether it stalled on a few sweeps, and so deserves another try."""
+        if self._method not in ("sweeps", "lanes") or not (has_stalled or steps > _SLOW_ROUND):
+            return False
+        self._step_sweeps *= 2
+        self._solvers = []
+        return has_stalled
 
     def solve_each(
-        self, lambdas: Floats, values: Floats, gradients: Floats, energies: Floats, goals: Floats
-    ) -> Floats:
-        """Solve a model about each row of `values`, to a gap of its goal."""
-        out, gradients = np.array(values, order="C"), np.array(gradients, order="C")
+        self, values: Floats, gradients: Floats, lambdas: Floats, energies: Floats, goals: Floats
+    ) -> None:
+        """Solve a model about each row of `values`, in place. Rows may be longer than the set."""
         if not self._solvers:
-            self._start(out[-1], len(lambdas))
-        goals = goals * _THOROUGH_SHARE if self.is_thorough else goals
-        method, solvers = self._method, self._solvers[: len(out)]
+            self._start(values[-1, : len(self._working.index)], len(lambdas))
+        method, solvers = self._method, self._solvers[: len(values)]
+        if method == "lanes":
+            solvers[0].step(lambdas, values, gradients, energies[0] ** 0.5, self._step_sweeps)
+            return
         # There and back, so that a factor always starts from the support that it has just had.
         self._is_reversed = not self._is_reversed
-        order, works = -1 if self._is_reversed else 1, np.zeros(len(out))
+        gradients, works = gradients.copy(), np.zeros(len(values))
+        goals = goals * _THOROUGH_SHARE if self.is_thorough else goals
 
-        def solve(solver: Any, row: int) -> None:
-            if method == "active-set":
-                solver.step(lambdas[row], out[row], gradients[row], WORK_SLICE)
-            else:
-                solver.start(out[row], gradients[row], energies[row])
-                solver.solve(lambdas[row], 0.0, goals[row], WORK_SLICE / len(out), 1 if self.is_rough else -1)
-                if self.is_thorough:
-                    solver.polish(lambdas[row])
-                solver.write(out[row], gradients[row])
-                works[row] = solver.work
+        def descend(solver: Any, row: int) -> None:
+            solver.start(values[row], gradients[row], energies[row])
+            solver.solve(lambdas[row], 0.0, goals[row], WORK_SLICE / len(values), 1 if self.is_rough else -1)
+            if self.is_thorough:
+                solver.polish(lambdas[row])
+            solver.write(values[row], gradients[row])
+            works[row] = solver.work
 
         def solve_shares(first: int, end: int) -> None:
-            for share in range(first, end):
-                rows = range(len(out) * share // len(solvers), len(out) * (share + 1) // len(solvers))
-                for row in rows[::order]:
-                    solve(solvers[share], row)
+            for share, solver in enumerate(solvers[first:end], first):
+                rows = slice(len(values) * share // len(solvers), len(values) * (share + 1) // len(solvers))
+                if method == "active-set":
+                    solver.step_each(
+                        lambdas[rows], values[rows], gradients[rows], WORK_SLICE, self._is_reversed
+                    )
+                elif method == "sweeps":
+                    solver.step_each(lambdas[rows], values[rows], gradients[rows], self._step_sweeps)
+                else:
+                    for row in range(rows.start, rows.stop):
+                        descend(solver, row)
 
         within_time(self._most_work(method), split_among_threads, solve_shares, len(solvers), np.inf)
-        if method != "active-set" and not self.is_rough:
+        if method not in ("active-set", "sweeps") and not self.is_rough:
             self._sweeps += (works.mean() / self._sweep_cost(method == "columns") - self._sweeps) / 2
-        return out
+
+    def _method_for(self, values: Floats, count: int) -> str:
+        if count == 1:
+            return self._choose(values, 1, FROM_AFAR)[0]
+        penalty, columns = self._working.penalty, self._working.columns
+        may_sweep = self._step_sweeps <= _MOST_SWEEPS and len(values) > SMALL and not self.is_thorough
+        if columns is None or penalty.smooth or not may_sweep:
+            return self._choose(values, _STEPS_PER_HESSIAN * count, ALONG_A_PATH)[0]
+        has_lanes = penalty.singles and not columns.is_dense and self._working.rounded_copy_fits()
+        costs = self._costs(values, _STEPS_PER_HESSIAN * count, ALONG_A_PATH)
+        del costs["columns"]
+        sweeps = self._step_sweeps / _LANE_ADVANTAGE if has_lanes else self._step_sweeps
+        costs["lanes" if has_lanes else "sweeps"] = sweeps * self._sweep_cost(True)
+        return min(costs, key=costs.__getitem__)
 
     def _start(self, values: Floats, count: int) -> None:
         working = self._working
-        self.churn, self.sparse_advantage = (InnerSolver.churn, 1) if count == 1 else _ALONG_A_PATH
-        self._method = self._choose(values, 1 if count == 1 else _STEPS_PER_HESSIAN * count)[0]
+        method = self._method = self._method_for(values, count)
         work = count * len(values) * np.count_nonzero(values)
         is_shared = count > 1 and 2 * work > WORTH_THREADS and not budget().is_limited
         threads = min(thread_count(), _MOST_THREADS) if is_shared else 1
-        if self._method != "active-set":
-            quadratic, is_direct = self._quadratics(self._method), self._method == "direct"
-            self._solvers = [
-                compiled.Descent(working.penalty.terms, quadratic(), is_direct) for _ in range(threads)
-            ]
-            return
-        positions = np.arange(len(values)) if self._positions is None else self._positions
-        self._solvers = [self._attached()]
-        self._spare = (self._spare or compiled.ActiveSet()) if threads > 1 else None
-        if self._spare is not None:
-            self._spare.attach(working.gram(), working.penalty.terms, positions)
-            self._solvers.append(self._spare)
+        if method == "lanes":
+            assert working.columns is not None
+            self._solvers = [compiled.LaneDescent(working.penalty.terms, working.columns.quadratic())]
+        elif method == "active-set":
+            self._active = self._active or compiled.ActiveSet()
+            self._spare = (self._spare or compiled.ActiveSet()) if threads > 1 else None
+            self._solvers = [self._active, self._spare][:threads]
+            self._attach(self._solvers)
+        else:
+            self._solvers = [self._descent(method) for _ in range(threads)]

@@ -9,7 +9,7 @@ over the matrix then checks the round.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,7 @@ class NewtonEngine(Rounds):
         if is_crawling and self._pace.crawls % 2:
             points = self._with_free_columns_stepped(evaluation.iterates.rows(row, row + 1), batch[0])
         if not len(points):
-            points = self._from_afar(batch[:1], replace(tolerances, reduction=np.inf), is_rough)
+            points = self._from_afar(batch[:1], tolerances._replace(reduction=np.inf), is_rough)
         return self._checked(points, batch, evaluation, row)
 
     def _stop_rounding(self) -> None:
@@ -134,6 +134,8 @@ class NewtonEngine(Rounds):
             self._model.reweight(weights)
             self._wasted_steps = 0
         outcome = solve_in_lockstep(self._model, batch, starts, losses, tolerances)
+        while self._inner.work_harder(outcome.steps, outcome.solved < len(batch)):
+            outcome = solve_in_lockstep(self._model, batch, outcome.points, losses, tolerances)
         if is_fresh and (not outcome.solved or outcome.steps > _MOST_ROUNDED_STEPS):
             self._stop_rounding()
         self._wasted_steps += max(outcome.steps - _FRESH_STEPS, 0)
@@ -146,18 +148,19 @@ class NewtonEngine(Rounds):
         here = Position.of(model, self._trail.latest())
         for step in range(1 if is_rough else _NEWTON_STEPS):
             model.reweight(here.state.newton_weights(self._damping))
-            slopes = model.slopes_of(here.state.residuals)
-            gaps, objectives = model.gaps(batch, here.points, slopes, here.state.values)
-            goals = tolerances.goals(objectives)
-            if step and gaps[0] <= goals[0]:
+            point, loss = here.points[0], here.state.values[0]
+            slopes = model.slopes_of(here.state.residuals)[0]
+            gap, objective = model.terms.assess(batch[0], point, slopes, loss)
+            goal = tolerances.goal(objective)
+            if step and gap <= goal:
                 break
-            share = np.fmin(gaps / objectives, 1.0)
+            share = np.fmin(np.divide(gap, objective), 1.0)
             # The inner problem's goal falls faster than the gap, so that the steps converge superlinearly.
-            inner_goals = np.maximum(_NEAR * share**1.5 * objectives, np.minimum(goals, gaps / 10))
-            reached = model.steps(batch, here.points, slopes, here.state.values, inner_goals)
-            here, length = search_line(model, batch[0], here, (reached - here.points)[0])
+            inner_goal = max(_NEAR * share**1.5 * objective, min(goal, gap / 10))
+            move = model.step(batch[0], point, slopes, loss, inner_goal) - point
+            here, length = search_line(model, batch[0], here, move)
             self._damping = float(np.clip(self._damping * (0.1 if length == 1 else 10), _LEAST_DAMPING, 1))
-            if length == 1 and share[0] < _NEAR and not is_rough:
+            if length == 1 and share < _NEAR and not is_rough:
                 self._is_stale, self._wasted_steps = False, 0
                 finished = self._in_lockstep(batch, here.points, here.state.values, tolerances)
                 if len(finished):

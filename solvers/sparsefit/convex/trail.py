@@ -72,7 +72,7 @@ class Trail:
         if far.lam > near.lam > 0 and lambdas[-1] < near.lam:
             distances = np.minimum(np.log(lambdas / near.lam) / np.log(near.lam / far.lam), _LONGEST)
             starts += distances[:, None] * (last - self._point(far))
-            starts[:, :-1] = self._working.penalty.without_crossings(starts[:, :-1], last[None, :-1])
+            self._working.penalty.terms.without_crossings(starts, last)
             losses *= np.fmin(near.loss / far.loss, 1.0) ** distances
         for row, solution in enumerate(self._tried[: len(lambdas)]):
             starts[row] = self._point(solution)

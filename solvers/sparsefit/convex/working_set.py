@@ -15,7 +15,7 @@ from sparsefit.design.memory import (
     budget,
     square_bytes,
 )
-from sparsefit.design.packed import Packed, RowFunction, extend_gram
+from sparsefit.design.packed import DenseColumns, Packed, extend_gram
 from sparsefit.design.storage import refuse_entries
 from sparsefit.kernels import compiled
 from sparsefit.model.penalty import NO_GROUPS
@@ -26,7 +26,7 @@ _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal 
 _ROUNDABLE = 1e8  # Columns longer than this, or shorter than its inverse, are left in double precision.
 
 
-def are_roundable(norms: Floats) -> bool:
+def _are_roundable(norms: Floats) -> bool:
     """Whether columns of these lengths can be held in single precision."""
     return not np.any((norms > _ROUNDABLE) | ((norms < 1 / _ROUNDABLE) & (norms > 0)))
 
@@ -54,6 +54,9 @@ class WorkingSet:
         # The columns in single precision, in which a curved loss takes its Hessians and its early gradients.
         self._rounded: Any = None
         self.may_round = self._plan.may_round
+        self._rounded_weighted: Any = (
+            None  # the first of `_weighted`, for descent where `_rounded` is not kept
+        )
         is_weighted = self._design.weights is not None or not problem.loss.is_quadratic
         self._copies = 2 if is_weighted else 1
         # What the solve holds apart from the set.
@@ -109,9 +112,12 @@ class WorkingSet:
         count = len(self.index) + len(self._whole.columns(added))
         if len(added):
             self._require_room(count, self._budget)
+        if not self.factor_fits(count):
+            self._rounded_weighted = None
         if len(added) and self._holds_columns and not self._columns_fit(count):
             self.stop_rounding()
-            self._holds_columns, self.packed, self._weighted = False, None, None
+            self._holds_columns = False
+            self.packed = self._weighted = self._rounded_weighted = None
         if len(added) and not self._holds_columns:
             width = self._design.shape[1]
             # The factor is given up for the sake of the whole Gram matrix only when that is near.
@@ -157,6 +163,7 @@ class WorkingSet:
             shared, self.packed = self._weighted is self.packed, self.packed.take(stay)
             self._weighted = self.packed if shared else self._weighted and self._weighted.take(stay)
         self._rounded = self._rounded and self._rounded.take(stay)
+        self._rounded_weighted = None
         stay = stay[stay < self.known]
         compiled.keep_square(self._gram, stay)
         self.known = len(stay)
@@ -168,7 +175,7 @@ class WorkingSet:
             weighted: Any = fresh.weighted(design.weights, design.layout.centre)
             norms = weighted.norms()
             self.packed = fresh if self.packed is None else self.packed.join(fresh)
-            if self.may_round and not are_roundable(norms):
+            if self.may_round and not _are_roundable(norms):
                 self.stop_rounding()
             if self.may_round:
                 fresh = fresh.rounded()
@@ -192,20 +199,29 @@ class WorkingSet:
 
     def reweight(self, curvature: Floats) -> None:
         """Weigh the rows by a loss's curvature from now on."""
-        self._curvature, self._weighted, self.known = curvature, None, 0
+        self._curvature, self.known = curvature, 0
+        self._weighted = self._rounded_weighted = None
 
     def stop_rounding(self) -> None:
         if self._rounded is not None:
             self._rounded, self._weighted, self.known = None, None, 0
         self.may_round = False
 
-    def correlate_function(self, values: Floats, function: RowFunction, roughly: bool = False) -> Floats:
-        """`correlate(function(multiply(values)))`, with a last column for the ones."""
-        columns = self._rounded if roughly and self._rounded is not None else self.packed
-        if columns is not None:
-            return columns.correlate_function(values, function)
-        table = function(self.multiply(values), slice(None))
-        return np.column_stack([self.correlate(table), table.sum(axis=1)])
+    def held(self, roughly: bool) -> Packed | None:
+        """The columns, if they are held; `roughly`, in single precision if they are held so too."""
+        return self._rounded if roughly and self.may_round else self.packed
+
+    def rounded_columns(self) -> Packed | None:
+        """The weighted dense columns in single precision, if they suit it and there is room."""
+        columns: Any = self.columns
+        if not (_are_roundable(self.norms) and self.rounded_copy_fits()):
+            self._rounded_weighted = None
+        elif self._rounded_weighted is None:
+            self._rounded_weighted = columns.rounded()
+        elif len(self._rounded_weighted.table) < len(self.index):
+            fresh = DenseColumns(columns.table[len(self._rounded_weighted.table) :])
+            self._rounded_weighted = self._rounded_weighted.join(fresh.rounded())
+        return self._rounded_weighted
 
     def multiply(self, values: Floats) -> Floats:
         """values @ Z[:, index]'."""
@@ -239,9 +255,8 @@ class WorkingSet:
             )
         elif self.known < count and columns is not None:
             if len(self._gram) < count:
-                # An odd number of cache lines to a row, so that a column does not fall into one cache set.
                 wanted = min(2 * count, count + 1024, design.shape[1])
-                capacity = 8 * (((wanted if self.factor_fits(wanted) else count) // 8 + 1) | 1)
+                capacity = wanted if self.factor_fits(wanted) else count
                 grown = aligned_table(capacity, capacity)
                 grown[: self.known, : self.known] = self._gram[: self.known, : self.known]
                 self._gram = grown

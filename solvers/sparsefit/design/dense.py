@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.design.memory import TEMPORARY_CELLS, budget
 from sparsefit.design.operator import Moments, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns
@@ -18,6 +18,7 @@ from sparsefit.kernels import compiled
 from sparsefit.threads import serial_blas, split_among_threads, threaded_map
 
 _TILE_CELLS = 1 << 16  # stays in the second-level cache
+_TILE_SIDE = 2048  # along the direction in which the matrix is stored
 
 
 class DenseDesign(Probed):
@@ -43,8 +44,11 @@ class DenseDesign(Probed):
 
     def _tiles(self, first: int, end: int) -> Iterator[tuple[slice, slice, Floats]]:
         """Cover a range of columns. How the rows are cut does not depend on the range."""
-        height = min(self.shape[0], 2048 if self._by_column else _TILE_CELLS // min(self.shape[1], 2048))
-        width = _TILE_CELLS // height
+        cells = max(budget().temporary_cells(_TILE_CELLS), _TILE_SIDE)
+        height = min(
+            self.shape[0], _TILE_SIDE if self._by_column else cells // min(self.shape[1], _TILE_SIDE)
+        )
+        width = cells // height
         for left in range(first, end, width):
             for top in range(0, self.shape[0], height):
                 rows, columns = slice(top, top + height), slice(left, min(left + width, end))
@@ -118,15 +122,15 @@ class DenseDesign(Probed):
         return functools.reduce(add_each, threaded_map(run, range(0, self.shape[0], step)))
 
     def columns(self, index: Indices) -> DenseColumns:
-        if self._plain and not self._by_column:
-            table = np.empty((len(index), self.shape[0]))
+        table = aligned_table(len(index), self.shape[0])
+        if self._plain and self._by_column:
+            compiled.gather_rows(self._matrix.T, index, table)
+        elif self._plain:
             compiled.gather_columns(self._matrix, index, table)
-        elif budget().is_limited:
-            table, step = np.empty((len(index), self.shape[0])), budget().temporary_lines(self.shape[0])
+        else:
+            step = budget().temporary_lines(self.shape[0])
             for first in range(0, len(index), step):
                 table[first : first + step] = self._matrix.T[index[first : first + step]]
-        else:
-            table = np.ascontiguousarray(self._matrix.T[index], dtype=np.float64)
         return DenseColumns(table) if self._shift is None else DenseColumns(table).centred(self._shift[index])
 
     def moments(self, weights: Floats, centre: bool = True) -> Moments:

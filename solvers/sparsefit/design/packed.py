@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
-from sparsefit.design.products import block_product, threaded_product
+from sparsefit.design.products import block_product, summed_over_threads, threaded_product
 from sparsefit.kernels import compiled
 from sparsefit.records import cached_property, record
 from sparsefit.threads import split_among_threads
@@ -22,7 +22,7 @@ _WEIGHTING_WORK = 6
 _FUNCTION_WORK = 20
 # A run of rows is multiplied twice, and should still be in the cache the second time.
 _RUN_BYTES = 2 << 20
-_RUN_ROWS = 4096
+_RUN_ROWS = 8192
 # Added to the diagonal, as a share of it, so that a Gram matrix in single precision stays positive definite.
 _ROUNDED_RIDGE = 4e-6
 SPARSE_ENTRY_WORK = 4.0  # A sparse multiplication takes as long as this many dense ones.
@@ -34,15 +34,19 @@ RowFunction: TypeAlias = Callable[[Floats, slice], Floats]
 
 def _sum_over_runs(run: Callable[[slice], Floats], height: int, step: int, work: float) -> Floats:
     def add(first: int, end: int) -> Floats:
-        total = run(slice(first, min(first + step, end))).astype(np.float64, copy=False)
+        total = run(slice(first, min(first + step, end)))
         for top in range(first + step, end, step):
             total += run(slice(top, min(top + step, end)))
         return total
 
-    total, *others = split_among_threads(add, height, work)
-    for part in others:
-        total += part
-    return total
+    return summed_over_threads(add, height, work)
+
+
+def interleaved(vectors: Floats) -> Floats:
+    """Up to `LANES` vectors, entry by entry, as the sparse kernels take them."""
+    table = aligned_table(vectors.shape[1], LANES)
+    table[:, : len(vectors)], table[:, len(vectors) :] = vectors.T, 0.0
+    return table.reshape(-1)
 
 
 @record
@@ -63,14 +67,16 @@ class DenseColumns:
 
     @property
     def nbytes(self) -> int:
-        return self.table.nbytes
+        return len(self.table) * self.table.strides[0]
 
     @property
     def is_rounded(self) -> bool:
         return self.table.itemsize == 4
 
     def rounded(self) -> DenseColumns:
-        return DenseColumns(self.table.astype(np.float32))
+        table = aligned_table(len(self.table), self.table.shape[1], np.float32)
+        table[:] = self.table
+        return DenseColumns(table)
 
     def dense(self) -> Floats:
         return self.table
@@ -98,7 +104,7 @@ class DenseColumns:
         def weigh(first: int, end: int) -> None:
             part = self.table[first:end]
             if centre:
-                means = block_product(weights, part.T) / weights.sum()
+                means = block_product(weights[None], part.T)[0] / weights.sum()
                 part = np.subtract(part, means[:, None], out=table[first:end])
             np.multiply(part, roots, out=table[first:end])
 
@@ -119,7 +125,7 @@ class DenseColumns:
         if self.is_rounded:
             self.table[: len(positions)] = self.table[positions]
         else:
-            compiled.keep_rows(self.table, positions)
+            compiled.gather_rows(self.table, positions, self.table)
         return DenseColumns(self.table[: len(positions)], self.buffer)
 
     def subset(self, positions: Indices) -> DenseColumns:
@@ -131,18 +137,19 @@ class DenseColumns:
     def correlate(self, vectors: Floats) -> Floats:
         return threaded_product(vectors, self.table.T)
 
-    def correlate_function(self, values: Floats, function: RowFunction) -> Floats:
-        """`correlate(function(multiply(values)))` in one pass, with a last column for the ones."""
+    def correlate_function(self, points: Floats, function: RowFunction) -> Floats:
+        """`correlate(function(multiply(points)))` in one pass, as if there were a last column of ones."""
         width, height = self.table.shape
-        values = values.astype(self.table.dtype, copy=False)
 
         def run(rows: slice) -> Floats:
-            block = self.table[:, rows]
-            table = function(values @ block, rows)
-            return np.concatenate([(block @ table.T).T, table.sum(axis=1, keepdims=True)], axis=1)
+            block, sums = self.table[:, rows], np.zeros(points.shape)
+            fitted = aligned_table(len(points), block.shape[1], block.dtype)
+            compiled.combine(fitted, points, block)
+            compiled.add_dots(sums, function(fitted, rows), block)
+            return sums
 
-        step = min(max(_RUN_BYTES // (self.table.itemsize * width), 512), _RUN_ROWS)
-        return _sum_over_runs(run, height, step, len(values) * height * (width / 2 + _FUNCTION_WORK))
+        step = min(max(_RUN_BYTES // (self.table.itemsize * width) // 512 * 512, 512), _RUN_ROWS)
+        return _sum_over_runs(run, height, step, len(points) * height * (width / 2 + _FUNCTION_WORK))
 
     def norms(self) -> Floats:
         return np.sqrt(np.vecdot(self.table, self.table))
@@ -222,24 +229,28 @@ class SparseColumns:
         return SparseColumns(transpose, np.zeros(transpose.shape[1]), 0.0).quadratic()
 
     def multiply(self, values: Floats) -> Floats:
+        if 1 < len(values) <= LANES and "_transpose" in vars(self):
+            return self._fitted(interleaved(values), slice(0, self.matrix.shape[0]), values @ self.means)
         fitted: Floats = compiled.sparse_multiply(self.quadratic(), np.arange(len(self.means)), values)
         return fitted - (values @ self.means)[:, None]
+
+    def _fitted(self, lanes: Floats, rows: slice, shifts: Floats) -> Floats:
+        fitted = np.empty((len(shifts), rows.stop - rows.start))
+        compiled.sparse_correlate_eight(self._transpose, lanes, fitted, rows.start, rows.stop)
+        fitted -= shifts[:, None]
+        return fitted
 
     def correlate(self, vectors: Floats) -> Floats:
         return np.ascontiguousarray(vectors @ self.matrix) - vectors.sum(axis=1)[:, None] * self.means
 
-    def correlate_function(self, values: Floats, function: RowFunction) -> Floats:
-        """As for dense columns, but for no more than `LANES` rows of `values`."""
+    def correlate_function(self, points: Floats, function: RowFunction) -> Floats:
+        """As for dense columns, but for no more than `LANES` points."""
+        values = points[:, :-1]
         count, width = values.shape
-        interleaved = aligned_table(width, LANES)
-        interleaved[:, :count], interleaved[:, count:] = values.T, 0.0
-        transpose, shifts = self._transpose, (values @ self.means)[:, None]
+        lanes, shifts, transpose = interleaved(values), values @ self.means - points[:, -1], self._transpose
 
         def run(rows: slice) -> Floats:
-            fitted = np.empty((count, rows.stop - rows.start))
-            compiled.sparse_correlate_eight(transpose, interleaved.reshape(-1), fitted, rows.start, rows.stop)
-            fitted -= shifts
-            table = function(fitted, rows)
+            table = function(self._fitted(lanes, rows, shifts), rows)
             sums = aligned_table(width + 1, LANES)
             sums[:] = 0.0
             compiled.sparse_spread_eight(transpose, table, sums.reshape(-1), rows.start)

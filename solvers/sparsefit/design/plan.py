@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 
+from sparsefit.arrays import padded_length
 from sparsefit.design.memory import (
     FACTOR_SQUARES,
     GROWING_GRAM_SQUARES,
@@ -137,6 +138,9 @@ def plan(design: Operator, is_quadratic: bool, solves: int = 1, responses: int =
         pursuit_cells = limit / _LIMIT_PER_PURSUIT_CELL
     if has_spare_room:
         column_cells = max(column_cells, _CURVED_SHARE * default_memory_limit() / 8)
+    column_bytes = (
+        SPARSE_BYTES_PER_COST * design.pass_cost / width if design.is_sparse else 8 * padded_length(height)
+    )
     return Plan(
         shape=design.shape,
         entries=design.pass_cost / SPARSE_ENTRY_WORK if design.is_sparse else height * width,
@@ -145,7 +149,7 @@ def plan(design: Operator, is_quadratic: bool, solves: int = 1, responses: int =
         keeps_gram=summarizes or shares_gram,
         streams=limit is not None,
         memory_limit=limit or default_memory_limit(),
-        column_bytes=SPARSE_BYTES_PER_COST * design.pass_cost / width if design.is_sparse else 8 * height,
+        column_bytes=column_bytes,
         column_cells=math.inf if design.is_sparse else column_cells,
         may_round=has_spare_room and not design.is_sparse and design.pass_cost > _WORTH_ROUNDING,
         batch_cells=TEMPORARY_CELLS if limit is None else limit // _LIMIT_PER_BATCH_CELL,

@@ -11,7 +11,7 @@ import scipy.sparse
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.operator import Moments, Result
-from sparsefit.design.packed import SparseColumns
+from sparsefit.design.packed import LANES, SparseColumns, interleaved
 from sparsefit.design.watch import Probed
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
@@ -79,8 +79,8 @@ class SparseDesign(Probed):
 
     def correlate(self, vectors: Floats) -> Floats:
         out = np.empty((len(vectors), self.shape[1]))
-        for first in range(0, len(vectors), 8):
-            self._correlate_few(vectors[first : first + 8], out[first : first + 8])
+        for first in range(0, len(vectors), LANES):
+            self._correlate_few(vectors[first : first + LANES], out[first : first + LANES])
         return self.remember(vectors, out)
 
     def sample(self) -> Floats:
@@ -93,9 +93,7 @@ class SparseDesign(Probed):
         if len(vectors) == 1:
             kernel, side, target = compiled.sparse_correlate, np.ascontiguousarray(vectors[0]), out[0]
         else:
-            interleaved = np.zeros((self.shape[0], 8))
-            interleaved[:, : len(vectors)] = vectors.T
-            kernel, side, target = compiled.sparse_correlate_eight, interleaved.reshape(-1), out
+            kernel, side, target = compiled.sparse_correlate_eight, interleaved(vectors), out
         starts, width = self.matrix.indptr, self.shape[1]
 
         def column_at(work: int) -> int:

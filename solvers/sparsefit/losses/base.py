@@ -30,6 +30,10 @@ class Targets:
     def row_weights(self) -> Floats:
         return np.ones(self.responses.shape[1]) if self.weights is None else self.weights
 
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.row_weights.sum())
+
     def refuse(self, is_bad: Mask, remedy: str) -> None:
         """Raise for the first value that is marked, if there is one."""
         if not is_bad.any():
@@ -116,6 +120,17 @@ class LossState(Protocol):
     def curvature(self) -> Floats:
         """The weights under which a dual point is projected."""
 
+    @property
+    def imbalances(self) -> Floats:
+        """The sum of the residuals."""
+
+    @property
+    def masses(self) -> Floats:
+        """The sum of the curvature."""
+
+    def moved_residuals(self, steps: Floats) -> Floats:
+        """residuals - curvature*steps."""
+
     def rows(self, first: int, end: int) -> LossState: ...
 
     def energies(self) -> Floats:
@@ -139,7 +154,7 @@ class CurvedLoss(Loss):
 
     def fit_energies(self, lengths: Floats) -> Floats:
         """The squared length that is ordinary for fits of these lengths. On a link's scale, add 1 a row."""
-        return lengths**2 + float(self.targets.row_weights.sum())
+        return lengths**2 + self.targets.total_weight
 
     @property
     @abstractmethod

@@ -21,6 +21,7 @@ class HuberLoss(RowLoss):
 
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
         super().__init__(targets, parameter)
+        self._delta = parameter or 0.0
         self._squared = SquaredLoss(targets)
         # Added to the fit, a large offset would round it.
         self.response, self.offset = without_offset(targets)[0], None
@@ -39,10 +40,11 @@ class HuberLoss(RowLoss):
     def row_residuals(y: Floats, f: Floats, parameter: Any) -> Floats:
         return np.clip(np.subtract(y, f, out=f), -parameter, parameter, out=f)
 
-    @staticmethod
-    def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
-        """The second derivative is 0 outside. This is that of the quadratic that lies above the loss."""
-        return parameter / np.maximum(np.abs(y - f), parameter)
+    def write_terms(self, y: Floats, f: Floats, out: Floats) -> None:
+        """The curvature is that of the quadratic that lies above the loss, whose own is 0 outside."""
+        out[0] = self.deviances(y, f, self.parameter) / 2
+        out[1] = self.row_residuals(y, f.copy(), self.parameter)
+        out[2] = self._delta / np.maximum(np.abs(y - f), self._delta)
 
     def at(self, fitted: Floats) -> RowState:
         state = super().at(fitted)
@@ -50,7 +52,9 @@ class HuberLoss(RowLoss):
 
     def at_sum(self, intercept: float, fit: Floats, fit_error: Floats) -> RowState:
         residual = self.linear(accurate_residual(self.targets, intercept, fit, fit_error)[None])
-        return _HuberState(self, self.response - residual, *self.row_terms(residual, np.zeros_like(residual)))
+        tables = np.empty((3, *residual.shape))
+        self.write_terms(residual, np.zeros_like(residual), tables)
+        return _HuberState(self, self.response - residual, *tables)
 
     def best_constant(self) -> float:
         values = self.response[self.weights > 0]

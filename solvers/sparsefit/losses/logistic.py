@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.errors import InputError
+from sparsefit.kernels import compiled
 from sparsefit.losses.base import Targets
 from sparsefit.losses.rows import RowLoss, RowState
 
@@ -44,25 +45,10 @@ class LogisticLoss(RowLoss):
 
     @staticmethod
     def row_residuals(y: Floats, f: Floats, parameter: Any) -> Floats:
-        """s/(1 + exp(s*f)), which keeps its digits however small it is."""
-        signs = 2 * y - 1
-        np.exp(np.multiply(f, signs, out=f), out=f)
-        f += 1
-        return np.divide(signs, f, out=f)
+        return compiled.sigmoid_misses(y, f)
 
-    @staticmethod
-    def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
-        small = np.exp(-np.abs(f))
-        return small / (1 + small) ** 2
-
-    def row_terms(self, y: Floats, f: Floats) -> tuple[Floats, Floats, Floats]:
-        signs = 2 * y - 1
-        margins = signs * f
-        small = np.exp(-np.abs(f))
-        likelier = 1 / (1 + small)
-        rarer = small * likelier
-        losses = np.log1p(small) - np.minimum(margins, 0.0)
-        return losses, signs * np.maximum(rarer, likelier * (margins < 0)), rarer * likelier
+    def write_terms(self, y: Floats, f: Floats, out: Floats) -> None:
+        compiled.softplus_terms(y, f, *out)
 
     def best_constant(self) -> float:
         odds, offset = float(np.log(self._totals[1] / self._totals[0])), self.targets.offset

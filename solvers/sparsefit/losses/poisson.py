@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
+from sparsefit.kernels import compiled
 from sparsefit.losses.tweedie import TweedieLoss
 
 
 def _losses(y: Floats, f: Floats, means: Floats) -> Floats:
     """y*(exp(d) - 1 - d) with d = f - log(y), so that nothing large cancels; the mean where y is 0."""
     is_zero = y == 0
-    excess = f - np.log(y + is_zero)
-    return np.where(is_zero, means, y * (np.expm1(excess) - excess))
+    return np.where(is_zero, means, y * compiled.exp_remainders(f - np.log(y + is_zero)))
 
 
 class PoissonLoss(TweedieLoss):
@@ -27,16 +27,13 @@ class PoissonLoss(TweedieLoss):
 
     @staticmethod
     def deviances(response: Floats, linear: Floats, parameter: Any) -> Floats:
-        return 2 * _losses(response, linear, np.exp(linear))
+        table = np.ascontiguousarray(np.atleast_2d(linear))
+        return 2 * _losses(response, table, np.exp(table)).reshape(linear.shape)
 
     @staticmethod
     def row_residuals(y: Floats, f: Floats, parameter: Any) -> Floats:
-        return np.subtract(y, np.exp(f, out=f), out=f)
+        return np.subtract(y.astype(f.dtype, copy=False), compiled.exponentiate(f), out=f)
 
-    @staticmethod
-    def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
-        return np.exp(f)
-
-    def row_terms(self, y: Floats, f: Floats) -> tuple[Floats, Floats, Floats]:
-        means = np.exp(f)
-        return _losses(y, f, means), y - means, means
+    def write_terms(self, y: Floats, f: Floats, out: Floats) -> None:
+        means = compiled.exponentiate(f.copy())
+        out[0], out[1], out[2] = _losses(y, f, means), y - means, means

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
+from sparsefit.kernels import compiled
 from sparsefit.losses.base import CurvedLoss, Targets
 from sparsefit.records import cached_property, record
 from sparsefit.threads import split_among_threads
 
 _MOST_BISECTIONS = 2200  # enough to close any interval of float64 numbers
-_RUN_CELLS = 1 << 15  # worked on at once, so that the temporary tables stay in the cache
+_RUN_CELLS = 1 << 16  # worked on at once, so that the temporary tables stay in the cache
 _CELL_WORK = 100  # multiplications that one row's formulas take as long as
 
 
@@ -23,63 +24,47 @@ class RowLoss(CurvedLoss):
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
         super().__init__(targets, parameter)
         targets.require_finite()
-        self.response, self.weights = targets.responses[0], targets.row_weights
+        self.response, self.weights = targets.responses[0], np.ascontiguousarray(targets.row_weights)
         self.offset = targets.offset
-        self._is_idle = None if self.weights.all() else self.weights == 0
+        self._counts = None if self.weights.all() else np.sign(self.weights)
 
     @staticmethod
     @abstractmethod
     def row_residuals(y: Floats, f: Floats, parameter: Any) -> Floats:
         """The negative derivative. May overwrite `f`."""
 
-    @staticmethod
     @abstractmethod
-    def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
-        """The second derivative."""
+    def write_terms(self, y: Floats, f: Floats, out: Floats) -> None:
+        """Write three tables: the loss, its negative derivative, and its second derivative."""
 
-    def row_terms(self, y: Floats, f: Floats) -> tuple[Floats, Floats, Floats]:
-        """The loss, the residual and the curvature. A loss may override this to share their work."""
-        losses = self.deviances(y, f, self.parameter) / 2
-        return (
-            losses,
-            self.row_residuals(y, f.copy(), self.parameter),
-            self.row_curvatures(y, f, self.parameter),
-        )
-
-    def linear(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
-        """Add the offset in place. A row with no weight gets the fit 0, since its own might overflow."""
+    def _shifted(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
         if self.offset is not None:
             fitted += self.offset[rows]
-        if self._is_idle is not None:
-            np.copyto(fitted, 0.0, where=self._is_idle[rows])
         return fitted
 
-    def weighted(self, table: Floats, rows: slice = slice(None)) -> Floats:
-        if self.targets.weights is not None:
-            table *= self.weights[rows]
-        return table
+    def linear(self, fitted: Floats) -> Floats:
+        """Add the offset in place. A row with no weight gets the fit 0, since its own might overflow."""
+        fitted = self._shifted(fitted)
+        return fitted if self._counts is None else compiled.weigh(fitted, self._counts)
 
     def residuals(self, fitted: Floats, rows: slice = slice(None)) -> Floats:
-        response = self.response[rows].astype(fitted.dtype, copy=False)
-        return self.weighted(self.row_residuals(response, self.linear(fitted, rows), self.parameter), rows)
+        table = self.row_residuals(self.response[rows], self._shifted(fitted, rows), self.parameter)
+        return table if self.targets.weights is None else compiled.weigh(table, self.weights[rows])
 
     def at(self, fitted: Floats) -> RowState:
-        linear = self.linear(np.array(fitted, ndmin=2))
+        linear = self.linear(np.array(fitted, order="C", ndmin=2))
         tables, step = np.empty((3, *linear.shape)), _RUN_CELLS // len(linear) + 1
 
         def fill(first: int, end: int) -> None:
             for top in range(first, end, step):
                 rows = slice(top, min(top + step, end))
-                for table, term in zip(
-                    tables, self.row_terms(self.response[rows], linear[:, rows]), strict=True
-                ):
-                    table[:, rows] = term
+                self.write_terms(self.response[rows], linear[:, rows], tables[:, :, rows])
 
         split_among_threads(fill, linear.shape[1], _CELL_WORK * linear.size)
         return RowState(self, linear, *tables)
 
     def values(self, fitted: Floats) -> Floats:
-        linear = self.linear(np.array(fitted, ndmin=2))
+        linear = self.linear(np.array(fitted, order="C", ndmin=2))
         return self.deviances(self.response, linear, self.parameter) @ self.weights / 2
 
     def slack_terms(self, state: RowState, steps: Floats, rho: Floats) -> Floats:
@@ -99,7 +84,7 @@ class RowLoss(CurvedLoss):
         constant = (low + high) / 2
         for _ in range(_MOST_BISECTIONS):
             state = self.at(np.full(len(self.response), constant))
-            slope = float(state.residuals.sum())
+            slope = float(state.imbalances[0])
             low, high = (constant, high) if slope > 0 else (low, constant)
             better = constant + slope / state.newton_weights(0.0).sum()
             if better == constant or not slope:
@@ -135,8 +120,25 @@ class RowState:
         return type(self)(self.loss, *(table[first:end] for table in tables))
 
     @cached_property
+    def _totals(self) -> Floats:
+        tables = self.linear, self.losses, self.row_residuals, self.row_curvatures
+        return compiled.row_totals(self.loss.weights, *tables)
+
+    @property
     def values(self) -> Floats:
-        return self.losses @ self.loss.weights
+        return self._totals[0]
+
+    @property
+    def imbalances(self) -> Floats:
+        return self._totals[1]
+
+    @property
+    def masses(self) -> Floats:
+        return self._totals[2]
+
+    def moved_residuals(self, steps: Floats) -> Floats:
+        tables = self.row_residuals, self.row_curvatures, np.ascontiguousarray(steps)
+        return compiled.moved_residuals(self.loss.weights, *tables)
 
     def _with_weights(self, table: Floats) -> Floats:
         return table if self.loss.targets.weights is None else table * self.loss.weights
@@ -150,7 +152,7 @@ class RowState:
         return self._with_weights(self.row_curvatures)
 
     def energies(self) -> Floats:
-        return np.vecdot(self.residuals, self.row_residuals)
+        return self._totals[3]
 
     def newton_weights(self, damping: float) -> Floats:
         """A row far on the wrong side has a gradient but no curvature, and would draw an endless step."""
@@ -158,17 +160,13 @@ class RowState:
 
     def slack(self, steps: Floats, rho: Floats) -> Floats:
         """Near the optimum the term is h*u^2/2 to within rounding, which takes no logarithm."""
-        slack = np.empty(len(rho))
-        for point, scale in enumerate(rho.tolist()):
-            moves = self.row_residuals[point] / self.row_curvatures[point]
-            moves *= 1 - 1 / scale
-            moves += steps[point] / scale
-            largest = max(moves.max(), -moves.min())
-            slack[point] = self.curvature[point] @ np.square(moves, out=moves) / 2
-            if not (largest < 1 and slack[point] * largest <= EPSILON * self.values[point]):
-                own = slice(point, point + 1)
-                terms = self.loss.slack_terms(self.rows(point, point + 1), steps[own], rho[own])
-                slack[point] = np.maximum(self._summed(terms)[0], 0.0)
+        tables = self.loss.weights, self.row_residuals, self.row_curvatures, np.ascontiguousarray(steps)
+        slack, largest = compiled.second_order_slacks(*tables, np.ascontiguousarray(rho))
+        is_near = (largest < 1) & (slack * largest <= EPSILON * self.values)
+        for point in np.flatnonzero(~is_near).tolist():
+            own = slice(point, point + 1)
+            terms = self.loss.slack_terms(self.rows(point, point + 1), steps[own], rho[own])
+            slack[point] = np.maximum(self._summed(terms)[0], 0.0)
         return slack
 
     def _summed(self, terms: Floats) -> Floats:
@@ -179,7 +177,5 @@ class RowState:
         return np.ones(len(self.linear))
 
     def sensitivities(self) -> tuple[Floats, Floats, Floats]:
-        total = self.loss.weights.sum()
-        length = np.sqrt(np.vecdot(self._with_weights(self.linear), self.linear))
-        squares = np.vecdot(self.curvature, self.row_curvatures)
-        return length, self.curvature.sum(axis=1) / total, np.sqrt(squares / total)
+        total = self.loss.targets.total_weight
+        return np.sqrt(self._totals[4]), self.masses / total, np.sqrt(self._totals[5] / total)

@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsefit.arrays import LONGEST, Floats
 from sparsefit.errors import InputError
+from sparsefit.kernels import compiled
 from sparsefit.losses.base import Targets
 from sparsefit.losses.rows import RowLoss
 
@@ -62,12 +63,15 @@ class TweedieLoss(RowLoss):
 
     @staticmethod
     def row_residuals(y: Floats, f: Floats, parameter: Any) -> Floats:
-        return np.exp(np.log(y) + (1 - parameter) * f) - np.exp((2 - parameter) * f)
+        observed = compiled.exponentiate(np.log(y).astype(f.dtype) + (1 - parameter) * f)
+        return observed - compiled.exponentiate((2 - parameter) * f)
 
-    @staticmethod
-    def row_curvatures(y: Floats, f: Floats, parameter: Any) -> Floats:
-        observed = np.exp(np.log(y) + (1 - parameter) * f)
-        return (parameter - 1) * observed + (2 - parameter) * np.exp((2 - parameter) * f)
+    def write_terms(self, y: Floats, f: Floats, out: Floats) -> None:
+        observed = np.exp(np.log(y) + (1 - self.power) * f)
+        expected = np.exp((2 - self.power) * f)
+        out[0] = self.deviances(y, f, self.power) / 2
+        out[1] = observed - expected
+        out[2] = (self.power - 1) * observed + (2 - self.power) * expected
 
     def best_constant(self) -> float:
         """log(sum w*y*exp((1 - P)*offset) / sum w*exp((2 - P)*offset)), summed as logarithms."""

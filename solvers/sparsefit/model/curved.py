@@ -28,17 +28,15 @@ def _balancing_steps(problem: Problem, state: LossState, change: Floats | None =
     It is infinite if the curvature has underflowed, since no step then balances the residuals.
     """
     if not problem.design.layout.centre:
-        return np.zeros((len(state.residuals), 1))
-    sums = state.residuals.sum(axis=1)
+        return np.zeros((len(state.values), 1))
+    sums = state.imbalances
     if change is not None:
-        sums -= np.vecdot(state.curvature, change)
-    return np.where(sums != 0, sums / state.curvature.sum(axis=1), 0.0)[:, None]
+        sums = sums - np.vecdot(state.curvature, change)
+    return np.where(sums != 0, sums / state.masses, 0.0)[:, None]
 
 
 def _correlations(problem: Problem, state: LossState, steps: Floats) -> Floats:
-    return problem.design.correlate(
-        state.residuals - state.curvature * np.where(np.isfinite(steps), steps, 0.0)
-    )
+    return problem.design.correlate(state.moved_residuals(np.where(np.isfinite(steps), steps, 0.0)))
 
 
 @record
@@ -98,7 +96,7 @@ class CurvedIterates(Iterates):
         return self.state.least_scales(self._change(projection))
 
     def imbalances(self) -> Floats:
-        return np.where(self.shifts[:, 0] != 0, np.abs(self.state.residuals.sum(axis=1)), 0.0)
+        return np.where(self.shifts[:, 0] != 0, np.abs(self.state.imbalances), 0.0)
 
     def errors(self, problem: Problem, sizes: Floats | None) -> Errors:
         loss = curved_loss(problem)

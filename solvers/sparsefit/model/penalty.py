@@ -73,19 +73,6 @@ class Penalty:
         l1s = None if self.l1s is None else self.l1s[groups]
         return replace(self, starts=starts, weights=self.weights[groups], ridges=ridges, l1s=l1s)
 
-    def without_crossings(self, guesses: Floats, known: Floats) -> Floats:
-        """Zero what would have passed through zero, or left it, on the way from `known`, row by row."""
-        if self.smooth:
-            return guesses
-        agreement = np.sign(guesses) * np.sign(known)
-        if not (self.singles or self.positive or self.l1s is not None):
-            agreement = np.add.reduceat(agreement, self.starts[:-1], axis=-1).repeat(
-                np.diff(self.starts), axis=-1
-            )
-        if len(self.unweighted) and not self.positive:
-            agreement[..., self.columns(np.flatnonzero(self.limits(1.0) == 0))] = 1.0
-        return np.where(agreement > 0, guesses, 0.0)
-
     def group_norms(self, values: Floats) -> Floats:
         """Each group's Euclidean norm, along the last axis."""
         return (

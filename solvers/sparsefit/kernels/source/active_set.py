@@ -112,19 +112,23 @@ class ActiveSet:
                 done += 1
         return done
 
-    def step(self, lam: float, values: Vector, correlation: Vector, work: float) -> None:
-        """Solve for a caller that will take a new gradient, and so needs no correlation back.
+    def step_each(
+        self, lambdas: Vector, values: Table, correlations: Table, work: float, is_reversed: cython.bint
+    ) -> None:
+        """Solve each row in place, for a caller that will take new gradients. Spoils `correlations`.
 
-        If no column wants to enter, only the support is solved. That gradient shows any that then do.
+        If no column wants to enter, only the support is solved. Those gradients show any that then do.
         """
-        self.b, self.c, self.work = reals(values), reals(correlation), work
         with cython.nogil:
-            self.adopt_support()
-            self.set_thresholds(lam)
-            if self.best_violators(1, 0.0) > 0:
-                self.solve(lam, 0.0)
-            else:
-                self.settle(self.factor.size, False)
+            for turn in range(lambdas.shape[0]):
+                row = lambdas.shape[0] - 1 - turn if is_reversed else turn
+                self.b, self.c, self.work = row_of(values, row), row_of(correlations, row), work
+                self.adopt_support()
+                self.set_thresholds(lambdas[row])
+                if self.best_violators(1, 0.0) > 0:
+                    self.solve(lambdas[row], 0.0)
+                else:
+                    self.settle(self.factor.size, False)
 
     def solve_each(
         self, lambdas: Vector, correlations: Table, sizes: Vector, out: Table, work: float

@@ -39,23 +39,6 @@ def sparse_correlate(matrix: Quadratic, vector: Vector, out: Vector, first: Inde
             )
 
 
-def sparse_correlate_eight(
-    matrix: Quadratic, interleaved: Vector, out: Table, first: Index, end: Index
-) -> None:
-    """out[k, j - first] = a_j . vector_k for up to eight vectors, given as an n x 8 table, in one pass."""
-    sums = cython.declare(cython.double[8])
-    x = reals(interleaved)
-    with cython.nogil:
-        for j in range(first, end):
-            fill(sums, 0.0, 8)
-            for entry in range(matrix.starts[j], matrix.starts[j + 1]):
-                value, lanes = matrix.data[entry], x + 8 * cython.cast(Index, matrix.rows[entry])
-                for lane in range(8):
-                    sums[lane] += value * lanes[lane]
-            for which in range(out.shape[0]):
-                row_of(out, which)[j - first] = sums[which]
-
-
 def sparse_multiply(matrix: Quadratic, columns: IndexVector, values: Table) -> object:
     """Return values @ A[:, columns]', skipping zero coefficients."""
     result = np.zeros((values.shape[0], matrix.length))
@@ -66,21 +49,6 @@ def sparse_multiply(matrix: Quadratic, columns: IndexVector, values: Table) -> o
                 if values[row, i] != 0:
                     matrix.push(row_of(out, row), integers(columns) + i, row_of(values, row) + i, 1)
     return result[:, : matrix.length - 1]
-
-
-def sparse_spread_eight(matrix: Quadratic, factors: Table, interleaved: Vector, first: Index) -> None:
-    """Add factors[k, i] * a_(first + i) to vector k, for up to eight vectors held as an n x 8 table."""
-    own = cython.declare(cython.double[8])
-    x, rows, data = reals(interleaved), matrix.rows, matrix.data
-    with cython.nogil:
-        fill(own, 0.0, 8)
-        for i in range(factors.shape[1]):
-            for which in range(factors.shape[0]):
-                own[which] = factors[which, i]
-            for entry in range(matrix.starts[first + i], matrix.starts[first + i + 1]):
-                value, lanes = data[entry], x + 8 * cython.cast(Index, rows[entry])
-                for lane in range(8):
-                    lanes[lane] += value * own[lane]
 
 
 def sparse_gram_rows(columns: Quadratic, transpose: Quadratic, out: Table, first: Index, end: Index) -> None:

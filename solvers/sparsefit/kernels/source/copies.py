@@ -27,12 +27,12 @@ def gather_columns(matrix: Table, index: IndexVector, out: Table) -> None:
                     target[i] = source[i * stride + j]
 
 
-def keep_rows(table: Table, positions: IndexVector) -> None:
-    """Move the rows at these ascending positions to the top."""
+def gather_rows(table: Table, positions: IndexVector, out: Table) -> None:
+    """out = table[positions]. `out` may be the table itself, if the positions ascend."""
     with cython.nogil:
         for row in range(positions.shape[0]):
-            if positions[row] != row:
-                copy(row_of(table, row), row_of(table, positions[row]), table.shape[1])
+            if row_of(out, row) != row_of(table, positions[row]):
+                copy(row_of(out, row), row_of(table, positions[row]), table.shape[1])
 
 
 def keep_square(table: Table, positions: IndexVector) -> None:

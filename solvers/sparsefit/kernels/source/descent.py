@@ -12,6 +12,7 @@ from sparsefit.kernels.source.vectors import (
     Index,
     Integers,
     Reals,
+    Table,
     Vector,
     copy,
     dot,
@@ -21,7 +22,14 @@ from sparsefit.kernels.source.vectors import (
     next_line,
     norm,
     reals,
+    row_of,
 )
+
+# What a sweep visits: the nonzero groups, those too that violate at the anchor, or all.
+SUPPORT = cython.declare(cython.int, 0)
+VIOLATORS = cython.declare(cython.int, 1)
+EVERYTHING = cython.declare(cython.int, 2)
+BLOCK_STEPS = cython.declare(Index, 3)  # proximal-gradient steps on one group's block
 
 
 @cython.final
@@ -83,6 +91,26 @@ class Descent:
         fill(self.image, 0.0, self.quadratic.length)
         self.energy = energy
 
+    def step_each(self, lambdas: Vector, values: Table, gradients: Table, sweeps: Index) -> None:
+        """Improve each row of `values` in place, for a caller that will take new gradients.
+
+        Those show any group that then wants to enter, and correct an image in single precision. Each group
+        is visited for all the rows in turn, so that its columns are fetched once.
+        """
+        stride = (self.quadratic.length + 7) // 8 * 8
+        buffer = np.zeros(lambdas.shape[0] * stride + 8)
+        images, b, gradient, image = next_line(reals(buffer)), self.b, self.gradient, self.image
+        self.quadratic.is_sketching = self.quadratic.rounded != cython.NULL
+        with cython.nogil:
+            for sweep in range(sweeps):
+                for group in range(self.terms.count):
+                    for row in range(lambdas.shape[0]):
+                        self.b, self.gradient = row_of(values, row), row_of(gradients, row)
+                        self.image = images + row * stride
+                        self.visit(group, lambdas[row], VIOLATORS if sweep == 0 else SUPPORT, BLOCK_STEPS)
+        self.quadratic.is_sketching = False
+        self.b, self.gradient, self.image = b, gradient, image
+
     def jump(self, values: Vector) -> None:
         """Move to a better guess."""
         with cython.nogil:
@@ -97,7 +125,7 @@ class Descent:
     def cycle(self, lam: float) -> None:
         """Minimize over each group in turn, once."""
         with cython.nogil:
-            self.sweep(lam, True, 1000)
+            self.sweep(lam, EVERYTHING, 1000)
 
     def solve(self, lam: float, relative: float, absolute: float, work: float, most_rounds: Index) -> None:
         """Run until gap <= max(relative * primal, absolute), `work` is spent, the gap stops falling, or
@@ -106,10 +134,10 @@ class Descent:
         best, idle, rounds, primal = INFINITY, 0, 0, 0.0
         with cython.nogil:
             while True:
-                flips = self.sweep(lam, True, 3)
+                flips = self.sweep(lam, EVERYTHING, BLOCK_STEPS)
                 for _ in range(2):
                     if flips > 0:
-                        flips = self.sweep(lam, False, 3)
+                        flips = self.sweep(lam, SUPPORT, BLOCK_STEPS)
                 gap = self.gap(lam, cython.address(primal))
                 goal = max(relative * primal, absolute)
                 idle = 0 if gap < 0.9 * best else idle + 1
@@ -155,6 +183,7 @@ class Descent:
         least = least_scale(self.terms, c, 1.0, self.moved)
         scaled = energy / 2 * (1 - 1 / rho) * (1 - 1 / rho)
         unscaled = energy / 2 * (1 - 1 / least) * (1 - 1 / least)
+        penalty = 0.0
         for group in range(self.terms.count):
             start, size, threshold = (
                 self.terms.starts[group],
@@ -167,10 +196,14 @@ class Descent:
                 projection = 1e4 * error / self.curvatures[group] * error
                 scaled += projection
                 unscaled += projection
-            scaled += slack(self.terms, group, b + start, c + start, size, threshold, rho, self.moved)
+            value = self.terms.value(group, b + start, size, threshold)
+            penalty += value
+            scaled += slack(self.terms, group, b + start, c + start, value, threshold, rho, self.moved)
             if self.terms.has_ridge:
-                unscaled += slack(self.terms, group, b + start, c + start, size, threshold, least, self.moved)
-        primal[0] = energy / 2 + self.terms.total(b, lam)
+                unscaled += slack(
+                    self.terms, group, b + start, c + start, value, threshold, least, self.moved
+                )
+        primal[0] = energy / 2 + penalty
         return min(scaled, unscaled) if self.terms.has_ridge else scaled
 
     @cython.cfunc
@@ -228,46 +261,47 @@ class Descent:
 
     @cython.cfunc
     @cython.nogil
-    def sweep(self, lam: float, everything: cython.bint, block_steps: Index) -> Index:
-        """Update each group, or each nonzero one; return how many became zero or nonzero.
+    def sweep(self, lam: float, reach: cython.int, block_steps: Index) -> Index:
+        """Visit each group; return how many became zero or nonzero."""
+        flips: Index = 0
+        for group in range(self.terms.count):
+            flips += self.visit(group, lam, reach, block_steps)
+        return flips
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def visit(self, group: Index, lam: float, reach: cython.int, block_steps: Index) -> cython.bint:
+        """Update a group, if it is within `reach`; return whether it became zero or nonzero.
 
         One column is minimized exactly: b = shrink(c + G_jj*b) / G_jj. A larger group takes
         proximal-gradient steps on its own block.
         """
-        target, c = self.target, self.c
-        flips: Index = 0
-        for group in range(self.terms.count):
-            start, size, threshold = (
-                self.terms.starts[group],
-                self.terms.size(group),
-                lam * self.terms.weights[group],
-            )
-            b = self.b + start
-            used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
-            if not used and not everything:
-                continue
-            self.quadratic.read(self.image, self.identity + start, c, size)
-            for i in range(size):
-                c[i] = self.gradient[start + i] - c[i]
-            if (
-                not used
-                and not self.terms.smooth
-                and self.terms.excess(group, c, size, 1.0, target) <= threshold
-            ):
-                continue
-            if self.curvatures[group] < 0:
-                self.study(group)
-            curvature = self.curvatures[group]
-            if curvature == 0:
-                fill(target, 0.0, size)
-            elif size == 1:
-                target[0] = c[0] + curvature * b[0]
-                self.terms.shrink(group, target, 1, threshold, curvature)
-            else:
-                self.minimize_block(group, threshold, 1 if size > LARGEST_BLOCK else block_steps)
-            flips += used != (target[0] != 0 or (size > 1 and largest_magnitude(target, size) != 0))
-            self.move(group, target)
-        return flips
+        start, size = self.terms.starts[group], self.terms.size(group)
+        target, c, b, gradient = self.target, self.c, self.b + start, self.gradient + start
+        threshold = lam * self.terms.weights[group]
+        used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
+        if not used and reach == SUPPORT:
+            return False
+        if not used and reach == VIOLATORS and self.terms.excess(group, gradient, size, 1.0, c) <= threshold:
+            return False
+        self.quadratic.read(self.image, self.identity + start, c, size)
+        for i in range(size):
+            c[i] = gradient[i] - c[i]
+        if not used and not self.terms.smooth and self.terms.excess(group, c, size, 1.0, target) <= threshold:
+            return False
+        if self.curvatures[group] < 0:
+            self.study(group)
+        curvature = self.curvatures[group]
+        if curvature == 0:
+            fill(target, 0.0, size)
+        elif size == 1:
+            target[0] = c[0] + curvature * b[0]
+            self.terms.shrink(group, target, 1, threshold, curvature)
+        else:
+            self.minimize_block(group, threshold, 1 if size > LARGEST_BLOCK else block_steps)
+        self.move(group, target)
+        return used != (b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0))
 
     @cython.cfunc
     @cython.nogil

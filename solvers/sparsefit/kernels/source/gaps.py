@@ -8,10 +8,12 @@ from sparsefit.kernels.source.penalty import Terms
 from sparsefit.kernels.source.vectors import (
     Index,
     IndexVector,
+    Integers,
     Reals,
     Table,
     Vector,
     dot,
+    integers,
     largest_magnitude,
     norm,
     reals,
@@ -70,18 +72,85 @@ def feasible_scales(terms: Terms, correlations: Table, least_scales: Vector) -> 
 @cython.inline
 @cython.nogil
 def slack(
-    terms: Terms, group: Index, b: Reals, c: Reals, size: Index, threshold: float, rho: float, scratch: Reals
+    terms: Terms, group: Index, b: Reals, c: Reals, value: float, threshold: float, rho: float, scratch: Reals
 ) -> float:
-    """One group's term(b) + conjugate(c / rho) - b'c / rho, which is never negative.
+    """One group's term(b) + conjugate(c / rho) - b'c / rho, which is never negative. `value` is term(b).
 
     An unpenalized group has none: the dual point is orthogonal to its columns.
     """
     if threshold + terms.l1(group) + terms.ridge(group) == 0:
         return 0.0
-    total = terms.value(group, b, size, threshold) - dot(b, c, size) / rho
+    size = terms.size(group)
+    total = value - (b[0] * c[0] if size == 1 else dot(b, c, size)) / rho
     if terms.has_ridge or terms.smooth:
         total += terms.conjugate(group, terms.excess(group, c, size, 1 / rho, scratch), threshold)
     return max(total, 0.0)
+
+
+# The penalty's figures at one point: rho, the penalty, the summed slacks at rho and at the least scale that
+# is feasible, the worst violation, the nonzeros, sqrt(sum (b_j*norm_j)^2), and the support's largest
+# norm_g / (t_g + l1).
+Measures = cython.struct(
+    rho=cython.double,
+    penalty=cython.double,
+    scaled=cython.double,
+    unscaled=cython.double,
+    violation=cython.double,
+    nonzeros=cython.double,
+    size=cython.double,
+    leverage=cython.double,
+)
+
+
+@cython.cfunc
+@cython.nogil
+def measure_row(
+    terms: Terms,
+    lam: float,
+    groups: Integers,
+    count: Index,
+    b: Reals,
+    lengths: Reals,
+    gradient: Reals,
+    c: Reals,
+    least: float,
+    scratch: Reals,
+) -> Measures:
+    """One row of `measure`. Without a `gradient`, the violation and the leverage are not found."""
+    worst: float = 0.0
+    rho = max(dual_scale(terms, c, lam, scratch, cython.address(worst)), least)
+    least = least_scale(terms, c, least, scratch)
+    if gradient != c and gradient != cython.NULL:
+        dual_scale(terms, gradient, lam, scratch, cython.address(worst))
+    # The scan took every group for zero. That is a lower bound for the others unless a ridge pulls on them,
+    # and then every group is visited below.
+    zeros_count: cython.bint = terms.has_ridge or terms.smooth != 0
+    found: Measures = Measures(
+        rho, 0, 0, 0 if terms.has_ridge else INFINITY, 0 if zeros_count else worst, 0, 0, 0
+    )
+    for which in range(count):
+        group = groups[which]
+        size, start = terms.size(group), terms.starts[group]
+        used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
+        if used or zeros_count:
+            threshold = lam * terms.weights[group]
+            value = terms.value(group, b, size, threshold)
+            found.penalty += value
+            found.scaled += slack(terms, group, b, c + start, value, threshold, rho, scratch)
+            if terms.has_ridge:
+                found.unscaled += slack(terms, group, b, c + start, value, threshold, least, scratch)
+            for i in range(size):
+                found.nonzeros += b[i] != 0
+                found.size += (b[i] * lengths[i]) * (b[i] * lengths[i])
+            if gradient != cython.NULL:
+                violation = terms.violation(group, b, gradient + start, size, threshold, scratch)
+                found.violation = max(found.violation, violation)
+                if used and threshold + terms.l1(group) > 0:
+                    found.leverage = max(found.leverage, norm(lengths, size) / (threshold + terms.l1(group)))
+        b += size
+        lengths += size
+    found.size = sqrt(found.size)
+    return found
 
 
 def measure(
@@ -98,51 +167,23 @@ def measure(
 
     `norms` are those columns' lengths. `gradients` are Z'r, and `correlations` are the same after the
     projection that unpenalized columns need. With a ridge or a smooth penalty `groups` must be all groups.
-    The rows of the result are: rho, the penalty, the summed slacks at rho and at the least scale that is
-    feasible, the worst violation, the nonzeros, sqrt(sum (b_j*norm_j)^2), and the support's largest
-    norm_g / (t_g + l1).
+    The result has a row for each field of `Measures`.
     """
-    result, buffer = np.zeros((8, lambdas.shape[0])), np.empty(terms.widest)
-    out: cython.double[:, ::1] = result
+    result, buffer = np.empty((lambdas.shape[0], 8)), np.empty(terms.widest)
+    out = cython.cast(cython.pointer[Measures], reals(result.reshape(-1)))
     scratch = reals(buffer)
-    worst: float = 0.0
-    violation: float
-    nonzeros: float
-    zeros_count: cython.bint = terms.has_ridge or terms.smooth != 0
     with cython.nogil:
         for row in range(lambdas.shape[0]):
-            lam, b, lengths = lambdas[row], row_of(values, row), reals(norms)
-            c, gradient = row_of(correlations, row), row_of(gradients, row)
-            rho = max(dual_scale(terms, c, lam, scratch, cython.address(worst)), least_scales[row])
-            least = least_scale(terms, c, least_scales[row], scratch)
-            if gradient != c:
-                dual_scale(terms, gradient, lam, scratch, cython.address(worst))
-            # The scan took every group for zero. That is a lower bound for the others unless a ridge
-            # pulls on them, and then every group is visited below.
-            violation = 0.0 if zeros_count else worst
-            penalty, scaled, unscaled, nonzeros, squares, leverage = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-            for which in range(groups.shape[0]):
-                group = groups[which]
-                size, start = terms.size(group), terms.starts[group]
-                used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
-                if used or zeros_count:
-                    threshold = lam * terms.weights[group]
-                    penalty += terms.value(group, b, size, threshold)
-                    scaled += slack(terms, group, b, c + start, size, threshold, rho, scratch)
-                    if terms.has_ridge:
-                        unscaled += slack(terms, group, b, c + start, size, threshold, least, scratch)
-                    violation = max(
-                        violation, terms.violation(group, b, gradient + start, size, threshold, scratch)
-                    )
-                    for i in range(size):
-                        nonzeros += b[i] != 0
-                        scratch[i] = b[i] * lengths[i]
-                    squares += dot(scratch, scratch, size)
-                    if used and threshold + terms.l1(group) > 0:
-                        leverage = max(leverage, norm(lengths, size) / (threshold + terms.l1(group)))
-                b += size
-                lengths += size
-            out[0, row], out[1, row], out[2, row] = rho, penalty, scaled
-            out[3, row] = unscaled if terms.has_ridge else INFINITY
-            out[4, row], out[5, row], out[6, row], out[7, row] = violation, nonzeros, sqrt(squares), leverage
-    return result
+            out[row] = measure_row(
+                terms,
+                lambdas[row],
+                integers(groups),
+                groups.shape[0],
+                row_of(values, row),
+                reals(norms),
+                row_of(gradients, row),
+                row_of(correlations, row),
+                least_scales[row],
+                scratch,
+            )
+    return result.T.copy()

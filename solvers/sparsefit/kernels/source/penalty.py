@@ -16,10 +16,12 @@ from sparsefit.kernels.source.vectors import (
     Reals,
     Table,
     Vector,
+    fill,
     integers,
     norm,
     reals,
     row_of,
+    sign,
 )
 
 HUBER = cython.declare(cython.int, 1)
@@ -239,6 +241,27 @@ class Terms:
         for group in range(self.count):
             total += self.value(group, b + self.starts[group], self.size(group), lam * self.weights[group])
         return total
+
+    @cython.cfunc
+    @cython.nogil
+    def stop_at_zero(self, guess: Reals, known: Reals) -> cython.void:
+        """Zero what would have passed through a corner, or left it, on the way from `known` to `guess`."""
+        for group in range(0 if self.smooth else self.count):
+            start, end = self.starts[group], self.starts[group + 1]
+            if self.positive or self.l1(group) > 0 or (end - start == 1 and self.weights[group] > 0):
+                for j in range(start, end):
+                    guess[j] = guess[j] if sign(known[j]) * guess[j] > 0 else 0.0
+            elif self.weights[group] > 0:
+                agreement = 0.0
+                for j in range(start, end):
+                    agreement += sign(known[j]) * guess[j]
+                if not agreement > 0:
+                    fill(guess + start, 0.0, end - start)
+
+    def without_crossings(self, guesses: Table, known: Vector) -> None:
+        """`stop_at_zero` for each row of `guesses`."""
+        for row in range(guesses.shape[0]):
+            self.stop_at_zero(row_of(guesses, row), reals(known))
 
     def evaluate(self, values: Vector, lam: float) -> float:
         return self.total(reals(values), lam)

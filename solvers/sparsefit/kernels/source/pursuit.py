@@ -62,6 +62,7 @@ class Pursuit:
     refits: cython.bint
     width: Index
     rows: Reals
+    stride: Index
     slots: Integers
     thresholds: Reals
     goal: float
@@ -84,6 +85,7 @@ class Pursuit:
         whole, real = np.empty(2 * width + 2, np.int64), np.empty(3 * width + 9)
         self._buffers, self.chosen, self.factor = (rows, slots, thresholds, real), whole, Factor()
         self.rows, self.slots, self.thresholds = row_of(rows, 0), integers(slots), reals(thresholds)
+        self.stride = rows.strides[0] // 8
         self.width, self.refits, self.goal, self.follows = width, refits, goal * (1 + 8 * EPSILON), True
         self.has_thresholds = largest_magnitude(self.thresholds, width) > 0
         self.members, self.scores = integers(whole), reals(real)
@@ -167,7 +169,7 @@ class Pursuit:
                 return FINISHED
             if self.slots[atom] < 0:
                 return NEEDS_ROW
-            score, row = fabs(scores[atom]), self.rows + self.slots[atom] * width
+            score, row = fabs(scores[atom]), self.rows + self.slots[atom] * self.stride
             if self.refits:
                 if size == self.factor.stride:
                     with cython.gil:
@@ -214,7 +216,7 @@ class Pursuit:
             column[i] *= increment
             self.change(self.members[i], -column[i])
         if self.follows:
-            add_rows(self.c, self.rows, self.width, self.member_slots, column, size + 1, self.width)
+            add_rows(self.c, self.rows, self.stride, self.member_slots, column, size + 1, self.width)
         return increment
 
     @cython.cfunc

@@ -58,10 +58,10 @@ class Quadratic:
         return self
 
     @staticmethod
-    def single(matrix: cython.float[:, ::1]) -> object:
+    def single(matrix: cython.float[:, :]) -> object:
         self: Quadratic = Quadratic()
         self._owners, self.rounded = matrix, cython.address(matrix[0, 0])
-        self.stride = self.length = matrix.shape[1]
+        self.stride, self.length = matrix.strides[0] // 4, matrix.shape[1]
         return self
 
     @staticmethod

@@ -53,7 +53,14 @@ def next_line(place: Reals) -> Reals:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def fill(target: Reals, value: float, length: Index) -> cython.void:
+def sign(value: float) -> float:
+    return cython.cast(cython.double, value > 0) - (value < 0)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def fill(target: cython.pointer[Sum], value: float, length: Index) -> cython.void:
     for i in range(length):
         target[i] = value
 
@@ -64,6 +71,16 @@ def fill(target: Reals, value: float, length: Index) -> cython.void:
 def copy(target: Reals, source: Reals, length: Index) -> cython.void:
     for i in range(length):
         target[i] = source[i]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def total_of(values: cython.pointer[Sum], length: Index) -> float:
+    total: Sum = 0.0
+    for i in range(length):
+        total += values[i]
+    return total
 
 
 @cython.cfunc

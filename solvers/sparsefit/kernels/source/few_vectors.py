@@ -1,0 +1,194 @@
+"""A dense matrix times a few vectors, read as it lies.
+
+BLAS first repacks the matrix, which for a few vectors takes longer than the product. Here four of its lines
+meet two vectors at a time, on a stretch short enough that all the vectors stay in the first-level cache.
+
+A table with one column more than the matrix has lines takes the matrix to end with a line of ones.
+"""
+
+import cython
+
+from sparsefit.kernels.source.vectors import (
+    Index,
+    Reals,
+    Stored,
+    Sum,
+    add_four,
+    add_scaled,
+    dot,
+    dot_four,
+    fill,
+    total_of,
+)
+
+STRETCH_BYTES = cython.declare(Index, 4096)  # of each vector
+
+# Lines of `length` contiguous numbers, `stride` numbers apart.
+Lines = cython.struct(data=cython.p_char, count=Index, length=Index, stride=Index, is_single=cython.bint)
+
+
+@cython.cfunc
+@cython.exceptval(check=True)
+@cython.boundscheck(False)
+def lines_of(array: object) -> Lines:
+    """Of a table of float32 or float64."""
+    if array.itemsize == 4:
+        singles: cython.const[cython.float][:, :] = array
+        first = cython.cast(cython.p_char, cython.address(singles[0, 0]))
+        return Lines(first, singles.shape[0], singles.shape[1], singles.strides[0] // 4, True)
+    doubles: cython.const[cython.double][:, :] = array
+    first = cython.cast(cython.p_char, cython.address(doubles[0, 0]))
+    return Lines(first, doubles.shape[0], doubles.shape[1], doubles.strides[0] // 8, False)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def dot_four_twice(
+    out: Reals, x: cython.pointer[Sum], y: cython.pointer[Sum], lines: Stored, stride: Index, length: Index
+) -> cython.void:
+    """The products of four lines with x, and then with y."""
+    first, second, third, fourth = lines, lines + stride, lines + 2 * stride, lines + 3 * stride
+    a: Sum = 0.0
+    b: Sum = 0.0
+    c: Sum = 0.0
+    d: Sum = 0.0
+    e: Sum = 0.0
+    f: Sum = 0.0
+    g: Sum = 0.0
+    h: Sum = 0.0
+    for i in range(length):
+        a += first[i] * x[i]
+        b += second[i] * x[i]
+        c += third[i] * x[i]
+        d += fourth[i] * x[i]
+        e += first[i] * y[i]
+        f += second[i] * y[i]
+        g += third[i] * y[i]
+        h += fourth[i] * y[i]
+    out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = a, b, c, d, e, f, g, h
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def add_four_twice(
+    x: cython.pointer[Sum],
+    y: cython.pointer[Sum],
+    factors: Reals,
+    lines: Stored,
+    stride: Index,
+    length: Index,
+) -> cython.void:
+    """Add four scaled lines to x, and with the next four factors to y."""
+    first, second, third, fourth = lines, lines + stride, lines + 2 * stride, lines + 3 * stride
+    a: Sum = factors[0]
+    b: Sum = factors[1]
+    c: Sum = factors[2]
+    d: Sum = factors[3]
+    e: Sum = factors[4]
+    f: Sum = factors[5]
+    g: Sum = factors[6]
+    h: Sum = factors[7]
+    for i in range(length):
+        one, other = x[i], y[i]
+        one += a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
+        other += e * first[i] + f * second[i] + g * third[i] + h * fourth[i]
+        x[i], y[i] = one, other
+
+
+@cython.cfunc
+@cython.nogil
+def dot_lines(
+    out: Lines, vectors: Lines, matrix: Lines, vector_data: cython.pointer[Sum], data: Stored
+) -> cython.void:
+    sums = cython.declare(cython.double[8])
+    stretch: Index = STRETCH_BYTES // (4 if Sum is cython.float else 8)
+    stride, result = matrix.stride, cython.cast(Reals, out.data)
+    for part in range((matrix.length + stretch - 1) // stretch):
+        left, length = part * stretch, min(stretch, matrix.length - part * stretch)
+        for j in range(0, matrix.count - 3, 4):
+            lines = data + j * stride + left
+            for k in range(0, vectors.count, 2):
+                x, pair = vector_data + k * vectors.stride + left, min(2, vectors.count - k)
+                if pair == 2:
+                    dot_four_twice(sums, x, x + vectors.stride, lines, stride, length)
+                else:
+                    dot_four(sums, x, lines, lines + stride, lines + 2 * stride, lines + 3 * stride, length)
+                for i in range(4 * pair):
+                    result[(k + i // 4) * out.stride + j + i % 4] += sums[i]
+        for j in range(matrix.count - matrix.count % 4, matrix.count):
+            for k in range(vectors.count):
+                x = vector_data + k * vectors.stride + left
+                result[k * out.stride + j] += dot(data + j * stride + left, x, length)
+        for k in range(vectors.count if out.length > matrix.count else 0):
+            result[k * out.stride + matrix.count] += total_of(vector_data + k * vectors.stride + left, length)
+
+
+@cython.cfunc
+@cython.nogil
+def combine_lines(
+    out: Lines, factors: Lines, matrix: Lines, result: cython.pointer[Sum], data: Stored
+) -> cython.void:
+    own = cython.declare(cython.double[8])
+    stretch: Index = STRETCH_BYTES // (4 if Sum is cython.float else 8)
+    stride, scales = matrix.stride, cython.cast(Reals, factors.data)
+    for part in range((matrix.length + stretch - 1) // stretch):
+        left, length = part * stretch, min(stretch, matrix.length - part * stretch)
+        for k in range(out.count):
+            constant = scales[k * factors.stride + matrix.count] if factors.length > matrix.count else 0.0
+            fill(result + k * out.stride + left, constant, length)
+        for j in range(0, matrix.count - 3, 4):
+            lines = data + j * stride + left
+            for k in range(0, out.count, 2):
+                x, pair = result + k * out.stride + left, min(2, out.count - k)
+                is_used: cython.bint = False
+                for i in range(4 * pair):
+                    own[i] = scales[(k + i // 4) * factors.stride + j + i % 4]
+                    is_used |= own[i] != 0
+                if is_used and pair == 2:
+                    add_four_twice(x, x + out.stride, own, lines, stride, length)
+                elif is_used:
+                    add_four(x, own, lines, lines + stride, lines + 2 * stride, lines + 3 * stride, length)
+        for j in range(matrix.count - matrix.count % 4, matrix.count):
+            for k in range(out.count):
+                x = result + k * out.stride + left
+                add_scaled(x, scales[k * factors.stride + j], data + j * stride + left, length)
+
+
+def add_dots(out: object, vectors: object, matrix: object) -> None:
+    """out += vectors @ matrix'. `out` is float64, and `vectors` are float32 only if the matrix is."""
+    sums, given, lines = lines_of(out), lines_of(vectors), lines_of(matrix)
+    with cython.nogil:
+        if given.is_single:
+            dot_lines(sums, given, lines, single_data(given), single_data(lines))
+        elif lines.is_single:
+            dot_lines(sums, given, lines, double_data(given), single_data(lines))
+        else:
+            dot_lines(sums, given, lines, double_data(given), double_data(lines))
+
+
+def combine(out: object, factors: object, matrix: object) -> None:
+    """out = factors @ matrix. `factors` are float64, and `out` is float32 only if the matrix is."""
+    sums, given, lines = lines_of(out), lines_of(factors), lines_of(matrix)
+    with cython.nogil:
+        if sums.is_single:
+            combine_lines(sums, given, lines, single_data(sums), single_data(lines))
+        elif lines.is_single:
+            combine_lines(sums, given, lines, double_data(sums), single_data(lines))
+        else:
+            combine_lines(sums, given, lines, double_data(sums), double_data(lines))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def single_data(lines: Lines) -> cython.p_float:
+    return cython.cast(cython.p_float, lines.data)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def double_data(lines: Lines) -> Reals:
+    return cython.cast(Reals, lines.data)
