@@ -222,3 +222,13 @@ def test_results_of_format_2_open_whole(run):
 def test_a_certificate_of_format_1_is_shown_as_it_was_sealed(run):
     shown = run("show --json", SAVED / "1/fit").json()
     assert shown == json.loads((SAVED / "1/fit/certificate.json").read_text()) | {"out": shown["out"]}
+
+
+def test_a_cluster_gives_the_path_of_one_process(run):
+    line = f"path table.csv --target y {POISSON} --exposure e --n-lambdas 12 --tol 1e-12"
+    run(f"{line} --out alone")
+    run(f"{line} --out shared --scheduler local --threads 1")
+    run("verify shared table.csv")
+    alone, shared = (sparsefit.load(name).coef.toarray() for name in ("alone", "shared"))
+    assert np.count_nonzero(alone) > 12
+    assert shared == pytest.approx(alone, abs=1e-6)

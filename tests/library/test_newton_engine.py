@@ -3,13 +3,17 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.special import expit, log_expit
 
 import hostile
 import sparsefit
 from oracle import failures
 from sparsefit.convex import local_model
+from sparsefit.convex.lockstep_inner import LockstepInnerSolver
 from sparsefit.design import packed, plan
 from sparsefit.design.packed import DenseColumns, SparseColumns
+from sparsefit.design.products import block_product
+from sparsefit.kernels import compiled
 from sparsefit.threads import limit_threads
 
 
@@ -108,3 +112,65 @@ def test_tiny_counts_and_large_offsets_are_solved(seed):
 @pytest.mark.parametrize("seed", [413, 1301])
 def test_a_response_that_is_constant_only_by_rounding_is_not_called_exact(seed):
     assert hostile.JOBS["losses"](seed).wrong == []
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8, 9])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(3, 1), (7, 1301), (1301, 6), (600, 600)])
+def test_a_product_with_a_few_vectors_is_the_plain_one(count, order, shape):
+    random = np.random.default_rng(3)
+    matrix = np.array(random.normal(size=(shape[0] + 1, shape[1] + 1)), order=order)[1:, 1:]
+    vectors = random.normal(size=(shape[0], count)).T * (random.uniform(size=shape[0]) < 0.2)
+    assert block_product(vectors, matrix) == pytest.approx(vectors @ matrix, abs=1e-11)
+
+
+def test_special_functions_keep_their_digits():
+    f = np.array([[-800.0, -40.0, -1.0, -1e-9, 0.0, 1e-9, 1.0, 40.0, 700.0] * 3])
+    labels = np.arange(27.0) % 2
+    signs, terms = 2 * labels - 1, np.empty((3, 1, 27))
+    compiled.softplus_terms(labels, f, *terms)
+    close = {"rel": 2e-15, "abs": 1e-300}
+    assert terms[0] == pytest.approx(-log_expit(signs * f), **close)
+    assert terms[1] == pytest.approx(signs * expit(-signs * f), **close)
+    assert terms[2] == pytest.approx(expit(f) * expit(-f), **close)
+    assert compiled.sigmoid_misses(labels, f.copy()) == pytest.approx(terms[1], **close)
+    assert compiled.exponentiate(f.copy()) == pytest.approx(np.exp(f), **close)
+    assert compiled.weigh(np.array([[np.inf, np.nan, 2.0]]), np.array([0.0, 0.0, 3.0])).tolist() == [
+        [0, 0, 6]
+    ]
+
+
+def spy_on_methods(monkeypatch):
+    used, choose = [], LockstepInnerSolver._method_for
+    monkeypatch.setattr(
+        LockstepInnerSolver, "_method_for", lambda *given: used.append(choose(*given)) or used[-1]
+    )
+    return used
+
+
+@pytest.mark.parametrize("options", [{}, {"positive": True}, {"ridge": 0.5}, {"unpenalized": [0]}])
+@pytest.mark.parametrize("method", ["lanes", "sweeps"])
+def test_a_few_sweeps_to_a_step_solve_a_path(method, options, monkeypatch):
+    random = np.random.default_rng(4)
+    A = random.normal(size=(400, 600)) * (random.uniform(size=(400, 600)) < 0.1)
+    y = counts_or_labels("logistic", random, A[:, :100].sum(axis=1))
+    used = spy_on_methods(monkeypatch)
+    stored, groups = (scipy.sparse.csc_array(A), {}) if method == "lanes" else (A, {"group_size": 4})
+    options = {"unpenalized": [0, 1, 2, 3]} if groups and "unpenalized" in options else options
+    fit = sparsefit.path(stored, y, loss="logistic", intercept=True, min_ratio=0.05, **groups, **options)
+    assert method in used
+    assert fit.certificate.status == "optimal"
+    assert not failures(fit, A, y)
+
+
+def test_sweeps_give_way_on_columns_that_are_nearly_alike(monkeypatch):
+    random = np.random.default_rng(5)
+    base = random.normal(size=(300, 150)) * (random.uniform(size=(300, 150)) < 0.1)
+    A = np.hstack([base * (1 + 0.01 * random.normal(size=base.shape)) for _ in range(3)])
+    y = counts_or_labels("poisson", random, base[:, :60].sum(axis=1) / 3)
+    used = spy_on_methods(monkeypatch)
+    fit = sparsefit.path(scipy.sparse.csc_array(A), y, loss="poisson", intercept=True, min_ratio=0.01)
+    assert "lanes" in used
+    assert used[-1] != "lanes"
+    assert fit.certificate.status == "optimal"
+    assert not failures(fit, A, y)

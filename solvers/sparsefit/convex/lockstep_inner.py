@@ -25,11 +25,11 @@ _LEAST_COST = 2  # for the weights and the weighted columns
 _THOROUGH_SHARE = 1e-6
 _MOST_THREADS = 2  # each of which keeps a factor of its own
 # On text and on Gaussian groups, fewer sweeps to a step took more time in all, and more saved few steps.
-_FIRST_SWEEPS = 4
+_SWEEPS = 4
 # How much less a lambda's sweep costs in lanes. On text, this is where they draw level with a Gram matrix.
 _LANE_ADVANTAGE = 32
-# Sweeps are doubled after a round of more steps than this, and given up once they have passed the most.
-_SLOW_ROUND, _MOST_SWEEPS = 16, 16
+# Sweeps are given up after a round of more steps than this. More sweeps then did worse than Newton's method.
+_SLOW_ROUND = 20
 
 
 class LockstepInnerSolver(InnerSolver):
@@ -41,7 +41,7 @@ class LockstepInnerSolver(InnerSolver):
         self._solvers: list[Any] = []  # one for each thread
         self._spare: Any = None  # the second thread's active-set solver
         self._is_reversed = True
-        self._step_sweeps = _FIRST_SWEEPS
+        self._may_sweep = True
         # Whether descent must go far past its goal, because gaps have been underestimating the error.
         self.is_thorough = False
         self.is_rough = False  # whether the set is about to change, so that one round of descent will do
@@ -65,7 +65,7 @@ class LockstepInnerSolver(InnerSolver):
         """Learn from a round. Return whether it stalled on a few sweeps, and so deserves another try."""
         if self._method not in ("sweeps", "lanes") or not (has_stalled or steps > _SLOW_ROUND):
             return False
-        self._step_sweeps *= 2
+        self._may_sweep = False
         self._solvers = []
         return has_stalled
 
@@ -77,7 +77,7 @@ class LockstepInnerSolver(InnerSolver):
             self._start(values[-1, : len(self._working.index)], len(lambdas))
         method, solvers = self._method, self._solvers[: len(values)]
         if method == "lanes":
-            solvers[0].step(lambdas, values, gradients, energies[0] ** 0.5, self._step_sweeps)
+            solvers[0].step(lambdas, values, gradients, energies[0] ** 0.5, _SWEEPS)
             return
         # There and back, so that a factor always starts from the support that it has just had.
         self._is_reversed = not self._is_reversed
@@ -100,7 +100,7 @@ class LockstepInnerSolver(InnerSolver):
                         lambdas[rows], values[rows], gradients[rows], WORK_SLICE, self._is_reversed
                     )
                 elif method == "sweeps":
-                    solver.step_each(lambdas[rows], values[rows], gradients[rows], self._step_sweeps)
+                    solver.step_each(lambdas[rows], values[rows], gradients[rows], _SWEEPS)
                 else:
                     for row in range(rows.start, rows.stop):
                         descend(solver, row)
@@ -113,13 +113,13 @@ class LockstepInnerSolver(InnerSolver):
         if count == 1:
             return self._choose(values, 1, FROM_AFAR)[0]
         penalty, columns = self._working.penalty, self._working.columns
-        may_sweep = self._step_sweeps <= _MOST_SWEEPS and len(values) > SMALL and not self.is_thorough
+        may_sweep = self._may_sweep and len(values) > SMALL and not self.is_thorough
         if columns is None or penalty.smooth or not may_sweep:
             return self._choose(values, _STEPS_PER_HESSIAN * count, ALONG_A_PATH)[0]
         has_lanes = penalty.singles and not columns.is_dense and self._working.rounded_copy_fits()
         costs = self._costs(values, _STEPS_PER_HESSIAN * count, ALONG_A_PATH)
         del costs["columns"]
-        sweeps = self._step_sweeps / _LANE_ADVANTAGE if has_lanes else self._step_sweeps
+        sweeps = _SWEEPS / _LANE_ADVANTAGE if has_lanes else _SWEEPS
         costs["lanes" if has_lanes else "sweeps"] = sweeps * self._sweep_cost(True)
         return min(costs, key=costs.__getitem__)
 

@@ -134,7 +134,7 @@ class NewtonEngine(Rounds):
             self._model.reweight(weights)
             self._wasted_steps = 0
         outcome = solve_in_lockstep(self._model, batch, starts, losses, tolerances)
-        while self._inner.work_harder(outcome.steps, outcome.solved < len(batch)):
+        if self._inner.work_harder(outcome.steps, outcome.solved < len(batch)):
             outcome = solve_in_lockstep(self._model, batch, outcome.points, losses, tolerances)
         if is_fresh and (not outcome.solved or outcome.steps > _MOST_ROUNDED_STEPS):
             self._stop_rounding()

@@ -2,7 +2,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, sqrt
+from cython.cimports.libc.math import INFINITY, fabs, sqrt
 
 from sparsefit.kernels.source.penalty import Terms
 from sparsefit.kernels.source.vectors import (
@@ -132,8 +132,14 @@ def measure_row(
         group = groups[which]
         size, start = terms.size(group), terms.starts[group]
         used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
-        if used or zeros_count:
-            threshold = lam * terms.weights[group]
+        threshold = lam * terms.weights[group]
+        if not used and zeros_count:
+            # Within its threshold, a zero group has neither a conjugate nor a violation.
+            is_within: cython.bint = size == 1 and gradient == c and fabs(c[start]) <= threshold
+            is_visited: cython.bint = terms.smooth != 0 or not is_within
+        else:
+            is_visited = used
+        if is_visited:
             value = terms.value(group, b, size, threshold)
             found.penalty += value
             found.scaled += slack(terms, group, b, c + start, value, threshold, rho, scratch)
