@@ -4,7 +4,7 @@ import pytest
 import hostile
 import sparsefit
 from examples import HARD_CASES, hard_case
-from hostile_problems import convex_problem
+from hostile_problems import convex_problem, with_any_loss
 from oracle import dense, failures
 
 SAMPLE = [(job, first) for job in hostile.JOBS for first in range(0, 150 if job == "fit" else 15, 15)]
@@ -78,3 +78,11 @@ def test_the_checker_proves_a_fit_whose_span_and_units_together_magnify_its_nois
     options = {name: options[name] for name in ("groups", "penalty_weights", "orthonormalize")}
     fit = sparsefit.path(A, y, n_lambdas=1, **options)
     assert (fit.status, failures(fit, A, y)) == ("optimal", [])
+
+
+def test_penalized_copies_of_a_free_column_are_proved_zero_under_positivity():
+    name, A, y, options = with_any_loss(np.random.default_rng(10436))
+    fit = sparsefit.solve(name, A, y, **options)
+    assert options["positive"]
+    assert fit.status == "optimal"
+    assert sparsefit.verify(fit, A, y).failures == []

@@ -27,6 +27,8 @@ _REFINEMENTS = 2
 _MOST_COLUMNS = 5000
 # A factor errs by a few roundings of its columns. Magnified by this, that is still a small part of it.
 _MOST_MAGNIFICATION = 1 / (16 * EPSILON)
+# A correlation this many times its noise is not one that steps of the size of rounding will turn.
+_CLEAR = 2.0**20
 _NONE: Indices = np.empty(0, np.int64)
 
 
@@ -213,8 +215,12 @@ def anchored_point(
     groups = np.flatnonzero(is_free & (is_used | (not penalty.positive)))
     groups = np.append(groups, np.flatnonzero(anchors & is_used))
     targets = penalty.subgradient(reached, start.correlations)[0]
+    # Under b >= 0, holding a zero that is pushed well below it would only spoil the others' condition.
+    is_slack = penalty.positive & (reached[0] == 0) & (start.correlations + _CLEAR * start.noise < 0)[0]
+    is_slack &= (is_free | ~is_used)[statement.group_of]
     for _ in range(_MOST_ROUNDS):
         index = np.concatenate([_NONE, *(statement.members[group] for group in groups)])
+        index = index[~is_slack[index]]
         if len(index) * min(len(index), statement.design.shape[0]) > _MOST_COLUMNS**2:
             return None
         point = _hold_independent(residuals, units, start, index, targets[index]) if len(index) else start
