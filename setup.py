@@ -14,8 +14,8 @@ from setuptools import Extension, setup
 SOURCE = Path("solvers/sparsefit/kernels/source")
 # In order of dependence. They are joined into one module so that the small routines inline everywhere.
 PARTS = [
-    *("vectors", "cholesky", "penalty", "gaps", "active_set", "quadratic", "newton", "descent"),
-    *("pursuit", "compressed", "lanes", "summaries", "copies", "decimals"),
+    *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "newton"),
+    *("descent", "pursuit", "compressed", "lanes", "summaries", "copies", "decimals"),
     *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep"),
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"

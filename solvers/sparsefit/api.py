@@ -79,8 +79,10 @@ def _with_own_vectors(data: Data) -> Data:
     response = data.response if data.many else data.response.copy()
     weights = None if data.weights is None else data.weights.copy()
     exposure = None if data.exposure is None else data.exposure.copy()
-    groups = replace(data.groups, weights=data.groups.weights.copy())
-    return replace(data, response=response, weights=weights, exposure=exposure, groups=groups)
+    options, groups = data.options, data.groups
+    if options.penalty_weights is not None or options.group_weights is not None:
+        groups = replace(groups, weights=groups.weights.copy())
+    return Data(data.raw, response, data.many, weights, groups, options, data.labels, data.offset, exposure)
 
 
 @contextmanager
@@ -148,8 +150,9 @@ def _fit(
     with open_run(solver, matrix, response, options, monitor, has_folds=folds is not None) as run:
         origin = origin_of(matrix, response, options, run.data.raw.shape[1], run.data.labels, folds, filled)
         # A cluster closes with the run. Many responses defer only the digest, which costs less than a copy.
-        is_eager = options.scheduler is not None or (run.data.many and _is_borrowed(matrix))
-        fit = Fit(job(run), origin, feature_names(matrix), watches=_is_borrowed(matrix) and not is_eager)
+        is_borrowed = _is_borrowed(matrix)
+        is_eager = options.scheduler is not None or (run.data.many and is_borrowed)
+        fit = Fit(job(run), origin, feature_names(matrix), watches=is_borrowed and not is_eager)
         if is_eager:
             fit.detach()
         return fit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +33,8 @@ def aligned_table(rows: int, columns: int, kind: Any = np.float64) -> Any:
     size = np.dtype(kind).itemsize
     stride = padded_length(columns, size)
     buffer = np.empty(rows * stride + 64 // size, kind)
-    skip = -buffer.ctypes.data % 64 // size
+    # `buffer.ctypes.data` takes several times as long.
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % 64 // size
     return buffer[skip : skip + rows * stride].reshape(rows, stride)[:, :columns]
 
 

@@ -37,7 +37,7 @@ from sparsefit.threads import limit_threads
 
 def certifying_solver(name: str | None, options: Options) -> Solver:
     """The solver whose objective the options pose."""
-    for option in options.given():
+    for option in options.given:
         if option != "lam" and option not in CertifyKeywords.__annotations__:
             raise InputError(f"{flag(option)} does not apply to certify, which solves nothing. Leave it out.")
     solver = infer_solver(name, options)

@@ -14,7 +14,7 @@ from sparsefit.design.digest import data_digest
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.screening import Screening, dependent_columns
 from sparsefit.selection.run import Result, Run
-from sparsefit.solutions import Status
+from sparsefit.solutions import STATUS_WORDS, Status, join_records
 
 FORMAT_VERSION = 2
 _FIGURES = (
@@ -123,19 +123,43 @@ def _separation(result: Result) -> dict[str, Any]:
     return proof if part is None else proof | {"fold" if result.kind == "cv" else "response": part + 1}
 
 
-def certificate_of(
-    result: Result, screening: Screening, read: Callable[[Callable[[], Any]], Any]
-) -> Certificate:
-    """The deferred fields are computed through `read`."""
-    run, figures = result.run, result.solutions.figures
-    solver, options, design = run.solver, run.data.options, result.problem.design
+def certifier_of(
+    result: Result, passes: int, screening: Screening, read: Callable[[Callable[[], Any]], Any]
+) -> Callable[[], Certificate]:
+    """Take down what may change after the run, and leave the rest until the certificate is wanted.
+
+    The deferred fields are computed through `read`.
+    """
+    run = result.run
+    figures = join_records([result.solutions.figures])  # a copy, since the caller gets views of them
+    dependent = None
+    if not run.solver.is_pursuit:
+        dependent = dependent_columns(result.problem, min(figures["lambda"].tolist()))
+    seconds = run.stopping.elapsed()
+
+    def certify() -> Certificate:
+        fields = _claims(result, figures, dependent) | {"passes": passes, "seconds": seconds}
+        deferred = {
+            "unique": screening.is_unique,
+            "proved_zero": screening.proved_zero,
+            "problem": lambda: describe_problem(run),
+        }
+        return Certificate(fields, {name: partial(read, compute) for name, compute in deferred.items()})
+
+    return certify
+
+
+@np.errstate(all="ignore")
+def _claims(result: Result, figures: Records, dependent: int | None) -> dict[str, Any]:
+    run = result.run
+    solver, options = run.solver, run.data.options
     shown = len(figures) - 1 if solver.is_pursuit and result.kind == "path" else worst_point(figures)
     point = dict(zip(figures.dtype.names or (), figures[shown].item(), strict=True))
     fields: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "kind": result.kind,
         "solver": solver.name,
-        "status": Status(point["status"]).word,
+        "status": STATUS_WORDS[point["status"]],
         "objective": objective_formula(
             options, solver.grouped, solver.lambda_units, run.data.groups.ridge_skips_some
         ),
@@ -148,23 +172,13 @@ def certificate_of(
     if result.kind in ("path", "responses"):
         counts = np.bincount(figures["status"]).tolist()
         fields |= {"points": len(figures), "point": shown + 1}
-        fields["counts"] = {Status(code).word: count for code, count in enumerate(counts) if count}
+        fields["counts"] = {STATUS_WORDS[code]: count for code, count in enumerate(counts) if count}
     if options.l1_bound is not None:
         fields["bound_active"] = bool(point["lambda"] > 0 and result.lambda_max > 0)
     if not solver.is_pursuit:
-        fields["dependent_columns"] = dependent_columns(result.problem, float(figures["lambda"].min()))
+        fields["dependent_columns"] = dependent
     if point["status"] == Status.NO_OPTIMUM:
         fields["separation"] = _separation(result)
     if "cv" in result.details:
         fields["cv"] = result.details["cv"]
-    fields |= {
-        "passes": design.passes(result.details.get("passes", 0)),
-        "seconds": run.stopping.elapsed(),
-    }
-
-    deferred = {
-        "unique": screening.is_unique,
-        "proved_zero": screening.proved_zero,
-        "problem": lambda: describe_problem(run),
-    }
-    return Certificate(fields, {name: partial(read, compute) for name, compute in deferred.items()})
+    return fields

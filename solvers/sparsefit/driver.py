@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import numpy as np
-
 from sparsefit.arrays import Floats, Mask, Records
 from sparsefit.errors import InputError, Interrupted
+from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Problem
@@ -39,7 +38,7 @@ COMMON_OPTIONS = frozenset(
 LAMBDA_OPTIONS = frozenset({"lam", "alpha", "lambda_ratio"})
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Stopping:
     """The targets and budgets of one run, shared by all its threads."""
 
@@ -72,14 +71,9 @@ class Stopping:
     def is_over(self) -> bool:
         return self.cancelled or (self.seconds is not None and self.elapsed() >= self.seconds)
 
-    def target(self, figures: Records) -> Floats:
-        result: Floats = np.maximum(self.relative * figures["primal"], self.absolute)
-        return result
-
     def is_met(self, figures: Records) -> Mask:
         """A gap below its rounding floor proves no more than the floor does."""
-        proved = np.maximum(figures["gap"], figures["rounding_floor"])
-        result: Mask = (proved <= self.target(figures)) | figures["_exact_fit"]
+        result: Mask = compiled.meets_target(figures, self.relative, self.absolute)
         return result
 
 
@@ -124,7 +118,7 @@ class Solver(ABC):
     lambda_units = 1
 
     def check(self, options: Options) -> None:
-        for name in options.given():
+        for name in options.given:
             if name not in self.accepts:
                 raise InputError(
                     f"{flag(name)} does not apply to {self.name}. "

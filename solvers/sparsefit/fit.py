@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.certificate import Certificate, certificate_of
+from sparsefit.certificate import Certificate, certifier_of
 from sparsefit.dataset import Origin
 from sparsefit.design.memory import budget, within
 from sparsefit.design.watch import Probe, Probed
@@ -79,7 +79,8 @@ class Fit(Predictor):
         evaluate = result.last.evaluation if result.last else lambda: None
         self._screening = Screening(result.problem, evaluate, result.run.stopping.seconds_left())
         self._reader = _LateReader(result, watches)
-        self.certificate = certificate_of(result, self._screening, self._reader.read)
+        self.passes: int = result.problem.design.passes(result.details.get("passes", 0))
+        self._certify = certifier_of(result, self.passes, self._screening, self._reader.read)
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")
         self.labels = result.run.data.labels if origin.is_from_arrays else origin.labels
@@ -92,11 +93,14 @@ class Fit(Predictor):
         self.exposure = result.run.data.exposure
         self.filled: tuple[Indices, Indices] | None = None
         self.curve: Curve | None = result.details.get("curve")
-        self.passes: int = self.certificate.passes
         self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
         self._has_offset = self.offset is not None
         self._loss_parameter = result.run.data.options.loss_parameter
         self._encoding = origin.encoding
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        return self._certify()
 
     @property
     def status(self) -> Any:
@@ -180,7 +184,7 @@ class Fit(Predictor):
 
     def __getstate__(self) -> dict[str, Any]:
         computed = {"undecided": self.undecided, "certificate": Certificate(self.certificate.to_dict())}
-        return self.__dict__ | computed | {"_screening": None, "_reader": None}
+        return self.__dict__ | computed | {"_screening": None, "_reader": None, "_certify": None}
 
     def __repr__(self) -> str:
         return f"Fit({self.certificate.solver}, {self.certificate!r})"

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 
 Smoothing = Literal["huber", "pseudo-huber"]
 Algorithm = Literal["auto", "cd", "proximal-gradient"]
@@ -107,7 +107,7 @@ class Options:
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
-        given = self.given()
+        given = self.given
         for name in given:
             value = getattr(self, name)
             if name in CHOICES and value not in CHOICES[name]:
@@ -118,9 +118,11 @@ class Options:
                 object.__setattr__(self, name, check_number(name, value, name in _POSITIVE))
             if name in _LEAST_COUNTS:
                 object.__setattr__(self, name, check_count(name, value, _LEAST_COUNTS[name]))
-        levels = [flag(name) for name in LEVELS if name in given]
+        levels = [name for name in LEVELS if name in given]
         if len(levels) > 1:
-            raise InputError(f"{' and '.join(levels)} each set the penalty's strength. Give only one.")
+            raise InputError(
+                f"{' and '.join(map(flag, levels))} each set the penalty's strength. Give only one."
+            )
         for first, second, reason in _CONFLICTS:
             if first in given and second in given:
                 raise InputError(f"{flag(first)} cannot be combined with {flag(second)}: {reason}.")
@@ -167,6 +169,7 @@ class Options:
     def has_offset(self) -> bool:
         return self.offset is not None or self.exposure is not None
 
+    @cached_property
     def given(self) -> list[str]:
         """The names of the options that differ from their defaults."""
         values = self.__dict__

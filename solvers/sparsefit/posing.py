@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -40,15 +40,15 @@ def require_response(matrix: Any, response: Any) -> None:
         raise InputError("`y` is missing. Give the response, a value for each row of `A`.")
 
 
+def open_matrix(matrix: Any, options: Options, monitor: Monitor | None) -> AbstractContextManager[Operator]:
+    if isinstance(matrix, Dataset):
+        return _open_dataset(matrix, options, monitor)
+    return open_design(matrix, options.memory_limit, options.scheduler, monitor, options.time_limit)
+
+
 @contextmanager
-def open_matrix(matrix: Any, options: Options, monitor: Monitor | None) -> Iterator[Operator]:
-    if not isinstance(matrix, Dataset):
-        with open_design(
-            matrix, options.memory_limit, options.scheduler, monitor, options.time_limit
-        ) as design:
-            yield design
-        return
-    with matrix.open(
+def _open_dataset(dataset: Dataset, options: Options, monitor: Monitor | None) -> Iterator[Operator]:
+    with dataset.open(
         memory_limit=options.memory_limit,
         scheduler=options.scheduler,
         time_limit=options.time_limit,

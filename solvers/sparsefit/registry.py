@@ -20,4 +20,4 @@ def infer_solver(name: str | None, options: Options) -> Solver:
     """The one named, or else the lasso; the group lasso if an option is given that only it takes."""
     if name:
         return find_solver(name)
-    return LASSO if (GROUP_LASSO.accepts - LASSO.accepts).isdisjoint(options.given()) else GROUP_LASSO
+    return LASSO if (GROUP_LASSO.accepts - LASSO.accepts).isdisjoint(options.given) else GROUP_LASSO

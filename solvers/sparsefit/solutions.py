@@ -63,8 +63,8 @@ def figure_type(duality: bool, pursuit: bool) -> np.dtype[np.void]:
 
 
 def join_records(parts: Sequence[Records]) -> Records:
-    # As raw bytes, because NumPy's own concatenation compares the record types field by field.
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    # As raw bytes, because NumPy compares and copies records field by field.
+    return np.frombuffer(bytearray().join(parts), parts[0].dtype)  # type: ignore[arg-type]
 
 
 @record
@@ -79,7 +79,7 @@ class SparseRows:
     @classmethod
     def of(cls, table: Floats, columns: Indices, width: int, nonzeros: int | None = None) -> SparseRows:
         """From a dense table of the given columns. `nonzeros`, if known, is a bound on their number."""
-        if (columns[1:] < columns[:-1]).any():
+        if np.count_nonzero(columns[1:] < columns[:-1]):
             order = np.argsort(columns)
             table, columns = table.take(order, axis=1), columns[order]
         capacity = np.count_nonzero(table) if nonzeros is None else nonzeros

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from sparsefit.contexts import Setting
 from sparsefit.errors import InputError
 from sparsefit.options import CHOICES, MISSING_RULES
 
@@ -65,11 +66,6 @@ def naming_keywords(names: Mapping[str, str] | None = None) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def naming_flags() -> Iterator[None]:
+def naming_flags() -> Setting:
     """For the command: within the block, errors stay as they were written."""
-    token = _keeps_flags.set(True)
-    try:
-        yield
-    finally:
-        _keeps_flags.reset(token)
+    return Setting(_keeps_flags, True)

@@ -17,9 +17,10 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats
 from sparsefit.convex.rounds import Rounds
 from sparsefit.convex.segment import along_segment
-from sparsefit.convex.steps import ConvexStep, Progress, convex_steps, is_near_floor, past_rounding
+from sparsefit.convex.steps import ConvexStep, Progress, convex_steps, past_rounding
 from sparsefit.driver import Task
 from sparsefit.forms import PENALIZED
+from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation, evaluate, lambda_max
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe
@@ -121,7 +122,7 @@ def bounded_steps(task: Task, bound: float, engine_for: Callable[[Task], Rounds]
     for iteration in range(stopping.iterations + 1):
         figures = evaluation.figures
         figures["iterations"] = iteration
-        progress.record(figures[0])
+        progress.record(figures)
         # Until the bound is passed, lambda falls by a steady factor, and that has an end of its own.
         is_stuck = inside.lam == 0 or (outside is not None and progress.idle >= _PATIENCE)
         is_floored = outside is not None and figures["gap"][0] <= figures["rounding_floor"][0]
@@ -149,7 +150,7 @@ def bounded_steps(task: Task, bound: float, engine_for: Callable[[Task], Rounds]
             # Where lambda is the largest correlation, the gap is tau*lambda - b'c: no rescaling is needed.
             mixed = _between(problem, inside, outside, bound)
             evaluation = _certified(task, mixed, float(lambda_max(problem, mixed)[0]))
-        is_hard = lam < _SMALL_LAMBDA * top or progress.idle or is_near_floor(evaluation.figures)[0]
+        is_hard = lam < _SMALL_LAMBDA * top or progress.idle or compiled.is_near_floor(evaluation.figures)[0]
         if is_hard and not stopping.is_met(evaluation.figures)[0]:
             solved = _solved_on_support(task, evaluation.iterates, bound)
             if solved is not None and stopping.is_met(solved.figures)[0]:

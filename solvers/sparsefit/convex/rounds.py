@@ -9,8 +9,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-import numpy as np
-
 from sparsefit.arrays import Floats, Indices
 from sparsefit.convex.candidates import Change, Chooser
 from sparsefit.convex.inner import InnerSolver
@@ -56,7 +54,7 @@ class Rounds(ABC):
         if working.is_everything:
             return False
         if self._wants_everything() or not batch[-1]:
-            change: Change | None = Change(np.flatnonzero(~working.contains), None, False)
+            change: Change | None = Change((~working.contains).nonzero()[0], None, False)
         else:
             change = self._chooser.choose(
                 working, evaluation, min(finished, len(evaluation.figures) - 1), batch

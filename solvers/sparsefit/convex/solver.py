@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from sparsefit.model.observation import observe, observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.model.separation import find_separation
 from sparsefit.options import Options
+from sparsefit.records import record
 from sparsefit.solutions import Solutions, Status
 from sparsefit.threads.deadline import OutOfTime
 
@@ -44,7 +45,7 @@ def _engine_for(task: Task) -> Rounds:
     return NewtonEngine(task)
 
 
-@dataclass
+@record
 class ConvexSolver(Solver):
     name: str
     description: str
@@ -98,11 +99,15 @@ class ConvexSolver(Solver):
         return convex_steps(task, advance, _TEXTBOOK_PATIENCE)
 
     def judge(self, figures: Records, stopping: Stopping) -> Any:
-        spent = (figures["iterations"] >= stopping.iterations) | stopping.is_over()
-        spent &= figures["gap"] > figures["rounding_floor"]
-        missed = np.where(spent, Status.BUDGET_EXHAUSTED, Status.PRECISION_LIMIT)
-        statuses = np.where(stopping.is_met(figures), Status.OPTIMAL, missed)
-        statuses[figures["_is_separated"]] = Status.NO_OPTIMUM
+        # NumPy takes microseconds to convert a member of an enumeration, and none for its value.
+        statuses = np.zeros(len(figures), np.uint8)
+        is_met = stopping.is_met(figures)
+        if np.count_nonzero(is_met) < len(figures):
+            spent = (figures["iterations"] >= stopping.iterations) | stopping.is_over()
+            spent &= figures["gap"] > figures["rounding_floor"]
+            statuses[:] = np.where(spent, Status.BUDGET_EXHAUSTED.value, Status.PRECISION_LIMIT.value)
+        statuses[is_met] = Status.OPTIMAL.value
+        statuses[figures["_is_separated"]] = Status.NO_OPTIMUM.value
         return statuses
 
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:

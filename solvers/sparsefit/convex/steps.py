@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Mask, Records
+from sparsefit.arrays import EPSILON, Floats, Records
 from sparsefit.driver import Stopping, Task
+from sparsefit.kernels import compiled
 from sparsefit.model.curved import curved_loss
 from sparsefit.model.duality import Evaluation, as_published, evaluate, with_care
 from sparsefit.model.observation import observe
@@ -21,7 +22,6 @@ from sparsefit.threads import interruptible
 from sparsefit.threads.deadline import OutOfTime
 
 _SLOW_SECONDS = 0.06  # A longer round is run on another thread, so that Ctrl-C is answered.
-_NEAR_FLOOR = 1024  # The floor is an estimate: rounding may be at work in a gap this many times it.
 
 # advance(last evaluation, how many of its rows are finished, lambdas left, rounds without progress)
 Advance = Callable[[Evaluation, int, Floats, int], Evaluation]
@@ -56,7 +56,7 @@ class ConvexStep:
             yield row
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Progress:
     """`idle` counts the rounds in a row that improved neither the gap nor, beyond rounding, the objective.
 
@@ -70,9 +70,10 @@ class Progress:
     blind: int = 0
     halved: float = np.inf
 
-    def record(self, point: Any, is_blind: bool = False) -> None:
-        gap, primal = float(point["gap"]), float(point["primal"])
-        noise = max(8 * EPSILON * primal, float(point["rounding_floor"]))
+    def record(self, figures: Records, is_blind: bool = False) -> None:
+        """Of the first point."""
+        gap, primal = figures["gap"].item(0), figures["primal"].item(0)
+        noise = max(8 * EPSILON * primal, figures["rounding_floor"].item(0))
         self.idle = 0 if gap < self.gap or primal < self.primal - noise else self.idle + 1
         self.gap, self.primal = min(gap, self.gap), min(primal, self.primal)
         if gap < self.halved / 2:
@@ -97,29 +98,26 @@ def _confirmed(task: Task, evaluation: Evaluation, is_start: bool) -> Evaluation
 
     A start that misses its target needs no proof: it is about to be improved.
     """
-    problem, seen, lambdas = task.problem, evaluation.iterates, evaluation.figures["lambda"].copy()
+    problem, seen = task.problem, evaluation.iterates
     if seen.summary_scales is None:
         return evaluation
+    lambdas = evaluation.figures["lambda"].copy()
     is_enough = (
         summary_can_certify(problem, lambdas) if task.stopping.is_met(evaluation.figures).all() else is_start
     )
     return evaluation if is_enough else evaluate(problem, observe(problem, seen.groups, seen.values), lambdas)
 
 
-def is_near_floor(figures: Records) -> Mask:
-    near: Mask = figures["gap"] <= _NEAR_FLOOR * figures["rounding_floor"]
-    return near
-
-
 def past_rounding(problem: Problem, evaluation: Evaluation, stopping: Stopping, is_idle: bool) -> Evaluation:
     """Take more care over the leading rows, where rounding may be what meets or misses the target."""
     figures = evaluation.figures
     is_met = stopping.is_met(figures)
-    doubtful = np.where(is_met, figures["_is_blurred"], is_near_floor(figures))
-    doubtful[0] |= is_idle and not is_met[0]
+    doubtful = np.where(is_met, figures["_is_blurred"], compiled.is_near_floor(figures))
+    if is_idle and not is_met[0]:
+        doubtful[0] = True
     if evaluation.iterates.summary_scales is not None:
         doubtful &= is_met
-    for row in range(len(figures) if doubtful.any() else 0):
+    for row in range(len(figures) if np.count_nonzero(doubtful) else 0):
         if doubtful[row]:
             evaluation = with_care(problem, evaluation, row)
         if not stopping.is_met(evaluation.figures)[row]:
@@ -142,12 +140,13 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
         done = stopping.is_met(figures)
         if evaluation.iterates.summary_scales is None:
             done |= figures["gap"] <= figures["rounding_floor"]
-        progress.record(figures[0], is_blind=evaluation is not plain)
+        progress.record(figures, is_blind=evaluation is not plain)
         figures["iterations"], figures["iterations"][0] = min(iteration, 1), iteration
         over = task.is_path and stopping.is_over()
-        done[0] |= over or iteration >= stopping.iterations or progress.has_stalled(patience)
-        done[0] |= _has_vanished(problem, evaluation)
-        finished = len(done) if done.all() else int(done.argmin())
+        is_spent = over or iteration >= stopping.iterations
+        if is_spent or progress.has_stalled(patience) or _has_vanished(problem, evaluation):
+            done[0] = True
+        finished = len(done) if np.count_nonzero(done) == len(done) else int(done.argmin())
         if finished:
             yield ConvexStep(problem, evaluation.rows(0, finished), True, task.is_path)
             lambdas, progress, iteration = lambdas[finished:], Progress(), int(finished < len(done))

@@ -88,12 +88,18 @@ class WorkingSet:
             return self._column_bytes(count) + square_bytes(count, GROWING_GRAM_SQUARES)
         return square_bytes(count)
 
+    def _has_room_for_gram(self, count: int, squares: float = 0) -> bool:
+        """With that many `squares` of its size beside it."""
+        if not self._budget.is_limited:
+            return True
+        return self._fits(self._gram_bytes(count) + square_bytes(count, squares))
+
     def gram_fits(self, count: int) -> bool:
-        return self._plan.is_gram_modest(count) and self._fits(self._gram_bytes(count))
+        return self._plan.is_gram_modest(count) and self._has_room_for_gram(count)
 
     def factor_fits(self, count: int) -> bool:
         """Whether there is memory for a Cholesky factor beside the Gram matrix."""
-        return self._fits(self._gram_bytes(count) + square_bytes(count, FACTOR_SQUARES))
+        return self._has_room_for_gram(count, FACTOR_SQUARES)
 
     def rounded_copy_fits(self) -> bool:
         """Whether there is memory for the columns in single precision too."""
@@ -110,7 +116,7 @@ class WorkingSet:
             positions[stay] = np.arange(len(stay))
             self._keep(kept, stay)
         count = len(self.index) + len(self._whole.columns(added))
-        if len(added):
+        if len(added) and self._budget.is_limited:
             self._require_room(count, self._budget)
         if not self.factor_fits(count):
             self._rounded_weighted = None
@@ -124,7 +130,7 @@ class WorkingSet:
             reach = 4 if self.factor_fits(width) == self.factor_fits(count) else 2
             if width <= reach * (len(self.index) + len(added)) and self.gram_fits(width):
                 added = np.flatnonzero(~self.contains)  # One pass now spares one in each later round.
-        if len(added) and not (self._holds_columns and self._fits(self._gram_bytes(count))):
+        if len(added) and not (self._holds_columns and self._has_room_for_gram(count)):
             self._gram, self.known = np.empty((0, 0)), 0
         if len(added):
             self._add(added)
@@ -146,7 +152,7 @@ class WorkingSet:
     def _columns_fit(self, count: int) -> bool:
         """Past the plan's share, they are held only if their Gram matrix would be no better."""
         plan, height = self._plan, self._design.shape[0]
-        if not self._fits(self._column_bytes(count)):
+        if self._budget.is_limited and not self._fits(self._column_bytes(count)):
             return False
         if plan.column_cells == np.inf or (count * height <= plan.column_cells and self.factor_fits(count)):
             return True

@@ -18,7 +18,7 @@ def is_sparse(matrix: Any) -> bool:
 
 def real_array(values: Any, name: str) -> Any:
     """Return an array of booleans, integers or floats, without a copy where it is one already."""
-    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.any(values.mask):
         raise InputError(f"{name} has masked entries. Fill them, or drop their rows.", about_data=True)
     try:
         array = values if is_sparse(values) else np.asarray(values)

@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 import os
 import resource
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
 
+from sparsefit.contexts import Setting
 from sparsefit.errors import InputError
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 from sparsefit.threads import thread_count
 
 # The most numbers that a temporary table should hold.
@@ -143,7 +143,7 @@ class Budget:
     threads: int = 1
     set_aside: float = 0
 
-    @property
+    @cached_property
     def is_limited(self) -> bool:
         return self.limit < math.inf
 
@@ -162,7 +162,7 @@ class Budget:
     def _free_share(self) -> float:
         return 1 - _TEMPORARY_SHARE - self.blocks_share
 
-    @property
+    @cached_property
     def room(self) -> float:
         """The bytes that one solve may hold."""
         held = self.loaded + self.readers * self.decoder + self.set_aside
@@ -177,6 +177,8 @@ class Budget:
 
     def temporary_cells(self, most: float = TEMPORARY_CELLS) -> int:
         """The numbers in a temporary table of which each thread makes its own."""
+        if not self.is_limited:
+            return int(most)
         return int(min(most, self.table_cells(most * self.threads) / self.threads))
 
     def table_lines(self, length: int, most: float = TEMPORARY_CELLS) -> int:
@@ -242,16 +244,9 @@ def budget() -> Budget:
     return _in_force.get()
 
 
-@contextmanager
-def within(chosen: Budget) -> Iterator[None]:
-    token = _in_force.set(chosen)
-    try:
-        yield
-    finally:
-        _in_force.reset(token)
+def within(chosen: Budget) -> Setting:
+    return Setting(_in_force, chosen)
 
 
-@contextmanager
-def setting_aside(size: float) -> Iterator[None]:
-    with within(replace(budget(), set_aside=budget().set_aside + size)):
-        yield
+def setting_aside(size: float) -> Setting:
+    return within(replace(budget(), set_aside=budget().set_aside + size))

@@ -163,7 +163,7 @@ class Operator(ABC):
         for first in range(0, len(values), step):
             rows = slice(first, first + step)
             fitted = self.multiply(index, values[rows])
-            if intercepts.any():
+            if np.count_nonzero(intercepts):
                 fitted += intercepts[rows, None]
             parts.append(
                 self.products_of(fitted, responses[rows] if len(responses) > 1 else responses, weights)

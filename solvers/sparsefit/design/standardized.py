@@ -102,7 +102,10 @@ class Standardized(Operator):
         return moments
 
     def _find_scales(self) -> Floats | None:
-        layout, scales = self.layout, np.ones(self.shape[1])
+        layout = self.layout
+        if not (layout.centre or layout.standardize) and layout.excluded is None:
+            return None
+        scales = np.ones(self.shape[1])
         if layout.centre or layout.standardize:
             moments = self._moments
             deviations = np.sqrt(moments.squares / moments.weight)

@@ -45,8 +45,8 @@ class SquaredLoss(Loss):
         weighted = responses if weights is None else responses * weights
         self.responses: Floats = responses
         self.energies: Floats = np.vecdot(responses, weighted)
-        unusual = ~((self.energies > SHORTEST**2) & (self.energies < LONGEST**2))
-        if unusual.any() and weighted[unusual].any():
+        usual = (self.energies > SHORTEST**2) & (self.energies < LONGEST**2)
+        if np.count_nonzero(usual) < len(usual) and weighted[~usual].any():
             targets.require_finite()
             raise InputError(
                 "a response's length is outside 1e-150 to 1e150. Change its units.", about_data=True

@@ -51,12 +51,12 @@ def lambda_max(problem: Problem, iterates: Iterates) -> Floats:
 def evaluate(problem: Problem, iterates: Iterates, lambdas: Floats) -> Evaluation:
     """Certify row i of `iterates` at `lambdas[i]`."""
     penalty, count = problem.penalty, len(lambdas)
-    differ = lambdas.any() and not lambdas.all()
-    if not lambdas.all() and not can_factor(problem, problem.design.shape[1]):
+    nonzero = np.count_nonzero(lambdas)
+    if nonzero < count and not can_factor(problem, problem.design.shape[1]):
         evaluation = without_dual(problem, iterates, lambdas)
         if evaluation.figures["_exact_fit"].all():  # Any other fit needs the projection, and is refused.
             return evaluation
-    if count > 1 and len(penalty.free(lambdas.min())) and (differ or penalty.positive):
+    if count > 1 and len(penalty.free(lambdas.min())) and (0 < nonzero < count or penalty.positive):
         # Each row needs its own projection.
         parts = [
             evaluate(problem.for_row(row), iterates.rows(row, row + 1), lambdas[row : row + 1])
@@ -131,7 +131,7 @@ def with_care(problem: Problem, evaluation: Evaluation, row: int) -> Evaluation:
 
 def as_published(problem: Problem, evaluation: Evaluation) -> Evaluation:
     """Make every row's figures those of its coefficients as written."""
-    for row in np.flatnonzero(evaluation.figures["_is_blurred"]).tolist():
+    for row in evaluation.figures["_is_blurred"].nonzero()[0].tolist():
         evaluation = with_care(problem, evaluation, row)
     return evaluation
 
@@ -168,9 +168,8 @@ def _measure(
         loss, energy = loss + written.stray / 2, energy + written.stray
         noise = iterates.errors(problem, None)
 
-    fit_floor = noise.stiffness * (noise.fit + offset_error if written is None else noise.fit) ** 2
     floor = rounding.scale_floor(problem, iterates, lambdas, projection, noise, leverage, charge)
-    floor += EPSILON * (loss + charge) + fit_floor
+    compiled.add_fit_floor(floor, loss, charge, noise, offset_error if written is None else 0.0)
     if iterates.summary_scales is not None and rounding.summary_can_certify(problem, lambdas):
         margin = rounding.summary_margin(problem, iterates, lambdas, rho, charge)
         gap, floor = gap + margin, floor + margin
@@ -182,29 +181,16 @@ def _measure(
         floor = np.maximum(floor, EPSILON * loss + noise.stiffness * noise.fit**2)
 
     figures = np.zeros(len(lambdas), FIGURES)
-    # theta = 0, the limit of large rho, is always feasible, and its dual value is 0.
-    hopeless = ~np.isfinite(gap)
-    if (primal <= rounding.EXACT_FIT * errors.null_energy).any():
-        reach = errors.fit if written is None else errors.fit + offset_error
-        figures["_exact_fit"] = rounding.is_exact_fit(primal, np.fmax(gap, floor), reach, errors)
-        hopeless |= figures["_exact_fit"] & (gap > primal)
-    if hopeless.any():
-        gap, rho = np.where(hopeless, primal, gap), np.where(hopeless, np.inf, rho)
-        floor = np.where(np.isfinite(floor), floor, EPSILON * primal)
+    compiled.record_gaps(figures, primal, gap, floor, rho, errors, 0.0 if written is None else offset_error)
     figures["lambda"] = lambdas
-    figures["primal"] = primal
-    figures["dual"] = primal - gap
-    figures["gap"] = gap
-    figures["dual_scale"] = rho
     figures["kkt_violation"] = np.maximum(violation, iterates.imbalances())
     figures["nonzeros"] = nonzeros
     figures["residual_energy"] = energy
-    figures["rounding_floor"] = floor
     if written is not None:
         figures["intercept"] = written.intercept
     else:
         figures["intercept"] = iterates.intercepts - offsets
-        figures["_is_blurred"] = rounding.is_blurred(primal, energy, errors, offset_error)
+        figures["_is_blurred"] = compiled.is_blurred(primal, energy, errors, offset_error)
         if design.orthonormalizer is not None and design.orthonormalizer.formed:
             figures["_is_blurred"] |= np.isin(iterates.groups, list(design.orthonormalizer.formed)).any()
     return Evaluation(iterates, figures, correlations)

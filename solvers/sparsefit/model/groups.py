@@ -42,7 +42,7 @@ class Partition:
 
     @property
     def ridge_skips_some(self) -> bool:
-        return not (self.weights.all() or self.ridge_on_unweighted)
+        return int(np.count_nonzero(self.weights)) < len(self.weights) and not self.ridge_on_unweighted
 
     def ridges(self, ridge: float) -> Floats | None:
         """Each group's, or None if there is no such term."""

@@ -8,6 +8,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.design.packed import Packed
 from sparsefit.design.storage import refuse_entries
 from sparsefit.errors import InputError
+from sparsefit.kernels import compiled
 from sparsefit.model.curved import CurvedIterates
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.penalty import NO_GROUPS
@@ -45,7 +46,7 @@ def observe_zero(problem: Problem, from_summary: bool = False) -> Iterates:
     intercept = loss.best_constant() if design.layout.centre else 0.0
     values = np.empty((len(loss.targets.responses), 0))
     iterates = observe(problem, NO_GROUPS, values, intercept=intercept, from_summary=from_summary)
-    if not np.isfinite(iterates.energies).all():
+    if not compiled.all_finite(iterates.energies):
         raise InputError(
             "the loss overflows float64 before anything is fitted. Check the offset's units.", about_data=True
         )
@@ -54,7 +55,7 @@ def observe_zero(problem: Problem, from_summary: bool = False) -> Iterates:
         is_checked = design.layout.centre or design.layout.standardize or design.summary is not None
         is_checked = is_checked or iterates.reaches_every_row(problem)
         products = iterates.gradients if is_checked else design.raw.correlate(np.ones((1, design.shape[0])))
-        if not (np.isfinite(products).all() and np.isfinite(iterates.gradients).all()):
+        if not (compiled.all_finite(products) and compiled.all_finite(iterates.gradients)):
             refuse_entries(design.raw)
         problem.cache["finite"] = True
     return iterates

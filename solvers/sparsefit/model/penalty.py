@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,7 +46,7 @@ class Penalty:
 
     @cached_property
     def unweighted(self) -> Indices:
-        return np.flatnonzero(self.weights == 0)
+        return (self.weights == 0).nonzero()[0]
 
     def free(self, lam: float) -> Indices:
         """The groups that nothing penalizes. The dual point must be orthogonal to their columns."""
@@ -71,7 +70,7 @@ class Penalty:
         starts = np.arange(len(groups) + 1) if self.singles else offsets(self.sizes(groups))
         ridges = None if self.ridges is None else self.ridges[groups]
         l1s = None if self.l1s is None else self.l1s[groups]
-        return replace(self, starts=starts, weights=self.weights[groups], ridges=ridges, l1s=l1s)
+        return Penalty(starts, self.weights[groups], ridges, l1s, self.positive, self.smooth, self.delta)
 
     def group_norms(self, values: Floats) -> Floats:
         """Each group's Euclidean norm, along the last axis."""

@@ -23,7 +23,7 @@ from sparsefit.model.offset import offset_of
 from sparsefit.model.penalty import Penalty
 from sparsefit.options import Options
 from sparsefit.records import record
-from sparsefit.solutions import Solutions, SparseRows
+from sparsefit.solutions import Solutions, SparseRows, join_records
 from sparsefit.threads.deadline import OutOfTime
 
 MANY = 100  # the number of solves that stands for a path or a cross-validation
@@ -38,7 +38,7 @@ class Separation:
     intercept: float
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Findings:
     """What solving has learned of a problem, beside its solutions."""
 
@@ -86,7 +86,7 @@ class Problem:
         table = design.to_input_units(index, values)
         bound = None if design.layout.orthonormalize else int(figures["nonzeros"].sum())
         rows = SparseRows.of(table, design.source(index), design.shape[1], bound)
-        figures = figures.copy()
+        figures = join_records([figures])  # a copy
         figures["nonzeros"] = rows.starts[1:] - rows.starts[:-1]
         return Solutions(rows, figures)
 
@@ -186,7 +186,7 @@ class Data:
         options, groups = self.options, self.groups
         # An infinite weight excludes its group: the columns become zeros, which any finite weight leaves out.
         infinite = np.isinf(groups.weights)
-        excluded = np.repeat(infinite, np.diff(groups.starts)) if infinite.any() else None
+        excluded = np.repeat(infinite, np.diff(groups.starts)) if np.count_nonzero(infinite) else None
         weights = groups.weights if excluded is None else np.where(infinite, 1.0, groups.weights)
         layout = Layout(
             options.fits_intercept,

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices, two_sum
+from sparsefit.arrays import Floats, Indices, two_sum
 from sparsefit.design.accurate import centred
 from sparsefit.design.packed import Packed
+from sparsefit.kernels import compiled
 from sparsefit.losses.squared import SquaredLoss, accurate_residual
 from sparsefit.model.iterates import Errors, Iterates, Projection, Written
 from sparsefit.model.problem import Problem
@@ -70,8 +71,8 @@ class QuadraticIterates(Iterates):
         return [None]
 
     def reaches_every_row(self, problem: Problem) -> bool:
-        weights = problem.design.weights
-        return bool(squared_loss(problem).responses[0].all() and (weights is None or weights.all()))
+        response, weights = squared_loss(problem).responses[0], problem.design.weights
+        return bool(np.count_nonzero(response) == len(response) and (weights is None or weights.all()))
 
     def after_steps(self, problem: Problem, index: Indices, steps: Floats) -> Projection:
         design = problem.design
@@ -97,9 +98,10 @@ class QuadraticIterates(Iterates):
         return 0.0
 
     def errors(self, problem: Problem, sizes: Floats | None) -> Errors:
-        null_energy = squared_loss(problem).energies
-        error = EPSILON / 2 * np.sqrt(self.energies if sizes is None else null_energy + sizes**2)
-        return Errors(error, error, 1.0, squared_loss(problem).fit_energies, null_energy)
+        loss = squared_loss(problem)
+        energies, terms = (self.energies, 0.0) if sizes is None else (loss.energies, sizes)
+        error = compiled.residual_rounding(energies, terms, len(self.losses))
+        return Errors(error, error, 1.0, loss.fit_energies, loss.energies)
 
     def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
         design = problem.design

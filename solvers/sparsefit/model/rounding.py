@@ -1,7 +1,7 @@
 """What rounding does to the solver's figures. docs/rounding.md derives each estimate.
 
 These are estimates of typical size, for deciding when to stop and when to take more care. The bounds that a
-proof needs are the checker's.
+proof needs are the checker's. Those that every round needs are in `kernels/source/figures.py`.
 """
 
 from __future__ import annotations
@@ -9,37 +9,15 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Mask
+from sparsefit.kernels import compiled
 from sparsefit.model.iterates import Errors, Iterates, Projection
 from sparsefit.model.problem import Problem
-
-# A fit counts as exact only if its objective is under this share of the response's energy.
-EXACT_FIT = 1e-20
-# Rounding up to this many times that of the response itself is the ordinary lot of float64.
-_ORDINARY = 256
-_FIGURE_PRECISION = 1e-10
-
-
-def is_exact_fit(primal: Floats, gap: Floats, error: Floats, errors: Errors) -> Mask:
-    """No relative gap can be proved of an objective that is itself rounding: its gap need only be so too."""
-    is_small = (primal <= EXACT_FIT * errors.null_energy) & (errors.stiffness > 0)
-    exact: Mask = is_small & (np.minimum(gap, primal) <= errors.stiffness * (64 * error) ** 2)
-    return exact
-
-
-def is_blurred(primal: Floats, energy: Floats, errors: Errors, offset_error: Floats) -> Mask:
-    """Whether cancellation may have made the figures differ from those of the coefficients as written."""
-    squares = (errors.fit + offset_error) ** 2
-    blurred: Mask = squares > (_ORDINARY * EPSILON) ** 2 * errors.fit_energy
-    if blurred.any():
-        cost = errors.stiffness * squares
-        blurred &= errors.fit * np.sqrt(energy) / _FIGURE_PRECISION + cost / EPSILON > primal
-        blurred &= errors.fit_energy > 0
-    return blurred
 
 
 def offset_error(problem: Problem, intercepts: Floats, offset_sizes: Floats) -> Floats:
     """The length of the change in the fit when the intercept b0 - m'b is rounded."""
-    return EPSILON / 2 * problem.design.total_weight**0.5 * (np.abs(intercepts) + offset_sizes)
+    error: Floats = compiled.intercept_rounding(intercepts, offset_sizes, problem.design.total_weight)
+    return error
 
 
 def _leverage(problem: Problem, iterates: Iterates, lam: float, anchored: Mask) -> float:
@@ -81,22 +59,18 @@ def scale_floor(
     leverage: Floats,
     charge: Floats,
 ) -> Floats:
-    """The part of the gap that comes of rounding in the dual scale rho.
-
-    An error e in the residual moves rho by about s = e*leverage, and the gap by s*charge + s^2*primal.
-    """
+    """The part of the gap that comes of rounding in the dual scale rho."""
     design, penalty = problem.design, problem.penalty
-    primal, error = iterates.losses + charge, errors.residual
+    error = errors.residual
     anchored = None if projection is None else projection.anchored
     if anchored is not None and len(iterates.groups):
         leverage = np.array([_leverage(problem, iterates, lambdas[0], anchored)])
-    shift = np.minimum(error * leverage, 1.0)
-    floor: Floats = shift * (charge + shift * primal)
+    floor: Floats = compiled.shift_floor(error, leverage, iterates.losses, charge)
     if projection is not None and lambdas.all():
         # Projection can cancel a zero group's correlation down to noise, which then sets rho by chance.
         counted = penalty.weights > 0 if anchored is None else (penalty.weights > 0) & ~anchored
         reach = np.max(penalty.group_norms(design.norms)[counted] / penalty.weights[counted], initial=0.0)
-        floor += np.minimum(error * reach / lambdas, 1.0) ** 2 * primal
+        floor += np.minimum(error * reach / lambdas, 1.0) ** 2 * (iterates.losses + charge)
     if penalty.ridges is not None:
         floor = np.minimum(floor, _unscaled_floor(problem, iterates, anchored, error, charge))
     if projection is not None and projection.span is not None:

@@ -55,7 +55,7 @@ def dependent_columns(problem: Problem, lam: float) -> int | None:
     design, penalty = problem.design, problem.penalty
     free, lost = penalty.free(lam), _deficiencies(problem)
     if not len(free):
-        return int(lost.sum())
+        return sum(lost.tolist())
     index = penalty.columns(free)
     rank = design.known_rank(index)
     if rank is None:

@@ -12,7 +12,7 @@ from sparsefit.model.duality import Evaluation, as_published, evaluate
 from sparsefit.model.iterates import Errors
 from sparsefit.model.problem import Problem
 from sparsefit.model.quadratic import QuadraticIterates, squared_loss, written_residual
-from sparsefit.model.rounding import is_blurred, offset_error
+from sparsefit.model.rounding import offset_error
 from sparsefit.model.written import written_fit
 from sparsefit.pursuit.atoms import Atoms
 from sparsefit.records import record
@@ -100,7 +100,8 @@ class States:
         energies, weights = figures["residual_energy"], self.problem.design.row_weights
         error = figures["rounding_level"] / _LEVEL_OVER_ERROR
         errors = Errors(error, error, 1.0, starting, starting)
-        for row in np.flatnonzero(is_blurred(energies / 2, energies, errors, offset_errors)).tolist():
+        blurred = compiled.is_blurred(energies / 2, energies, errors, offset_errors)
+        for row in np.flatnonzero(blurred).tolist():
             problem, intercepts = self.problem.for_row(row), figures["intercept"]
             fit = written_fit(problem, self.index, values[row : row + 1])
             residual, intercepts[row], stray = written_residual(problem, intercepts[row], *fit)

@@ -40,7 +40,7 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
     lambdas = lasso.lambdas(problem, lasso.begin(problem)[1])
     given = {
         name: getattr(data.options, name)
-        for name in data.options.given()
+        for name in data.options.given
         if name not in ("alpha", "lambda_ratio")
     }
     for solver in solvers:

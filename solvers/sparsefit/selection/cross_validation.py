@@ -70,7 +70,7 @@ def cross_validate(
     grid.check(run, over_lambda=bool(solver.lambda_units))
     if select not in ("min", "1se"):
         raise InputError(f"--select must be min or 1se, not {select!r}.")
-    for name in {"energy", "warm_start"}.intersection(options.given()):
+    for name in {"energy", "warm_start"}.intersection(options.given):
         raise InputError(
             f"--{name.replace('_', '-')} belongs to one set of rows, so cv cannot use it in the folds."
         )

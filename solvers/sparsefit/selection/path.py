@@ -94,6 +94,6 @@ def fit_path(run: Run, grid: Grid) -> Result:
     order = np.argsort(-lambdas, kind="stable")
     # On disk one more pass is little beside the reading, and it certifies from real residuals.
     solutions = solve_path(run, problem, run.start(problem, null), lambdas[order], not problem.plan.streams)
-    if (order[1:] < order[:-1]).any():
+    if np.count_nonzero(order[1:] < order[:-1]):
         solutions = solutions.take(np.argsort(order[: len(solutions.figures)]))
     return Result("path", run, problem, solutions, float(tops[0]))

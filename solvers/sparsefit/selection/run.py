@@ -11,6 +11,7 @@ from sparsefit.arrays import Floats
 from sparsefit.design.in_memory import real_array
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
+from sparsefit.kernels import compiled
 from sparsefit.model.duality import lambda_max
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_coefficients
@@ -54,7 +55,7 @@ class Run:
         else:
             by_alpha = (options.alpha or 0.0) * problem.design.total_weight * self.solver.lambda_units
             lambdas = np.full(len(tops), options.lam or by_alpha)
-        if not np.isfinite(lambdas).all():
+        if not compiled.all_finite(lambdas):
             raise InputError("lambda overflows float64. Give a smaller --alpha or --lambda-ratio.")
         return lambdas
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
 from sparsefit.design import memory
 from sparsefit.model.penalty import Penalty
@@ -25,12 +24,10 @@ def _free_columns(data: Data) -> int:
     return int(penalty.sizes(penalty.free(lam)).sum())
 
 
-@contextmanager
-def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> Iterator[None]:
+def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> AbstractContextManager[None]:
     """Set it aside from the budget, or refuse the run before its first pass."""
     if not memory.budget().is_limited:
-        yield
-        return
+        return nullcontext()
     height, width = data.raw.shape
     free = _free_columns(data) if is_convex else 0
     # A curved loss finds a new span at every step, beside the working set.
@@ -48,5 +45,4 @@ def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> Iterator[No
     whole_set = min(memory.square_bytes(width), 3 * 8 * height * width)
     most = max(whole_set, first_set, memory.span_bytes(height, free, memory.SVD_SPAN_SQUARES))
     memory.budget().require(size + max(factoring, first_set), what, most=size + most)
-    with memory.setting_aside(size):
-        yield
+    return memory.setting_aside(size)

@@ -10,11 +10,11 @@ import atexit
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from sparsefit.contexts import Setting
 from sparsefit.threads.blas import become_worker
 
 Result = TypeVar("Result")
@@ -35,13 +35,8 @@ class OutOfTime(Exception):
         self.work = work
 
 
-@contextmanager
-def time_limit(seconds: float | None) -> Iterator[None]:
-    token = _deadline.set(math.inf if seconds is None else time.perf_counter() + seconds + GRACE_SECONDS)
-    try:
-        yield
-    finally:
-        _deadline.reset(token)
+def time_limit(seconds: float | None) -> Setting:
+    return Setting(_deadline, math.inf if seconds is None else time.perf_counter() + seconds + GRACE_SECONDS)
 
 
 def is_late() -> bool:
