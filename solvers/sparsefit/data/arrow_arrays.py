@@ -29,8 +29,6 @@ def _values(array: Any, dtype: type, null: float) -> Any:
 
 
 def holds_numbers(kind: Any) -> bool:
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
     return any(test(kind) for test in tests)
 
@@ -64,6 +62,8 @@ def to_words(array: Any) -> tuple[Indices, list[str]]:
     if not pa.types.is_dictionary(array.type):
         array = array.cast(pa.string()).dictionary_encode()
     dictionary = array.dictionary
+    if pa.types.is_string_view(dictionary.type) or pa.types.is_binary_view(dictionary.type):
+        dictionary = dictionary.cast(pa.large_binary())  # Arrow cannot take from views.
     indices = _values(array.indices.cast(pa.int64()), np.int64, len(dictionary))
     used, codes = np.unique(indices, return_inverse=True)
     present = used[used < len(dictionary)]

@@ -62,6 +62,12 @@ class Source:
             raise InputError(f"{self.name}: {reason(error)}. Check the path and its permissions.") from None
         # Decoders raise a dozen unrelated types on damaged bytes, and document few of them.
         except Exception as error:
+            # Parquet's decoder reports what it lacks as an OSError.
+            if isinstance(error, NotImplementedError) or str(error).startswith("Not yet implemented"):
+                raise InputError(
+                    f"{self.name}: uses a feature that is not read ({reason(error)}). "
+                    "Save it again with the writer's default settings."
+                ) from None
             raise self.damaged(reason(error)) from error
 
     def too_large(self) -> InputError:

@@ -22,7 +22,7 @@ def open_table(source: Source, kind: str, options: InputOptions, expected: Colle
     if kind in ("parquet", "arrow"):
         from sparsefit.data.tables.typed_table import open_typed_table
 
-        return open_typed_table(source, kind)
+        return open_typed_table(source, kind, expected)
     from sparsefit.data.tables.text_table import TextTable
 
     return TextTable(source, kind, options, expected)
@@ -61,6 +61,7 @@ def find_kinds(tables: Sequence[Table], names: Sequence[str]) -> tuple[set[str],
     texts: set[str] = set()
     undecided = list(names)
     for table in tables:
+        table.columns.refuse_unmeasured(names)
         texts |= table.factors.intersection(undecided)
         undecided = [name for name in undecided if name not in table.numeric and name not in texts]
         asked = undecided
@@ -87,7 +88,7 @@ def find_kinds(tables: Sequence[Table], names: Sequence[str]) -> tuple[set[str],
 def data_columns(tables: Sequence[Table]) -> list[str]:
     """Return the columns other than row labels and the empty ones that a trailing separator makes."""
     columns = tables[0].columns
-    _, empty = find_kinds(tables, [name for name in columns.names if name in columns.unnamed])
+    _, empty = find_kinds(tables, sorted(columns.unnamed - columns.unmeasured.keys()))
     names = list(columns.names)
     # Without a header, an empty column between others is a feature whose values are all missing.
     while names and names[-1] in empty:

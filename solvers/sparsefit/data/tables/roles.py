@@ -50,7 +50,10 @@ def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
     )
     identifier = columns.find(options.id, "--id") if options.id else None
     if columns.indexes:
-        notes.append(f"{name}: the unnamed index column is {'ignored' if identifier else 'taken as the id'}.")
+        index = (
+            "unnamed index column" if columns.indexes == ["(index)"] else f"index {listed(columns.indexes)}"
+        )
+        notes.append(f"{name}: the {index} is {'ignored' if identifier else 'taken as the id'}.")
         identifier = identifier or columns.indexes[0]
     categorical = set(columns.find_all(options.categorical, "--categorical"))
     dropped = columns.find_all(options.drop, "--drop")

@@ -123,6 +123,8 @@ class Columns:
         # The row labels that pandas and R save.
         self.indexes = [self.names[place] for place in indexes]
         self.unnamed = {self.names[place] for place in blank} - set(self.indexes)
+        # What each column holds whose type is neither number nor text, such as "durations".
+        self.unmeasured: dict[str, str] = {}
         self.positions = {name: place for place, name in enumerate(self.names)}
         if len(self.positions) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
@@ -140,6 +142,13 @@ class Columns:
                 self._folded[folded] = None if folded in self._folded else column
         name = clean_name(name)
         return name if name in self.positions else self._folded.get(name.casefold().removeprefix("# "))
+
+    def refuse_unmeasured(self, names: Sequence[str]) -> None:
+        for name in filter(self.unmeasured.__contains__, names):
+            raise InputError(
+                f"{self.source.name}, column {quoted(name)}: holds {self.unmeasured[name]}. Convert it to "
+                "plain numbers in the unit that you mean, or use --id, --categorical or --drop for it."
+            )
 
     def find(self, name: str, option: str) -> str:
         column = self.match(name)

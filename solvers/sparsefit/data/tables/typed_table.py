@@ -1,20 +1,28 @@
-"""A table whose file states the type of each column: Parquet or Arrow."""
+"""A table that states the type of each column: Parquet, or Arrow in a file or in memory."""
 
 from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparsefit.data.arrow_arrays import holds_numbers, to_floats, to_words
+from sparsefit.data.arrow_arrays import to_floats
 from sparsefit.data.cells import NumberStyle
 from sparsefit.data.messages import quoted
 from sparsefit.data.source import Source
-from sparsefit.data.tables.table import Block, Columns, CountedRows, Table, Words
+from sparsefit.data.tables.column_types import (
+    is_factor,
+    is_numeric,
+    pandas_roles,
+    unmeasured,
+    unpacked,
+    words_of,
+)
+from sparsefit.data.tables.table import Block, Columns, CountedRows, Origin, Table, Words
 from sparsefit.design.memory import ARROW_BATCHES, PARQUET_COLUMN_BYTES, PARQUET_COPIES, budget
 from sparsefit.errors import InputError
 
@@ -23,20 +31,33 @@ _COLUMN_BUFFER = 1 << 16
 _BATCH_ROWS, _BATCH_CELLS = 1 << 13, 1 << 20
 
 
-class _TypedTable(ABC):
+class TypedTable(ABC):
+    """An index that pandas saved labels the rows, unless it is among the names that are `expected`."""
+
     style = NumberStyle()
     declared_rows: int | None = None
     first_row = 0
 
-    def __init__(self, source: Source, schema: Any) -> None:
+    def __init__(self, source: Source, schema: Any, expected: Collection[str]) -> None:
+        if not schema.names:
+            raise InputError(f"{source.name}: has no columns. Check the step that wrote it.")
         self.source = source
         self.notes: list[str] = []
-        self.stored_names: list[str] = schema.names
-        self.columns = Columns(source, self.stored_names, named=True)
-        types = dict(zip(self.columns.names, schema.types, strict=True))
-        self.numeric = {name for name, kind in types.items() if holds_numbers(kind)}
-        self.factors = {name for name, kind in types.items() if pa.types.is_dictionary(kind)} - self.numeric
-        self.nested = {name for name, kind in types.items() if pa.types.is_nested(kind)}
+        self.columns = Columns(source, schema.names, named=True)
+        self.fields = dict(zip(self.columns.names, schema, strict=True))
+        indexes, categoricals = pandas_roles(schema)
+        mentioned = {*map(self.columns.match, expected), *self.columns.indexes}
+        self.factors: set[str] = set()
+        self.numeric: set[str] = set()
+        for name, field in self.fields.items():
+            if field.name in indexes and name not in mentioned:
+                self.columns.indexes.append(name)
+            if is_factor(field) or field.name in categoricals:
+                self.factors.add(name)
+            elif is_numeric(field):
+                self.numeric.add(name)
+            elif values := unmeasured(field):
+                self.columns.unmeasured[name] = values
 
     def complete_columns(self) -> set[str]:
         return set()
@@ -44,51 +65,82 @@ class _TypedTable(ABC):
     def split(self, parts: int) -> Sequence[Table]:
         return [self]
 
-    @abstractmethod
-    def decoder_bytes(self, names: Sequence[str]) -> int: ...
+    def decoder_bytes(self, names: Sequence[str]) -> int:
+        return 0
 
     @abstractmethod
     def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
         """Yield record batches of these columns, in this order, with at most this many rows."""
 
+    def _origin(self, first: int) -> Origin:
+        return CountedRows(self.source.name, first)
+
     def blocks(self, numbers: Sequence[str], texts: Sequence[str], size: int) -> Iterator[Block]:
+        self.columns.refuse_unmeasured(numbers)
         # With no column to read, some column must still tell the number of rows.
         names = list(dict.fromkeys([*numbers, *texts])) or self.columns.names[:1]
-        for name in self.nested.intersection([*numbers, *texts]):
-            raise InputError(
-                f"{self.source.name}, column {quoted(name)}: holds lists or records. Flatten or --drop it."
-            )
-        stored_names = [self.stored_names[self.columns.positions[name]] for name in names]
+        stored_names = [self.fields[name].name for name in names]
         first = self.first_row
         with self.source.reporting():
             for batch in self._batches(stored_names, max(1, size // (8 * len(names)))):
-                arrays = dict(zip(names, batch.columns, strict=True))
-                origin = CountedRows(self.source.name, first)
+                if not batch.num_rows:
+                    continue
+                arrays = dict(zip(names, map(unpacked, batch.columns), strict=True))
+                origin = self._origin(first)
                 values = np.empty((batch.num_rows, len(numbers)), order="F")
                 for place, name in enumerate(numbers):
                     if name in self.numeric:
                         values[:, place] = to_floats(arrays[name])
                     else:
-                        values[:, place] = Words(*to_words(arrays[name])).numbers(self.style, name, origin)
-                if batch.num_rows:
-                    yield Block(values, [Words(*to_words(arrays[name])) for name in texts], origin)
+                        values[:, place] = self._words(name, arrays[name]).numbers(self.style, name, origin)
+                yield Block(values, [self._words(name, arrays[name]) for name in texts], origin)
                 first += batch.num_rows
 
+    def _words(self, name: str, array: Any) -> Words:
+        try:
+            return words_of(self.fields[name], array)
+        except (ValueError, NotImplementedError, ImportError):
+            values = unmeasured(self.fields[name]) or "bytes that are not UTF-8 text"
+            raise InputError(
+                f"{self.source.name}, column {quoted(name)}: holds {values}. "
+                "Convert it to numbers or text, or --drop it."
+            ) from None
 
-class _ParquetTable(_TypedTable):
-    def __init__(self, source: Source) -> None:
+
+class MemoryTable(TypedTable):
+    """An Arrow table that is already in memory. Its `source` only gives it a name."""
+
+    def __init__(self, source: Source, table: Any, expected: Collection[str] = ()) -> None:
+        super().__init__(source, table.schema, expected)
+        self.table = table
+        self.declared_rows = table.num_rows
+
+    def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
+        return iter(self.table.select(stored_names).to_batches(rows))
+
+
+class _ParquetTable(TypedTable):
+    def __init__(self, source: Source, expected: Collection[str]) -> None:
         self.source = source
         with self._open() as file:
-            super().__init__(source, file.schema_arrow)
+            super().__init__(source, file.schema_arrow, expected)
             self.row_groups = range(file.num_row_groups)
             self.group_rows: list[int] = [
                 file.metadata.row_group(group).num_rows for group in self.row_groups
             ]
-            leaves = (file.schema.column(leaf) for leaf in range(len(file.schema)))
-            self.text_leaves = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+            self.text_leaves = [
+                leaf
+                for leaf in range(len(file.schema))
+                if file.schema.column(leaf).physical_type == "BYTE_ARRAY" and not self._has_deltas(file, leaf)
+            ]
         if min(self.group_rows, default=0) < 0:
             raise source.damaged("it declares a negative number of rows")
         self.declared_rows = sum(self.group_rows)
+
+    def _has_deltas(self, file: Any, leaf: int) -> bool:
+        """Arrow cannot read text in the DELTA encodings as a dictionary."""
+        chunks = (file.metadata.row_group(group).column(leaf) for group in self.row_groups)
+        return any(encoding.startswith("DELTA") for chunk in chunks for encoding in chunk.encodings)
 
     def _open(self, **options: Any) -> Any:
         from pyarrow import parquet
@@ -103,12 +155,10 @@ class _ParquetTable(_TypedTable):
             with_nulls = {
                 chunk.path_in_schema for chunk in chunks if chunk.is_stats_set and chunk.statistics.null_count
             }
-        return {
-            name for name in self.numeric if self.stored_names[self.columns.positions[name]] not in with_nulls
-        }
+        return {name for name in self.numeric if self.fields[name].name not in with_nulls}
 
     def decoder_bytes(self, names: Sequence[str]) -> int:
-        stored_names = {self.stored_names[self.columns.positions[name]] for name in names}
+        stored_names = {self.fields[name].name for name in names}
 
         def pages(group: Any) -> int:
             chunks = (group.column(leaf) for leaf in range(group.num_columns))
@@ -150,10 +200,10 @@ class _ParquetTable(_TypedTable):
                     raise self.source.damaged(f"row group {group + 1} does not have the rows it declares")
 
 
-class _ArrowTable(_TypedTable):
-    def __init__(self, source: Source) -> None:
+class _ArrowTable(TypedTable):
+    def __init__(self, source: Source, expected: Collection[str]) -> None:
         self.source = source
-        super().__init__(source, self._open().schema)
+        super().__init__(source, self._open().schema, expected)
 
     def _open(self, opener: Any = pa.memory_map) -> Any:
         stored = opener(self.source.path) if self.source.path else pa.BufferReader(self.source.data)
@@ -182,9 +232,6 @@ class _ArrowTable(_TypedTable):
                 yield batch.slice(start, rows)
 
 
-def open_typed_table(source: Source, kind: str) -> Table:
+def open_typed_table(source: Source, kind: str, expected: Collection[str] = ()) -> Table:
     with source.reporting():
-        table = _ParquetTable(source) if kind == "parquet" else _ArrowTable(source)
-    if not table.columns.names:
-        raise InputError(f"{source.name}: has no columns. Check the step that wrote it.")
-    return table
+        return _ParquetTable(source, expected) if kind == "parquet" else _ArrowTable(source, expected)
