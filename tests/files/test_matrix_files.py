@@ -78,8 +78,8 @@ def test_a_large_array_is_mapped_unless_compressed(files, order):
         (saved(np.savez, A=A, y=Y)[:-40], "cut short"),
         (saved(np.savez, A=A, y=Y).replace(A.tobytes(), (A + 1).tobytes()), "damaged"),
         (b"\x80\x04pickle", "pickle"),
-        ({**CSR, "indices": [0, 3, 2]}, "out of range"),
-        ({**CSR, "indices": [0, -1, 2]}, "out of range"),
+        ({**CSR, "indices": [0, 3, 2]}, "must be < 3"),
+        ({**CSR, "indices": [0, -1, 2]}, "must be >= 0"),
         ({**CSR, "indices": [0.0, 1, 2]}, "whole numbers"),
         ({**CSR, "shape": [3, 3], "indptr": [0, 3, 1, 3]}, "pointers"),
         ({**CSR, "indptr": [0, 3]}, "pointer"),
@@ -128,6 +128,10 @@ def test_matrix_market_agrees_with_scipy(files, matrix, storage):
         (BANNER + "2 2 1\n3 1 1\n", "line 3: is outside"),
         (BANNER + "2 2 2\n1 1 1\n0 1 1\n", "line 4: is outside"),
         (BANNER + "2 2 1\n1 1\n", "line 3"),
+        *(
+            (BANNER + f"2 2 1\n1 {end}", "line 3")
+            for end in ("1 1,5", "1 1D3", "1 1 7", "1.5 7", "1 1e", "1 1e999")
+        ),
         (BANNER + "2 2 2\n1 1 1\n", "declares 2 entries"),
         (BANNER + f"2 {10**12} 1\n1 1 1\n", "memory limit"),
         (BANNER + f"2 2 {10**12}\n1 1 1\n", "--memory-limit"),

@@ -1,16 +1,21 @@
-"""Read real Matrix Market files, coordinate or array, checking every entry against the header."""
+"""Read real Matrix Market files, coordinate or array, checking every entry against the header.
+
+SciPy's reader is not used: as of 1.17 it reads 1,5 as 1, and crashes on some files that are cut short.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from sparsefit.arrays import Floats
-from sparsefit.data.matrices.sparse_files import check_shape, from_entries
-from sparsefit.data.matrices.tokens import split_tokens
+from sparsefit.data.matrices.number_lines import NUMBER, read_numbers, refuse
+from sparsefit.data.matrices.sparse_files import check_shape
+from sparsefit.data.messages import counted
 from sparsefit.data.source import Source
 from sparsefit.data.text import Chunk, detect_encoding, parse_in_order, read_chunks
 from sparsefit.errors import InputError
@@ -39,51 +44,36 @@ def read_matrix_market(source: Source, encoding: str | None, limit: int) -> Any:
     sign = _MIRROR_SIGNS[header["symmetry"].lower()]
     if sign and rows != columns:
         raise source.damaged("a symmetric matrix that is not square")
-
-    def body() -> Iterator[Chunk]:
-        yield Chunk(first[header.end() :], header[0].count(b"\n") + 1)
-        yield from chunks
-
-    if not header["entries"]:
+    if header["entries"]:
+        count, fields = int(header["entries"]), 2 if header["field"].lower() == b"pattern" else 3
+        source.require_room(8 * count * fields, limit)
+    else:
+        count, fields = rows * (rows + sign) // 2 if sign else rows * columns, 1
         source.require_room(8 * rows * columns, limit, "save it as .npy, which can stay on disk")
-        count = rows * (rows + sign) // 2 if sign else rows * columns
-        return _from_columns(_read_entries(source, body(), shape, count, 1)[:, 0], shape, sign)
-    count, fields = int(header["entries"]), 2 if header["field"].lower() == b"pattern" else 3
-    source.require_room(8 * count * fields, limit)
-    entries = _read_entries(source, body(), shape, count, fields)
-    positions = entries[:, :2].astype(np.int64) - 1
-    values = entries[:, 2] if fields == 3 else np.ones(count)
-    if sign:
-        mirrored = positions[:, 0] != positions[:, 1]
-        positions = np.concatenate([positions, positions[mirrored, ::-1]])
-        values = np.concatenate([values, sign * values[mirrored]])
-    return from_entries(source, shape, positions[:, 0], positions[:, 1], values)
 
-
-def _read_entries(
-    source: Source, chunks: Iterator[Chunk], shape: tuple[int, int], count: int, fields: int
-) -> Floats:
     def parse(chunk: Chunk) -> Floats:
-        tokens = split_tokens(source, chunk, b" \t", "Correct that line.")
-        lines = tokens.line_starts[:-1]
-        tokens.refuse(np.diff(tokens.line_starts) != fields, lines, f"does not have {fields} numbers")
-        entries = tokens.values.reshape(-1, fields)
+        layout = r"[ \t]+".join([NUMBER] * fields)
+        entries = read_numbers(source, chunk, layout, counted(fields, "number")).reshape(-1, fields)
         if fields > 1:
             positions = entries[:, :2]
-            outside = (positions < 1) | (positions > shape) | (positions != np.floor(positions))
-            tokens.refuse(outside.any(axis=1), lines, f"is outside the {shape[0]} x {shape[1]} matrix")
+            outside = ((positions < 1) | (positions > shape) | (positions != np.floor(positions))).any(axis=1)
+            refuse(source, chunk, outside.repeat(fields), f"is outside the {rows} x {columns} matrix")
         return entries
 
-    parts = []
-    found = 0
-    for part in parse_in_order(parse, chunks):
+    body = chain([Chunk(first[header.end() :], header[0].count(b"\n") + 1)], chunks)
+    parts, found = [], 0
+    for part in parse_in_order(parse, body):
         parts.append(part)
-        found += len(part)
-        if found > count:
+        if (found := found + len(part)) > count:
             break
     if found != count:
         raise source.damaged(f"it declares {count} entries and holds {'more' if found > count else found}")
-    return np.concatenate(parts)
+    entries = np.concatenate(parts)
+    if fields == 1:
+        return _from_columns(entries[:, 0], shape, sign)
+    positions: Any = entries[:, :2].T.astype(np.int32 if max(shape) < 2**31 else np.int64) - 1
+    matrix = sparse.csc_array((entries[:, 2] if fields == 3 else np.ones(count), positions), shape=shape)
+    return matrix + sign * (sparse.tril(matrix, -1) + sparse.triu(matrix, 1)).T if sign else matrix
 
 
 def _from_columns(values: Floats, shape: tuple[int, int], sign: int) -> Floats:

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -19,7 +20,8 @@ from sparsefit.data.source import Source
 from sparsefit.errors import InputError
 from sparsefit.records import record
 
-_PIECE = 1 << 18
+# NumPy warns, to no purpose here, about headers that Python 2 wrote.
+_quietly = partial(warnings.catch_warnings, action="ignore")
 
 
 @record
@@ -45,15 +47,8 @@ class StoredArray:
 
     def load(self, limit: int, remedy: str = "") -> Any:
         self.source.require_room(self.size * self.dtype.itemsize, limit, remedy)
-        with _open(self.source, self.member) as (stream, _):
-            data = np.empty(self.size * self.dtype.itemsize, np.uint8)
-            stream.read(self.header_size)
-            # In pieces, so that an archive is not held twice and Ctrl-C is answered.
-            for start in range(0, len(data), _PIECE):
-                piece = data[start : start + _PIECE]
-                if stream.readinto(piece) != len(piece):  # type: ignore[attr-defined]
-                    raise self.source.damaged("it ends before its array does")
-            return data.view(self.dtype).reshape(self.shape, order=self.order)
+        with _open(self.source, self.member) as (stream, _), _quietly():
+            return npy.read_array(stream)
 
     def map(self) -> Any:
         """A member's CRC is checked by the first pass over the map."""
@@ -97,8 +92,7 @@ def read_header(source: Source, member: zipfile.ZipInfo | None = None) -> Stored
     with _open(source, member) as (stream, start):
         first_version = npy.read_magic(stream) == (1, 0)
         read = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-        # NumPy warns, to no purpose here, about headers that Python 2 wrote.
-        with warnings.catch_warnings(action="ignore"):
+        with _quietly():
             shape, fortran, dtype = read(stream)
         header_size = stream.tell()
         if dtype.hasobject:

@@ -12,15 +12,16 @@ import numpy as np
 from scipy import sparse
 
 from sparsefit.arrays import Floats, Indices, offsets
+from sparsefit.data.matrices.number_lines import NUMBER, read_numbers, refuse
 from sparsefit.data.matrices.sparse_files import BYTES_PER_ENTRY, check_shape
-from sparsefit.data.matrices.tokens import split_tokens
 from sparsefit.data.source import Source
 from sparsefit.data.text import Chunk, detect_encoding, parse_in_order, read_chunks
 from sparsefit.errors import InputError
 
 _IGNORED = re.compile(rb"#.*|(?<=[ \t])qid:\d+")
-_REMEDY = "Each line must be a response and then index:value pairs."
-# Small enough for the masks over a chunk to stay in cache.
+_LAYOUT = rf"{NUMBER}(?:[ \t]+{NUMBER}:{NUMBER})*"
+_MEANING = "a response and then index:value pairs, all numbers"
+# Small enough for a chunk to stay in cache.
 _CHUNK_SIZE = 1 << 20
 
 
@@ -57,7 +58,7 @@ def read_svmlight(source: Source, encoding: str | None, limit: int) -> tuple[Any
         size += BYTES_PER_ENTRY * len(part.values) + 16 * len(part.sizes)
         source.require_room(size, limit)
     if not any(len(part.values) for part in parts):
-        raise InputError(f"{source.name}: has no features. {_REMEDY}")
+        raise InputError(f"{source.name}: has no features. Each line must be {_MEANING}.")
     whole = Lines(
         *(np.concatenate(field) for field in zip(*(vars(part).values() for part in parts), strict=True))
     )
@@ -71,32 +72,18 @@ def read_svmlight(source: Source, encoding: str | None, limit: int) -> tuple[Any
 def _parse(source: Source, chunk: Chunk) -> Lines:
     if b"#" in chunk.data or b"q" in chunk.data:
         chunk = Chunk(_IGNORED.sub(b"", chunk.data), chunk.first_line)
-    tokens = split_tokens(source, chunk, b" \t:", _REMEDY)
-    text = np.frombuffer(chunk.data, np.uint8)
-    is_index = text[tokens.ends] == ord(":")
-    index_tokens = np.flatnonzero(is_index)
-    if np.count_nonzero(text == ord(":")) != len(index_tokens):
-        stray = re.search(rb"(?<![^\s:]):", chunk.data)
-        raise tokens.error(stray.start() if stray else 0, "a colon has no index before it")
-    tokens.refuse(text[tokens.ends[index_tokens] + 1] <= ord(" "), index_tokens, "an index has no value")
-
-    # Each token must be exactly one of a response, an index and a value.
-    responses = tokens.line_starts[:-1]
-    roles = is_index.astype(np.int8)
-    roles[1:] += is_index[:-1]
-    roles[responses] += 1
-    tokens.refuse(roles != 1, slice(None), "a number is out of place")
-
-    written = tokens.values[index_tokens]
-    tokens.refuse(
-        (written < 0) | (written != np.floor(written)), index_tokens, "an index is negative or fractional"
-    )
-    tokens.refuse(written >= 2**31 - 1, index_tokens, "an index is too large, at over 2 billion")
-    indices = written.astype(np.int32)
-    if ((indices[1:] <= indices[:-1]) & (np.diff(index_tokens) == 2)).any():
-        keys = (np.searchsorted(responses, index_tokens) << 31) + indices
+    numbers = read_numbers(source, chunk, _LAYOUT, _MEANING)
+    sizes = np.array([line.count(b":") for line in chunk.data.split(b"\n") if line.strip()], np.int64)
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    # Before each index come the pairs before it, and a response for each line up to its own.
+    places = 2 * np.arange(len(rows)) + rows + 1
+    indices = numbers[places]
+    is_bad = np.zeros(len(numbers), bool)
+    is_bad[places] = (indices < 0) | (indices >= 2**31 - 1) | (indices != np.floor(indices))
+    refuse(source, chunk, is_bad, "an index is negative, fractional or over 2 billion")
+    keys = (rows << 31) + indices.astype(np.int64)
+    if (keys[1:] <= keys[:-1]).any():
         order = np.argsort(keys)
-        tokens.refuse(np.diff(keys[order]) == 0, index_tokens[order[1:]], "an index appears twice")
-    return Lines(
-        tokens.values[responses], np.diff(tokens.line_starts) // 2, indices, tokens.values[index_tokens + 1]
-    )
+        is_bad[places[order[1:]]] = np.diff(keys[order]) == 0
+        refuse(source, chunk, is_bad, "an index appears twice")
+    return Lines(numbers[offsets(2 * sizes + 1)[:-1]], sizes, indices.astype(np.int32), numbers[places + 1])
