@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -64,6 +64,16 @@ class _LateReader:
             return compute()
 
 
+def _level_weights(result: Result, origin: Origin) -> dict[str, list[float]] | None:
+    """From the columns' moments, which the run has found already."""
+    if not origin.encoding.get("factors"):
+        return None
+    from sparsefit.data.tables.level_weights import level_weights
+
+    design = result.problem.design
+    return level_weights(origin.encoding, design.indicator_weights(), design.total_weight)
+
+
 class Fit(Predictor):
     """Coefficients in the input's units, with their certificate.
 
@@ -79,6 +89,7 @@ class Fit(Predictor):
         evaluate = result.last.evaluation if result.last else lambda: None
         self._screening = Screening(result.problem, evaluate, result.run.stopping.seconds_left())
         self._reader = _LateReader(result, watches)
+        self._level_weights = _level_weights(result, origin)
         self.passes: int = result.problem.design.passes(result.details.get("passes", 0))
         self._certify = certifier_of(result, self.passes, self._screening, self._reader.read)
         self._figures = result.solutions.figures
@@ -96,7 +107,7 @@ class Fit(Predictor):
         self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
         self._has_offset = self.offset is not None
         self._loss_parameter = result.run.data.options.loss_parameter
-        self._encoding = origin.encoding
+        self._has_intercept = result.run.data.options.fits_intercept
 
     @cached_property
     def certificate(self) -> Certificate:
@@ -132,6 +143,30 @@ class Fit(Predictor):
     def events(self) -> list[Event]:
         """A path's entries and exits, in order."""
         return path_events(self.model.rows, self._figures[self._level], over_lambda=self._level == "lambda")
+
+    @cached_property
+    def _named_model(self) -> SavedModel:
+        from sparsefit.results.model_file import SavedModel
+
+        certificate, levels = self.certificate, self.levels
+        return SavedModel(
+            linear=self.model,
+            solver=certificate.solver,
+            kind=certificate.kind,
+            status=certificate.status,
+            loss_parameter=self._loss_parameter,
+            has_intercept=self._has_intercept,
+            has_offset=self._has_offset,
+            features=self.origin.names,
+            responses=self.origin.response_names,
+            labels=self.origin.labels,
+            level_name=None if levels is None else self._choices()[0],
+            levels=[] if levels is None else levels.tolist(),
+            group_labels=None,
+            undecided=None,
+            encoding=self.origin.encoding,
+            level_weights=self._level_weights,
+        )
 
     def _choices(self) -> tuple[str | None, Any]:
         if self.certificate.kind == "responses":
@@ -192,8 +227,6 @@ class Fit(Predictor):
 
 def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:
     """Its certificate and its model, as a result folder has them."""
-    from sparsefit.results.saving import saved_model
-
     # An interrupted run must answer quickly, and these two can take passes over the data.
     skipped = ("unique", "proved_zero") if fit.certificate.status == "interrupted" else ()
     certificate = fit.certificate.to_dict(skipped)
@@ -202,4 +235,5 @@ def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:
     undecided = (
         None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
     )
-    return certificate, saved_model(certificate, fit.model, fit.points, undecided, fit.origin)
+    groups = certificate["problem"]["options"]["group_labels"]
+    return certificate, replace(fit._named_model, linear=fit.model, group_labels=groups, undecided=undecided)

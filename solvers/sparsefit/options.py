@@ -14,6 +14,7 @@ from sparsefit.records import cached_property, record
 Smoothing = Literal["huber", "pseudo-huber"]
 Algorithm = Literal["auto", "cd", "proximal-gradient"]
 MISSING_RULES = ("error", "drop", "mean")
+UNSEEN_RULES = ("error", "average", "blank")
 CHOICES = {
     "smooth": get_args(Smoothing),
     "loss": tuple(LOSSES),

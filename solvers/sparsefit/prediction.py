@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
+from sparsefit.arrays import Floats, Indices
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design, refuse_entries
@@ -28,6 +28,12 @@ class LinearModel:
     def take(self, row: int) -> LinearModel:
         return LinearModel(self.rows.take(np.array([row])), self.intercepts[row : row + 1], self.loss)
 
+    def on(self, features: Indices) -> LinearModel:
+        """The same model for a matrix of only these features, which rise and include all that it uses."""
+        rows = self.rows
+        narrow = SparseRows(rows.starts, np.searchsorted(features, rows.columns), rows.values, len(features))
+        return LinearModel(narrow, self.intercepts, self.loss)
+
     def linear_parts(self, design: Operator) -> Any:
         """Yield intercept + A b for a few rows of coefficients at a time."""
         step = budget().table_lines(max(design.shape[0], min(design.shape[1], len(self.rows.values))))
@@ -35,26 +41,32 @@ class LinearModel:
             part = np.arange(first, min(first + step, len(self.rows)))
             yield design.multiply(*self.rows.take(part).packed()) + self.intercepts[part, None]
 
-    def predict(self, matrix: Any, offset: Floats | None = None) -> Floats:
-        """The loss's mean, with one column for each row of coefficients."""
-        return self.mean(self.fitted(matrix, offset))
-
     def mean(self, fitted: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return LOSSES[self.loss].mean(fitted)
 
-    def fitted(self, matrix: Any, offset: Floats | None = None) -> Floats:
-        """intercept + A b + offset, before the link."""
+    def fitted(self, matrix: Any, offset: Floats | None = None, allows_gaps: bool = False) -> Floats:
+        """intercept + A b + offset, before the link, with one column for each row of coefficients.
+
+        NaN or an infinity in the matrix is refused, unless it `allows_gaps`.
+        """
+        if self.rows.width:
+            fitted = self._products(matrix, allows_gaps)
+        else:
+            fitted = np.tile(self.intercepts, (matrix.shape[0], 1))
+        return fitted if offset is None else fitted + offset[:, None]
+
+    def _products(self, matrix: Any, allows_gaps: bool) -> Floats:
         with limit_threads(None), open_design(matrix) as design, np.errstate(all="ignore"):
             if design.shape[1] != self.rows.width:
                 raise InputError(
                     f"the matrix has {design.shape[1]} columns, and the model needs {self.rows.width}.",
                     about_data=True,
                 )
-            fitted = np.concatenate(list(self.linear_parts(design))).T
-            if not np.isfinite(fitted).all():
+            fitted: Floats = np.concatenate(list(self.linear_parts(design))).T
+            if not (allows_gaps or np.isfinite(fitted).all()):
                 refuse_entries(design)
-            return fitted if offset is None else fitted + offset[:, None]
+            return fitted
 
 
 def find_point(levels: Floats, wanted: float, name: str) -> int:

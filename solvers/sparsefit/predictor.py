@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from sparsefit.paths import is_path
 from sparsefit.prediction import LinearModel, find_point
 from sparsefit.records import cached_property
 from sparsefit.wording import naming_keywords
+
+if TYPE_CHECKING:
+    from sparsefit.results.model_file import SavedModel
+    from sparsefit.results.scoring import Scorer
 
 
 def own_columns(matrix: Any, features: list[Any] | None) -> Any:
@@ -35,8 +39,6 @@ class Predictor(ABC):
     labels: list[Any] | None
     _is_single: bool
     _has_offset: bool
-    _loss_parameter: float | None
-    _encoding: dict[str, Any]
 
     @cached_property
     def coef(self) -> Any:
@@ -45,6 +47,11 @@ class Predictor(ABC):
     @property
     def intercept(self) -> Any:
         return float(self.model.intercepts[0]) if self._is_single else self.model.intercepts
+
+    @property
+    @abstractmethod
+    def _named_model(self) -> SavedModel:
+        """The model as its file would have it, without what takes a pass over the data."""
 
     @abstractmethod
     def _choices(self) -> tuple[str | None, Any]:
@@ -69,22 +76,33 @@ class Predictor(ABC):
         *,
         offset: Any = None,
         exposure: Any = None,
+        missing: str | None = None,
+        unseen: str = "error",
     ) -> Floats:
         """The loss's mean, such as the second label's probability: a vector, or a column for each point.
 
         `lam`, or `steps` for a pursuit, picks one point of a path. Data frames are matched by name. A model
         that was fitted with an `offset` or an `exposure` needs one for the new rows too.
 
-        `matrix` may be a file's name. Its rows are encoded as the fitted ones were, `offset` and `exposure`
-        name a column or a file, and a row that the fit would have dropped gets NaN.
+        `matrix` may be a file's name. Its rows are encoded as the fitted ones were, and `offset` and
+        `exposure` name a column or a file. Only the columns with a nonzero coefficient are needed.
+
+        A row that lacks a value, for which the model has no mean, gets NaN if `missing` is "drop", and is
+        refused if it is "error". The default is the fit's rule. A level that the fit never saw is refused if
+        `unseen` is "error". With "average" it gets its factor's average effect, and with "blank" its row NaN.
         """
+        from sparsefit.results.scoring import Scorer
+
         with naming_keywords():
             model = self._chosen(lam, steps)
-            predict = self._predict_file if is_path(matrix) else self._predict_matrix
-            predictions = predict(model, matrix, offset, exposure)
+            scorer = Scorer(self._named_model, model, missing, unseen, reads_response=False)
+            if is_path(matrix):
+                predictions = self._predict_file(scorer, matrix, offset, exposure)
+            else:
+                predictions = self._predict_matrix(scorer, matrix, offset, exposure)
         return predictions[:, 0] if self._is_single or model is not self.model else predictions
 
-    def _predict_matrix(self, model: LinearModel, matrix: Any, offset: Any, exposure: Any) -> Floats:
+    def _predict_matrix(self, scorer: Scorer, matrix: Any, offset: Any, exposure: Any) -> Floats:
         if isinstance(matrix, Dataset):
             raise InputError(
                 "a Dataset has an encoding of its own, which need not be the model's. Give the file's name."
@@ -93,16 +111,12 @@ class Predictor(ABC):
             need = "one of `offset` and `exposure`" if self._has_offset else "neither `offset` nor `exposure`"
             raise InputError(f"this model takes {need}, as when it was fitted.")
         offset = offset_of(offset, exposure, np.shape(matrix)[0]) if self._has_offset else None
-        return model.predict(own_columns(matrix, self.features), offset)
+        return scorer.predict_matrix(own_columns(matrix, self.features), offset)
 
-    def _predict_file(self, model: LinearModel, source: Any, offset: Any, exposure: Any) -> Floats:
+    def _predict_file(self, scorer: Scorer, source: Any, offset: Any, exposure: Any) -> Floats:
         from sparsefit.data.requests import input_options
-        from sparsefit.results.predictions import check_offset, fitted_blocks
+        from sparsefit.results.predictions import check_offset
 
         options = input_options({"offset": offset, "exposure": exposure})
-        check_offset("the model", model, self._loss_parameter, self._has_offset, self._encoding, options)
-        blocks = []
-        for rows, fitted in fitted_blocks(model, os.fspath(source), self._encoding, options):
-            means = model.mean(fitted)
-            blocks.append(means if rows.complete is None else np.where(rows.complete[:, None], means, np.nan))
-        return np.concatenate(blocks)
+        check_offset("the model", self._named_model, options)
+        return np.concatenate([scorer.means(*block) for block in scorer.blocks(os.fspath(source), options)])

@@ -23,7 +23,6 @@ from sparsefit.wording import naming_keywords
 if TYPE_CHECKING:
     from sparsefit.keywords import DialectKeywords
     from sparsefit.results.model_file import SavedModel
-    from sparsefit.results.predictions import PredictionError
 
 
 class SavedFit(Predictor):
@@ -52,8 +51,6 @@ class SavedFit(Predictor):
         self._certificate = certificate
         self._is_single = model_file.is_single
         self._has_offset = model_file.has_offset
-        self._loss_parameter = model_file.loss_parameter
-        self._encoding = model_file.encoding
         self._budget = Budget()
 
     @classmethod
@@ -86,6 +83,10 @@ class SavedFit(Predictor):
             raise InputError(f"{self.path}: holds a model and no certificate. Load the whole result folder.")
         return Certificate(self._certificate)
 
+    @property
+    def _named_model(self) -> SavedModel:
+        return self.model_file
+
     def _choices(self) -> tuple[str | None, Any]:
         return self.model_file.level_name, np.array(self.model_file.levels)
 
@@ -114,6 +115,8 @@ class SavedFit(Predictor):
         steps: int | None = None,
         offset: str | None = None,
         exposure: str | None = None,
+        missing: str | None = None,
+        unseen: str = "error",
         threads: int | None = None,
         **dialect: Unpack[DialectKeywords],
     ) -> list[str]:
@@ -122,45 +125,37 @@ class SavedFit(Predictor):
         `take` is called with each run of rows, as the columns that the command prints. Return lines on the
         rows that had no prediction and, if the file has the response, on the error.
         """
+        from sparsefit.data.ranges import require_range
         from sparsefit.data.requests import input_options
-        from sparsefit.results.predictions import PredictionError
+        from sparsefit.results.model_file import expecting_damage
+        from sparsefit.results.predictions import PredictionError, check_offset, prediction_table
+        from sparsefit.results.scoring import Scorer
 
         wrong = [name for name in dialect if name not in DIALECT]
         if wrong:
             from sparsefit.suggestions import refusal
 
-            known = [*DIALECT, "lam", "steps", "offset", "exposure", "threads"]
+            known = [*DIALECT, "lam", "steps", "offset", "exposure", "missing", "unseen", "threads"]
             raise InputError(refusal("SavedFit.stream", wrong[0], known))
-        errors = PredictionError(self.model_file)
+        model = self.model_file
+        errors = PredictionError(model, unseen)
+        limit = int(self._budget.limit) if self._budget.is_limited else None
+
+        def tables(options: InputOptions) -> Iterator[dict[str, Any]]:
+            """Apart from `take`, whose errors are no sign of damage."""
+            with expecting_damage(self.path):
+                check_offset(self.path, model, options)
+                scorer = Scorer(model, self._one_point(lam, steps), missing, unseen, reads_response=True)
+                check = partial(require_range, model.loss, model.loss_parameter)
+                for rows, fitted in scorer.blocks(path_text("source", source), options, limit, check):
+                    predictions = scorer.means(rows, fitted)
+                    errors.add(rows, fitted, predictions)
+                    yield prediction_table(model, rows, predictions)
+
         with naming_keywords(), limit_threads(threads), within(self._budget):
-            options = input_options({"offset": offset, "exposure": exposure, **dialect})
-            for table in self._tables(path_text("source", source), options, lam, steps, errors):
+            for table in tables(input_options({"offset": offset, "exposure": exposure, **dialect})):
                 take(table)
         return list(errors.lines())
-
-    def _tables(
-        self,
-        source: str,
-        options: InputOptions,
-        lam: float | None,
-        steps: int | None,
-        errors: PredictionError,
-    ) -> Iterator[dict[str, Any]]:
-        from sparsefit.data.ranges import require_range
-        from sparsefit.results.model_file import expecting_damage
-        from sparsefit.results.predictions import check_offset, fitted_blocks, prediction_table
-
-        limit = int(self._budget.limit) if self._budget.is_limited else None
-        with expecting_damage(self.path):
-            check_offset(
-                self.path, self.model, self._loss_parameter, self._has_offset, self._encoding, options
-            )
-            model = self._one_point(lam, steps)
-            check = partial(require_range, self.model_file.loss, self._loss_parameter)
-            for rows, fitted in fitted_blocks(model, source, self._encoding, options, limit, check):
-                predictions = model.mean(fitted)
-                errors.add(rows, fitted, predictions)
-                yield prediction_table(self.model_file, rows, predictions)
 
     def __repr__(self) -> str:
         return f"SavedFit({str(self.path)!r}, {self.model_file.solver}, status={self.status!r})"

@@ -105,13 +105,19 @@ class SparseRows:
         """The row of each stored value."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
-    def packed(self) -> tuple[Indices, Floats]:
-        """The columns used by any row, and the dense table on those."""
+    def used_columns(self) -> Indices:
+        """The columns used by any row, ascending."""
         used = np.zeros(self.width, bool)
         used[self.columns] = True
-        index = np.flatnonzero(used)
+        return np.flatnonzero(used)
+
+    def packed(self) -> tuple[Indices, Floats]:
+        """The columns used by any row, and the dense table on those."""
+        index = self.used_columns()
+        places = np.empty(self.width, np.int64)
+        places[index] = np.arange(len(index))
         table = np.zeros((len(self), len(index)))
-        table[self.owners(), (np.cumsum(used) - 1)[self.columns]] = self.values
+        table[self.owners(), places[self.columns]] = self.values
         return index, table
 
     def dense(self, row: int) -> Floats:

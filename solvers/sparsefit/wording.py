@@ -13,12 +13,12 @@ from contextvars import ContextVar
 
 from sparsefit.contexts import Setting
 from sparsefit.errors import InputError
-from sparsefit.options import CHOICES, MISSING_RULES
+from sparsefit.options import CHOICES, MISSING_RULES, UNSEEN_RULES
 
 _keeps_flags = ContextVar("keeps_flags", default=False)
 # The flags whose keyword is not the flag with underscores.
 _IRREGULAR = {"lambda": "lam", "fold_column": "folds", "out": "save"}
-_CHOICES = CHOICES | {"missing": MISSING_RULES}
+_CHOICES = CHOICES | {"missing": MISSING_RULES, "unseen": UNSEEN_RULES}
 # Compiled at the first error, since start-up is most of a small run.
 _PARTS = r"""(?xs)
       ^/.*:\ | (?<!\w) (?: '(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*" )

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import sparsefit
 from sparsefit.frontend import is_miss
@@ -22,6 +22,17 @@ POINT = {
     "lam": Option(float, "The point of a path to use.", "L"),
     "steps": Option(int, "The step of a pursuit's path to use.", "K", spellings=("--steps", "-k")),
 }
+GAPS = {
+    "missing": Option(
+        Literal["error", "drop"],
+        "drop leaves an incomplete row's prediction empty.  [default: as in the fit]",
+    ),
+    "unseen": Option(
+        Literal["error", "average", "blank"],
+        "A new level gets its factor's average effect, or no prediction.",
+        default="error",
+    ),
+}
 
 
 class _ReaderGone(BrokenPipeError):
@@ -39,7 +50,9 @@ class _Printer:
         self._needs_header = False
 
 
-@takes(POINT | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]}, hidden={"scheduler"})
+@takes(
+    POINT | GAPS | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]}, hidden={"scheduler"}
+)
 def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """Predict new rows from a result, as CSV on stdout.
 
@@ -49,7 +62,7 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """
     saved = sparsefit.load(result, memory_limit=memory_limit(given))
     text = CsvText(given["verbatim"])
-    keywords = chosen(given, (*POINT, *OFFSETS, *DIALECT, "threads"))
+    keywords = chosen(given, (*POINT, *GAPS, *OFFSETS, *DIALECT, "threads"))
     if is_miss(saved.status):
         streams.note(f"this fit missed its target: its status is {saved.status}.")
     try:

@@ -12,6 +12,7 @@ from sparsefit.data.formats import TABLE_FORMATS
 from sparsefit.data.matrices.matrix_rows import read_matrix_rows
 from sparsefit.data.messages import quoted
 from sparsefit.data.row_blocks import NewRows
+from sparsefit.data.row_rules import RowRules
 from sparsefit.data.row_values import read_row_file
 from sparsefit.data.source import Source
 from sparsefit.data.tables.table_rows import read_table_rows
@@ -28,7 +29,9 @@ def stream_new_rows(
     options: InputOptions,
     limit: int,
     check: ResponseCheck | None,
+    rules: RowRules | None,
 ) -> Iterator[NewRows]:
+    rules = rules or RowRules()
     first, labels = files[0][0], encoding.get("labels")
     vector = read_row_file(options.response, "--response", first, bool(labels)) if options.response else None
     response = vector.as_response(labels) if vector else None
@@ -41,7 +44,7 @@ def stream_new_rows(
     def blocks() -> Iterator[NewRows]:
         for source, kind in files:
             read = read_table_rows if kind in TABLE_FORMATS else read_matrix_rows
-            yield from read(source, kind, encoding, options, limit, check)
+            yield from read(source, kind, encoding, options, limit, check, rules)
 
     offsets = None
     count = 0
@@ -58,7 +61,9 @@ def stream_new_rows(
                     f"Add it, or name another column or a file with --{options.offset_kind}."
                 )
             offsets = offsets or _offset_file(first, options, blocks)
-            rows.set_offset(offsets.select(slice(start, count)), encoding, options)
+            rows.set_offset(
+                offsets.select(slice(start, count)), options.offset_kind, rules.missing_rule(encoding)
+            )
         yield rows
     if not count:
         raise InputError(f"{first.name}: has no rows of data. Check the step that wrote it.")

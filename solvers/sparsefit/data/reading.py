@@ -18,6 +18,7 @@ from sparsefit.options import MISSING_RULES, Options
 
 if TYPE_CHECKING:
     from sparsefit.data.row_blocks import NewRows
+    from sparsefit.data.row_rules import RowRules
 
 
 def read_named(
@@ -82,12 +83,13 @@ def read_new_rows(
     options: InputOptions,
     memory_limit: int | None = None,
     check: ResponseCheck | None = None,
+    rules: RowRules | None = None,
 ) -> Iterator[NewRows]:
     """Yield every row of `source`, in blocks, as the features of the Dataset that `encoding` came from."""
     from sparsefit.data.new_rows import stream_new_rows
 
     limit = memory_limit or default_memory_limit()
-    return stream_new_rows(_find_files(source, options, limit), encoding, options, limit, check)
+    return stream_new_rows(_find_files(source, options, limit), encoding, options, limit, check, rules)
 
 
 def _find_files(name: str, options: InputOptions, limit: int) -> list[tuple[Source, str]]:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Mask
+from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.data.vectors import Vector
-from sparsefit.dataset import InputOptions
 from sparsefit.design.in_memory import is_sparse
 
 
@@ -27,14 +26,18 @@ class NewRows:
     complete: Mask | None = None
     # What each row's fit gains: for an exposure, its logarithm.
     offset: Floats | None = None
+    # The model's features that the matrix holds, in order. None if it holds them all.
+    features: Indices | None = None
+    # For each factor, any rows whose level the fit never saw. They have none of its indicators.
+    unseen: dict[str, Mask] = field(default_factory=dict)
 
-    def set_offset(self, given: Vector, encoding: dict[str, Any], options: InputOptions) -> None:
-        """An offset is never filled in: without it a row gets no prediction, if the fit allowed gaps."""
-        kind = options.offset_kind or "offset"
+    def set_offset(self, given: Vector, kind: str | None, missing_rule: str) -> None:
+        """An offset is never filled in: without it a row gets no prediction, if the rule allows gaps."""
+        kind = kind or "offset"
         values = given.as_offsets(kind)
         missing = np.isnan(values)
-        if options.missing == encoding.get("missing", "error") == "error":
-            given.refuse(f"the {kind}", missing, "Fill it in, or remove that row.")
+        if missing_rule == "error":
+            given.refuse(f"the {kind}", missing, "Fill it in, or use --missing drop.")
         if missing.any():
             self.complete = ~missing if self.complete is None else self.complete & ~missing
         self.offset = np.where(missing, 0.0, np.log(values) if kind == "exposure" else values)
@@ -53,4 +56,6 @@ class NewRows:
                 None if self.response is None else self.response[rows],
                 None if self.complete is None else self.complete[rows],
                 None if self.offset is None else self.offset[rows],
+                self.features,
+                {name: is_unseen[rows] for name, is_unseen in self.unseen.items()},
             )

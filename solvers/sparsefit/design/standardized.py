@@ -101,6 +101,12 @@ class Standardized(Operator):
             refuse_entries(self.raw)
         return moments
 
+    def indicator_weights(self) -> Floats:
+        """sum(w*a^2) for each column a of A, which for an indicator is the weight of its rows."""
+        moments = self._moments
+        weights: Floats = moments.squares + moments.weight * moments.means**2
+        return np.rint(weights) if self.weights is None else weights
+
     def _find_scales(self) -> Floats | None:
         layout = self.layout
         if not (layout.centre or layout.standardize) and layout.excluded is None:

@@ -19,6 +19,7 @@ from sparsefit.monitor import Monitor
 from sparsefit.rechecking.comparing import differences, gather
 from sparsefit.rechecking.cv_claims import check_cv
 from sparsefit.rechecking.form_claims import beyond_data
+from sparsefit.rechecking.level_claims import level_failures
 from sparsefit.rechecking.model_claims import check_model
 from sparsefit.rechecking.option_claims import check_options
 from sparsefit.rechecking.point_claims import headline_failures
@@ -119,6 +120,8 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
         gather(verdict, check_model(subject, dataset, figures))
         if not is_same_data:
             return verdict  # The figures claim nothing about other numbers, which need not even be finite.
+        if not verdict.failures:  # The levels are found by the encoding, which must be true.
+            verdict.failures += level_failures(subject.model, statement)
         _check_points(subject, statement, figures, exact, monitor, verdict)
         if certificate["kind"] == "cv":
             # Each fold filled the gaps anew, so it cannot be fitted again without knowing where they were.

@@ -46,6 +46,7 @@ class SavedModel:
     group_labels: list[str] | None
     undecided: list[int] | None
     encoding: dict[str, Any]
+    level_weights: dict[str, list[float]] | None  # for each factor, the weight of each level's fitted rows
     unknown_fields: tuple[str, ...] = ()  # what the file held besides
 
     @property
@@ -103,6 +104,7 @@ class SavedModel:
             for name, kind in _ARRAYS.items()
         )
         width = document["width"]
+        document = {"level_weights": None} | document  # Only `--unseen average` needs them.
         model = cls(
             LinearModel(SparseRows(starts, columns, values, width), intercepts, document["loss"]),
             **{name: document[name] for name in _PLAIN},
@@ -112,7 +114,15 @@ class SavedModel:
             raise ValueError("its coefficients do not fit its features")
         if not all(model._loss_conditions()):
             raise ValueError("its loss is unknown, or does not suit its other fields")
+        if model.level_weights is not None and not all(model._level_conditions(model.level_weights)):
+            raise ValueError("its level_weights do not fit its factors")
         return model
+
+    def _level_conditions(self, weights: dict[str, list[float]]) -> Iterator[Any]:
+        factors = self.encoding["factors"]
+        yield weights.keys() == factors.keys()
+        for name, own in weights.items():
+            yield len(own) == len(factors[name]["levels"]) and min(own) >= 0 and 0 < sum(own) < math.inf
 
     def _loss_conditions(self) -> Iterator[Any]:
         yield self.linear.loss in LOSSES and isinstance(self.has_offset, bool)

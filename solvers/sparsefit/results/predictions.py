@@ -8,59 +8,26 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.data.reading import read_new_rows
 from sparsefit.data.row_blocks import NewRows
-from sparsefit.data.vectors import ResponseCheck
 from sparsefit.dataset import OFFSET_KINDS, InputOptions
-from sparsefit.design.memory import PRINTED_BYTES, budget
 from sparsefit.errors import InputError
-from sparsefit.losses import LOSSES
 from sparsefit.options import Options
-from sparsefit.prediction import LinearModel
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns
 
 
-def check_offset(
-    name: object,
-    linear: LinearModel,
-    loss_parameter: float | None,
-    has_offset: bool,
-    encoding: dict[str, Any],
-    options: InputOptions,
-) -> None:
+def check_offset(name: object, model: SavedModel, options: InputOptions) -> None:
     """A model takes an offset only if it was fitted with one. Its column need not be named again."""
-    loss = LOSSES[linear.loss]
+    loss, has_offset = model.loss, model.has_offset
     if options.offset_kind and not has_offset:
         raise InputError(f"{name}: was fitted with no offset or exposure. Leave out --{options.offset_kind}.")
-    if has_offset and not options.offset_kind and encoding.keys().isdisjoint(OFFSET_KINDS):
+    if has_offset and not options.offset_kind and model.encoding.keys().isdisjoint(OFFSET_KINDS):
         remedy = "--exposure or --offset, as in the fit" if loss.has_log_link else "--offset"
         raise InputError(f"{name}: was fitted with an offset, so the new rows need one too. Give {remedy}.")
     asked: dict[str, Any] = {kind: getattr(options, kind) for kind in OFFSET_KINDS}
     if loss.parameter_name:
-        asked[loss.parameter_name] = loss_parameter
-    Options(loss=linear.loss, **asked)  # This refuses what no fit would have taken.
-
-
-def fitted_blocks(
-    linear: LinearModel,
-    source: str,
-    encoding: dict[str, Any],
-    options: InputOptions,
-    limit: int | None = None,
-    check: ResponseCheck | None = None,
-) -> Iterator[tuple[NewRows, Floats]]:
-    """Each run of the file's rows, with their values before the link."""
-    blocks = read_new_rows(source, encoding, options, limit, check)
-    if limit:
-        height = max(int(budget().room) // (PRINTED_BYTES * len(linear.intercepts)), 1)
-        blocks = (piece for block in blocks for piece in block.pieces(height))
-    for rows in blocks:
-        try:
-            fitted = linear.fitted(rows.matrix, rows.offset)
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
-        yield rows, fitted
+        asked[loss.parameter_name] = model.loss_parameter
+    Options(loss=model.linear.loss, **asked)  # This refuses what no fit would have taken.
 
 
 def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats) -> Columns:
@@ -79,18 +46,26 @@ def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats) -> C
     return {f"id_{name}" if name in table else name: np.array(rows.ids, object)} | table
 
 
+def _rows_have(count: int) -> str:
+    return "1 row has" if count == 1 else f"{count:,} rows have"
+
+
 class PredictionError:
     """Totals over the rows that have both a prediction and a response."""
 
-    def __init__(self, model: SavedModel) -> None:
-        self._model = model
-        self._count = self._incomplete = self._wrong = 0
+    def __init__(self, model: SavedModel, unseen_rule: str) -> None:
+        self._model, self._unseen_rule = model, unseen_rule
+        self._count = self._incomplete = self._unseen = self._wrong = 0
         self._deviance = 0.0
 
     def add(self, rows: NewRows, fitted: Floats, predictions: Floats) -> None:
         """`fitted` are the values before the link, from which a deviance keeps its digits."""
         complete = np.ones(len(predictions), bool) if rows.complete is None else rows.complete
-        self._incomplete += int(np.count_nonzero(~complete))
+        unseen = np.any([np.zeros(len(complete), bool), *rows.unseen.values()], axis=0)
+        if self._unseen_rule == "average":
+            unseen &= complete
+        self._incomplete += int(np.count_nonzero(~complete & ~unseen))
+        self._unseen += int(np.count_nonzero(unseen))
         if rows.response is None or rows.response.size != predictions.size:
             return
         response = rows.response.reshape(predictions.shape)
@@ -104,7 +79,10 @@ class PredictionError:
 
     def lines(self) -> Iterator[str]:
         if self._incomplete:
-            yield f"{self._incomplete:,} rows have a missing value, and so no prediction."
+            yield f"{_rows_have(self._incomplete)} a missing value, and so no prediction."
+        if self._unseen:
+            outcome = "its factor's average effect" if self._unseen_rule == "average" else "no prediction"
+            yield f"{_rows_have(self._unseen)} a level that the fit never saw, and so {outcome}."
         if not self._count:
             return
         loss = self._model.loss

@@ -14,7 +14,6 @@ from sparsefit.data.result_marks import CERTIFICATE
 from sparsefit.dataset import Origin
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
-from sparsefit.prediction import LinearModel
 from sparsefit.registry import SOLVERS
 from sparsefit.results.coefficients import coefficient_table
 from sparsefit.results.csv_text import CsvText
@@ -61,34 +60,6 @@ def require_distinct_names(origin: Origin) -> None:
             raise InputError(
                 f"the column name {repeated[0]!r} is repeated or reserved. Rename that column, and fit again."
             )
-
-
-def saved_model(
-    certificate: dict[str, Any],
-    linear: LinearModel,
-    points: Columns,
-    undecided: list[int] | None,
-    origin: Origin,
-) -> SavedModel:
-    options = certificate["problem"]["options"]
-    level_name, levels = levels_of(certificate, points)
-    return SavedModel(
-        linear=linear,
-        solver=certificate["solver"],
-        kind=certificate["kind"],
-        status=certificate["status"],
-        loss_parameter=loss_parameter(options),
-        has_intercept=options["intercept"],
-        has_offset=options["offset"],
-        features=origin.names,
-        responses=origin.response_names,
-        labels=origin.labels,
-        level_name=level_name,
-        levels=levels,
-        group_labels=options["group_labels"],
-        undecided=undecided,
-        encoding=origin.encoding,
-    )
 
 
 def _point_table(points: Columns, model: SavedModel) -> Columns:

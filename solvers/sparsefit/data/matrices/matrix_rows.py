@@ -9,8 +9,10 @@ import numpy as np
 
 from sparsefit.data.cells import number_of
 from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
+from sparsefit.data.matrix_gaps import rows_of_matrix
 from sparsefit.data.messages import counted
 from sparsefit.data.row_blocks import NewRows
+from sparsefit.data.row_rules import RowRules
 from sparsefit.data.source import Source
 from sparsefit.data.tables.table import CountedRows, block_size
 from sparsefit.data.vectors import ResponseCheck, Vector
@@ -27,6 +29,7 @@ def read_matrix_rows(
     options: InputOptions,
     limit: int,
     check: ResponseCheck | None,
+    rules: RowRules,
 ) -> Iterator[NewRows]:
     if encoding.get("factors"):
         raise InputError(
@@ -54,10 +57,12 @@ def read_matrix_rows(
     start = 0
     for matrix in _row_blocks(file.matrix, limit):
         end = start + matrix.shape[0]
-        block = _checked(source, matrix, start, encoding, options)
+        block = rows_of_matrix(source.name, matrix, start, encoding, rules)
         block.response = None if response is None else response[start:end]
         if offsets:
-            block.set_offset(offsets.select(slice(start, end)), encoding, options)
+            block.set_offset(
+                offsets.select(slice(start, end)), options.offset_kind, rules.missing_rule(encoding)
+            )
         yield block
         start = end
 
@@ -77,31 +82,6 @@ def _row_blocks(matrix: Any, limit: int) -> Iterator[Any]:
     step = max(step, pages.block_height() // 2) if pages.by_column else step
     for top in range(0, height, step):
         yield pages.rows(top, top + step).copy()
-
-
-def _checked(
-    source: Source, matrix: Any, start: int, encoding: dict[str, Any], options: InputOptions
-) -> NewRows:
-    """Treat NaN as a table's missing value is treated, since no fit will come to check it."""
-    dense = isinstance(matrix, np.ndarray)
-    if dense:
-        matrix = np.asarray(matrix, np.float64)
-    if np.isfinite(matrix if dense else matrix.data).all():
-        return NewRows(matrix)
-    if dense and not np.isinf(matrix).any():
-        missing = np.isnan(matrix)
-        if encoding.get("fills"):
-            return NewRows(np.where(missing, encoding["fills"], matrix))
-        if "drop" in (options.missing, encoding.get("missing")):
-            return NewRows(np.where(missing, 0.0, matrix), complete=~missing.any(axis=1))
-    if dense:
-        row, column = np.argwhere(~np.isfinite(matrix))[0]
-    else:
-        entries = matrix.tocoo()
-        row, column = (side[np.isfinite(entries.data).argmin()] for side in (entries.row, entries.col))
-    raise InputError(
-        f"{source.name}, row {start + row + 1}, column {column + 1}: is NaN or infinite. Correct it."
-    )
 
 
 def _read_svmlight_rows(

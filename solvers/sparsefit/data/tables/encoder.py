@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask, offsets
 from sparsefit.data.cells import level_of
-from sparsefit.data.messages import listed, quoted
+from sparsefit.data.messages import quoted
 from sparsefit.data.tables.missing import MISSING_REMEDY
 from sparsefit.data.tables.table import Block, all_finite
 from sparsefit.errors import InputError
 
 _MISSING_LEVEL = "(missing)"
-_ABSENT, _UNSEEN = -1, -2
+# The codes of a cell with no level, if the fit had no such cell, and of a level that the fit did not have.
+ABSENT, UNSEEN = -1, -2
 
 
 class Encoder:
@@ -37,6 +39,29 @@ class Encoder:
             {level: code for code, level in enumerate(factors[name]["levels"])} for name in self.texts
         ]
 
+    @classmethod
+    def of(cls, encoding: dict[str, Any]) -> Encoder:
+        """The columns of a matrix are x1, x2 and so on."""
+        columns = encoding.get("columns") or [f"x{number}" for number in range(1, encoding["width"] + 1)]
+        return cls(columns, encoding.get("factors", {}), encoding.get("fills"))
+
+    def narrowed(self, used: Indices) -> tuple[Encoder, Indices]:
+        """Return the encoder of the columns behind the features `used`, and the features that it makes."""
+        is_kept = np.zeros(len(self.columns), bool)
+        is_kept[np.searchsorted(self.starts, used, side="right") - 1] = True
+        fills = None if self.fills is None else self.fills[is_kept[~self.is_factor]].tolist()
+        encoder = Encoder(list(compress(self.columns, is_kept)), self.factors, fills)
+        return encoder, np.flatnonzero(is_kept.repeat(self.sizes))
+
+    @property
+    def indicators(self) -> dict[str, slice]:
+        """Each factor's features."""
+        starts, sizes = self.starts[self.is_factor].tolist(), self.sizes[self.is_factor].tolist()
+        return {
+            name: slice(start, start + size)
+            for name, start, size in zip(self.texts, starts, sizes, strict=True)
+        }
+
     def _indicated(self, name: str) -> list[str | None]:
         levels: list[str | None] = self.factors[name]["levels"]
         return levels[1:] if self.factors[name]["drop_first"] else levels
@@ -54,16 +79,7 @@ class Encoder:
 
     def size_of_blocks(self, size: int) -> int:
         """Return how many bytes of columns to read for the features to take `size` bytes."""
-        return size * 8 * len(self.columns) // self.row_size
-
-    def complete_rows(self, block: Block) -> Mask:
-        """Return the rows that lack no value that the encoding needs."""
-        complete = np.ones(block.rows, bool)
-        if self.fills is None:
-            complete &= ~np.isnan(block.numbers[:, : len(self.numbers)]).any(axis=1)
-        for place in range(len(self.texts)):
-            complete &= self._level_codes(block, place) != _ABSENT
-        return complete
+        return size * 8 * len(self.columns) // self.row_size if self.columns else size
 
     def encode(self, block: Block, kept: Mask | None = None) -> Any:
         """Return the features of the `kept` rows. The block starts with `self.numbers` and `self.texts`."""
@@ -82,33 +98,26 @@ class Encoder:
             elif missing.any():
                 row, column = np.argwhere(missing)[0]
                 raise refuse(row, self.numbers[column], f"the value is missing. {MISSING_REMEDY}")
+        codes = self.level_codes(block)[rows]
+        for row, column in np.argwhere(codes < 0)[:1]:
+            raise refuse(
+                row, self.texts[column], "has changed since it was first read. Run the command again."
+            )
+        return self.expand(numbers, codes)
+
+    def level_codes(self, block: Block) -> Indices:
+        """Return each cell's place among its factor's levels, with a column for each of `self.texts`."""
+        table = np.empty((block.rows, len(self.texts)), np.int64)
+        for place, (words, codes) in enumerate(zip(block.texts, self._codes, strict=False)):
+            levels = map(level_of, words.distinct)
+            found = [codes.get(level, ABSENT if level is None else UNSEEN) for level in levels]
+            table[:, place] = np.array(found, np.int64)[words.codes]
+        return table
+
+    def expand(self, numbers: Floats, codes: Indices) -> Any:
+        """Give each row one entry for each column: its number, or a 1 under its level if it has one."""
         if not self.texts:
             return numbers
-        codes = np.empty((len(numbers), len(self.texts)), np.int64)
-        for place, name in enumerate(self.texts):
-            codes[:, place] = found = self._level_codes(block, place)[rows]
-            for row in np.flatnonzero(found < 0)[:1]:
-                if found[row] == _ABSENT:
-                    raise refuse(
-                        row, name, "the level is missing, which it never was in the fit. Use --missing drop."
-                    )
-                words = block.texts[place]
-                level = quoted(words.distinct[words.codes[rows][row]].strip())
-                known = listed([level for level in self.factors[name]["levels"] if level is not None])
-                raise refuse(
-                    row, name, f"the level {level} was not seen in the fit. The model knows {known}."
-                )
-        return self._expand(numbers, codes)
-
-    def _level_codes(self, block: Block, place: int) -> Indices:
-        words, codes = block.texts[place], self._codes[place]
-        found = [
-            codes.get(level, _ABSENT if level is None else _UNSEEN) for level in map(level_of, words.distinct)
-        ]
-        return np.array(found, np.int64)[words.codes]
-
-    def _expand(self, numbers: Floats, codes: Indices) -> Any:
-        """Give each row one entry for each column: its number, or a 1 under its level."""
         rows = len(numbers)
         codes = codes - np.array([self.factors[name]["drop_first"] for name in self.texts], np.int64)
         indicators, present = self.starts[self.is_factor] + np.maximum(codes, 0), codes >= 0

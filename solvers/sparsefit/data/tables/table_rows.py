@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Mask
 from sparsefit.data.messages import counted, listed, quoted
 from sparsefit.data.row_blocks import NewRows
+from sparsefit.data.row_rules import GAP_REMEDY, RowRules
 from sparsefit.data.source import Source
-from sparsefit.data.tables.encoder import Encoder
+from sparsefit.data.tables.encoder import ABSENT, UNSEEN, Encoder
 from sparsefit.data.tables.opening import data_columns, open_table
 from sparsefit.data.tables.table import Block, Table, Vocabulary, block_size
 from sparsefit.data.vectors import ResponseCheck, Vector
@@ -27,18 +27,20 @@ def read_table_rows(
     options: InputOptions,
     limit: int,
     check: ResponseCheck | None,
+    rules: RowRules,
 ) -> Iterator[NewRows]:
-    columns = encoding.get("columns") or [f"x{number}" for number in range(1, encoding["width"] + 1)]
-    encoder = Encoder(columns, encoding.get("factors", {}), encoding.get("fills"))
-    if options.header is None and encoder.texts and not encoding["header"]:
+    whole = Encoder.of(encoding)
+    columns = whole.columns
+    if options.header is None and whole.texts and not encoding["header"]:
         # A first row of levels looks like a header, and here no response would show that a row was lost.
         options = replace(options, header=False)
     table = open_table(source, kind, options, columns)
+    encoder, features = (whole, None) if rules.used is None else whole.narrowed(rules.used)
     identifier = _find_id(table, encoding, options)
     targets = [] if options.response else _find_targets(table, encoding, columns)
     offsets = table.columns.match(options.offset_name) if options.offset_name else None
-    reserved = {identifier, offsets, *targets}
-    found = dict(zip(columns, _find_features(table, encoding, columns, reserved), strict=True))
+    found = _find_features(table, encoding, columns, encoder.columns, {identifier, offsets, *targets})
+    targets = targets if rules.reads_response else []
     labels = encoding.get("labels")
     numbers = [*(found[name] for name in encoder.numbers), *([] if labels else targets)]
     if offsets and offsets not in numbers:
@@ -48,20 +50,12 @@ def read_table_rows(
         *(targets if labels else []),
         *filter(None, [identifier]),
     ]
-    if options.missing == "mean" and encoder.fills is None:
-        raise InputError(
-            "--missing mean: the model has no means, as it was not fitted so. Use --missing drop."
-        )
-    may_drop = "drop" in (options.missing, encoding.get("missing"))
+    missing_rule = rules.missing_rule(encoding)
 
     for block in table.blocks(numbers, texts, encoder.size_of_blocks(block_size(limit))):
         block.refuse_infinity(numbers)
-        complete = encoder.complete_rows(block)
-        if complete.all() or not may_drop:
-            _refuse_missing(block, complete, encoder)
-            rows = NewRows(encoder.encode(block))
-        else:
-            rows = NewRows(_with_empty_rows(encoder.encode(block, complete), complete), complete=complete)
+        rows = _encoded(block, encoder, missing_rule == "drop", rules.unseen)
+        rows.features = features
         if identifier:
             rows.ids = block.texts[-1].cells()
             rows.id_name = "id" if identifier in table.columns.indexes else identifier
@@ -77,9 +71,8 @@ def read_table_rows(
                 check(Vector(source.name, rows.response, targets, locate=block.origin.place))
         if offsets:
             values = block.numbers[:, numbers.index(offsets)]
-            rows.set_offset(
-                Vector(source.name, values, [offsets], locate=block.origin.place), encoding, options
-            )
+            given = Vector(source.name, values, [offsets], locate=block.origin.place)
+            rows.set_offset(given, options.offset_kind, missing_rule)
         yield rows
 
 
@@ -99,53 +92,80 @@ def _find_targets(table: Table, encoding: dict[str, Any], features: list[str]) -
 
 
 def _find_features(
-    table: Table, encoding: dict[str, Any], columns: list[str], reserved: set[str | None]
-) -> Sequence[str]:
-    """Return the table's column for each of the model's: by name, or by position if one side has no names."""
+    table: Table, encoding: dict[str, Any], columns: list[str], needed: list[str], reserved: set[str | None]
+) -> dict[str, str]:
+    """Map the model's columns, or those `needed`, to the table's: by name, or by position if one has none."""
     model_named, name = encoding.get("header", False), table.source.name
     # A column that differs only in case from one feature may well be another.
     taken = table.columns.positions.keys() & set(columns)
-    matches = [column if column in taken else table.columns.match(column) for column in columns]
-    matches = [
-        None if match in taken and match != column else match
-        for match, column in zip(matches, columns, strict=True)
-    ]
-    absent = [column for column, match in zip(columns, matches, strict=True) if match is None]
+    matches = (column if column in taken else table.columns.match(column) for column in columns)
+    found = {
+        column: match
+        for column, match in zip(columns, matches, strict=True)
+        if match is not None and (match == column or match not in taken)
+    }
+    absent = [column for column in needed if column not in found]
     if model_named and table.columns.named:
         if absent:
             raise InputError(
                 f"{name}: lacks {listed(absent)}, which the model needs. Add or rename the columns."
             )
-        return list(filter(None, matches))
+        return found
     available = [column for column in data_columns([table]) if column not in reserved]
     # Rows with no header are laid out like the fitted ones only if they have as many columns.
     same_layout = len(table.columns.names) == encoding.get("source_columns")
-    if not model_named and not absent and (table.columns.named or same_layout):
-        return list(filter(None, matches))
+    if not model_named and len(found) == len(columns) and (table.columns.named or same_layout):
+        return found
+    # Some of x1..xp will do, but not beside other names: a header of x0, x1, x2 counts from elsewhere.
+    if table.columns.named and not absent and set(available) <= set(found.values()) - table.columns.unnamed:
+        return found
     if len(available) != len(columns):
         raise InputError(
             f"{name}: has {counted(len(available), 'column')} for the model's {len(columns)}, and no "
             "names to match. Give exactly the model's columns in order, and name any id with --id."
         )
-    return available
+    return dict(zip(columns, available, strict=True))
 
 
-def _refuse_missing(block: Block, complete: Mask, encoder: Encoder) -> None:
-    """Raise with a remedy that suits predicting. A missing level is left to the encoder."""
-    if encoder.fills is None and not complete.all():
-        for row, column in np.argwhere(np.isnan(block.numbers[:, : len(encoder.numbers)]))[:1]:
-            raise InputError(
-                f"{block.origin.place(row)}, column {quoted(encoder.numbers[column])}: the value is missing. "
-                "Use --missing drop to leave such predictions empty, or fit with --missing mean."
-            )
+def _encoded(block: Block, encoder: Encoder, drops: bool, unseen_rule: str) -> NewRows:
+    """A row that gets no prediction keeps its place, with zeros for what it lacks."""
+    numbers, codes = block.numbers[:, : len(encoder.numbers)], encoder.level_codes(block)
+    gaps, absent, unseen = np.isnan(numbers), codes == ABSENT, codes == UNSEEN
+    complete = np.ones(block.rows, bool)
+    if encoder.fills is not None and unseen_rule != "error":
+        # To a model that fills gaps, missing is a level like any other.
+        absent, unseen = np.zeros_like(absent), absent | unseen
+    if gaps.any():
+        numbers = np.where(gaps, 0.0 if encoder.fills is None else encoder.fills, numbers)
+        if encoder.fills is None:
+            complete &= ~gaps.any(axis=1)
 
+    def place(row: int, name: str) -> str:
+        return f"{block.origin.place(row)}, column {quoted(name)}"
 
-def _with_empty_rows(matrix: Any, complete: Mask) -> Any:
-    """Put a row of zeros in the place of each incomplete row."""
-    shape = len(complete), matrix.shape[1]
-    if isinstance(matrix, np.ndarray):
-        full = np.zeros(shape)
-        full[complete] = matrix
-        return full
-    pointers = matrix.indptr[np.append(0, np.cumsum(complete))]
-    return type(matrix)((matrix.data, matrix.indices, pointers), shape=shape)
+    if not (drops or complete.all()):
+        row, column = np.argwhere(gaps)[0]
+        raise InputError(f"{place(row, encoder.numbers[column])}: the value is missing. {GAP_REMEDY}")
+    if not drops and absent.any():
+        row, column = np.argwhere(absent)[0]
+        raise InputError(
+            f"{place(row, encoder.texts[column])}: the level is missing, which it never was in the fit. "
+            "Use --missing drop to leave such predictions empty."
+        )
+    complete &= ~absent.any(axis=1)
+    unseen &= complete[:, None]
+    if unseen_rule == "error" and unseen.any():
+        row, column = np.argwhere(unseen)[0]
+        name, words = encoder.texts[column], block.texts[column]
+        known = listed([level for level in encoder.factors[name]["levels"] if level is not None])
+        raise InputError(
+            f"{place(row, name)}: the level {quoted(words.distinct[words.codes[row]].strip())} was not seen "
+            f"in the fit. The model knows {known}. Correct it, or use --unseen average or --unseen blank."
+        )
+    if unseen_rule == "blank":
+        complete &= ~unseen.any(axis=1)
+    return NewRows(
+        encoder.expand(numbers, codes),
+        complete=None if complete.all() else complete,
+        unseen={name: rows for name, rows in zip(encoder.texts, unseen.T, strict=True) if rows.any()},
+    )

@@ -1,0 +1,86 @@
+"""A model's fitted values on new rows, which need only the columns that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.data.matrix_gaps import rows_of_matrix
+from sparsefit.data.reading import read_new_rows
+from sparsefit.data.row_blocks import NewRows
+from sparsefit.data.row_rules import RowRules
+from sparsefit.data.vectors import ResponseCheck
+from sparsefit.dataset import InputOptions
+from sparsefit.design.in_memory import is_sparse, real_array
+from sparsefit.design.memory import PRINTED_BYTES, budget
+from sparsefit.errors import InputError
+from sparsefit.prediction import LinearModel
+from sparsefit.results.model_file import SavedModel
+
+
+class Scorer:
+    """`linear` holds the points of `model` that are asked for."""
+
+    def __init__(
+        self, model: SavedModel, linear: LinearModel, missing: str | None, unseen: str, reads_response: bool
+    ) -> None:
+        self.rules = RowRules(linear.rows.used_columns(), missing, unseen, reads_response)
+        self._model, self._linear = model, linear
+        self._effects: dict[str, Floats] = {}
+        if unseen == "average" and model.encoding.get("factors") and model.level_weights is None:
+            raise InputError(
+                "--unseen average needs the weight of each level, which release 0.1.0 did not record. "
+                "Run the fit again, or use --unseen blank."
+            )
+
+    def _average_effects(self, factor: str) -> Floats:
+        from sparsefit.data.tables.level_weights import average_effects
+
+        model = self._model
+        if factor not in self._effects:
+            assert model.level_weights is not None
+            weights = model.level_weights[factor]
+            self._effects[factor] = average_effects(self._linear.rows, model.encoding, factor, weights)
+        return self._effects[factor]
+
+    def fitted(self, rows: NewRows) -> Floats:
+        """The values before the link, with a column for each point."""
+        linear = self._linear if rows.features is None else self._linear.on(rows.features)
+        fitted = linear.fitted(rows.matrix, rows.offset)
+        if self.rules.unseen == "average":
+            for factor, is_unseen in rows.unseen.items():
+                fitted[is_unseen] += self._average_effects(factor)
+        return fitted
+
+    def means(self, rows: NewRows, fitted: Floats) -> Floats:
+        """The predictions, with NaN for a row that has none."""
+        means = self._linear.mean(fitted)
+        return means if rows.complete is None else np.where(rows.complete[:, None], means, np.nan)
+
+    def predict_matrix(self, matrix: Any, offset: Floats | None) -> Floats:
+        """Only if its products show a gap is the matrix searched for it."""
+        fitted = self._linear.fitted(matrix, offset, allows_gaps=True)
+        if np.isfinite(fitted).all():
+            return self._linear.mean(fitted)
+        matrix = matrix.tocsc() if is_sparse(matrix) else real_array(matrix, "the matrix")
+        rows = rows_of_matrix("the matrix", matrix, 0, self._model.encoding, self.rules)
+        rows.offset = offset
+        return self.means(rows, self.fitted(rows))
+
+    def blocks(
+        self, source: Any, options: InputOptions, limit: int | None = None, check: ResponseCheck | None = None
+    ) -> Iterator[tuple[NewRows, Floats]]:
+        """Each run of a file's rows, with its fitted values."""
+        blocks = read_new_rows(source, self._model.encoding, options, limit, check, self.rules)
+        if limit:
+            height = max(int(budget().room) // (PRINTED_BYTES * len(self._linear.intercepts)), 1)
+            blocks = (piece for block in blocks for piece in block.pieces(height))
+        for rows in blocks:
+            try:
+                fitted = self.fitted(rows)
+            except InputError as error:
+                raise InputError(f"{source}: {error}") from None
+            yield rows, fitted
