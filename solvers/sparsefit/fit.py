@@ -104,6 +104,7 @@ class Fit(Predictor):
         self.exposure = result.run.data.exposure
         self.filled: tuple[Indices, Indices] | None = None
         self.curve: Curve | None = result.details.get("curve")
+        self._curve_table = None if self.curve is None else self.curve.table()
         self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
         self._has_offset = self.offset is not None
         self._loss_parameter = result.run.data.options.loss_parameter
@@ -209,7 +210,7 @@ class Fit(Predictor):
             written = write_folder(
                 Path(folder), writers, certificate, InputFiles([*self.origin.files, *keep])
             )
-        saved = SavedFit(written, model, certificate)
+        saved = SavedFit(written, model, certificate, curve_table=self._curve_table)
         saved.notes += filter(None, [text.note()])
         return saved
 
@@ -222,7 +223,9 @@ class Fit(Predictor):
         return self.__dict__ | computed | {"_screening": None, "_reader": None, "_certify": None}
 
     def __repr__(self) -> str:
-        return f"Fit({self.certificate.solver}, {self.certificate!r})"
+        from sparsefit.describing import description
+
+        return f"Fit({description(self._named_model, self.certificate)})"
 
 
 def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:

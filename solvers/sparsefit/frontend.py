@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from sparsefit.design.memory import return_freed_blocks
@@ -19,6 +20,7 @@ __all__ = [
     "SOLVERS",
     "Solver",
     "check_keywords",
+    "check_plot",
     "choose_solver",
     "flag",
     "has_abandoned_work",
@@ -32,6 +34,13 @@ def check_keywords(keywords: Mapping[str, Any]) -> None:
     """Refuse the values and combinations of a fit's keywords that no data could make right."""
     with naming_keywords():
         Options(**keywords)
+
+
+def check_plot(file: str | Path) -> None:
+    """Refuse, before a long run, a plot that `Fit.plot` could not write."""
+    from sparsefit import plots
+
+    plots.check_plot(file)
 
 
 def choose_solver(name: str | None, keywords: Mapping[str, Any], certifies: bool = False) -> Solver:

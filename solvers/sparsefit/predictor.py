@@ -1,9 +1,11 @@
-"""What a `Fit` and a `SavedFit` have in common: coefficients, and predictions from them."""
+"""What a `Fit` and a `SavedFit` have in common: coefficients, their table and plot, and predictions."""
 
 from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from sparsefit.arrays import Floats
 from sparsefit.dataset import Dataset
 from sparsefit.errors import InputError
 from sparsefit.model.offset import offset_of
-from sparsefit.paths import is_path
+from sparsefit.paths import is_path, path_text
 from sparsefit.prediction import LinearModel, find_point
 from sparsefit.records import cached_property
 from sparsefit.wording import naming_keywords
@@ -39,6 +41,7 @@ class Predictor(ABC):
     labels: list[Any] | None
     _is_single: bool
     _has_offset: bool
+    _curve_table: dict[str, Any] | None  # the columns of cv.csv
 
     @cached_property
     def coef(self) -> Any:
@@ -67,6 +70,58 @@ class Predictor(ABC):
                 "`lam` picks a point of a path over lambda, and `steps` one of a pursuit's path."
             )
         return self.model.take(find_point(levels, wanted, name))
+
+    def _named_point(self, lam: float | None, steps: int | None) -> SavedModel:
+        """One point of a path is shown as a single fit is."""
+        linear = self._chosen(lam, steps)
+        if linear is self.model:
+            return self._named_model
+        return replace(self._named_model, linear=linear, kind="fit", level_name=None, levels=[])
+
+    @cached_property
+    def named_coef(self) -> dict[Any, Any]:
+        """Every feature's coefficient, by its name.
+
+        A path or many responses has such a dictionary, of the nonzeros, under each lambda, step or response.
+        """
+        from sparsefit.results.coefficients import named_coefficients
+
+        return named_coefficients(self._named_model)
+
+    def table(self, lam: float | None = None, steps: int | None = None) -> dict[str, Any]:
+        """The columns `feature` and `coefficient`: any intercept, and then the nonzeros, largest first.
+
+        For a path or many responses these follow a column `lambda`, `step` or `response`, unless `lam` or
+        `steps` picks one point. The result prints as a table, and `pandas.DataFrame` takes it as it is.
+        """
+        from sparsefit.results.coefficients import ranked_table
+
+        with naming_keywords():
+            return ranked_table(self._named_point(lam, steps))
+
+    def plot(
+        self,
+        file: str | os.PathLike[str] | None = None,
+        *,
+        kind: str | None = None,
+        lam: float | None = None,
+        steps: int | None = None,
+        axes: Any = None,
+        trace: Sequence[Mapping[str, Any]] = (),
+    ) -> Any:
+        """Draw the fit with matplotlib, and return the axes: new ones of pyplot, unless `axes` or a `file`.
+
+        By default `kind` follows the fit: "cv" is its curve, "path" its coefficients by lambda or step,
+        "responses" their counts of nonzeros, and "coefficients" the largest of one fit, or of the point that
+        `lam` or `steps` picks. "convergence" draws `trace`, the rows that the fit's `Monitor` was given.
+        `file` ends in .png, .svg or .pdf.
+        """
+        from sparsefit.plots import plot
+
+        with naming_keywords():
+            model = self._named_point(lam, steps)
+            name = None if file is None else path_text("file", file)
+            return plot(model, self._curve_table, trace, kind, axes, name)
 
     def predict(
         self,

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class SavedFit(Predictor):
-    """What `sparsefit.load` and `Fit.save` return. `coef`, `intercept` and `predict` are as for a `Fit`.
+    """What `sparsefit.load` and `Fit.save` return. Coefficients, plots and predictions are as for a `Fit`.
 
     `path` is the folder, or the model file that was loaded alone; then there is no `certificate`.
     `model_file` holds all of model.json, and `written` the certificate's fields in the format that they were
@@ -39,6 +39,7 @@ class SavedFit(Predictor):
         model_file: SavedModel,
         certificate: dict[str, Any] | None = None,
         written: dict[str, Any] | None = None,
+        curve_table: dict[str, Any] | None = None,
     ) -> None:
         self.path = path
         self.model_file = model_file
@@ -52,6 +53,7 @@ class SavedFit(Predictor):
         self._is_single = model_file.is_single
         self._has_offset = model_file.has_offset
         self._budget = Budget()
+        self._curve_table = curve_table
 
     @classmethod
     def read(cls, path: Path, memory_limit: int | None = None) -> SavedFit:
@@ -60,6 +62,7 @@ class SavedFit(Predictor):
         from sparsefit.results.footprint import predicting_budget
         from sparsefit.results.loading import read_certificate, read_lone_model, read_result
         from sparsefit.results.model_file import expecting_damage
+        from sparsefit.results.saving import CURVE
 
         if memory_limit:
             if (path / CERTIFICATE).is_file():
@@ -69,7 +72,9 @@ class SavedFit(Predictor):
         model = read_lone_model(path)
         if model is None:
             result = read_result(path, keeps_tables=False)
-            saved = cls(result.folder, result.model, result.certificate, result.written)
+            with expecting_damage(result.folder / CURVE):
+                curve = result.table(CURVE, ()) if result.model.kind == "cv" else None
+            saved = cls(result.folder, result.model, result.certificate, result.written, curve)
         else:
             saved = cls(path, model)
         if memory_limit:
@@ -158,4 +163,7 @@ class SavedFit(Predictor):
         return list(errors.lines())
 
     def __repr__(self) -> str:
-        return f"SavedFit({str(self.path)!r}, {self.model_file.solver}, status={self.status!r})"
+        from sparsefit.describing import description
+
+        certificate = None if self._certificate is None else self.certificate
+        return f"SavedFit({str(self.path)!r}: {description(self.model_file, certificate)})"

@@ -175,7 +175,8 @@ def test_a_path_and_an_address_are_left_alone():
 
 def test_every_flag_in_the_library_becomes_a_real_keyword():
     keywords = {name for function in FUNCTIONS for name in parameters(function)}
-    keywords |= {"save", *parameters(sparsefit.Fit.save), *parameters(sparsefit.Fit.predict)}
+    keywords |= {"save", *inspect.signature(sparsefit.Fit.save).parameters}
+    keywords |= set(inspect.signature(sparsefit.Fit.predict).parameters)
     named = set()
     for file in Path(sparsefit.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):

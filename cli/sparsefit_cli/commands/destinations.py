@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from sparsefit import InputError
-from sparsefit.frontend import flag
+from sparsefit.frontend import check_plot, flag
 from sparsefit.results import Destination
 from sparsefit_cli.commands.inputs import Given, chosen
 from sparsefit_cli.commands.options import OUTPUT
@@ -30,7 +30,5 @@ def checked_destination(source: str, given: Given) -> Destination:
         {flag(name): path for name, path in chosen(given, ("trace_file", "plot")).items()}
     )
     if given.get("plot") is not None:
-        from sparsefit_cli.display.plots import check_plot
-
         check_plot(given["plot"])
     return destination

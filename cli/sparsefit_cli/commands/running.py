@@ -50,7 +50,7 @@ def _report(saved: SavedFit, response: Any, csv_note: str | None, given: Given) 
     if given["json"]:
         streams.write_out(json_text(certificate | {"out": str(saved.path)}) + "\n")
     if not given["quiet"]:
-        streams.write_lines([*summary.summary_lines(certificate, saved.model_file), written])
+        streams.write_lines([*summary.summary_lines(certificate, saved), written])
         for text in (*summary.advice(certificate, response), *([csv_note] if csv_note else saved.notes)):
             streams.note(text)
     elif is_miss(saved.status):
@@ -75,9 +75,7 @@ def run_and_save(kind: str, source: str, given: Given, job: Job) -> None:
             )
         _report(saved, dataset.response, tracer.csv.note(), given)
     if given["plot"] is not None:
-        from sparsefit_cli.display.plots import save_plot
-
-        save_plot(given["plot"], fit, saved.model_file, tracer.rows)
+        saved.plot(given["plot"], trace=tracer.rows)
     if tracer.failure is not None:
         raise tracer.failure
     if is_miss(saved.status):

@@ -27,7 +27,7 @@ def show(
             streams.write_out(json_text(saved.written | {"out": str(folder)}) + "\n")
         else:
             lines = [
-                *summary.summary_lines(saved.certificate.to_dict(), saved.model_file, top),
+                *summary.summary_lines(saved.certificate.to_dict(), saved, top),
                 *summary.undecided_lines(saved.model_file, top),
             ]
             streams.write_lines(lines, stderr=False)

@@ -1,1 +1,1 @@
-"""Everything that a person sees: traces, summaries, progress bars and plots."""
+"""Everything that a person sees: traces, summaries and progress bars."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from sparsefit import SavedFit
 from sparsefit.frontend import LOSSES, is_miss
 from sparsefit.results import SavedModel
 from sparsefit_cli.display.streams import Line
@@ -124,7 +126,8 @@ def _choice_lines(cv: dict[str, Any]) -> Iterator[Line]:
     )
 
 
-def _fit_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Iterator[Line]:
+def _fit_lines(certificate: dict[str, Any], saved: SavedFit, most: int) -> Iterator[Line]:
+    model = saved.model_file
     unit = "step" if certificate["gap"] is None or certificate["solver"] == "penalized-mp" else "iteration"
     value = "" if certificate["primal"] is None else f"objective {certificate['primal']:.10g}, "
     count = certificate["iterations"]
@@ -138,23 +141,25 @@ def _fit_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Ite
         certificate["unique"]
     ]
     yield _field("nonzeros", "; ".join([f"{len(rows.values):,} of {rows.width:,}", *facts]))
-    largest = np.argsort(-np.abs(rows.values), kind="stable")[:most]
-    entries = [("(intercept)", model.linear.intercepts[0])] * model.has_intercept
-    entries += [(model.name_of(rows.columns[i]), rows.values[i]) for i in largest]
+    table = saved.table()
+    entries = list(
+        islice(zip(table["feature"], table["coefficient"], strict=True), most + model.has_intercept)
+    )
     width = min(max((len(name) for name, _ in entries), default=0), 40)
     yield from ((f"  {name:<{width}}  {value: .8g}", "") for name, value in entries)
     if len(rows.values) > most:
         yield f"  and {len(rows.values) - most:,} smaller", ""
 
 
-def summary_lines(certificate: dict[str, Any], model: SavedModel, most: int = 10) -> Iterator[Line]:
+def summary_lines(certificate: dict[str, Any], saved: SavedFit, most: int = 10) -> Iterator[Line]:
+    model = saved.model_file
     yield from status_lines(certificate, model)
     yield _field("solver", certificate["solver"])
     yield from _problem_lines(certificate, model)
     if "cv" in certificate:
         yield from _choice_lines(certificate["cv"])
     if model.is_single:
-        yield from _fit_lines(certificate, model, most)
+        yield from _fit_lines(certificate, saved, most)
         return
     counts = np.diff(model.linear.rows.starts)
     yield _field(

@@ -3,21 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, offsets
+from sparsefit.arrays import Floats, Indices, offsets
 from sparsefit.results.model_file import SavedModel
-from sparsefit.results.tables import Columns
+from sparsefit.results.tables import Columns, ShownColumns
 from sparsefit.solutions import SparseRows
 
 
 def coefficient_table(model: SavedModel) -> Columns:
-    rows, intercepts = model.linear.rows, model.linear.intercepts
+    """In the order of the features, as a result folder has it."""
+    rows = model.linear.rows
     if model.is_single:
-        starts, columns, values = np.array([0, rows.width]), np.arange(rows.width), rows.dense(0)
-    else:
-        starts, columns, values = rows.starts, rows.columns, rows.values
+        return _table(model, np.array([0, rows.width]), np.arange(rows.width), rows.dense(0))
+    return _table(model, rows.starts, rows.columns, rows.values)
+
+
+def ranked_table(model: SavedModel) -> ShownColumns:
+    """The nonzeros of each point, largest first, after its intercept."""
+    rows = model.linear.rows
+    order = np.lexsort((-np.abs(rows.values), rows.owners()))
+    return ShownColumns(_table(model, rows.starts, rows.columns[order], rows.values[order]))
+
+
+def named_coefficients(model: SavedModel) -> dict[Any, Any]:
+    rows = model.linear.rows
+    if model.is_single:
+        return dict(zip(model.names_of(np.arange(rows.width)), rows.dense(0).tolist(), strict=True))
+    pairs = list(zip(model.names_of(rows.columns), rows.values.tolist(), strict=True))
+    bounds = pairwise(rows.starts.tolist())
+    return {
+        key: dict(pairs[start:end]) for key, (start, end) in zip(model.keys[1].tolist(), bounds, strict=True)
+    }
+
+
+def _table(model: SavedModel, starts: Indices, columns: Indices, values: Floats) -> Columns:
+    intercepts = model.linear.intercepts
     if model.has_intercept:
         columns, values = np.insert(columns, starts[:-1], -1), np.insert(values, starts[:-1], intercepts)
     table = {"feature": model.names_of(columns), "coefficient": values + 0.0}

@@ -19,7 +19,7 @@ from sparsefit.records import record
 from sparsefit.results.folder import file_digest, seal_of
 from sparsefit.results.locking import locked
 from sparsefit.results.model_file import SavedModel, expecting_damage
-from sparsefit.results.saving import MODEL
+from sparsefit.results.saving import CURVE, MODEL
 from sparsefit.results.tables import Columns, read_table
 from sparsefit.results.upgrading import upgraded
 
@@ -71,7 +71,7 @@ class _Snapshot:
         for name, digest in ({MODEL: None} | certificate["files"]).items():
             found = None
             is_inside = Path(name).name == name
-            if is_inside and name != MODEL and not keeps_tables:
+            if is_inside and name not in (MODEL, CURVE) and not keeps_tables:
                 with suppress(FileNotFoundError):
                     found = file_digest(folder / name)
             elif is_inside and (content := _content(folder / name)) is not None:
@@ -133,7 +133,7 @@ def read_certificate(folder: Path) -> dict[str, Any]:
 
 
 def read_result(path: Path, allow_altered: bool = False, keeps_tables: bool = True) -> SavedResult:
-    """Unless it `keeps_tables`, they are only compared with their digests."""
+    """Unless it `keeps_tables`, those that can be long are only compared with their digests."""
     folder = folder_of(path)
     with expecting_damage(folder / CERTIFICATE):
         snapshot = _settled_snapshot(folder, keeps_tables)

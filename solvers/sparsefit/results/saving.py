@@ -22,12 +22,13 @@ from sparsefit.results.tables import Columns, write_table
 from sparsefit.selection.cross_validation import Curve
 
 MODEL = "model.json"
+CURVE = "cv.csv"
 # The first table of a result with several points holds each point's figures.
 TABLES = {
     "fit": (),
     "path": ("path.csv", "events.csv"),
     "responses": ("responses.csv",),
-    "cv": ("cv.csv", "folds.csv"),
+    "cv": (CURVE, "folds.csv"),
 }
 ALL_NAMES = {CERTIFICATE, MODEL, "coefficients.csv"}.union(*TABLES.values())
 CONTAINERS = ("csv", "parquet", "npz")

@@ -19,6 +19,28 @@ Columns = dict[str, Any]
 Pieces = Iterator[tuple[str, Sequence[Any]]]
 # The rows that are Python objects at one time, at up to a kilobyte each.
 _PARSED_ROWS = 1 << 10
+_SHOWN_ROWS = 30
+
+
+def legible(name: str) -> str:
+    """A user's name for a table or a plot: short, and with control characters spelled out."""
+    name = name if name.isprintable() else repr(name)[1:-1]
+    return name if len(name) <= 40 else name[:37] + "..."
+
+
+class ShownColumns(dict[str, Any]):
+    """NumPy columns by name, which print as a table. pandas, polars and Arrow take them as they are."""
+
+    def __repr__(self) -> str:
+        columns = []
+        for name, column in self.items():
+            is_text = column.dtype == object
+            cells = [legible(cell) if is_text else f"{cell:.6g}" for cell in column[:_SHOWN_ROWS].tolist()]
+            width = max(map(len, [name, *cells]))
+            columns.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in [name, *cells]])
+        lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+        more = max(map(len, self.values()), default=0) - _SHOWN_ROWS
+        return "\n".join([*lines, f"and {more:,} more"] if more > 0 else lines)
 
 
 def write_table(path: Path, columns: Columns, text: CsvText) -> None:

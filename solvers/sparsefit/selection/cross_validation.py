@@ -52,8 +52,12 @@ class Curve:
 
     @property
     def one_standard_error(self) -> int:
-        """The simplest model whose error is within one standard error of the minimum."""
-        return int(np.argmax(self.mean_error <= (self.mean_error + self.standard_error)[self.minimum]))
+        return simplest_within_error(self.mean_error, self.standard_error)
+
+
+def simplest_within_error(mean_error: Floats, standard_error: Floats) -> int:
+    """The simplest model whose error is within one standard error of the minimum."""
+    return int(np.argmax(mean_error <= (mean_error + standard_error)[np.argmin(mean_error)]))
 
 
 @record

@@ -1,0 +1,50 @@
+"""One line on what a fit chose."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsefit.certificate import Certificate
+from sparsefit.data.messages import counted
+from sparsefit.results.coefficients import ranked_table
+from sparsefit.results.model_file import SavedModel
+
+_NAMED_FEATURES = 5
+
+
+def _choice(certificate: Certificate) -> str:
+    choice = (
+        counted(certificate.iterations, "step")
+        if certificate.lam is None
+        else f"lambda {certificate.lam:.6g}"
+    )
+    if certificate.kind != "cv":
+        return choice
+    return f"{choice}, chosen by {certificate.cv['folds']}-fold cv ({certificate.cv['select']})"
+
+
+def _selected(model: SavedModel) -> str:
+    counts, features = np.diff(model.linear.rows.starts), counted(model.linear.rows.width, "feature")
+    least, most = counts.min(), counts.max()
+    text = f"{most} of {features}" if least == most else f"{least} to {most} of {features}"
+    if not (model.is_single and most):
+        return text
+    names = ranked_table(model)["feature"][model.has_intercept :][:_NAMED_FEATURES]
+    shown = [repr(name[:40]) for name in names] + ["..."] * int(most > len(names))
+    return f"{text} ({', '.join(shown)})"
+
+
+def description(model: SavedModel, certificate: Certificate | None) -> str:
+    facts = [model.solver + " path" * (model.kind == "path")]
+    if not model.loss.is_quadratic:
+        facts.append(f"{model.loss.name} loss")
+    if model.level_name is not None:
+        levels = model.levels
+        facts.append(
+            f"{counted(len(levels), 'point')} from {model.level_name} {levels[0]:.6g} to {levels[-1]:.6g}"
+        )
+    elif not model.is_single:
+        facts.append(counted(len(model.linear.intercepts), "response"))
+    elif certificate is not None:
+        facts.append(_choice(certificate))
+    return ", ".join([*facts, _selected(model), model.status])
