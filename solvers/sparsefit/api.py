@@ -20,6 +20,7 @@ from sparsefit.design.operator import Operator
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
+from sparsefit.frames import is_frame, is_series
 from sparsefit.model.column_names import by_position
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
@@ -33,6 +34,7 @@ from sparsefit.posing import (
     origin_of,
     require_response,
     with_dataset,
+    with_frame,
     with_saved_start,
 )
 from sparsefit.public import public
@@ -144,6 +146,7 @@ def _fit(
     filled: tuple[Indices, Indices] | None = None,
 ) -> Fit:
     """`folds` and `filled` are a cross-validation's, as the caller gave them."""
+    matrix, response, keywords = with_frame(matrix, response, keywords)
     options, monitor = split_keywords(keywords)
     solver = infer_solver(name, options)
     solver.check(options)
@@ -153,6 +156,8 @@ def _fit(
         is_borrowed = _is_borrowed(matrix)
         is_eager = options.scheduler is not None or (run.data.many and is_borrowed)
         fit = Fit(job(run), origin, feature_names(matrix), watches=is_borrowed and not is_eager)
+        if isinstance(matrix, Dataset) and matrix.is_frame:
+            fit.labels = matrix.labels
         if is_eager:
             fit.detach()
         return fit
@@ -217,6 +222,13 @@ def path(
     return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)))
 
 
+def _is_splits(folds: Any) -> bool:
+    """Whether these are folds as scikit-learn has them."""
+    if isinstance(folds, list | tuple):
+        return any(isinstance(fold, list | tuple) for fold in folds[:1])
+    return isinstance(folds, Iterator) or hasattr(folds, "get_n_splits")
+
+
 @public
 def cv(
     A: Any,
@@ -234,6 +246,15 @@ def cv(
 ) -> Fit:
     """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`."""
     grid = Grid(lambdas, n_lambdas, min_ratio)
+    if _is_splits(folds):
+        raise InputError(
+            "`folds` takes a count, or each row's fold. For a splitter, or pairs of training and test rows, "
+            "use `sparsefit.sklearn.LassoCV`."
+        )
+    labelled = folds if np.iterable(folds) else None
+    if is_frame(A) and labelled is not None:
+        folds = None
+    A, y, keywords = with_frame(A, y, options, labelled)
     own_folds = None
     if isinstance(A, Dataset):
         own_folds = A.folds
@@ -245,7 +266,7 @@ def cv(
     folds = _DEFAULT_FOLDS if folds is None else folds
     used = folds if own_folds is None else own_folds
     job = partial(cross_validate, grid=grid, folds=used, seed=seed, select=select, filled=filled)
-    fit = _fit(solver, A, y, options, job, folds, filled)
+    fit = _fit(solver, A, y, keywords, job, folds, filled)
     fit.filled = filled
     return fit
 
@@ -255,7 +276,8 @@ def compare(
     A: Any, y: Any = None, lam: float | None = None, **options: Unpack[CompareKeywords]
 ) -> list[dict[str, Any]]:
     """One row for each solver that suits the options: its energy, lasso objective, gap, nonzeros and time."""
-    checked, monitor = split_keywords({"lam": lam, **options})
+    A, y, keywords = with_frame(A, y, {"lam": lam, **options})
+    checked, monitor = split_keywords(keywords)
     monitor = monitor or Monitor()
     rows = []
     with open_run(SOLVERS["lasso"], A, y, checked, monitor, uses_groups=True) as run:
@@ -313,7 +335,8 @@ def prox(
     options = Options(groups=groups, group_weights=group_weights, smooth=smooth, delta=delta)
     if groups is None:
         options = Options(group_size=1, group_weights=group_weights, smooth=smooth, delta=delta)
-    parts = partition(options, len(vector), grouped=True)
+    names = list(values.index) if is_series(values) else None
+    parts = partition(by_position(options, names, len(vector), grouped=True), len(vector), grouped=True)
     order = np.arange(len(vector)) if parts.order is None else parts.order
     infinite = np.isinf(parts.weights)
     penalty = Penalty(

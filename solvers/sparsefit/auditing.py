@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
@@ -22,6 +22,7 @@ from sparsefit.design import memory
 from sparsefit.design.in_memory import is_sparse, real_array
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
+from sparsefit.frames import by_label
 from sparsefit.keywords import CertifyKeywords
 from sparsefit.losses import LOSSES
 from sparsefit.model.problem import Data
@@ -57,9 +58,8 @@ def _names(features: Sequence[Any] | None, width: int) -> list[str]:
     return names
 
 
-def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
+def _in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
     """A `feature,coefficient` table, where those left out are zero; or a vector, any intercept first."""
-    found: Any = read_numbers(path)
     intercept = None
     if isinstance(found, dict):
         as_in_r = None if "(Intercept)" in names else found.pop("(Intercept)", None)
@@ -78,6 +78,10 @@ def _read_coefficients(path: str, names: list[str], has_intercept: bool) -> tupl
             f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
         )
     return found, intercept
+
+
+def _keyed(coef: Mapping[Any, Any]) -> dict[str, float]:
+    return dict(zip(map(str, coef), real_array(list(coef.values()), "`coef`").tolist(), strict=True))
 
 
 def _require_room(shape: tuple[int, int], options: Options) -> None:
@@ -104,14 +108,16 @@ def opened_with_coefficients(
     monitor: Monitor | None,
 ) -> Iterator[tuple[Any, Any, Any]]:
     """Yield the matrix, the coefficients and the intercept. Their file is read once it is sure to fit."""
-    if not is_path(coef):
+    coef = by_label("`coef`", coef, list(map(str, features or ())))
+    if not (is_path(coef) or isinstance(coef, Mapping)):
         yield matrix, coef, intercept
         return
-    path = os.fspath(coef)
+    path = os.fspath(coef) if is_path(coef) else "`coef`"
     with limit_threads(options.threads), open_matrix(matrix, options, monitor) as design:
         is_dataset = isinstance(matrix, Dataset)
         _require_room(design.shape, with_dataset(options, matrix, False) if is_dataset else options)
-        values, found = _read_coefficients(path, _names(features, design.shape[1]), options.fits_intercept)
+        given = read_numbers(path) if is_path(coef) else _keyed(coef)
+        values, found = _in_order(path, given, _names(features, design.shape[1]), options.fits_intercept)
         intercept = found if intercept is None else intercept
         if intercept is None and options.fits_intercept:
             if not LOSSES[options.loss].is_quadratic:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -11,10 +11,11 @@ from sparsefit.api import open_run, split_keywords
 from sparsefit.certificate import Certificate
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
+from sparsefit.frames import is_frame
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options
 from sparsefit.paths import is_path
-from sparsefit.posing import feature_names, require_response
+from sparsefit.posing import feature_names, require_response, with_frame
 from sparsefit.public import public
 from sparsefit.saved_fit import SavedFit
 from sparsefit.verdict import Verdict
@@ -32,10 +33,14 @@ def verify(
     exact: bool = False,
     refit_folds: bool = True,
     target: str | Sequence[str] | None = None,
+    features: Any = None,
+    drop: Any = None,
+    categorical: Any = None,
+    missing: str | None = None,
     row_weights: Any = None,
     offset: Any = None,
     exposure: Any = None,
-    fold_column: str | None = None,
+    fold_column: Any = None,
     threads: int | None = None,
     memory_limit: int | None = None,
     scheduler: str | None = None,
@@ -44,15 +49,19 @@ def verify(
 ) -> Verdict:
     """Recompute a fit's claims from the data, with a checker that shares no code with the solvers.
 
-    A false claim raises nothing: read `verified`, `failures` and `unchecked`. A file is read as the result
-    records, but for the keywords that are given. With arrays, the row weights and the offset or exposure are
-    those of a `Fit`, unless they are given again; a folder does not hold them.
+    A false claim raises nothing: read `verified`, `failures` and `unchecked`. A file or a data frame is
+    read as the result records, but for the keywords that are given. Row weights, an offset or an exposure
+    that came as values are those of a `Fit`, unless they are given again; a folder does not hold them.
     """
     from sparsefit.rechecking.evidence import Evidence
     from sparsefit.rechecking.verifying import verify_fit, verify_folder
 
     keywords = {
         "target": target,
+        "features": features,
+        "drop": drop,
+        "categorical": categorical,
+        "missing": missing,
         "row_weights": row_weights,
         "offset": offset,
         "exposure": exposure,
@@ -92,7 +101,11 @@ def certify(
     """
     from sparsefit.auditing import audit_coefficients, certifying_solver, opened_with_coefficients
 
-    checked, monitor = split_keywords({"lam": lam, **options})
+    keywords: Mapping[str, Any] = {"lam": lam, **options}
+    if is_frame(A):
+        keywords, features = {**keywords, "features": features}, None
+    A, y, keywords = with_frame(A, y, keywords)
+    checked, monitor = split_keywords(keywords)
     chosen = certifying_solver(solver, checked)
     require_response(A, y)
     if coef is None:

@@ -22,6 +22,8 @@ from sparsefit.wording import naming_keywords
 OFFSET_KINDS = ("offset", "exposure")
 # The options that give a value for each row, in a Dataset and in a fit alike.
 ROW_VECTORS = ("row_weights", *OFFSET_KINDS)
+# The options that say which columns of a table are features, and how they are encoded.
+TABLE_KEYWORDS = ("features", "drop", "categorical", "id", "missing")
 # The options that say how a file is written, which need not be the same for two files of one model.
 DIALECT = ("response", "input_format", "id", "header", "delimiter", "decimal", "encoding", "skip_rows")
 
@@ -97,6 +99,9 @@ class Dataset:
     reading: InputOptions | None = None
     files: Sequence[str] = ()
     name: str | None = None
+    is_frame: bool = False
+    # The weights, offsets and folds that came beside a frame, by option, before any row was dropped.
+    given: dict[str, Floats] = field(default_factory=dict)
 
     @contextmanager
     def open(
@@ -115,7 +120,7 @@ class Dataset:
         """
         with naming_keywords():
             Options(threads=threads, memory_limit=memory_limit, time_limit=time_limit)  # Refuses bad values.
-            is_own = self.reading is not None
+            is_own = self.reading is not None and not self.is_frame
             try:
                 with (
                     limit_threads(threads),
@@ -143,5 +148,22 @@ class Origin:
     encoding: dict[str, Any]
     dropped: dict[str, int]
     files: Sequence[str] = ()
-    # No file was read. `reading` and `encoding` are then for the file in which the arrays would be saved.
+    # No file was read. `reading` and `encoding` are then for the file in which the data would be saved.
     is_from_arrays: bool = False
+    given: dict[str, Floats] = field(default_factory=dict)
+
+
+def plain_label(label: Any) -> Any:
+    """As JSON holds it, and as the readers would find it."""
+    if isinstance(label, float) and label.is_integer() and abs(label) < 2**53:
+        return int(label)
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    return label if isinstance(label, int | float | str) else str(label)
+
+
+def response_names(response: Any) -> list[str] | None:
+    if hasattr(response, "columns"):
+        return list(map(str, getattr(response, "column_names", response.columns)))
+    name = getattr(response, "name", None)
+    return None if name is None or name == "" else [str(name)]

@@ -14,12 +14,12 @@ from sparsefit.options import DEFAULTS, Algorithm, Smoothing
 # The parameters that functions declare for themselves.
 _ARGUMENTS = {
     "A": "An array, a sparse matrix, a data frame or a memory map, a row for each observation; or a Dataset.",
-    "y": "The response, a value for each row. A Dataset has its own.",
+    "y": "The response: a value for each row, or the name of a data frame's column. A Dataset has its own.",
     "solver": "Which solver: lasso, group-lasso, mp, omp or penalized-mp.",
     "lambdas": "The lambdas to solve at. By default they fall geometrically from lambda_max.",
     "n_lambdas": "How many lambdas the default grid has: 100 unless given.",
     "min_ratio": "The default grid's last lambda over its first: 1e-4, or 1e-2 with more columns than rows.",
-    "folds": "How many shuffled folds, or a label for each row. By default a Dataset's own, or else 10.",
+    "folds": "How many shuffled folds, a label for each row, or their column. By default a Dataset's, or 10.",
     "seed": "The seed of the shuffle.",
     "select": '"min" for the least error, or "1se" for the simplest model within one standard error of it.',
     "filled": "The rows and columns of entries that hold their column's mean. Each fold fills them anew.",
@@ -30,19 +30,17 @@ _ARGUMENTS = {
     "refit_folds": "Check the curve of a `cv` by fitting its folds again.",
     "coef": "The coefficients in the input's units, or their file. One more value, first, is the intercept.",
     "intercept_value": "The intercept to judge. For the squared loss it may be left out: the best is taken.",
-    "features": "The columns' names, for the report. By default a data frame's own, or x1, x2 and so on.",
     "source": "A table, an .npz or a matrix file; a folder or a glob of shards; or - for standard input.",
     "target": "The response's column, or several: y unless given.",
-    "drop": "Columns to leave out.",
-    "categorical": "Columns of numbers to treat as factors.",
-    "missing": 'For a missing value: "error", the default; "drop" its row; or fill in the "mean".',
     "fold_column": "The column, the array of an .npz, or the file that gives each row's fold.",
     "folder": "A result folder, or its model.json alone.",
 }
 # Where a function takes a keyword in a sense of its own.
 _OWN_SENSES = {
+    "certify": {
+        "features": "Of a data frame, the only columns to use. Of a matrix, its columns' names.",
+    },
     "read": {
-        "features": "The only columns to use.",
         "row_weights": "The column, the array of an .npz, or the file that gives each row's weight.",
         "offset": "Likewise, a known part of each row's fit.",
         "exposure": "Likewise, a positive number for each row, whose log is the offset.",
@@ -80,11 +78,24 @@ class _Bound(TypedDict, total=False):
     l1_bound: Annotated[float | None, "In place of `lam`, require ||b||_1 <= l1_bound."]
 
 
+class _Table(TypedDict, total=False):
+    drop: Annotated[Any, "Columns of a table to leave out."]
+    categorical: Annotated[Any, "Columns of a table to treat as factors, whatever they hold."]
+    id: Annotated[str | None, "A column of a table that names the rows."]
+    missing: Annotated[
+        str | None, 'For a gap in a table: "error", the default; "drop" its row; or the "mean".'
+    ]
+
+
+class _Features(TypedDict, total=False):
+    features: Annotated[Any, "The only columns of a table to use. They keep the table's order."]
+
+
 class _Rows(TypedDict, total=False):
     intercept: Annotated[bool | None, "Whether there is an intercept, which is never penalized."]
     standardize: Annotated[bool, "Scale columns to unit standard deviation. Implies an intercept."]
-    row_weights: Annotated[Any, "A weight for each row; 3 counts as three copies."]
-    offset: Annotated[Any, "A known part of each row's fit, added before the link."]
+    row_weights: Annotated[Any, "A weight for each row, or their column; 3 counts as three copies."]
+    offset: Annotated[Any, "A known part of each row's fit, added before the link; or its column."]
 
 
 class _Convex(TypedDict, total=False):
@@ -106,7 +117,7 @@ class _Smooth(TypedDict, total=False):
 
 
 class _Groups(TypedDict, total=False):
-    groups: Annotated[Any, "A label for each column, or lists of positions from 0."]
+    groups: Annotated[Any, "A label for each column, in order or by name; or lists of names or positions."]
     group_size: Annotated[int | None, "In place of `groups`, runs of this many columns."]
     group_weights: Annotated[Any, 'A weight for each group in order, or for some by label, or "sqrt-size".']
     orthonormalize: Annotated[bool, "Orthonormalize each group. Implies an intercept."]
@@ -142,7 +153,7 @@ class _Resources(TypedDict, total=False):
     monitor: Annotated[Monitor | None, "Receives the trace and the progress."]
 
 
-class _Common(_Rows, _Budgets, _Resources):
+class _Common(_Features, _Table, _Rows, _Budgets, _Resources):
     pass
 
 
@@ -178,7 +189,7 @@ class SolveKeywords(_Bound, PathKeywords):
     """Every keyword."""
 
 
-class CertifyKeywords(_Strength, _Bound, _Groups, _Convex, _Smooth, _Rows, _Resources):
+class CertifyKeywords(_Strength, _Bound, _Groups, _Convex, _Smooth, _Table, _Rows, _Resources):
     pass
 
 

@@ -1,20 +1,30 @@
-"""From what a caller passed, a Dataset or arrays, to the inputs of a run and the origin of its fit."""
+"""From a caller's Dataset, frame or arrays to the inputs of a run and the origin of its fit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from sparsefit.dataset import OFFSET_KINDS, ROW_VECTORS, Dataset, InputOptions, Origin
+from sparsefit.dataset import (
+    OFFSET_KINDS,
+    ROW_VECTORS,
+    TABLE_KEYWORDS,
+    Dataset,
+    InputOptions,
+    Origin,
+    plain_label,
+)
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
+from sparsefit.frames import by_label, is_frame, require_one_order
 from sparsefit.losses import LOSSES
 from sparsefit.model.column_names import ColumnNames
 from sparsefit.monitor import Monitor
@@ -24,9 +34,37 @@ from sparsefit.saved_fit import SavedFit
 
 
 def feature_names(matrix: Any) -> list[Any] | None:
-    if isinstance(matrix, Dataset):
-        return matrix.names
-    return list(matrix.columns) if hasattr(matrix, "iloc") else None
+    return matrix.names if isinstance(matrix, Dataset) else None
+
+
+def with_frame(
+    matrix: Any, response: Any, keywords: Mapping[str, Any], folds: Any = None
+) -> tuple[Any, Any, Mapping[str, Any]]:
+    """Make a Dataset of a data frame, and return it with the keywords that are left. Other data passes."""
+    reading = {name: keywords[name] for name in TABLE_KEYWORDS if keywords.get(name) is not None}
+    keywords = {name: value for name, value in keywords.items() if name not in TABLE_KEYWORDS}
+    vectors = {name: keywords[name] for name in ROW_VECTORS if name in keywords}
+    if not is_frame(matrix):
+        for name, value in reading.items():
+            if name != "missing" or value != "error":
+                remedy = "Give it to `read`" if isinstance(matrix, Dataset) else "Leave it out"
+                raise InputError(f"{flag(name)} is for a data frame, and `A` is not one. {remedy}.")
+        require_one_order({"y": response, "folds": folds, **vectors})
+        return matrix, response, keywords
+    from sparsefit.data.ranges import require_range
+    from sparsefit.data.tables.frame_dataset import read_frame
+
+    model = Options(**{name: value for name, value in keywords.items() if name != "monitor"})
+    loss = LOSSES[model.loss]
+    dataset = read_frame(
+        matrix,
+        {**reading, **vectors, "target": response, "fold_column": folds},
+        InputOptions(intercept=model.fits_intercept, labels=loss.has_labels),
+        partial(require_range, loss, model.loss_parameter),
+    )
+    for note in dataset.notes:
+        (keywords.get("monitor") or Monitor()).note(note)
+    return dataset, None, {name: value for name, value in keywords.items() if name not in vectors}
 
 
 def require_response(matrix: Any, response: Any) -> None:
@@ -105,12 +143,14 @@ def with_dataset(options: Options, dataset: Dataset, uses_groups: bool) -> Optio
 
 
 def with_saved_start(options: Options, features: Sequence[Any] | None) -> Options:
-    """A saved result is matched to the columns by name, if both have names."""
-    start = options.warm_start
-    if not (is_path(start) or isinstance(start, SavedFit)):
+    """A saved result, a Series or a dictionary is matched to the columns by name, if both have names."""
+    start = by_label("--warm-start", options.warm_start, features or ())
+    if not (is_path(start) or isinstance(start, SavedFit | Mapping)):
         return options
     from sparsefit.results.feature_order import in_feature_order
 
+    if isinstance(start, Mapping):
+        return replace(options, warm_start=in_feature_order("--warm-start", start, features or ()))
     saved = SavedFit.read(Path(start)) if is_path(start) else start
     origin = f"--warm-start {start if is_path(start) else saved.path}"
     if not saved.model_file.is_single:
@@ -120,22 +160,6 @@ def with_saved_start(options: Options, features: Sequence[Any] | None) -> Option
         keyed = {name: value for name, value in zip(saved.features, coefficients, strict=True) if value}
         coefficients = in_feature_order(origin, keyed, list(map(str, features)))
     return replace(options, warm_start=SimpleNamespace(coef=coefficients, intercept=saved.intercept))
-
-
-def _plain_label(label: Any) -> Any:
-    """As JSON holds it, and as the readers would find it."""
-    if isinstance(label, float) and label.is_integer() and abs(label) < 2**53:
-        return int(label)
-    if isinstance(label, bytes):
-        return label.decode(errors="replace")
-    return label if isinstance(label, int | float | str) else str(label)
-
-
-def _response_names(response: Any) -> list[str] | None:
-    if hasattr(response, "columns"):
-        return list(map(str, response.columns))
-    name = getattr(response, "name", None)
-    return None if name is None else [str(name)]
 
 
 def origin_of(
@@ -165,16 +189,10 @@ def origin_of(
             matrix.encoding,
             matrix.dropped,
             matrix.files,
+            is_from_arrays=matrix.is_frame,
+            given=matrix.given,
         )
-    features = feature_names(matrix)
-    names = None if features is None else list(map(str, features))
-    targets = None if names is None else _response_names(response)
-    labels = labels and list(map(_plain_label, labels))
-    encoding: dict[str, Any] = {"kind": "matrix"}
-    if names is not None:
-        recorded |= {"features": names, "target": targets or ()}
-        encoding = {"kind": "table", "header": True, "source_columns": width + len(targets or ["y"])}
-        encoding |= {"columns": names, "factors": {}, "missing": "error", "fills": None, "id": None}
-    encoding |= {"width": width, **offsets, "targets": targets, "labels": labels}
+    labels = labels and list(map(plain_label, labels))
+    encoding = {"kind": "matrix", "width": width, **offsets, "targets": None, "labels": labels}
     dropped = {} if filled is None else {"values_filled": len(filled[0])}
-    return Origin(InputOptions(**recorded), names, targets, labels, encoding, dropped, is_from_arrays=True)
+    return Origin(InputOptions(**recorded), None, None, labels, encoding, dropped, is_from_arrays=True)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from sparsefit.dataset import DIALECT
+from sparsefit.dataset import DIALECT, TABLE_KEYWORDS
 from sparsefit.errors import InputError
 from sparsefit.options import DEFAULTS
 from sparsefit.records import cached_property
@@ -14,7 +14,7 @@ from sparsefit.wording import naming_keywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # The keywords that pass, by the name of the parameter that gathers them.
-_GATHERED = {"options": {*DEFAULTS, "monitor"}, "dialect": set(DIALECT)}
+_GATHERED = {"options": {*DEFAULTS, *TABLE_KEYWORDS, "monitor"}, "dialect": set(DIALECT)}
 
 
 class _Public:
@@ -39,7 +39,8 @@ class _Public:
 
             wrong = next(name for name in keywords if name not in self._known)
             raise InputError(refusal(self.__name__, wrong, list(self.__signature__.parameters)))
-        with naming_keywords({"fold_column": "fold_column"} if "fold_column" in self._known else None):
+        # The functions that read files have the command's names for these two.
+        with naming_keywords({"fold_column": "fold_column"} if "target" in self._known else {"target": "y"}):
             return self.__wrapped__(*arguments, **keywords)
 
     @cached_property

@@ -19,16 +19,20 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from sparsefit import api
 from sparsefit.arrays import Floats
+from sparsefit.design.in_memory import real_array
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
-from sparsefit.options import check_number
+from sparsefit.frames import require_one_order
+from sparsefit.model.column_names import by_position
+from sparsefit.options import Options, check_count, check_number
 from sparsefit.solutions import is_miss
 from sparsefit.threads import limit_threads, threaded_map
 from sparsefit.wording import naming_keywords
 
 __all__ = ["ElasticNet", "GroupLasso", "Lasso", "LassoCV", "OrthogonalMatchingPursuit"]
+_DEFAULT_ALPHAS = 100
 # What the estimators call the library's keywords.
 _PARAMETERS = {
     "lam": "alpha",
@@ -59,6 +63,7 @@ def _detached_fit(solver: str, X: Any, y: Any, **options: Any) -> Fit:
 class _Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Floats | None, float]:
         """Also return the total weight. The solver's first pass checks that X is finite."""
+        require_one_order({"X": X, "y": y, "sample_weight": sample_weight})
         multiple = isinstance(self, MultiOutputMixin)
         X, y = validate_data(
             self,
@@ -180,8 +185,8 @@ class Lasso(ElasticNet):
 class GroupLasso(_Penalized):
     """Minimizes ||y - X w||^2 / (2n) + alpha * sum_g weights[g]*||w_g||.
 
-    `groups` is a size for equal runs, one label per feature, or lists of feature positions. `weights` is
-    one number per group, "sqrt-size", or None for ones.
+    `groups` is a size for equal runs, one label per feature, or lists of features; a Series or a dictionary
+    is matched by name. `weights` is one number per group, "sqrt-size", or None for ones.
     """
 
     def __init__(
@@ -200,9 +205,16 @@ class GroupLasso(_Penalized):
         self.max_iter, self.tol, self.warm_start, self.positive = max_iter, tol, warm_start, positive
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        groups = {"group_size" if isinstance(self.groups, Integral) else "groups": self.groups}
         checked = self._checked(X, y, sample_weight)
-        return self._solve("group-lasso", *checked, alpha=self.alpha, group_weights=self.weights, **groups)
+        is_size = isinstance(self.groups, Integral)
+        names = list(getattr(X, "column_names", getattr(X, "columns", ()))) or None
+        with naming_keywords(_PARAMETERS):
+            given = Options(
+                group_weights=self.weights, **{"group_size" if is_size else "groups": self.groups}
+            )
+            placed = by_position(given, names, self.n_features_in_, grouped=True)
+        groups = {name: getattr(placed, name) for name in ("groups", "group_size", "group_weights")}
+        return self._solve("group-lasso", *checked, alpha=self.alpha, **groups)
 
 
 class LassoCV(_Estimator):
@@ -215,7 +227,7 @@ class LassoCV(_Estimator):
         self,
         *,
         eps: float = 1e-3,
-        alphas: Any = 100,
+        alphas: Any = _DEFAULT_ALPHAS,
         cv: Any = None,
         fit_intercept: bool = True,
         max_iter: int = 1000,
@@ -247,11 +259,12 @@ class LassoCV(_Estimator):
         self, X: Any, design: Operator, y: Any, given: Floats | None, total: float, splits: list[Any]
     ) -> None:
         weights, options = np.ones(len(y)) if given is None else given, self._shared_options(given)
-        if isinstance(self.alphas, Integral):
+        alphas = _DEFAULT_ALPHAS if self.alphas is None else self.alphas
+        if isinstance(alphas, Integral):
             top = api.lasso(design, y, lambda_ratio=1.0, **options).certificate.lambda_max or 1.0
-            self.alphas_ = top / total * np.geomspace(1.0, self.eps, int(self.alphas))
+            self.alphas_ = top / total * np.geomspace(1.0, self.eps, check_count("lambdas", alphas, 1))
         else:
-            self.alphas_ = -np.sort(-np.asarray(self.alphas, np.float64))
+            self.alphas_ = -np.sort(-np.array(real_array(alphas, "--lambdas"), np.float64, ndmin=1))
 
         def held_out_errors(split: tuple[Any, Any]) -> Any:
             train, test = (np.arange(len(y))[part] for part in split)

@@ -259,7 +259,10 @@ def test_saving_replaces_neither_the_data_nor_a_stranger_s_file(run):
         (lambda: sparsefit.verify("weighted", A, y), "`row_weights`, which its folder does not hold"),
         (lambda: sparsefit.lasso(A, y, 1).save("result", format="xlsx"), "`format` must be one of"),
         (lambda: sparsefit.lasso(A, y, 1).save(None), "`folder` must be a path"),
-        (lambda: sparsefit.lasso(pd.DataFrame(A, columns=list("aabcde")), y, 1).save("x"), "'a' is repeated"),
+        (
+            lambda: sparsefit.lasso(pd.DataFrame(A, columns=list("aabcde")), y, 1),
+            "more than one column is named 'a'",
+        ),
         (
             lambda: sparsefit.lasso(
                 sparsefit.read("table.csv", "price", missing="mean"), lam=1, intercept=True

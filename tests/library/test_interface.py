@@ -16,6 +16,7 @@ import scipy.sparse
 
 import sparsefit
 from examples import regression
+from sparsefit.dataset import TABLE_KEYWORDS
 from sparsefit.options import DEFAULTS
 from sparsefit.registry import SOLVERS
 from sparsefit.wording import in_keywords
@@ -38,13 +39,14 @@ def refusal(function, *arguments, **keywords):
 
 @pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)
 def test_a_solver_s_signature_is_what_it_accepts(solver):
-    assert parameters(solver.name.replace("-", "_")).keys() == solver.accepts | {"A", "y", "monitor"}
+    shared = {"A", "y", "monitor", *TABLE_KEYWORDS}
+    assert parameters(solver.name.replace("-", "_")).keys() == solver.accepts | shared
 
 
 def test_solve_takes_every_option_with_its_default():
     defaults = {name: parameter.default for name, parameter in parameters("solve").items()}
     required = dict.fromkeys(["solver", "A"], inspect.Parameter.empty)
-    assert defaults == DEFAULTS | {"y": None, "monitor": None} | required
+    assert defaults == DEFAULTS | dict.fromkeys(["y", "monitor", *TABLE_KEYWORDS]) | required
 
 
 @pytest.mark.parametrize(

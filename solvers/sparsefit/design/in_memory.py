@@ -31,17 +31,43 @@ def real_array(values: Any, name: str) -> Any:
     return array
 
 
+def labels_and_gaps(values: Any, name: str) -> tuple[Any, Any]:
+    """Return the labels that are present, flat in an array that can be sorted, and a mask of the others.
+
+    Text is always a label, even "None" or "nan".
+    """
+    try:
+        labels = np.asarray(values.to_pylist() if hasattr(values, "to_pylist") else values)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be one label for each, not lists.", about_data=True) from None
+    if labels.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        labels = np.asarray(values, object)  # A NaN among text would have become text.
+    gaps = np.zeros(labels.shape, bool)
+    if labels.dtype == object:
+        gaps.flat[:] = [not isinstance(label, str) and str(label) in _MISSING for label in labels.flat]
+    elif labels.dtype.kind in "fmM":
+        gaps |= np.isnan(labels)
+    if isinstance(values, np.ndarray) and hasattr(values, "mask"):
+        gaps |= values.mask
+    present = labels[~gaps]
+    if present.dtype != object:
+        return present, gaps
+    if any(isinstance(label, list | tuple | dict | np.ndarray) for label in present):
+        raise InputError(f"{name} must be one label for each, not lists.", about_data=True)
+    present = np.array(present.tolist())
+    is_mixed = present.dtype == object and len(set(map(type, present))) > 1
+    return present.astype(str) if is_mixed else present, gaps
+
+
 def label_array(values: Any, name: str) -> Any:
     """Return labels in an array that can be sorted. None may be missing."""
-    labels = np.asarray(values)
-    if labels.dtype.kind in "fO":
-        missing = np.isnan(labels) if labels.dtype.kind == "f" else np.isin(labels.astype(str), _MISSING)
-        for place in np.argwhere(missing)[:1]:
-            raise InputError(
-                f"{name}: label {place[0] + 1} is missing (NaN or None), so they are incomplete. Fill it in.",
-                about_data=True,
-            )
-    return np.array(labels.tolist()) if labels.dtype == object else labels
+    labels, gaps = labels_and_gaps(values, name)
+    for place in np.flatnonzero(gaps)[:1]:
+        raise InputError(
+            f"{name}: label {place + 1} is missing (NaN, None or masked), so they are incomplete. Fill it.",
+            about_data=True,
+        )
+    return labels.reshape(gaps.shape)
 
 
 def in_memory(matrix: Any) -> Operator:

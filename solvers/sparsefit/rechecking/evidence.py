@@ -1,9 +1,9 @@
-"""The data that a result is checked against: a file to read as the result records, a Dataset, or arrays."""
+"""The data that a result is checked against: a file, a data frame, a Dataset, or arrays."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,12 +12,12 @@ from sparsefit.data.reading import read_named
 from sparsefit.dataset import OFFSET_KINDS, ROW_VECTORS, Dataset, InputOptions
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
+from sparsefit.frames import is_frame
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
 from sparsefit.paths import is_path
-from sparsefit.posing import feature_names, require_response
-from sparsefit.predictor import own_columns
+from sparsefit.posing import require_response
 from sparsefit.records import record
 
 
@@ -33,21 +33,24 @@ class Evidence:
 
     @contextmanager
     def open(
-        self, problem: dict[str, Any], features: list[Any] | None = None, fit: Fit | None = None
+        self, problem: dict[str, Any], encoding: dict[str, Any] | None = None, fit: Fit | None = None
     ) -> Iterator[Dataset]:
-        """`problem` is the certificate's. A `fit` has the values for each row that arrays come without."""
+        """`problem` is the certificate's, and `encoding` the model's. A `fit` has its values for each row."""
         arrays = {
             name: value for name, value in self.given.items() if name in ROW_VECTORS and not is_path(value)
         }
         reading = {name: value for name, value in self.given.items() if name not in arrays}
         if is_path(self.matrix):
             dataset = self._read(problem["input"], reading, arrays)
+        elif is_frame(self.matrix):
+            dataset = self._read_frame(problem, encoding or {}, fit)
+            arrays = {}
         else:
             if reading:
                 raise InputError(
-                    f"{flag(next(iter(reading)))} names a part of a file, and the data is not one."
+                    f"{flag(next(iter(reading)))} names a part of a file or a frame, and the data is neither."
                 )
-            dataset = self._in_memory(features)
+            dataset = self._in_memory()
             arrays = _with_own_vectors(arrays, dataset, problem["options"], fit)
             if fit is not None and dataset.filled is None:
                 dataset = replace(dataset, filled=fit.filled)
@@ -64,21 +67,62 @@ class Evidence:
             raise InputError(
                 "`y` is read with the file, so leave it out. `response` names a file of its own."
             )
-        unread = {"arrays", *arrays}  # The first only marks a result that was made from arrays.
-        base = InputOptions(**{name: value for name, value in recorded.items() if name not in unread})
+        base = _recorded_options(recorded, arrays)
         if "response" not in reading and base.response is not None and not os.path.isfile(base.response):
             raise InputError(
                 f"{base.response}: the recorded response is no longer there. Give --response again."
             )
         return read_named(os.fspath(self.matrix), reading, base, self.resources)
 
-    def _in_memory(self, features: list[Any] | None) -> Dataset:
+    def _read_frame(self, problem: dict[str, Any], encoding: dict[str, Any], fit: Fit | None) -> Dataset:
+        """The model's own columns are taken by name. A model with no names takes all, in their order."""
+        from sparsefit.data.tables.frame_dataset import read_frame
+        from sparsefit.data.tables.frame_table import open_frame
+
+        table = open_frame(self.matrix)
+        keywords = dict(self.given)
+        if self.response is not None:
+            if "target" in keywords:
+                raise InputError("`y` and `target` each give the response. Leave one out.")
+            keywords["target"] = self.response
+        base = replace(_recorded_options(problem["input"]), features=(), drop=(), categorical=(), id=None)
+        columns = encoding["columns"] if encoding.get("header") else []
+        if columns:
+            chosen = () if "drop" in keywords else columns
+            base = replace(base, features=chosen, categorical=list(encoding["factors"]))
+        for name in ("fold_column", *ROW_VECTORS):
+            recorded = getattr(base, name)
+            if recorded is None or name in keywords:
+                continue
+            is_column = table.columns.match(recorded) is not None and recorded not in columns
+            if fit is not None and name in fit.origin.given:
+                keywords[name] = fit.origin.given[name]
+            elif not is_column and not os.path.isfile(recorded):
+                base = replace(base, **dict.fromkeys([name]))  # type: ignore[arg-type]
+                # The check of a `cv` can do without its folds.
+                if name != "fold_column" and not (name in OFFSET_KINDS and keywords.keys() & OFFSET_KINDS):
+                    keywords[name] = _own_vector(fit, name, [name])
+        return read_frame(table, keywords, base, order=columns)
+
+    def _in_memory(self) -> Dataset:
         require_response(self.matrix, self.response)
-        if isinstance(self.matrix, Dataset):
-            return self.matrix
-        matrix = own_columns(self.matrix, features)
-        names = feature_names(matrix)
-        return Dataset(matrix, self.response, names and list(map(str, names)))
+        return self.matrix if isinstance(self.matrix, Dataset) else Dataset(self.matrix, self.response)
+
+
+def _recorded_options(recorded: dict[str, Any], unread: Collection[str] = ()) -> InputOptions:
+    """The key "arrays" only marks a result that was made from data in memory."""
+    return InputOptions(
+        **{name: value for name, value in recorded.items() if name not in ("arrays", *unread)}
+    )
+
+
+def _own_vector(fit: Fit | None, kind: str, kinds: Sequence[str]) -> Any:
+    if fit is None:
+        names = " or ".join(map(flag, kinds))
+        raise InputError(
+            f"the result was fitted with {names}, which its folder does not hold. Give it again."
+        )
+    return getattr(fit, kind)
 
 
 def _with_own_vectors(
@@ -89,13 +133,8 @@ def _with_own_vectors(
     for option, kinds in (("row_weights", ("row_weights",)), ("offset", OFFSET_KINDS)):
         if not options[option] or any(kind in arrays or getattr(dataset, kind) is not None for kind in kinds):
             continue
-        if fit is None:
-            names = " or ".join(map(flag, kinds))
-            raise InputError(
-                f"the result was fitted with {names}, which its folder does not hold. Give it again."
-            )
-        kind = "exposure" if option == "offset" and fit.exposure is not None else option
-        arrays[kind] = getattr(fit, kind)
+        kind = "exposure" if option == "offset" and fit is not None and fit.exposure is not None else option
+        arrays[kind] = _own_vector(fit, kind, kinds)
     return arrays
 
 

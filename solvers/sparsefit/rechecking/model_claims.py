@@ -11,6 +11,9 @@ from sparsefit.rechecking.comparing import differences
 from sparsefit.rechecking.subject import Subject
 from sparsefit.results.saving import levels_of, loss_parameter
 
+# The parts of a table's encoding that decide what its features are.
+_MEANING = ("columns", "factors", "missing", "fills", "width")
+
 
 def _is_other_form(recorded: dict[str, Any], found: dict[str, Any]) -> bool:
     """Whether the same numbers now come in a form that cannot have the same names: a matrix for a table, a
@@ -47,11 +50,17 @@ def check_model(subject: Subject, dataset: Dataset, figures: Figures) -> Finding
     if certificate["proved_zero"] is None:
         expected["undecided"] = None
     # Arrays have no encoding, and spell a label as their type does.
-    has_arrays = subject.is_from_arrays or dataset.reading is None
+    has_arrays = subject.is_from_arrays or dataset.is_frame or dataset.reading is None
     if has_arrays:
         labels = from_data.pop("labels")
         if list(map(label_key, labels or ())) != list(map(label_key, model.labels or ())):
             expected["labels"] = list(map(str, labels or ()))
+    if has_arrays and all(encoding.get("header") for encoding in (model.encoding, dataset.encoding)):
+        # A frame and its file may differ in layout and in their other columns, but not in these.
+        expected["features"] = from_data.pop("features")
+        for key in _MEANING:
+            claimed, found = model.encoding.get(key), dataset.encoding.get(key)
+            findings.failures += differences(f"model.json:encoding.{key}", claimed, found)
     if has_arrays or _is_other_form(model.encoding, dataset.encoding):
         differing = [name for name, value in from_data.items() if getattr(model, name) != value]
         findings.unchecked += [f"model.json:{name}" for name in differing]

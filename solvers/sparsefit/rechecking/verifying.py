@@ -26,7 +26,7 @@ from sparsefit.verdict import Verdict
 
 def verify_fit(fit: Fit, evidence: Evidence, exact: bool, refit_folds: bool) -> Verdict:
     subject = FitSubject(fit)
-    with evidence.open(subject.certificate["problem"], fit.features, fit) as dataset:
+    with evidence.open(subject.certificate["problem"], subject.model.encoding, fit) as dataset:
         verdict = recheck(subject, dataset, evidence.monitor, exact, refit_folds)
     verdict.failures = list(map(by_attribute, verdict.failures))
     verdict.unchecked = list(map(by_attribute, verdict.unchecked))
@@ -81,7 +81,7 @@ def verify_folder(
     with expecting_damage(saved.folder):
         verdict = Verdict(list(form_failures(saved)), [])
         if verdict.verified:
-            with evidence.open(saved.certificate["problem"], saved.model.features) as dataset:
+            with evidence.open(saved.certificate["problem"], saved.model.encoding) as dataset:
                 if size:
                     _require_room(size, saved.certificate, dataset, refit_folds)
                 with setting_aside(size):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sparsefit.data.messages import listed, quoted
 from sparsefit.data.tables.opening import data_columns, find_kinds
 from sparsefit.data.tables.table import Columns, Table
-from sparsefit.data.vectors import LABEL_LOSSES
+from sparsefit.data.vectors import LABEL_LOSSES, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
@@ -28,6 +28,8 @@ class Roles:
     offsets: str | None
     id: str | None
     notes: list[str]
+    # The values for each row that came beside a data frame, by option.
+    given: Mapping[str, Vector]
 
 
 def expected_names(options: InputOptions) -> list[str]:
@@ -39,14 +41,18 @@ def expected_names(options: InputOptions) -> list[str]:
     return [name for name in (*names, *singles) if name]
 
 
-def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
+def assign_roles(tables: Sequence[Table], options: InputOptions, given: Mapping[str, Vector]) -> Roles:
     columns = tables[0].columns
     name = columns.source.name
     notes = []
-    targets = _find_targets(columns, options)
+    targets = [] if "--response" in given else _find_targets(columns, options)
     weights, folds, offsets = (
-        columns.match(given) if given else None
-        for given in (options.row_weights, options.fold_column, options.offset_name)
+        columns.match(column) if column and option not in given else None
+        for option, column in (
+            ("--row-weights", options.row_weights),
+            ("--fold-column", options.fold_column),
+            (f"--{options.offset_kind}", options.offset_name),
+        )
     )
     identifier = columns.find(options.id, "--id") if options.id else None
     if columns.indexes:
@@ -83,7 +89,7 @@ def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
     if not features:
         raise InputError(
             f"{name}: no column is left to be a feature among {listed(columns.names)}. "
-            "Check --delimiter, --features and --drop."
+            f"Check {'--delimiter, ' * bool(columns.source.size)}--features and --drop."
         )
     if options.response and "y" in features:
         notes.append(f"{name}: column 'y' is a feature, because --response names the response.")
@@ -91,7 +97,9 @@ def assign_roles(tables: Sequence[Table], options: InputOptions) -> Roles:
     texts |= categorical
     numbers = [column for column in features if column not in texts]
     factors = [column for column in features if column in texts]
-    return Roles(features, numbers, factors, categorical, targets, weights, folds, offsets, identifier, notes)
+    return Roles(
+        features, numbers, factors, categorical, targets, weights, folds, offsets, identifier, notes, given
+    )
 
 
 def _find_targets(columns: Columns, options: InputOptions) -> list[str]:

@@ -82,9 +82,9 @@ class Survey:
             if names:
                 self.row_columns[option] = _RowColumn(names, None, Vocabulary() if labels else None)
                 (self.texts if labels else self.numbers).extend(names)
-            elif path is not None:
-                file = read_row_file(
-                    path, option, self.source, labels, options.target if option == "--response" else ()
+            elif option in roles.given or path is not None:
+                file = roles.given.get(option) or read_row_file(
+                    path or "", option, self.source, labels, options.target if option == "--response" else ()
                 )
                 if options.header:
                     file = _without_default_header(file, tables)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,18 +42,38 @@ def read_table_dataset(
     with source.reporting():
         stamps = {file.path: FileStamp.of(file.path) for file, _ in files if file.path}
     tables = open_shards(files, options, expected_names(options))
-    roles = assign_roles(tables, options)
-    is_pipe = len(stamps) < len(files)
+    dataset = encode_tables(tables, assign_roles(tables, options, {}), options, limit, check, spread, stamps)
+    dataset.notes += _partition_notes(files)
+    return dataset
+
+
+def encode_tables(
+    tables: Sequence[Table],
+    roles: Roles,
+    options: InputOptions,
+    limit: int,
+    check: ResponseCheck | None,
+    spread: bool = False,
+    stamps: Mapping[str, FileStamp] | None = None,
+    ready: Any = None,
+) -> Dataset:
+    """Only files that have `stamps` can stay on disk. `ready` is the features, if they need no encoding."""
+    source = tables[0].source
+    stamps = stamps or {}
+    is_pipe = len(stamps) < len(tables)
     # The matrix may take half of the limit: the rest is for encoding it, and then for the fit.
     room = limit if is_pipe else -1 if spread else int(limit * LOADED_SHARE)
     declared_rows = sum(table.declared_rows or 0 for table in tables)
     size = 8 * len(roles.features) * declared_rows
     if is_pipe:
         source.require_room(size, limit, _PIPE_REMEDY)
-    held = HeldRows(tables, len(roles.numbers), room) if size <= room else None
+    held = HeldRows(tables, len(roles.numbers), room) if size <= room and ready is None else None
     parts = [part for table in tables for part in table.split(-(-_PARTS // len(tables)))]
 
-    unread = _complete_columns(tables) if held is None and options.missing == "error" else set()
+    if ready is not None:
+        unread = set() if options.missing == "mean" else set(roles.numbers)
+    else:
+        unread = _complete_columns(tables) if held is None and options.missing == "error" else set()
     survey = Survey(tables, roles, options, [name for name in roles.numbers if name not in unread])
     survey.require_room(declared_rows)
     bounds = [0]
@@ -75,7 +95,9 @@ def read_table_dataset(
     encoding = _describe(tables[0], roles, survey, options)
     encoder = Encoder(encoding["columns"], encoding["factors"], encoding["fills"])
     rows = int(kept.sum())
-    if held is not None and (is_pipe or rows * encoder.row_size <= room):
+    if ready is not None:
+        matrix = ready if rows == len(kept) else ready.T.compress(kept, axis=1).T
+    elif held is not None and (is_pipe or rows * encoder.row_size <= room):
         source.require_room(rows * encoder.row_size, limit, _PIPE_REMEDY)
         matrix = held.encode(encoder)
     else:
@@ -98,7 +120,6 @@ def read_table_dataset(
         *(note for table in tables[:1] for note in table.notes),
         *roles.notes,
         *(note for factor in survey.factors for note in factor.notes()),
-        *_partition_notes(files),
     ]
     if encoder.texts:
         dataset.groups = np.repeat(np.array(encoder.columns), encoder.sizes)
