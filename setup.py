@@ -15,7 +15,7 @@ SOURCE = Path("solvers/sparsefit/kernels/source")
 # In order of dependence. They are joined into one module so that the small routines inline everywhere.
 PARTS = [
     *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "newton"),
-    *("descent", "pursuit", "compressed", "lanes", "summaries", "copies", "decimals"),
+    *("descent", "pursuit", "compressed", "lanes", "summaries", "copies"),
     *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep"),
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"

@@ -14,8 +14,6 @@ import pytest
 
 from sparsefit.data.reading import read_dataset, read_new_rows
 from sparsefit.data.side_files import read_groups, read_keyed_numbers, read_vector
-from sparsefit.data.tables.records import Records
-from sparsefit.data.tables.text_parser import ChunkParser
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
@@ -90,7 +88,7 @@ def test_only_input_errors_escape(files, name):
             )
 
 
-def test_the_fast_and_the_careful_parser_agree(files, monkeypatch):
+def test_arrow_and_the_repairing_pass_agree(files, monkeypatch):
     def outcome(content):
         try:
             dataset = files.read(content, missing="mean")
@@ -98,14 +96,9 @@ def test_the_fast_and_the_careful_parser_agree(files, monkeypatch):
             return None
         return dataset.names, dataset.matrix.tolist(), dataset.response.tolist(), dataset.dropped
 
-    def careful(parser, chunk):
-        return parser._parse_records(Records("data.csv", chunk, parser.delimiter))
-
     chance = random.Random(0)
     contents = [damage(TABLE.encode(), chance) for _ in range(5 * ROUNDS)]
-    by_column = [outcome(content) for content in contents]
-    monkeypatch.setattr("sparsefit.data.tables.text_parser._WIDE", 3)
-    as_wide = [outcome(content) for content in contents]
-    monkeypatch.setattr(ChunkParser, "parse", careful)
-    for content, *fast in zip(contents, by_column, as_wide, strict=True):
-        assert fast == [outcome(content)] * 2, content
+    by_arrow = [outcome(content) for content in contents]
+    monkeypatch.setattr("sparsefit.data.tables.text_parser._split", lambda records, width: None)
+    for content, fast in zip(contents, by_arrow, strict=True):
+        assert fast == outcome(content), content

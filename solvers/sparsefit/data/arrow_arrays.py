@@ -50,13 +50,6 @@ def to_floats(array: Any) -> Floats:
     return floats
 
 
-def to_matrix(table: Any) -> Floats:
-    """Return a table of float64 columns in C order, with NaN for its nulls."""
-    if not table.num_rows or not table.num_columns:
-        return np.empty(table.shape)
-    return np.asarray(table.combine_chunks().to_batches()[0].to_tensor(null_to_nan=True))
-
-
 def to_words(array: Any) -> tuple[Indices, list[str]]:
     """Return an array's distinct values as text, with "" for null, and each row's place among them."""
     if not pa.types.is_dictionary(array.type):

@@ -6,27 +6,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 from sparsefit.records import record
 
+_MISSING_TEXT = re.compile(r"|NA|N/A|n/a|NaN|nan|NULL|null|#N/A|#NA|<NA>|\\N|\?")
 # "None" and "-" are ordinary levels of a factor, so they are missing only among numbers.
-MISSING_TEXT = frozenset(
-    {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<NA>", "\\N", "?"}
-)
-MISSING_NUMBER = MISSING_TEXT | {
-    "None",
-    "none",
-    "NONE",
-    "na",
-    "NAN",
-    "-nan",
-    "Null",
-    "missing",
-    ".",
-    "-",
-    "--",
-}
-_MISSING_FOLDED = frozenset(text.lower() for text in MISSING_NUMBER) | {"n.a.", "\u2013", "\u2014"}
+_MISSING_NUMBER = re.compile(rf"{_MISSING_TEXT.pattern}|none|missing|n\.a\.|\.|--?|[\u2013\u2014]", re.I)
 BOOLEANS = {"false": 0.0, "true": 1.0}
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]00?")
 _GROUPED = {
@@ -37,41 +23,29 @@ _GROUPED = {
 
 @record
 class NumberStyle:
-    """A file's decimal mark. Only if it is `certain` may the other mark separate thousands."""
+    """A file's decimal mark, or both while that is open. If it is `certain`, the other groups thousands."""
 
     decimal: str = "."
     certain: bool = False
 
-    @property
-    def plain_pattern(self) -> re.Pattern[str]:
-        """Matches the commonest numbers, more cheaply than parsing them."""
-        return re.compile(rf"-?[0-9]+(?:[{self.decimal}][0-9]+)?")
-
     def parse(self, cell: str) -> float | None:
         """Return the cell's number, NaN if it is missing, or None if it holds something else."""
-        number = self.parse_plain(cell)
-        if number is not None:
-            return number
         # NFKC turns no-break spaces and full-width digits into ASCII, but would also turn 10² into 102.
-        if any(character.isdigit() and not character.isdecimal() for character in cell):
+        if not cell.isascii() and any(letter.isdigit() and not letter.isdecimal() for letter in cell):
             return None
         text = unicodedata.normalize("NFKC", cell).strip().lower().replace("\u2212", "-")
-        if text in _MISSING_FOLDED:
-            return math.nan
-        if text in BOOLEANS:
-            return BOOLEANS[text]
-        grouped = _GROUPED[self.decimal].fullmatch(text)
-        if grouped and (self.certain or grouped[1] in "' "):
-            text = text.replace(grouped[1], "")
-        return self.parse_plain(text)
+        for mark in self.decimal:
+            grouped = _GROUPED[mark].fullmatch(text)
+            digits = (
+                text.replace(grouped[1], "") if grouped and (self.certain or grouped[1] in "' ") else text
+            )
+            if "_" not in digits and (mark == "." or "." not in digits):
+                with suppress(ValueError):
+                    return float(digits.replace(mark, "."))
+        return math.nan if _MISSING_NUMBER.fullmatch(text) else BOOLEANS.get(text)
 
-    def parse_plain(self, text: str) -> float | None:
-        if "_" in text or (self.decimal == "," and "." in text):
-            return None
-        try:
-            return float(text.replace(self.decimal, "."))
-        except ValueError:
-            return None
+
+EITHER_MARK = NumberStyle(".,", certain=True)
 
 
 def clean_name(text: str) -> str:
@@ -85,7 +59,7 @@ def level_of(cell: str) -> str | None:
     Programs disagree on how to save the same code (2 or 2.0, True or TRUE), so those are one level.
     """
     text = clean_name(cell)
-    if text in MISSING_TEXT:
+    if _MISSING_TEXT.fullmatch(text):
         return None
     if text.lower() in BOOLEANS:
         return text.lower()

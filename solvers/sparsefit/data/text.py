@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,13 +19,11 @@ from sparsefit.threads import threaded_stream
 
 Parsed = TypeVar("Parsed")
 
-CHUNK_SIZE = 1 << 21
+CHUNK_SIZE = 1 << 20
 _LONGEST_LINE = 1 << 28
 # Real tables shrink twentyfold at best, and tables of mostly zeros a hundredfold or so.
 _SUSPECT_EXPANSION = 300
-_PIECES_SEARCHED = 256
-# Strictest first. The first two need a byte-order mark, and almost any bytes are valid in the last.
-_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
+_BYTES_JUDGED = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -35,27 +34,18 @@ class Chunk:
     first_line: int
 
 
-def count_bytes(data: bytes, byte: bytes) -> int:
-    """Count several times faster than `bytes.count`, and without holding up the parsing threads."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
-
-
 def detect_encoding(source: Source) -> str:
-    """Judge by the first stretch of the file that is not plain ASCII."""
+    """Text is UTF-8 unless most of what is not ASCII is invalid there, so a stray byte is an error."""
     with source.open() as (content, _):
-        pieces = islice(iter(lambda: content.read(1 << 16), b""), _PIECES_SEARCHED)
-        sample = next((piece for piece in pieces if not piece.isascii()), None)
-        if sample is None:
-            return "utf_8"
-        # Avoid half a character: end on a line feed, and on a whole code unit where those are wide.
-        sample += content.readline(1 << 24)
-        sample += content.read(-len(sample) % 4 if 0 in sample else 0)
+        start = content.read(_BYTES_JUDGED)
+    text = "" if start.isascii() else codecs.utf_8_decode(start, "replace")[0]
+    if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf_8"
     from charset_normalizer import from_bytes
 
     # No threshold: columns of symbols and digits look like noise to a detector made for prose.
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    return next((name for name in _ENCODINGS if name in possible), "utf_8")
+    match = from_bytes(start, cp_isolation=["utf_32", "utf_16", "cp1252"], threshold=1e9).best()
+    return match.encoding if match else "utf_8"
 
 
 def read_chunks(
@@ -64,7 +54,7 @@ def read_chunks(
     """Yield the lines after the first `skip`, about `size` characters at a time."""
     with source.open() as (content, raw):
         try:
-            stream = io.TextIOWrapper(content, encoding)
+            stream = io.TextIOWrapper(content, encoding, "surrogateescape")
         except LookupError:
             raise InputError(f"--encoding {quoted(encoding)}: unknown. Try utf-8 or cp1252.") from None
         line = 1
@@ -76,11 +66,14 @@ def read_chunks(
                 if content is not raw:
                     _check_expansion(source, content.tell(), raw.tell())
                 yield Chunk(data, line)
-                line += count_bytes(data, b"\n")
-        except UnicodeError:
+                # NumPy counts several times faster than bytes do, and does not hold up the parsing threads.
+                line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        except UnicodeError as error:
+            if isinstance(error, UnicodeEncodeError):
+                line += error.object.count("\n", 0, error.start)
             raise InputError(
-                f"{source.name}: is not {encoding.replace('_', '-')} text, at or after line {line}. "
-                "Name its encoding with --encoding, or its format with --input-format."
+                f"{source.name}, line {line}: has a byte that is not {encoding.replace('_', '-')} text. "
+                "Correct it, or name the file's encoding with --encoding or its format with --input-format."
             ) from None
 
 
@@ -91,7 +84,7 @@ def _finish_record(source: Source, stream: io.TextIOWrapper, text: str) -> str:
         raise InputError(f"{source.name}: has a line of over {size_text(_LONGEST_LINE)}. Save it as .npy.")
     quotes = rest[0].count('"') + (text.count('"') if '"' in text else 0)
     # A lone inch mark also makes the count odd, so the search for its partner is bounded.
-    allowance = CHUNK_SIZE
+    allowance = 2 * CHUNK_SIZE
     while quotes % 2 and rest[-1] and allowance > 0:
         rest.append(stream.readline(_LONGEST_LINE))
         quotes += rest[-1].count('"')
@@ -113,7 +106,4 @@ def parse_in_order(parse: Callable[[Chunk], Parsed], chunks: Iterable[Chunk]) ->
     """Parse chunks on threads, reading only a few ahead so that memory stays bounded."""
     chunks = iter(chunks)
     first = list(islice(chunks, 2))
-    if len(first) < 2:
-        yield from map(parse, first)
-        return
-    yield from threaded_stream(parse, chain(first, chunks))
+    yield from map(parse, first) if len(first) < 2 else threaded_stream(parse, chain(first, chunks))

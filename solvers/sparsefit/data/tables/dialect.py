@@ -1,13 +1,12 @@
-"""Work out a text table's delimiter and decimal mark from its first lines."""
+"""Work out a text table's delimiter from its first lines."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sparsefit.data.cells import NumberStyle
+from sparsefit.data.cells import EITHER_MARK, NumberStyle
 from sparsefit.data.messages import quoted
 from sparsefit.data.tables.records import Record, Records
 from sparsefit.data.text import Chunk
@@ -15,12 +14,6 @@ from sparsefit.errors import InputError
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SAMPLE_SIZE = 1 << 16
-_ENOUGH_VOTES = 200
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_DECIMALS = {
-    ".": re.compile(r"[-+\u2212]?((\d{1,3}([,'\s]\d{3})+|\d*)\.\d+([eE][-+]?\d+)?|\d{1,3}(,\d{3}){2,})"),
-    ",": re.compile(r"[-+\u2212]?((\d{1,3}([.'\s]\d{3})+|\d*),\d+([eE][-+]?\d+)?)"),
-}
 
 
 def given_delimiter(text: str) -> str:
@@ -61,10 +54,10 @@ def find_delimiter(name: str, chunk: Chunk, decimal: str | None) -> tuple[str, l
         with suppress(InputError):
             records = sample_records(name, chunk, delimiter)
             width, share = usual_width(records) if records else (0, 0)
-            if width < 2 or share < 0.5 or (delimiter == " " and not _spaced(records)):
+            if width < 2 or share < 0.5 or (delimiter == " " and not _has_number(records[-1])):
                 continue
             score = (round(share, 1), any(len(record.cells) == width for record in records[:1]))
-            if best is None or (score > best[0] and not _commas_are_decimal(delimiter, best[2])):
+            if best is None or (score > best[0] and not _commas_are_decimal(delimiter, best[2][-1])):
                 best = score, delimiter, records
     delimiter, records = best[1:] if best else (",", sample_records(name, chunk, ","))
     if delimiter == "," and records and (decimal == "," or len(records[0].cells) == 1):
@@ -76,46 +69,12 @@ def find_delimiter(name: str, chunk: Chunk, decimal: str | None) -> tuple[str, l
     return delimiter, records
 
 
-def _spaced(records: Sequence[Record]) -> bool:
+def _has_number(record: Record) -> bool:
     """Tell numbers separated by spaces from one column of phrases."""
-    return any(NumberStyle().parse(cell) is not None for cell in records[-1].cells)
+    return any(NumberStyle().parse(cell) is not None for cell in record.cells)
 
 
-def _commas_are_decimal(delimiter: str, records: Sequence[Record]) -> bool:
-    """Tell whether every comma of the last record, split another way, is inside a number."""
-    cells = [cell.strip() for cell in records[-1].cells if "," in cell]
-    return delimiter == "," and bool(cells) and all(_DECIMALS[","].fullmatch(cell) for cell in cells)
-
-
-def find_number_style(name: str, records: Sequence[Record], delimiter: str, given: str | None) -> NumberStyle:
-    if given is not None:
-        if given not in _DECIMALS:
-            raise InputError(f"--decimal {quoted(given)}: give '.' or ','.")
-        return NumberStyle(given, certain=True)
-    votes: Counter[str] = Counter()
-    doubtful: dict[str, tuple[int, str]] = {}
-    marked = (
-        (record.line, cell.strip())
-        for record in reversed(records)
-        for cell in record.cells
-        if "." in cell or "," in cell
-    )
-    for line, cell in marked:
-        if _THOUSANDS.fullmatch(cell):
-            doubtful[cell[-4]] = line, cell
-        else:
-            votes.update(mark for mark, pattern in _DECIMALS.items() if pattern.fullmatch(cell))
-            if votes.total() == _ENOUGH_VOTES:
-                break
-    if votes:
-        return NumberStyle("," if votes[","] > votes["."] else ".", certain=True)
-    if delimiter == ",":
-        return NumberStyle(certain=True)
-    # Semicolons are the custom where 1.234 is over a thousand.
-    doubt = doubtful.get(",") or (doubtful.get(".") if delimiter == ";" else None)
-    if doubt:
-        raise InputError(
-            f"{name}, line {doubt[0]}: the mark in {quoted(doubt[1])} could be for decimals or for "
-            "thousands. Name the decimal mark with --decimal ',' or --decimal '.'."
-        )
-    return NumberStyle()
+def _commas_are_decimal(delimiter: str, record: Record) -> bool:
+    """Tell whether every comma of a record, split another way, is inside a number."""
+    numbers = [EITHER_MARK.parse(cell) for cell in record.cells if "," in cell]
+    return delimiter == "," and bool(numbers) and None not in numbers

@@ -1,4 +1,4 @@
-"""Split delimited text into records, with their line numbers. Slow, but it takes any layout."""
+"""Split delimited text into numbered records, slowly: to find a layout, repair one, or word an error."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from sparsefit.data.messages import counted
+from sparsefit.data.tables.table import Columns
 from sparsefit.data.text import Chunk
 from sparsefit.errors import InputError
 
@@ -26,6 +28,16 @@ class Record:
         while count and not self.cells[count - 1].strip():
             count -= 1
         return count
+
+    def fitted(self, columns: Columns) -> list[str]:
+        """Return a cell for each column. A row may differ from the header only by trailing separators."""
+        width, lacking = len(columns.names), columns.names[len(self.cells) :]
+        if self.filled > width or (lacking and not (columns.named and columns.unnamed.issuperset(lacking))):
+            raise InputError(
+                f"{columns.source.name}, line {self.line}: has {counted(len(self.cells), 'cell')}, but the "
+                f"table has {counted(width, 'column')}. Correct or delete the line, or set --delimiter."
+            )
+        return self.cells[:width] + [""] * len(lacking)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 from sparsefit.arrays import Floats, Mask
 from sparsefit.data.messages import quoted
 from sparsefit.data.row_values import RowValues, read_row_file
+from sparsefit.data.tables.decimal_marks import settle_marks
 from sparsefit.data.tables.factors import LevelCounter
 from sparsefit.data.tables.missing import Means, MissingCounts
 from sparsefit.data.tables.roles import Roles
@@ -90,6 +91,7 @@ class Survey:
                     file = _without_default_header(file, tables)
                 count = file.values[0].size
                 self.row_columns[option] = _RowColumn([file.origin] * count, file, None)
+        self.decimal_marks = settle_marks(tables, self.numbers, {})
         self.missing = MissingCounts()
         self.means = Means(features) if self.rule == "mean" else None
         self.kept: list[Mask] = []

@@ -151,6 +151,8 @@ def _describe(table: Table, roles: Roles, survey: Survey, options: InputOptions)
         "fills": survey.means.finish(table.source.name).tolist() if survey.means else None,
         "id": roles.id,
     }
+    if survey.decimal_marks:
+        encoding["decimal_marks"] = survey.decimal_marks
     # A column's position alone is too weak a sign that it holds the offsets of other rows.
     if options.offset_kind and roles.offsets and table.columns.named:
         encoding[options.offset_kind] = roles.offsets

@@ -12,6 +12,7 @@ from sparsefit.data.messages import counted, listed, quoted
 from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.row_rules import GAP_REMEDY, RowRules
 from sparsefit.data.source import Source
+from sparsefit.data.tables.decimal_marks import settle_marks
 from sparsefit.data.tables.encoder import ABSENT, UNSEEN, Encoder
 from sparsefit.data.tables.opening import data_columns, open_table
 from sparsefit.data.tables.table import Block, Table, Vocabulary, block_size
@@ -51,6 +52,8 @@ def read_table_rows(
         *filter(None, [identifier]),
     ]
     missing_rule = rules.missing_rule(encoding)
+    witnesses = [*numbers, *(found[name] for name in whole.numbers if name in found)]
+    settle_marks([table], list(dict.fromkeys(witnesses)), encoding.get("decimal_marks", {}))
 
     for block in table.blocks(numbers, texts, encoder.size_of_blocks(block_size(limit))):
         block.refuse_infinity(numbers)

@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
+from itertools import compress
 
-from sparsefit.data.messages import counted
+import numpy as np
+
+from sparsefit.data.cells import EITHER_MARK, NumberStyle
+from sparsefit.data.messages import counted, quoted
 from sparsefit.data.source import Source
-from sparsefit.data.tables.dialect import (
-    find_delimiter,
-    find_number_style,
-    given_delimiter,
-    sample_records,
-)
+from sparsefit.data.tables.dialect import find_delimiter, given_delimiter, sample_records
 from sparsefit.data.tables.header import find_heading
+from sparsefit.data.tables.records import Record, Records
 from sparsefit.data.tables.table import Block, Columns, Table
-from sparsefit.data.tables.text_parser import ChunkParser
+from sparsefit.data.tables.text_parser import parse_block
 from sparsefit.data.text import CHUNK_SIZE, Chunk, detect_encoding, parse_in_order, read_chunks
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
@@ -33,6 +33,10 @@ class TextTable:
     def __init__(self, source: Source, kind: str, options: InputOptions, expected: Collection[str]) -> None:
         if (options.skip_rows or 0) < 0:
             raise InputError(f"--skip-rows {options.skip_rows}: give 0 or more.")
+        if options.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal {quoted(options.decimal)}: give '.' or ','.")
+        # The mark stays open until `settle_marks` is told which columns are numbers.
+        self.style = NumberStyle(options.decimal, certain=True) if options.decimal else EITHER_MARK
         self.source = source
         self.encoding = options.encoding or detect_encoding(source)
         sample = self._read_sample(options.skip_rows or 0)
@@ -47,21 +51,16 @@ class TextTable:
             self.delimiter, records = find_delimiter(source.name, sample, options.decimal)
         if not records:
             raise InputError(f"{source.name}: has no rows. Check the step that wrote it, and --skip-rows.")
-        self.style = find_number_style(source.name, records, self.delimiter, options.decimal)
-        heading = find_heading(source.name, records, self.style, options, expected)
-        self.skip, self.wordy = heading.skip, heading.wordy
-        self.columns = Columns(source, heading.names or [""] * len(self.wordy), heading.names is not None)
-        self.numeric = {
-            name
-            for name, numeric in zip(self.columns.names, heading.numeric.tolist(), strict=True)
-            if numeric
-        }
+        heading = find_heading(source.name, records, options, expected)
+        self.skip = heading.skip
+        self.columns = Columns(source, heading.names or [""] * len(heading.numeric), bool(heading.names))
+        self.numeric = set(compress(self.columns.names, heading.numeric))
         self.factors: set[str] = set()
-        self.notes = []
-        if heading.titles:
-            self.notes.append(
-                f"{source.name}: skipped {counted(heading.titles, 'line')} of text above the table."
-            )
+        note = f"{source.name}: skipped {counted(heading.titles, 'line')} of text above the table."
+        self.notes = [note] if heading.titles else []
+
+    def first_records(self) -> list[Record]:
+        return sample_records(self.source.name, self._read_sample(self.skip), self.delimiter)
 
     def _read_sample(self, skip: int) -> Chunk:
         """Return the first lines: several of them, however long they are."""
@@ -85,7 +84,13 @@ class TextTable:
         return [self]
 
     def blocks(self, numbers: Sequence[str], texts: Sequence[str], size: int) -> Iterator[Block]:
-        parser = ChunkParser(self.columns, self.delimiter, self.style, self.wordy, numbers, texts)
-        # A cell of two characters takes eight bytes once parsed.
-        chunks = read_chunks(self.source, self.encoding, max(min(CHUNK_SIZE, size // 4), 1 << 12), self.skip)
-        return (block for block in parse_in_order(parser.parse, chunks) if block.rows)
+        number_positions = np.array([self.columns.positions[name] for name in numbers], np.int64)
+        text_positions = [self.columns.positions[name] for name in texts]
+
+        def parse(chunk: Chunk) -> Block:
+            records = Records(self.source.name, chunk, self.delimiter)
+            return parse_block(records, self.columns, self.style, number_positions, text_positions)
+
+        # A cell of two characters takes eight bytes as a number, and as many again on the way there.
+        chunks = read_chunks(self.source, self.encoding, max(min(CHUNK_SIZE, size // 8), 1 << 12), self.skip)
+        return (block for block in parse_in_order(parse, chunks) if block.rows)

@@ -1,0 +1,93 @@
+"""Settle the decimal mark of text tables, by the first rows of the columns that are used as numbers."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from sparsefit.data.cells import EITHER_MARK, NumberStyle
+from sparsefit.data.messages import quoted
+from sparsefit.data.tables.table import Table
+from sparsefit.data.tables.text_table import TextTable
+from sparsefit.errors import InputError
+
+_DOUBTFUL = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_STYLES = {mark: NumberStyle(mark, certain=True) for mark in ".,"}
+_ENOUGH_VOTES = 200
+
+
+def settle_marks(tables: Sequence[Table], names: Sequence[str], fitted: Mapping[str, str]) -> dict[str, str]:
+    """Give each text table its style, and return the mark of each delimiter, unless it goes without saying.
+
+    A table that does not show its mark takes the one that the fit, or other shards, had with its delimiter.
+    """
+    texts = [table for table in tables if isinstance(table, TextTable)]
+    for table in texts:
+        if table.style is EITHER_MARK and (mark := _shown_mark(table, names, fitted)):
+            table.style = _STYLES[mark]
+    shown = {(table.delimiter, table.style.decimal) for table in texts if table.style is not EITHER_MARK}
+    counts = Counter(delimiter for delimiter, _ in shown)
+    marks = {**fitted, **{delimiter: mark for delimiter, mark in sorted(shown) if counts[delimiter] == 1}}
+    for table in texts:
+        if table.style is EITHER_MARK:
+            table.style = _assumed_style(table, names, marks)
+    return {delimiter: mark for delimiter, mark in marks.items() if (delimiter, mark) != (",", ".")}
+
+
+def _shown_mark(table: TextTable, names: Sequence[str], fitted: Mapping[str, str]) -> str | None:
+    votes = Counter(islice(filter(None, (_vote(cell) for *_, cell in _cells(table, names))), _ENOUGH_VOTES))
+    if not votes:
+        return None
+    mark = "," if votes[","] > votes["."] else "."
+    if mark != fitted.get(table.delimiter, "," if table.delimiter == ";" else "."):
+        # Against custom, the votes may come from codes such as 1,2. They do not turn another column's 5.095
+        # into thousands, unless that column has a vote of its own, or a number in the hundreds.
+        cells = list(_cells(table, names))
+        doubtful = [found for found in cells if mark not in found[2] and _DOUBTFUL.fullmatch(found[2])]
+        doubted = {name for _, name, _ in doubtful}
+        hundreds = re.compile(r"-?\d{3}").fullmatch
+        clear = {name for _, name, cell in cells if name in doubted and (hundreds(cell) or _vote(cell))}
+        for line, name, cell in doubtful:
+            if name not in clear:
+                raise _doubt(table, line, name, cell)
+    return mark
+
+
+def _assumed_style(table: TextTable, names: Sequence[str], marks: Mapping[str, str]) -> NumberStyle:
+    mark = marks.get(table.delimiter)
+    if len(table.columns.names) == 1 and len(set(marks.values())) == 1:
+        # One column shows no delimiter.
+        (mark,) = set(marks.values())
+    if mark or table.delimiter == ",":
+        return _STYLES[mark or "."]
+    for line, name, cell in _cells(table, names):
+        # Semicolons are the custom where 1.234 is over a thousand.
+        if _DOUBTFUL.fullmatch(cell) and ("," in cell or table.delimiter == ";"):
+            raise _doubt(table, line, name, cell)
+    return NumberStyle()
+
+
+def _cells(table: TextTable, names: Sequence[str]) -> Iterator[tuple[int, str, str]]:
+    """Yield the line, the column and the text of the first cells of these columns."""
+    positions = [table.columns.positions[name] for name in names]
+    for record in table.first_records():
+        for name, position in zip(names, positions, strict=True):
+            if position < len(record.cells):
+                yield record.line, name, record.cells[position].strip()
+
+
+def _vote(cell: str) -> str | None:
+    """Return the only mark under which the cell is a number."""
+    if "." not in cell and "," not in cell:
+        return None
+    marks = [mark for mark, style in _STYLES.items() if style.parse(cell) is not None]
+    return marks[0] if len(marks) == 1 else None
+
+
+def _doubt(table: TextTable, line: int, name: str, cell: str) -> InputError:
+    return InputError(
+        f"{table.source.name}, line {line}, column {quoted(name)}: the mark in {quoted(cell)} could be for "
+        "decimals or for thousands. Name the decimal mark with --decimal ',' or --decimal '.'."
+    )
