@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.dataset import Dataset
+from sparsefit.dataset import Dataset, InputOptions
+from sparsefit.design.in_memory import is_sparse
 from sparsefit.errors import InputError
+from sparsefit.frames import is_frame, is_series, require_one_order
 from sparsefit.model.offset import offset_of
 from sparsefit.paths import is_path, path_text
 from sparsefit.prediction import LinearModel, find_point
@@ -24,15 +26,9 @@ if TYPE_CHECKING:
     from sparsefit.results.scoring import Scorer
 
 
-def own_columns(matrix: Any, features: list[Any] | None) -> Any:
-    """Of a data frame, the columns that were fitted, in their order. Other matrices stay as they are."""
-    if features is None or not hasattr(matrix, "iloc") or list(matrix.columns) == features:
-        return matrix
-    columns = {str(name): name for name in matrix.columns}  # A saved model's names are text.
-    missing = [name for name in features if str(name) not in columns]
-    if missing:
-        raise InputError(f"the data frame has no column {missing[0]!r}, which the model needs.")
-    return matrix[[columns[str(name)] for name in features]]
+def _has_names(rows: Any) -> bool:
+    """One of SciPy's sparse formats is a dictionary too."""
+    return is_frame(rows) or is_series(rows) or (isinstance(rows, Mapping) and not is_sparse(rows))
 
 
 class Predictor(ABC):
@@ -136,11 +132,12 @@ class Predictor(ABC):
     ) -> Floats:
         """The loss's mean, such as the second label's probability: a vector, or a column for each point.
 
-        `lam`, or `steps` for a pursuit, picks one point of a path. Data frames are matched by name. A model
-        that was fitted with an `offset` or an `exposure` needs one for the new rows too.
+        `matrix` is an array, a data frame, one row as a Series or a dictionary, or a file's name. Named
+        columns are matched by name and encoded as the fitted ones were. Only those with a nonzero coefficient
+        are needed. `lam`, or `steps` for a pursuit, picks one point of a path.
 
-        `matrix` may be a file's name. Its rows are encoded as the fitted ones were, and `offset` and
-        `exposure` name a column or a file. Only the columns with a nonzero coefficient are needed.
+        A model that was fitted with an `offset` or an `exposure` needs one for the new rows too: values, or
+        a column's name, which is the fit's by default. Beside a file, values come in a file too.
 
         A row that lacks a value, for which the model has no mean, gets NaN if `missing` is "drop", and is
         refused if it is "error". The default is the fit's rule. A level that the fit never saw is refused if
@@ -150,9 +147,11 @@ class Predictor(ABC):
 
         with naming_keywords():
             model = self._chosen(lam, steps)
-            scorer = Scorer(self._named_model, model, missing, unseen, reads_response=False)
+            scorer = Scorer(self._named_model, model, missing, unseen, reports=False)
             if is_path(matrix):
                 predictions = self._predict_file(scorer, matrix, offset, exposure)
+            elif _has_names(matrix):
+                predictions = self._predict_frame(scorer, matrix, offset, exposure)
             else:
                 predictions = self._predict_matrix(scorer, matrix, offset, exposure)
         return predictions[:, 0] if self._is_single or model is not self.model else predictions
@@ -162,16 +161,33 @@ class Predictor(ABC):
             raise InputError(
                 "a Dataset has an encoding of its own, which need not be the model's. Give the file's name."
             )
+        self._require_offset(offset, exposure)
+        offset = offset_of(offset, exposure, np.shape(matrix)[0]) if self._has_offset else None
+        return scorer.predict_matrix(matrix, offset)
+
+    def _predict_frame(self, scorer: Scorer, frame: Any, offset: Any, exposure: Any) -> Floats:
+        if all(value is None or is_path(value) for value in (offset, exposure)):
+            return scorer.predict_frame(frame, self._naming_offset(offset, exposure), None, None)
+        self._require_offset(offset, exposure)
+        if is_frame(frame):
+            require_one_order({"matrix": frame, "offset": offset, "exposure": exposure})
+        values = ([value] if np.isscalar(value) else value for value in (offset, exposure))
+        return scorer.predict_frame(frame, InputOptions(), *values)
+
+    def _predict_file(self, scorer: Scorer, source: Any, offset: Any, exposure: Any) -> Floats:
+        blocks = scorer.blocks(os.fspath(source), self._naming_offset(offset, exposure))
+        return np.concatenate([scorer.means(rows, fitted) for rows, fitted in blocks])
+
+    def _require_offset(self, offset: Any, exposure: Any) -> None:
         if (offset is not None) + (exposure is not None) != self._has_offset:
             need = "one of `offset` and `exposure`" if self._has_offset else "neither `offset` nor `exposure`"
             raise InputError(f"this model takes {need}, as when it was fitted.")
-        offset = offset_of(offset, exposure, np.shape(matrix)[0]) if self._has_offset else None
-        return scorer.predict_matrix(own_columns(matrix, self.features), offset)
 
-    def _predict_file(self, scorer: Scorer, source: Any, offset: Any, exposure: Any) -> Floats:
+    def _naming_offset(self, offset: Any, exposure: Any) -> InputOptions:
+        """Each is None, a column's name or a file's."""
         from sparsefit.data.requests import input_options
         from sparsefit.results.predictions import check_offset
 
         options = input_options({"offset": offset, "exposure": exposure})
         check_offset("the model", self._named_model, options)
-        return np.concatenate([scorer.means(*block) for block in scorer.blocks(os.fspath(source), options)])
+        return options

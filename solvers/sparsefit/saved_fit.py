@@ -150,7 +150,7 @@ class SavedFit(Predictor):
             """Apart from `take`, whose errors are no sign of damage."""
             with expecting_damage(self.path):
                 check_offset(self.path, model, options)
-                scorer = Scorer(model, self._one_point(lam, steps), missing, unseen, reads_response=True)
+                scorer = Scorer(model, self._one_point(lam, steps), missing, unseen, reports=True)
                 check = partial(require_range, model.loss, model.loss_parameter)
                 for rows, fitted in scorer.blocks(path_text("source", source), options, limit, check):
                     predictions = scorer.means(rows, fitted)

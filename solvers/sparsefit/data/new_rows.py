@@ -20,8 +20,6 @@ from sparsefit.data.vectors import ResponseCheck, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
-Blocks = Callable[[], Iterator[NewRows]]
-
 
 def stream_new_rows(
     files: Sequence[tuple[Source, str]],
@@ -32,7 +30,25 @@ def stream_new_rows(
     rules: RowRules | None,
 ) -> Iterator[NewRows]:
     rules = rules or RowRules()
-    first, labels = files[0][0], encoding.get("labels")
+
+    def read(options: InputOptions) -> Iterator[NewRows]:
+        for source, kind in files:
+            read_file = read_table_rows if kind in TABLE_FORMATS else read_matrix_rows
+            yield from read_file(source, kind, encoding, options, limit, check, rules)
+
+    return with_side_files(files[0][0], read, encoding, options, check, rules)
+
+
+def with_side_files(
+    first: Source,
+    read: Callable[[InputOptions], Iterator[NewRows]],
+    encoding: dict[str, Any],
+    options: InputOptions,
+    check: ResponseCheck | None,
+    rules: RowRules,
+) -> Iterator[NewRows]:
+    """Yield what `read` does, with any response and offsets that are not among its columns."""
+    labels = encoding.get("labels")
     vector = read_row_file(options.response, "--response", first, bool(labels)) if options.response else None
     response = vector.as_response(labels) if vector else None
     if vector and check:
@@ -41,14 +57,9 @@ def stream_new_rows(
     if not is_offset_named:
         options = replace(options, offset=encoding.get("offset"), exposure=encoding.get("exposure"))
 
-    def blocks() -> Iterator[NewRows]:
-        for source, kind in files:
-            read = read_table_rows if kind in TABLE_FORMATS else read_matrix_rows
-            yield from read(source, kind, encoding, options, limit, check, rules)
-
     offsets = None
     count = 0
-    for rows in blocks():
+    for rows in read(options):
         start, count = count, count + rows.matrix.shape[0]
         if response is not None:
             # A file that is too short is reported at the end, when the number of rows is known.
@@ -60,7 +71,7 @@ def stream_new_rows(
                     f"{first.name}: lacks {quoted(options.offset_name)}, the model's {options.offset_kind}. "
                     f"Add it, or name another column or a file with --{options.offset_kind}."
                 )
-            offsets = offsets or _offset_file(first, options, blocks)
+            offsets = offsets or _offset_file(first, options, read(options))
             rows.set_offset(
                 offsets.select(slice(start, count)), options.offset_kind, rules.missing_rule(encoding)
             )
@@ -71,8 +82,8 @@ def stream_new_rows(
         vector.require_rows(count, first.name)
 
 
-def _offset_file(data: Source, options: InputOptions, blocks: Blocks) -> Vector:
+def _offset_file(data: Source, options: InputOptions, blocks: Iterator[NewRows]) -> Vector:
     """The rows are counted first, since a prediction with another row's offset cannot be taken back."""
     offsets = read_row_file(options.offset_name or "", f"--{options.offset_kind}", data, labels=False)
-    offsets.require_rows(sum(rows.matrix.shape[0] for rows in blocks()), data.name)
+    offsets.require_rows(sum(rows.matrix.shape[0] for rows in blocks), data.name)
     return offsets

@@ -17,12 +17,13 @@ class RowRules:
     """`used` lists, in order, the features with a nonzero coefficient. None stands for all.
 
     `missing` is for a value that the model has no mean for. None stands for the rule of the fit.
+    A table's ids and responses are read only for a caller that `reports` them.
     """
 
     used: Indices | None = None
     missing: str | None = None
     unseen: str = "error"
-    reads_response: bool = True
+    reports: bool = True
 
     def __post_init__(self) -> None:
         if self.missing not in (None, "error", "drop"):

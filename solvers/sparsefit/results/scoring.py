@@ -13,10 +13,11 @@ from sparsefit.data.reading import read_new_rows
 from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.row_rules import RowRules
 from sparsefit.data.vectors import ResponseCheck
-from sparsefit.dataset import InputOptions
+from sparsefit.dataset import OFFSET_KINDS, InputOptions
 from sparsefit.design.in_memory import is_sparse, real_array
 from sparsefit.design.memory import PRINTED_BYTES, budget
 from sparsefit.errors import InputError
+from sparsefit.model.offset import offset_of
 from sparsefit.prediction import LinearModel
 from sparsefit.results.model_file import SavedModel
 
@@ -25,9 +26,9 @@ class Scorer:
     """`linear` holds the points of `model` that are asked for."""
 
     def __init__(
-        self, model: SavedModel, linear: LinearModel, missing: str | None, unseen: str, reads_response: bool
+        self, model: SavedModel, linear: LinearModel, missing: str | None, unseen: str, reports: bool
     ) -> None:
-        self.rules = RowRules(linear.rows.used_columns(), missing, unseen, reads_response)
+        self.rules = RowRules(linear.rows.used_columns(), missing, unseen, reports)
         self._model, self._linear = model, linear
         self._effects: dict[str, Floats] = {}
         if unseen == "average" and model.encoding.get("factors") and model.level_weights is None:
@@ -69,6 +70,25 @@ class Scorer:
         rows = rows_of_matrix("the matrix", matrix, 0, self._model.encoding, self.rules)
         rows.offset = offset
         return self.means(rows, self.fitted(rows))
+
+    def predict_frame(self, frame: Any, options: InputOptions, offset: Any, exposure: Any) -> Floats:
+        """`offset` or `exposure` holds values for the rows. Without them, `options` may name a column."""
+        from sparsefit.data.frame_rows import as_matrix, frame_rows, open_new_rows
+
+        encoding = self._model.encoding
+        table = open_new_rows(frame, encoding, options, self.rules)
+        offsets = offset_of(offset, exposure, table.declared_rows)
+        if offsets is not None or not self._model.has_offset:
+            if (matrix := as_matrix(table, encoding)) is not None:
+                return self.predict_matrix(matrix, offsets)
+            encoding = {key: value for key, value in encoding.items() if key not in OFFSET_KINDS}
+        blocks, end = [], 0
+        for rows in frame_rows(table, encoding, options, self.rules):
+            start, end = end, end + rows.matrix.shape[0]
+            if offsets is not None:
+                rows.offset = offsets[start:end]
+            blocks.append(self.means(rows, self.fitted(rows)))
+        return np.concatenate(blocks)
 
     def blocks(
         self, source: Any, options: InputOptions, limit: int | None = None, check: ResponseCheck | None = None

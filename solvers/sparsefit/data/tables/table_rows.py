@@ -30,18 +30,30 @@ def read_table_rows(
     check: ResponseCheck | None,
     rules: RowRules,
 ) -> Iterator[NewRows]:
-    whole = Encoder.of(encoding)
-    columns = whole.columns
-    if options.header is None and whole.texts and not encoding["header"]:
+    if options.header is None and encoding.get("factors") and not encoding["header"]:
         # A first row of levels looks like a header, and here no response would show that a row was lost.
         options = replace(options, header=False)
-    table = open_table(source, kind, options, columns)
+    table = open_table(source, kind, options, Encoder.of(encoding).columns)
+    return rows_of_table(table, encoding, options, limit, check, rules)
+
+
+def rows_of_table(
+    table: Table,
+    encoding: dict[str, Any],
+    options: InputOptions,
+    limit: int,
+    check: ResponseCheck | None,
+    rules: RowRules,
+) -> Iterator[NewRows]:
+    source, whole = table.source, Encoder.of(encoding)
+    columns = whole.columns
     encoder, features = (whole, None) if rules.used is None else whole.narrowed(rules.used)
     identifier = _find_id(table, encoding, options)
     targets = [] if options.response else _find_targets(table, encoding, columns)
     offsets = table.columns.match(options.offset_name) if options.offset_name else None
     found = _find_features(table, encoding, columns, encoder.columns, {identifier, offsets, *targets})
-    targets = targets if rules.reads_response else []
+    if not rules.reports:
+        targets, identifier = [], None
     labels = encoding.get("labels")
     numbers = [*(found[name] for name in encoder.numbers), *([] if labels else targets)]
     if offsets and offsets not in numbers:
