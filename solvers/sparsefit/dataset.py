@@ -25,7 +25,17 @@ ROW_VECTORS = ("row_weights", *OFFSET_KINDS)
 # The options that say which columns of a table are features, and how they are encoded.
 TABLE_KEYWORDS = ("features", "drop", "categorical", "id", "missing")
 # The options that say how a file is written, which need not be the same for two files of one model.
-DIALECT = ("response", "input_format", "id", "header", "delimiter", "decimal", "encoding", "skip_rows")
+DIALECT = (
+    "response",
+    "input_format",
+    "id",
+    "header",
+    "delimiter",
+    "decimal",
+    "encoding",
+    "skip_rows",
+    "sheet",
+)
 
 
 @record
@@ -49,6 +59,7 @@ class InputOptions:
     decimal: str | None = None
     encoding: str | None = None
     skip_rows: int | None = None
+    sheet: str | None = None
     # Each of these four is a column, an array of the npz, or a file.
     row_weights: str | None = None
     fold_column: str | None = None

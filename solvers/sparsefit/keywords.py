@@ -63,6 +63,7 @@ class DialectKeywords(TypedDict, total=False):
     decimal: Annotated[str | None, "The decimal mark."]
     encoding: Annotated[str | None, "The text encoding."]
     skip_rows: Annotated[int | None, "Lines to skip above the table."]
+    sheet: Annotated[str | None, "The sheet of a workbook, if several hold data."]
 
 
 class _Lambda(TypedDict, total=False):

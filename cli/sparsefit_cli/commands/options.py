@@ -90,6 +90,7 @@ DIALECT = {
     "decimal": Option(str, "The decimal mark.", "CHAR"),
     "encoding": Option(str, "The text encoding.", "NAME"),
     "skip_rows": Option(int, "Lines to skip above the table.", "N"),
+    "sheet": Option(str, "The sheet of a workbook, if several hold data.", "NAME"),
 }
 TABLE = {
     "target": Option(list[str], "The response column; repeat for several.  [default: y]", "NAME"),

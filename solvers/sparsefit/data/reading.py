@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from sparsefit.data.folders import find_sources, unread_notes
 from sparsefit.data.formats import TABLE_FORMATS, detect_format
 from sparsefit.data.messages import quoted
 from sparsefit.data.requests import input_options
-from sparsefit.data.source import Source, find_sources
+from sparsefit.data.source import Source
 from sparsefit.data.vectors import ResponseCheck
 from sparsefit.dataset import Dataset, InputOptions
 from sparsefit.design.memory import Budget, default_memory_limit, within
@@ -71,6 +72,9 @@ def read_dataset(
             dataset = read_matrix_dataset(first, kind, options, limit, spread, check)
     except MemoryError:
         raise first.too_large() from None
+    if kind in TABLE_FORMATS:
+        columns = [*dataset.encoding["columns"], *(dataset.response_names or ()), *options.drop]
+        dataset.notes += unread_notes(source, [file for file, _ in files], columns)
     side_files = (options.response, options.row_weights, options.fold_column, options.offset_name)
     dataset.reading = options
     dataset.files = [path for path in (*(file.path for file, _ in files), *side_files) if path]
@@ -98,7 +102,5 @@ def _find_files(name: str, options: InputOptions, limit: int) -> list[tuple[Sour
     files = [(source, detect_format(source, options.input_format)) for source in find_sources(name, limit)]
     for source, kind in files:
         if len(files) > 1 and kind not in TABLE_FORMATS:
-            raise InputError(
-                f"{source.name}: only Parquet, Arrow and CSV files can be shards. Name one file."
-            )
+            raise InputError(f"{source.name}: only tables can be shards. Name one file.")
     return files

@@ -1,9 +1,7 @@
-"""Where the bytes come from: a file, a pipe, or the files of a folder or a glob."""
+"""Where the bytes come from: a file or a pipe."""
 
 from __future__ import annotations
 
-import fnmatch
-import glob
 import importlib
 import io
 import os
@@ -11,17 +9,13 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import IO
 
-from sparsefit.data.identity import is_same_place, resolved
 from sparsefit.data.messages import reason, size_text
-from sparsefit.data.result_marks import result_files
 from sparsefit.errors import InputError
 from sparsefit.records import record
 
 _COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY&SY|\x17rE8P)", "lzma": rb"\xfd7zXZ\x00"}
-_SHARD_NAME = re.compile(r"\.(parquet|parq|pq|arrow|feather|ipc|[ct]sv(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)
 
 
 @record
@@ -102,64 +96,3 @@ def open_source(name: str, limit: int) -> Source:
             data.write(piece)
             pipe.require_room(data.tell(), limit, "save it to a file, which can stay on disk")
     return Source(pipe.name, data=data.getvalue())
-
-
-def find_sources(name: str, limit: int) -> list[Source]:
-    paths = find_paths(name)
-    if not paths:
-        raise InputError(f"{name}: no Parquet, Arrow or CSV files found. Check the path.")
-    return [open_source(path, limit) for path in paths]
-
-
-def find_paths(name: str) -> list[str]:
-    """Return the files that a path, `-`, a folder or a glob stands for, with part-2 before part-10."""
-    if _is_folder(name):
-        found = glob.glob("**", root_dir=name, recursive=True)
-        paths = _without_results([os.path.join(name, path) for path in found if _is_shard_name(path)])
-    elif _is_glob(name):
-        found = [path for path in glob.glob(name, recursive=True) if not os.path.isdir(path)]
-        # A glob that matches nothing but results' files means them.
-        paths = _without_results(found) or found
-    else:
-        return [name]
-    return sorted((path for path in paths if not os.path.isdir(path)), key=_natural_order)
-
-
-def would_be_shard(name: str, path: Path) -> bool:
-    """Whether `find_paths(name)` would list a file written at `path`, in a folder that exists."""
-    for place in (path, resolved(path)):
-        if _is_folder(name):
-            below = ["", *glob.glob("**/", root_dir=name, recursive=True)]
-            folders = [os.path.join(name, folder) for folder in below if _is_shard_name(folder + place.name)]
-        elif _is_glob(name):
-            parent, pattern = os.path.split(name + "/*" if os.path.basename(name) == "**" else name)
-            is_hidden = place.name.startswith(".") and not pattern.startswith(".")
-            matches = fnmatch.fnmatch(place.name, pattern) and not is_hidden
-            folders = glob.glob(os.path.join(".", parent, ""), recursive=True) if matches else []
-        else:
-            return False
-        if any(is_same_place(place.parent, Path(folder)) for folder in folders):
-            return True
-    return False
-
-
-def _is_folder(name: str) -> bool:
-    return name != "-" and os.path.isdir(name)
-
-
-def _is_glob(name: str) -> bool:
-    return not os.path.exists(name) and re.search(r"[*?[]", name) is not None
-
-
-def _is_shard_name(relative_path: str) -> bool:
-    """Writers of shards keep their own records under names that start with an underscore or a dot."""
-    return _SHARD_NAME.search(relative_path) is not None and not re.search("(^|/)[_.]", relative_path)
-
-
-def _without_results(paths: list[str]) -> list[str]:
-    results = {folder: result_files(Path(folder)) for folder in set(map(os.path.dirname, paths))}
-    return [path for path in paths if os.path.basename(path) not in results[os.path.dirname(path)]]
-
-
-def _natural_order(path: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), path), path

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from sparsefit.data.folders import find_paths, would_be_shard
 from sparsefit.data.identity import InputFiles, is_same_place, resolved
 from sparsefit.data.result_marks import result_files
-from sparsefit.data.source import find_paths, would_be_shard
 from sparsefit.errors import InputError
 from sparsefit.results.folder import INTERRUPTED, check_folder
 from sparsefit.results.saving import ALL_NAMES, MODEL, file_names

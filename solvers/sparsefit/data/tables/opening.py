@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from sparsefit.data.messages import listed
+from sparsefit.data.messages import listed, quoted
 from sparsefit.data.source import Source
 from sparsefit.data.tables.table import Table
 from sparsefit.dataset import InputOptions
@@ -19,10 +19,18 @@ _SAMPLE_SIZE = 4 << 20
 
 def open_table(source: Source, kind: str, options: InputOptions, expected: Collection[str] = ()) -> Table:
     """Open one file. Finding `expected` names in the first row of a text file shows it to be a header."""
+    if (options.skip_rows or 0) < 0:
+        raise InputError(f"--skip-rows {options.skip_rows}: give 0 or more.")
+    if options.decimal not in (None, ".", ","):
+        raise InputError(f"--decimal {quoted(options.decimal)}: give '.' or ','.")
     if kind in ("parquet", "arrow"):
         from sparsefit.data.tables.typed_table import open_typed_table
 
         return open_typed_table(source, kind, expected)
+    if kind == "xlsx":
+        from sparsefit.data.tables.workbook_table import WorkbookTable
+
+        return WorkbookTable(source, options, expected)
     from sparsefit.data.tables.text_table import TextTable
 
     return TextTable(source, kind, options, expected)

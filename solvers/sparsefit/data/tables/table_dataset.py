@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -42,9 +40,7 @@ def read_table_dataset(
     with source.reporting():
         stamps = {file.path: FileStamp.of(file.path) for file, _ in files if file.path}
     tables = open_shards(files, options, expected_names(options))
-    dataset = encode_tables(tables, assign_roles(tables, options, {}), options, limit, check, spread, stamps)
-    dataset.notes += _partition_notes(files)
-    return dataset
+    return encode_tables(tables, assign_roles(tables, options, {}), options, limit, check, spread, stamps)
 
 
 def encode_tables(
@@ -181,11 +177,3 @@ def _record_losses(dataset: Dataset, survey: Survey, encoder: Encoder, dropped_r
     if survey.means and len(gaps := np.concatenate(survey.means.gaps)):
         dataset.filled = gaps[:, 0], encoder.starts[~encoder.is_factor][gaps[:, 1]]
         dataset.dropped["values_filled"] = len(gaps)
-
-
-def _partition_notes(files: Sequence[tuple[Source, str]]) -> list[str]:
-    folders = {os.path.basename(os.path.dirname(file.name)) for file, _ in files}
-    keys = sorted({match[1] for folder in folders if (match := re.match(r"(\w+)=", folder))})
-    return (
-        [f"{listed(keys)} in the folder names is not read as a column."] if keys and len(folders) > 1 else []
-    )

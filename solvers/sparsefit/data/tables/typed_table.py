@@ -22,7 +22,7 @@ from sparsefit.data.tables.column_types import (
     unpacked,
     words_of,
 )
-from sparsefit.data.tables.table import Block, Columns, CountedRows, Origin, Table, Words
+from sparsefit.data.tables.table import Block, Columns, CountedRows, Table, Words
 from sparsefit.design.memory import ARROW_BATCHES, PARQUET_COLUMN_BYTES, PARQUET_COPIES, budget
 from sparsefit.errors import InputError
 
@@ -72,9 +72,6 @@ class TypedTable(ABC):
     def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
         """Yield record batches of these columns, in this order, with at most this many rows."""
 
-    def _origin(self, first: int) -> Origin:
-        return CountedRows(self.source.name, first)
-
     def blocks(self, numbers: Sequence[str], texts: Sequence[str], size: int) -> Iterator[Block]:
         self.columns.refuse_unmeasured(numbers)
         # With no column to read, some column must still tell the number of rows.
@@ -86,7 +83,7 @@ class TypedTable(ABC):
                 if not batch.num_rows:
                     continue
                 arrays = dict(zip(names, map(unpacked, batch.columns), strict=True))
-                origin = self._origin(first)
+                origin = CountedRows(self.source.name, first)
                 values = np.empty((batch.num_rows, len(numbers)), order="F")
                 for place, name in enumerate(numbers):
                     if name in self.numeric:
