@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -165,42 +166,33 @@ class Columns:
         return list(dict.fromkeys(self.find(name, option) for name in names))
 
 
-class Table(Protocol):
+class Table(ABC):
     """One file, or some of its rows. It holds nothing open, so it can be pickled and read by threads."""
 
-    @property
-    def source(self) -> Source: ...
-
-    @property
-    def columns(self) -> Columns: ...
-
-    @property
-    def style(self) -> NumberStyle: ...
-
-    @property
-    def notes(self) -> list[str]: ...
-
-    @property
-    def numeric(self) -> set[str]:
-        """The columns known, from their type or their first rows, to hold numbers."""
-
-    @property
-    def factors(self) -> set[str]:
-        """The columns whose type says that they are factors."""
-
-    @property
-    def declared_rows(self) -> int | None:
-        """The number of rows, if the file states it."""
+    source: Source
+    columns: Columns
+    style: NumberStyle
+    notes: list[str]
+    # The columns known, from their type or their first rows, to hold numbers.
+    numeric: set[str]
+    # The columns whose type says that they are factors.
+    factors: set[str]
+    # The number of rows, if the file states it.
+    declared_rows: int | None = None
 
     def complete_columns(self) -> set[str]:
         """Return the columns that the file states to be numbers with no nulls."""
+        return set()
 
     def decoder_bytes(self, names: Sequence[str]) -> int:
         """What reading these columns holds, however small the blocks are."""
+        return 0
 
     def split(self, parts: int) -> Sequence[Table]:
         """Return up to this many tables that hold the same rows in the same order."""
+        return [self]
 
+    @abstractmethod
     def blocks(self, numbers: Sequence[str], texts: Sequence[str], size: int) -> Iterator[Block]:
         """Yield every row, in blocks that are never empty and take about `size` bytes at most."""
 

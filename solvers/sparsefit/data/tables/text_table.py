@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 
 from sparsefit.data.cells import EITHER_MARK, NumberStyle
-from sparsefit.data.messages import counted, quoted
+from sparsefit.data.messages import counted
 from sparsefit.data.source import Source
 from sparsefit.data.tables.dialect import find_delimiter, given_delimiter, sample_records
 from sparsefit.data.tables.header import find_heading
@@ -25,16 +25,10 @@ _EXCEL_DELIMITER = re.compile(rb'"?sep=([^\w"\n\x00\x80-\xff])"?\n')
 _SAMPLE_SIZE = 1 << 17
 
 
-class TextTable:
+class TextTable(Table):
     """Opening works out the layout from the first lines; the options only override it."""
 
-    declared_rows = None
-
     def __init__(self, source: Source, kind: str, options: InputOptions, expected: Collection[str]) -> None:
-        if (options.skip_rows or 0) < 0:
-            raise InputError(f"--skip-rows {options.skip_rows}: give 0 or more.")
-        if options.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal {quoted(options.decimal)}: give '.' or ','.")
         # The mark stays open until `settle_marks` is told which columns are numbers.
         self.style = NumberStyle(options.decimal, certain=True) if options.decimal else EITHER_MARK
         self.source = source
@@ -73,15 +67,6 @@ class TextTable:
         if data.count(0) > len(data) // 8:
             raise InputError(f"{self.source.name}: is not text. Set --input-format or --encoding.")
         return Chunk(data, skip + 1)
-
-    def complete_columns(self) -> set[str]:
-        return set()
-
-    def decoder_bytes(self, names: Sequence[str]) -> int:
-        return 0
-
-    def split(self, parts: int) -> Sequence[Table]:
-        return [self]
 
     def blocks(self, numbers: Sequence[str], texts: Sequence[str], size: int) -> Iterator[Block]:
         number_positions = np.array([self.columns.positions[name] for name in numbers], np.int64)

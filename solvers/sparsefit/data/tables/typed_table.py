@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -31,11 +31,10 @@ _COLUMN_BUFFER = 1 << 16
 _BATCH_ROWS, _BATCH_CELLS = 1 << 13, 1 << 20
 
 
-class TypedTable(ABC):
+class TypedTable(Table):
     """An index that pandas saved labels the rows, unless it is among the names that are `expected`."""
 
     style = NumberStyle()
-    declared_rows: int | None = None
     first_row = 0
 
     def __init__(self, source: Source, schema: Any, expected: Collection[str]) -> None:
@@ -58,15 +57,6 @@ class TypedTable(ABC):
                 self.numeric.add(name)
             elif values := unmeasured(field):
                 self.columns.unmeasured[name] = values
-
-    def complete_columns(self) -> set[str]:
-        return set()
-
-    def split(self, parts: int) -> Sequence[Table]:
-        return [self]
-
-    def decoder_bytes(self, names: Sequence[str]) -> int:
-        return 0
 
     @abstractmethod
     def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:

@@ -45,7 +45,9 @@ class _SheetRows:
         return _SheetRows(self.name, self.numbers[rows], self.values[rows])
 
 
-class WorkbookTable:
+class WorkbookTable(Table):
+    declared_rows: int
+
     def __init__(self, source: Source, options: InputOptions, expected: Collection[str]) -> None:
         sheet = read_sheet(source, options.sheet)
         self.source, name = sheet.source, sheet.source.name
@@ -78,15 +80,6 @@ class WorkbookTable:
         self.flaws = [flaw for flaw in sheet.flaws if flaw.rows[-1] >= top]
         if heading.names:
             self._refuse_flaws([flaw for flaw in self.flaws if top in flaw.rows], self.columns.names)
-
-    def complete_columns(self) -> set[str]:
-        return set()
-
-    def decoder_bytes(self, names: Sequence[str]) -> int:
-        return 0
-
-    def split(self, parts: int) -> Sequence[Table]:
-        return [self]
 
     def blocks(self, numbers: Sequence[str], texts: Sequence[str], size: int) -> Iterator[Block]:
         self.columns.refuse_unmeasured(numbers)
