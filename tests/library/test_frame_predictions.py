@@ -57,6 +57,14 @@ def test_one_row(frame, tmp_path):
         fit.predict({"other": 1})
 
 
+def test_dictionaries_that_would_be_misread(frame, tmp_path):
+    fit, _ = fit_of(frame, tmp_path)
+    with pytest.raises(InputError, match="a dict under 'a'"):
+        fit.predict(frame.to_dict())
+    with pytest.raises(InputError, match="another order"):
+        fit.predict(dict(frame) | {"a": frame.a[::-1]})
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_gaps_and_unseen_levels(frame, tmp_path, kind):
     fit, _ = fit_of(frame, tmp_path)
