@@ -129,12 +129,13 @@ class Predictor(ABC):
         exposure: Any = None,
         missing: str | None = None,
         unseen: str = "error",
+        sheet: str | None = None,
     ) -> Floats:
         """The loss's mean, such as the second label's probability: a vector, or a column for each point.
 
         `matrix` is an array, a data frame, one row as a Series or a dictionary, or a file's name. Named
         columns are matched by name and encoded as the fitted ones were. Only those with a nonzero coefficient
-        are needed. `lam`, or `steps` for a pursuit, picks one point of a path.
+        are needed. `lam`, or `steps` for a pursuit, picks one point of a path; `sheet`, a workbook's sheet.
 
         A model that was fitted with an `offset` or an `exposure` needs one for the new rows too: values, or
         a column's name, which is the fit's by default. Beside a file, values come in a file too.
@@ -149,7 +150,7 @@ class Predictor(ABC):
             model = self._chosen(lam, steps)
             scorer = Scorer(self._named_model, model, missing, unseen, reports=False)
             if is_path(matrix):
-                predictions = self._predict_file(scorer, matrix, offset, exposure)
+                predictions = self._predict_file(scorer, matrix, offset, exposure, sheet)
             elif _has_names(matrix):
                 predictions = self._predict_frame(scorer, matrix, offset, exposure)
             else:
@@ -174,8 +175,11 @@ class Predictor(ABC):
         values = ([value] if np.isscalar(value) else value for value in (offset, exposure))
         return scorer.predict_frame(frame, InputOptions(), *values)
 
-    def _predict_file(self, scorer: Scorer, source: Any, offset: Any, exposure: Any) -> Floats:
-        blocks = scorer.blocks(os.fspath(source), self._naming_offset(offset, exposure))
+    def _predict_file(self, scorer: Scorer, source: Any, offset: Any, exposure: Any, sheet: Any) -> Floats:
+        from sparsefit.data.requests import input_options
+
+        options = input_options({"sheet": sheet}, self._naming_offset(offset, exposure))
+        blocks = scorer.blocks(os.fspath(source), options)
         return np.concatenate([scorer.means(rows, fitted) for rows, fitted in blocks])
 
     def _require_offset(self, offset: Any, exposure: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
-from sparsefit.data.cells import NumberStyle
+from sparsefit.data.cells import EITHER_MARK, NumberStyle
 from sparsefit.data.messages import counted, quoted
 from sparsefit.data.source import Source
 from sparsefit.data.tables.header import find_heading
@@ -22,7 +22,7 @@ from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
 _SAMPLE_CELLS = 5000
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_COMMA = NumberStyle(",", certain=True)
 _NUMBERS = {float, int}
 _TIMES = {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
 
@@ -67,7 +67,7 @@ class WorkbookTable(Table):
         self.declared_rows = len(self.rows.numbers)
         written = heading.names or [""] * rows.values.shape[1]
         self.columns = Columns(self.source, written, bool(heading.names))
-        self.style = NumberStyle(options.decimal or ".", certain=bool(options.decimal))
+        self.style = NumberStyle(options.decimal, certain=True) if options.decimal else EITHER_MARK
         self.factors: set[str] = set()
         self.numeric: set[str] = set()
         for column in self.columns.names:
@@ -98,7 +98,7 @@ class WorkbookTable(Table):
 
     def _words(self, cells: Any) -> Words:
         distinct: dict[str, int] = {}
-        codes = [distinct.setdefault(_text(cell, self.style.decimal), len(distinct)) for cell in cells]
+        codes = [distinct.setdefault(_text(cell, self.style.decimal[0]), len(distinct)) for cell in cells]
         return Words(np.array(codes, np.int64), list(distinct))
 
     def _numbers(self, name: str) -> Floats:
@@ -109,14 +109,14 @@ class WorkbookTable(Table):
         is_text = np.array([type(cell) not in _NUMBERS for cell in cells], bool)
         words, origin = self._words(cells[is_text]), self.rows.select(is_text)
         values = np.where(is_text, 0.0, cells).astype(np.float64)
-        values[is_text] = words.numbers(self.style, name, origin)
-        pointed = [word.strip() for word in words.distinct if re.search(r"\.\d", word)]
-        if pointed and not self.style.certain and all(map(_THOUSANDS.fullmatch, pointed)):
-            place = origin.place(words.cells().index(pointed[0]))
+        marked = [word.strip() for word in words.distinct if re.search(r"[.,]\d", word)]
+        if self.style is EITHER_MARK and marked and None not in map(_COMMA.parse, marked):
+            place = origin.place(words.cells().index(marked[0]))
             raise InputError(
-                f"{place}, column {quoted(name)}: the mark in the text {quoted(pointed[0])} could be for "
-                "decimals or for thousands. Name the decimal mark with --decimal."
+                f"{place}, column {quoted(name)}: the mark in the text {quoted(marked[0])} could be for "
+                "decimals or for thousands. Name the decimal mark with --decimal, or use --categorical."
             )
+        values[is_text] = words.numbers(NumberStyle(self.style.decimal[0], certain=True), name, origin)
         return values
 
     def _refuse_flaws(self, flaws: Sequence[Flaw], names: Sequence[str]) -> None:
