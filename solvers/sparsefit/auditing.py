@@ -19,7 +19,7 @@ from sparsefit.checker.statement import Statement
 from sparsefit.data import read_numbers
 from sparsefit.dataset import Dataset
 from sparsefit.design import memory
-from sparsefit.design.in_memory import is_sparse, real_array
+from sparsefit.design.in_memory import is_sparse, keyed_numbers, real_array
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
 from sparsefit.frames import by_label
@@ -80,10 +80,6 @@ def _in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> t
     return found, intercept
 
 
-def _keyed(coef: Mapping[Any, Any]) -> dict[str, float]:
-    return dict(zip(map(str, coef), real_array(list(coef.values()), "`coef`").tolist(), strict=True))
-
-
 def _require_room(shape: tuple[int, int], options: Options) -> None:
     """Refuse a run that cannot fit before its coefficients are read, which takes less than its vectors."""
     height, width = shape
@@ -116,7 +112,7 @@ def opened_with_coefficients(
     with limit_threads(options.threads), open_matrix(matrix, options, monitor) as design:
         is_dataset = isinstance(matrix, Dataset)
         _require_room(design.shape, with_dataset(options, matrix, False) if is_dataset else options)
-        given = read_numbers(path) if is_path(coef) else _keyed(coef)
+        given = read_numbers(path) if is_path(coef) else keyed_numbers(path, coef)
         values, found = _in_order(path, given, _names(features, design.shape[1]), options.fits_intercept)
         intercept = found if intercept is None else intercept
         if intercept is None and options.fits_intercept:

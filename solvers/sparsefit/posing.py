@@ -21,6 +21,7 @@ from sparsefit.dataset import (
     Origin,
     plain_label,
 )
+from sparsefit.design.in_memory import keyed_numbers
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
@@ -41,6 +42,9 @@ def with_frame(
     matrix: Any, response: Any, keywords: Mapping[str, Any], folds: Any = None
 ) -> tuple[Any, Any, Mapping[str, Any]]:
     """Make a Dataset of a data frame, and return it with the keywords that are left. Other data passes."""
+    is_plain = isinstance(matrix, np.ndarray) and keywords.keys().isdisjoint((*TABLE_KEYWORDS, *ROW_VECTORS))
+    if is_plain and folds is None:
+        return matrix, response, keywords  # What follows would add 2% to a small fit.
     reading = {name: keywords[name] for name in TABLE_KEYWORDS if keywords.get(name) is not None}
     keywords = {name: value for name, value in keywords.items() if name not in TABLE_KEYWORDS}
     vectors = {name: keywords[name] for name in ROW_VECTORS if name in keywords}
@@ -150,7 +154,10 @@ def with_saved_start(options: Options, features: Sequence[Any] | None) -> Option
     from sparsefit.results.feature_order import in_feature_order
 
     if isinstance(start, Mapping):
-        return replace(options, warm_start=in_feature_order("--warm-start", start, features or ()))
+        if features is None:
+            raise InputError("--warm-start has names, and the columns of `A` have none. Give a vector.")
+        keyed = keyed_numbers("--warm-start", start)
+        return replace(options, warm_start=in_feature_order("--warm-start", keyed, features))
     saved = SavedFit.read(Path(start)) if is_path(start) else start
     origin = f"--warm-start {start if is_path(start) else saved.path}"
     if not saved.model_file.is_single:
@@ -180,6 +187,7 @@ def origin_of(
     if folds is not None and np.ndim(folds):
         recorded["fold_column"] = "folds"
     recorded |= {"intercept": options.fits_intercept, "labels": labels is not None}
+    dropped = {} if filled is None else {"values_filled": len(filled[0])}
     if isinstance(matrix, Dataset) and matrix.reading is not None:
         return Origin(
             replace(matrix.reading, **recorded),
@@ -187,12 +195,11 @@ def origin_of(
             matrix.response_names,
             matrix.labels,
             matrix.encoding,
-            matrix.dropped,
+            matrix.dropped | dropped if matrix.is_frame else matrix.dropped,
             matrix.files,
             is_from_arrays=matrix.is_frame,
             given=matrix.given,
         )
     labels = labels and list(map(plain_label, labels))
     encoding = {"kind": "matrix", "width": width, **offsets, "targets": None, "labels": labels}
-    dropped = {} if filled is None else {"values_filled": len(filled[0])}
     return Origin(InputOptions(**recorded), None, None, labels, encoding, dropped, is_from_arrays=True)

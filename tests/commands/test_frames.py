@@ -8,6 +8,7 @@ import pytest
 from sklearn.model_selection import KFold
 
 import sparsefit
+from sparsefit.data.tables.frame_table import open_frame
 from sparsefit.sklearn import GroupLasso, Lasso, LassoCV
 
 ROWS = 48
@@ -99,9 +100,24 @@ def test_what_numeric_pandas_frames_always_did():
     assert gappy.isna().any().any() and frame.equals(before)
 
 
-def test_a_frame_of_one_block_is_not_copied():
-    from sparsefit.data.tables.frame_table import open_frame
+@pytest.mark.parametrize("height", [ROWS, 7])
+def test_arrow_s_matrix_keeps_every_digit_and_every_null(height):
+    large = np.arange(ROWS, dtype=np.int32) + 2**24
+    gappy = pa.array(np.arange(ROWS, dtype=np.int8), mask=np.arange(ROWS) == 12)
+    table = pa.table({"a": large, "b": A[:, 0].astype(np.float32), "c": gappy})
+    table = pa.Table.from_batches(table.to_batches(height)).slice(3)
+    for names in (["a"], ["a", "b"], ["c"], ["b", "c"]):
+        expected = table.select(names).to_pandas().to_numpy(float)
+        np.testing.assert_array_equal(open_frame(table).matrix(names), expected)
 
+
+def test_gaps_that_the_caller_filled_are_recorded(run):
+    fit = sparsefit.cv(X, y, 3, n_lambdas=3, filled=(np.array([2]), np.array([0])))
+    fit.save("result")
+    assert sparsefit.verify(fit, X, y).failures == sparsefit.verify("result", X, y).failures == []
+
+
+def test_a_frame_of_one_block_is_not_copied():
     frame = pd.DataFrame(np.column_stack([A, y]), columns=list("abcdy"))
     assert np.shares_memory(open_frame(frame).matrix(list("abcd")), frame.to_numpy())
 
@@ -202,12 +218,16 @@ def test_a_start_is_matched_by_name():
     fit = sparsefit.lasso(X, y, 3.0)
     start = pd.Series(fit.coef, X.columns)[::-1]
     assert sparsefit.lasso(X, y, 3.0, warm_start=start, max_iter=0).status == "optimal"
+    assert "`warm_start`" in refusal(sparsefit.lasso, X, y, 3.0, warm_start={"a": "one"})
 
 
 def test_the_estimators_match_by_name_too():
     expected = GroupLasso(list("uvvu"), 0.1, weights=[1, 5]).fit(A, y).coef_
     model = GroupLasso(pd.Series(GROUPS), 0.1, weights=pd.Series({"v": 5, "u": 1}))
     np.testing.assert_allclose(model.fit(X, y).coef_, expected)
+    for convert in (pl.from_pandas, pa.table):
+        with pytest.raises(ValueError, match="same order"):
+            Lasso().fit(convert(X), y).predict(convert(X.iloc[:, ::-1]))
     assert "another order" in refusal(Lasso().fit, X, pd.Series(y)[::-1])
     assert len(LassoCV(alphas=None, cv=2).fit(X, y).alphas_) == 100
 
@@ -291,6 +311,8 @@ def test_a_column_that_cannot_be_used_is_named_and_can_be_dropped(kind):
         ((A, y), {"folds": KFold(5).split(A)}, "LassoCV"),
         ((A, y), {"folds": KFold(5)}, "LassoCV"),
         ((X, "a"), {"loss": "poisson"}, "column 'a'"),
+        ((X, TABLE.site), {"loss": "logistic"}, "4 labels ('None', 'east',"),
+        ((X, y), {"groups": [["a"], [["b"]]]}, "a list within a group"),
         ((X[:0], "a"), {}, "has no rows"),
         ((X[[]], y), {}, "has no columns"),
         ((pl.from_pandas(X).lazy(), y), {}, "Collect"),

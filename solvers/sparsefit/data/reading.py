@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from sparsefit.data.folders import find_sources, unread_notes
 from sparsefit.data.formats import TABLE_FORMATS, detect_format
-from sparsefit.data.messages import quoted
 from sparsefit.data.requests import input_options
 from sparsefit.data.source import Source
 from sparsefit.data.vectors import ResponseCheck
 from sparsefit.dataset import Dataset, InputOptions
 from sparsefit.design.memory import Budget, default_memory_limit, within
 from sparsefit.errors import InputError
-from sparsefit.options import MISSING_RULES, Options
+from sparsefit.options import Options
 
 if TYPE_CHECKING:
     from sparsefit.data.row_blocks import NewRows
@@ -97,8 +96,6 @@ def read_new_rows(
 
 
 def _find_files(name: str, options: InputOptions, limit: int) -> list[tuple[Source, str]]:
-    if options.missing not in MISSING_RULES:
-        raise InputError(f"--missing {quoted(options.missing)}: choose one of {', '.join(MISSING_RULES)}.")
     files = [(source, detect_format(source, options.input_format)) for source in find_sources(name, limit)]
     for source, kind in files:
         if len(files) > 1 and kind not in TABLE_FORMATS:

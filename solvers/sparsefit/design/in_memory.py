@@ -1,5 +1,6 @@
 """Choosing the storage for a matrix that is in memory."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,14 @@ def real_array(values: Any, name: str) -> Any:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}.", about_data=True)
     return array
+
+
+def keyed_numbers(name: str, given: Mapping[Any, Any]) -> dict[str, float]:
+    """Return the same dictionary with text for keys and plain numbers for values."""
+    numbers = real_array(list(given.values()), name)
+    if numbers.ndim != 1:
+        raise InputError(f"{name} must have one number for each name.")
+    return dict(zip(map(str, given), numbers.tolist(), strict=True))
 
 
 def labels_and_gaps(values: Any, name: str) -> tuple[Any, Any]:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
-from unicodedata import normalize
 
 from sparsefit.errors import InputError
 from sparsefit.frames import by_label, is_series
@@ -54,6 +53,8 @@ class ColumnNames:
                 f"{flag(option)} has {key!r}. Give names, or positions from 0 to {self._width - 1}."
             )
         if key not in self:
+            from unicodedata import normalize
+
             key = normalize("NFC", key.strip())  # As a table's names are.
         if key not in self:
             from difflib import get_close_matches
@@ -75,6 +76,8 @@ class ColumnNames:
     def groups(self, given: Mapping[Any, Any]) -> list[Any]:
         """Each column's label, from a label for each name or from a list of names for each label."""
         if all(map(_is_list, given.values())):
+            if any(_is_list(key) for keys in given.values() for key in keys):
+                raise InputError("--groups has a list within a group. List each group's names or positions.")
             members = Counter(key for keys in given.values() for key in keys)
             for key in (key for key, count in members.items() if count > 1):
                 raise InputError(f"the groups overlap: {key!r} is in more than one. Put each column in one.")

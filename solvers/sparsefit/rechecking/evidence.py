@@ -43,7 +43,7 @@ class Evidence:
         if is_path(self.matrix):
             dataset = self._read(problem["input"], reading, arrays)
         elif is_frame(self.matrix):
-            dataset = self._read_frame(problem, encoding or {}, fit)
+            dataset = self._read_frame(problem, encoding, fit)
             arrays = {}
         else:
             if reading:
@@ -52,8 +52,8 @@ class Evidence:
                 )
             dataset = self._in_memory()
             arrays = _with_own_vectors(arrays, dataset, problem["options"], fit)
-            if fit is not None and dataset.filled is None:
-                dataset = replace(dataset, filled=fit.filled)
+        if fit is not None and dataset.filled is None and not is_path(self.matrix):
+            dataset = replace(dataset, filled=fit.filled)
         with dataset.open(
             threads=self.resources.threads,
             memory_limit=self.resources.memory_limit,
@@ -74,7 +74,9 @@ class Evidence:
             )
         return read_named(os.fspath(self.matrix), reading, base, self.resources)
 
-    def _read_frame(self, problem: dict[str, Any], encoding: dict[str, Any], fit: Fit | None) -> Dataset:
+    def _read_frame(
+        self, problem: dict[str, Any], encoding: dict[str, Any] | None, fit: Fit | None
+    ) -> Dataset:
         """The model's own columns are taken by name. A model with no names takes all, in their order."""
         from sparsefit.data.tables.frame_dataset import read_frame
         from sparsefit.data.tables.frame_table import open_frame
@@ -85,9 +87,12 @@ class Evidence:
             if "target" in keywords:
                 raise InputError("`y` and `target` each give the response. Leave one out.")
             keywords["target"] = self.response
-        base = replace(_recorded_options(problem["input"]), features=(), drop=(), categorical=(), id=None)
-        columns = encoding["columns"] if encoding.get("header") else []
-        if columns:
+        base = _recorded_options(problem["input"])
+        columns = []
+        if encoding is not None:
+            base = replace(base, features=(), drop=(), categorical=(), id=None)
+        if encoding is not None and encoding.get("header"):
+            columns = encoding["columns"]
             chosen = () if "drop" in keywords else columns
             base = replace(base, features=chosen, categorical=list(encoding["factors"]))
         for name in ("fold_column", *ROW_VECTORS):

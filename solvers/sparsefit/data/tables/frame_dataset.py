@@ -15,7 +15,7 @@ from sparsefit.data.tables.frame_table import FRAME, FrameTable, open_frame
 from sparsefit.data.tables.roles import Roles, assign_roles, expected_names
 from sparsefit.data.tables.table import all_finite
 from sparsefit.data.tables.table_dataset import encode_tables
-from sparsefit.data.vectors import ResponseCheck, Vector
+from sparsefit.data.vectors import LABEL_LOSSES, ResponseCheck, Vector
 from sparsefit.dataset import ROW_VECTORS, Dataset, InputOptions, plain_label, response_names
 from sparsefit.design.in_memory import is_sparse, labels_and_gaps, real_array
 from sparsefit.errors import InputError
@@ -104,6 +104,11 @@ def _vector(keyword: str, values: Any, rows: int, is_labels: bool) -> tuple[Vect
         numbers = np.full(gaps.shape, np.nan)
         numbers[~gaps] = codes
         distinct = found.tolist()
+        if keyword == "y" and len(distinct) != 2:
+            raise InputError(
+                f"`y` has {counted(len(distinct), 'label')} ({listed(distinct)}). "
+                f"{LABEL_LOSSES} needs exactly two labels."
+            )
     else:
         values = values.toarray() if is_sparse(values) else values
         is_masked = isinstance(values, np.ndarray) and hasattr(values, "mask")
