@@ -41,6 +41,9 @@ def is_factor(field: Any) -> bool:
 
 
 def is_numeric(field: Any) -> bool:
+    # The usual case comes first, since a wide table asks thousands of times.
+    if holds_numbers(field.type) and not field.metadata:
+        return True
     return holds_numbers(value_type(field.type)) and unmeasured(field) is None
 
 
