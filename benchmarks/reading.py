@@ -19,23 +19,33 @@ from pathlib import Path
 
 import numpy as np
 
-# Rows at scale 1, columns, and the peers.
+# Rows at scale 1, columns of numbers, columns of text, and the peers.
 CASES = {
-    "tall": (200_000, 100, ("pandas", "numpy")),
-    "wide": (200, 50_000, ("pandas", "numpy")),
-    "svmlight": (20_000, 100_000, ("sklearn",)),
+    "tall": (200_000, 100, 0, ("pandas", "numpy")),
+    "tall-text": (200_000, 90, 10, ("pandas",)),
+    "narrow-text": (1_000_000, 4, 2, ("pandas",)),
+    "wide": (200, 50_000, 0, ("pandas", "numpy")),
+    "wide-text": (200, 50_000, 10, ("pandas",)),
+    "svmlight": (20_000, 100_000, 0, ("sklearn",)),
 }
+LEVELS = ["north", "south", "far east"]
 ENTRIES_PER_ROW = 50
 
 
-def write_csv(path: Path, random: np.random.Generator, rows: int, columns: int) -> int:
-    """Write a table, and return the size of its matrix in bytes."""
-    step = max(1, 1_000_000 // columns)
+def write_csv(path: Path, random: np.random.Generator, rows: int, columns: int, texts: int) -> int:
+    """Write a table with its text spread among the numbers, and return the size of its matrix in bytes."""
+    width = columns + texts + 1
+    places = np.linspace(0, width - 2, texts).astype(int)
+    formats = np.full(width, "%.6f")
+    formats[places] = "%s"
+    step = max(1, 1_000_000 // width)
     with open(path, "w") as file:
-        print(*(f"x{number}" for number in range(1, columns + 1)), "y", sep=",", file=file)
+        print(*(f"x{number}" for number in range(1, width)), "y", sep=",", file=file)
         for start in range(0, rows, step):
-            np.savetxt(file, random.standard_normal((min(step, rows - start), columns + 1)), "%.6f", ",")
-    return 8 * rows * columns
+            cells = random.standard_normal((min(step, rows - start), width)).astype(object)
+            cells[:, places] = random.choice(LEVELS, (len(cells), texts))
+            np.savetxt(file, cells, ",".join(formats))
+    return 8 * rows * (columns + len(LEVELS) * texts)
 
 
 def write_svmlight(path: Path, random: np.random.Generator, rows: int, columns: int) -> int:
@@ -47,11 +57,12 @@ def write_svmlight(path: Path, random: np.random.Generator, rows: int, columns: 
     return 12 * rows * ENTRIES_PER_ROW
 
 
-def load_reader(name: str) -> Callable[[str], object]:
+def load_reader(name: str, has_text: bool) -> Callable[[str], object]:
     if name == "pandas":
         import pandas
 
-        return lambda path: pandas.read_csv(path).to_numpy()
+        # With text it only reads, whereas sparsefit also makes the indicators.
+        return pandas.read_csv if has_text else lambda path: pandas.read_csv(path).to_numpy()
     if name == "numpy":
         return lambda path: np.loadtxt(path, delimiter=",", skiprows=1)
     if name == "sklearn":
@@ -75,27 +86,30 @@ def resident_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def measure(reader: str, path: str) -> tuple[float, int]:
-    read = load_reader(reader)
+def measure(reader: str, path: str, has_text: bool) -> tuple[float, int]:
+    read = load_reader(reader, has_text)
     before, start = resident_bytes("VmRSS"), time.perf_counter()
     read(path)
     return time.perf_counter() - start, resident_bytes("VmHWM") - before
 
 
 def run_case(case: str, folder: Path, arguments: argparse.Namespace) -> None:
-    rows, columns, peers = CASES[case]
+    rows, columns, texts, peers = CASES[case]
     rows = max(2, round(rows * arguments.scale))
-    path, write = (
-        (folder / "data.svm", write_svmlight) if case == "svmlight" else (folder / "data.csv", write_csv)
-    )
-    size = write(path, np.random.default_rng(arguments.seed), rows, columns)
-    print(f"{case}: {rows} x {columns}, a file of {path.stat().st_size / 1e6:.0f} MB", flush=True)
+    random = np.random.default_rng(arguments.seed)
+    if case == "svmlight":
+        path = folder / "data.svm"
+        size = write_svmlight(path, random, rows, columns)
+    else:
+        path = folder / "data.csv"
+        size = write_csv(path, random, rows, columns, texts)
+    print(f"{case}: {rows} x {columns + texts}, a file of {path.stat().st_size / 1e6:.0f} MB", flush=True)
     readers = ["sparsefit", *(peer for peer in peers if find_spec(peer))]
     runs: dict[str, list[tuple[float, int]]] = {reader: [] for reader in readers}
     # Interleaved, so that a busy spell of the machine does not fall on one reader alone.
     for reader in readers * arguments.repeats:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            runs[reader].append(process.submit(measure, reader, str(path)).result())
+            runs[reader].append(process.submit(measure, reader, str(path), texts > 0).result())
     for reader, results in runs.items():
         seconds, peak = min(results)[0], max(peak for _, peak in results)
         ratio = seconds / min(runs["sparsefit"])[0]

@@ -98,7 +98,9 @@ def test_arrow_and_the_repairing_pass_agree(files, monkeypatch):
 
     chance = random.Random(0)
     contents = [damage(TABLE.encode(), chance) for _ in range(5 * ROUNDS)]
-    by_arrow = [outcome(content) for content in contents]
+    by_column = [outcome(content) for content in contents]
+    monkeypatch.setattr("sparsefit.data.tables.text_parser._WIDE", 0)
+    as_wide = [outcome(content) for content in contents]
     monkeypatch.setattr("sparsefit.data.tables.text_parser._split", lambda records, width: None)
-    for content, fast in zip(contents, by_arrow, strict=True):
-        assert fast == outcome(content), content
+    for content, *by_arrow in zip(contents, by_column, as_wide, strict=True):
+        assert by_arrow == [outcome(content)] * 2, content

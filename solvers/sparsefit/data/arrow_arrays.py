@@ -68,7 +68,7 @@ def to_words(array: Any) -> tuple[Indices, list[str]]:
     return codes, words + [""] * (len(used) - len(present))
 
 
-def read_csv(data: bytes, width: int, parse: dict[str, Any], convert: dict[str, Any]) -> Any:
+def read_csv(data: Any, width: int, parse: dict[str, Any], convert: dict[str, Any]) -> Any:
     """Parse lines in one piece on this thread, naming the columns by position."""
     names = list(map(str, range(width)))
     options = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)

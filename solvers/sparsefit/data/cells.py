@@ -10,9 +10,14 @@ from contextlib import suppress
 
 from sparsefit.records import record
 
-_MISSING_TEXT = re.compile(r"|NA|N/A|n/a|NaN|nan|NULL|null|#N/A|#NA|<NA>|\\N|\?")
+# A spreadsheet's errors have one shape in every language: #NULL!, #DIV/0!, #NAME?, #WERT!
+_MISSING_TEXT = re.compile(r"|NA|N/A|n/a|NaN|nan|NULL|null|#N/A|#NA|<NA>|\\N|\?|#[¡¿]?[^\W\da-z]+(/0)?[!?]")
+# Stata and SAS write a full stop, alone or before a letter.
+MISSING_CODE = re.compile(r"\.[a-zA-Z_]?")
 # "None" and "-" are ordinary levels of a factor, so they are missing only among numbers.
-_MISSING_NUMBER = re.compile(rf"{_MISSING_TEXT.pattern}|none|missing|n\.a\.|\.|--?|[\u2013\u2014]", re.I)
+_MISSING_NUMBER = re.compile(
+    rf"{MISSING_CODE.pattern}|n/?a|n\.a\.|null|#n/?a|<na>|\\n|none|missing|--?|[\u2013\u2014]"
+)
 BOOLEANS = {"false": 0.0, "true": 1.0}
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]00?")
 _GROUPED = {
@@ -42,7 +47,8 @@ class NumberStyle:
             if "_" not in digits and (mark == "." or "." not in digits):
                 with suppress(ValueError):
                     return float(digits.replace(mark, "."))
-        return math.nan if _MISSING_NUMBER.fullmatch(text) else BOOLEANS.get(text)
+        is_missing = _MISSING_NUMBER.fullmatch(text) or _MISSING_TEXT.fullmatch(cell.strip())
+        return math.nan if is_missing else BOOLEANS.get(text)
 
 
 EITHER_MARK = NumberStyle(".,", certain=True)

@@ -15,6 +15,7 @@ from sparsefit.data.messages import quoted, size_text
 from sparsefit.data.source import Source
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
+from sparsefit.records import cached_property
 from sparsefit.threads import threaded_stream
 
 Parsed = TypeVar("Parsed")
@@ -32,6 +33,11 @@ class Chunk:
 
     data: bytes
     first_line: int
+
+    @cached_property
+    def lines(self) -> int:
+        """NumPy counts several times faster than bytes do, and does not hold up the other threads."""
+        return int(np.count_nonzero(np.frombuffer(self.data, np.uint8) == ord("\n")))
 
 
 def detect_encoding(source: Source) -> str:
@@ -65,9 +71,9 @@ def read_chunks(
                 data = _finish_record(source, stream, text.removeprefix("\ufeff")).encode()
                 if content is not raw:
                     _check_expansion(source, content.tell(), raw.tell())
-                yield Chunk(data, line)
-                # NumPy counts several times faster than bytes do, and does not hold up the parsing threads.
-                line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+                chunk = Chunk(data, line)
+                line += chunk.lines
+                yield chunk
         except UnicodeError as error:
             if isinstance(error, UnicodeEncodeError):
                 line += error.object.count("\n", 0, error.start)

@@ -8,10 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from sparsefit.data.cells import EITHER_MARK, NumberStyle
-from sparsefit.data.messages import quoted
 from sparsefit.data.tables.table import Table
-from sparsefit.data.tables.text_table import TextTable
-from sparsefit.errors import InputError
+from sparsefit.data.tables.text_table import TextTable, doubtful_mark
 
 _DOUBTFUL = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _STYLES = {mark: NumberStyle(mark, certain=True) for mark in ".,"}
@@ -51,7 +49,7 @@ def _shown_mark(table: TextTable, names: Sequence[str], fitted: Mapping[str, str
         clear = {name for _, name, cell in cells if name in doubted and (hundreds(cell) or _vote(cell))}
         for line, name, cell in doubtful:
             if name not in clear:
-                raise _doubt(table, line, name, cell)
+                raise doubtful_mark(f"{table.source.name}, line {line}", name, cell)
     return mark
 
 
@@ -65,15 +63,15 @@ def _assumed_style(table: TextTable, names: Sequence[str], marks: Mapping[str, s
     for line, name, cell in _cells(table, names):
         # Semicolons are the custom where 1.234 is over a thousand.
         if _DOUBTFUL.fullmatch(cell) and ("," in cell or table.delimiter == ";"):
-            raise _doubt(table, line, name, cell)
+            raise doubtful_mark(f"{table.source.name}, line {line}", name, cell)
     return NumberStyle()
 
 
 def _cells(table: TextTable, names: Sequence[str]) -> Iterator[tuple[int, str, str]]:
     """Yield the line, the column and the text of the first cells of these columns."""
-    positions = [table.columns.positions[name] for name in names]
     for record in table.first_records():
-        for name, position in zip(names, positions, strict=True):
+        for name in names:
+            position = table.columns.positions[name]
             if position < len(record.cells):
                 yield record.line, name, record.cells[position].strip()
 
@@ -84,10 +82,3 @@ def _vote(cell: str) -> str | None:
         return None
     marks = [mark for mark, style in _STYLES.items() if style.parse(cell) is not None]
     return marks[0] if len(marks) == 1 else None
-
-
-def _doubt(table: TextTable, line: int, name: str, cell: str) -> InputError:
-    return InputError(
-        f"{table.source.name}, line {line}, column {quoted(name)}: the mark in {quoted(cell)} could be for "
-        "decimals or for thousands. Name the decimal mark with --decimal ',' or --decimal '.'."
-    )

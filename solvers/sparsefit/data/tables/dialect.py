@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 from sparsefit.data.cells import EITHER_MARK, NumberStyle
 from sparsefit.data.messages import quoted
@@ -47,25 +46,33 @@ def usual_width(records: Sequence[Record]) -> tuple[int, float]:
 def find_delimiter(name: str, chunk: Chunk, decimal: str | None) -> tuple[str, list[Record]]:
     """Return the delimiter that splits the lines most evenly, and the first records under it."""
     best: tuple[tuple[float, bool], str, list[Record]] | None = None
+    open_quotes: dict[str, InputError] = {}
+    unquoted = Chunk(chunk.data.replace(b'"', b""), chunk.first_line)
     # On a tie the earlier wins: commas are common inside cells, and tabs and semicolons are not.
     for delimiter in "\t;,| ":
         if delimiter.encode() not in chunk.data or (delimiter == " " and best):
             continue
-        with suppress(InputError):
+        try:
             records = sample_records(name, chunk, delimiter)
-            width, share = usual_width(records) if records else (0, 0)
-            if width < 2 or share < 0.5 or (delimiter == " " and not _has_number(records[-1])):
-                continue
-            score = (round(share, 1), any(len(record.cells) == width for record in records[:1]))
-            if best is None or (score > best[0] and not _commas_are_decimal(delimiter, best[2][-1])):
-                best = score, delimiter, records
+        except InputError as error:
+            # The quote is at fault only if this proves to be the delimiter.
+            open_quotes[delimiter] = error
+            records = sample_records(name, unquoted, delimiter)
+        width, share = usual_width(records) if records else (0, 0)
+        if width < 2 or share < 0.5 or (delimiter == " " and not _has_number(records[-1])):
+            continue
+        score = (round(share, 1), len(records[0].cells) == width)
+        if best is None or (score > best[0] and not _commas_are_decimal(delimiter, best[2][-1])):
+            best = score, delimiter, records
+    if best and best[1] in open_quotes:
+        raise open_quotes[best[1]]
     delimiter, records = best[1:] if best else (",", sample_records(name, chunk, ","))
     if delimiter == "," and records and (decimal == "," or len(records[0].cells) == 1):
-        whole = sample_records(name, chunk, ";")
+        whole = sample_records(name, unquoted, ";")
         cells = [record.cells[0] for record in whole[1:] or whole]
         if any("," in cell for cell in cells) and None not in map(NumberStyle(",").parse, cells):
             # Lines such as 1,5 under one name are a single column with decimal commas.
-            return ";", whole
+            return ";", sample_records(name, chunk, ";")
     return delimiter, records
 
 

@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-import math
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 
 from sparsefit.arrays import Indices, Mask
 from sparsefit.data.cells import sorted_levels
-from sparsefit.data.messages import quoted
+from sparsefit.data.messages import listed, quoted
+from sparsefit.data.tables.measurements import find_measurement, find_numbering
 from sparsefit.data.tables.table import Table, Vocabulary
 from sparsefit.errors import InputError
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}}|\d\d?:\d\d:\d\d(\.\d+)?)([T ,].*)?",
-    re.IGNORECASE,
-)
-_AMOUNT = r"[-+]?\d[\d.,]*"
-_QUANTITY = re.compile(
-    rf"-?[$€£¥]\s?{_AMOUNT}|{_AMOUNT}\s?[%$€£¥]|{_AMOUNT}\s[^\W\d]{{1,3}}|[-+]?\d+[.,]\d+[^\W\d]{{0,3}}"
-    rf"|\({_AMOUNT}\)|{_AMOUNT}-"
-)
 # Enough levels to judge a column by, and to stop at before a column of ids fills memory.
 _LEVELS_JUDGED = 2000
 _MANY_LEVELS = 200_000
@@ -43,13 +34,14 @@ class LevelCounter:
 
     def add(self, codes: Indices, kept: Mask) -> None:
         size = len(self.vocabulary.codes)
-        present = codes >= 0
-        self.counts = np.pad(self.counts, (0, size - len(self.counts))) + np.bincount(
-            codes[present], minlength=size
-        )
-        self.used = np.pad(self.used, (0, size - len(self.used)))
-        self.used[codes[present & kept]] = True
-        self.has_missing |= bool((kept & ~present).any())
+        # The first count is of the rows with no level.
+        counts = np.bincount(codes + 1, minlength=size + 1)
+        kept_counts = counts if kept.all() else np.bincount(codes[kept] + 1, minlength=size + 1)
+        counts, used = counts[1:], kept_counts[1:] > 0
+        counts[: len(self.counts)] += self.counts
+        used[: len(self.used)] |= self.used
+        self.counts, self.used = counts, used
+        self.has_missing |= bool(kept_counts[0])
         if size > _MANY_LEVELS and size == self.counts.sum():
             self.check()
 
@@ -59,44 +51,70 @@ class LevelCounter:
         return [*sorted_levels(used), *([None] if self.has_missing else [])]
 
     def notes(self) -> list[str]:
-        """Point out two levels that may be one, typed in two ways. Only the user can know."""
-        seen: dict[str, str] = {}
-        for level in islice(self.vocabulary.codes, _LEVELS_JUDGED):
-            plain = re.sub(r"[\s\x00-\x1f]|\.$", "", unicodedata.normalize("NFKC", level).casefold())
-            if seen.setdefault(plain, level) != level:
-                return [f"{self.place}: {quoted(seen[plain])} and {quoted(level)} are separate levels."]
-        return []
+        """Point out what only the user can know: if two levels are one, and if numbers are names."""
+        notes = []
+        levels = self.vocabulary.codes
+        if twins := _find_twins(levels, lambda level: re.sub(r"[\s\x00-\x1f]", "", _plain(level).casefold())):
+            notes.append(f"{self.place}: {' and '.join(map(quoted, twins))} are separate levels.")
+        if not self.declared and (numbered := find_numbering(list(islice(levels, _LEVELS_JUDGED)))):
+            notes.append(
+                f"{self.place}: values such as {quoted(numbered)} are taken as levels, not as numbers."
+            )
+        return notes
 
     def check(self) -> None:
         if self.declared or not len(self.counts):
             return
-        levels = list(self.vocabulary.codes)[:_LEVELS_JUDGED]
-        counts = self.counts[:_LEVELS_JUDGED]
+        levels = list(islice(self.vocabulary.codes, _LEVELS_JUDGED))
 
         def refuse(problem: str, remedy: str) -> InputError:
             return InputError(
                 f"{self.place}: {problem}. {remedy}; or, if each value is a level, use --categorical."
             )
 
-        def example(matches: list[bool]) -> str | None:
-            """Return the first match, if most rows match."""
-            return quoted(levels[matches.index(True)]) if 2 * counts[matches].sum() >= counts.sum() else None
-
-        if date := example([bool(_DATE.fullmatch(level)) for level in levels]):
-            raise refuse(f"holds dates or times, such as {date}", "Use --id or --drop for it")
-        if self.name not in self.table.factors:
-            if quantity := example([bool(_QUANTITY.fullmatch(level)) for level in levels]):
-                raise refuse(f"holds amounts such as {quantity}", "Write them as plain numbers, or --drop it")
-            numbers = [self.table.style.parse(level) for level in levels]
-            if None in numbers and example(
-                [number is not None and not math.isnan(number) for number in numbers]
-            ):
-                raise refuse(
-                    f"mixes numbers with text such as {quoted(levels[numbers.index(None)])}", "Correct it"
-                )
+        if self.name not in self.table.factors and (
+            example := find_measurement(levels, self.counts[:_LEVELS_JUDGED])
+        ):
+            raise refuse(
+                f"holds measurements, amounts or dates, such as {quoted(example)}",
+                "Write them as plain numbers, or use --id or --drop for it",
+            )
         # A few repeats do not make a column of people's names a factor.
         if len(self.counts) >= max(3, 0.95 * self.counts.sum()):
             raise refuse(
                 f"its text is distinct in all or nearly all rows ({quoted(levels[0])}, ...)",
                 "Use --id or --drop for it",
             )
+        if twins := _find_twins(self.vocabulary.codes, _plain) or self._find_stray_byte():
+            raise refuse(
+                f"the levels {listed(twins)} look like one, written in two ways", "Make them the same"
+            )
+
+    def _find_stray_byte(self) -> list[str]:
+        """Return a level, and one seen only once that is the same but for one character beyond ASCII.
+
+        A file whose only such byte is a stray one is valid Windows-1252, so decoding it raised nothing.
+        """
+        codes = self.vocabulary.codes
+        for level, code in codes.items():
+            rest = level.encode("ascii", "ignore").decode()
+            if len(rest) == len(level) - 1 and rest in codes and self.counts[code] == 1:
+                return [rest, level]
+        return []
+
+
+def _plain(level: str) -> str:
+    """Undo differences of width, a final full stop, and UTF-8 that was read as Windows-1252."""
+    if not level.isascii():
+        with suppress(UnicodeError):
+            level = level.encode("cp1252").decode()
+        level = unicodedata.normalize("NFKC", level).removesuffix("\u3002")
+    return level.removesuffix(".")
+
+
+def _find_twins(levels: Iterable[str], key: Callable[[str], str]) -> list[str]:
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (first := seen.setdefault(key(level), level)) != level:
+            return [first, level]
+    return []

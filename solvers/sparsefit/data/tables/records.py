@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from sparsefit.data.cells import EITHER_MARK
 from sparsefit.data.messages import counted
 from sparsefit.data.tables.table import Columns
 from sparsefit.data.text import Chunk
@@ -57,7 +58,9 @@ class Records:
         start = 0
         for cells in reader:
             record = Record(self.chunk.first_line + start, self.chunk.first_line + reader.line_num - 1, cells)
-            if cells and reader.line_num == len(lines):
+            is_open = cells and reader.line_num == len(lines)
+            spanned = lines[start : reader.line_num]
+            if is_open or (len(spanned) > 1 and self._has_swallowed_rows(cells, spanned)):
                 raise InputError(
                     f"{self.name}, line {record.line}: a quote is never closed. Close or remove it."
                 )
@@ -67,10 +70,23 @@ class Records:
             start = reader.line_num
 
     def place(self, row: int) -> str:
-        return f"{self.name}, line {self._record(row).line}"
+        return f"{self.name}, line {next(islice(self, row, None)).line}"
 
-    def cells(self, row: int) -> list[str]:
-        return self._record(row).cells
+    def _has_swallowed_rows(self, cells: list[str], lines: list[str]) -> bool:
+        """Tell whether a quote that was left open ran on to some later quote.
 
-    def _record(self, row: int) -> Record:
-        return next(islice(self, row, None))
+        Then the later one stands in the middle of a cell, or else each line is a row by itself.
+        """
+        delimiter = self.delimiter
+        suspects = [cell for cell in cells if "\n" in cell and cell.count(delimiter) >= len(cells) - 1]
+        if any('"' + cell.replace('"', '""').rstrip() not in "\n".join(lines) for cell in suspects):
+            return True
+        if not suspects or len(cells) == 1:
+            return False
+        unquoted = delimiter.join(cell if "\n" in cell else cell.replace(delimiter, "") for cell in cells)
+        rows = [line.split(delimiter) for line in unquoted.split("\n") if line.strip()]
+        numbers = [place for place, cell in enumerate(cells) if cell and EITHER_MARK.parse(cell) is not None]
+        return len(rows) > 1 and all(
+            len(row) == len(cells) and all(EITHER_MARK.parse(row[place]) is not None for place in numbers)
+            for row in rows
+        )

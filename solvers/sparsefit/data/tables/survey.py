@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,14 +16,12 @@ from sparsefit.data.tables.factors import LevelCounter
 from sparsefit.data.tables.missing import Means, MissingCounts
 from sparsefit.data.tables.roles import Roles
 from sparsefit.data.tables.table import BLOCK_SIZE, Block, Table, Vocabulary, all_finite, place_of_row
+from sparsefit.data.tables.totals import refuse_totals
 from sparsefit.data.vectors import Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 
-_TOTALS = re.compile(
-    r"\W*(grand |sub)?(totals?|totale?|totaal|sum|summe|somme|suma|gesamt|all)\b", re.IGNORECASE
-)
 # Each row's response and the like stay in memory even when the matrix does not, in a few copies.
 _BYTES_PER_ROW_VALUE = 32
 
@@ -96,7 +92,6 @@ class Survey:
         self.means = Means(features) if self.rule == "mean" else None
         self.kept: list[Mask] = []
         self.rows = 0
-        self.last: Block | None = None
         self._room = default_memory_limit()
 
     def require_room(self, rows: int) -> None:
@@ -135,7 +130,6 @@ class Survey:
             self.means.add(features[kept], weights[kept])
         self.kept.append(kept)
         self.rows += block.rows
-        self.last = block
         return kept
 
     def _row_values(self, block: Block) -> dict[str, Floats]:
@@ -165,7 +159,10 @@ class Survey:
         vectors = {
             option: column.vector(self.tables, self.rows) for option, column in self.row_columns.items()
         }
-        self._refuse_totals(vectors["--response"].values.reshape(self.rows, -1)[:, 0])
+        if vectors["--response"].levels is None:
+            refuse_totals(
+                self.tables, self.features, vectors["--response"].values.reshape(self.rows, -1)[:, 0]
+            )
         for factor in self.factors:
             factor.check()
         kept = np.concatenate(self.kept)
@@ -183,14 +180,3 @@ class Survey:
             )
         others = map(vectors.get, ("--row-weights", "--fold-column", self.offset_option))
         return RowValues(vectors["--response"], *others), kept
-
-    def _refuse_totals(self, response: Floats) -> None:
-        """Refuse a last row that is labelled as a total and whose response is the sum of the others."""
-        with np.errstate(all="ignore"):
-            total = np.nansum(response[:-1])
-        if self.last and self.rows > 2 and math.isclose(response[-1], total, rel_tol=1e-3):
-            row = self.last.rows - 1
-            if any(_TOTALS.match(cell) for cell in self.last.origin.cells(row)):
-                raise InputError(
-                    f"{self.last.origin.place(row)}: is a row of totals, not of data. Delete it."
-                )

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
-from sparsefit.data.cells import NumberStyle, clean_name, level_of
+from sparsefit.data.cells import MISSING_CODE, NumberStyle, clean_name, level_of
 from sparsefit.data.messages import listed, quoted
 from sparsefit.data.source import Source
 from sparsefit.errors import InputError
@@ -28,9 +28,6 @@ class Origin(Protocol):
     def place(self, row: int) -> str:
         """Return the file with the line or the row, to begin a message with."""
 
-    def cells(self, row: int) -> list[str]:
-        """Return the row as it was typed, if it was."""
-
 
 @dataclass(frozen=True)
 class CountedRows:
@@ -41,9 +38,6 @@ class CountedRows:
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {self.first + row + 1}"
-
-    def cells(self, row: int) -> list[str]:
-        return []
 
 
 @dataclass(frozen=True)
@@ -81,8 +75,9 @@ class Vocabulary:
         return np.array(codes, np.int64)[words.codes]
 
     def encode_floats(self, words: Words) -> Floats:
-        """Return each row's code, or NaN where it is missing."""
-        codes = self.encode(words)
+        """Return each row's code as a label or a fold, or NaN where it is missing."""
+        cells = ["" if MISSING_CODE.fullmatch(cell.strip()) else cell for cell in words.distinct]
+        codes = self.encode(Words(words.codes, cells))
         return np.where(codes < 0, np.nan, codes)
 
 
@@ -210,7 +205,7 @@ def place_of_row(tables: Sequence[Table], row: int) -> str:
 def not_a_number(place: str, name: str, cell: str) -> InputError:
     remedy = "Correct it, delete the line if it is not data, or use --categorical or --drop for the column."
     if re.fullmatch(r"[-+]?\d+[.,]\d+", cell.strip()):
-        remedy = "Use one decimal mark throughout, and name it with --decimal."
+        remedy = "Use one decimal mark throughout, and name it with --decimal. For codes, use --categorical."
     return InputError(f"{place}, column {quoted(name)}: {quoted(cell.strip())} is not a number. {remedy}")
 
 

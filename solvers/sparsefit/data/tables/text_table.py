@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 
 from sparsefit.data.cells import EITHER_MARK, NumberStyle
-from sparsefit.data.messages import counted
+from sparsefit.data.messages import counted, quoted
 from sparsefit.data.source import Source
 from sparsefit.data.tables.dialect import find_delimiter, given_delimiter, sample_records
 from sparsefit.data.tables.header import find_heading
@@ -74,8 +74,27 @@ class TextTable(Table):
 
         def parse(chunk: Chunk) -> Block:
             records = Records(self.source.name, chunk, self.delimiter)
-            return parse_block(records, self.columns, self.style, number_positions, text_positions)
+            block = parse_block(records, self.columns, self.style, number_positions, text_positions)
+            if self.delimiter == ";" and not self.style.certain:
+                _refuse_late_thousands(block, numbers)
+            return block
 
         # A cell of two characters takes eight bytes as a number, and as many again on the way there.
         chunks = read_chunks(self.source, self.encoding, max(min(CHUNK_SIZE, size // 8), 1 << 12), self.skip)
         return (block for block in parse_in_order(parse, chunks) if block.rows)
+
+
+def _refuse_late_thousands(block: Block, names: Sequence[str]) -> None:
+    """The first rows showed no mark, and semicolons are the custom where 1.234 is over a thousand."""
+    rows, columns = np.nonzero(block.numbers > np.floor(block.numbers))
+    sizes = np.abs(block.numbers[rows, columns])
+    is_doubtful = (sizes > 1) & (sizes < 1000) & (sizes.round(3) == sizes)
+    if is_doubtful.all() and (sizes.round(2) != sizes).any():
+        raise doubtful_mark(block.origin.place(rows[0]), names[columns[0]], str(sizes[0]))
+
+
+def doubtful_mark(place: str, name: str, cell: str) -> InputError:
+    return InputError(
+        f"{place}, column {quoted(name)}: the mark in {quoted(cell)} could be for decimals or for "
+        "thousands. Name the decimal mark with --decimal ',' or --decimal '.'."
+    )
