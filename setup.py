@@ -14,9 +14,9 @@ from setuptools import Extension, setup
 SOURCE = Path("solvers/sparsefit/kernels/source")
 # In order of dependence. They are joined into one module so that the small routines inline everywhere.
 PARTS = [
-    *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "newton"),
+    *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "outputs", "newton"),
     *("descent", "pursuit", "compressed", "lanes", "summaries", "copies"),
-    *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep"),
+    *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep", "risk_sets"),
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"
 SANITIZER = ["-fsanitize=address"] if CHECKED else []

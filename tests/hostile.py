@@ -17,7 +17,7 @@ import scipy.sparse
 import hostile_problems as problems
 import sparsefit
 from oracle import Reference, certified, dense, failures, offset_of
-from sparsefit.convex import inner
+from sparsefit.convex import inner, working_set
 from sparsefit.design import plan
 from sparsefit.design.shards import Shards
 
@@ -137,7 +137,10 @@ def float32(seed):
     def by_descent(solver, *arguments):
         return choose(solver, *arguments) if solver._is_hard else ("columns", 1e6)
 
-    with patch.object(inner, "_CACHED_CELLS", 0), patch.object(inner.InnerSolver, "_choose", by_descent):
+    with (
+        patch.object(working_set, "_CACHED_CELLS", 0),
+        patch.object(inner.InnerSolver, "_choose", by_descent),
+    ):
         return solved(name, dense(A), y, options)
 
 

@@ -84,7 +84,7 @@ def _with_own_vectors(data: Data) -> Data:
     options, groups = data.options, data.groups
     if options.penalty_weights is not None or options.group_weights is not None:
         groups = replace(groups, weights=groups.weights.copy())
-    return Data(data.raw, response, data.many, weights, groups, options, data.labels, data.offset, exposure)
+    return replace(data, response=response, weights=weights, exposure=exposure, groups=groups)
 
 
 @contextmanager

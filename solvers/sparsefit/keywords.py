@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypedDict, get_args
 
 from sparsefit.losses import LOSSES
 from sparsefit.monitor import Monitor
-from sparsefit.options import DEFAULTS, Algorithm, Smoothing
+from sparsefit.options import DEFAULTS, Algorithm, Smoothing, Ties
 
 # The parameters that functions declare for themselves.
 _ARGUMENTS = {
@@ -102,6 +102,9 @@ class _Rows(TypedDict, total=False):
 class _Convex(TypedDict, total=False):
     loss: Annotated[str, f"One of {', '.join(LOSSES)}."]
     power: Annotated[float | None, 'For loss="tweedie": above 1 and at most 2, which is the gamma loss.']
+    joint: Annotated[bool, "The responses, or the labels, share one support."]
+    ties: Annotated[Ties, "How Cox's loss treats events at one time."]
+    strata: Annotated[Any, "For Cox's loss, a label for each row. Each stratum has its own baseline hazard."]
     huber_delta: Annotated[float | None, 'For loss="huber": the residual past which the loss is linear.']
     exposure: Annotated[Any, "For a log link: a positive number for each row, whose log is the offset."]
     penalty_weights: Annotated[Any, "Each column's weight, or some by name: 0 frees it, and inf excludes it."]

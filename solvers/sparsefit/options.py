@@ -13,12 +13,14 @@ from sparsefit.records import cached_property, record
 
 Smoothing = Literal["huber", "pseudo-huber"]
 Algorithm = Literal["auto", "cd", "proximal-gradient"]
+Ties = Literal["efron", "breslow"]
 MISSING_RULES = ("error", "drop", "mean")
 UNSEEN_RULES = ("error", "average", "blank")
 CHOICES = {
     "smooth": get_args(Smoothing),
     "loss": tuple(LOSSES),
     "algorithm": get_args(Algorithm),
+    "ties": get_args(Ties),
 }
 _NON_NEGATIVE = (
     "lam",
@@ -32,7 +34,7 @@ _NON_NEGATIVE = (
     "time_limit",
     "energy",
 )
-_SWITCHES = ("intercept", "standardize", "orthonormalize", "positive")
+_SWITCHES = ("intercept", "standardize", "orthonormalize", "positive", "joint")
 _POSITIVE = ("delta", "step", "power", "huber_delta")
 _LEAST_COUNTS = {"max_iter": 0, "steps": 0, "threads": 1, "group_size": 1, "memory_limit": 1}
 LEVELS = ("lam", "alpha", "lambda_ratio", "l1_bound")
@@ -47,6 +49,14 @@ _CONFLICTS = [
     ("orthonormalize", "positive", "an orthonormal basis has no natural signs"),
     ("orthonormalize", "l1", "an orthonormal basis has no natural coordinates"),
 ]
+_OWNERS = {name: loss.name for loss in LOSSES.values() for name in loss.own_options}
+# What a fit with several outputs cannot take, and why.
+_ONE_OUTPUT_ONLY = {
+    "orthonormalize": "its bases are for the groups of one output; use --standardize",
+    "l1_bound": "the search for the bound follows one output; use `path`",
+    "smooth": "it rounds each coefficient of one output on its own",
+    "algorithm": "the textbook iterations are for one output",
+}
 
 
 def flag(name: str) -> str:
@@ -92,6 +102,9 @@ class Options:
     loss: str = "squared"
     power: float | None = None
     huber_delta: float | None = None
+    joint: bool = False
+    ties: str = "efron"
+    strata: Any = None
     offset: Any = None
     exposure: Any = None
     tol: float | None = None
@@ -149,6 +162,7 @@ class Options:
                 raise InputError(f"{flag(name)} and --loss {other.name} go together. Give both, or neither.")
         if self.loss_parameter is not None:
             loss.check_parameter(self.loss_parameter)
+        self._check_own_options()
         if self.exposure is not None and not loss.has_log_link:
             raise InputError(f"--exposure needs a log link, which --loss {self.loss} lacks. Use --offset.")
         if self.algorithm == "cd" and not loss.is_quadratic:
@@ -160,6 +174,25 @@ class Options:
                 f"--algorithm proximal-gradient cannot be combined with --loss {self.loss}: its curvature "
                 "has no bound, so no fixed step is safe."
             )
+
+    def _check_own_options(self) -> None:
+        loss = LOSSES[self.loss]
+        if self.joint and not (loss.is_quadratic or loss.has_output_for_each_label):
+            raise InputError(
+                "--joint is for several responses of the squared loss, or for the labels of --loss "
+                f"multinomial, and not for --loss {self.loss}."
+            )
+        for name in self.given:
+            owner = _OWNERS.get(name, self.loss)
+            if owner != self.loss:
+                raise InputError(f"{flag(name)} applies only to --loss {owner}.")
+            if name in loss.refused_options and getattr(self, name) is not False:
+                raise InputError(
+                    f"{flag(name)} cannot be combined with --loss {self.loss}: {loss.refused_options[name]}."
+                )
+            if name in _ONE_OUTPUT_ONLY and (self.joint or loss.has_output_for_each_label):
+                other = "--joint" if self.joint else f"--loss {self.loss}"
+                raise InputError(f"{flag(name)} cannot be combined with {other}: {_ONE_OUTPUT_ONLY[name]}.")
 
     @property
     def loss_parameter(self) -> float | None:
@@ -182,7 +215,8 @@ class Options:
 
     @property
     def fits_intercept(self) -> bool:
-        return bool(self.standardize or self.orthonormalize if self.intercept is None else self.intercept)
+        is_wanted = self.standardize or self.orthonormalize if self.intercept is None else self.intercept
+        return bool(is_wanted) and LOSSES[self.loss].has_constant
 
 
 DEFAULTS = {field.name: field.default for field in fields(Options)}

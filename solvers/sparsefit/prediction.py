@@ -19,7 +19,10 @@ from sparsefit.threads import limit_threads
 
 @record
 class LinearModel:
-    """One row of coefficients, in the input's units, for each point of a path or each response."""
+    """One row of coefficients, in the input's units, for each point of a path or each response.
+
+    With several outputs, a row holds one output after another, and `intercepts` is points x outputs.
+    """
 
     rows: SparseRows
     intercepts: Floats
@@ -35,11 +38,13 @@ class LinearModel:
         return LinearModel(narrow, self.intercepts, self.loss)
 
     def linear_parts(self, design: Operator) -> Any:
-        """Yield intercept + A b for a few rows of coefficients at a time."""
-        step = budget().table_lines(max(design.shape[0], min(design.shape[1], len(self.rows.values))))
+        """Yield intercept + A b for a few rows of coefficients at a time, each output after output."""
+        count, (height, width) = self.intercepts[0].size, design.shape
+        step = budget().table_lines(count * max(height, min(width, len(self.rows.values))))
         for first in range(0, len(self.rows), step):
             part = np.arange(first, min(first + step, len(self.rows)))
-            yield design.multiply(*self.rows.take(part).packed()) + self.intercepts[part, None]
+            fitted = design.multiply(*self.rows.take(part).split(count).packed())
+            yield (fitted + self.intercepts[part].reshape(-1, 1)).reshape(len(part), -1)
 
     def mean(self, fitted: Floats) -> Floats:
         with np.errstate(all="ignore"):

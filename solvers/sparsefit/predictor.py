@@ -41,11 +41,16 @@ class Predictor(ABC):
 
     @cached_property
     def coef(self) -> Any:
-        return self.model.rows.dense(0) if self._is_single else self.model.rows.to_scipy()
+        if not self._is_single:
+            return self.model.rows.to_scipy()
+        return self.model.rows.dense(0).reshape(*self.model.intercepts.shape[1:], -1)
 
     @property
     def intercept(self) -> Any:
-        return float(self.model.intercepts[0]) if self._is_single else self.model.intercepts
+        intercepts = self.model.intercepts
+        if not self._is_single:
+            return intercepts
+        return float(intercepts[0]) if intercepts.ndim == 1 else intercepts[0]
 
     @property
     @abstractmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -46,15 +47,16 @@ _COMMON = [
     ("iterations", "i8"),
     ("nonzeros", "i8"),
     ("residual_energy", "f8"),
-    ("intercept", "f8"),
 ]
 _DUALITY = ["lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor"]
 _PURSUIT = ["largest_correlation", "orthogonality", "rounding_level"]
 
 
-def figure_type(duality: bool, pursuit: bool) -> np.dtype[np.void]:
+@cache
+def figure_type(duality: bool, pursuit: bool, intercept_shape: tuple[int, ...] = ()) -> np.dtype[np.void]:
     """Fields that start with an underscore serve the driver, and are not published."""
-    fields = _COMMON + [(name, "f8") for name in _DUALITY * duality + _PURSUIT * pursuit]
+    fields: list[Any] = [*_COMMON, ("intercept", "f8", intercept_shape)]
+    fields += [(name, "f8") for name in _DUALITY * duality + _PURSUIT * pursuit]
     if duality:
         fields += [("_exact_fit", "?"), ("_is_blurred", "?"), ("_is_separated", "?")]
     if pursuit:
@@ -110,6 +112,14 @@ class SparseRows:
         used = np.zeros(self.width, bool)
         used[self.columns] = True
         return np.flatnonzero(used)
+
+    def split(self, count: int) -> SparseRows:
+        """Cut each row into that many of equal width."""
+        if count == 1:
+            return self
+        parts, columns = np.divmod(self.columns, self.width // count)
+        sizes = np.bincount(count * self.owners() + parts, minlength=count * len(self))
+        return SparseRows(offsets(sizes), columns, self.values, self.width // count)
 
     def packed(self) -> tuple[Indices, Floats]:
         """The columns used by any row, and the dense table on those."""

@@ -8,8 +8,10 @@ import pytest
 
 import sparsefit
 from sparsefit.kernels import compiled
-from sparsefit.model.duality import FIGURES
 from sparsefit.model.iterates import Errors
+from sparsefit.solutions import figure_type
+
+FIGURES = figure_type(duality=True, pursuit=False)
 
 EDGES = [0.0, 1e-12, 1e-8, 1.0, np.inf, np.nan]
 

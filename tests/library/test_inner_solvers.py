@@ -13,6 +13,7 @@ from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.packed import SparseColumns
 from sparsefit.kernels import compiled
+from sparsefit.losses.curvature import Curvature
 from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Data
 from sparsefit.options import Options
@@ -219,7 +220,7 @@ def test_a_working_set_keeps_its_gram_matrix_right(storage, centre, weighted, da
     groups = working.groups.tolist()
     check(groups, weights)
     curvature = random.uniform(0.01, 0.25, HEIGHT)
-    working.reweight(curvature)
+    working.reweight(Curvature(curvature))
     check(groups, curvature)
     working.change(np.array([5]), np.arange(len(groups)) > 0)
     check([*groups[1:], 5], curvature)
@@ -230,7 +231,7 @@ def forced_solver(monkeypatch, A, y, penalty, method):
     stored = scipy.sparse.csc_array(A) if method == "sparse-columns" else A
     working = WorkingSet(replace(problem_of(stored, y), penalty=penalty))
     if method == "float32-columns":
-        monkeypatch.setattr(inner, "_CACHED_CELLS", 0)
+        monkeypatch.setattr(working_set, "_CACHED_CELLS", 0)
     if method == "paired-columns":
         monkeypatch.setattr(inner, "_WORTH_A_THREAD", 0)
         monkeypatch.setenv("OMP_NUM_THREADS", "2")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
-from sparsefit.convex.working_set import WorkingSet
+from sparsefit.convex.column_set import ColumnSet
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.penalty import Penalty
 from sparsefit.records import record
@@ -54,7 +54,7 @@ class Chooser:
                 np.maximum(pressures, level / max(own, _TINY), out=pressures)
         return pressures
 
-    def choose(self, working: WorkingSet, evaluation: Evaluation, row: int, batch: Floats) -> Change | None:
+    def choose(self, working: ColumnSet, evaluation: Evaluation, row: int, batch: Floats) -> Change | None:
         """Prepare to solve `batch`, starting from that row of the last evaluation."""
         penalty, iterates = self._penalty, evaluation.iterates
         pressures = self._pressures(evaluation, row, float(batch[-1]))

@@ -10,8 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.convex.inner import InnerSolver, Model
-from sparsefit.convex.rounds import Rounds
-from sparsefit.convex.working_set import WorkingSet
+from sparsefit.convex.rounds import Rounds, working_set_for
 from sparsefit.design.memory import budget
 from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate
@@ -25,7 +24,7 @@ _SPAN = 10  # lambdas to a round, at first
 
 class QuadraticEngine(Rounds):
     def __init__(self, task: Task) -> None:
-        working = WorkingSet(task.problem)
+        working = working_set_for(task.problem)
         super().__init__(task, working, InnerSolver(working))
         self._span, self._last_gap = _SPAN, np.inf
 
@@ -75,7 +74,7 @@ class QuadraticEngine(Rounds):
         span = plan.batch_size(self._span)
         if self._inner.work:
             # Looking far ahead crowds the set, which costs more than the passes saved once descent is slow.
-            span = min(span, 2 * int(4 * plan.pass_work / self._inner.work) + 4)
+            span = min(span, 2 * int(4 * plan.outputs * plan.pass_work / self._inner.work) + 4)
         return max(span, 1)
 
     def _span_without_choosing(self) -> int:

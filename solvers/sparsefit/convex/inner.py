@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.convex.working_set import WorkingSet
+from sparsefit.convex.column_set import ColumnSet
 from sparsefit.kernels import compiled
 from sparsefit.records import record
 from sparsefit.threads import split_among_threads, thread_count
@@ -23,13 +23,10 @@ from sparsefit.threads.deadline import within_time
 
 WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
 SMALL = 96  # columns, up to which the direct methods cost next to nothing
-_BLAS_ADVANTAGE = 12  # how much faster than sweeps over dense columns their Gram matrix is formed
-_CACHED_CELLS = 1 << 20  # of columns; more are read from memory in each sweep
 _WORTH_A_THREAD = 1e7  # work on one lambda
 _FIRST_SWEEPS = 16.0  # that descent is taken to need, until it has run
 _DISTRUST = 30  # times as many, after a round without progress
 _SMALL_TIGHTENING = 1e-6  # of a small problem's tolerance, since more digits cost it next to nothing
-_GRAM_READ_WORK = 32  # for one coordinate of a sweep on the Gram matrix, apart from its row
 _DIRECT_SWEEPS = 60  # that go with the Newton steps of one direct solve
 _LONGEST_EXTRAPOLATION = 2.0  # in lengths of the last step along the path
 
@@ -83,7 +80,7 @@ class Descents:
 
 
 class InnerSolver:
-    def __init__(self, working: WorkingSet) -> None:
+    def __init__(self, working: ColumnSet) -> None:
         self._working = working
         self._active: Any = None
         self._positions: Indices | None = None  # where the active set's columns have moved since it last ran
@@ -157,23 +154,18 @@ class InnerSolver:
         return compiled.Descent(self._working.penalty.terms, self._quadratic(method), method == "direct")
 
     def _quadratic(self, method: str) -> Any:
-        """Dense columns that outgrow the caches are rounded to single precision, which halves what a sweep
-        reads. That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
-        working, columns = self._working, self._working.columns
-        if columns is None or method in ("gram", "direct"):
-            self.make_room(len(working.index))
-            return compiled.Quadratic.dense(working.gram(), True)
-        is_large = columns.is_dense and not columns.is_rounded and columns.cost > _CACHED_CELLS
-        rounded = working.rounded_columns() if is_large and not self._is_hard else None
-        return (rounded or columns).quadratic()
+        if method in ("gram", "direct"):
+            self.make_room(len(self._working.index))
+            return self._working.on_gram()
+        return self._working.on_columns(may_round=not self._is_hard)
 
     def _most_work(self, method: str) -> float:
         """A slice of work is looked at only between steps, and one may take a sweep for every column."""
         return len(self._working.index) * self._sweep_cost(method == "columns")
 
     def _sweep_cost(self, on_columns: bool) -> float:
-        columns, count = self._working.columns, len(self._working.index)
-        return max(columns.cost if on_columns and columns else count * (count / 2 + _GRAM_READ_WORK), 1.0)
+        work = self._working.column_sweep_work() if on_columns else None
+        return max(self._working.gram_sweep_work() if work is None else work, 1.0)
 
     def _choose(self, values: Floats, remaining: int, outlook: Outlook) -> tuple[str, float]:
         """Return the method, and the work after which descent should make way for the next best."""
@@ -191,13 +183,11 @@ class InnerSolver:
     def _costs(self, values: Floats, remaining: int, outlook: Outlook) -> dict[str, float]:
         """One solve's work by each method that there is room for, if `remaining` share what is bought."""
         working, count = self._working, len(values)
-        columns, costs = working.columns, {}
-        purchase = 0.0
-        if columns is not None:
+        has_columns, costs = working.column_sweep_work() is not None, {}
+        purchase = working.gram_work(outlook.sparse_advantage)
+        if has_columns:
             costs["columns"] = self._sweeps * self._sweep_cost(True)
-            advantage = _BLAS_ADVANTAGE if columns.is_dense else outlook.sparse_advantage
-            purchase = (count**2 - working.known**2) * (columns.cost / count / 2 / advantage + 4)
-        if columns is None or working.gram_fits(count):
+        if not has_columns or working.gram_fits(count):
             support = float(np.count_nonzero(values))
             support += min(count - support, max(support, 32)) / (2 if remaining == 1 else 8)
             costs["gram"] = purchase / remaining + self._sweeps * self._sweep_cost(False)

@@ -27,7 +27,7 @@ class Position:
 def search_line(model: LocalModel, lam: float, start: Position, move: Floats) -> tuple[Position, float]:
     """Halve the move until the objective falls enough. Return where that leads, and the share taken."""
     charge_at = model.penalty.terms.evaluate
-    values, step = start.points[0, :-1], move[:-1]
+    values, step = model.split(start.points)[0][0], model.split(move[None])[0][0]
     change = model.fitted(move[None])
     charge = charge_at(values, lam)
     promised = max(start.state.residuals[0] @ change[0] + charge - charge_at(values + step, lam), 0.0)

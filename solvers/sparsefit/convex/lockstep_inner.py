@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.convex.column_set import ColumnSet
 from sparsefit.convex.inner import ALONG_A_PATH, FROM_AFAR, SMALL, WORK_SLICE, InnerSolver
-from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.memory import budget
 from sparsefit.kernels import compiled
 from sparsefit.threads import WORTH_THREADS, split_among_threads, thread_count
@@ -35,7 +35,7 @@ _SLOW_ROUND = 20
 class LockstepInnerSolver(InnerSolver):
     """A method is chosen once for each set and Hessian, and its solvers are kept from step to step."""
 
-    def __init__(self, working: WorkingSet) -> None:
+    def __init__(self, working: ColumnSet) -> None:
         super().__init__(working)
         self._method = ""
         self._solvers: list[Any] = []  # one for each thread
@@ -112,11 +112,11 @@ class LockstepInnerSolver(InnerSolver):
     def _method_for(self, values: Floats, count: int) -> str:
         if count == 1:
             return self._choose(values, 1, FROM_AFAR)[0]
-        penalty, columns = self._working.penalty, self._working.columns
+        working = self._working
         may_sweep = self._may_sweep and len(values) > SMALL and not self.is_thorough
-        if columns is None or penalty.smooth or not may_sweep:
+        if working.column_sweep_work() is None or working.penalty.smooth or not may_sweep:
             return self._choose(values, _STEPS_PER_HESSIAN * count, ALONG_A_PATH)[0]
-        has_lanes = penalty.singles and not columns.is_dense and self._working.rounded_copy_fits()
+        has_lanes = working.in_lanes()
         costs = self._costs(values, _STEPS_PER_HESSIAN * count, ALONG_A_PATH)
         del costs["columns"]
         sweeps = _SWEEPS / _LANE_ADVANTAGE if has_lanes else _SWEEPS
@@ -130,8 +130,7 @@ class LockstepInnerSolver(InnerSolver):
         is_shared = count > 1 and 2 * work > WORTH_THREADS and not budget().is_limited
         threads = min(thread_count(), _MOST_THREADS) if is_shared else 1
         if method == "lanes":
-            assert working.columns is not None
-            self._solvers = [compiled.LaneDescent(working.penalty.terms, working.columns.quadratic())]
+            self._solvers = [compiled.LaneDescent(working.penalty.terms, working.on_columns(False))]
         elif method == "active-set":
             self._active = self._active or compiled.ActiveSet()
             self._spare = (self._spare or compiled.ActiveSet()) if threads > 1 else None

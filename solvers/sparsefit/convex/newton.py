@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
+from sparsefit.convex.column_set import CurvedSet
 from sparsefit.convex.line_search import Position, search_line
 from sparsefit.convex.local_model import LocalModel
 from sparsefit.convex.lockstep import Tolerances, solve_in_lockstep
 from sparsefit.convex.lockstep_inner import LockstepInnerSolver
-from sparsefit.convex.rounds import Rounds
+from sparsefit.convex.rounds import Rounds, working_set_for
 from sparsefit.convex.trail import Trail
-from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.packed import LANES
 from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate
@@ -63,7 +63,8 @@ class NewtonEngine(Rounds):
     _inner: LockstepInnerSolver
 
     def __init__(self, task: Task) -> None:
-        working = WorkingSet(task.problem)
+        working = working_set_for(task.problem)
+        assert isinstance(working, CurvedSet)
         inner = LockstepInnerSolver(working)
         super().__init__(task, working, inner)
         self._model = LocalModel(task.problem, working, inner)
@@ -114,8 +115,8 @@ class NewtonEngine(Rounds):
 
     def _checked(self, points: Floats, batch: Floats, before: Evaluation, row: int) -> Evaluation:
         problem, working = self._problem, self._working
-        values = np.ascontiguousarray(points[:, :-1])
-        iterates = observe(problem, working.groups, values, working.norms, working.packed, points[:, -1])
+        values, intercepts = self._model.split(points)
+        iterates = observe(problem, working.groups, values, working.norms, working.packed, intercepts)
         result = evaluate(problem, iterates, batch[: len(points)])
         if self._is_no_worse(result, before.figures[row]):
             return result
@@ -128,10 +129,10 @@ class NewtonEngine(Rounds):
         if is_fresh:
             # Past the middle, since the Hessian may serve the next round too.
             central = Position.of(self._model, starts[(len(batch) - 1) * 2 // 3])
-            weights = central.state.newton_weights(self._damping)
-            if not 0 < weights.sum() < np.inf:
+            curvature = central.state.newton_curvature(self._damping)
+            if not curvature.is_usable:
                 return starts[:0]
-            self._model.reweight(weights)
+            self._model.reweight(curvature)
             self._wasted_steps = 0
         outcome = solve_in_lockstep(self._model, batch, starts, losses, tolerances)
         if self._inner.work_harder(outcome.steps, outcome.solved < len(batch)):
@@ -147,7 +148,7 @@ class NewtonEngine(Rounds):
         model = self._model
         here = Position.of(model, self._trail.latest())
         for step in range(1 if is_rough else _NEWTON_STEPS):
-            model.reweight(here.state.newton_weights(self._damping))
+            model.reweight(here.state.newton_curvature(self._damping))
             point, loss = here.points[0], here.state.values[0]
             slopes = model.slopes_of(here.state.residuals)[0]
             gap, objective = model.terms.assess(batch[0], point, slopes, loss)

@@ -11,11 +11,13 @@ from typing import Any
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.convex.candidates import Change, Chooser
+from sparsefit.convex.column_set import ColumnSet
 from sparsefit.convex.inner import InnerSolver
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.memory import NONZERO_BYTES, budget, result_bytes
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation
+from sparsefit.model.problem import Problem
 
 # The inner problem gets this share of the tolerance, since its gap is only an estimate of the true one.
 _INNER_SHARE = 0.6
@@ -24,10 +26,18 @@ _ROUGH_REDUCTION = 0.03
 _LEAST_REDUCTION = 0.1
 
 
+def working_set_for(problem: Problem) -> ColumnSet:
+    if problem.single is None:
+        return WorkingSet(problem)
+    from sparsefit.convex.output_set import OutputSet, SoftmaxSet  # The commonest run is spared the import.
+
+    return OutputSet(problem) if problem.loss.is_quadratic else SoftmaxSet(problem)
+
+
 class Rounds(ABC):
     patience = 5
 
-    def __init__(self, task: Task, working: WorkingSet, inner: InnerSolver) -> None:
+    def __init__(self, task: Task, working: ColumnSet, inner: InnerSolver) -> None:
         self._task, self._problem = task, task.problem
         self._stopping = task.stopping
         self._working, self._inner = working, inner

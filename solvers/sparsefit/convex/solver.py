@@ -33,7 +33,7 @@ _TEXTBOOK = {"cd": coordinate_descent, "proximal-gradient": proximal_gradient}
 _TEXTBOOK_PATIENCE = 200
 _CONVEX_OPTIONS = frozenset(
     {"penalty_weights", "ridge", "positive", "tol", "abs_tol", "algorithm", "step", "warm_start"}
-    | {"unpenalized", "loss", "power", "huber_delta", "exposure"}
+    | {"unpenalized", "loss", "power", "huber_delta", "exposure", "joint", "ties", "strata"}
 )
 
 

@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.convex.working_set import WorkingSet
+from sparsefit.convex.column_set import ColumnSet
 from sparsefit.model.duality import Evaluation
 from sparsefit.records import record
 
@@ -22,7 +22,7 @@ class _Solution:
     lam: float
     index: Indices
     values: Floats
-    intercept: float
+    intercept: Floats | float
     loss: float
 
 
@@ -35,9 +35,9 @@ def _solution(evaluation: Evaluation, row: int) -> _Solution:
 
 
 class Trail:
-    """A point is a row of coefficients on the working set as it now is, followed by the intercept."""
+    """A point is a row of coefficients on the working set as it now is, followed by the intercepts."""
 
-    def __init__(self, working: WorkingSet) -> None:
+    def __init__(self, working: ColumnSet) -> None:
         self._working = working
         self._solved: deque[_Solution] = deque(maxlen=_KEPT)
         self._tried: list[_Solution] = []

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import LONGEST, Floats, Indices, Mask, aligned_table
+from sparsefit.convex.column_set import CurvedSet
 from sparsefit.design.memory import (
     FACTOR_SQUARES,
     GROWING_GRAM_SQUARES,
@@ -18,10 +19,13 @@ from sparsefit.design.memory import (
 from sparsefit.design.packed import DenseColumns, Packed, extend_gram
 from sparsefit.design.storage import refuse_entries
 from sparsefit.kernels import compiled
-from sparsefit.model.penalty import NO_GROUPS
+from sparsefit.losses.curvature import Curvature
 from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
 
+BLAS_ADVANTAGE = 12  # how much faster than sweeps over dense columns their Gram matrix is formed
+GRAM_READ_WORK = 32  # for one coordinate of a sweep on the Gram matrix, apart from its row
+_CACHED_CELLS = 1 << 20  # of columns; more are read from memory in each sweep
 _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal can interrupt
 _ROUNDABLE = 1e8  # Columns longer than this, or shorter than its inverse, are left in double precision.
 
@@ -31,7 +35,7 @@ def _are_roundable(norms: Floats) -> bool:
     return not np.any((norms > _ROUNDABLE) | ((norms < 1 / _ROUNDABLE) & (norms > 0)))
 
 
-class WorkingSet:
+class WorkingSet(CurvedSet):
     """Holds the groups' columns while they are small beside the matrix, and otherwise their Gram matrix
     alone.
 
@@ -39,14 +43,11 @@ class WorkingSet:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._design, self._whole = problem.design, problem.penalty
-        self.groups, self.index, self.norms = NO_GROUPS, NO_GROUPS, np.empty(0)
-        self.penalty = self._whole
-        self.contains: Mask = np.zeros(len(self._whole.weights), bool)
+        super().__init__(problem)
         self.packed: Packed | None = None
         # `_weighted` is `packed` under the weights of the loss's curvature.
         self._weighted: Packed | None = None
-        self._curvature: Floats | None = None
+        self._curvature: Curvature | None = None
         self._gram, self.known = np.empty((0, 0)), 0
         self._plan = problem.plan
         self._holds_columns = not self._plan.keeps_gram
@@ -54,17 +55,12 @@ class WorkingSet:
         # The columns in single precision, in which a curved loss takes its Hessians and its early gradients.
         self._rounded: Any = None
         self.may_round = self._plan.may_round
-        self._rounded_weighted: Any = (
-            None  # the first of `_weighted`, for descent where `_rounded` is not kept
-        )
+        # The first of `_weighted` in single precision, for descent where `_rounded` is not kept.
+        self._rounded_weighted: Any = None
         is_weighted = self._design.weights is not None or not problem.loss.is_quadratic
         self._copies = 2 if is_weighted else 1
         # What the solve holds apart from the set.
         self.other_bytes: float = self._design.held_bytes
-
-    @property
-    def is_everything(self) -> bool:
-        return len(self.groups) == len(self.contains)
 
     def _fits(self, size: float) -> bool:
         return self._budget.fits(self.other_bytes + size)
@@ -187,7 +183,7 @@ class WorkingSet:
                 fresh = fresh.rounded()
                 self._rounded = fresh if self._rounded is None else self._rounded.join(fresh)
             if self._curvature is not None:
-                reweighted: Any = self._weighted and fresh.weighted(self._curvature, design.layout.centre)
+                reweighted: Any = self._weighted and self._under_curvature(fresh)
                 self._weighted = self._weighted and self._weighted.join(reweighted)
             elif self.may_round:
                 self._weighted = None
@@ -203,10 +199,20 @@ class WorkingSet:
         self.groups, self.index = np.concatenate([self.groups, added]), np.concatenate([self.index, index])
         self.norms = np.concatenate([self.norms, norms])
 
-    def reweight(self, curvature: Floats) -> None:
-        """Weigh the rows by a loss's curvature from now on."""
+    def reweight(self, curvature: Curvature) -> None:
+        is_sparse = self.packed is not None and not self.packed.is_dense
+        if is_sparse and len(self.index) * self._design.shape[0] > _CACHED_CELLS:
+            curvature = Curvature(curvature.weights)  # A root would make them dense.
         self._curvature, self.known = curvature, 0
         self._weighted = self._rounded_weighted = None
+
+    def intercept_terms(self) -> tuple[Floats, Floats]:
+        assert self._curvature is not None
+        if not self._design.layout.centre:
+            return np.zeros((1, 1)), np.zeros((1, len(self.index)))
+        weights = self._curvature.weights[None]
+        total = weights.sum(keepdims=True)
+        return 1 / total, self.correlate(weights) / total
 
     def stop_rounding(self) -> None:
         if self._rounded is not None:
@@ -217,7 +223,7 @@ class WorkingSet:
         """The columns, if they are held; `roughly`, in single precision if they are held so too."""
         return self._rounded if roughly and self.may_round else self.packed
 
-    def rounded_columns(self) -> Packed | None:
+    def _rounded_columns(self) -> Packed | None:
         """The weighted dense columns in single precision, if they suit it and there is room."""
         columns: Any = self.columns
         if not (_are_roundable(self.norms) and self.rounded_copy_fits()):
@@ -229,24 +235,17 @@ class WorkingSet:
             self._rounded_weighted = self._rounded_weighted.join(fresh.rounded())
         return self._rounded_weighted
 
-    def multiply(self, values: Floats) -> Floats:
-        """values @ Z[:, index]'."""
-        return (
-            self._design.multiply(self.index, values) if self.packed is None else self.packed.multiply(values)
-        )
-
-    def correlate(self, vectors: Floats) -> Floats:
-        """vectors @ Z[:, index]."""
-        if self.packed is None:
-            return self._design.correlate(vectors).take(self.index, axis=1)
-        return self.packed.correlate(vectors)
+    def _under_curvature(self, columns: Packed) -> Packed:
+        curvature = self._curvature
+        if curvature is not None and curvature.root is not None:
+            return DenseColumns(curvature.root(columns.dense()))
+        return columns.weighted(None if curvature is None else curvature.weights, self._design.layout.centre)
 
     @property
     def columns(self) -> Packed | None:
         """The weighted columns, if they are held."""
         if self._weighted is None and self.packed is not None:
-            columns = self._rounded or self.packed
-            self._weighted = columns.weighted(self._curvature, self._design.layout.centre)
+            self._weighted = self._under_curvature(self._rounded or self.packed)
         return self._weighted
 
     def gram(self) -> Floats:
@@ -257,7 +256,9 @@ class WorkingSet:
             self._gram = (
                 design.whole_gram
                 if self._plan.keeps_gram
-                else design.gram(self.index, self._curvature, beside)
+                else design.gram(
+                    self.index, None if self._curvature is None else self._curvature.weights, beside
+                )
             )
         elif self.known < count and columns is not None:
             if len(self._gram) < count:
@@ -275,10 +276,33 @@ class WorkingSet:
         self.known = count
         return self._gram[:count, :count]
 
-    def spread(self, index: Indices, values: Floats) -> Floats:
-        """Coefficients given on other columns, as a vector on these."""
-        if index is self.index:
-            return values.copy()
-        whole = np.zeros(self._design.shape[1])
-        whole[index] = values
-        return whole[self.index]
+    def on_gram(self) -> Any:
+        return compiled.Quadratic.dense(self.gram(), True)
+
+    def on_columns(self, may_round: bool) -> Any:
+        """Dense columns that outgrow the caches are rounded to single precision, which halves what a sweep
+        reads. That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
+        columns = self.columns
+        assert columns is not None
+        is_large = (
+            columns.is_dense and not columns.is_rounded and columns.cost * self._plan.outputs > _CACHED_CELLS
+        )
+        rounded = self._rounded_columns() if is_large and may_round else None
+        return (rounded or columns).quadratic()
+
+    def in_lanes(self) -> bool:
+        is_sparse = self.columns is not None and not self.columns.is_dense
+        return is_sparse and self.penalty.singles and self.rounded_copy_fits()
+
+    def column_sweep_work(self) -> float | None:
+        return None if self.columns is None else self.columns.cost
+
+    def gram_sweep_work(self) -> float:
+        return len(self.index) * (len(self.index) / 2 + GRAM_READ_WORK)
+
+    def gram_work(self, sparse_advantage: float) -> float:
+        columns, count = self.columns, len(self.index)
+        if columns is None:
+            return 0.0  # There is no other way.
+        advantage = BLAS_ADVANTAGE if columns.is_dense else sparse_advantage
+        return (count**2 - self.known**2) * (columns.cost / count / 2 / advantage + 4)

@@ -24,7 +24,7 @@ _FUNCTION_WORK = 20
 _RUN_BYTES = 2 << 20
 _RUN_ROWS = 8192
 # Added to the diagonal, as a share of it, so that a Gram matrix in single precision stays positive definite.
-_ROUNDED_RIDGE = 4e-6
+ROUNDED_RIDGE = 4e-6
 SPARSE_ENTRY_WORK = 4.0  # A sparse multiplication takes as long as this many dense ones.
 LANES = 8  # the vectors that the sparse kernels carry at once
 
@@ -160,7 +160,7 @@ class DenseColumns:
         np.matmul(rows, self.table[:first].T, out=out[:, :first])
         np.matmul(rows, rows.T, out=out[:, first:end])
         if self.is_rounded:
-            np.einsum("ii->i", out[:, first:end])[:] *= 1 + _ROUNDED_RIDGE
+            np.einsum("ii->i", out[:, first:end])[:] *= 1 + ROUNDED_RIDGE
 
     def quadratic(self) -> Any:
         if self.is_rounded:
@@ -229,38 +229,47 @@ class SparseColumns:
         return SparseColumns(transpose, np.zeros(transpose.shape[1]), 0.0).quadratic()
 
     def multiply(self, values: Floats) -> Floats:
-        if 1 < len(values) <= LANES and "_transpose" in vars(self):
-            return self._fitted(interleaved(values), slice(0, self.matrix.shape[0]), values @ self.means)
-        fitted: Floats = compiled.sparse_multiply(self.quadratic(), np.arange(len(self.means)), values)
+        if len(values) > 1 and "_transpose" in vars(self):
+            fitted = np.empty((len(values), self.matrix.shape[0]))
+            for first in range(0, len(values), LANES):
+                part = slice(first, first + LANES)
+                compiled.sparse_correlate_eight(
+                    self._transpose, interleaved(values[part]), fitted[part], 0, fitted.shape[1]
+                )
+        else:
+            fitted = compiled.sparse_multiply(self.quadratic(), np.arange(len(self.means)), values)
         return fitted - (values @ self.means)[:, None]
-
-    def _fitted(self, lanes: Floats, rows: slice, shifts: Floats) -> Floats:
-        fitted = np.empty((len(shifts), rows.stop - rows.start))
-        compiled.sparse_correlate_eight(self._transpose, lanes, fitted, rows.start, rows.stop)
-        fitted -= shifts[:, None]
-        return fitted
 
     def correlate(self, vectors: Floats) -> Floats:
         return np.ascontiguousarray(vectors @ self.matrix) - vectors.sum(axis=1)[:, None] * self.means
 
     def correlate_function(self, points: Floats, function: RowFunction) -> Floats:
-        """As for dense columns, but for no more than `LANES` points."""
-        values = points[:, :-1]
-        count, width = values.shape
-        lanes, shifts, transpose = interleaved(values), values @ self.means - points[:, -1], self._transpose
+        """As for dense columns."""
+        values, (count, length) = points[:, :-1], points.shape
+        shifts, transpose = values @ self.means - points[:, -1], self._transpose
+        parts = [slice(first, first + LANES) for first in range(0, count, LANES)]
+        lanes = [interleaved(values[part]) for part in parts]
 
         def run(rows: slice) -> Floats:
-            table = function(self._fitted(lanes, rows, shifts), rows)
-            sums = aligned_table(width + 1, LANES)
-            sums[:] = 0.0
-            compiled.sparse_spread_eight(transpose, table, sums.reshape(-1), rows.start)
-            sums[-1, :count] = table.sum(axis=1)
+            fitted = np.empty((count, rows.stop - rows.start))
+            for part, own in zip(parts, lanes, strict=True):
+                compiled.sparse_correlate_eight(transpose, own, fitted[part], rows.start, rows.stop)
+            fitted -= shifts[:, None]
+            table, sums = function(fitted, rows), np.empty(points.shape)
+            for part in parts:
+                own = aligned_table(length - 1, LANES)
+                own[:] = 0.0
+                compiled.sparse_spread_eight(transpose, table[part], own.reshape(-1), rows.start)
+                sums[part, :-1] = own.T[: len(table[part])]
+            sums[:, -1] = table.sum(axis=1)
             return sums
 
         height = self.matrix.shape[0]
-        sums = _sum_over_runs(run, height, _RUN_ROWS, 2 * self.cost + count * height * _FUNCTION_WORK)
-        sums[:-1] -= self.means[:, None] * sums[-1]
-        return np.ascontiguousarray(sums[:, :count].T)
+        sums = _sum_over_runs(
+            run, height, _RUN_ROWS, 2 * len(parts) * self.cost + count * height * _FUNCTION_WORK
+        )
+        sums[:, :-1] -= sums[:, -1:] * self.means
+        return sums
 
     def norms(self) -> Floats:
         return np.sqrt(np.maximum(self.quadratic().diagonal(len(self.means)), 0.0))

@@ -75,6 +75,7 @@ class Plan:
     batch_cells: float  # the most numbers in a table with a row for each lambda
     pursuit_cells: float  # the most numbers in a pursuit's rows of the Gram matrix
     pass_batch: int
+    outputs: int = 1
 
     @property
     def has_slow_passes(self) -> bool:
@@ -97,7 +98,7 @@ class Plan:
 
     def batch_size(self, wanted: int) -> int:
         """How many of that many lambdas have room for their residuals and correlations."""
-        return max(min(wanted, budget().table_cells(self.batch_cells) // max(self.shape)), 1)
+        return max(min(wanted, budget().table_cells(self.batch_cells) // (self.outputs * max(self.shape))), 1)
 
     def pursuit_rows(self) -> int:
         width = self.shape[1]
@@ -123,11 +124,18 @@ def _suits_shared_gram(design: Operator, responses: int) -> bool:
     return fits and is_narrow and width**2 <= _GRAM_ENTRIES_PER_WORK * design.pass_cost
 
 
-def plan(design: Operator, is_quadratic: bool, solves: int = 1, responses: int = 0, folds: int = 1) -> Plan:
+def plan(
+    design: Operator,
+    is_quadratic: bool,
+    solves: int = 1,
+    responses: int = 0,
+    folds: int = 1,
+    outputs: int | None = None,
+) -> Plan:
     """For that many `solves`, of which `responses` are a batch, with summaries of `folds` held at once."""
     height, width = design.shape
     limit = design.memory_limit
-    summarizes = is_quadratic and _suits_summary(design, solves, folds)
+    summarizes = is_quadratic and not outputs and _suits_summary(design, solves, folds)
     shares_gram = is_quadratic and responses > 0 and _suits_shared_gram(design, responses)
     has_spare_room = not is_quadratic and limit is None and not budget().is_limited
     if limit is None:
@@ -155,4 +163,5 @@ def plan(design: Operator, is_quadratic: bool, solves: int = 1, responses: int =
         batch_cells=TEMPORARY_CELLS if limit is None else limit // _LIMIT_PER_BATCH_CELL,
         pursuit_cells=pursuit_cells,
         pass_batch=_SPARSE_BATCH if design.is_sparse else _DENSE_BATCH,
+        outputs=outputs or 1,
     )

@@ -65,6 +65,13 @@ class Span:
             return None
         return cls(factor * lengths, inverse / lengths[:, None])
 
+    @classmethod
+    def of_columns(cls, table: Floats) -> Span:
+        """Each column is a row of the table."""
+        work = len(table) * table.size
+        span = cls.of_gram(within_time(work, np.matmul, table, table.T))
+        return span or cls.of_factor(within_time(_QR_WORK * work, triangle_of, table.T))
+
     def solve(self, correlations: Floats) -> Floats:
         """For each row c, the shortest d for which X'X d is nearest to c."""
         return correlations @ self.basis @ self.basis.T
@@ -106,8 +113,13 @@ def _factor_block(
     return factors
 
 
+def triangle_of(*tables: Floats) -> Any:
+    """R of the QR factorization of the tables, one above another."""
+    return np.linalg.qr(np.vstack(tables), mode="r")
+
+
 def _stack_factors(left: list[Floats], right: list[Floats]) -> list[Any]:
-    return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(left, right, strict=True)]
+    return [triangle_of(*pair) for pair in zip(left, right, strict=True)]
 
 
 def triangular_factors(

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, LONGEST, SHORTEST, Floats, Indices, Mask
+from sparsefit.design.accurate import accurate_product, centred
+from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import TEMPORARY_CELLS, budget, formed_bytes, setting_aside
-from sparsefit.design.operator import Moments, Operator
+from sparsefit.design.operator import Moments, Operator, Result
 from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.span import Span, triangular_factors
 from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
 from sparsefit.design.storage import refuse_entries
 from sparsefit.design.transform import Transform
+from sparsefit.losses.curvature import Curvature
 from sparsefit.records import cached_property, record
 from sparsefit.threads.deadline import within_time
 
@@ -22,6 +27,8 @@ if TYPE_CHECKING:
 
 # A column whose mean is more standard deviations from zero than this is centred entry by entry.
 _FAR_OFF_CENTRE = 8
+_ROOT_COPIES = 4  # of columns, to multiply them by the root of a Hessian and factor that
+_STRIP_CELLS = 1 << 19
 
 
 @record
@@ -36,12 +43,34 @@ class Layout:
     excluded: Mask | None = None
 
 
+def _in_strips(
+    function: Callable[..., Result],
+    merge: Callable[[Result, Result], Result],
+    source: Indices,
+    origins: Floats,
+    transform: Transform,
+    height: int,
+    block: Any,
+    *vectors: Floats,
+) -> Result:
+    columns = block[:, source].tocsr() if is_sparse(block) else block[:, source]
+
+    def run(top: int) -> Result:
+        strip = columns[top : top + height]
+        table = transform.apply((strip.toarray() if is_sparse(strip) else strip) - origins).T
+        return function(table, *(vector[..., top : top + height] for vector in vectors))
+
+    return reduce(merge, map(run, range(0, max(block.shape[0], 1), height)))
+
+
 class Standardized(Operator):
     """T reorders the columns so that groups are contiguous, then scales each column or mixes each group.
 
     A column that is excluded, or constant under centring, gets scale 0. Every `index` is a list of whole
     groups in Z's order. Gram matrices, norms and residual products carry the row weights.
     """
+
+    intercept_shape: tuple[int, ...] = ()
 
     def __init__(
         self, raw: Operator, weights: Floats | None, layout: Layout, summary: Summary | None = None
@@ -178,6 +207,22 @@ class Standardized(Operator):
         means, values = self.means[self.source(index)], self.to_input_units(index, values)
         return values @ means, np.abs(values) @ np.abs(means)
 
+    def constants(self, intercepts: Floats) -> Floats:
+        """What intercepts add to the fit, as a table that broadcasts with it."""
+        return intercepts[..., None]
+
+    def written_fit(self, index: Indices, values: Floats) -> tuple[Floats, Floats]:
+        """A b for one point as it is written out: rounded, and the error of that."""
+        fit, error = accurate_product(self.raw, self.source(index), self.to_input_units(index, values))
+        return fit[0], error[0]
+
+    def centred_fit(self, fit: Floats, error: Floats) -> Floats:
+        """Their sum, less each output's mean if Z is centred."""
+        if not self.layout.centre:
+            return fit + error
+        height = self.raw.shape[0]
+        return centred(fit.reshape(-1, height), error.reshape(-1, height), self.row_weights[:height]).ravel()
+
     def _in_raw_terms(self, index: Indices, values: Floats) -> tuple[Indices, Floats, Floats]:
         source, values = self.source(index), self._transform.apply(values, index, transpose=True)
         return (
@@ -230,10 +275,16 @@ class Standardized(Operator):
         means = 0.0 if self.layout.centre else moments.means * moments.weight**0.5
         return self._transform.apply(self._ordered(np.hypot(np.sqrt(moments.squares), means)))
 
-    def span(self, index: Indices, weights: Floats | None = None) -> Span:
+    def span(self, index: Indices, curvature: Curvature | None = None) -> Span:
         """The span of Z[:, index]. Under the rows' own weights the last few are remembered."""
-        if weights is not None:
-            return self._find_span(index, weights)
+        if curvature is not None and curvature.root is not None:
+            size = _ROOT_COPIES * 8 * len(index) * self.shape[0]
+            budget().require(
+                size, f"copies of the {len(index)} unpenalized columns", "give them a positive weight"
+            )
+            return Span.of_columns(curvature.root(self.columns(index).dense()))
+        if curvature is not None:
+            return self._find_span(index, curvature.weights)
         key = index.tobytes()
         span = self._spans.get(key) or self._find_span(index, None)
         self._spans = dict(list(self._spans.items())[-2:]) | {key: span}
@@ -257,6 +308,22 @@ class Standardized(Operator):
         if not np.isfinite(factor).all():
             refuse_entries(self.raw)
         return Span.of_factor(self._transform.apply(factor, index))
+
+    def reduce_columns(
+        self,
+        index: Indices,
+        function: Callable[..., Result],
+        merge: Callable[[Result, Result], Result],
+        *vectors: Floats,
+    ) -> Result:
+        """As `reduce`, for a function of dense strips of Z[:, index], each column of which is a row."""
+        self._products += 1
+        source, height = self.source(index), max(budget().temporary_lines(len(index), _STRIP_CELLS), 16)
+        origins = np.zeros(len(index)) if self._origins is None else self._origins[source]
+        on_block = partial(
+            _in_strips, function, merge, source, origins, Transform(self._transform.block(index)), height
+        )
+        return self._blocks.reduce(on_block, merge, *vectors, height=height)
 
     def gram(self, index: Indices, weights: Floats | None = None, beside: float = 0) -> Floats:
         """Z[:, index]' W Z[:, index]. Other `weights` than the rows' own also give the centre.

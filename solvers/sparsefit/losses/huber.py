@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.losses.base import Targets
+from sparsefit.losses.curvature import Curvature
 from sparsefit.losses.rows import RowLoss, RowState
 from sparsefit.losses.squared import SquaredLoss, accurate_residual, without_offset
 
@@ -73,16 +74,16 @@ class HuberLoss(RowLoss):
 
 
 class _HuberState(RowState):
-    def newton_weights(self, damping: float) -> Floats:
-        return self.curvature[0] * np.where(self.row_curvatures[0] == 1, 1.0, damping)
+    def newton_curvature(self, damping: float) -> Curvature:
+        return Curvature(self._curvatures[0] * np.where(self.row_curvatures[0] == 1, 1.0, damping))
 
-    def least_scales(self, steps: Floats) -> Floats:
-        duals = np.abs(self.row_residuals - self.row_curvatures * steps) * (self.loss.weights > 0)
+    def least_scales(self, change: Floats) -> Floats:
+        duals = np.abs(self.row_residuals - self.row_curvatures * change) * (self.loss.weights > 0)
         return np.maximum(duals.max(axis=1) / self.loss.parameter, 1.0)
 
-    def slack(self, steps: Floats, rho: Floats) -> Floats:
+    def slack(self, change: Floats, rho: Floats) -> Floats:
         """The exact term. With c the clipped residual and t the dual value, (c - t)^2/2 + (r - c)*(c - t)."""
         clipped = self.row_residuals
-        moves = clipped - (clipped - self.row_curvatures * steps) / rho[:, None]
+        moves = clipped - (clipped - self.row_curvatures * change) / rho[:, None]
         beyond = self.loss.response - self.linear - clipped
         return self._summed(moves * moves / 2 + np.maximum(beyond * moves, 0.0))

@@ -64,13 +64,13 @@ class LogisticLoss(RowLoss):
 
     @classmethod
     def strata(cls, response: Floats) -> Indices:
-        return response.astype(np.int64)
+        return response[:, 0].astype(np.int64)
 
-    def slack_terms(self, state: RowState, steps: Floats, rho: Floats) -> Floats:
+    def slack_terms(self, state: RowState, change: Floats, rho: Floats) -> Floats:
         """The exact term: the Kullback-Leibler divergence of the dual probability from the fitted one."""
         signs = 2 * self.response - 1
         wrong, right = np.abs(state.row_residuals), self.mean(signs * state.linear)
-        ratio = (1 - signs * right * steps) / rho[:, None]
+        ratio = (1 - signs * right * change) / rho[:, None]
         dual_wrong, dual_right = wrong * ratio, right + wrong * (1 - ratio)
         log_right = np.where(
             dual_wrong < 0.5, np.log1p(-np.minimum(dual_wrong, 0.5)), np.log(np.maximum(dual_right, _TINY))

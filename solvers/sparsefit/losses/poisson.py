@@ -27,7 +27,7 @@ class PoissonLoss(TweedieLoss):
 
     @staticmethod
     def deviances(response: Floats, linear: Floats, parameter: Any) -> Floats:
-        table = np.ascontiguousarray(np.atleast_2d(linear))
+        table = np.ascontiguousarray(linear).reshape(-1, linear.shape[-1])
         return 2 * _losses(response, table, np.exp(table)).reshape(linear.shape)
 
     @staticmethod

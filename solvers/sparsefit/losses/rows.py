@@ -10,6 +10,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats
 from sparsefit.kernels import compiled
 from sparsefit.losses.base import CurvedLoss, Targets
+from sparsefit.losses.curvature import Curvature
 from sparsefit.records import cached_property, record
 from sparsefit.threads import split_among_threads
 
@@ -20,6 +21,8 @@ _CELL_WORK = 100  # multiplications that one row's formulas take as long as
 
 class RowLoss(CurvedLoss):
     """The formulas take the response `y`, and the fitted values with their offset, `f`; but no weights."""
+
+    even_curvature = None
 
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
         super().__init__(targets, parameter)
@@ -67,7 +70,7 @@ class RowLoss(CurvedLoss):
         linear = self.linear(np.array(fitted, order="C", ndmin=2))
         return self.deviances(self.response, linear, self.parameter) @ self.weights / 2
 
-    def slack_terms(self, state: RowState, steps: Floats, rho: Floats) -> Floats:
+    def slack_terms(self, state: RowState, change: Floats, rho: Floats) -> Floats:
         """A bound on each row's term of the gap: the lesser of two.
 
         The first is that of `RowState`. The second holds because the term is convex in the dual value, and is
@@ -75,8 +78,8 @@ class RowLoss(CurvedLoss):
         """
         kept = 1 / rho[:, None]
         curvatures, lost = state.row_curvatures, 1 - kept
-        direct = curvatures * _remainder(lost * state.row_residuals / curvatures + kept * steps)
-        by_convexity = lost * state.losses + kept * curvatures * _remainder(steps)
+        direct = curvatures * _remainder(lost * state.row_residuals / curvatures + kept * change)
+        by_convexity = lost * state.losses + kept * curvatures * _remainder(change)
         return np.fmin(direct, by_convexity)
 
     def constant_between(self, low: float, high: float) -> float:
@@ -86,7 +89,7 @@ class RowLoss(CurvedLoss):
             state = self.at(np.full(len(self.response), constant))
             slope = float(state.imbalances[0])
             low, high = (constant, high) if slope > 0 else (low, constant)
-            better = constant + slope / state.newton_weights(0.0).sum()
+            better = constant + slope / state.newton_curvature(0.0).weights.sum()
             if better == constant or not slope:
                 break
             constant = better if low < better < high else (low + high) / 2
@@ -95,9 +98,9 @@ class RowLoss(CurvedLoss):
         return float(constant)
 
 
-def _remainder(steps: Floats) -> Floats:
+def _remainder(change: Floats) -> Floats:
     """x^2*(1 + |x|)/2 up to |x| = 1, and infinity beyond."""
-    sizes = np.abs(steps)
+    sizes = np.abs(change)
     return np.where(sizes <= 1, sizes * sizes * (1 + sizes) / 2, np.inf)
 
 
@@ -132,12 +135,18 @@ class RowState:
     def imbalances(self) -> Floats:
         return self._totals[1]
 
-    @property
-    def masses(self) -> Floats:
-        return self._totals[2]
+    def intercept_steps(self, change: Floats | None) -> Floats:
+        pulls = self.imbalances if change is None else self.imbalances - np.vecdot(self._curvatures, change)
+        return np.where(pulls != 0, pulls / self._totals[2], 0.0)
 
-    def moved_residuals(self, steps: Floats) -> Floats:
-        tables = self.row_residuals, self.row_curvatures, np.ascontiguousarray(steps)
+    def curvature(self, point: int) -> Curvature:
+        return Curvature(self._curvatures[point])
+
+    def bent(self, change: Floats) -> Floats:
+        return self._curvatures * change
+
+    def moved_residuals(self, change: Floats) -> Floats:
+        tables = self.row_residuals, self.row_curvatures, np.ascontiguousarray(change)
         return compiled.moved_residuals(self.loss.weights, *tables)
 
     def _with_weights(self, table: Floats) -> Floats:
@@ -148,24 +157,24 @@ class RowState:
         return self._with_weights(self.row_residuals)
 
     @cached_property
-    def curvature(self) -> Floats:
+    def _curvatures(self) -> Floats:
         return self._with_weights(self.row_curvatures)
 
     def energies(self) -> Floats:
         return self._totals[3]
 
-    def newton_weights(self, damping: float) -> Floats:
+    def newton_curvature(self, damping: float) -> Curvature:
         """A row far on the wrong side has a gradient but no curvature, and would draw an endless step."""
-        return np.maximum(self.curvature[0], damping * np.abs(self.residuals[0]))
+        return Curvature(np.maximum(self._curvatures[0], damping * np.abs(self.residuals[0])))
 
-    def slack(self, steps: Floats, rho: Floats) -> Floats:
+    def slack(self, change: Floats, rho: Floats) -> Floats:
         """Near the optimum the term is h*u^2/2 to within rounding, which takes no logarithm."""
-        tables = self.loss.weights, self.row_residuals, self.row_curvatures, np.ascontiguousarray(steps)
+        tables = self.loss.weights, self.row_residuals, self.row_curvatures, np.ascontiguousarray(change)
         slack, largest = compiled.second_order_slacks(*tables, np.ascontiguousarray(rho))
         is_near = (largest < 1) & (slack * largest <= EPSILON * self.values)
         for point in np.flatnonzero(~is_near).tolist():
             own = slice(point, point + 1)
-            terms = self.loss.slack_terms(self.rows(point, point + 1), steps[own], rho[own])
+            terms = self.loss.slack_terms(self.rows(point, point + 1), change[own], rho[own])
             slack[point] = np.maximum(self._summed(terms)[0], 0.0)
         return slack
 
@@ -173,9 +182,9 @@ class RowState:
         weights = self.loss.weights
         return (terms if weights.all() else np.where(weights > 0, terms, 0.0)) @ weights
 
-    def least_scales(self, steps: Floats) -> Floats:
+    def least_scales(self, change: Floats) -> Floats:
         return np.ones(len(self.linear))
 
     def sensitivities(self) -> tuple[Floats, Floats, Floats]:
         total = self.loss.targets.total_weight
-        return np.sqrt(self._totals[4]), self.masses / total, np.sqrt(self._totals[5] / total)
+        return np.sqrt(self._totals[4]), self._totals[2] / total, np.sqrt(self._totals[5] / total)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sparsefit.arrays import LONGEST, SHORTEST, Floats, two_sum
@@ -13,9 +15,9 @@ def without_offset(targets: Targets) -> Floats:
     return targets.responses if targets.offset is None else targets.responses - targets.offset
 
 
-def accurate_residual(targets: Targets, intercept: float, fit: Floats, fit_error: Floats) -> Floats:
-    """y - offset - intercept - fit - fit_error, rounded once."""
-    residual, lost = targets.responses[0], -fit_error
+def accurate_residual(targets: Targets, intercept: Any, fit: Floats, fit_error: Floats) -> Floats:
+    """y - offset - intercept - fit - fit_error, rounded once. Several outputs have a row each."""
+    residual, lost = targets.responses if targets.outputs else targets.responses[0], -fit_error
     for term in (intercept, fit, 0.0 if targets.offset is None else targets.offset):
         residual, error = two_sum(residual, -term)
         lost = lost + error
@@ -24,7 +26,10 @@ def accurate_residual(targets: Targets, intercept: float, fit: Floats, fit_error
 
 
 class SquaredLoss(Loss):
-    """`responses` are those given less the offset and their `means`; `energies` are sum w*responses^2."""
+    """`responses` are those given less the offset and their `means`; `energies` are sum w*responses^2.
+
+    Those of one fit with several outputs are joined into one row, whose `means` are a vector.
+    """
 
     name = "squared"
     is_quadratic = True
@@ -51,6 +56,9 @@ class SquaredLoss(Loss):
             raise InputError(
                 "a response's length is outside 1e-150 to 1e150. Change its units.", about_data=True
             )
+        if targets.outputs:
+            self.responses, self.energies = responses.reshape(1, -1), self.energies.sum(keepdims=True)
+            self.means = self.means[None]
 
     @classmethod
     def formula(cls, fit: str, weight: str) -> str:
@@ -66,8 +74,8 @@ class SquaredLoss(Loss):
         """The `energies`, but not 0 under an offset: a constant y - offset may be so only by rounding."""
         return self.energies if self.targets.offset is None else np.maximum(self.energies, SHORTEST**2)
 
-    def best_constant(self) -> float:
-        return float(self.means[0])
+    def best_constant(self) -> Any:
+        return self.means[0]
 
     @property
     def residual_size(self) -> float:

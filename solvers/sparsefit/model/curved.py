@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.design.accurate import centred
 from sparsefit.design.packed import Packed
 from sparsefit.losses.base import CurvedLoss, LossState
+from sparsefit.losses.curvature import Curvature
 from sparsefit.model.iterates import Errors, Iterates, Projection, Written
 from sparsefit.model.problem import Problem
 from sparsefit.records import cached_property, record
@@ -23,20 +23,14 @@ def curved_loss(problem: Problem) -> CurvedLoss:
 
 
 def _balancing_steps(problem: Problem, state: LossState, change: Floats | None = None) -> Floats:
-    """Each intercept's Newton step, as a column, when the rest of the fit moves by `change`.
-
-    It is infinite if the curvature has underflowed, since no step then balances the residuals.
-    """
+    """The intercepts' Newton steps, when the rest of the fit moves by `change`."""
     if not problem.design.layout.centre:
-        return np.zeros((len(state.values), 1))
-    sums = state.imbalances
-    if change is not None:
-        sums = sums - np.vecdot(state.curvature, change)
-    return np.where(sums != 0, sums / state.masses, 0.0)[:, None]
+        return np.zeros((len(state.values), *problem.design.intercept_shape))
+    return state.intercept_steps(change)
 
 
-def _correlations(problem: Problem, state: LossState, steps: Floats) -> Floats:
-    return problem.design.correlate(state.moved_residuals(np.where(np.isfinite(steps), steps, 0.0)))
+def _correlations(problem: Problem, state: LossState, change: Floats) -> Floats:
+    return problem.design.correlate(state.moved_residuals(np.where(np.isfinite(change), change, 0.0)))
 
 
 @record
@@ -44,7 +38,7 @@ class CurvedIterates(Iterates):
     """A projection's `change` is that of the fit, the intercept's step included."""
 
     state: LossState
-    shifts: Floats  # the intercepts' own Newton steps
+    shifts: Floats  # the change of the fit by the intercepts' own Newton steps
 
     @classmethod
     def observe(
@@ -58,9 +52,9 @@ class CurvedIterates(Iterates):
         intercepts: Floats,
     ) -> CurvedIterates:
         fitted = problem.design.multiply(index, values) if packed is None else packed.multiply(values)
-        fitted += intercepts[:, None]
+        fitted += problem.design.constants(intercepts)
         state = curved_loss(problem).at(fitted)
-        shifts = _balancing_steps(problem, state)
+        shifts = problem.design.constants(_balancing_steps(problem, state))
         gradients = _correlations(problem, state, shifts)
         return cls(groups, index, norms, values, intercepts, state.values, gradients, None, state, shifts)
 
@@ -72,19 +66,19 @@ class CurvedIterates(Iterates):
         return self.state.energies()
 
     @property
-    def curvatures(self) -> Sequence[Floats]:
-        return list(self.state.curvature)
+    def curvatures(self) -> Sequence[Curvature]:
+        return [self.state.curvature(point) for point in range(len(self.values))]
 
     def reaches_every_row(self, problem: Problem) -> bool:
         return bool(self.state.residuals[0].all())
 
     def after_steps(self, problem: Problem, index: Indices, steps: Floats) -> Projection:
         change = problem.design.multiply(index, steps)
-        change += _balancing_steps(problem, self.state, change)
+        change += problem.design.constants(_balancing_steps(problem, self.state, change))
         return Projection(index, steps, _correlations(problem, self.state, change), change)
 
     def intercept_steps(self, problem: Problem, index: Indices, steps: Floats) -> Floats:
-        return _balancing_steps(problem, self.state, problem.design.multiply(index, steps))[:, 0]
+        return _balancing_steps(problem, self.state, problem.design.multiply(index, steps))
 
     def _change(self, projection: Projection | None) -> Floats:
         return self.shifts if projection is None else projection.change
@@ -96,7 +90,8 @@ class CurvedIterates(Iterates):
         return self.state.least_scales(self._change(projection))
 
     def imbalances(self) -> Floats:
-        return np.where(self.shifts[:, 0] != 0, np.abs(self.state.imbalances), 0.0)
+        worst = np.abs(self.state.imbalances).reshape(len(self.values), -1).max(axis=1)
+        return np.where(self.shifts.any(axis=1), worst, 0.0)
 
     def errors(self, problem: Problem, sizes: Floats | None) -> Errors:
         loss = curved_loss(problem)
@@ -105,14 +100,13 @@ class CurvedIterates(Iterates):
         error = EPSILON / 2 * np.sqrt(self.energies) + typical_curvature * fit_error
         return Errors(fit_error, error, mean_curvature, loss.fit_energies(lengths), loss.null_energy)
 
-    def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
+    def as_written(self, problem: Problem, intercept: Floats, fit: Floats, fit_error: Floats) -> Written:
         design = problem.design
-        state = curved_loss(problem).at_sum(intercept, fit, fit_error)
-        shifts = _balancing_steps(problem, state)
+        state = curved_loss(problem).at_sum(design.constants(intercept), fit, fit_error)
+        shifts = problem.design.constants(_balancing_steps(problem, state))
         gradients = _correlations(problem, state, shifts)
         iterates = replace(self, losses=state.values, gradients=gradients, state=state, shifts=shifts)
-        whole = centred(fit, fit_error, design.row_weights) if design.layout.centre else fit + fit_error
-        return Written(iterates, intercept, 0.0, whole, state.residuals[0])
+        return Written(iterates, intercept, 0.0, design.centred_fit(fit, fit_error), state.residuals[0])
 
     def dual_vector(self, problem: Problem, written: Written, projection: Projection) -> Floats:
-        return written.residual - (self.state.curvature * projection.change)[0]
+        return written.residual - self.state.bent(projection.change)[0]

@@ -26,8 +26,6 @@ from sparsefit.model.written import as_written, leak
 from sparsefit.records import record
 from sparsefit.solutions import figure_type, join_records
 
-FIGURES = figure_type(duality=True, pursuit=False)
-
 
 @record
 class Evaluation:
@@ -180,7 +178,7 @@ def _measure(
     if norm is not None:
         floor = np.maximum(floor, EPSILON * loss + noise.stiffness * noise.fit**2)
 
-    figures = np.zeros(len(lambdas), FIGURES)
+    figures = np.zeros(len(lambdas), figure_type(True, False, design.intercept_shape))
     compiled.record_gaps(figures, primal, gap, floor, rho, errors, 0.0 if written is None else offset_error)
     figures["lambda"] = lambdas
     figures["kkt_violation"] = np.maximum(violation, iterates.imbalances())
@@ -189,7 +187,7 @@ def _measure(
     if written is not None:
         figures["intercept"] = written.intercept
     else:
-        figures["intercept"] = iterates.intercepts - offsets
+        figures["intercept"] = problem.loss.written_intercepts(iterates.intercepts - offsets)
         figures["_is_blurred"] = compiled.is_blurred(primal, energy, errors, offset_error)
         if design.orthonormalizer is not None and design.orthonormalizer.formed:
             figures["_is_blurred"] |= np.isin(iterates.groups, list(design.orthonormalizer.formed)).any()

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.span import Span
+from sparsefit.losses.curvature import Curvature
 from sparsefit.model.problem import Problem
 from sparsefit.records import record
 
@@ -44,7 +45,7 @@ class Written:
     """An iterate as its coefficients are written out, from a fit in twice the precision."""
 
     iterates: Iterates
-    intercept: float
+    intercept: Floats
     stray: float  # the energy that a quadratic loss gains because no float64 is the best intercept
     fit: Floats  # A b, centred if there is an intercept
     residual: Floats  # the negative gradient
@@ -91,8 +92,8 @@ class Iterates(ABC):
 
     @property
     @abstractmethod
-    def curvatures(self) -> Sequence[Floats | None]:
-        """The row weights of each point's Newton steps; a single None if they are the rows' own."""
+    def curvatures(self) -> Sequence[Curvature | None]:
+        """The Hessian of each point's Newton steps; a single None if it is the rows' own weights."""
 
     @abstractmethod
     def reaches_every_row(self, problem: Problem) -> bool:
@@ -122,7 +123,7 @@ class Iterates(ABC):
         """`sizes` is sqrt(sum (b_j*||z_j||)^2), or None if the fit was formed in twice the precision."""
 
     @abstractmethod
-    def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
+    def as_written(self, problem: Problem, intercept: Floats, fit: Floats, fit_error: Floats) -> Written:
         """For one point, whose written coefficients give A b = fit + fit_error."""
 
     @abstractmethod

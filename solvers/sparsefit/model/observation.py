@@ -13,7 +13,7 @@ from sparsefit.model.curved import CurvedIterates
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem
-from sparsefit.model.quadratic import QuadraticIterates
+from sparsefit.model.quadratic import QuadraticIterates, squared_loss
 
 
 def observe(
@@ -36,7 +36,7 @@ def observe(
         values = design.orthonormalizer.without_slack(index, values)
     if problem.loss.is_quadratic:
         return QuadraticIterates.observe(problem, groups, index, norms, values, packed, from_summary)
-    intercepts = np.zeros(len(values)) + intercept
+    intercepts = np.zeros((len(values), *design.intercept_shape)) + intercept
     return CurvedIterates.observe(problem, groups, index, norms, values, packed, intercepts)
 
 
@@ -44,7 +44,7 @@ def observe_zero(problem: Problem, from_summary: bool = False) -> Iterates:
     """The first pass, at b = 0. It doubles as the check that every entry of the matrix is finite."""
     design, loss = problem.design, problem.loss
     intercept = loss.best_constant() if design.layout.centre else 0.0
-    values = np.empty((len(loss.targets.responses), 0))
+    values = np.empty((len(squared_loss(problem).responses) if loss.is_quadratic else 1, 0))
     iterates = observe(problem, NO_GROUPS, values, intercept=intercept, from_summary=from_summary)
     if not compiled.all_finite(iterates.energies):
         raise InputError(
@@ -54,14 +54,16 @@ def observe_zero(problem: Problem, from_summary: bool = False) -> Iterates:
         # A BLAS may skip the rows that a zero multiplies, NaN and all. Centring has seen every row.
         is_checked = design.layout.centre or design.layout.standardize or design.summary is not None
         is_checked = is_checked or iterates.reaches_every_row(problem)
-        products = iterates.gradients if is_checked else design.raw.correlate(np.ones((1, design.shape[0])))
+        products = (
+            iterates.gradients if is_checked else design.raw.correlate(np.ones((1, design.raw.shape[0])))
+        )
         if not (compiled.all_finite(products) and compiled.all_finite(iterates.gradients)):
             refuse_entries(design.raw)
         problem.cache["finite"] = True
     return iterates
 
 
-def observe_coefficients(problem: Problem, coefficients: Floats, intercept: float) -> Iterates:
+def observe_coefficients(problem: Problem, coefficients: Floats, intercept: Floats | float) -> Iterates:
     """Start from coefficients in the input's units, made feasible."""
     design, penalty = problem.design, problem.penalty
     values = design.from_input_units(coefficients)

@@ -71,11 +71,13 @@ class Problem:
     # Factors that depend on the design alone, shared by the problems of many responses.
     cache: dict[Any, Any] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
+    # With several outputs, the design and the penalty of one.
+    single: Problem | None = None
 
     def for_row(self, row: int) -> Problem:
         """The problem of one row of iterates, which is this one unless it has several responses."""
         targets = self.loss.targets
-        if len(targets.responses) > 1:
+        if len(targets.responses) > 1 and targets.first is not None and targets.outputs is None:
             own = replace(targets, responses=targets.responses[row : row + 1])
             return replace(self, loss=type(self.loss)(own, self.loss.parameter))
         return self
@@ -91,16 +93,59 @@ class Problem:
         return Solutions(rows, figures)
 
 
-def _two_labels(values: Any) -> tuple[list[Any], Floats]:
-    """Return the labels in sorted order, and 1 where the value is the second."""
+def _numbered_labels(values: Any, loss: type[Loss]) -> tuple[list[Any], Floats]:
+    """Return the labels in sorted order, and each value's place among them."""
     values = label_array(values, "the response")
-    labels = np.unique(values)
-    if len(labels) != 2:
+    labels, numbers = np.unique(values, return_inverse=True)
+    if len(labels) < 2 or (len(labels) > 2 and not loss.has_output_for_each_label):
+        wanted = "two labels or more" if loss.has_output_for_each_label else "exactly two labels"
+        advice = " For more, use --loss multinomial." * (len(labels) > 2)
         raise InputError(
-            f"the response must have exactly two labels for this loss, and has {len(labels)}.",
-            about_data=True,
+            f"the response must have {wanted} for this loss, and has {len(labels)}.{advice}", about_data=True
         )
-    return labels.tolist(), (values == labels[1]).astype(np.float64)
+    return labels.tolist(), numbers.reshape(values.shape).astype(np.float64)
+
+
+def _count_outputs(response: Any, labels: list[Any] | None, options: Options) -> int | None:
+    """None for a fit with one output. Raise unless the response's columns suit the loss."""
+    loss, columns = LOSSES[options.loss], 1 if response.ndim == 1 else response.shape[1]
+    wanted = len(loss.response_names) or loss.has_output_for_each_label
+    if wanted and columns != wanted:
+        needed = f"the columns {' and '.join(loss.response_names)}" if wanted > 1 else "one column of labels"
+        raise InputError(
+            f"--loss {loss.name} takes a response with {needed}, and this has {columns}.", about_data=True
+        )
+    if loss.has_output_for_each_label:
+        return len(labels or ())
+    return columns if options.joint else None
+
+
+def _numbered_strata(strata: Any, height: int) -> Indices | None:
+    if strata is None:
+        return None
+    labels = label_array(strata, "--strata")
+    if labels.shape != (height,):
+        raise InputError(
+            f"--strata has {labels.size} labels for {height} rows. Give one for each.", about_data=True
+        )
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _with_outputs(single: Problem, count: int, is_joint: bool) -> Problem:
+    """Each group stands for its columns in every output if `is_joint`, and else becomes one for each."""
+    from sparsefit.design.outputs import Outputs  # The commonest run is spared the import.
+
+    penalty = single.penalty
+    if is_joint:
+        features, outputs = np.divmod(np.arange(count * single.design.shape[1]), count)
+        penalty = replace(penalty, starts=count * penalty.starts)
+    else:
+        origins, kinds = np.divmod(np.arange(count * len(penalty.weights)), count)
+        features, outputs = penalty.columns(origins), kinds.repeat(penalty.sizes(origins))
+        penalty = penalty.restricted(origins)
+    return replace(
+        single, design=Outputs(single.design, features, outputs, count), penalty=penalty, single=single
+    )
 
 
 def form_of(options: Options) -> Form:
@@ -109,7 +154,10 @@ def form_of(options: Options) -> Form:
 
 @record
 class Data:
-    """The inputs of a fit, checked against each other. `response` is n x q; two labels are 0 and 1."""
+    """The inputs of a fit, checked against each other. `response` is n x q; labels are 0, 1, ...
+
+    Its columns are `many` responses that are fitted apart, or else the one response of one fit.
+    """
 
     raw: Operator
     response: Any
@@ -120,6 +168,8 @@ class Data:
     labels: list[Any] | None
     offset: Floats | None
     exposure: Floats | None  # as it was given, if the offset is its logarithm
+    outputs: int | None = None  # None for one
+    strata: Indices | None = None
 
     @property
     def loss_kind(self) -> type[Loss]:
@@ -130,7 +180,7 @@ class Data:
         height, width = raw.shape
         labels, response = None, response.toarray() if is_sparse(response) else response
         if LOSSES[options.loss].has_labels:
-            labels, response = _two_labels(response)
+            labels, response = _numbered_labels(response, LOSSES[options.loss])
         response = real_array(response, "the response")
         if response.ndim not in (1, 2) or len(response) != height or response.size == 0:
             raise InputError(
@@ -148,15 +198,24 @@ class Data:
         offset = offset_of(options.offset, options.exposure, height)
         exposure = None if options.exposure is None else np.asarray(options.exposure, np.float64)
         groups = partition(options, width, grouped)
-        many = response.ndim == 2
-        return cls(
-            raw, response.reshape(height, -1), many, weights, groups, options, labels, offset, exposure
-        )
+        outputs, strata = _count_outputs(response, labels, options), _numbered_strata(options.strata, height)
+        many = response.ndim == 2 and outputs is None and not LOSSES[options.loss].response_names
+        table = response.reshape(height, -1)
+        return cls(raw, table, many, weights, groups, options, labels, offset, exposure, outputs, strata)
 
     def targets(self, first: int = 0, end: int = 1) -> Targets:
-        responses = np.ascontiguousarray(self.response[:, first:end].T, dtype=np.float64)
+        columns = self.response[:, first:end] if self.many else self.response
         return Targets(
-            responses, self.weights, self.offset, self.options.fits_intercept, first if self.many else None
+            np.ascontiguousarray(columns.T, dtype=np.float64),
+            self.weights,
+            self.offset,
+            self.options.fits_intercept,
+            first if self.many or (self.outputs and self.labels is None) else None,
+            self.outputs,
+            self.loss_kind.response_names,
+            self.labels or (),
+            self.strata,
+            self.options.ties,
         )
 
     def loss(self, first: int = 0, end: int = 1) -> Loss:
@@ -167,7 +226,7 @@ class Data:
 
     def plan(self, solves: int = 1, folds: int = 1) -> Plan:
         responses = self.response.shape[1] if self.many else 0
-        return plan(self.raw, self.loss_kind.is_quadratic, solves, responses, folds)
+        return plan(self.raw, self.loss_kind.is_quadratic, solves, responses, folds, self.outputs)
 
     def summaries(self, folds: Indices | None = None) -> dict[int, Summary]:
         """By fold, or all under 0. Empty if time runs out."""
@@ -189,7 +248,7 @@ class Data:
         excluded = np.repeat(infinite, np.diff(groups.starts)) if np.count_nonzero(infinite) else None
         weights = groups.weights if excluded is None else np.where(infinite, 1.0, groups.weights)
         layout = Layout(
-            options.fits_intercept,
+            options.fits_intercept or not self.loss_kind.has_constant,
             options.standardize,
             options.orthonormalize,
             groups.order,
@@ -198,15 +257,15 @@ class Data:
         )
         design = Standardized(self.raw, self.weights, layout, summary)
         if chosen.summarizes and design.summary is None:
-            chosen = replace(
-                chosen, summarizes=False, keeps_gram=False
-            )  # It was late, or is of other columns.
+            # It was late, or is of other columns.
+            chosen = replace(chosen, summarizes=False, keeps_gram=False)
         ridges = groups.ridges(share * options.ridge)
         l1s = groups.l1s(share * options.l1)
         penalty = Penalty(
             groups.starts, weights, ridges, l1s, options.positive, options.smooth, options.delta
         )
-        return Problem(design, self.loss(), penalty, form_of(options), chosen)
+        problem = Problem(design, self.loss(), penalty, form_of(options), chosen)
+        return problem if self.outputs is None else _with_outputs(problem, self.outputs, options.joint)
 
     def for_responses(self, problem: Problem, first: int, end: int) -> Problem:
         loss = self.loss(first, end)

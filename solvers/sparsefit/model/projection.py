@@ -7,10 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.arrays import Indices, Mask
 from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, SPAN_SQUARES, SVD_SPAN_SQUARES, budget, span_bytes
 from sparsefit.design.span import Span
 from sparsefit.errors import InputError
+from sparsefit.losses.curvature import Curvature
+from sparsefit.model.curved import curved_loss
 from sparsefit.model.iterates import Iterates, Projection
 from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import OutOfTime, check_time
@@ -54,10 +56,11 @@ def require_factor(problem: Problem, count: int) -> None:
     )
 
 
-def _span_under(problem: Problem, index: Indices, curvature: Floats | None) -> Span:
+def _span_under(problem: Problem, index: Indices, curvature: Curvature | None) -> Span:
     check_time()
     span = problem.design.span(index, curvature)
-    if curvature is not None and span.rank < len(index) and span.rank < problem.design.span(index).rank:
+    is_short = curvature is not None and span.rank < len(index)
+    if is_short and span.rank < problem.design.span(index, curved_loss(problem).even_curvature).rank:
         raise FlatLoss
     return span
 

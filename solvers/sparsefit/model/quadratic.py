@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, two_sum
-from sparsefit.design.accurate import centred
 from sparsefit.design.packed import Packed
 from sparsefit.kernels import compiled
 from sparsefit.losses.squared import SquaredLoss, accurate_residual
@@ -24,16 +23,19 @@ def squared_loss(problem: Problem) -> SquaredLoss:
 
 
 def written_residual(
-    problem: Problem, intercept: float, fit: Floats, fit_error: Floats
-) -> tuple[Floats, float, float]:
+    problem: Problem, intercept: Any, fit: Floats, fit_error: Floats
+) -> tuple[Floats, Any, float]:
     """The centred residual, the float64 nearest the best intercept, and the energy that it strays by."""
-    design, targets = problem.design, problem.loss.targets
-    residual = accurate_residual(targets, intercept, fit, fit_error)
+    targets = problem.loss.targets
+    shape = (*np.shape(intercept), -1)
+    residual = accurate_residual(
+        targets, np.asarray(intercept)[..., None], fit.reshape(shape), fit_error.reshape(shape)
+    )
     if not targets.has_intercept:
-        return residual, 0.0, 0.0
-    mean = float(design.row_weights @ residual) / design.total_weight
+        return residual.ravel(), 0 * intercept, 0.0
+    mean = residual @ targets.row_weights / targets.total_weight
     best, miss = two_sum(intercept, mean)
-    return residual - mean, float(best), design.total_weight * float(miss) ** 2
+    return (residual - mean[..., None]).ravel(), best, targets.total_weight * float(np.square(miss).sum())
 
 
 @record
@@ -56,7 +58,7 @@ class QuadraticIterates(Iterates):
             energies, gradients, scales = design.summarized_products(index, values)
         else:
             energies, gradients = design.fresh_products(index, values, loss.responses, packed)
-        intercepts = loss.means if len(loss.means) == len(values) else loss.means.repeat(len(values))
+        intercepts = loss.means if len(loss.means) == len(values) else loss.means.repeat(len(values), axis=0)
         return cls(groups, index, norms, values, intercepts, energies / 2, gradients, scales)
 
     def _own_rows(self, first: int, end: int) -> dict[str, Any]:
@@ -103,14 +105,13 @@ class QuadraticIterates(Iterates):
         error = compiled.residual_rounding(energies, terms, len(self.losses))
         return Errors(error, error, 1.0, loss.fit_energies, loss.energies)
 
-    def as_written(self, problem: Problem, intercept: float, fit: Floats, fit_error: Floats) -> Written:
+    def as_written(self, problem: Problem, intercept: Floats, fit: Floats, fit_error: Floats) -> Written:
         design = problem.design
         residual, intercept, stray = written_residual(problem, intercept, fit, fit_error)
         weighted = design.row_weights * residual
         losses, gradients = np.array([weighted @ residual / 2]), design.correlate(weighted[None])
         iterates = replace(self, losses=losses, gradients=gradients, summary_scales=None)
-        whole = centred(fit, fit_error, design.row_weights) if design.layout.centre else fit + fit_error
-        return Written(iterates, intercept, stray, whole, weighted)
+        return Written(iterates, intercept, stray, design.centred_fit(fit, fit_error), weighted)
 
     def dual_vector(self, problem: Problem, written: Written, projection: Projection) -> Floats:
         design = problem.design

@@ -16,6 +16,8 @@ from sparsefit.model.problem import Problem
 
 def offset_error(problem: Problem, intercepts: Floats, offset_sizes: Floats) -> Floats:
     """The length of the change in the fit when the intercept b0 - m'b is rounded."""
+    if intercepts.ndim == 2:
+        intercepts, offset_sizes = np.linalg.norm([intercepts, offset_sizes], axis=2)
     error: Floats = compiled.intercept_rounding(intercepts, offset_sizes, problem.design.total_weight)
     return error
 

@@ -52,6 +52,7 @@ def _deficiencies(problem: Problem) -> Indices:
 
 def dependent_columns(problem: Problem, lam: float) -> int | None:
     """How many columns the gap takes for combinations of others. None if they were never factored."""
+    problem = problem.single or problem
     design, penalty = problem.design, problem.penalty
     free, lost = penalty.free(lam), _deficiencies(problem)
     if not len(free):
@@ -137,19 +138,30 @@ class Screening:
 
     @cached_property
     def undecided(self) -> Indices | None:
+        """With several outputs, a group is undecided if it is so in any."""
+        if self._undecided is None:
+            return None
+        return np.unique(self._undecided // (len(self._problem.penalty.weights) // self._group_count))
+
+    @property
+    def _group_count(self) -> int:
+        return len((self._problem.single or self._problem).penalty.weights)
+
+    @cached_property
+    def _undecided(self) -> Indices | None:
         with np.errstate(all="ignore"):
             if self._evaluation is None:
                 return None
             return _undecided_groups(self._problem, self._evaluation)
 
     def proved_zero(self) -> int | None:
-        return None if self.undecided is None else len(self._problem.penalty.weights) - len(self.undecided)
+        return None if self.undecided is None else self._group_count - len(self.undecided)
 
     def is_unique(self) -> bool | None:
-        if self.undecided is None or self._evaluation is None:
+        if self._undecided is None or self._evaluation is None:
             return None
         try:
             with time_limit(self._seconds):
-                return _is_unique(self._problem, self._evaluation, self.undecided)
+                return _is_unique(self._problem, self._evaluation, self._undecided)
         except OutOfTime:
             return None

@@ -93,7 +93,7 @@ def _newton(problem: Problem, escapes: Floats, lam: float) -> CurvedIterates | N
         if projection is None:
             return None
         # The dual point is the residual less this. A half is far beyond its rounding.
-        removed = iterates.state.curvature * projection.change
+        removed = iterates.state.bent(projection.change)
         if np.all(
             (escapes * removed < np.abs(iterates.state.residuals) / 2)[0, has_sign]
             | (removed[0, has_sign] == 0)

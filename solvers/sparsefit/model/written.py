@@ -10,17 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.design.accurate import accurate_product
+from sparsefit.arrays import EPSILON, Floats
 from sparsefit.model.iterates import Iterates, Projection, Written
 from sparsefit.model.problem import Problem
-
-
-def written_fit(problem: Problem, index: Indices, values: Floats) -> tuple[Floats, Floats]:
-    """A b for one point, rounded, and the error of that."""
-    design = problem.design
-    fit, error = accurate_product(design.raw, design.source(index), design.to_input_units(index, values))
-    return fit[0], error[0]
 
 
 def _written_values(problem: Problem, iterates: Iterates) -> Floats | None:
@@ -40,8 +32,11 @@ def _written_values(problem: Problem, iterates: Iterates) -> Floats | None:
 
 def as_written(problem: Problem, iterates: Iterates) -> Written:
     """For one iterate of one response."""
-    intercept = float(iterates.intercepts[0] - problem.design.offsets(iterates.index, iterates.values)[0][0])
-    written = iterates.as_written(problem, intercept, *written_fit(problem, iterates.index, iterates.values))
+    design, index = problem.design, iterates.index
+    intercept = problem.loss.written_intercepts(
+        iterates.intercepts - design.offsets(index, iterates.values)[0]
+    )[0]
+    written = iterates.as_written(problem, intercept, *design.written_fit(index, iterates.values))
     values = _written_values(problem, iterates)
     if values is None:
         return written

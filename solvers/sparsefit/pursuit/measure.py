@@ -13,7 +13,6 @@ from sparsefit.model.iterates import Errors
 from sparsefit.model.problem import Problem
 from sparsefit.model.quadratic import QuadraticIterates, squared_loss, written_residual
 from sparsefit.model.rounding import offset_error
-from sparsefit.model.written import written_fit
 from sparsefit.pursuit.atoms import Atoms
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, figure_type
@@ -103,6 +102,6 @@ class States:
         blurred = compiled.is_blurred(energies / 2, energies, errors, offset_errors)
         for row in np.flatnonzero(blurred).tolist():
             problem, intercepts = self.problem.for_row(row), figures["intercept"]
-            fit = written_fit(problem, self.index, values[row : row + 1])
+            fit = problem.design.written_fit(self.index, values[row : row + 1])
             residual, intercepts[row], stray = written_residual(problem, intercepts[row], *fit)
             energies[row] = weights @ residual**2 + stray

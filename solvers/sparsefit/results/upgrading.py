@@ -21,5 +21,5 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {"power": None, "huber_delta": None, "offset": False}
     options |= {"unpenalized": None} | problem["options"]
     options.setdefault("ridge_on_unweighted", bool(options["ridge"]) and 0 in (options["weights"] or ()))
-    reading = {"offset": None, "exposure": None} | problem["input"]
+    reading = {"offset": None, "exposure": None, "sheet": None} | problem["input"]
     return document | {"problem": problem | {"options": options, "input": reading}}

@@ -63,7 +63,7 @@ def simplest_within_error(mean_error: Floats, standard_error: Floats) -> int:
 @record
 class _Start:
     coef: Floats
-    intercept: float
+    intercept: Any
 
 
 def cross_validate(
@@ -142,9 +142,8 @@ def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solution
         else replace(run.data.options, steps=level)
     )
     if not run.solver.is_pursuit:
-        options = replace(
-            options, warm_start=_Start(path.rows.dense(chosen), path.figures["intercept"][chosen])
-        )
+        coefficients = path.rows.dense(chosen).reshape(*problem.design.intercept_shape, -1)
+        options = replace(options, warm_start=_Start(coefficients, path.figures["intercept"][chosen]))
     stopping = replace(Stopping.of(options), started=run.stopping.started)
     result = fit_one(Run(run.solver, replace(run.data, options=options), stopping, None), problem)
     missed = statuses[statuses >= FIRST_MISS]

@@ -27,7 +27,7 @@ def assign_folds(data: Data, folds: Any, seed: int) -> Indices:
             raise InputError(
                 f"--folds {count} is more than the {weighted.sum()} rows to share out. Use fewer."
             )
-        strata = data.loss_kind.strata(data.response[:, 0])
+        strata = data.loss_kind.strata(data.response)
         if strata is not None and np.bincount(strata[weighted], minlength=2).min() < 2:
             raise InputError(
                 "the response has a label on one row only, so one fold would be fitted without it.",

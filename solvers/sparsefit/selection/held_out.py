@@ -59,11 +59,14 @@ def _solve_grid(run: Run, problem: Problem, levels: Any) -> Solutions:
 
 def _unstarted(data: Data, weights: Floats, count: int) -> Solutions:
     """For a fold that time did not reach: the best constant at every level, which takes no pass."""
-    figures = np.zeros(count, figure_type(duality=False, pursuit=False))
+    figures = np.zeros(count, figure_type(False, False, (data.outputs,) if data.outputs else ()))
     figures["status"] = Status.BUDGET_EXHAUSTED
     if data.options.fits_intercept:
         figures["intercept"] = replace(data, weights=weights).loss().best_constant()
-    return Solutions(SparseRows.of(np.empty((count, 0)), np.empty(0, np.int64), data.raw.shape[1]), figures)
+    return Solutions(
+        SparseRows.of(np.empty((count, 0)), np.empty(0, np.int64), (data.outputs or 1) * data.raw.shape[1]),
+        figures,
+    )
 
 
 def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary: Summary | None) -> Floats:
@@ -76,13 +79,8 @@ def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary:
         rounding = summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2
         if np.isfinite(squares).all() and np.all(rounding <= 1e-7 * squares):
             return squares / summary.weight
-    rows = np.flatnonzero(weights)
-    response, shares = data.response[rows, 0].astype(np.float64), weights[rows] / weights.sum()
-    parts = []
-    for fitted in model.linear_parts(data.raw):
-        linear = fitted[:, rows] if data.offset is None else fitted[:, rows] + data.offset[rows]
-        parts.append(data.loss_kind.deviances(response, linear, data.options.loss_parameter) @ shares)
-    return np.concatenate(parts)
+    score = data.loss_kind.held_out_deviance(data.targets(), weights, data.options.loss_parameter)
+    return np.concatenate([score(fitted) for fitted in model.linear_parts(data.raw)])
 
 
 class FoldFitter:

@@ -33,9 +33,9 @@ class Grid:
             run.data.options,
             self.given is None and self.count is None and self.min_ratio is None,
         )
-        if run.data.response.shape[1] > 1:
+        if run.data.many and run.data.response.shape[1] > 1:
             raise InputError(
-                "a path or a cross-validation takes one response. Give one, or loop over them.",
+                "a path or a cross-validation takes one response. Give one, or add --joint.",
                 about_data=True,
             )
         if not over_lambda and not is_default:

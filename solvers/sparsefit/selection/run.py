@@ -64,13 +64,14 @@ class Run:
         if warm is None:
             return null
         coefficients = real_array(getattr(warm, "coef", warm), "--warm-start")
-        if coefficients.shape != (problem.design.shape[1],) or not np.all(np.abs(coefficients) < 1e300):
+        shape = (*problem.design.intercept_shape, self.data.raw.shape[1])
+        if coefficients.shape != shape or not np.all(np.abs(coefficients) < 1e300):
             raise InputError(
-                f"--warm-start needs one fit with {problem.design.shape[1]} finite coefficients, "
+                f"--warm-start needs one fit with {' x '.join(map(str, shape))} finite coefficients, "
                 f"none past 1e300, and this has shape {coefficients.shape}."
             )
-        intercept = float(getattr(warm, "intercept", null.intercepts[0]))
-        start = observe_coefficients(problem, np.array(coefficients, dtype=np.float64), intercept)
+        intercept = np.asarray(getattr(warm, "intercept", null.intercepts[0]), np.float64)
+        start = observe_coefficients(problem, np.array(coefficients, dtype=np.float64).ravel(), intercept)
         if problem.loss.smoothness is None and not start.losses[0] <= null.losses[0]:
             return null  # Down an exponential, a Newton step gains only a factor e.
         return start if np.isfinite(start.energies[0] + start.losses[0]) else null

@@ -245,7 +245,7 @@ class Descent:
                 for other in range(i + 1):
                     block[i * size + other] = self.quadratic.entry(start + i, start + other)
                     block[other * size + i] = block[i * size + other]
-        if size == 1:
+        if self.quadratic.is_round(start, size):
             self.curvatures[group] = max(block[0], 0.0)
             return
         top = 0.0
@@ -274,7 +274,7 @@ class Descent:
     def visit(self, group: Index, lam: float, reach: cython.int, block_steps: Index) -> cython.bint:
         """Update a group, if it is within `reach`; return whether it became zero or nonzero.
 
-        One column is minimized exactly: b = shrink(c + G_jj*b) / G_jj. A larger group takes
+        One feature is minimized exactly: b = shrink(c + G_jj*b) / G_jj. A larger group takes
         proximal-gradient steps on its own block.
         """
         start, size = self.terms.starts[group], self.terms.size(group)
@@ -295,9 +295,10 @@ class Descent:
         curvature = self.curvatures[group]
         if curvature == 0:
             fill(target, 0.0, size)
-        elif size == 1:
-            target[0] = c[0] + curvature * b[0]
-            self.terms.shrink(group, target, 1, threshold, curvature)
+        elif size == 1 or self.quadratic.is_round(start, size):
+            for i in range(size):
+                target[i] = c[i] + curvature * b[i]
+            self.terms.shrink(group, target, size, threshold, curvature)
         else:
             self.minimize_block(group, threshold, 1 if size > LARGEST_BLOCK else block_steps)
         self.move(group, target)

@@ -1,12 +1,12 @@
 """The arithmetic of a curved loss's quadratic model, point by point.
 
-A point is a row of coefficients on the working set, followed by the intercept. Its slopes, the negative
+A point is a row of coefficients on the working set, followed by the intercepts. Its slopes, the negative
 gradient, are laid out in the same way.
 """
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import fabs, sqrt
+from cython.cimports.libc.math import sqrt
 
 from sparsefit.kernels.source.gaps import Measures, measure_row
 from sparsefit.kernels.source.penalty import Terms
@@ -14,45 +14,60 @@ from sparsefit.kernels.source.vectors import (
     Index,
     Integers,
     Reals,
+    Table,
     Vector,
     add_scaled,
+    dot,
     integers,
+    norm,
     reals,
+    row_of,
 )
 
 
 @cython.final
 @cython.cclass
 class LocalTerms:
-    """The columns are centred at their `means` under the Hessian's weights, so the intercept is solved apart.
+    """The columns are centred under the Hessian, so that the intercepts are solved apart.
 
-    `total` is the sum of those weights, or infinity without an intercept. `scales` are the lengths of the
-    columns, and of the column of ones.
+    `inverse` inverts the Hessian in the intercepts, and is 0 if there are none. Row k of `means` is how far
+    the best intercept k falls with each coefficient. `scales` are the lengths of the columns, and of the
+    constants.
     """
 
     terms: Terms
     width: Index
+    outputs: Index
+    length: Index  # of a point
     scales: Reals
-    means: Reals
-    total: float
+    means: Table
+    inverse: Table
+    stiffness: float  # the loss's `scale_stiffness`
     everything: Integers
     scratch: Reals
     _owners: object
 
-    def __init__(self, terms: Terms, scales: Vector, means: Vector, total: float) -> None:
+    def __init__(self, terms: Terms, scales: Vector, inverse: Table, means: Table, stiffness: float) -> None:
         everything, scratch = np.arange(terms.count, dtype=np.int64), np.empty(terms.widest)
-        self._owners = (scales, means, everything, scratch)
-        self.terms, self.width, self.total = terms, terms.width, total
-        self.scales, self.means = reals(scales), reals(means)
+        self._owners = (scales, everything, scratch)
+        self.terms, self.width, self.outputs, self.length = (
+            terms,
+            terms.width,
+            means.shape[0],
+            scales.shape[0],
+        )
+        self.scales, self.inverse, self.means = reals(scales), inverse, means
+        self.stiffness = stiffness
         self.everything, self.scratch = integers(everything), reals(scratch)
 
     @cython.cfunc
     @cython.nogil
     def centre(self, slopes: Reals) -> cython.void:
-        if 1 / self.total == 0:
-            slopes[self.width] = 0.0
-        else:
-            add_scaled(slopes, -slopes[self.width], self.means, self.width)
+        for output in range(self.outputs):
+            if self.inverse[output, output] == 0:
+                slopes[self.width + output] = 0.0
+            else:
+                add_scaled(slopes, -slopes[self.width + output], row_of(self.means, output), self.width)
 
     @cython.cfunc
     @cython.nogil
@@ -71,11 +86,13 @@ class LocalTerms:
             self.scratch,
         )
         objective[0] = loss + found.penalty
-        lost, pull = 1 - 1 / found.rho, slopes[self.width]
-        gap = min(found.scaled + lost * lost * loss, found.unscaled)
-        # Projecting off the intercept and the unpenalized columns moves the others' correlations.
-        loose = fabs(pull) / self.scales[self.width] + self.free_pull(lam, point, slopes)
-        return gap + loose * found.size / 4 + pull / self.total * pull
+        lost, pulls = 1 - 1 / found.rho, slopes + self.width
+        gap = min(found.scaled + lost * min(self.stiffness * lost, 1.0) * loss, found.unscaled)
+        for output in range(self.outputs):
+            gap += dot(row_of(self.inverse, output), pulls, self.outputs) * pulls[output]
+        # Projecting off the intercepts and the unpenalized columns moves the others' correlations.
+        loose = norm(pulls, self.outputs) / self.scales[self.width] + self.free_pull(lam, point, slopes)
+        return gap + loose * found.size / 4
 
     @cython.cfunc
     @cython.nogil
@@ -94,11 +111,13 @@ class LocalTerms:
     @cython.cfunc
     @cython.nogil
     def follow(self, point: Reals, slopes: Reals, reached: Reals) -> cython.void:
-        """Give `reached` the model's best intercept for its coefficients."""
-        shift = 0.0
-        for j in range(self.width):
-            shift += (reached[j] - point[j]) * self.means[j]
-        reached[self.width] = point[self.width] + (slopes[self.width] / self.total - shift)
+        """Give `reached` the model's best intercepts for its coefficients."""
+        for output in range(self.outputs):
+            means, shift = row_of(self.means, output), 0.0
+            for j in range(self.width):
+                shift += (reached[j] - point[j]) * means[j]
+            step = dot(row_of(self.inverse, output), slopes + self.width, self.outputs)
+            reached[self.width + output] = point[self.width + output] + (step - shift)
 
     def assess(self, lam: float, point: Vector, slopes: Vector, loss: float) -> object:
         """Centre the slopes in place. Return the estimated gap, and the objective."""
@@ -107,5 +126,5 @@ class LocalTerms:
         gap = self.gap(lam, reals(point), reals(slopes), loss, cython.address(objective))
         return gap, objective
 
-    def set_intercept(self, point: Vector, slopes: Vector, reached: Vector) -> None:
+    def set_intercepts(self, point: Vector, slopes: Vector, reached: Vector) -> None:
         self.follow(reals(point), reals(slopes), reals(reached))

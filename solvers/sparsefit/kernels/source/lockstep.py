@@ -78,10 +78,10 @@ class Lockstep:
         self.local, self.is_rough = local, is_rough
         self.relative, self.absolute, self.reduction = relative, absolute, reduction
         self.count = self.live = self.solved = lambdas.shape[0]
-        tables = np.empty((4, self.count, local.width + 1))
+        tables = np.empty((4, self.count, local.length))
         tables[::3] = starts
         self.points, self.reached, self.slopes, self.best = tables
-        self.tables, self.table_size = reals(tables.reshape(-1)), self.count * (local.width + 1)
+        self.tables, self.table_size = reals(tables.reshape(-1)), self.count * local.length
         self.inner = np.empty((3, self.count))
         self.inner_table = reals(self.inner.reshape(-1))
         self._standings = np.empty(self.count * cython.sizeof(Standing) // 8)
@@ -91,14 +91,14 @@ class Lockstep:
                 row, lambdas[row], losses[row], INFINITY, INFINITY, 0.0, 0.0, 0, False
             )
         self.mixer = Mixer()
-        self.mixer.prepare(self.count, local.width + 1, local.scales)
+        self.mixer.prepare(self.count, local.length, local.scales)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def row(self, table: Index, row: Index) -> Reals:
         """The tables are, from 0: points, reached, slopes, best."""
-        return self.tables + table * self.table_size + row * (self.local.width + 1)
+        return self.tables + table * self.table_size + row * self.local.length
 
     def review(self, slopes: Table) -> Index:
         """Judge the live points by their slopes, and keep those that need a step. Return how many do."""
@@ -107,8 +107,8 @@ class Lockstep:
         are_finite: cython.bint = True
         for row in range(self.live):
             standing: Standing = self.standings[row]
-            copy(self.row(2, kept), row_of(slopes, row), self.local.width + 1)
-            copy(self.row(0, kept), self.row(0, row), self.local.width + 1)
+            copy(self.row(2, kept), row_of(slopes, row), self.local.length)
+            copy(self.row(0, kept), self.row(0, row), self.local.length)
             before = standing.gap
             gap = self.record(cython.address(standing), self.row(0, kept), self.row(2, kept))
             goal = min(max(self.relative * standing.objective, self.absolute), standing.ceiling)
@@ -127,7 +127,7 @@ class Lockstep:
             self.inner_table[kept] = standing.lam
             self.inner_table[self.count + kept] = 2 * standing.loss
             self.inner_table[2 * self.count + kept] = max(INNER_REDUCTION * gap, goal / 4)
-            copy(self.row(1, kept), self.row(0, kept), self.local.width + 1)
+            copy(self.row(1, kept), self.row(0, kept), self.local.length)
             kept += 1
         self.live, self.is_rough = kept, was_rough and is_any_far and are_finite
         for row in range(kept if was_rough and not self.is_rough else 0):
@@ -149,11 +149,11 @@ class Lockstep:
         standing.idle = 0 if gap < standing.gap * (2.0 / 3) else standing.idle + 1
         if gap < standing.gap:
             standing.gap = gap
-            copy(self.row(3, standing.number), point, self.local.width + 1)
+            copy(self.row(3, standing.number), point, self.local.length)
         standing.noise = 0.0
         if self.is_rough:
             squares = self.local.scales[self.local.width] * self.local.scales[self.local.width]
-            for j in range(self.local.width + 1):
+            for j in range(self.local.length):
                 squares += (point[j] * self.local.scales[j]) * (point[j] * self.local.scales[j])
             standing.noise = ROUGH_ERROR * ROUGH_ERROR * squares
         return gap
@@ -168,9 +168,9 @@ class Lockstep:
             self.mixer.mix(standing.number, self.steps, point, reached, standing.noise)
             self.local.terms.stop_at_zero(point, reached)
             if standing.is_finishing:
-                copy(self.row(3, standing.number), point, self.local.width + 1)
+                copy(self.row(3, standing.number), point, self.local.length)
             else:
-                copy(self.row(0, kept), point, self.local.width + 1)
+                copy(self.row(0, kept), point, self.local.length)
                 self.standings[kept] = standing
                 kept += 1
         self.live = kept

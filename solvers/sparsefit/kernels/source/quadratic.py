@@ -32,7 +32,6 @@ def singles(image: Reals) -> cython.p_float:
     return cython.cast(cython.p_float, image)
 
 
-@cython.final
 @cython.cclass
 class Quadratic:
     """Sparse columns X are centred implicitly, G = X'X - m m', and the image's last entry is m'd."""
@@ -81,7 +80,6 @@ class Quadratic:
         return result
 
     @cython.cfunc
-    @cython.inline
     @cython.nogil
     def push(self, image: Reals, columns: Integers, factors: Reals, count: Index) -> cython.void:
         if not self.is_sparse:
@@ -104,7 +102,6 @@ class Quadratic:
         self.work += 4 * entries
 
     @cython.cfunc
-    @cython.inline
     @cython.nogil
     def read(self, image: Reals, columns: Integers, out: Reals, count: Index) -> cython.void:
         if self.is_gram:
@@ -150,6 +147,12 @@ class Quadratic:
             return dot(singles(image), singles(image), self.length)
         total = dot(image, image, self.length - self.is_sparse)
         return total - image[self.length - 1] * image[self.length - 1] if self.is_sparse else total
+
+    @cython.cfunc
+    @cython.nogil
+    def is_round(self, start: Index, size: Index) -> cython.bint:
+        """Whether these columns' block is known to be a multiple of the identity."""
+        return size == 1
 
     @cython.cfunc
     @cython.nogil
