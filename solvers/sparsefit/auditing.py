@@ -158,7 +158,7 @@ def audit_coefficients(run: Run, coef: Any, intercept: Any, features: Sequence[A
     options = posed["problem"]["options"]
     data = run.data
     weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
-    statement = Statement(data.raw, data.response, weights, options, data.offset)
+    statement = Statement(data.raw, data.response, weights, options, data.offset, data.strata, data.outputs)
     report = posed | audit(statement, values, intercept, posed["lambda"], run.solver.lambda_units)
     labels = options["group_labels"]
     for item in report["violated"]:

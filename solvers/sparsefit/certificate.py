@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Records
+from sparsefit.design.in_memory import plain_label
 from sparsefit.design.digest import data_digest
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.screening import Screening, dependent_columns
@@ -68,7 +69,7 @@ def describe_problem(run: Run) -> dict[str, Any]:
     """All that a checker needs, beside the data, to pose the same problem."""
     data, options, stopping = run.data, run.data.options, run.stopping
     recorded: dict[str, Any] = {"intercept": options.fits_intercept, "lambda": options.lam}
-    for name in ("standardize", "orthonormalize", "positive"):
+    for name in ("standardize", "orthonormalize", "positive", "joint"):
         recorded[name] = bool(getattr(options, name))
     recorded |= {name: getattr(options, name) for name in _PLAIN_OPTIONS}
     recorded |= {"tol": stopping.relative, "abs_tol": stopping.absolute, "max_iter": stopping.iterations}
@@ -76,6 +77,11 @@ def describe_problem(run: Run) -> dict[str, Any]:
     groups, grouped = data.groups, run.solver.grouped
     recorded["offset"] = options.has_offset
     recorded["row_weights"] = data.weights is not None
+    recorded["ties"] = options.ties if "ties" in data.loss_kind.own_options else None
+    recorded["strata"] = data.strata is not None
+    recorded["positive_label"] = (
+        None if options.positive_label is None else plain_label(options.positive_label)
+    )
     recorded["groups"] = (groups.membership() + 1).tolist() if grouped else None
     recorded["group_labels"] = list(map(str, groups.labels)) if grouped else None
     weighted = bool((groups.weights != 1).any())
@@ -87,8 +93,9 @@ def describe_problem(run: Run) -> dict[str, Any]:
     return {
         "shape": list(data.raw.shape),
         "responses": data.response.shape[1],
+        "outputs": data.outputs,
         "options": recorded,
-        "digest": data_digest(data.raw, data.response, data.weights, data.offset, data.exposure),
+        "digest": data_digest(data.raw, data.response, data.weights, data.offset, data.exposure, data.strata),
     }
 
 

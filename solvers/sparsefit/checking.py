@@ -40,6 +40,7 @@ def verify(
     row_weights: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    strata: Any = None,
     fold_column: Any = None,
     threads: int | None = None,
     memory_limit: int | None = None,
@@ -50,8 +51,8 @@ def verify(
     """Recompute a fit's claims from the data, with a checker that shares no code with the solvers.
 
     A false claim raises nothing: read `verified`, `failures` and `unchecked`. A file or a data frame is
-    read as the result records, but for the keywords that are given. Row weights, an offset or an exposure
-    that came as values are those of a `Fit`, unless they are given again; a folder does not hold them.
+    read as the result records, but for the keywords that are given. Row weights, an offset, an exposure or
+    strata that came as values are those of a `Fit`, unless they are given again; a folder does not hold them.
     """
     from sparsefit.rechecking.evidence import Evidence
     from sparsefit.rechecking.verifying import verify_fit, verify_folder
@@ -65,6 +66,7 @@ def verify(
         "row_weights": row_weights,
         "offset": offset,
         "exposure": exposure,
+        "strata": strata,
         "fold_column": fold_column,
     }
     given = {name: value for name, value in {**keywords, **dialect}.items() if value is not None}

@@ -21,7 +21,7 @@ from sparsefit.wording import naming_keywords
 # The two ways to give a known part of each row's fit: as it is, or as a number whose logarithm it is.
 OFFSET_KINDS = ("offset", "exposure")
 # The options that give a value for each row, in a Dataset and in a fit alike.
-ROW_VECTORS = ("row_weights", *OFFSET_KINDS)
+ROW_VECTORS = ("row_weights", *OFFSET_KINDS, "strata")
 # The options that say which columns of a table are features, and how they are encoded.
 TABLE_KEYWORDS = ("features", "drop", "categorical", "id", "missing")
 # The options that say how a file is written, which need not be the same for two files of one model.
@@ -60,11 +60,13 @@ class InputOptions:
     encoding: str | None = None
     skip_rows: int | None = None
     sheet: str | None = None
-    # Each of these four is a column, an array of the npz, or a file.
+    # Each of these six is a column, an array of the npz, or a file.
     row_weights: str | None = None
     fold_column: str | None = None
     offset: str | None = None
     exposure: str | None = None
+    event: str | None = None
+    strata: str | None = None
     # With an intercept, a two-level factor gets one indicator.
     intercept: bool = False
     # The response holds any two labels, not quantities.
@@ -99,6 +101,8 @@ class Dataset:
     # At most one of these two.
     offset: Floats | None = None
     exposure: Floats | None = None
+    # A number for each row, from 0, which is the same within a stratum.
+    strata: Indices | None = None
     folds: np.ndarray[Any, Any] | None = None
     groups: np.ndarray[Any, Any] | None = None
     # The rows and the feature columns of the numbers that were filled with a mean.
@@ -162,15 +166,6 @@ class Origin:
     # No file was read. `reading` and `encoding` are then for the file in which the data would be saved.
     is_from_arrays: bool = False
     given: dict[str, Floats] = field(default_factory=dict)
-
-
-def plain_label(label: Any) -> Any:
-    """As JSON holds it, and as the readers would find it."""
-    if isinstance(label, float) and label.is_integer() and abs(label) < 2**53:
-        return int(label)
-    if isinstance(label, bytes):
-        return label.decode(errors="replace")
-    return label if isinstance(label, int | float | str) else str(label)
 
 
 def response_names(response: Any) -> list[str] | None:

@@ -102,6 +102,7 @@ class Fit(Predictor):
         self.row_weights = result.run.data.weights
         self.offset = result.run.data.offset
         self.exposure = result.run.data.exposure
+        self.strata = result.run.data.strata
         self.filled: tuple[Indices, Indices] | None = None
         self.curve: Curve | None = result.details.get("curve")
         self._curve_table = None if self.curve is None else self.curve.table()

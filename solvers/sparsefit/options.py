@@ -103,6 +103,7 @@ class Options:
     power: float | None = None
     huber_delta: float | None = None
     joint: bool = False
+    positive_label: Any = None
     ties: str = "efron"
     strata: Any = None
     offset: Any = None

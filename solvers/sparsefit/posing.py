@@ -19,9 +19,8 @@ from sparsefit.dataset import (
     Dataset,
     InputOptions,
     Origin,
-    plain_label,
 )
-from sparsefit.design.in_memory import keyed_numbers
+from sparsefit.design.in_memory import keyed_numbers, plain_label
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError

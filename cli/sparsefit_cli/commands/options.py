@@ -56,6 +56,10 @@ PROBLEM = {
     "loss": Option(Literal[tuple(LOSSES)], "The loss.  [default: squared]"),
     "power": Option(float, "The Tweedie loss's power, in (1, 2]; 2 is the gamma loss.", "P"),
     "huber_delta": Option(float, "The residual at which the Huber loss turns linear.", "D"),
+    "joint": _switch("The responses, or the labels, share one support."),
+    "ties": Option(
+        Literal["efron", "breslow"], "How Cox's loss treats events at one time.  [default: efron]"
+    ),
     **OFFSETS,
 }
 TOLERANCES = {

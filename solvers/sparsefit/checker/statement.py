@@ -14,8 +14,9 @@ from sparsefit.records import record
 
 @record
 class Statement:
-    """`options` is the certificate's `problem.options`. `response` is n x q; labels are 0 and 1.
+    """`options` is the certificate's `problem.options`. `response` is n x q; labels are 0, 1, ...
 
+    Its columns are responses that are fitted apart, or those of a joint fit, or Cox's time and event.
     `offset` is added to every fit. An exposure is given as its logarithm.
     """
 
@@ -24,6 +25,8 @@ class Statement:
     row_weights: Floats
     options: dict[str, Any]
     offset: Floats | None = None
+    strata: Indices | None = None  # each row's, from 0
+    outputs: int | None = None  # None for one
 
     @cached_property
     def group_of(self) -> Indices:

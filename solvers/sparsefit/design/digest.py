@@ -5,22 +5,36 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-from sparsefit.arrays import Floats
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.operator import Operator
 
 # What comes before each vector's checksum, so that none can be taken for another.
-_MARKS = {"weights": [], "offset": [-1], "exposure": [-2]}
+_MARKS = {"weights": [], "offset": [-1], "exposure": [-2], "strata": [-3]}
+
+
+def _first_rows(strata: Indices) -> Floats:
+    """For each row, the first of its stratum: the partition, whatever its parts are called."""
+    _, firsts, parts = np.unique(strata, return_index=True, return_inverse=True)
+    return firsts[parts].astype(np.float64)
 
 
 def data_digest(
-    design: Operator, response: Any, weights: Floats | None, offset: Floats | None, exposure: Floats | None
+    design: Operator,
+    response: Any,
+    weights: Floats | None,
+    offset: Floats | None,
+    exposure: Floats | None,
+    strata: Indices | None = None,
 ) -> str:
     """`response` is n x q. The checksums catch accidents; against forgery, `verify` redoes the arithmetic.
 
     An exposure stands in for the offset that is its logarithm, whose last bit depends on the machine.
     """
     vectors = {"weights": weights, "offset": offset if exposure is None else None, "exposure": exposure}
+    vectors["strata"] = None if strata is None else _first_rows(strata)
     checksums = [design.checksum(), in_memory(response).checksum()]
     for name, vector in vectors.items():
         if vector is not None:

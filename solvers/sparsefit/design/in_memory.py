@@ -96,3 +96,12 @@ def in_memory(matrix: Any) -> Operator:
 
         return SparseDesign(matrix)
     return DenseDesign(matrix)
+
+
+def plain_label(label: Any) -> Any:
+    """As JSON holds it, and as the readers would find it."""
+    if isinstance(label, float) and label.is_integer() and abs(label) < 2**53:
+        return int(label)
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    return label if isinstance(label, int | float | str) else str(label)

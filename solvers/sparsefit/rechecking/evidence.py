@@ -135,7 +135,7 @@ def _with_own_vectors(
 ) -> dict[str, Any]:
     """Add those that the problem has, and that neither the caller nor the data gives."""
     arrays = dict(arrays)
-    for option, kinds in (("row_weights", ("row_weights",)), ("offset", OFFSET_KINDS)):
+    for option, kinds in (("row_weights", ["row_weights"]), ("offset", OFFSET_KINDS), ("strata", ["strata"])):
         if not options[option] or any(kind in arrays or getattr(dataset, kind) is not None for kind in kinds):
             continue
         kind = "exposure" if option == "offset" and fit is not None and fit.exposure is not None else option
@@ -147,8 +147,9 @@ def _with_arrays(dataset: Dataset, arrays: dict[str, Any], options: dict[str, An
     """Check what came as an array against the matrix, and put it in the form that a reader gives."""
     if dataset.reading is not None and not arrays:
         return dataset
-    loss = {name: options[name] for name in ("loss", "power", "huber_delta")}
+    loss = {name: options[name] for name in ("loss", "power", "huber_delta", "joint")}
     data = Data.of(dataset.matrix, dataset.response, Options(**loss, **arrays), grouped=False)
     checked: dict[str, Any] = {"row_weights": data.weights, "offset": data.offset, "exposure": data.exposure}
+    checked["strata"] = data.strata
     dataset = replace(dataset, **{name: checked[name] for name in arrays})
     return replace(dataset, response=data.response, labels=dataset.labels or data.labels)

@@ -22,7 +22,7 @@ _FIELDS = (
 _SEPARATION_FIELDS = ("columns", "direction", "intercept")
 _KIND_FIELDS = {"fit": (), "cv": ("cv",), "path": ("points", "point", "counts")}
 _KIND_FIELDS["responses"] = _KIND_FIELDS["path"]
-_PROBLEM_FIELDS = ("shape", "responses", "options", "digest", "input", "dropped")
+_PROBLEM_FIELDS = ("shape", "responses", "outputs", "options", "digest", "input", "dropped")
 _SWITCHES = (
     "intercept",
     "standardize",
@@ -31,6 +31,8 @@ _SWITCHES = (
     "row_weights",
     "offset",
     "ridge_on_unweighted",
+    "joint",
+    "strata",
 )
 _SETTINGS = ("tol", "abs_tol", "max_iter", "time_limit", "algorithm", "step")
 _OPTIONS = (
@@ -38,6 +40,8 @@ _OPTIONS = (
     *(
         "power",
         "huber_delta",
+        "ties",
+        "positive_label",
         "steps",
         "energy",
         "groups",

@@ -22,6 +22,7 @@ from sparsefit.registry import SOLVERS
 _AS_RECORDED = (
     *("alpha", "lambda_ratio", "l1_bound", "intercept", "standardize", "orthonormalize", "positive"),
     *("ridge", "l1", "smooth", "delta", "loss", "power", "huber_delta", "steps", "energy", "groups"),
+    *("joint", "positive_label"),
 )
 
 
@@ -35,6 +36,8 @@ def recorded_options(certificate: dict[str, Any], dataset: Dataset) -> Options:
         row_weights=dataset.row_weights,
         offset=dataset.offset,
         exposure=dataset.exposure,
+        strata=dataset.strata,
+        ties=options["ties"] or Options.ties,
         **{name: options[name] for name in _AS_RECORDED},
     )
 
@@ -44,6 +47,8 @@ def _impossibilities(certificate: dict[str, Any], posed: Options, width: int) ->
     solver.check(posed)
     # Building these refuses a value that no run would have taken.
     Options(**{name: options[name] for name in ("tol", "abs_tol", "max_iter", "time_limit", "algorithm")})
+    ties = posed.ties if "ties" in LOSSES[posed.loss].own_options else None
+    yield from differences("problem.options.ties", options["ties"], ties)
     placed = by_position(posed, None, width, solver.grouped)
     columns = placed.unpenalized and [column + 1 for column in placed.unpenalized]
     yield from differences("problem.options.unpenalized", options["unpenalized"], columns)
@@ -99,6 +104,7 @@ def check_options(certificate: dict[str, Any], dataset: Dataset, width: int) -> 
     has_weights = dataset.row_weights is not None
     findings.failures += differences("problem.options.row_weights", options["row_weights"], has_weights)
     findings.failures += differences("problem.options.offset", options["offset"], posed.has_offset)
+    findings.failures += differences("problem.options.strata", options["strata"], dataset.strata is not None)
     findings.failures += differences("problem.input.intercept", reading["intercept"], options["intercept"])
     findings.failures += differences("problem.input.labels", reading["labels"], LOSSES[posed.loss].has_labels)
     if options["groups"] is not None and not _are_the_data_s_groups(options, dataset):

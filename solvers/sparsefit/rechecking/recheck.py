@@ -14,6 +14,7 @@ from sparsefit.checker.claims import Claimed, Figures, Findings
 from sparsefit.checker.statement import Statement
 from sparsefit.dataset import Dataset
 from sparsefit.design.digest import data_digest
+from sparsefit.losses import LOSSES
 from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking.comparing import differences, gather
@@ -34,7 +35,11 @@ def statement_of(dataset: Dataset, options: dict[str, Any]) -> Statement:
     height = dataset.matrix.shape[0]
     weights = np.ones(height) if dataset.row_weights is None else dataset.row_weights
     offset = offset_of(dataset.offset, dataset.exposure, height)
-    return Statement(dataset.matrix, dataset.response.reshape(height, -1), weights, options, offset)
+    response = dataset.response.reshape(height, -1)
+    outputs = response.shape[1] if options["joint"] else None
+    if options["loss"] in LOSSES and LOSSES[options["loss"]].has_output_for_each_label:
+        outputs = len(dataset.labels or ())
+    return Statement(dataset.matrix, response, weights, options, offset, dataset.strata, outputs)
 
 
 def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
@@ -43,8 +48,11 @@ def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
     recorded = [*problem["shape"], problem["responses"]]
     if shape != recorded:
         yield f"data: has rows, columns and responses {shape}, and the result is for {recorded}"
+    elif problem["outputs"] != statement.outputs:
+        yield from differences("problem.outputs", problem["outputs"], statement.outputs)
     else:
-        yield from differences("model.json:width", subject.model.linear.rows.width, shape[1])
+        width = (statement.outputs or 1) * shape[1]
+        yield from differences("model.json:width", subject.model.linear.rows.width, width)
 
 
 def _check_dropped(subject: Subject, dataset: Dataset) -> Findings:
@@ -105,7 +113,12 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
     if verdict.failures:
         return verdict
     digest = data_digest(
-        statement.design, statement.response, dataset.row_weights, dataset.offset, dataset.exposure
+        statement.design,
+        statement.response,
+        dataset.row_weights,
+        dataset.offset,
+        dataset.exposure,
+        dataset.strata,
     )
     is_same_data = digest == problem["digest"]
     if not is_same_data:

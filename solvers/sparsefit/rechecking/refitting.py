@@ -32,6 +32,9 @@ _NOT_POSING = (
     "step",
     "row_weights",
     "offset",
+    "ties",
+    "strata",
+    "positive_label",
 )
 
 
@@ -54,6 +57,8 @@ def _refit_options(statement: Statement, curve: ClaimedCurve) -> Options:
         penalty_weights=None if recorded["weights"] is None else statement.group_weights,
         row_weights=statement.row_weights if recorded["row_weights"] else None,
         offset=statement.offset,
+        strata=statement.strata,
+        ties=recorded["ties"] or Options.ties,
         unpenalized=recorded["unpenalized"] and [column - 1 for column in recorded["unpenalized"]],
         **{name: value for name, value in recorded.items() if name in DEFAULTS and name not in _NOT_POSING},
     )

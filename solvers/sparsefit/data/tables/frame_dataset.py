@@ -16,8 +16,8 @@ from sparsefit.data.tables.roles import Roles, assign_roles, expected_names
 from sparsefit.data.tables.table import all_finite
 from sparsefit.data.tables.table_dataset import encode_tables
 from sparsefit.data.vectors import LABEL_LOSSES, ResponseCheck, Vector
-from sparsefit.dataset import ROW_VECTORS, Dataset, InputOptions, plain_label, response_names
-from sparsefit.design.in_memory import is_sparse, labels_and_gaps, real_array
+from sparsefit.dataset import ROW_VECTORS, Dataset, InputOptions, response_names
+from sparsefit.design.in_memory import is_sparse, labels_and_gaps, plain_label, real_array
 from sparsefit.errors import InputError
 from sparsefit.frames import require_one_order
 from sparsefit.options import flag
