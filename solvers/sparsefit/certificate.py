@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Records
-from sparsefit.design.in_memory import plain_label
 from sparsefit.design.digest import data_digest
+from sparsefit.design.in_memory import plain_label
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.screening import Screening, dependent_columns
 from sparsefit.selection.run import Result, Run
