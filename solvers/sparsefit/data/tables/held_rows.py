@@ -10,6 +10,7 @@ import numpy as np
 from sparsefit.arrays import Mask
 from sparsefit.data.tables.encoder import Encoder
 from sparsefit.data.tables.table import Block, CountedRows, Table, Words
+from sparsefit.threads import split_among_threads
 
 
 class HeldRows:
@@ -43,16 +44,20 @@ class HeldRows:
             self.numbers = np.asfortranarray(self.numbers[: self.rows])
         if not encoder.texts and encoder.fills is None:
             return self.numbers
-        # The survey has raised every error that these rows hold, so their origin is never asked for.
-        pieces = (
-            (place, encoder.encode(Block(self.numbers[place], texts, CountedRows("", 0))))
-            for place, texts in self.blocks
-        )
+
+        def encoded(held: tuple[slice, list[Words]]) -> Any:
+            # The survey has raised every error that these rows hold, so their origin is never asked for.
+            return encoder.encode(Block(self.numbers[held[0]], held[1], CountedRows("", 0)))
+
         if encoder.sparse:
             from scipy import sparse
 
-            return sparse.vstack([piece for _, piece in pieces], format="csr")
+            return sparse.vstack(list(map(encoded, self.blocks)), format="csr")
         matrix = np.empty((self.rows, encoder.width), order="F") if encoder.texts else self.numbers
-        for place, piece in pieces:
-            matrix[place] = piece
+
+        def fill(first: int, end: int) -> None:
+            for held in self.blocks[first:end]:
+                matrix[held[0]] = encoded(held)
+
+        split_among_threads(fill, len(self.blocks), matrix.size)
         return matrix
