@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsefit.certificate import Certificate
 from sparsefit.data.messages import counted
-from sparsefit.results.coefficients import ranked_table
+from sparsefit.results.coefficients import leading_features
 from sparsefit.results.model_file import SavedModel
 
 _NAMED_FEATURES = 5
@@ -24,12 +24,12 @@ def _choice(certificate: Certificate) -> str:
 
 
 def _selected(model: SavedModel) -> str:
-    counts, features = np.diff(model.linear.rows.starts), counted(model.linear.rows.width, "feature")
+    counts, features = np.diff(model.linear.by_feature().starts), counted(model.linear.width, "feature")
     least, most = counts.min(), counts.max()
     text = f"{most} of {features}" if least == most else f"{least} to {most} of {features}"
     if not (model.is_single and most):
         return text
-    names = ranked_table(model)["feature"][model.has_intercept :][:_NAMED_FEATURES]
+    names, _ = leading_features(model, _NAMED_FEATURES)
     shown = [repr(name[:40]) for name in names] + ["..."] * int(most > len(names))
     return f"{text} ({', '.join(shown)})"
 
@@ -38,6 +38,8 @@ def description(model: SavedModel, certificate: Certificate | None) -> str:
     facts = [model.solver + " path" * (model.kind == "path")]
     if not model.loss.is_quadratic:
         facts.append(f"{model.loss.name} loss")
+    if model.linear.outputs is not None:
+        facts.append(counted(model.linear.outputs, "joint response" if model.labels is None else "label"))
     if model.level_name is not None:
         levels = model.levels
         facts.append(

@@ -79,6 +79,7 @@ class Fit(Predictor):
 
     For one fit, `coef` is a vector, `intercept` a number and `status` a word. For a path or many responses
     they have one row for each point, `coef` is a SciPy `csr_array`, and the certificate is the worst point's.
+    With several outputs, one fit's `coef` is outputs x features, and a path's rows hold output after output.
     """
 
     def __init__(
@@ -123,6 +124,8 @@ class Fit(Predictor):
     def points(self) -> dict[str, Any]:
         """The certificate's figures for every point, by name; `pandas.DataFrame` takes this as it is."""
         names = [name for name in self._figures.dtype.names or () if not name.startswith("_")]
+        if self.model.outputs is not None:
+            names.remove("intercept")  # A table has no place for a vector of them.
         return {name: self._figures[name] for name in names} | {
             "status": STATUS_WORDS[self._figures["status"]]
         }
@@ -143,8 +146,9 @@ class Fit(Predictor):
 
     @cached_property
     def events(self) -> list[Event]:
-        """A path's entries and exits, in order."""
-        return path_events(self.model.rows, self._figures[self._level], over_lambda=self._level == "lambda")
+        """A path's entries and exits, in order. A feature is in while any output uses it."""
+        rows = self.model.by_feature()
+        return path_events(rows, self._figures[self._level], over_lambda=self._level == "lambda")
 
     @cached_property
     def _named_model(self) -> SavedModel:

@@ -103,7 +103,9 @@ class _Convex(TypedDict, total=False):
     loss: Annotated[str, f"One of {', '.join(LOSSES)}."]
     power: Annotated[float | None, 'For loss="tweedie": above 1 and at most 2, which is the gamma loss.']
     joint: Annotated[bool, "The responses, or the labels, share one support."]
-    positive_label: Annotated[Any, "The label that a logistic model predicts: by default the later of the two."]
+    positive_label: Annotated[
+        Any, "The label that a logistic model predicts: by default the later of the two."
+    ]
     ties: Annotated[Ties, "How Cox's loss treats events at one time."]
     strata: Annotated[Any, "For Cox's loss, a label for each row. Each stratum has its own baseline hazard."]
     huber_delta: Annotated[float | None, 'For loss="huber": the residual past which the loss is linear.']

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.errors import InputError
-from sparsefit.results.coefficients import ranked_table
+from sparsefit.results.coefficients import leading_features
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns, legible
 from sparsefit.selection.cross_validation import simplest_within_error
@@ -19,6 +19,9 @@ from sparsefit.selection.cross_validation import simplest_within_error
 _NAMED_LINES = 10
 _DRAWN_LINES = 1000
 _DRAWN_BARS = 20
+_DRAWN_OUTPUTS = 10  # as many as matplotlib has colours
+_GROUPED_BARS = 60
+_LENGTH = "length of a feature's coefficients"
 _FIGURE: dict[str, Any] = {"figsize": (8, 4.5), "layout": "constrained"}
 
 
@@ -56,7 +59,7 @@ def _draw_trace(rows: Sequence[Mapping[str, Any]], axes: Any) -> None:
 
 
 def _draw_path(model: SavedModel, axes: Any) -> None:
-    rows, levels = model.linear.rows, np.array(model.levels)
+    rows, levels = model.linear.by_feature(), np.array(model.levels)
     peaks = np.zeros(rows.width)
     np.maximum.at(peaks, rows.columns, np.abs(rows.values))
     ranked = np.argsort(-peaks, kind="stable")[: min(np.count_nonzero(peaks), _DRAWN_LINES)]
@@ -68,15 +71,18 @@ def _draw_path(model: SavedModel, axes: Any) -> None:
         lines += axes.plot(levels[order], values[order], **style)
     axes.axhline(0, color="black", linewidth=0.6)
     _set_levels(axes, levels, model.level_name or "")
-    axes.set_ylabel("coefficient")
-    names = [legible(model.name_of(column)) for column in ranked[:_NAMED_LINES]]
+    axes.set_ylabel("coefficient" if model.linear.outputs is None else _LENGTH)
+    _add_legend(axes, lines[:_NAMED_LINES], [model.name_of(column) for column in ranked[:_NAMED_LINES]])
+
+
+def _add_legend(axes: Any, handles: list[Any], names: list[str]) -> None:
     # The names are set afterwards, because matplotlib hides one with a leading underscore, and reads $ as
     # math.
     legend = axes.legend(
-        lines[: len(names)], ["name"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+        handles, ["name"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)
+        text.set(text=legible(name), parse_math=False)
 
 
 def _draw_curve(curve: Columns, score_name: str, axes: Any) -> None:
@@ -96,15 +102,29 @@ def _draw_curve(curve: Columns, score_name: str, axes: Any) -> None:
 
 
 def _draw_coefficients(model: SavedModel, axes: Any) -> None:
-    table, count = ranked_table(model), len(model.linear.rows.values)
-    names, values = (table[name][model.has_intercept :][:_DRAWN_BARS] for name in ("feature", "coefficient"))
-    places = np.arange(len(values))
-    axes.barh(places, values, color=["C0" if value > 0 else "C1" for value in values])
+    """A bar for each feature and output, or for each feature alone if the outputs are too many."""
+    outputs, count = model.linear.outputs or 1, len(model.linear.by_feature().values)
+    is_grouped = 1 < outputs <= _DRAWN_OUTPUTS
+    most = min(_DRAWN_BARS, _GROUPED_BARS // outputs) if is_grouped else _DRAWN_BARS
+    names, table = leading_features(model, most)
+    places, quantity = np.arange(len(names)), "coefficient"
+    if is_grouped:
+        height = 0.8 / outputs
+        shifts = height * (np.arange(outputs) - (outputs - 1) / 2)
+        bars = [axes.barh(places + shift, own, height) for shift, own in zip(shifts, table.T, strict=True)]
+        if names:
+            _add_legend(axes, bars, list(map(str, model.output_names)))
+    elif outputs > 1:
+        quantity = _LENGTH
+        axes.barh(places, np.hypot.reduce(table, axis=1))
+    else:
+        axes.barh(places, table[:, 0], color=["C0" if value > 0 else "C1" for value in table[:, 0]])
     axes.set_yticks(places, list(map(legible, names)), parse_math=False)
     axes.invert_yaxis()
     axes.axvline(0, color="black", linewidth=0.6)
-    shown = f"the largest {len(values)} of {count:,}" if count > len(values) else count
-    axes.set_xlabel(f"coefficient ({shown} nonzero, of {model.linear.rows.width:,})")
+    shown = f"the largest {len(names)} of {count:,}" if count > len(names) else count
+    things = "nonzero" if outputs == 1 else "features in use"
+    axes.set_xlabel(f"{quantity} ({shown} {things}, of {model.linear.width:,})")
 
 
 def _draw_responses(model: SavedModel, axes: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, offsets
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design, refuse_entries
@@ -28,13 +28,40 @@ class LinearModel:
     intercepts: Floats
     loss: str = "squared"
 
+    @property
+    def outputs(self) -> int | None:
+        """None for a fit with one."""
+        return None if self.intercepts.ndim == 1 else self.intercepts.shape[1]
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return self.rows.width // (self.outputs or 1)
+
+    def by_output(self) -> SparseRows:
+        """A row of the features' coefficients for each point and output."""
+        return self.rows.split(self.outputs or 1)
+
+    def by_feature(self) -> SparseRows:
+        """A number for each point and feature: its coefficient, or the length of its several."""
+        if self.outputs is None:
+            return self.rows
+        places = self.rows.owners() * self.width + self.rows.columns % self.width
+        distinct, entries = np.unique(places, return_inverse=True)
+        lengths = np.zeros(len(distinct))
+        np.hypot.at(lengths, entries, self.rows.values)
+        points, features = np.divmod(distinct, self.width)
+        starts = offsets(np.bincount(points, minlength=len(self.rows)))
+        return SparseRows(starts, features, lengths, self.width)
+
     def take(self, row: int) -> LinearModel:
         return LinearModel(self.rows.take(np.array([row])), self.intercepts[row : row + 1], self.loss)
 
     def on(self, features: Indices) -> LinearModel:
         """The same model for a matrix of only these features, which rise and include all that it uses."""
-        rows = self.rows
-        narrow = SparseRows(rows.starts, np.searchsorted(features, rows.columns), rows.values, len(features))
+        outputs, columns = np.divmod(self.rows.columns, self.width)
+        columns = outputs * len(features) + np.searchsorted(features, columns)
+        narrow = SparseRows(self.rows.starts, columns, self.rows.values, (self.outputs or 1) * len(features))
         return LinearModel(narrow, self.intercepts, self.loss)
 
     def linear_parts(self, design: Operator) -> Any:
@@ -51,27 +78,33 @@ class LinearModel:
             return LOSSES[self.loss].mean(fitted)
 
     def fitted(self, matrix: Any, offset: Floats | None = None, allows_gaps: bool = False) -> Floats:
-        """intercept + A b + offset, before the link, with one column for each row of coefficients.
+        """intercept + A b + offset, before the link: rows x points, and then x outputs if it has several.
 
         NaN or an infinity in the matrix is refused, unless it `allows_gaps`.
         """
         if self.rows.width:
             fitted = self._products(matrix, allows_gaps)
         else:
-            fitted = np.tile(self.intercepts, (matrix.shape[0], 1))
-        return fitted if offset is None else fitted + offset[:, None]
+            fitted = self.intercepts[None].repeat(matrix.shape[0], axis=0)
+        return fitted if offset is None else fitted + by_row(offset, fitted)
 
     def _products(self, matrix: Any, allows_gaps: bool) -> Floats:
         with limit_threads(None), open_design(matrix) as design, np.errstate(all="ignore"):
-            if design.shape[1] != self.rows.width:
+            if design.shape[1] != self.width:
                 raise InputError(
-                    f"the matrix has {design.shape[1]} columns, and the model needs {self.rows.width}.",
+                    f"the matrix has {design.shape[1]} columns, and the model needs {self.width}.",
                     about_data=True,
                 )
-            fitted: Floats = np.concatenate(list(self.linear_parts(design))).T
+            table = np.concatenate(list(self.linear_parts(design)))
+            fitted: Floats = np.moveaxis(table.reshape(*self.intercepts.shape, -1), -1, 0)
             if not (allows_gaps or np.isfinite(fitted).all()):
                 refuse_entries(design)
             return fitted
+
+
+def by_row(vector: Any, table: Floats) -> Any:
+    """A value for each row, shaped to broadcast against the table."""
+    return vector.reshape(-1, *[1] * (table.ndim - 1))
 
 
 def find_point(levels: Floats, wanted: float, name: str) -> int:

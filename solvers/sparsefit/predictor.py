@@ -84,6 +84,7 @@ class Predictor(ABC):
         """Every feature's coefficient, by its name.
 
         A path or many responses has such a dictionary, of the nonzeros, under each lambda, step or response.
+        With several outputs, each of these dictionaries is one level down, under its label or response.
         """
         from sparsefit.results.coefficients import named_coefficients
 
@@ -93,7 +94,8 @@ class Predictor(ABC):
         """The columns `feature` and `coefficient`: any intercept, and then the nonzeros, largest first.
 
         For a path or many responses these follow a column `lambda`, `step` or `response`, unless `lam` or
-        `steps` picks one point. The result prints as a table, and `pandas.DataFrame` takes it as it is.
+        `steps` picks one point. With several outputs, `response` names each row's label or response.
+        The result prints as a table, and `pandas.DataFrame` takes it as it is.
         """
         from sparsefit.results.coefficients import ranked_table
 
@@ -137,6 +139,8 @@ class Predictor(ABC):
         sheet: str | None = None,
     ) -> Floats:
         """The loss's mean, such as the second label's probability: a vector, or a column for each point.
+
+        Several outputs add a last axis, in the order of `labels` or of the responses.
 
         `matrix` is an array, a data frame, one row as a Series or a dictionary, or a file's name. Named
         columns are matched by name and encoded as the fitted ones were. Only those with a nonzero coefficient

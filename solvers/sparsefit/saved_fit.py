@@ -78,8 +78,9 @@ class SavedFit(Predictor):
         else:
             saved = cls(path, model)
         if memory_limit:
-            responses = len(saved.model.intercepts) if saved.model_file.kind == "responses" else 1
-            saved._budget = predicting_budget(path, memory_limit, responses)
+            is_batch = saved.model_file.kind == "responses"
+            printed = len(saved.model.intercepts) if is_batch else saved.model.outputs or 1
+            saved._budget = predicting_budget(path, memory_limit, printed)
         return saved
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit import SavedFit
 from sparsefit.frontend import LOSSES, is_miss
-from sparsefit.results import SavedModel
+from sparsefit.results import SavedModel, leading_features
 from sparsefit_cli.display.streams import Line
 
 _ADVICE = {
@@ -25,6 +25,7 @@ _MEANINGS = {
     "orthogonal": "no atom correlates with the residual",
     "stalled": "every increment is zero, which need not be the lasso optimum",
 }
+_SHOWN_OUTPUTS = 6
 
 
 def _field(name: str, text: str) -> Line:
@@ -77,6 +78,18 @@ def status_lines(certificate: dict[str, Any], model: SavedModel) -> list[Line]:
     return [*lines, (_ADVICE[status], "")] if is_miss(status) else lines
 
 
+def _response_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
+    options, count = certificate["problem"]["options"], model.linear.outputs
+    if count is not None:
+        names = _listed(list(map(str, model.output_names[:10])), count)
+        support = "with one support" if options["joint"] else "each with its own support (see --joint)"
+        yield _field("responses" if model.labels is None else "labels", f"{names}; {support}")
+    elif model.labels is not None:
+        yield _field("labels", f"{model.labels[1]} is +1, {model.labels[0]} is -1")
+    if certificate["kind"] == "responses" and certificate["problem"]["responses"] > 1:
+        yield _field("responses", "fitted apart, each with its own support (see --joint)")
+
+
 def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
     problem = certificate["problem"]
     options, (rows, columns) = problem["options"], problem["shape"]
@@ -102,8 +115,7 @@ def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[L
     if model.has_offset:
         reading = problem["input"]
         yield _field("offset", reading["offset"] or f"the logarithm of {reading['exposure']}")
-    if model.labels is not None:
-        yield _field("labels", f"{model.labels[1]} is +1, {model.labels[0]} is -1")
+    yield from _response_lines(certificate, model)
     if certificate["lambda"] is None:
         return
     text = f"{certificate['lambda']:.10g}"
@@ -126,6 +138,36 @@ def _choice_lines(cv: dict[str, Any]) -> Iterator[Line]:
     )
 
 
+def _output_lines(model: SavedModel, most: int) -> Iterator[Line]:
+    """A line for each of the largest features, with a column for each output."""
+    names, table = leading_features(model, most)
+    unnamed = len(model.linear.by_feature().values) - len(names)
+    if model.has_intercept:
+        names, table = ["(intercept)", *names], np.vstack([model.linear.intercepts, table])
+    heads = [str(name)[:20] for name in model.output_names[:_SHOWN_OUTPUTS]]
+    widths = [max(len(head), 11) for head in heads]
+    name_width = min(max(map(len, names), default=0), 40)
+
+    def line(name: str, cells: Iterable[str]) -> str:
+        return f"  {name:<{name_width}}  " + "  ".join(map(str.rjust, cells, widths))
+
+    if names:
+        others = table.shape[1] - len(heads)
+        yield line("", heads) + f"  and {others:,} more" * bool(others), "dim"
+    for name, values in zip(names, table, strict=True):
+        yield line(name, (f"{value:.5g}" for value in values)), ""
+    if unnamed:
+        yield f"  and {unnamed:,} smaller", ""
+
+
+def _features_in_use(model: SavedModel) -> str:
+    """With several outputs, the nonzeros are not a count of features."""
+    if model.linear.outputs is None:
+        return ""
+    counts = np.diff(model.linear.by_feature().starts)
+    return f", in {'up to ' * (len(counts) > 1)}{counts.max():,} of {model.linear.width:,} features"
+
+
 def _fit_lines(certificate: dict[str, Any], saved: SavedFit, most: int) -> Iterator[Line]:
     model = saved.model_file
     unit = "step" if certificate["gap"] is None or certificate["solver"] == "penalized-mp" else "iteration"
@@ -140,7 +182,12 @@ def _fit_lines(certificate: dict[str, Any], saved: SavedFit, most: int) -> Itera
     facts += {True: ["the optimum is unique"], False: ["the optimum is not unique"], None: []}[
         certificate["unique"]
     ]
-    yield _field("nonzeros", "; ".join([f"{len(rows.values):,} of {rows.width:,}", *facts]))
+    yield _field(
+        "nonzeros", "; ".join([f"{len(rows.values):,} of {rows.width:,}{_features_in_use(model)}", *facts])
+    )
+    if model.linear.outputs is not None:
+        yield from _output_lines(model, most)
+        return
     table = saved.table()
     entries = list(
         islice(zip(table["feature"], table["coefficient"], strict=True), most + model.has_intercept)
@@ -164,7 +211,8 @@ def summary_lines(certificate: dict[str, Any], saved: SavedFit, most: int = 10) 
     counts = np.diff(model.linear.rows.starts)
     yield _field(
         "nonzeros",
-        f"{counts.min():,} to {counts.max():,} of {model.linear.rows.width:,}; {counts.sum():,} in all",
+        f"{counts.min():,} to {counts.max():,} of {model.linear.rows.width:,}{_features_in_use(model)}; "
+        f"{counts.sum():,} in all",
     )
     yield _field("work", f"{certificate['seconds']:.3f} s")
     if certificate["kind"] == "path":

@@ -35,9 +35,9 @@ def by_attribute(line: str) -> str:
 
 
 def is_copy_of(coef: Any, rows: SparseRows) -> bool:
-    """`coef` is a vector for one point, and else a sparse matrix."""
+    """`coef` is dense for one point, and else a sparse matrix."""
     if not is_sparse(coef):
-        return np.array_equal(coef, rows.dense(0))
+        return np.array_equal(np.ravel(coef), rows.dense(0))
     certified = rows.to_scipy()
     return coef.shape == certified.shape and not (coef != certified).nnz
 

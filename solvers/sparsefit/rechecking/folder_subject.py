@@ -15,7 +15,7 @@ from sparsefit.rechecking.form_claims import coefficient_file, figure_names
 from sparsefit.rechecking.point_claims import STATUS_CODES
 from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.records import cached_property
-from sparsefit.results.coefficients import coefficient_table, parse_coefficients
+from sparsefit.results.coefficients import coefficient_table, key_columns, parse_coefficients
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.loading import SavedResult
 from sparsefit.results.saving import ALL_NAMES, CONTAINERS, TABLES, event_table
@@ -37,7 +37,8 @@ class FolderSubject(Subject):
         return CsvText(self.certificate["verbatim"] or not file.endswith(".csv"))
 
     def _read(self, file: str, names: Collection[str]) -> Columns:
-        texts = {"feature", "status", "event"} | ({"response"} if self.model.responses else set())
+        keys = key_columns(self.model)
+        texts = {"feature", "status", "event", *(name for name in keys if keys[name].dtype == object)}
         try:
             table = self._saved.table(file, texts)
         except ValueError as error:
@@ -48,8 +49,7 @@ class FolderSubject(Subject):
 
     @cached_property
     def _coefficient_table(self) -> Columns:
-        keys = [] if self.model.is_single else [self.model.keys[0]]
-        return self._read(self._coefficient_file, [*keys, "feature", "coefficient"])
+        return self._read(self._coefficient_file, [*key_columns(self.model), "feature", "coefficient"])
 
     def figures(self) -> Figures:
         names = figure_names(self.certificate["solver"])

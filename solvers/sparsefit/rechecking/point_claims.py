@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsefit.certificate import worst_point
 from sparsefit.checker.claims import Figures
+from sparsefit.losses import LOSSES
 from sparsefit.rechecking.comparing import differences
 from sparsefit.rechecking.form_claims import DUALITY_FIGURES, figure_names
 from sparsefit.registry import SOLVERS
@@ -53,6 +54,9 @@ def headline_failures(certificate: dict[str, Any], figures: Figures) -> Iterator
         yield from differences(name, certificate[name], value)
     responses, points = certificate["problem"]["responses"], len(figures["status"])
     if certificate["kind"] != "responses":
-        yield from differences("problem.responses", responses, 1)
+        options = certificate["problem"]["options"]
+        loss = LOSSES[options["loss"]]
+        if loss.has_labels or not options["joint"]:
+            yield from differences("problem.responses", responses, len(loss.response_names) or 1)
     elif certificate["status"] != "interrupted" or points > responses:
         yield from differences("points", points, responses)

@@ -51,8 +51,8 @@ def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
     elif problem["outputs"] != statement.outputs:
         yield from differences("problem.outputs", problem["outputs"], statement.outputs)
     else:
-        width = (statement.outputs or 1) * shape[1]
-        yield from differences("model.json:width", subject.model.linear.rows.width, width)
+        yield from differences("model.json:width", subject.model.linear.width, shape[1])
+        yield from differences("model.json:outputs", subject.model.linear.outputs, statement.outputs)
 
 
 def _check_dropped(subject: Subject, dataset: Dataset) -> Findings:

@@ -14,39 +14,63 @@ from sparsefit.results.tables import Columns, ShownColumns
 from sparsefit.solutions import SparseRows
 
 
+def key_columns(model: SavedModel) -> Columns:
+    """The columns that come before `feature`, with a value for each point and output."""
+    count, columns = model.linear.outputs, {}
+    if not model.is_single:
+        name, keys = model.keys
+        columns[name] = keys.repeat(count or 1)
+    if count is not None:
+        columns["response"] = np.tile(model.output_names, len(model.linear.rows))
+    return columns
+
+
 def coefficient_table(model: SavedModel) -> Columns:
     """In the order of the features, as a result folder has it."""
-    rows = model.linear.rows
-    if model.is_single:
-        return _table(model, np.array([0, rows.width]), np.arange(rows.width), rows.dense(0))
-    return _table(model, rows.starts, rows.columns, rows.values)
+    rows = model.linear.by_output()
+    if not model.is_single:
+        return _table(model, rows.starts, rows.columns, rows.values)
+    starts, columns = rows.width * np.arange(len(rows) + 1), np.tile(np.arange(rows.width), len(rows))
+    return _table(model, starts, columns, model.linear.rows.dense(0))
 
 
 def ranked_table(model: SavedModel) -> ShownColumns:
-    """The nonzeros of each point, largest first, after its intercept."""
-    rows = model.linear.rows
+    """The nonzeros of each point and output, largest first, after its intercept."""
+    rows = model.linear.by_output()
     order = np.lexsort((-np.abs(rows.values), rows.owners()))
     return ShownColumns(_table(model, rows.starts, rows.columns[order], rows.values[order]))
 
 
+def leading_features(model: SavedModel, most: int) -> tuple[list[str], Floats]:
+    """The names of one fit's largest features, and their coefficients as features x outputs."""
+    sizes = model.linear.by_feature()
+    columns = sizes.columns[np.argsort(-np.abs(sizes.values), kind="stable")[:most]]
+    table = model.linear.on(sizes.columns).rows.dense(0).reshape(model.linear.outputs or 1, -1)
+    return model.names_of(columns).tolist(), table.T[np.searchsorted(sizes.columns, columns)]
+
+
 def named_coefficients(model: SavedModel) -> dict[Any, Any]:
-    rows = model.linear.rows
+    rows, count = model.linear.by_output(), model.linear.outputs
     if model.is_single:
-        return dict(zip(model.names_of(np.arange(rows.width)), rows.dense(0).tolist(), strict=True))
-    pairs = list(zip(model.names_of(rows.columns), rows.values.tolist(), strict=True))
-    bounds = pairwise(rows.starts.tolist())
-    return {
-        key: dict(pairs[start:end]) for key, (start, end) in zip(model.keys[1].tolist(), bounds, strict=True)
-    }
+        names = model.names_of(np.arange(rows.width))
+        named = [dict(zip(names, rows.dense(row).tolist(), strict=True)) for row in range(len(rows))]
+    else:
+        pairs = list(zip(model.names_of(rows.columns), rows.values.tolist(), strict=True))
+        named = [dict(pairs[start:end]) for start, end in pairwise(rows.starts.tolist())]
+    if count is not None:
+        outputs = model.labels or model.output_names.tolist()
+        points = (named[first : first + count] for first in range(0, len(named), count))
+        named = [dict(zip(outputs, point, strict=True)) for point in points]
+    return named[0] if model.is_single else dict(zip(model.keys[1].tolist(), named, strict=True))
 
 
 def _table(model: SavedModel, starts: Indices, columns: Indices, values: Floats) -> Columns:
-    intercepts = model.linear.intercepts
     if model.has_intercept:
-        columns, values = np.insert(columns, starts[:-1], -1), np.insert(values, starts[:-1], intercepts)
-    table = {"feature": model.names_of(columns), "coefficient": values + 0.0}
-    name, keys = model.keys
-    return table if model.is_single else {name: keys.repeat(np.diff(starts) + model.has_intercept)} | table
+        columns = np.insert(columns, starts[:-1], -1)
+        values = np.insert(values, starts[:-1], model.linear.intercepts.ravel())
+    sizes = np.diff(starts) + model.has_intercept
+    keys = {name: column.repeat(sizes) for name, column in key_columns(model).items()}
+    return keys | {"feature": model.names_of(columns), "coefficient": values + 0.0}
 
 
 def parse_coefficients(
@@ -54,10 +78,10 @@ def parse_coefficients(
 ) -> tuple[SparseRows, Floats]:
     """Return the rows and intercepts of a table, whose text was put through `written`.
 
-    Raise ValueError for a feature or point that the model lacks, or for one listed twice.
+    Raise ValueError for a feature, output or point that the model lacks, or for one listed twice.
     """
-    width, (name, keys) = model.linear.rows.width, model.keys
-    names = model.names_of(np.arange(-1, width)).tolist()
+    linear, (name, keys) = model.linear, model.keys
+    names = model.names_of(np.arange(-1, linear.width)).tolist()
 
     def positions(column: str, known: list[object]) -> np.typing.NDArray[np.int64]:
         lookup = {written(key) if isinstance(key, str) else key: place for place, key in enumerate(known)}
@@ -69,15 +93,19 @@ def parse_coefficients(
     columns, values = positions("feature", names) - 1, table["coefficient"]
     if not np.isfinite(values).all():
         raise ValueError("it has a coefficient that is not finite")
-    owners = np.zeros(len(values), np.int64) if model.is_single else positions(name, keys.tolist())
+    count = linear.outputs or 1
+    owners = np.zeros(len(values), np.int64) if model.is_single else count * positions(name, keys.tolist())
+    if linear.outputs is not None:
+        owners += positions("response", model.output_names.tolist())
     order = np.lexsort((columns, owners))
     owners, columns, values = owners[order], columns[order], values[order]
     if ((np.diff(owners) == 0) & (np.diff(columns) == 0)).any():
         raise ValueError("it lists a feature twice")
-    intercepts, kept = np.zeros(len(keys)), (columns >= 0) & (values != 0)
-    intercepts[owners[columns < 0]] = values[columns < 0]
+    intercepts, kept = np.zeros(linear.intercepts.shape), (columns >= 0) & (values != 0)
+    intercepts.flat[owners[columns < 0]] = values[columns < 0]
     if intercepts.any() and not model.has_intercept:
         raise ValueError("it has an intercept, and the problem has none")
-    return SparseRows(
-        offsets(np.bincount(owners[kept], minlength=len(keys))), columns[kept], values[kept], width
-    ), intercepts
+    points, outputs = np.divmod(owners[kept], count)
+    starts = offsets(np.bincount(points, minlength=len(keys)))
+    columns = outputs * linear.width + columns[kept]
+    return SparseRows(starts, columns, values[kept], linear.rows.width), intercepts

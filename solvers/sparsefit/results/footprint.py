@@ -60,7 +60,10 @@ def checking_bytes(folder: Path, certificate: dict[str, Any]) -> float:
     points = certificate.get("points", 1)
     size, items = _size_and_items(folder / MODEL)
     is_single = certificate["kind"] in ("fit", "cv")
-    coefficients = width if is_single else points + size // _ENCODED_NONZERO_BYTES + items // 2
+    outputs = certificate["problem"]["outputs"] or 1
+    coefficients = (
+        outputs * width if is_single else outputs * points + size // _ENCODED_NONZERO_BYTES + items // 2
+    )
     tables = memory.SAVED_COEFFICIENT_BYTES * coefficients + memory.SAVED_POINT_BYTES * points
     tables += memory.SAVED_FOLD_BYTES * height * (certificate["kind"] == "cv")
     for path in (folder / Path(name).name for name in certificate["files"]):

@@ -62,7 +62,7 @@ class SavedModel:
 
     def names_of(self, columns: Any) -> Any:
         """An array of names; column -1 is the intercept."""
-        used = np.zeros(self.linear.rows.width + 1, bool)
+        used = np.zeros(self.linear.width + 1, bool)
         used[columns] = True
         names = np.full(len(used), "(intercept)", object)
         distinct = np.flatnonzero(used[:-1])
@@ -74,21 +74,31 @@ class SavedModel:
         """The name and values of the column that tells the points apart."""
         if self.level_name is not None:
             return self.level_name, np.array(self.levels)
-        count = len(self.linear.intercepts)
-        return "response", np.arange(1, count + 1) if self.responses is None else np.array(
-            self.responses[:count], object
-        )
+        return "response", self._response_names(len(self.linear.intercepts))
+
+    def _response_names(self, count: int) -> Any:
+        return np.arange(1, count + 1) if self.responses is None else np.array(self.responses[:count], object)
+
+    @cached_property
+    def output_names(self) -> Any:
+        """With several outputs: the labels as text, or else the responses' names, or their numbers."""
+        if self.labels is not None:
+            return np.array(list(map(str, self.labels)), object)
+        return self._response_names(self.linear.outputs or 1)
 
     @cached_property
     def events(self) -> list[Event]:
-        return path_events(self.linear.rows, self.levels, over_lambda=self.level_name == "lambda")
+        return path_events(self.linear.by_feature(), self.levels, over_lambda=self.level_name == "lambda")
 
     def write(self, path: Path) -> None:
         rows = self.linear.rows
-        document = {"format_version": FORMAT_VERSION, "width": rows.width, "loss": self.linear.loss}
+        document: dict[str, Any] = {"format_version": FORMAT_VERSION, "width": self.linear.width}
+        document |= {"outputs": self.linear.outputs, "loss": self.linear.loss}
         document |= {name: getattr(self, name) for name in _PLAIN}
         for name, kind in _ARRAYS.items():
-            array = np.ascontiguousarray(getattr(self.linear if name == "intercepts" else rows, name), kind)
+            array = np.ascontiguousarray(
+                getattr(self.linear if name == "intercepts" else rows, name), kind
+            ).ravel()
             document[name] = (
                 array.tolist() if len(array) <= _LONGEST_LIST else base64.b64encode(array.data).decode()
             )
@@ -103,14 +113,16 @@ class SavedModel:
             else np.array(document[name], kind)
             for name, kind in _ARRAYS.items()
         )
-        width = document["width"]
+        width, outputs = document["width"], document.get("outputs")
+        if outputs is not None:
+            width, intercepts = width * outputs, intercepts.reshape(len(starts) - 1, outputs)
         document = {"level_weights": None} | document  # Only `--unseen average` needs them.
         model = cls(
             LinearModel(SparseRows(starts, columns, values, width), intercepts, document["loss"]),
             **{name: document[name] for name in _PLAIN},
             unknown_fields=tuple(name for name in document if name not in _FIELDS),
         )
-        if not all(model._conditions()):
+        if intercepts.ndim != 1 + (outputs is not None) or not all(model._conditions()):
             raise ValueError("its coefficients do not fit its features")
         if not all(model._loss_conditions()):
             raise ValueError("its loss is unknown, or does not suit its other fields")
@@ -127,6 +139,12 @@ class SavedModel:
     def _loss_conditions(self) -> Iterator[Any]:
         yield self.linear.loss in LOSSES and isinstance(self.has_offset, bool)
         yield self.loss.has_labels == (self.labels is not None)
+        if self.loss.has_output_for_each_label:
+            yield len(self.output_names) == self.linear.outputs
+        elif self.linear.outputs is not None:
+            yield self.loss.is_quadratic and len(self.output_names) == self.linear.outputs
+        else:
+            yield self.labels is None or len(self.labels) == 2
         yield (self.loss.parameter_name is None) == (self.loss_parameter is None)
         yield self.loss_parameter is None or 0 < self.loss_parameter < math.inf
 
@@ -135,7 +153,8 @@ class SavedModel:
         rows, intercepts = self.linear.rows, self.linear.intercepts
         yield isinstance(rows.width, int) and 0 < rows.width < 2**31
         yield isinstance(self.status, str)
-        yield intercepts.ndim == rows.values.ndim == 1 and len(intercepts) > 0
+        yield rows.values.ndim == 1 and len(intercepts) > 0
+        yield self.linear.outputs is None or self.kind != "responses"
         yield rows.starts.shape == (len(intercepts) + 1,) and rows.columns.shape == rows.values.shape
         yield (
             rows.starts[0] == 0 and rows.starts[-1] == len(rows.values) and (np.diff(rows.starts) >= 0).all()
@@ -143,13 +162,13 @@ class SavedModel:
         yield ((rows.columns >= 0) & (rows.columns < rows.width)).all()
         yield np.isfinite(rows.values).all() and np.isfinite(intercepts).all()
         yield self.features is None or (
-            len(self.features) == rows.width and set(map(type, self.features)) == {str}
+            len(self.features) == self.linear.width and set(map(type, self.features)) == {str}
         )
-        yield len(self.keys[1]) == len(intercepts) and (self.labels is None or len(self.labels) == 2)
+        yield len(self.keys[1]) == len(intercepts)
 
 
 _PLAIN = [field.name for field in fields(SavedModel) if field.name not in ("linear", "unknown_fields")]
-_FIELDS = {"format_version", "width", "loss", *_PLAIN, *_ARRAYS}
+_FIELDS = {"format_version", "width", "outputs", "loss", *_PLAIN, *_ARRAYS}
 
 
 @contextmanager

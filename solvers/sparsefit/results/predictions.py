@@ -30,14 +30,32 @@ def check_offset(name: object, model: SavedModel, options: InputOptions) -> None
     Options(loss=model.linear.loss, **asked)  # This refuses what no fit would have taken.
 
 
-def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats) -> Columns:
-    """A model with labels predicts the second label's probability, and adds the likelier `label`."""
+def _output_columns(model: SavedModel, predictions: Floats) -> Columns:
+    """A column for each output, and then the likeliest `label` if they are labels."""
+    prefix = "prediction" if model.labels is None else "probability"
+    names = (f"{prefix}_{name}" for name in model.output_names)
+    table = dict(zip(names, predictions.T, strict=True))
+    if model.labels is not None:
+        table["label"] = np.array(model.labels, object)[predictions.argmax(axis=1)]
+    return table
+
+
+def _response_columns(model: SavedModel, predictions: Floats) -> Columns:
+    """A model with two labels predicts the second one's probability, and adds the likelier `label`."""
     suffixes = [f"_{key}" for key in model.keys[1]] if model.kind == "responses" else [""]
     table: Columns = {}
     for suffix, column in zip(suffixes, predictions.T, strict=True):
         table[f"prediction{suffix}"] = column
         if model.labels is not None:
             table[f"label{suffix}"] = np.array(model.labels, object)[(column > 0.5).astype(int)]
+    return table
+
+
+def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats) -> Columns:
+    if model.linear.outputs is None:
+        table = _response_columns(model, predictions)
+    else:
+        table = _output_columns(model, predictions[:, 0])
     if rows.complete is not None:
         table = {name: np.where(rows.complete, column.astype(object), None) for name, column in table.items()}
     if rows.ids is None:
@@ -68,6 +86,7 @@ class PredictionError:
         self._unseen += int(np.count_nonzero(unseen))
         if rows.response is None or rows.response.size != predictions.size:
             return
+        fitted, predictions = (table.reshape(len(table), -1) for table in (fitted, predictions))
         response = rows.response.reshape(predictions.shape)
         known = np.isfinite(response) & complete[:, None]
         misses = np.abs(response - predictions)[known]

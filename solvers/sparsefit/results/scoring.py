@@ -18,7 +18,7 @@ from sparsefit.design.in_memory import is_sparse, real_array
 from sparsefit.design.memory import PRINTED_BYTES, budget
 from sparsefit.errors import InputError
 from sparsefit.model.offset import offset_of
-from sparsefit.prediction import LinearModel
+from sparsefit.prediction import LinearModel, by_row
 from sparsefit.results.model_file import SavedModel
 
 
@@ -28,7 +28,7 @@ class Scorer:
     def __init__(
         self, model: SavedModel, linear: LinearModel, missing: str | None, unseen: str, reports: bool
     ) -> None:
-        self.rules = RowRules(linear.rows.used_columns(), missing, unseen, reports)
+        self.rules = RowRules(linear.by_output().used_columns(), missing, unseen, reports)
         self._model, self._linear = model, linear
         self._effects: dict[str, Floats] = {}
         if unseen == "average" and model.encoding.get("factors") and model.level_weights is None:
@@ -44,11 +44,12 @@ class Scorer:
         if factor not in self._effects:
             assert model.level_weights is not None
             weights = model.level_weights[factor]
-            self._effects[factor] = average_effects(self._linear.rows, model.encoding, factor, weights)
+            effects = average_effects(self._linear.by_output(), model.encoding, factor, weights)
+            self._effects[factor] = effects.reshape(self._linear.intercepts.shape)
         return self._effects[factor]
 
     def fitted(self, rows: NewRows) -> Floats:
-        """The values before the link, with a column for each point."""
+        """The values before the link, as `LinearModel.fitted` shapes them."""
         linear = self._linear if rows.features is None else self._linear.on(rows.features)
         fitted = linear.fitted(rows.matrix, rows.offset)
         if self.rules.unseen == "average":
@@ -59,7 +60,7 @@ class Scorer:
     def means(self, rows: NewRows, fitted: Floats) -> Floats:
         """The predictions, with NaN for a row that has none."""
         means = self._linear.mean(fitted)
-        return means if rows.complete is None else np.where(rows.complete[:, None], means, np.nan)
+        return means if rows.complete is None else np.where(by_row(rows.complete, means), means, np.nan)
 
     def predict_matrix(self, matrix: Any, offset: Floats | None) -> Floats:
         """Only if its products show a gap is the matrix searched for it."""
@@ -96,7 +97,7 @@ class Scorer:
         """Each run of a file's rows, with its fitted values."""
         blocks = read_new_rows(source, self._model.encoding, options, limit, check, self.rules)
         if limit:
-            height = max(int(budget().room) // (PRINTED_BYTES * len(self._linear.intercepts)), 1)
+            height = max(int(budget().room) // (PRINTED_BYTES * self._linear.intercepts.size), 1)
             blocks = (piece for block in blocks for piece in block.pieces(height))
         for rows in blocks:
             try:
