@@ -100,5 +100,5 @@ def added(*vectors: Any) -> Floats:
 def centred(weights: Floats, *vectors: Any) -> Floats:
     """The sum of the vectors less its weighted mean, however large that mean is."""
     shares = weights / weights.sum()
-    rest = added(*vectors, -(shares @ added(*vectors)))
-    return rest - shares @ rest
+    rest = added(*vectors, -(added(*vectors) @ shares)[..., None])
+    return rest - (rest @ shares)[..., None]

@@ -51,7 +51,7 @@ def ceiling(residuals: Residuals, objective: Floats) -> Floats:
 def _gram_allowance(referee: Referee, residuals: Residuals, objective: Floats) -> Floats:
     """A Gram matrix may stand in for tall data, while its rounding is within the tolerance."""
     statement, (height, width) = referee.statement, referee.statement.design.shape
-    if height < width or not referee.loss.is_quadratic:
+    if height < width or statement.outputs or not referee.loss.is_quadratic:
         return 0 * objective
     squares = np.minimum(residuals.sizes**2, 64**2 * residuals.null_energy)
     return (

@@ -56,7 +56,7 @@ def _prove(
     referee: Referee, coefficients: Floats, intercepts: Floats | None, lam: float, units: int
 ) -> Proof:
     """The plain proof, unless rounding has a say in it."""
-    options, responses = referee.statement.options, np.array(referee.statement.response.T, dtype=np.float64)
+    options, responses = referee.statement.options, referee.statement.fit_response[None]
     point, is_bounded = referee.point(responses, coefficients, intercepts), options["l1_bound"] is not None
     levels = np.array(multipliers(referee, point) if is_bounded else [lam])[:, None]
     proofs = [proof_of(referee, referee.plain_gaps(point, level), level, units) for level in levels]
@@ -74,7 +74,7 @@ def _prove(
 
 
 def audit(
-    statement: Statement, coefficients: Floats, intercept: float | None, lam: float, units: int
+    statement: Statement, coefficients: Floats, intercept: Floats | float | None, lam: float, units: int
 ) -> dict[str, Any]:
     """Without an intercept to judge, the best is assumed. Under an l1 bound, `lam` is found here."""
     intercepts = None if intercept is None else np.array([intercept])

@@ -34,8 +34,10 @@ class Claimed:
 
     def points(self, statement: Statement, first: int, end: int) -> Points:
         figures = {name: column[first:end] for name, column in self.figures.items()}
-        own = slice(first, end) if self.certificate["kind"] == "responses" else slice(1)
-        responses = np.array(statement.response[:, own].T, dtype=np.float64)
+        if self.certificate["kind"] == "responses":
+            responses = np.array(statement.response[:, first:end].T, dtype=np.float64)
+        else:
+            responses = statement.fit_response[None]
         return Points(first, figures, responses, self.coefficients(first, end), self.intercepts[first:end])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.checker.accurate import accurate_correlations, accurate_fit
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.statement import Statement
 from sparsefit.design.memory import (
@@ -31,7 +32,9 @@ def block_height(width: int) -> int:
 def vector_bytes(statement: Statement, has_folds: bool) -> int:
     height, width = statement.design.shape
     row = loss_of(statement).row_bytes
-    return (row + CHECKED_FOLD_ROW_BYTES * has_folds) * height + CHECKED_COLUMN_BYTES * width
+    return statement.output_count * (
+        (row + CHECKED_FOLD_ROW_BYTES * has_folds) * height + CHECKED_COLUMN_BYTES * width
+    )
 
 
 def require_vectors(statement: Statement, has_folds: bool = False) -> None:
@@ -57,18 +60,24 @@ def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:
 
 
 def _times(parts: tuple[Any, ...], coefficients: Floats) -> Floats:
+    """Along the last axis, as is `_against`."""
     chosen, table, rest, means = parts
-    product: Floats = coefficients[:, chosen] @ table.T
-    return product if rest is None else product + (rest @ coefficients.T).T - (coefficients @ means)[:, None]
+    rows = coefficients.reshape(-1, len(means))
+    product: Floats = rows[:, chosen] @ table.T
+    if rest is not None:
+        product = product + (rest @ rows.T).T - (rows @ means)[:, None]
+    return product.reshape(*coefficients.shape[:-1], len(table))
 
 
 def _against(parts: tuple[Any, ...], vectors: Floats) -> Floats:
     chosen, table, rest, means = parts
+    rows = vectors.reshape(-1, len(table))
     if rest is None:
-        return vectors @ table
-    product: Floats = vectors @ rest - np.outer(vectors.sum(axis=1), means)
-    product[:, chosen] = vectors @ table
-    return product
+        product: Floats = rows @ table
+    else:
+        product = rows @ rest - np.outer(rows.sum(axis=1), means)
+        product[:, chosen] = rows @ table
+    return product.reshape(*vectors.shape[:-1], len(means))
 
 
 def _moments(means: Floats, block: Any, weights: Floats) -> tuple[Floats, Floats]:
@@ -77,7 +86,7 @@ def _moments(means: Floats, block: Any, weights: Floats) -> tuple[Floats, Floats
     if rest is not None:
         squares = weights @ rest.power(2) - 2 * small * (weights @ rest) + weights.sum() * small**2
     squares[chosen] = weights @ np.square(table)
-    return _against(parts, weights[None])[0], squares
+    return _against(parts, weights), squares
 
 
 def _residual_products(
@@ -141,27 +150,39 @@ class Columns:
     def residual_products(self, coefficients: Floats, responses: Floats) -> tuple[Floats, Floats]:
         """sum w*r^2 and X'(w*r), with r = response - X b, for each row b of the coefficients."""
         function = partial(_residual_products, self.means, coefficients)
-        energies, correlations = self._sum(function, responses, self.weights, count=len(coefficients))
+        count = coefficients[..., 0].size
+        energies, correlations = self._sum(function, responses, self.weights, count=count)
         return energies, np.where(self.lengths > 0, correlations, 0.0)
 
     def times(self, coefficients: Floats) -> Floats:
         """X b."""
         means = self.means
-        return np.concatenate(
-            self._sum(lambda block: ([_times(_split(block, means), coefficients[None])[0]],))[0]
-        )
+        [strips] = self._sum(lambda block: ([_times(_split(block, means), coefficients)],))
+        return np.concatenate(strips, axis=-1)
 
     def against(self, vector: Floats) -> Floats:
         """X' vector."""
         means = self.means
-        product = self._sum(lambda block, part: (_against(_split(block, means), part[None])[0],), vector)[0]
+        [product] = self._sum(lambda block, part: (_against(_split(block, means), part),), vector)
         return np.where(self.lengths > 0, product, 0.0)
+
+    def accurate_fit(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """A b, as an exact head and a small tail."""
+        return accurate_fit(self.design, coefficients)
+
+    def accurate_correlations(self, index: Indices, vector: Floats, means: Floats) -> Floats:
+        return accurate_correlations(self.design, index, vector, means)
+
+    def require_factors(self, sets: list[Indices]) -> int:
+        """Return the bytes that factoring them takes, or refuse."""
+        need = sum(span_bytes(len(self.weights), len(index), SVD_SPAN_SQUARES) for index in sets)
+        budget().require(need, f"the QR factorization of {sum(map(len, sets))} columns")
+        return need
 
     def factors(self, sets: list[Indices], weights: Floats) -> list[Floats]:
         """For each set of columns, R with R'R their Gram matrix, weighted and centred by `weights`."""
         function, widest = partial(_factors, self.means, sets, self.centre), max(map(len, sets))
-        need = sum(span_bytes(len(weights), len(index), SVD_SPAN_SQUARES) for index in sets)
-        budget().require(need, f"the QR factorization of {sum(map(len, sets))} columns")
+        need = self.require_factors(sets)
         height = max(budget().temporary_lines(widest, BLOCK_CELLS), widest)
         with limit_threads(budget().threads_for(need)):
             factors = self.design.reduce(function, stack_factors, weights, height=height)

@@ -54,21 +54,22 @@ def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float)
     cannot be more than g better there, so its sum of v*||b_g|| over them is at most (excess + g)/(c*lambda).
     """
     statement, columns = fold.statement, fold.referee.columns
-    weights = statement.group_weights
+    weights = statement.single.group_weights
     budget = np.inf
     for cut in _CUTS:
         lighter = {"weights": np.where(is_zero, (1 - cut) * weights, weights).tolist()}
         referee = Referee(replace(statement, options=statement.options | lighter))
         gap = _gaps(fold, referee, fit, lambdas)[1][0]
         budget = min(budget, (excess + gap) / (cut * fold.share * lambdas[0]))
+    features = slice(statement.design.shape[1])
     others = Columns(replace(statement, row_weights=fold.held_out))
-    held_out = np.hypot(others.lengths, np.sqrt(others.total) * (others.means - columns.means))
+    held_out = np.hypot(others.lengths, np.sqrt(others.total) * (others.means - columns.means[features]))
 
     def leak(lengths: Floats) -> float:
-        by_group = statement.by_group(np.hypot, lengths / columns.scales)
+        by_group = statement.single.by_group(np.hypot, lengths / columns.scales[features])
         return budget * np.max(by_group[is_zero] / weights[is_zero])
 
-    return leak(columns.lengths), leak(held_out)
+    return leak(columns.lengths[features]), leak(held_out)
 
 
 def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
@@ -77,7 +78,7 @@ def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
 
     Let their gaps sum to G, and let d be their difference. Their midpoint is no better than the optimum, so
     ||d||_H <= 2*sqrt(G), with H the curvature of the loss and the ridge. That holds while no training
-    row moves so far that it leaves the loss's bowl.
+    row moves so far that it leaves the loss's bowl. Groups are the features', as every output has the same H.
     """
     statement, options = fold.statement, fold.statement.options
     if options["tol"] >= 1:
@@ -92,17 +93,18 @@ def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
     lightest = statement.row_weights[statement.row_weights > 0].min()
 
     def distance(groups: Mask, training_leak: float, held_out_leak: float) -> float:
-        leverage = leverage_of(fold, np.flatnonzero(groups[statement.group_of]), bowl.curvature)
+        leverage = leverage_of(fold, np.flatnonzero(groups[statement.single.group_of]), bowl.curvature)
         reach = radius + stiffness * training_leak
         if not leverage.training_row * reach + training_leak / np.sqrt(lightest) < bowl.reach:
             return np.inf
         return leverage.held_out * reach + held_out_leak
 
-    weights = statement.group_weights
+    weights = statement.single.group_weights
     allowed = np.isfinite(weights)
     bound = distance(allowed, 0.0, 0.0)
     # On wide data only the penalty holds the zero groups in place.
-    is_zero = allowed & (weights > 0) & (statement.by_group(np.add, np.abs(fit.dense()[0])) == 0)
+    is_unused = statement.in_every_output(statement.by_group(np.add, np.abs(fit.dense()[0])) == 0)
+    is_zero = allowed & (weights > 0) & is_unused
     if is_zero.any() and lambdas[0] > 0 and not (options["smooth"] or options["orthonormalize"]):
         bound = np.fmin(bound, distance(allowed & ~is_zero, *_leaks(fold, fit, lambdas, is_zero, excess)))
     return bound

@@ -134,9 +134,7 @@ class CurveCheck:
             progress(row + 1, count)
         mean = self._shares @ errors
         spread = self._spread(errors - mean)
-        null_energy = loss_of(statement).null_energy(
-            np.array(statement.response[:, 0], np.float64), centre=True
-        )
+        null_energy = loss_of(statement).null_energy(statement.fit_response, centre=True)
         close = AGREEMENT * mean + _NO_ERROR * null_energy / statement.row_weights.sum()
         agrees = np.maximum(np.abs(curve.mean_error - mean), np.abs(curve.standard_error - spread)) <= close
         overflows = np.isinf(mean) & (curve.mean_error == np.inf) & (curve.standard_error == np.inf)

@@ -12,7 +12,6 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
-from sparsefit.checker.accurate import accurate_correlations
 from sparsefit.checker.penalty import Penalty
 from sparsefit.checker.residuals import Move, Residuals
 from sparsefit.checker.rounding import RANK_CUT, growth
@@ -100,7 +99,7 @@ def _accurately(residuals: Residuals, units: ScaledUnits, point: DualPoint, inde
     # A group's units mix its columns, whether or not all of them are held.
     whole = np.flatnonzero(np.isin(group_of, group_of[index]))
     vector = columns.weights * point.move.vector()
-    correlations = accurate_correlations(columns.design, whole, vector, means[whole])
+    correlations = columns.accurate_correlations(whole, vector, means[whole])
     correlations = units.correlations((correlations * (columns.lengths[whole] > 0))[None], whole)
     return correlations[:, np.searchsorted(whole, index)]
 

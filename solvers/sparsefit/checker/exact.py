@@ -198,6 +198,8 @@ def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
         raise InputError(
             "--exact covers the lasso and group lasso with the squared loss and no --smooth. Leave it out."
         )
+    if statement.outputs:
+        raise InputError("--exact covers fits with one output, and a --joint fit has several. Leave it out.")
     entries = plan(design, False).entries + 30 * sum(design.shape)
     solved = len(statement.free_columns(lambdas.min()))
     work = (entries + design.shape[0] * solved**2) * len(lambdas)

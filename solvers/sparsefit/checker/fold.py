@@ -12,6 +12,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.checker.columns import block_height, require_vectors
 from sparsefit.checker.losses import loss_of
+from sparsefit.checker.losses.base import over_outputs
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.statement import Statement
 from sparsefit.design.operator import Operator, add_each
@@ -23,7 +24,10 @@ Filled = tuple[Indices, Indices] | None
 
 @record
 class Fits:
-    """Anyone's fits, one to a row, on the `columns` that any of them uses. Nothing about them is trusted."""
+    """Anyone's fits, one to a row, on the `columns` that any of them uses. Nothing about them is trusted.
+
+    With several outputs, `intercepts` has a column for each.
+    """
 
     columns: Indices
     values: Floats
@@ -37,6 +41,15 @@ class Fits:
         table = np.zeros((len(self.values), self.width))
         table[:, self.columns] = self.values
         return table
+
+    def by_feature(self) -> tuple[Indices, Floats]:
+        """The features in use, and for each intercept its coefficients on them."""
+        count = self.intercepts[0].size
+        outputs, own = np.divmod(self.columns, self.width // count)
+        features, places = np.unique(own, return_inverse=True)
+        table = np.zeros((len(self.values), count, len(features)))
+        table[:, outputs, places] = self.values
+        return features, table.reshape(*self.intercepts.shape, len(features))
 
 
 @record
@@ -58,7 +71,7 @@ def over_rows(
             return function(block[:, index].astype(np.float64, copy=False), *parts)
         rows = block[:, index].tocsr()
         strips = (slice(top, top + height) for top in range(0, rows.shape[0], height))
-        results = (function(rows[strip].toarray(), *(part[strip] for part in parts)) for strip in strips)
+        results = (function(rows[strip].toarray(), *(part[..., strip] for part in parts)) for strip in strips)
         return reduce(merge, results)
 
     return design.reduce(in_strips, merge, *vectors, height=height)
@@ -92,10 +105,10 @@ class Fold:
         training = np.where(is_held_out, 0.0, whole.row_weights)
         self.held_out = np.where(is_held_out, whole.row_weights, 0.0)
         self.share = float(training.sum() / whole.row_weights.sum())
-        self.response = np.array(whole.response[:, 0], np.float64)
+        self.response = whole.fit_response
         design = whole.design if filled is None else _refilled(whole.design, training, filled)
         scaled = {name: self.share * whole.options[name] for name in ("ridge", "l1")}
-        self.statement = Statement(design, whole.response, training, whole.options | scaled, whole.offset)
+        self.statement = replace(whole, design=design, row_weights=training, options=whole.options | scaled)
         self.loss = loss_of(self.statement)
 
     @cached_property
@@ -104,25 +117,25 @@ class Fold:
 
     def errors(self, fits: Fits) -> Floats:
         """Each fit's weighted mean deviance on the held-out rows."""
+        features, table = fits.by_feature()
 
         def over_fits(function: Callable[..., Any], merge: Any, *vectors: Floats) -> Any:
             def in_strip(strip: Floats, weights: Floats, *parts: Floats) -> Any:
                 rows = weights > 0
-                fitted = fits.values @ strip[rows].T + fits.intercepts[:, None]
-                return function(fitted, *(part[rows] for part in parts))
+                fitted = table @ strip[rows].T + fits.intercepts[..., None]
+                return function(fitted, *(part[..., rows] for part in parts))
 
-            design, count = self.statement.design, len(fits.values)
-            return over_rows(design, fits.columns, in_strip, merge, self.held_out, *vectors, count=count)
+            design, count = self.statement.design, fits.intercepts.size
+            return over_rows(design, features, in_strip, merge, self.held_out, *vectors, count=count)
 
         errors = self.loss.deviances(self.response, over_fits, self.held_out)
         return np.where(np.isnan(errors), np.inf, errors)
 
     def fitted(self, fit: Fits) -> Floats:
         """b0 + A b on every row, for one fit."""
-        strips = over_rows(
-            self.statement.design, fit.columns, lambda strip: [strip @ fit.values[0]], list.__add__
-        )
-        fitted: Floats = np.concatenate(strips) + fit.intercepts[0]
+        features, [table] = fit.by_feature()
+        strips = over_rows(self.statement.design, features, lambda strip: [table @ strip.T], list.__add__)
+        fitted: Floats = np.concatenate(strips, axis=-1) + fit.intercepts[0, ..., None]
         return fitted
 
     def rounding(self, fits: Fits) -> Floats:
@@ -131,6 +144,7 @@ class Fold:
         root = np.sqrt(columns.total)
         lengths = np.hypot(columns.lengths, root * columns.means)[fits.columns]
         response = np.hypot.reduce(
-            np.sqrt(columns.weights) * self.loss.response_magnitudes(self.response), initial=0.0
+            np.sqrt(columns.weights) * self.loss.response_magnitudes(self.response), axis=None, initial=0.0
         )
-        return 64 * EPSILON * (response + root * np.abs(fits.intercepts) + np.abs(fits.values) @ lengths)
+        constants = over_outputs(np.hypot, np.abs(fits.intercepts))
+        return 64 * EPSILON * (response + root * constants + np.abs(fits.values) @ lengths)

@@ -20,7 +20,7 @@ _NULL_FIT_ERROR = 4 * allowance.HALF_THE_DIGITS
 def _lambda_max(referee: Referee, responses: Floats) -> tuple[Floats, Floats]:
     """Return it for each response, and what rounding can account for."""
     statement = referee.statement
-    zeros = np.zeros((len(responses), statement.design.shape[1]))
+    zeros = np.zeros((len(responses), statement.width))
     null = referee.gaps(responses, zeros, None, np.ones(len(responses)))
     penalty, span = null.penalty, null.dual_point.span
     inverse = np.where(statement.group_weights > 0, 1 / statement.group_weights, 0.0)

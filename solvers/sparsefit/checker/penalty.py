@@ -21,7 +21,7 @@ class Penalty:
         self._column_ridges = self.ridges[statement.group_of]
         self._column_l1s = self.l1s[statement.group_of]
         # Whether each coefficient has a corner of its own at zero.
-        is_lasso = options["groups"] is None and not self._smooth
+        is_lasso = not (statement.has_groups or self._smooth)
         self.has_corners = (self._column_l1s > 0) | self.positive | is_lasso
         self.excluded = np.isinf(weights)
         self.thresholds = np.where(self.excluded, np.inf, lambdas[:, None] * weights)

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
-from sparsefit.checker.accurate import accurate_fit, added, centred
-from sparsefit.checker.columns import Columns
+from sparsefit.checker.accurate import added, centred
 from sparsefit.checker.dual_point import anchored_point, newton_steps, plain_point
 from sparsefit.checker.gap import Gaps, Primal, gaps_at
 from sparsefit.checker.losses import loss_of
+from sparsefit.checker.outputs import columns_of
 from sparsefit.checker.penalty import Penalty
 from sparsefit.checker.residuals import Residuals
 from sparsefit.checker.statement import Statement
@@ -30,7 +30,7 @@ class Referee:
 
     def __init__(self, statement: Statement) -> None:
         self.statement = statement
-        self.columns = Columns(statement)
+        self.columns = columns_of(statement)
         self.loss = loss_of(statement)
 
     @cached_property
@@ -44,9 +44,10 @@ class Referee:
         projects_each = has_free and (options["positive"] or lambdas.min() == 0 < lambdas.max())
         if not self.loss.is_quadratic or projects_each or self.units.is_rebased:
             return 1
-        shares_rows = plan(self.statement.design, False).streams and self.statement.response.shape[1] == 1
+        count = self.statement.output_count
+        shares_rows = plan(self.statement.design, False).streams and self.statement.response.shape[1] == count
         # A gap takes about four times as many tables as a pass does.
-        cells = budget().table_cells(1 << 21) // 4
+        cells = budget().table_cells(1 << 21) // (4 * count)
         return max(cells // (width if shares_rows else max(height // 8, width)), 1)
 
     def residuals(
@@ -68,7 +69,7 @@ class Referee:
     def accurate_point(self, responses: Floats, coefficients: Floats, intercepts: Floats | None) -> Primal:
         """For one point, with errors that do not grow with the coefficients."""
         units, weights = self.units, self.columns.weights
-        fit = accurate_fit(self.statement.design, coefficients[0])
+        fit = self.columns.accurate_fit(coefficients[0])
         coordinates, extras = units.accurate_coordinates(coefficients)
         norms = self.statement.by_group(np.hypot, np.abs(coordinates)) + extras
         errors = np.minimum(units.norm_errors(coefficients, norms), MOST_CANCELLATION * units.error * norms)
@@ -104,14 +105,16 @@ class Referee:
         return penalty.norms(gradients - penalty.subgradient(gaps.point.coordinates, gradients))
 
     def are_independent(self, index: Indices) -> bool:
+        """Whether the features of these columns are."""
+        index = np.unique(self.statement.feature_of[index])
         if not 0 < len(index) <= self.statement.design.shape[0]:
             return not len(index)
         return self.units.span(index, self.columns.weights).rank == len(index)
 
     def dependent_columns(self, lam: float, cut: float) -> int:
-        """How many of the unpenalized columns, and of those in orthonormalized groups, depend on others."""
+        """How many of the unpenalized features, and of those in orthonormalized groups, depend on others."""
         statement, units = self.statement, self.units
-        free = statement.free_columns(lam)
+        free = statement.single.free_columns(lam)
         is_apart = np.isfinite(statement.group_weights)
         is_apart[statement.group_of[free]] = False
         rank = units.span(free, self.columns.weights).rank_at(cut) if len(free) else 0

@@ -21,6 +21,8 @@ def _proved_zero(referee: Referee, proof: Proof) -> Mask:
     The optimal dual point is within sqrt(2*curvature_bound*gap) of ours. A group is zero in every optimum if
     its correlation stays under its threshold all over that ball. Under an l1 bound the optimal lambda is
     known only to be at least every group's least correlation there.
+
+    The result is for the features' groups, each of which must be zero in every output.
     """
     statement, gaps = referee.statement, proof.gaps
     dual, penalty, weights = gaps.dual_point, gaps.penalty, statement.group_weights
@@ -28,7 +30,7 @@ def _proved_zero(referee: Referee, proof: Proof) -> Mask:
         (statement.by_group(np.hypot, referee.units.lengths) == 0) & (weights > 0) & (proof.lambdas[0] > 0)
     )
     if referee.loss.curvature_bound is None or statement.options["smooth"]:
-        return is_blank | penalty.excluded
+        return statement.in_every_output(is_blank | penalty.excluded)
     reach = np.sqrt(2 * referee.loss.curvature_bound * proof.bound[0]) * referee.units.spectral_norms()
     pulls, lam = penalty.pulls(dual.correlations), proof.lambdas[0]
     # A bound that is the whole objective is that of the dual point 0.
@@ -37,14 +39,14 @@ def _proved_zero(referee: Referee, proof: Proof) -> Mask:
         least = penalty.excess((pulls - dual.noise) / rho)[0] - reach
         lam = np.max(least[weights > 0] / weights[weights > 0], initial=0.0)
     proved = penalty.excess((pulls + dual.noise) / rho)[0] + reach < lam * weights
-    return proved | is_blank | penalty.excluded
+    return statement.in_every_output(proved | is_blank | penalty.excluded)
 
 
 def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask) -> Test:
     """A strictly convex penalty settles b. A strictly convex loss settles the fit, and so the intercept."""
-    statement, claim = referee.statement, certificate["unique"]
+    statement, claim = referee.statement.single, certificate["unique"]
     options, free = statement.options, statement.free_columns(certificate["lambda"])
-    is_flat = bool(referee.units.deficiencies(RANK_CUT)[np.isfinite(statement.group_weights)].any())
+    is_flat = bool(referee.units.deficiencies(RANK_CUT)[np.isfinite(referee.statement.group_weights)].any())
     if claim is False:
         is_free = not options["positive"] and options["l1_bound"] is None
         holds = is_flat or (is_free and not referee.are_independent(free))
@@ -54,7 +56,7 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
         holds = claim is True and not is_flat and is_strict and not options["intercept"]
         return Test("unique", bool(holds), claim, "a loss whose best fits may differ")
     may_lack_optimum = (
-        len(free) and referee.loss.escapes(statement.response[:, 0])[statement.row_weights > 0].any()
+        len(free) and referee.loss.escapes(statement.fit_response)[..., statement.row_weights > 0].any()
     )
     holds = claim is True and not is_flat and not may_lack_optimum
     unsettled = undecided & (statement.ridges == 0)
@@ -64,7 +66,7 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
 
 def screening_tests(claimed: Claimed, found: Recomputed) -> Iterator[Test]:
     certificate, referee = claimed.certificate, found.referee
-    count, groups = certificate["proved_zero"], len(referee.statement.group_weights)
+    count, groups = certificate["proved_zero"], len(referee.statement.single.group_weights)
     proved, claims = _proved_zero(referee, found.plain), np.zeros(groups, bool)
     if claimed.undecided is not None:
         claims = ~np.isin(np.arange(groups), claimed.undecided)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.operator import Operator
 from sparsefit.records import record
 
@@ -18,6 +19,9 @@ class Statement:
 
     Its columns are responses that are fitted apart, or those of a joint fit, or Cox's time and event.
     `offset` is added to every fit. An exposure is given as its logarithm.
+
+    A fit with several outputs has a column for each output and feature, one output after another. Under
+    `joint` a group spans the outputs. Otherwise each output has a copy of the groups.
     """
 
     design: Operator
@@ -28,16 +32,55 @@ class Statement:
     strata: Indices | None = None  # each row's, from 0
     outputs: int | None = None  # None for one
 
+    @property
+    def single(self) -> Statement:
+        """The columns and groups of one output, which are the features and their groups."""
+        return self if self.outputs is None else replace(self, outputs=None)
+
+    @property
+    def output_count(self) -> int:
+        return self.outputs or 1
+
+    @property
+    def intercept_shape(self) -> tuple[int, ...]:
+        return () if self.outputs is None else (self.outputs,)
+
+    @property
+    def width(self) -> int:
+        return self.output_count * self.design.shape[1]
+
+    @property
+    def fit_response(self) -> Floats:
+        """That of one fit: a vector, or a row for each of its columns."""
+        columns = self.response.T
+        return np.array(columns[0] if len(columns) == 1 else columns, np.float64, order="C")
+
+    @property
+    def feature_of(self) -> Indices:
+        return np.arange(self.width) % self.design.shape[1]
+
+    @property
+    def _group_copies(self) -> int:
+        return 1 if self.options["joint"] else self.output_count
+
+    @property
+    def has_groups(self) -> bool:
+        return self.options["groups"] is not None or self._group_copies < self.output_count
+
     @cached_property
     def group_of(self) -> Indices:
         """Each column's group, from 0."""
         groups = self.options["groups"]
-        return np.arange(self.design.shape[1]) if groups is None else np.array(groups, np.int64) - 1
+        numbers = np.arange(self.design.shape[1]) if groups is None else np.array(groups, np.int64) - 1
+        copies = np.arange(self.output_count) % self._group_copies
+        return np.add.outer(copies * (numbers.max() + 1), numbers).ravel()
 
     @cached_property
     def group_weights(self) -> Floats:
         weights = self.options["weights"]
-        return np.ones(self.group_of.max() + 1) if weights is None else np.array(list(map(float, weights)))
+        if weights is None:
+            return np.ones(self.group_of.max() + 1)
+        return np.tile(list(map(float, weights)), self._group_copies)
 
     @cached_property
     def ridges(self) -> Floats:
@@ -49,7 +92,8 @@ class Statement:
     def l1s(self) -> Floats:
         """Each group's. Only those of the `unpenalized` columns are free of it."""
         l1s = np.full(len(self.group_weights), float(self.options["l1"]))
-        l1s[self.group_of[np.array(self.options["unpenalized"] or [], np.int64) - 1]] = 0.0
+        features = np.array(self.options["unpenalized"] or [], np.int64) - 1
+        l1s[self.by_output(self.group_of)[..., features]] = 0.0
         return l1s
 
     @cached_property
@@ -64,10 +108,22 @@ class Statement:
 
     def by_group(self, combine: np.ufunc, values: Floats) -> Floats:
         """Reduce the last axis group by group; `np.hypot` on magnitudes gives Euclidean norms."""
-        if self.options["groups"] is None:
+        if not self.has_groups:
             return values
         order, starts = self._runs
         return combine.reduceat(values[..., order], starts, axis=-1)
+
+    def by_output(self, table: Any) -> Any:
+        """Split the last axis, of columns, into outputs and features. With one output it stays whole."""
+        return table.reshape(*table.shape[:-1], *self.intercept_shape, self.design.shape[1])
+
+    def in_every_output(self, groups: Mask) -> Mask:
+        """For each of the features' groups, whether all its copies are among these."""
+        return groups.reshape(self._group_copies, -1).all(axis=0)
+
+    def spectral_bounds(self, lengths: Floats) -> Floats:
+        """For each group, a bound on the norm of columns with these lengths. Outputs add nothing to it."""
+        return np.tile(self.single.by_group(np.hypot, lengths[: self.design.shape[1]]), self._group_copies)
 
     def free_columns(self, lam: float) -> Indices:
         """The columns that nothing penalizes."""

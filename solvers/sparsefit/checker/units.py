@@ -62,7 +62,7 @@ class ScaledUnits:
 
     def spectral_norms(self) -> Floats:
         """For each group, a bound on ||Z_g||."""
-        return self.statement.by_group(np.hypot, self.lengths)
+        return self.statement.spectral_bounds(self.lengths)
 
     def norm_errors(self, coefficients: Floats, norms: Floats) -> Floats:
         """For each group, a bound on the length of the error in its coordinates."""

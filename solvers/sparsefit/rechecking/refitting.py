@@ -54,7 +54,7 @@ def _refit_options(statement: Statement, curve: ClaimedCurve) -> Options:
     solver = SOLVERS[curve.solver]
     recorded = statement.options
     options = Options(
-        penalty_weights=None if recorded["weights"] is None else statement.group_weights,
+        penalty_weights=None if recorded["weights"] is None else statement.single.group_weights,
         row_weights=statement.row_weights if recorded["row_weights"] else None,
         offset=statement.offset,
         strata=statement.strata,
@@ -73,7 +73,7 @@ def check_by_refitting(
     statement: Statement, filled: Filled, curve: ClaimedCurve, monitor: Monitor
 ) -> Findings:
     options = _refit_options(statement, curve)
-    with open_run(SOLVERS[curve.solver], statement.design, statement.response[:, 0], options, None) as run:
+    with open_run(SOLVERS[curve.solver], statement.design, statement.fit_response.T, options, None) as run:
         groups = replace(run.data.groups, ridge_on_unweighted=statement.options["ridge_on_unweighted"])
         posed = replace(run, data=replace(run.data, groups=groups))
         fitter = FoldFitter(posed, curve.folds - 1, filled)

@@ -22,6 +22,12 @@ AccurateFit = tuple[Floats, Floats]
 OverFits = Callable[..., Any]
 
 
+def over_outputs(combine: np.ufunc, figures: Floats) -> Floats:
+    """One figure for each point, from one for each point and any output."""
+    combined: Floats = combine.reduce(figures.reshape(len(figures), -1), axis=1)
+    return combined
+
+
 @record
 class Bowl:
     """Row weights that the loss curves by at least, while no row's fit moves by `reach`."""
@@ -46,6 +52,7 @@ class Loss(ABC):
 
     def __init__(self, statement: Statement) -> None:
         self.options = statement.options
+        self.by_output = statement.by_output
         self.weights = statement.row_weights
         self.offset = (
             np.broadcast_to(0.0, len(self.weights)) if statement.offset is None else statement.offset
@@ -72,7 +79,7 @@ class Loss(ABC):
 
     def escapes(self, response: Floats) -> Floats:
         """For each row, the sign of an infinite change of fit that lowers its loss, or 0 if none does."""
-        return np.zeros(len(response))
+        return np.zeros(response.shape)
 
     @abstractmethod
     def deviances(self, response: Floats, over_fits: OverFits, held_out: Floats) -> Floats:

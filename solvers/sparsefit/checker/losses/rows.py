@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.checker.accurate import centred
-from sparsefit.checker.losses.base import Bowl, Loss, OverFits
+from sparsefit.checker.losses.base import Bowl, Loss, OverFits, over_outputs
 
 
 class Rows(ABC):
@@ -58,7 +58,7 @@ class RowLoss(Loss, Generic[Formulas]):
     def null_energy(self, response: Floats, centre: bool) -> float:
         """The squared loss's, which suits a fit in the response's own units."""
         deviations = centred(self.weights, response, -self.offset) if centre else response - self.offset
-        return float(np.square(deviations) @ self.weights)
+        return float(np.sum(np.square(deviations) @ self.weights))
 
     def deviances(self, response: Floats, over_fits: OverFits, held_out: Floats) -> Floats:
         formulas = partial(self.formulas, self.options)  # A cluster is sent this, and not the loss's vectors.
@@ -67,14 +67,14 @@ class RowLoss(Loss, Generic[Formulas]):
             return 2 * formulas(response, (fits, offset)).values @ shares
 
         deviances: Floats = over_fits(in_strip, np.add, response, self.offset, held_out / held_out.sum())
-        return deviances
+        return over_outputs(np.add, deviances)
 
     def deviance_change(self, response: Floats, fit: Floats, held_out: Floats, distance: float) -> float:
         """A change d of the fit changes a row's loss by at most |r|*|d| + k*d^2/2, if it curves by k."""
         used = held_out > 0
         weights = held_out[used]
-        rows = self.at(response[used], fit[used], self.offset[used])
-        slope = np.hypot.reduce(np.sqrt(weights) * rows.residuals, initial=0.0)
+        rows = self.at(response[..., used], fit[..., used], self.offset[used])
+        slope = np.hypot.reduce(np.sqrt(weights) * rows.residuals, axis=None, initial=0.0)
         curvature = rows.curvatures_within(distance / np.sqrt(weights)).max()
         return float(distance * (2 * slope + curvature * distance) / weights.sum())
 
@@ -83,4 +83,4 @@ class RowLoss(Loss, Generic[Formulas]):
         return Bowl(np.where(self.weights > 0, self.weights * bowl.curvature, 0.0), bowl.reach)
 
     def response_magnitudes(self, response: Floats) -> Floats:
-        return self.at(response, np.zeros(len(response))).magnitudes + np.abs(self.offset)
+        return self.at(response, np.zeros(response.shape)).magnitudes + np.abs(self.offset)

@@ -1,4 +1,7 @@
-"""The squared loss, (y - f)^2/2. Its residuals are found for many points in one pass, and are not kept."""
+"""The squared loss, (y - f)^2/2. Its residuals are found for many points in one pass, and are not kept.
+
+With several outputs it is summed over them, and each has an intercept of its own.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
 from sparsefit.checker.accurate import added, centred
-from sparsefit.checker.losses.base import AccurateFit, Bowl
+from sparsefit.checker.losses.base import AccurateFit, Bowl, over_outputs
 from sparsefit.checker.losses.rows import RowLoss, Rows
 from sparsefit.checker.residuals import LossTerm, Move, Residuals
 from sparsefit.checker.rounding import growth
@@ -34,10 +37,10 @@ class _Rows(Rows):
         return np.abs(self.residuals)
 
     def curvatures_within(self, distances: Floats | float) -> Floats:
-        return np.ones(len(self.response))
+        return np.ones(self.response.shape[-1])
 
     def bowl(self) -> Bowl:
-        return Bowl(np.ones(len(self.response)), np.inf)
+        return Bowl(np.ones(self.response.shape[-1]), np.inf)
 
 
 class _Residuals(Residuals):
@@ -55,37 +58,41 @@ class _Residuals(Residuals):
         self._columns = columns
         self.curvature = weights
         deviations, means = loss.deviations(responses)
-        best = means - coefficients @ given.means
+        by_output = loss.by_output
+        best = means - np.vecdot(by_output(coefficients), by_output(given.means))
         # `_stray` is the energy that is due to an intercept other than the best, and `_inner` the rest.
         if fit is None:
             self._inner, self.gradients = columns.residual_products(coefficients, deviations)
-            self._stray = columns.total * (0 * best if intercepts is None else intercepts - best) ** 2
+            misses = 0 * best if intercepts is None else intercepts - best
         else:
             terms = (
                 responses[0],
                 -loss.offset,
                 -fit[0],
                 -fit[1],
-                0.0 if intercepts is None else -intercepts[0],
+                0.0 if intercepts is None else -intercepts[0, ..., None],
             )
             self._residual = centred(weights, *terms) if columns.centre else added(*terms)
             self._inner, self.gradients = columns.residual_products(0 * coefficients, self._residual[None])
             is_stray = columns.centre and intercepts is not None
-            self._stray = np.full(1, is_stray * (weights @ added(*terms)) ** 2 / columns.total)
+            misses = is_stray * added(*terms)[None] @ weights / columns.total
+        self._stray = columns.total * over_outputs(np.add, misses**2)
         self.energy = self._inner + self._stray
         self.length = np.sqrt(self.energy)
         self.loss = self.energy / 2
-        self.null_energy = np.square(deviations) @ weights
+        self.null_energy = over_outputs(np.add, np.square(deviations) @ weights)
         self.response_size = np.sqrt(self.null_energy)
 
-        magnitudes = np.abs(coefficients)
-        count = np.count_nonzero(coefficients, axis=1)
+        magnitudes = by_output(np.abs(coefficients))
+        count = over_outputs(np.maximum, np.count_nonzero(magnitudes, axis=-1))
         constants = np.abs(means) + np.abs(best if intercepts is None else intercepts)
-        self.sizes = self.summed_sizes = self.response_size + magnitudes @ given.reaches
+        terms_size = over_outputs(np.hypot, np.vecdot(magnitudes, by_output(given.reaches)))
+        self.sizes = self.summed_sizes = self.response_size + terms_size
         if loss.offset.any():
             # The response less the offset is rounded before it is centred.
-            self.sizes = self.sizes + given.total**0.5 * np.abs(means)
-        self.constant_sizes = given.total**0.5 * (constants + magnitudes @ np.abs(given.means))
+            self.sizes = self.sizes + given.total**0.5 * over_outputs(np.hypot, np.abs(means))
+        constants = constants + np.vecdot(magnitudes, by_output(np.abs(given.means)))
+        self.constant_sizes = given.total**0.5 * over_outputs(np.hypot, constants)
         self.is_accurate = fit is not None
         self._error = growth(count) * self.sizes
         self.constant_error = growth(count) * self.constant_sizes
@@ -143,14 +150,14 @@ class Squared(RowLoss[_Rows]):
         has_offset = self.offset.any()
         deviations = responses - self.offset if has_offset else responses
         if not self.options["intercept"]:
-            return deviations, np.zeros(len(responses))
+            return deviations, np.zeros(responses.shape[:-1])
         total = self.weights.sum()
         means = deviations @ self.weights / total
         deviations = (
-            added(responses, -self.offset, -means[:, None]) if has_offset else responses - means[:, None]
+            added(responses, -self.offset, -means[..., None]) if has_offset else responses - means[..., None]
         )
         shifts = deviations @ self.weights / total
-        deviations -= shifts[:, None]
+        deviations -= shifts[..., None]
         return deviations, means + shifts
 
     def residuals(

@@ -1,0 +1,72 @@
+"""The columns of a fit with several outputs. Each output has the same ones, so one copy serves them all.
+
+A row of coefficients or of correlations holds one output after another. A fit or a residual is a table with a
+row for each output, so that the last axis of any vector is the data's rows.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.checker.columns import Columns
+from sparsefit.checker.statement import Statement
+
+
+class OutputColumns(Columns):
+    """The first output's columns have the numbers of the features."""
+
+    def __init__(self, statement: Statement) -> None:
+        self._statement = statement
+        self.single = single = Columns(statement)
+        self.design = single.design
+        self.weights = single.weights
+        self.total = single.total
+        self.centre = single.centre
+        features = statement.feature_of
+        self.means = single.means[features]
+        self.lengths = single.lengths[features]
+        self.reaches = single.reaches[features]
+        self.scales = single.scales[features]
+        self.varies = single.varies[features]
+
+    def residual_products(self, coefficients: Floats, responses: Floats) -> tuple[Floats, Floats]:
+        energies, correlations = self.single.residual_products(
+            self._statement.by_output(coefficients), responses
+        )
+        return energies.sum(axis=1), correlations.reshape(coefficients.shape)
+
+    def times(self, coefficients: Floats) -> Floats:
+        return self.single.times(self._statement.by_output(coefficients))
+
+    def against(self, vector: Floats) -> Floats:
+        return self.single.against(vector).ravel()
+
+    def accurate_fit(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        heads, tails = zip(
+            *map(self.single.accurate_fit, self._statement.by_output(coefficients)), strict=True
+        )
+        return np.array(heads), np.array(tails)
+
+    def accurate_correlations(self, index: Indices, vector: Floats, means: Floats) -> Floats:
+        outputs, features = np.divmod(index, self.design.shape[1])
+        correlations = np.empty(len(index))
+        for output in np.unique(outputs):
+            own = outputs == output
+            correlations[own] = self.single.accurate_correlations(features[own], vector[output], means[own])
+        return correlations
+
+    def factors(self, sets: list[Indices], weights: Floats) -> list[Floats]:
+        return [self._factor(index, weights) for index in sets]
+
+    def _factor(self, index: Indices, weights: Floats) -> Floats:
+        """Columns of different outputs are orthogonal, so their features are factored once for all."""
+        outputs, features = np.divmod(index, self.design.shape[1])
+        distinct, places = np.unique(features, return_inverse=True)
+        self.require_factors([index])
+        [shared] = self.single.factors([distinct], weights)
+        return np.vstack([shared[:, places] * (outputs == output) for output in np.unique(outputs)])
+
+
+def columns_of(statement: Statement) -> Columns:
+    return Columns(statement) if statement.outputs is None else OutputColumns(statement)
