@@ -258,10 +258,11 @@ class Reference:
 
 
 def statement_of(fit, A, y, row_weights=None, offset=None):
-    y = np.asarray(y if fit.labels is None else np.asarray(y) == fit.labels[1], dtype=float)
+    y = np.asarray(y if fit.labels is None else np.searchsorted(fit.labels, y), dtype=float)
     weights = np.ones(len(y)) if row_weights is None else np.asarray(row_weights, dtype=float)
     offset = None if offset is None else np.asarray(offset, dtype=float)
-    return Statement(in_memory(A), y.reshape(len(y), -1), weights, fit.certificate.problem["options"], offset)
+    problem, response = fit.certificate.problem, y.reshape(len(y), -1)
+    return Statement(in_memory(A), response, weights, problem["options"], offset, outputs=problem["outputs"])
 
 
 def claims_of(fit):
