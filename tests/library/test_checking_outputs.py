@@ -8,7 +8,7 @@ import scipy.sparse
 
 import sparsefit
 from hostile import Rows
-from oracle import claims_of, statement_of
+from oracle import certified, claims_of, statement_of
 from sparsefit.checker.check import check_claims
 from sparsefit.design.shards import Shards
 
@@ -57,7 +57,7 @@ def test_fits_verify(model, storage, options):
 
 
 @each_model
-@pytest.mark.parametrize(("options", "storage"), zip(OPTIONS, [*STORAGES, "dense"], strict=True))
+@pytest.mark.parametrize(("options", "storage"), [*zip(OPTIONS, [*STORAGES, "dense"], strict=True)])
 def test_paths_and_curves_verify(model, options, storage):
     A, y = problem(model)
     A = STORAGES[storage](A)
@@ -84,14 +84,16 @@ def test_a_forged_figure_fails(model, figure):
 @each_model
 def test_a_forged_status_or_gap_fails(model):
     A, y = problem(model)
-    fit = solved(A, y, lambda_ratio=0.05, standardize=True, tol=1e-2, **MODELS[model])
-    statement, claimed = statement_of(fit, A, y), claims_of(fit)
-    assert check_claims(statement, claimed).failures == []
-    assert fit.certificate.relative_gap > 1e-7
-    figures = claimed.figures | {"gap": np.zeros(1), "dual": claimed.figures["primal"]}
-    strict = replace(statement, options=statement.options | {"tol": 1e-12})
-    failures = check_claims(strict, replace(claimed, figures=figures)).failures
-    assert {"gap", "status optimal"} <= {line.split(":")[0] for line in failures}
+    fit = solved(A, y, lam=4.0, standardize=True, **MODELS[model])
+    other = solved(A, y, lam=4.004, standardize=True, **MODELS[model])
+    # The other fit's objective is stated truly, so that only its gap can give it away.
+    truth = certified(fit, A, y, other.coef.ravel(), other.intercept)
+    claimed = claims_of(fit)
+    figures = claimed.figures | {name: np.array([truth[name]]) for name in ("primal", "residual_energy")}
+    figures["dual"] = figures["primal"] - figures["gap"]
+    forged = replace(claims_of(other), certificate=claimed.certificate, figures=figures)
+    failed = {line.split(":")[0] for line in check_claims(statement_of(fit, A, y), forged).failures}
+    assert {"gap", "status optimal"} <= failed and "primal" not in failed
 
 
 @each_model
@@ -104,7 +106,9 @@ def test_forged_claims_of_every_optimum_fail(model):
     forged = {"unique": True, "proved_zero": 9 - len(claimed.undecided)}
     forged["lambda_max"] = 1.001 * fit.certificate.lambda_max
     claimed = replace(claimed, certificate=claimed.certificate | forged, undecided=claimed.undecided[:-1])
-    assert {*forged, "undecided"} <= {line.split(":")[0] for line in check_claims(statement, claimed).failures}
+    assert {*forged, "undecided"} <= {
+        line.split(":")[0] for line in check_claims(statement, claimed).failures
+    }
 
 
 @each_model

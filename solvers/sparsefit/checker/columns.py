@@ -173,7 +173,7 @@ class Columns:
     def accurate_correlations(self, index: Indices, vector: Floats, means: Floats) -> Floats:
         return accurate_correlations(self.design, index, vector, means)
 
-    def require_factors(self, sets: list[Indices]) -> int:
+    def require_factors(self, sets: list[Indices]) -> float:
         """Return the bytes that factoring them takes, or refuse."""
         need = sum(span_bytes(len(self.weights), len(index), SVD_SPAN_SQUARES) for index in sets)
         budget().require(need, f"the QR factorization of {sum(map(len, sets))} columns")

@@ -12,10 +12,9 @@ from sparsefit.checker.statement import Statement
 
 
 def _piles(statement: Statement) -> list[Mask]:
-    """The rows with weight, then the rest; each label by label if the response has labels."""
-    weighted = statement.row_weights > 0
-    second = (statement.response[:, 0] == 1) & loss_of(statement).has_labels
-    return [weighted & ~second, weighted & second, ~weighted & ~second, ~weighted & second]
+    """The rows with weight, then the rest; each kind by kind if the loss tells kinds of row apart."""
+    weighted, kinds = statement.row_weights > 0, loss_of(statement).row_kinds(statement.fit_response)
+    return [part & (kinds == kind) for part in (weighted, ~weighted) for kind in np.unique(kinds)]
 
 
 def shuffled_folds(statement: Statement, count: int, seed: int) -> Indices:

@@ -119,7 +119,7 @@ class Statement:
 
     def in_every_output(self, groups: Mask) -> Mask:
         """For each of the features' groups, whether all its copies are among these."""
-        return groups.reshape(self._group_copies, -1).all(axis=0)
+        return np.asarray(groups.reshape(self._group_copies, -1).all(axis=0))
 
     def spectral_bounds(self, lengths: Floats) -> Floats:
         """For each group, a bound on the norm of columns with these lengths. Outputs add nothing to it."""

@@ -54,9 +54,10 @@ def _check_folds(
 def _curve_failures(certificate: dict[str, Any], curve: Columns, over: str) -> Iterator[str]:
     """What must hold of any curve, whatever the fits were."""
     levels, nonzeros, cv = curve[over], curve["nonzeros"], certificate["cv"]
-    most = np.full(len(levels), certificate["problem"]["shape"][1])
+    outputs = certificate["problem"]["outputs"] or 1
+    most = np.full(len(levels), outputs * certificate["problem"]["shape"][1])
     if over == "steps":
-        most = np.minimum(most, levels)
+        most = np.minimum(most, outputs * levels)
         yield from table_differences("cv.csv", curve, {over: np.arange(len(levels))}, CsvText())
     elif not (np.isfinite(levels).all() and levels[-1] >= 0 and (np.diff(levels) <= 0).all()):
         yield "cv.csv:lambda: must fall, and not below 0"

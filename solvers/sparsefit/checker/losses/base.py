@@ -41,7 +41,7 @@ class Loss(ABC):
 
     # If so, one projection finds the best intercept and unpenalized coefficients, for many points at once.
     is_quadratic = False
-    # If so, the response is 0 or 1: folds are dealt label by label, and no fit is exact.
+    # If so, the response is 0, 1, ...: folds are dealt label by label, and no fit is exact.
     has_labels = False
     # If so, every optimum has the same fit.
     is_strictly_convex = True
@@ -76,6 +76,10 @@ class Loss(ABC):
     @abstractmethod
     def null_energy(self, response: Floats, centre: bool) -> float:
         """The loss that a fit would have, in order of magnitude, if it were right to no digit."""
+
+    def row_kinds(self, response: Floats) -> Floats:
+        """A number for each row. Every fold gets its share of the rows with each."""
+        return response if self.has_labels else np.zeros(len(self.weights))
 
     def escapes(self, response: Floats) -> Floats:
         """For each row, the sign of an infinite change of fit that lowers its loss, or 0 if none does."""
