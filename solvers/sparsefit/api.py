@@ -241,6 +241,7 @@ def cv(
     min_ratio: float | None = None,
     seed: int = 0,
     select: str = "min",
+    measure: str = "deviance",
     filled: tuple[Indices, Indices] | None = None,
     **options: Unpack[CvKeywords],
 ) -> Fit:
@@ -265,7 +266,7 @@ def cv(
             )
     folds = _DEFAULT_FOLDS if folds is None else folds
     used = folds if own_folds is None else own_folds
-    job = partial(cross_validate, grid=grid, folds=used, seed=seed, select=select, filled=filled)
+    job = partial(cross_validate, grid=grid, folds=used, seed=seed, select=select, filled=filled, measure=measure)
     fit = _fit(solver, A, y, keywords, job, folds, filled)
     fit.filled = filled
     return fit

@@ -22,6 +22,7 @@ _ARGUMENTS = {
     "folds": "How many shuffled folds, a label for each row, or their column. By default a Dataset's, or 10.",
     "seed": "The seed of the shuffle.",
     "select": '"min" for the least error, or "1se" for the simplest model within one standard error of it.',
+    "measure": "The held-out error: deviance, mse, mae, error-rate, auc (as 1 - AUC) or c-index (as 1 - C).",
     "filled": "The rows and columns of entries that hold their column's mean. Each fold fills them anew.",
     "values": "The point to shrink.",
     "threshold": "The factor on the penalty.",

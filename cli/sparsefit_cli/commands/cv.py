@@ -22,6 +22,11 @@ FOLDS = {
     "folds": Option(int, "The number of shuffled folds.  [default: 10]", "K"),
     "fold_column": Option(str, "A column, or a file, that gives each row's fold.", "COLUMN"),
     "seed": Option(int, "The seed of the shuffle.  [default: 0]", "N", 0),
+    "measure": Option(
+        Literal["deviance", "mse", "mae", "error-rate", "auc", "c-index"],
+        "The held-out error. auc and c-index are reported as 1 - AUC and 1 - C.",
+        default="deviance",
+    ),
     "select": Option(
         Literal["min", "1se"], "The least error, or the simplest within one standard error.", default="min"
     ),
@@ -41,5 +46,5 @@ def cv(data: str = DATA, **given: Any) -> None:
     if given["folds"] is not None and given["fold_column"] is not None:
         raise sparsefit.InputError("--folds and --fold-column each set the folds. Give only one.")
     given["solver"] = choose_solver(given["solver"], chosen(given, SOLVING)).name
-    own = grid_keywords(given) | chosen(given, ("solver", "folds", "seed", "select"))
+    own = grid_keywords(given) | chosen(given, ("solver", "folds", "seed", "measure", "select"))
     run_and_save("cv", data, given, partial(sparsefit.cv, **own))

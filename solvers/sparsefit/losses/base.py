@@ -143,9 +143,15 @@ class Loss(ABC):
         return None
 
     @classmethod
-    def strata(cls, response: Floats) -> Indices | None:
+    def classes(cls, response: Floats) -> Indices | None:
         """A number for each row of the response, if folds should each get their share of every number."""
-        return None
+        return response[:, 0].astype(np.int64) if cls.has_labels else None
+
+    @classmethod
+    def needed_classes(cls, targets: Targets) -> dict[int, str]:
+        """Those without which there is no fit, each with its name for a message."""
+        labels = targets.labels if targets.has_intercept else ()
+        return {number: f"the label {label!r}" for number, label in enumerate(labels)}
 
 
 class LossState(Protocol):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.losses.base import Targets
@@ -61,10 +61,6 @@ class LogisticLoss(RowLoss):
     @property
     def escapes(self) -> Floats:
         return 2 * self.response - 1
-
-    @classmethod
-    def strata(cls, response: Floats) -> Indices:
-        return response[:, 0].astype(np.int64)
 
     def slack_terms(self, state: RowState, change: Floats, rho: Floats) -> Floats:
         """The exact term: the Kullback-Leibler divergence of the dual probability from the fitted one."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.losses.base import CurvedLoss, Targets
@@ -87,10 +87,6 @@ class MultinomialLoss(CurvedLoss):
     @property
     def residual_size(self) -> float:
         return self.targets.total_weight**0.5
-
-    @classmethod
-    def strata(cls, response: Floats) -> Indices:
-        return response[:, 0].astype(np.int64)
 
     def by_output(self, table: Floats) -> Floats:
         return table.reshape(len(table), len(self.is_seen), -1)

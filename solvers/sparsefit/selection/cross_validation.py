@@ -15,8 +15,9 @@ from sparsefit.driver import Stopping
 from sparsefit.errors import InputError
 from sparsefit.model.problem import Problem
 from sparsefit.records import record
-from sparsefit.selection.folds import assign_folds
+from sparsefit.selection.folds import assign_folds, require_usable
 from sparsefit.selection.held_out import FoldFitter
+from sparsefit.selection.measures import MEASURES, Measure, measure_for
 from sparsefit.selection.path import MOST_POINTS, Grid
 from sparsefit.selection.run import Result, Run, fit_one
 from sparsefit.solutions import FIRST_MISS, Solutions
@@ -29,11 +30,12 @@ _DEFAULT_STEPS = 100
 class Curve:
     """The validation curve, simplest model first. `levels` are lambdas or numbers of steps, as `over` says.
 
-    A fold's error is the weighted mean squared error, or deviance, of its rows. `mean_error` averages the
-    folds by their weights, and `standard_error` is sqrt(that average of the squared deviations / (K - 1)).
+    `fold_errors` is folds x levels, under `measure`; less is better. `mean_error` averages the folds by their
+    weights, and `standard_error` is sqrt(that average of the squared deviations / (K - 1)).
     """
 
     over: str
+    require_usable(data, numbers, folds, measure_kind)
     levels: Any
     fold_errors: Floats
     mean_error: Floats
@@ -41,10 +43,16 @@ class Curve:
     nonzeros: Indices
     folds: Indices  # each row's, from 1
     seed: int | None = None  # of the shuffle; None if the folds were given
+    measure: str = "deviance"
 
     def table(self) -> dict[str, Any]:
         errors = {"mean_error": self.mean_error, "standard_error": self.standard_error}
         return {self.over: self.levels} | errors | {"nonzeros": self.nonzeros}
+
+    @property
+    def fold_scores(self) -> Floats:
+        """Folds x levels, and more is better: the accuracy, the AUC or C, and else minus the error."""
+        return MEASURES[self.measure].is_share - self.fold_errors
 
     @property
     def minimum(self) -> int:
@@ -67,7 +75,7 @@ class _Start:
 
 
 def cross_validate(
-    run: Run, grid: Grid, folds: Any, seed: int, select: str, filled: tuple[Indices, Indices] | None
+    run: Run, grid: Grid, folds: Any, seed: int, select: str, filled: tuple[Indices, Indices] | None, measure: str = "deviance"
 ) -> Result:
     """`filled` marks entries that hold their column's mean in place of a missing value."""
     data, solver, options = run.data, run.solver, run.data.options
@@ -78,6 +86,7 @@ def cross_validate(
         raise InputError(
             f"--{name.replace('_', '-')} belongs to one set of rows, so cv cannot use it in the folds."
         )
+    measure_kind = measure_for(measure, data.loss_kind)
     numbers = assign_folds(data, folds, seed)
     steps = min(*data.raw.shape, _DEFAULT_STEPS) if options.steps is None else options.steps
     if steps > MOST_POINTS and not solver.lambda_units:
@@ -90,10 +99,10 @@ def cross_validate(
     else:
         over, levels = "steps", np.arange(min(steps, run.stopping.iterations) + 1)
     with setting_aside(fitter.held_bytes):
-        path, errors, statuses = _fit_all(run, fitter, levels)
+        path, errors, statuses = _fit_all(run, fitter, levels, measure_kind)
     mean, spread = _average(errors, fitter.fold_weights)
     shuffle = int(seed) if np.ndim(folds) == 0 else None
-    curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], numbers + 1, shuffle)
+    curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], numbers + 1, shuffle, measure)
     if run.monitor is not None:
         table = curve.table()
         for row in zip(*(column.tolist() for column in table.values()), strict=True):
@@ -105,7 +114,8 @@ def cross_validate(
 def _average(errors: Floats, fold_weights: Any) -> tuple[Floats, Floats]:
     """The mean of the folds' errors and its standard error. Both are inf where an error overflowed."""
     shares = fold_weights / fold_weights.sum()
-    mean = shares @ errors
+    # Unlike a matrix product, this gives equal errors equal means, so the simplest of them is the minimum.
+    mean = (shares[:, None] * errors).sum(axis=0)
     is_finite = np.isfinite(mean)
     if not is_finite.any():
         raise InputError(
@@ -116,10 +126,10 @@ def _average(errors: Floats, fold_weights: Any) -> tuple[Floats, Floats]:
     return np.where(is_finite, mean, np.inf), np.where(is_finite, np.hypot.reduce(deviations), np.inf)
 
 
-def _fit_all(run: Run, fitter: FoldFitter, levels: Any) -> tuple[Solutions, Floats, Any]:
+def _fit_all(run: Run, fitter: FoldFitter, levels: Any, measure: type[Measure]) -> tuple[Solutions, Floats, Any]:
     """Return the path on all the rows, and each fold's errors and statuses."""
     jobs: list[Any] = [partial(fitter.fit_whole, levels)]
-    jobs += [partial(fitter.score, fold, levels) for fold in range(len(fitter.fold_weights))]
+    jobs += [partial(fitter.score, fold, levels, measure) for fold in range(len(fitter.fold_weights))]
     results: list[Any] = []
     try:
         for result in (threaded_map if fitter.problem.plan.solves_side_by_side() else map)(call, jobs):
@@ -153,6 +163,7 @@ def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solution
     details = {
         "over": curve.over,
         "folds": len(curve.fold_errors),
+        "measure": curve.measure,
         "select": select,
         "minimum": curve.levels[curve.minimum].item(),
         "one_standard_error": curve.levels[curve.one_standard_error].item(),

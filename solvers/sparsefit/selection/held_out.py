@@ -20,6 +20,7 @@ from sparsefit.driver import Task, drive
 from sparsefit.errors import Interrupted
 from sparsefit.model.problem import MANY, Data, Problem
 from sparsefit.prediction import LinearModel
+from sparsefit.selection.measures import Deviance, Measure, SquaredError
 from sparsefit.selection.path import solve_path
 from sparsefit.selection.run import Run
 from sparsefit.solutions import Solutions, SparseRows, Status, figure_type
@@ -69,9 +70,11 @@ def _unstarted(data: Data, weights: Floats, count: int) -> Solutions:
     )
 
 
-def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary: Summary | None) -> Floats:
+def _held_out_errors(
+    data: Data, solutions: Solutions, weights: Floats, summary: Summary | None, kind: type[Measure]
+) -> Floats:
     model = LinearModel(solutions.rows, solutions.figures["intercept"])
-    if summary is not None:
+    if summary is not None and kind in (Deviance, SquaredError):
         index, table = model.rows.packed()
         index, table = np.append(index, data.raw.shape[1]), np.column_stack([-table, np.ones(len(table))])
         squares = np.vecdot(table @ summary.scatter[np.ix_(index, index)], table)
@@ -79,8 +82,8 @@ def _held_out_errors(data: Data, solutions: Solutions, weights: Floats, summary:
         rounding = summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2
         if np.isfinite(squares).all() and np.all(rounding <= 1e-7 * squares):
             return squares / summary.weight
-    score = data.loss_kind.held_out_deviance(data.targets(), weights, data.options.loss_parameter)
-    return np.concatenate([score(fitted) for fitted in model.linear_parts(data.raw)])
+    measure = kind(data.loss_kind, data.targets(), weights, data.options.loss_parameter)
+    return np.concatenate([measure.errors(fitted) for fitted in model.linear_parts(data.raw)])
 
 
 class FoldFitter:
@@ -133,10 +136,10 @@ class FoldFitter:
         self.passes.append(problem.design.passes())
         return raw, solutions
 
-    def score(self, fold: int, levels: Any) -> tuple[Floats, Any]:
+    def score(self, fold: int, levels: Any, measure: type[Measure] = Deviance) -> tuple[Floats, Any]:
         """Return the held-out error, and the status of the fit, at each level."""
         raw, solutions = self.fit_without(fold, levels)
         held_out = np.where(self._numbers == fold, self._weights, 0.0)
         data = replace(self._run.data, raw=raw)
-        errors = _held_out_errors(data, solutions, held_out, self._summaries.get(fold))
+        errors = _held_out_errors(data, solutions, held_out, self._summaries.get(fold), measure)
         return errors, solutions.figures["status"]
