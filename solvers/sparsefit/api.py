@@ -266,7 +266,9 @@ def cv(
             )
     folds = _DEFAULT_FOLDS if folds is None else folds
     used = folds if own_folds is None else own_folds
-    job = partial(cross_validate, grid=grid, folds=used, seed=seed, select=select, filled=filled, measure=measure)
+    job = partial(
+        cross_validate, grid=grid, folds=used, seed=seed, select=select, filled=filled, measure=measure
+    )
     fit = _fit(solver, A, y, keywords, job, folds, filled)
     fit.filled = filled
     return fit

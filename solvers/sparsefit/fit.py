@@ -107,6 +107,7 @@ class Fit(Predictor):
         self.filled: tuple[Indices, Indices] | None = None
         self.curve: Curve | None = result.details.get("curve")
         self._curve_table = None if self.curve is None else self.curve.table()
+        self._measure = "deviance" if self.curve is None else self.curve.measure
         self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
         self._has_offset = self.offset is not None
         self._loss_parameter = result.run.data.options.loss_parameter

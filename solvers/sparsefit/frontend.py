@@ -11,6 +11,7 @@ from sparsefit.driver import Solver
 from sparsefit.losses import LOSSES
 from sparsefit.options import Options, flag
 from sparsefit.registry import SOLVERS, infer_solver
+from sparsefit.selection.measures import measure_for
 from sparsefit.solutions import is_miss
 from sparsefit.threads.deadline import has_abandoned_work
 from sparsefit.wording import naming_flags, naming_keywords
@@ -25,6 +26,7 @@ __all__ = [
     "flag",
     "has_abandoned_work",
     "is_miss",
+    "measure_for",
     "naming_flags",
     "return_freed_blocks",
 ]

@@ -15,6 +15,7 @@ from sparsefit.results.coefficients import leading_features
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns, legible
 from sparsefit.selection.cross_validation import simplest_within_error
+from sparsefit.selection.measures import measure_for
 
 _NAMED_LINES = 10
 _DRAWN_LINES = 1000
@@ -135,14 +136,14 @@ def _draw_responses(model: SavedModel, axes: Any) -> None:
 
 
 def _drawings(
-    model: SavedModel, curve: Columns | None, trace: Sequence[Mapping[str, Any]]
+    model: SavedModel, curve: Columns | None, measure: str, trace: Sequence[Mapping[str, Any]]
 ) -> dict[str, Callable[[Any], None]]:
     """The kinds of plot that this fit has, with its default first."""
     if not model.is_single:
         return {model.kind: partial(_draw_path if model.kind == "path" else _draw_responses, model)}
     drawings: dict[str, Callable[[Any], None]] = {}
     if curve is not None and model.kind == "cv":
-        drawings["cv"] = partial(_draw_curve, curve, model.loss.score_name)
+        drawings["cv"] = partial(_draw_curve, curve, measure_for(measure, model.loss).title(model.loss))
     elif trace:
         drawings["convergence"] = partial(_draw_trace, trace)
     return drawings | {"coefficients": partial(_draw_coefficients, model)}
@@ -162,13 +163,14 @@ def _new_axes(is_for_file: bool) -> Any:
 def plot(
     model: SavedModel,
     curve: Columns | None,
+    measure: str,
     trace: Sequence[Mapping[str, Any]],
     kind: str | None,
     axes: Any,
     file: str | None,
 ) -> Any:
     check_plot(file)
-    drawings = _drawings(model, curve, trace)
+    drawings = _drawings(model, curve, measure, trace)
     kind = next(iter(drawings)) if kind is None else kind
     if kind not in list(drawings):
         hint = " Pick a point with `lam` or `steps` for its coefficients." * (model.kind == "path")

@@ -38,6 +38,7 @@ class Predictor(ABC):
     _is_single: bool
     _has_offset: bool
     _curve_table: dict[str, Any] | None  # the columns of cv.csv
+    _measure: str  # of its errors
 
     @cached_property
     def coef(self) -> Any:
@@ -124,7 +125,7 @@ class Predictor(ABC):
         with naming_keywords():
             model = self._named_point(lam, steps)
             name = None if file is None else path_text("file", file)
-            return plot(model, self._curve_table, trace, kind, axes, name)
+            return plot(model, self._curve_table, self._measure, trace, kind, axes, name)
 
     def predict(
         self,

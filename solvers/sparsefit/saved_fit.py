@@ -54,6 +54,7 @@ class SavedFit(Predictor):
         self._has_offset = model_file.has_offset
         self._budget = Budget()
         self._curve_table = curve_table
+        self._measure = (certificate or {}).get("cv", {}).get("measure", "deviance")
 
     @classmethod
     def read(cls, path: Path, memory_limit: int | None = None) -> SavedFit:

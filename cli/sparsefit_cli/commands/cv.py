@@ -2,7 +2,7 @@ from functools import partial
 from typing import Any, Literal
 
 import sparsefit
-from sparsefit.frontend import choose_solver
+from sparsefit.frontend import LOSSES, choose_solver, measure_for
 from sparsefit_cli.commands.inputs import chosen, grid_keywords
 from sparsefit_cli.commands.options import (
     DATA,
@@ -46,5 +46,6 @@ def cv(data: str = DATA, **given: Any) -> None:
     if given["folds"] is not None and given["fold_column"] is not None:
         raise sparsefit.InputError("--folds and --fold-column each set the folds. Give only one.")
     given["solver"] = choose_solver(given["solver"], chosen(given, SOLVING)).name
+    measure_for(given["measure"], LOSSES[given["loss"] or "squared"])  # before a large file is read
     own = grid_keywords(given) | chosen(given, ("solver", "folds", "seed", "measure", "select"))
     run_and_save("cv", data, given, partial(sparsefit.cv, **own))

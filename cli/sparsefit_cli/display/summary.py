@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit import SavedFit
-from sparsefit.frontend import LOSSES, is_miss
+from sparsefit.frontend import LOSSES, is_miss, measure_for
 from sparsefit.results import SavedModel, leading_features
 from sparsefit_cli.display.streams import Line
 
@@ -129,8 +129,9 @@ def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[L
     yield _field("lambda", ", ".join([text, *others]))
 
 
-def _choice_lines(cv: dict[str, Any]) -> Iterator[Line]:
-    over, error = cv["over"], f"error {cv['mean_error']:.6g} +- {cv['standard_error']:.3g}"
+def _choice_lines(cv: dict[str, Any], loss: Any) -> Iterator[Line]:
+    measure = measure_for(cv["measure"], loss).title(loss)
+    over, error = cv["over"], f"{measure} {cv['mean_error']:.6g} +- {cv['standard_error']:.3g}"
     yield _field("cv", f"{cv['folds']} folds, chose {cv['select']}: {error}")
     yield _field(
         "",
@@ -204,7 +205,7 @@ def summary_lines(certificate: dict[str, Any], saved: SavedFit, most: int = 10) 
     yield _field("solver", certificate["solver"])
     yield from _problem_lines(certificate, model)
     if "cv" in certificate:
-        yield from _choice_lines(certificate["cv"])
+        yield from _choice_lines(certificate["cv"], saved.model_file.loss)
     if model.is_single:
         yield from _fit_lines(certificate, saved, most)
         return

@@ -108,8 +108,12 @@ class CoxLoss(CurvedLoss):
         return float(self.observed.sum()) ** 0.5
 
     @classmethod
-    def strata(cls, response: Floats) -> Indices:
-        return response[:, 1].astype(np.int64)
+    def classes(cls, response: Floats) -> Indices:
+        return (response[:, 1] == 1).astype(np.int64)
+
+    @classmethod
+    def needed_classes(cls, targets: Targets) -> dict[int, str]:
+        return {1: "an event"}
 
     def linear(self, fitted: Floats) -> Floats:
         linear = np.array(fitted, np.float64, order="C", ndmin=2)

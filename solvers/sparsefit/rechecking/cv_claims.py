@@ -118,7 +118,7 @@ def check_cv(
     gather(findings, _check_choice(certificate, curve, over))
     if "fold" in certificate.get("separation", {}) and not findings.failures:
         findings.failures += separation_failures(certificate["separation"], statement, dataset.filled, curve)
-    if refits and not findings.failures:
+    if refits and cv["measure"] == "deviance" and not findings.failures:
         gather(findings, check_by_refitting(statement, dataset.filled, curve, monitor))
     else:
         findings.unchecked += REFITTED_CLAIMS

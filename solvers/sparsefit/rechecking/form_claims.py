@@ -53,7 +53,7 @@ _OPTIONS = (
     ),
 )
 _CV_FIELDS = (
-    *("over", "folds", "select", "minimum", "one_standard_error"),
+    *("over", "folds", "measure", "select", "minimum", "one_standard_error"),
     *("mean_error", "standard_error", "at_edge", "fold_fits_missed"),
 )
 _COUNTS = ("format_version", "nonzeros", "iterations", "passes", "last_atom", "points", "point")

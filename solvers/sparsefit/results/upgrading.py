@@ -17,6 +17,8 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     if "problem" not in document:
         loss = "squared" if document["labels"] is None else "logistic"
         return {"loss": loss, "loss_parameter": None, "has_offset": False} | document
+    if "cv" in document:
+        document["cv"] = {"measure": "deviance"} | document["cv"]
     problem = document["problem"]
     options: dict[str, Any] = {"power": None, "huber_delta": None, "offset": False}
     options |= {"joint": False, "ties": None, "strata": False, "positive_label": None}

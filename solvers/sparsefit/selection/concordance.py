@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 
-# The entries of a table that is worked on at once, which bounds the memory of the dozen that are made from it.
+# The entries of a table that is worked on at once, which bounds the memory of those made from it.
 _TABLE_ENTRIES = 1 << 15
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.memory import setting_aside
 from sparsefit.driver import Stopping
 from sparsefit.errors import InputError
@@ -35,7 +35,6 @@ class Curve:
     """
 
     over: str
-    require_usable(data, numbers, folds, measure_kind)
     levels: Any
     fold_errors: Floats
     mean_error: Floats
@@ -75,7 +74,13 @@ class _Start:
 
 
 def cross_validate(
-    run: Run, grid: Grid, folds: Any, seed: int, select: str, filled: tuple[Indices, Indices] | None, measure: str = "deviance"
+    run: Run,
+    grid: Grid,
+    folds: Any,
+    seed: int,
+    select: str,
+    filled: tuple[Indices, Indices] | None,
+    measure: str = "deviance",
 ) -> Result:
     """`filled` marks entries that hold their column's mean in place of a missing value."""
     data, solver, options = run.data, run.solver, run.data.options
@@ -93,6 +98,7 @@ def cross_validate(
         raise InputError(f"cv tries at most {MOST_POINTS} numbers of steps. Give a smaller --steps.")
     run = run if solver.lambda_units else replace(run, stopping=replace(run.stopping, steps=steps))
     fitter = FoldFitter(run, numbers, filled)
+    require_usable(data, numbers, folds, measure_kind)
     levels: Any
     if solver.lambda_units:
         over, levels = "lambda", -np.sort(-grid.lambdas(run.begin(fitter.problem)[1][0], data.raw.shape))
@@ -114,19 +120,23 @@ def cross_validate(
 def _average(errors: Floats, fold_weights: Any) -> tuple[Floats, Floats]:
     """The mean of the folds' errors and its standard error. Both are inf where an error overflowed."""
     shares = fold_weights / fold_weights.sum()
-    # Unlike a matrix product, this gives equal errors equal means, so the simplest of them is the minimum.
-    mean = (shares[:, None] * errors).sum(axis=0)
+    mean = shares @ errors
     is_finite = np.isfinite(mean)
     if not is_finite.any():
         raise InputError(
             "the held-out error overflows float64 at every point. Rescale the response.", about_data=True
         )
+    # Counts of errors often tie. The simplest such model is the minimum, however its K terms were rounded.
+    least = mean[is_finite].min()
+    mean[mean <= least * (1 + (len(shares) + 2) * EPSILON)] = least
     # An error is a square already, so squaring it would overflow from a response of 1e77. hypot does not.
     deviations = np.sqrt(shares / (len(shares) - 1))[:, None] * (errors - mean)
     return np.where(is_finite, mean, np.inf), np.where(is_finite, np.hypot.reduce(deviations), np.inf)
 
 
-def _fit_all(run: Run, fitter: FoldFitter, levels: Any, measure: type[Measure]) -> tuple[Solutions, Floats, Any]:
+def _fit_all(
+    run: Run, fitter: FoldFitter, levels: Any, measure: type[Measure]
+) -> tuple[Solutions, Floats, Any]:
     """Return the path on all the rows, and each fold's errors and statuses."""
     jobs: list[Any] = [partial(fitter.fit_whole, levels)]
     jobs += [partial(fitter.score, fold, levels, measure) for fold in range(len(fitter.fold_weights))]

@@ -141,8 +141,9 @@ class ErrorRate(_OfLabels):
         return np.where(np.isnan(linear).any(axis=(1, 2)), np.nan, self.of_choices(chosen))
 
     def of_choices(self, chosen: Floats) -> Floats:
-        """From each point's row of label numbers. Equal choices give equal sums, so a tie stays one."""
-        return np.minimum(np.where(chosen != self.responses, self.shares, 0.0).sum(axis=1), 1.0)
+        """From each point's row of label numbers. Whole weights give an exact count."""
+        weights = self.held_out[self.rows]
+        return np.minimum((chosen != self.responses) @ weights / weights.sum(), 1.0)
 
 
 def _log_odds(linear: Floats, label: int) -> Floats:
