@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -140,7 +140,7 @@ class ErrorRate(_OfLabels):
         chosen = linear.argmax(axis=1) if self.loss.has_output_for_each_label else linear[:, 0] > 0
         return np.where(np.isnan(linear).any(axis=(1, 2)), np.nan, self.of_choices(chosen))
 
-    def of_choices(self, chosen: Floats) -> Floats:
+    def of_choices(self, chosen: Any) -> Floats:
         """From each point's row of label numbers. Whole weights give an exact count."""
         weights = self.held_out[self.rows]
         return np.minimum((chosen != self.responses) @ weights / weights.sum(), 1.0)
@@ -165,7 +165,7 @@ class AreaUnderCurve(_OfLabels):
         labels = self.whole.labels
         counts = np.bincount(self.responses[0].astype(np.int64), minlength=len(labels))
         if not counts.all():
-            raise Unmeasurable(f"no row with the label {labels[counts.argmin()]!r}")
+            raise Unmeasurable(f"no row with the label {labels[int(counts.argmin())]!r}")
         self._pairs = {}
         for label in range(len(labels)) if self.loss.has_output_for_each_label else [1]:
             is_label = (self.responses[0] == label).astype(np.float64)
