@@ -40,6 +40,7 @@ def verify(
     row_weights: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    event: Any = None,
     strata: Any = None,
     fold_column: Any = None,
     threads: int | None = None,
@@ -66,6 +67,7 @@ def verify(
         "row_weights": row_weights,
         "offset": offset,
         "exposure": exposure,
+        "event": event,
         "strata": strata,
         "fold_column": fold_column,
     }

@@ -22,8 +22,14 @@ from sparsefit.wording import naming_keywords
 OFFSET_KINDS = ("offset", "exposure")
 # The options that give a value for each row, in a Dataset and in a fit alike.
 ROW_VECTORS = ("row_weights", *OFFSET_KINDS, "strata")
-# The options that say which columns of a table are features, and how they are encoded.
-TABLE_KEYWORDS = ("features", "drop", "categorical", "id", "missing")
+# The options that name a column, an array or a file with a value for each row, beside the response.
+ROW_INPUTS = ("fold_column", "event", *ROW_VECTORS)
+LABEL_INPUTS = ("fold_column", "strata")
+# Those that new rows have too, so that the model's encoding records their column or array.
+PREDICTION_INPUTS = (*OFFSET_KINDS, "event", "strata")
+# The options that say which columns of a table are features, and how they are encoded. The events become
+# a column of the response.
+TABLE_KEYWORDS = ("features", "drop", "categorical", "id", "missing", "event")
 # The options that say how a file is written, which need not be the same for two files of one model.
 DIALECT = (
     "response",
@@ -67,9 +73,9 @@ class InputOptions:
     exposure: str | None = None
     event: str | None = None
     strata: str | None = None
-    # With an intercept, a two-level factor gets one indicator.
+    # With an intercept, or a loss that needs none, a two-level factor gets one indicator.
     intercept: bool = False
-    # The response holds any two labels, not quantities.
+    # The response holds labels, not quantities.
     labels: bool = False
 
     @property
@@ -80,6 +86,16 @@ class InputOptions:
     def offset_name(self) -> str | None:
         """The column or file of the offset, whichever its kind."""
         return self.exposure if self.offset is None else self.offset
+
+    @property
+    def row_inputs(self) -> dict[str, str]:
+        """The column, array or file of each of `ROW_INPUTS` that is given."""
+        return {name: getattr(self, name) for name in ROW_INPUTS if getattr(self, name) is not None}
+
+    @property
+    def side_files(self) -> list[str]:
+        """The names that may be those of files."""
+        return list(filter(None, [self.response, *self.row_inputs.values()]))
 
 
 @dataclass(eq=False, repr=False)
@@ -95,14 +111,14 @@ class Dataset:
     # None stands for x1..xp.
     names: list[str] | None = None
     response_names: list[str] | None = None
-    # The labels that 0 and 1 in the response stand for.
+    # The labels that 0, 1, ... in the response stand for.
     labels: list[Any] | None = None
     row_weights: Floats | None = None
     # At most one of these two.
     offset: Floats | None = None
     exposure: Floats | None = None
-    # A number for each row, from 0, which is the same within a stratum.
-    strata: Indices | None = None
+    # These two are a label for each row.
+    strata: np.ndarray[Any, Any] | None = None
     folds: np.ndarray[Any, Any] | None = None
     groups: np.ndarray[Any, Any] | None = None
     # The rows and the feature columns of the numbers that were filled with a mean.
@@ -115,8 +131,8 @@ class Dataset:
     files: Sequence[str] = ()
     name: str | None = None
     is_frame: bool = False
-    # The weights, offsets and folds that came beside a frame, by option, before any row was dropped.
-    given: dict[str, Floats] = field(default_factory=dict)
+    # The values for each row that came beside a frame, by option, before any row was dropped.
+    given: dict[str, Any] = field(default_factory=dict)
 
     @contextmanager
     def open(
@@ -165,7 +181,7 @@ class Origin:
     files: Sequence[str] = ()
     # No file was read. `reading` and `encoding` are then for the file in which the data would be saved.
     is_from_arrays: bool = False
-    given: dict[str, Floats] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
 
 
 def response_names(response: Any) -> list[str] | None:

@@ -31,6 +31,8 @@ def read(
     row_weights: str | None = None,
     offset: str | None = None,
     exposure: str | None = None,
+    event: str | None = None,
+    strata: str | None = None,
     fold_column: str | None = None,
     intercept: bool | None = None,
     standardize: bool = False,
@@ -48,7 +50,7 @@ def read(
     two levels gets one indicator; the loss says whether the response is labels, and what range it must lie
     in. Data that is too large for `memory_limit`, or is meant for a `scheduler`, stays on disk.
     """
-    from sparsefit.data.ranges import require_range
+    from sparsefit.data.ranges import require_fittable
     from sparsefit.data.reading import read_named
 
     model = Options(
@@ -60,9 +62,11 @@ def read(
         huber_delta=huber_delta,
         offset=offset,
         exposure=exposure,
+        strata=strata,
         memory_limit=memory_limit,
         scheduler=scheduler,
     )
+    model.check_event(event)
     keywords = {
         "target": target,
         "features": features,
@@ -72,11 +76,13 @@ def read(
         "row_weights": row_weights,
         "offset": offset,
         "exposure": exposure,
+        "event": event,
+        "strata": strata,
         "fold_column": fold_column,
         **dialect,
     }
-    base = InputOptions(intercept=model.fits_intercept, labels=LOSSES[loss].has_labels)
-    check = partial(require_range, LOSSES[loss], model.loss_parameter)
+    base = InputOptions(intercept=model.absorbs_constants, labels=LOSSES[loss].has_labels)
+    check = partial(require_fittable, LOSSES[loss], model.loss_parameter)
     return read_named(path_text("source", source), keywords, base, model, check)
 
 

@@ -45,6 +45,8 @@ _OWN_SENSES = {
         "row_weights": "The column, the array of an .npz, or the file that gives each row's weight.",
         "offset": "Likewise, a known part of each row's fit.",
         "exposure": "Likewise, a positive number for each row, whose log is the offset.",
+        "event": "Likewise, for Cox's loss: 1 for an event and 0 for a censored time. `target` is the time.",
+        "strata": "Likewise, for Cox's loss: each row's stratum.",
     },
     "verify": {
         "A": "The data that was fitted: as for a fit, or the name of its file.",
@@ -84,6 +86,7 @@ class _Table(TypedDict, total=False):
     drop: Annotated[Any, "Columns of a table to leave out."]
     categorical: Annotated[Any, "Columns of a table to treat as factors, whatever they hold."]
     id: Annotated[str | None, "A column of a table that names the rows."]
+    event: Annotated[Any, "For Cox's loss, with `y` the time: 1 for an event, 0 if censored; or a column."]
     missing: Annotated[
         str | None, 'For a gap in a table: "error", the default; "drop" its row; or the "mean".'
     ]
@@ -104,11 +107,9 @@ class _Convex(TypedDict, total=False):
     loss: Annotated[str, f"One of {', '.join(LOSSES)}."]
     power: Annotated[float | None, 'For loss="tweedie": above 1 and at most 2, which is the gamma loss.']
     joint: Annotated[bool, "The responses, or the labels, share one support."]
-    positive_label: Annotated[
-        Any, "The label that a logistic model predicts: by default the later of the two."
-    ]
+    positive_label: Annotated[Any, "The label that a logistic model predicts: the later one by default."]
     ties: Annotated[Ties, "How Cox's loss treats events at one time."]
-    strata: Annotated[Any, "For Cox's loss, a label for each row. Each stratum has its own baseline hazard."]
+    strata: Annotated[Any, "For Cox's loss, a label for each row, or their column. Each has its own baseline."]
     huber_delta: Annotated[float | None, 'For loss="huber": the residual past which the loss is linear.']
     exposure: Annotated[Any, "For a log link: a positive number for each row, whose log is the offset."]
     penalty_weights: Annotated[Any, "Each column's weight, or some by name: 0 frees it, and inf excludes it."]

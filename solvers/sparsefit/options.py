@@ -191,14 +191,24 @@ class Options:
                 raise InputError(
                     f"{flag(name)} cannot be combined with --loss {self.loss}: {loss.refused_options[name]}."
                 )
-            if name in _ONE_OUTPUT_ONLY and (self.joint or loss.has_output_for_each_label):
+            if name in _ONE_OUTPUT_ONLY and self.has_outputs:
                 other = "--joint" if self.joint else f"--loss {self.loss}"
                 raise InputError(f"{flag(name)} cannot be combined with {other}: {_ONE_OUTPUT_ONLY[name]}.")
+
+    def check_event(self, event: Any) -> None:
+        """The events are no option of a fit, but a column of its response."""
+        if event is not None and "event" not in LOSSES[self.loss].response_names:
+            raise InputError("--event applies only to --loss cox.")
 
     @property
     def loss_parameter(self) -> float | None:
         name = LOSSES[self.loss].parameter_name
         return None if name is None else getattr(self, name)
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether one fit has coefficients for each response, or for each label."""
+        return self.joint or LOSSES[self.loss].has_output_for_each_label
 
     @property
     def has_offset(self) -> bool:
@@ -218,6 +228,11 @@ class Options:
     def fits_intercept(self) -> bool:
         is_wanted = self.standardize or self.orthonormalize if self.intercept is None else self.intercept
         return bool(is_wanted) and LOSSES[self.loss].has_constant
+
+    @property
+    def absorbs_constants(self) -> bool:
+        """Whether a constant added to a column changes nothing: through the intercept, or the loss itself."""
+        return self.fits_intercept or not LOSSES[self.loss].has_constant
 
 
 DEFAULTS = {field.name: field.default for field in fields(Options)}

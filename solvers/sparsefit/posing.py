@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from sparsefit.dataset import (
-    OFFSET_KINDS,
+    PREDICTION_INPUTS,
     ROW_VECTORS,
     TABLE_KEYWORDS,
     Dataset,
     InputOptions,
     Origin,
 )
-from sparsefit.design.in_memory import keyed_numbers, plain_label
+from sparsefit.design.in_memory import keyed_numbers, plain_label, real_array
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
@@ -37,6 +37,16 @@ def feature_names(matrix: Any) -> list[Any] | None:
     return matrix.names if isinstance(matrix, Dataset) else None
 
 
+def with_events(times: Any, events: Any) -> Any:
+    """The response of Cox's loss."""
+    times, events = real_array(times, "`y`"), real_array(events, "`event`")
+    if times.ndim != 1 or events.shape != times.shape:
+        raise InputError(
+            f"`y` has shape {times.shape} and `event` {events.shape}. Give each one value for each row."
+        )
+    return np.column_stack([times, events])
+
+
 def with_frame(
     matrix: Any, response: Any, keywords: Mapping[str, Any], folds: Any = None
 ) -> tuple[Any, Any, Mapping[str, Any]]:
@@ -47,14 +57,19 @@ def with_frame(
     reading = {name: keywords[name] for name in TABLE_KEYWORDS if keywords.get(name) is not None}
     keywords = {name: value for name, value in keywords.items() if name not in TABLE_KEYWORDS}
     vectors = {name: keywords[name] for name in ROW_VECTORS if name in keywords}
+    if "event" in reading:
+        Options(loss=keywords.get("loss", Options.loss)).check_event(reading["event"])
     if not is_frame(matrix):
+        event = reading.get("event")
+        require_one_order({"y": response, "event": event, "folds": folds, **vectors})
+        if not (event is None or response is None or is_path(event)):
+            response = with_events(response, reading.pop("event"))
         for name, value in reading.items():
             if name != "missing" or value != "error":
                 remedy = "Give it to `read`" if isinstance(matrix, Dataset) else "Leave it out"
                 raise InputError(f"{flag(name)} is for a data frame, and `A` is not one. {remedy}.")
-        require_one_order({"y": response, "folds": folds, **vectors})
         return matrix, response, keywords
-    from sparsefit.data.ranges import require_range
+    from sparsefit.data.ranges import require_fittable
     from sparsefit.data.tables.frame_dataset import read_frame
 
     model = Options(**{name: value for name, value in keywords.items() if name != "monitor"})
@@ -62,8 +77,8 @@ def with_frame(
     dataset = read_frame(
         matrix,
         {**reading, **vectors, "target": response, "fold_column": folds},
-        InputOptions(intercept=model.fits_intercept, labels=loss.has_labels),
-        partial(require_range, loss, model.loss_parameter),
+        InputOptions(intercept=model.absorbs_constants, labels=loss.has_labels),
+        partial(require_fittable, loss, model.loss_parameter),
     )
     for note in dataset.notes:
         (keywords.get("monitor") or Monitor()).note(note)
@@ -107,10 +122,12 @@ def _require_suited(dataset: Dataset, options: Options) -> None:
             "Give `read` the same `loss`."
         )
     for name, factor in dataset.encoding.get("factors", {}).items():
-        if len(factor["levels"]) == 2 and factor["drop_first"] != options.fits_intercept:
+        if len(factor["levels"]) == 2 and factor["drop_first"] != options.absorbs_constants:
+            has_constant = LOSSES[options.loss].has_constant
+            remedy = f"`intercept={options.fits_intercept}` too" if has_constant else "the same `loss`"
             raise InputError(
                 f"{dataset.name}: the factor {name!r} has two levels, so it takes one indicator with an "
-                f"intercept and two without. Give `read` `intercept={options.fits_intercept}` too."
+                f"intercept and two without. Give `read` {remedy}."
             )
 
 
@@ -182,10 +199,10 @@ def origin_of(
     So the shell finds it in a table or an .npz that has such a column, and can be told of any other.
     """
     recorded: dict[str, Any] = {name: name for name in ROW_VECTORS if getattr(options, name) is not None}
-    offsets = {kind: kind for kind in OFFSET_KINDS if kind in recorded}
+    columns = {name: name for name in PREDICTION_INPUTS if name in recorded}
     if folds is not None and np.ndim(folds):
         recorded["fold_column"] = "folds"
-    recorded |= {"intercept": options.fits_intercept, "labels": labels is not None}
+    recorded |= {"intercept": options.absorbs_constants, "labels": labels is not None}
     dropped = {} if filled is None else {"values_filled": len(filled[0])}
     if isinstance(matrix, Dataset) and matrix.reading is not None:
         return Origin(
@@ -200,5 +217,5 @@ def origin_of(
             given=matrix.given,
         )
     labels = labels and list(map(plain_label, labels))
-    encoding = {"kind": "matrix", "width": width, **offsets, "targets": None, "labels": labels}
+    encoding = {"kind": "matrix", "width": width, **columns, "targets": None, "labels": labels}
     return Origin(InputOptions(**recorded), None, None, labels, encoding, dropped, is_from_arrays=True)

@@ -60,6 +60,7 @@ PROBLEM = {
     "ties": Option(
         Literal["efron", "breslow"], "How Cox's loss treats events at one time.  [default: efron]"
     ),
+    "strata": Option(str, "Each row's stratum, which has its own baseline hazard.", "COLUMN|FILE"),
     **OFFSETS,
 }
 TOLERANCES = {
@@ -98,6 +99,9 @@ DIALECT = {
 }
 TABLE = {
     "target": Option(list[str], "The response column; repeat for several.  [default: y]", "NAME"),
+    "event": Option(
+        str, "For --loss cox: 1 for an event, 0 if censored. --target is the time.", "COLUMN|FILE"
+    ),
     "features": Option(list[str], "Use only these columns.", "NAMES"),
     "drop": Option(list[str], "Leave out these columns.", "NAMES"),
     "categorical": Option(list[str], "Treat these columns as factors.", "NAMES"),

@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 from sparsefit import Dataset, Fit, SavedFit
-from sparsefit.frontend import is_miss
+from sparsefit.frontend import LOSSES, is_miss
 from sparsefit.results import json_text
 from sparsefit_cli.commands.destinations import DEFAULT_PARENT, checked_destination
 from sparsefit_cli.commands.inputs import Given, fit_keywords, opened, read_data
@@ -61,7 +61,8 @@ def run_and_save(kind: str, source: str, given: Given, job: Job) -> None:
     destination = checked_destination(source, given)
     dataset = read_data(source, given)
     keywords = fit_keywords(dataset, given)
-    destination.check_folder("responses" if dataset.response.ndim == 2 else kind)
+    is_one_fit = given["joint"] or LOSSES[given["loss"] or "squared"].response_names
+    destination.check_folder("responses" if dataset.response.ndim == 2 and not is_one_fit else kind)
     tracer = Tracer(given, dataset.names)
     with orderly_interrupts() as signals:
         with closing(tracer), opened(dataset, given, tracer) as data:

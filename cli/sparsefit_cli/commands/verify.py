@@ -17,6 +17,7 @@ from sparsefit_cli.commands.options import (
     REPORT,
     RESOURCES,
     RESULT,
+    TABLE,
     Option,
     takes,
 )
@@ -35,6 +36,8 @@ OWN = {
     "target": Option(list[str], "The response column, if it is not the recorded one.", "NAME"),
     "row_weights": PROBLEM["row_weights"],
     **OFFSETS,
+    "event": TABLE["event"],
+    "strata": PROBLEM["strata"],
     "fold_column": Option(str, "The folds' file, if it has moved.", "FILE"),
 }
 

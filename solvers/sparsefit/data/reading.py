@@ -74,9 +74,8 @@ def read_dataset(
     if kind in TABLE_FORMATS:
         columns = [*dataset.encoding["columns"], *(dataset.response_names or ()), *options.drop]
         dataset.notes += unread_notes(source, [file for file, _ in files], columns)
-    side_files = (options.response, options.row_weights, options.fold_column, options.offset_name)
     dataset.reading = options
-    dataset.files = [path for path in (*(file.path for file, _ in files), *side_files) if path]
+    dataset.files = [path for path in (*(file.path for file, _ in files), *options.side_files) if path]
     return dataset
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sparsefit.dataset import ROW_VECTORS, InputOptions
+from sparsefit.dataset import ROW_INPUTS, InputOptions
 from sparsefit.errors import InputError
 from sparsefit.options import MISSING_RULES, flag
 
 _NAME_LISTS = ("target", "features", "drop", "categorical")
-_SIDE_FILES = ("response", "fold_column", *ROW_VECTORS)
+_SIDE_FILES = ("response", *ROW_INPUTS)
 _NOT_TEXT = {"header": (bool, "True or False"), "skip_rows": (int, "a whole number")}
 
 

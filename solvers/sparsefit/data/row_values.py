@@ -1,4 +1,4 @@
-"""The response, weights, folds and offsets of a data set, wherever each was read from."""
+"""The response of a data set and its other values for each row, wherever each was read from."""
 
 from __future__ import annotations
 
@@ -9,20 +9,17 @@ from typing import Any
 from sparsefit.arrays import Mask
 from sparsefit.data.source import Source
 from sparsefit.data.vectors import ResponseCheck, Vector
-from sparsefit.dataset import Dataset, InputOptions
+from sparsefit.dataset import OFFSET_KINDS, Dataset, InputOptions
 from sparsefit.errors import InputError
 from sparsefit.records import record
 
 
 @record
 class RowValues:
-    response: Vector
-    weights: Vector | None
-    folds: Vector | None
-    offsets: Vector | None
+    """`others` are by their names in `ROW_INPUTS`."""
 
-    def present(self) -> list[Vector]:
-        return [vector for vector in (self.response, self.weights, self.folds, self.offsets) if vector]
+    response: Vector
+    others: dict[str, Vector]
 
     def dataset(
         self,
@@ -37,20 +34,25 @@ class RowValues:
         def select(vector: Vector) -> Vector:
             return vector if kept is None else vector.select(kept)
 
+        others = {name: select(vector) for name, vector in self.others.items()}
         response = select(self.response)
-        if check:
-            check(response)
+        if "event" in others:
+            response = response.with_events(others["event"])
         dataset = Dataset(matrix, response.values, response_names=response.names)
         if options.labels:
-            dataset.response, dataset.labels = response.as_two_classes()
-        if self.weights:
-            dataset.row_weights = self.weights.as_weights()[slice(None) if kept is None else kept]
-        if self.folds:
-            dataset.folds = select(self.folds).as_labels()
-        if self.offsets and options.offset is not None:
-            dataset.offset = select(self.offsets).as_offsets("offset")
-        elif self.offsets:
-            dataset.exposure = select(self.offsets).as_offsets("exposure")
+            dataset.response, dataset.labels = response.as_classes()
+        if check:
+            check(response)
+        if "row_weights" in others:
+            dataset.row_weights = self.others["row_weights"].as_weights()[
+                slice(None) if kept is None else kept
+            ]
+        if "fold_column" in others:
+            dataset.folds = others["fold_column"].as_labels()
+        if "strata" in others:
+            dataset.strata = others["strata"].as_labels()
+        for kind in others.keys() & OFFSET_KINDS:
+            setattr(dataset, kind, others[kind].as_offsets(kind))
         dataset.encoding = {**encoding, "targets": response.names, "labels": dataset.labels}
         return dataset
 

@@ -29,6 +29,8 @@ class Vector:
     levels: list[str] | None = None
     # Gives a row's file and line, where its number alone would mislead. It may read the file again.
     locate: Callable[[int], str] | None = None
+    # Its columns, if they were read apart.
+    parts: tuple[Vector, ...] = ()
 
     @classmethod
     def of_array(cls, origin: str, array: Any, labels: bool = False) -> Vector:
@@ -53,11 +55,12 @@ class Vector:
             self,
             values=self.values[rows],
             locate=lambda row: self.place(int(np.arange(len(self.values))[rows][row])),
+            parts=tuple(part.select(rows) for part in self.parts),
         )
 
     def columns(self) -> Iterator[Vector]:
-        if self.values.ndim == 1:
-            yield self
+        if self.values.ndim == 1 or self.parts:
+            yield from self.parts or [self]
             return
         for number, values in enumerate(self.values.T):
             yield replace(self, values=values, names=[self.names[number] if self.names else str(number + 1)])
@@ -119,19 +122,25 @@ class Vector:
         whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
         return values.astype(np.int64) if whole else values
 
-    def as_two_classes(self) -> tuple[Floats, list[Any]]:
-        """Return 1 for the second label in sorted order and 0 for the first, and the two labels."""
+    def as_classes(self) -> tuple[Floats, list[Any]]:
+        """Return each row's place among the labels, and those in sorted order."""
         if self.values.ndim > 1:
             raise InputError(
                 f"{self.origin}: {LABEL_LOSSES} cannot be combined with several responses. Fit each in turn."
             )
         labels, codes = np.unique(self.as_labels(), return_inverse=True)
-        if len(labels) != 2:
-            raise InputError(
-                f"{self.origin}: has {counted(len(labels), 'label')} ({listed(labels.tolist())}). "
-                f"{LABEL_LOSSES} needs exactly two."
-            )
         return codes.astype(np.float64), labels.tolist()
+
+    def with_events(self, events: Vector) -> Vector:
+        """Return these times and their events as two columns, each of which keeps its own places."""
+        if self.values.ndim > 1:
+            raise InputError(
+                f"{self.origin}: the response has {self.values.shape[1]} columns, and with --event it is the "
+                "time alone. Give one, or leave out --event."
+            )
+        names = [*self.names, *events.names] if self.names and events.names else None
+        values = np.column_stack([self.values, events.single().values])
+        return replace(self, values=values, names=names, parts=(self, events))
 
     def as_response(self, labels: Sequence[Any] | None) -> Floats:
         """Return the values or, for a model with labels, the place of each among them. NaN stays NaN."""

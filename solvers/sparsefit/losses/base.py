@@ -93,6 +93,11 @@ class Loss(ABC):
         return
 
     @classmethod
+    def check_response(cls, targets: Targets, parameter: float | None = None) -> None:
+        """Raise for a value that the loss cannot take."""
+        cls(targets, parameter)
+
+    @classmethod
     @abstractmethod
     def formula(cls, fit: str, weight: str) -> str:
         """The loss for a person to read, given the text of the fit, and that of a row's weight or none."""

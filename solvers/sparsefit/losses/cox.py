@@ -21,6 +21,7 @@ from sparsefit.losses.softmax_sums import SoftmaxSumState
 from sparsefit.records import cached_property, record
 from sparsefit.threads import split_among_threads
 
+EVENT_REMEDY = "Recode it as 1 or true for an event, and 0 or false for a censored time."
 _ROW_WORK = 50  # multiplications that one row's share of the sums takes as long as
 _ROOT_WORK = 10
 # From this damping on, a Newton step takes a diagonal that is safely above the Hessian.
@@ -72,12 +73,14 @@ class CoxLoss(CurvedLoss):
         self.scale_stiffness = len(self.order) / len(np.flatnonzero(blocks[2]))  # the size of a stratum
 
     @classmethod
-    def check_response(cls, targets: Targets) -> None:
+    def check_response(cls, targets: Targets, parameter: float | None = None) -> None:
         targets.require_finite()
         is_time = np.array([[True], [False]])
-        targets.refuse(is_time & (targets.responses < 0), "A time cannot be negative.")
+        targets.refuse(
+            is_time & (targets.responses < 0), "A time cannot be negative: correct or remove that row."
+        )
         is_flag = (targets.responses == 0) | (targets.responses == 1)
-        targets.refuse(~is_time & ~is_flag, "It must be 1 for an event, and 0 for a censored time.")
+        targets.refuse(~is_time & ~is_flag, EVENT_REMEDY)
 
     @classmethod
     def formula(cls, fit: str, weight: str) -> str:

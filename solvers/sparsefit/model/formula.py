@@ -6,9 +6,28 @@ from sparsefit.options import Options
 
 
 def _loss(options: Options, halved: bool) -> str:
-    fit = "b0 + " * options.fits_intercept + "A b" + " + offset" * options.has_offset
-    formula = LOSSES[options.loss].formula(fit, "" if options.row_weights is None else "w_i*")
+    loss = LOSSES[options.loss]
+    coefficients = "B" if options.has_outputs else "b"
+    fit = "b0 + " * options.fits_intercept + f"A {coefficients}" + " + offset" * options.has_offset
+    formula = loss.formula(fit, "" if options.row_weights is None else "w_i*")
+    if options.has_outputs and loss.is_quadratic:
+        formula = formula.replace("y - ", "Y - ").replace("||^2", "||_F^2")
+        formula = formula.replace("sum_i", "sum_ik").replace(")_i^", ")_ik^")
+    if "ties" in loss.own_options:
+        formula = formula.replace("ties)", f"ties={options.ties}{', strata' * (options.strata is not None)})")
     return formula if halved else formula.removeprefix("0.5*")
+
+
+def _size(options: Options, b: str, grouped: bool) -> str:
+    """Of one column's or group's coefficients: in output k, or in all the outputs of a joint fit."""
+    if options.orthonormalize:
+        return "||centred(A_g) b_g||/sqrt(n)"
+    if options.smooth:
+        return f"{options.smooth}({b}_j, delta)"
+    if options.joint:
+        return f"||{b}_g||_F" if grouped else f"||{b}_j||"
+    output = "k" * options.has_outputs
+    return f"||{b}_g{output}||" if grouped else f"|{b}_j{output}|"
 
 
 def objective_formula(options: Options, grouped: bool, lambda_units: int, ridge_skips_some: bool) -> str:
@@ -16,25 +35,27 @@ def objective_formula(options: Options, grouped: bool, lambda_units: int, ridge_
     loss = _loss(options, halved=lambda_units == 1)
     if not lambda_units:
         return loss
-    b, index = "sd*b" if options.standardize else "b", "g" if grouped else "j"
+    b = "sd*" * options.standardize + ("B" if options.has_outputs else "b")
+    index = "g" if grouped else "j"
+    output = "k" * (options.has_outputs and not options.joint)
     weightings = (options.penalty_weights, options.group_weights, options.unpenalized)
     weight = "" if all(given is None for given in weightings) else f"v_{index}*"
-    if options.orthonormalize:
-        size = "||centred(A_g) b_g||/sqrt(n)"
-    elif options.smooth:
-        size = f"{options.smooth}({b}_j, delta)"
-    else:
-        size = f"||{b}_g||" if grouped else f"|{b}_j|"
-    norm = f"sum_{index} {weight}{size}" if weight or grouped or options.smooth else f"||{b}||_1"
+    size = _size(options, b, grouped)
+    is_plain = not (weight or grouped or options.smooth or options.joint)
+    norm = f"||{b}||_1" if is_plain else f"sum_{index}{output} {weight}{size}"
     terms, constraints = form_of(options).formula(norm)
     terms.insert(0, loss)
     if options.l1:
         terms.append(f"l1*||{b}||_1" if options.unpenalized is None else f"l1*sum_(g penalized) ||{b}_g||_1")
     if options.ridge and ridge_skips_some:
         square = f"({size})^2" if options.orthonormalize else f"{size}^2"
-        terms.append(f"ridge/2*sum_(v_{index} > 0) {square}")
+        terms.append(f"ridge/2*sum_(v_{index} > 0) {'sum_k ' * bool(output)}{square}")
     elif options.ridge:
-        terms.append(f"ridge/2*sum_g ({size})^2" if options.orthonormalize else f"ridge/2*||{b}||^2")
+        terms.append(
+            f"ridge/2*sum_g ({size})^2"
+            if options.orthonormalize
+            else f"ridge/2*||{b}||{'_F' * options.has_outputs}^2"
+        )
     if options.positive:
-        constraints.append("b >= 0")
+        constraints.append("B >= 0" if options.has_outputs else "b >= 0")
     return " + ".join(terms) + (f" subject to {' and '.join(constraints)}" if constraints else "")

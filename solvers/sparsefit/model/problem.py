@@ -248,7 +248,7 @@ class Data:
         excluded = np.repeat(infinite, np.diff(groups.starts)) if np.count_nonzero(infinite) else None
         weights = groups.weights if excluded is None else np.where(infinite, 1.0, groups.weights)
         layout = Layout(
-            options.fits_intercept or not self.loss_kind.has_constant,
+            options.absorbs_constants,
             options.standardize,
             options.orthonormalize,
             groups.order,

@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from sparsefit.data.reading import read_named
-from sparsefit.dataset import OFFSET_KINDS, ROW_VECTORS, Dataset, InputOptions
+from sparsefit.dataset import OFFSET_KINDS, ROW_INPUTS, ROW_VECTORS, Dataset, InputOptions
+from sparsefit.design.in_memory import label_array
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
 from sparsefit.frames import is_frame
@@ -17,7 +18,7 @@ from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
 from sparsefit.paths import is_path
-from sparsefit.posing import require_response
+from sparsefit.posing import require_response, with_events
 from sparsefit.records import record
 
 
@@ -46,11 +47,14 @@ class Evidence:
             dataset = self._read_frame(problem, encoding, fit)
             arrays = {}
         else:
+            response = self.response
+            if "event" in reading and response is not None and not is_path(reading["event"]):
+                response = with_events(response, reading.pop("event"))
             if reading:
                 raise InputError(
                     f"{flag(next(iter(reading)))} names a part of a file or a frame, and the data is neither."
                 )
-            dataset = self._in_memory()
+            dataset = self._in_memory(response)
             arrays = _with_own_vectors(arrays, dataset, problem["options"], fit)
         if fit is not None and dataset.filled is None and not is_path(self.matrix):
             dataset = replace(dataset, filled=fit.filled)
@@ -95,7 +99,7 @@ class Evidence:
             columns = encoding["columns"]
             chosen = () if "drop" in keywords else columns
             base = replace(base, features=chosen, categorical=list(encoding["factors"]))
-        for name in ("fold_column", *ROW_VECTORS):
+        for name in ROW_INPUTS:
             recorded = getattr(base, name)
             if recorded is None or name in keywords:
                 continue
@@ -109,9 +113,9 @@ class Evidence:
                     keywords[name] = _own_vector(fit, name, [name])
         return read_frame(table, keywords, base, order=columns)
 
-    def _in_memory(self) -> Dataset:
-        require_response(self.matrix, self.response)
-        return self.matrix if isinstance(self.matrix, Dataset) else Dataset(self.matrix, self.response)
+    def _in_memory(self, response: Any) -> Dataset:
+        require_response(self.matrix, response)
+        return self.matrix if isinstance(self.matrix, Dataset) else Dataset(self.matrix, response)
 
 
 def _recorded_options(recorded: dict[str, Any], unread: Collection[str] = ()) -> InputOptions:
@@ -122,7 +126,7 @@ def _recorded_options(recorded: dict[str, Any], unread: Collection[str] = ()) ->
 
 
 def _own_vector(fit: Fit | None, kind: str, kinds: Sequence[str]) -> Any:
-    if fit is None:
+    if not hasattr(fit, kind):
         names = " or ".join(map(flag, kinds))
         raise InputError(
             f"the result was fitted with {names}, which its folder does not hold. Give it again."
@@ -150,6 +154,6 @@ def _with_arrays(dataset: Dataset, arrays: dict[str, Any], options: dict[str, An
     loss = {name: options[name] for name in ("loss", "power", "huber_delta", "joint")}
     data = Data.of(dataset.matrix, dataset.response, Options(**loss, **arrays), grouped=False)
     checked: dict[str, Any] = {"row_weights": data.weights, "offset": data.offset, "exposure": data.exposure}
-    checked["strata"] = data.strata
+    checked["strata"] = None if data.strata is None else label_array(arrays["strata"], "--strata")
     dataset = replace(dataset, **{name: checked[name] for name in arrays})
     return replace(dataset, response=data.response, labels=dataset.labels or data.labels)

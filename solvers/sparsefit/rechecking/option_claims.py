@@ -105,7 +105,7 @@ def check_options(certificate: dict[str, Any], dataset: Dataset, width: int) -> 
     findings.failures += differences("problem.options.row_weights", options["row_weights"], has_weights)
     findings.failures += differences("problem.options.offset", options["offset"], posed.has_offset)
     findings.failures += differences("problem.options.strata", options["strata"], dataset.strata is not None)
-    findings.failures += differences("problem.input.intercept", reading["intercept"], options["intercept"])
+    findings.failures += differences("problem.input.intercept", reading["intercept"], posed.absorbs_constants)
     findings.failures += differences("problem.input.labels", reading["labels"], LOSSES[posed.loss].has_labels)
     if options["groups"] is not None and not _are_the_data_s_groups(options, dataset):
         findings.unchecked += ["problem.options.groups", "problem.options.group_labels"]

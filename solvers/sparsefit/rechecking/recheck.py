@@ -39,7 +39,8 @@ def statement_of(dataset: Dataset, options: dict[str, Any]) -> Statement:
     outputs = response.shape[1] if options["joint"] else None
     if options["loss"] in LOSSES and LOSSES[options["loss"]].has_output_for_each_label:
         outputs = len(dataset.labels or ())
-    return Statement(dataset.matrix, response, weights, options, offset, dataset.strata, outputs)
+    strata = None if dataset.strata is None else np.unique(dataset.strata, return_inverse=True)[1]
+    return Statement(dataset.matrix, response, weights, options, offset, strata, outputs)
 
 
 def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
@@ -118,7 +119,7 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
         dataset.row_weights,
         dataset.offset,
         dataset.exposure,
-        dataset.strata,
+        statement.strata,
     )
     is_same_data = digest == problem["digest"]
     if not is_same_data:

@@ -10,9 +10,10 @@ from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, MatrixFile, read_
 from sparsefit.data.row_values import RowValues, read_row_file
 from sparsefit.data.source import Source
 from sparsefit.data.vectors import ResponseCheck, Vector, as_text
-from sparsefit.dataset import Dataset, InputOptions
+from sparsefit.dataset import LABEL_INPUTS, PREDICTION_INPUTS, Dataset, InputOptions
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
+from sparsefit.options import flag
 
 
 def read_matrix_dataset(
@@ -23,10 +24,9 @@ def read_matrix_dataset(
     rows, width = file.matrix.shape
     room = max(limit, default_memory_limit())
 
-    def named_vector(name: str | None, option: str, labels: bool) -> Vector | None:
-        if name is None:
-            return None
-        return file.vector((name,), room, labels) or read_row_file(name, option, source, labels)
+    def named_vector(option: str, name: str) -> Vector:
+        labels = option in LABEL_INPUTS
+        return file.vector((name,), room, labels) or read_row_file(name, flag(option), source, labels)
 
     response = find_response(source, file, options, options.labels)
     if response is None:
@@ -34,19 +34,17 @@ def read_matrix_dataset(
             f"{source.name}: has no response. Name its file with --response, or save an .npz with A and y."
         )
     values = RowValues(
-        response,
-        named_vector(options.row_weights, "--row-weights", False),
-        named_vector(options.fold_column, "--fold-column", True),
-        named_vector(options.offset_name, f"--{options.offset_kind}", False),
+        response, {option: named_vector(option, name) for option, name in options.row_inputs.items()}
     )
-    for vector in values.present():
+    for vector in (response, *values.others.values()):
         vector.require_rows(rows, f"the matrix in {source.name}")
         vector.require_finite()
     encoding: dict[str, Any] = {"kind": "matrix", "width": width}
     if file.index_base is not None:
         encoding["index_base"] = file.index_base
-    if options.offset_kind and file.archive and file.archive.find(options.offset_name or ""):
-        encoding[options.offset_kind] = options.offset_name
+    for option, name in options.row_inputs.items():
+        if option in PREDICTION_INPUTS and file.archive and file.archive.find(name):
+            encoding[option] = name
     dataset = values.dataset(file.matrix, encoding, options, check)
     dataset.groups = _read_groups(file, room)
     return dataset

@@ -15,16 +15,22 @@ from sparsefit.data.tables.frame_table import FRAME, FrameTable, open_frame
 from sparsefit.data.tables.roles import Roles, assign_roles, expected_names
 from sparsefit.data.tables.table import all_finite
 from sparsefit.data.tables.table_dataset import encode_tables
-from sparsefit.data.vectors import LABEL_LOSSES, ResponseCheck, Vector
-from sparsefit.dataset import ROW_VECTORS, Dataset, InputOptions, response_names
+from sparsefit.data.vectors import ResponseCheck, Vector
+from sparsefit.dataset import (
+    LABEL_INPUTS,
+    PREDICTION_INPUTS,
+    ROW_INPUTS,
+    Dataset,
+    InputOptions,
+    response_names,
+)
 from sparsefit.design.in_memory import is_sparse, labels_and_gaps, plain_label, real_array
 from sparsefit.errors import InputError
 from sparsefit.frames import require_one_order
-from sparsefit.options import flag
 from sparsefit.paths import is_path
 
 # The options that may come as values, and what the caller calls each.
-_KEYWORDS = {"target": "y", "fold_column": "folds"} | {name: name for name in ROW_VECTORS}
+_KEYWORDS = {name: name for name in ROW_INPUTS} | {"target": "y", "fold_column": "folds"}
 
 
 def read_frame(
@@ -36,7 +42,7 @@ def read_frame(
 ) -> Dataset:
     """Read as `base` and then `keywords` say. The features are in the frame's order, or else in `order`.
 
-    `target`, `fold_column` and the row vectors each name columns, or else hold a value for each row.
+    `target` and the `ROW_INPUTS` each name columns, or else hold a value for each row.
     """
     table = frame if isinstance(frame, FrameTable) else open_frame(frame)
     values = {
@@ -61,9 +67,9 @@ def read_frame(
 
     given, distinct = {}, {}
     for name, value in values.items():
-        is_labels = name == "fold_column" or (name == "target" and options.labels)
+        is_labels = name in LABEL_INPUTS or (name == "target" and options.labels)
         vector, distinct[name] = _vector(_KEYWORDS[name], value, table.declared_rows, is_labels)
-        given["--response" if name == "target" else flag(name)] = vector
+        given["response" if name == "target" else name] = vector
     roles = _in_order(assign_roles([table], options, given), table, order)
     matrix = _complete_matrix(table, roles)
     dataset = encode_tables([table], roles, options, sys.maxsize, check, ready=matrix)
@@ -71,15 +77,19 @@ def read_frame(
     if "target" in values and dataset.labels is not None:
         dataset.labels = [plain_label(distinct["target"][code]) for code in dataset.labels]
     dataset.encoding["labels"] = dataset.labels
-    kind = options.offset_kind
-    if kind in values and not table.columns.match(kind):
-        dataset.encoding[kind] = kind
+    if "strata" in values:
+        dataset.strata = np.array(distinct["strata"])[dataset.strata]
+    for name in PREDICTION_INPUTS:
+        if name in values and not table.columns.match(name):
+            dataset.encoding[name] = name
     dataset.reading = _as_for_a_file(options, roles, dataset, "target" in values)
     dataset.name = FRAME.name
-    side_files = (options.response, options.row_weights, options.fold_column, options.offset_name)
-    dataset.files = list(filter(None, side_files))
+    dataset.files = options.side_files
     dataset.is_frame = True
-    dataset.given = {name: given[flag(name)].values for name in values if name != "target"}
+    dataset.given = {name: given[name].values for name in values if name != "target"}
+    if "strata" in values:
+        places = np.nan_to_num(given["strata"].values, nan=-1).astype(np.int64)
+        dataset.given["strata"] = np.array([*distinct["strata"], None], object)[places]
     return dataset
 
 
@@ -104,11 +114,6 @@ def _vector(keyword: str, values: Any, rows: int, is_labels: bool) -> tuple[Vect
         numbers = np.full(gaps.shape, np.nan)
         numbers[~gaps] = codes
         distinct = found.tolist()
-        if keyword == "y" and len(distinct) != 2:
-            raise InputError(
-                f"`y` has {counted(len(distinct), 'label')} ({listed(distinct)}). "
-                f"{LABEL_LOSSES} needs exactly two labels."
-            )
     else:
         values = values.toarray() if is_sparse(values) else values
         is_masked = isinstance(values, np.ndarray) and hasattr(values, "mask")
@@ -149,6 +154,6 @@ def _complete_matrix(table: FrameTable, roles: Roles) -> Any:
 def _as_for_a_file(options: InputOptions, roles: Roles, dataset: Dataset, has_values: bool) -> InputOptions:
     """The options that read the same from a file, which may have other columns and has no types."""
     if has_values:
-        names = dataset.response_names or []
+        names = (dataset.response_names or [])[: None if options.event is None else 1]
         options = replace(options, target=names if set(names).isdisjoint(roles.features) else [])
     return replace(options, features=roles.features, drop=(), categorical=roles.factors)

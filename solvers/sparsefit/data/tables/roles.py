@@ -11,6 +11,9 @@ from sparsefit.data.tables.table import Columns, Table
 from sparsefit.data.vectors import LABEL_LOSSES, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
+from sparsefit.losses.cox import EVENT_REMEDY
+
+_NOUNS = {"row_weights": "row weights", "fold_column": "folds"}
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,9 @@ class Roles:
     factors: list[str]
     # The factors that the user named, which are taken as they are.
     categorical: set[str]
-    # Empty, or None, for those that come from a file of their own or not at all.
+    # These two lack what comes from a file of its own. The second is by the names in `ROW_INPUTS`.
     targets: list[str]
-    weights: str | None
-    folds: str | None
-    offsets: str | None
+    row_inputs: dict[str, str]
     id: str | None
     notes: list[str]
     # The values for each row that came beside a data frame, by option.
@@ -37,7 +38,7 @@ def expected_names(options: InputOptions) -> list[str]:
     targets = [] if options.response else options.target or ["y"]
     items = [*targets, *options.features, *options.drop, *options.categorical]
     names = [name for item in items for name in {item, *item.split(",")}]
-    singles = (options.id, options.row_weights, options.fold_column, options.offset_name)
+    singles = (options.id, *options.row_inputs.values())
     return [name for name in (*names, *singles) if name]
 
 
@@ -45,15 +46,12 @@ def assign_roles(tables: Sequence[Table], options: InputOptions, given: Mapping[
     columns = tables[0].columns
     name = columns.source.name
     notes = []
-    targets = [] if "--response" in given else _find_targets(columns, options)
-    weights, folds, offsets = (
-        columns.match(column) if column and option not in given else None
-        for option, column in (
-            ("--row-weights", options.row_weights),
-            ("--fold-column", options.fold_column),
-            (f"--{options.offset_kind}", options.offset_name),
-        )
-    )
+    targets = [] if "response" in given else _find_targets(columns, options)
+    row_inputs = {
+        option: column
+        for option, written in options.row_inputs.items()
+        if option not in given and (column := columns.match(written))
+    }
     identifier = columns.find(options.id, "--id") if options.id else None
     if columns.indexes:
         index = (
@@ -64,8 +62,9 @@ def assign_roles(tables: Sequence[Table], options: InputOptions, given: Mapping[
     categorical = set(columns.find_all(options.categorical, "--categorical"))
     dropped = columns.find_all(options.drop, "--drop")
     chosen = set(columns.find_all(options.features, "--features"))
-    reserved = {weights: "the row weights", folds: "the folds", identifier: "the id"}
-    reserved[offsets] = f"the {options.offset_kind}"
+    reserved = {column: f"the {_NOUNS.get(option, option)}" for option, column in row_inputs.items()}
+    if identifier:
+        reserved[identifier] = "the id"
     for column in targets:
         if column in reserved or column in dropped:
             other = reserved.get(column, "dropped")
@@ -77,7 +76,11 @@ def assign_roles(tables: Sequence[Table], options: InputOptions, given: Mapping[
     for column in [] if options.labels else sorted(find_kinds(tables, targets)[0]):
         raise InputError(
             f"{name}, column {quoted(column)}: the response holds text. "
-            f"Choose a column of numbers with --target or, for two classes, use {LABEL_LOSSES}."
+            f"Choose a column of numbers with --target or, for classes, use {LABEL_LOSSES}."
+        )
+    if "event" in row_inputs and find_kinds(tables, [row_inputs["event"]])[0]:
+        raise InputError(
+            f"{name}, column {quoted(row_inputs['event'])}: the event holds text. {EVENT_REMEDY}"
         )
 
     excluded = {*reserved, *dropped}
@@ -97,9 +100,7 @@ def assign_roles(tables: Sequence[Table], options: InputOptions, given: Mapping[
     texts |= categorical
     numbers = [column for column in features if column not in texts]
     factors = [column for column in features if column in texts]
-    return Roles(
-        features, numbers, factors, categorical, targets, weights, folds, offsets, identifier, notes, given
-    )
+    return Roles(features, numbers, factors, categorical, targets, row_inputs, identifier, notes, given)
 
 
 def _find_targets(columns: Columns, options: InputOptions) -> list[str]:

@@ -18,9 +18,10 @@ from sparsefit.data.tables.roles import Roles
 from sparsefit.data.tables.table import BLOCK_SIZE, Block, Table, Vocabulary, all_finite, place_of_row
 from sparsefit.data.tables.totals import refuse_totals
 from sparsefit.data.vectors import Vector
-from sparsefit.dataset import InputOptions
+from sparsefit.dataset import LABEL_INPUTS, InputOptions
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
+from sparsefit.options import flag
 
 # Each row's response and the like stay in memory even when the matrix does not, in a few copies.
 _BYTES_PER_ROW_VALUE = 32
@@ -28,7 +29,7 @@ _BYTES_PER_ROW_VALUE = 32
 
 @dataclass
 class _RowColumn:
-    """The response, weights, folds or offsets: gathered from `names` in the table, or read from a `file`."""
+    """The response or one of `ROW_INPUTS`: gathered from `names` in the table, or read from a `file`."""
 
     names: list[str]
     file: Vector | None
@@ -68,20 +69,22 @@ class Survey:
         self.factors = [LevelCounter(first, name, name in roles.categorical) for name in roles.factors]
         self.numbers, self.texts = list(features), list(roles.factors)
         self.tables = tables
-        self.offset_option = f"--{options.offset_kind}"
         self.row_columns: dict[str, _RowColumn] = {}
-        for option, names, path, labels in (
-            ("--response", roles.targets, options.response, options.labels),
-            ("--row-weights", [roles.weights] if roles.weights else [], options.row_weights, False),
-            ("--fold-column", [roles.folds] if roles.folds else [], options.fold_column, True),
-            (self.offset_option, [roles.offsets] if roles.offsets else [], options.offset_name, False),
-        ):
+        for option, path in {"response": options.response, **options.row_inputs}.items():
+            names = [roles.row_inputs[option]] if option in roles.row_inputs else []
+            labels = option in LABEL_INPUTS
+            if option == "response":
+                names, labels = roles.targets, options.labels
             if names:
                 self.row_columns[option] = _RowColumn(names, None, Vocabulary() if labels else None)
                 (self.texts if labels else self.numbers).extend(names)
             elif option in roles.given or path is not None:
                 file = roles.given.get(option) or read_row_file(
-                    path or "", option, self.source, labels, options.target if option == "--response" else ()
+                    path or "",
+                    flag(option),
+                    self.source,
+                    labels,
+                    options.target if option == "response" else (),
                 )
                 if options.header:
                     file = _without_default_header(file, tables)
@@ -109,7 +112,7 @@ class Survey:
         codes = [
             factor.vocabulary.encode(words) for factor, words in zip(self.factors, block.texts, strict=False)
         ]
-        # A row with no response, weight, fold or offset cannot be filled in.
+        # A row with no response, event, stratum, weight, fold or offset cannot be filled in.
         unusable = np.hstack([np.isnan(part) for part in values.values()])
         kept = ~np.asarray(unusable.any(axis=1))
         if not (kept.all() and all_finite(block.numbers) and all(part.min() >= 0 for part in codes)):
@@ -120,7 +123,7 @@ class Survey:
             self.missing.add(missing, names, block.origin)
             if self.rule != "mean":
                 kept = ~np.asarray(missing.any(axis=1))
-        weights = values["--row-weights"][:, 0] if "--row-weights" in values else np.ones(block.rows)
+        weights = values["row_weights"][:, 0] if "row_weights" in values else np.ones(block.rows)
         if (weights < 0).any():
             place = block.origin.place(int((weights < 0).argmax()))
             raise InputError(f"{place}: its row weight is negative. Weights must be 0 or more.")
@@ -159,10 +162,8 @@ class Survey:
         vectors = {
             option: column.vector(self.tables, self.rows) for option, column in self.row_columns.items()
         }
-        if vectors["--response"].levels is None:
-            refuse_totals(
-                self.tables, self.features, vectors["--response"].values.reshape(self.rows, -1)[:, 0]
-            )
+        if vectors["response"].levels is None:
+            refuse_totals(self.tables, self.features, vectors["response"].values.reshape(self.rows, -1)[:, 0])
         for factor in self.factors:
             factor.check()
         kept = np.concatenate(self.kept)
@@ -178,5 +179,4 @@ class Survey:
                 f"{self.source.name}: every row has a missing value ({self.missing.summary()}). "
                 "--drop the worst columns, or use --missing mean."
             )
-        others = map(vectors.get, ("--row-weights", "--fold-column", self.offset_option))
-        return RowValues(vectors["--response"], *others), kept
+        return RowValues(vectors.pop("response"), vectors), kept

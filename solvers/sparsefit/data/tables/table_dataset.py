@@ -18,7 +18,7 @@ from sparsefit.data.tables.survey import Survey
 from sparsefit.data.tables.table import Table, block_size
 from sparsefit.data.tables.table_shard import TableShard
 from sparsefit.data.vectors import ResponseCheck
-from sparsefit.dataset import Dataset, InputOptions
+from sparsefit.dataset import PREDICTION_INPUTS, Dataset, InputOptions
 from sparsefit.design.memory import LOADED_SHARE, budget
 from sparsefit.design.shards import Shards
 from sparsefit.design.stamps import FileStamp
@@ -150,8 +150,8 @@ def _describe(table: Table, roles: Roles, survey: Survey, options: InputOptions)
     if survey.decimal_marks:
         encoding["decimal_marks"] = survey.decimal_marks
     # A column's position alone is too weak a sign that it holds the offsets of other rows.
-    if options.offset_kind and roles.offsets and table.columns.named:
-        encoding[options.offset_kind] = roles.offsets
+    if table.columns.named:
+        encoding |= {option: name for option, name in roles.row_inputs.items() if option in PREDICTION_INPUTS}
     return encoding
 
 
