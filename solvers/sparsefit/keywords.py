@@ -109,7 +109,9 @@ class _Convex(TypedDict, total=False):
     joint: Annotated[bool, "The responses, or the labels, share one support."]
     positive_label: Annotated[Any, "The label that a logistic model predicts: the later one by default."]
     ties: Annotated[Ties, "How Cox's loss treats events at one time."]
-    strata: Annotated[Any, "For Cox's loss, a label for each row, or their column. Each has its own baseline."]
+    strata: Annotated[
+        Any, "For Cox's loss, a label for each row, or their column. Each has its own baseline."
+    ]
     huber_delta: Annotated[float | None, 'For loss="huber": the residual past which the loss is linear.']
     exposure: Annotated[Any, "For a log link: a positive number for each row, whose log is the offset."]
     penalty_weights: Annotated[Any, "Each column's weight, or some by name: 0 frees it, and inf excludes it."]

@@ -311,7 +311,7 @@ def test_a_column_that_cannot_be_used_is_named_and_can_be_dropped(kind):
         ((A, y), {"folds": KFold(5).split(A)}, "LassoCV"),
         ((A, y), {"folds": KFold(5)}, "LassoCV"),
         ((X, "a"), {"loss": "poisson"}, "column 'a'"),
-        ((X, TABLE.site), {"loss": "logistic"}, "4 labels ('None', 'east',"),
+        ((X, TABLE.site), {"loss": "logistic", "missing": "drop"}, "4 labels ('None', 'east',"),
         ((X, y), {"groups": [["a"], [["b"]]]}, "a list within a group"),
         ((X[:0], "a"), {}, "has no rows"),
         ((X[[]], y), {}, "has no columns"),

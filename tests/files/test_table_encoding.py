@@ -128,8 +128,9 @@ def test_a_response_of_text_points_to_the_logistic_loss(files):
     assert "--loss logistic" in files.error("a,y\n1,u\n2,v\n")
 
 
-def test_three_labels_are_refused(files):
-    assert "has 3 labels" in files.error("a,y\n1,u\n2,v\n3,w\n", labels=True)
+def test_labels_are_numbered_in_sorted_order(files):
+    dataset = files.read("a,y\n1,w\n2,u\n3,v\n", labels=True)
+    assert (dataset.labels, dataset.response.tolist()) == (["u", "v", "w"], [2, 0, 1])
 
 
 @pytest.mark.parametrize("name", ["data.parquet", "data.arrow"])

@@ -31,7 +31,7 @@ def require_range(loss: type[Loss], parameter: float | None, response: Vector) -
     if loss.response_names and len(columns) != len(subjects):
         raise InputError(
             f"{response.origin}: --loss {loss.name} needs each row's {' and '.join(subjects)}, and the "
-            f"response has {counted(len(columns), 'column')}. Give one --target, and --event."
+            f"response has {counted(len(columns), 'column')}. Give both, or fit with --event."
         )
     for first in range(0, len(columns), len(subjects)):
         together = columns[first : first + len(subjects)]

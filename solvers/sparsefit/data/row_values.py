@@ -38,6 +38,7 @@ class RowValues:
         response = select(self.response)
         if "event" in others:
             response = response.with_events(others["event"])
+            encoding = {"event": "event"} | encoding
         dataset = Dataset(matrix, response.values, response_names=response.names)
         if options.labels:
             dataset.response, dataset.labels = response.as_classes()

@@ -138,7 +138,7 @@ class Vector:
                 f"{self.origin}: the response has {self.values.shape[1]} columns, and with --event it is the "
                 "time alone. Give one, or leave out --event."
             )
-        names = [*self.names, *events.names] if self.names and events.names else None
+        names = [*(self.names or ["y"]), *(events.names or ["event"])]
         values = np.column_stack([self.values, events.single().values])
         return replace(self, values=values, names=names, parts=(self, events))
 

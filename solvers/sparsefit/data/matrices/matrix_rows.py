@@ -51,6 +51,11 @@ def read_matrix_rows(
     offsets = file.vector((options.offset_name,), default_memory_limit()) if options.offset_name else None
     for vector in filter(None, (stored, offsets)):
         vector.require_rows(rows, "the matrix")
+    if stored and stored.values.ndim == 1 and "event" in encoding:
+        events = file.vector((encoding["event"],), default_memory_limit())
+        if events:
+            events.require_rows(rows, "the matrix")
+        stored = events and stored.with_events(events)
     if stored and check:
         check(stored)
     response = stored.as_response(labels) if stored else None
@@ -117,8 +122,12 @@ def _read_svmlight_rows(
 
 
 def _svmlight_response(values: Any, encoding: dict[str, Any]) -> Any:
-    """Every line must have a response, so one that is not a label of the model stands for none."""
+    """Every line must have a response, so one that is not a label of the model stands for none.
+
+    Nor are times a response without their events.
+    """
     labels = encoding.get("labels")
     if not labels:
-        return values
-    return np.select([values == number_of(str(label)) for label in labels], [0.0, 1.0], np.nan)
+        return None if "event" in encoding else values
+    matches = [values == number_of(str(label)) for label in labels]
+    return np.select(matches, list(map(float, range(len(labels)))), np.nan)
