@@ -72,10 +72,14 @@ def read_frame(
         given["response" if name == "target" else name] = vector
     roles = _in_order(assign_roles([table], options, given), table, order)
     matrix = _complete_matrix(table, roles)
-    dataset = encode_tables([table], roles, options, sys.maxsize, check, ready=matrix)
+    # Labels that came as values are encoded by their places, and checked once they have their names again.
+    has_places = "target" in values and options.labels
+    dataset = encode_tables([table], roles, options, sys.maxsize, None if has_places else check, ready=matrix)
 
-    if "target" in values and dataset.labels is not None:
-        dataset.labels = [plain_label(distinct["target"][code]) for code in dataset.labels]
+    if has_places:
+        dataset.labels = [plain_label(distinct["target"][code]) for code in dataset.labels or ()]
+        if check:
+            check(Vector("`y`", dataset.response, levels=list(map(str, dataset.labels))))
     dataset.encoding["labels"] = dataset.labels
     if "strata" in values:
         dataset.strata = np.array(distinct["strata"])[dataset.strata]
