@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
+from sparsefit.checker.curvature import Curvature
 from sparsefit.checker.penalty import Penalty
 from sparsefit.checker.residuals import Move, Residuals
 from sparsefit.checker.rounding import RANK_CUT, growth
@@ -69,6 +70,20 @@ def _stretch(units: ScaledUnits, index: Indices, span: Span) -> float:
     return float(units.lengths[index] @ np.hypot.reduce(span.basis, axis=1, initial=0.0))
 
 
+def _measured_stretch(units: ScaledUnits, index: Indices, span: Span) -> float:
+    """The same from a factorization, so that it does not grow with the columns' condition number."""
+    whole = _whole_groups(units, index)
+    factor = units.span(whole, units.columns.weights).factor[:, np.searchsorted(whole, index)]
+    rounding = growth(len(units.columns.weights)) * _stretch(units, index, span)
+    return float(np.linalg.norm(factor @ span.basis) + rounding)
+
+
+def _whole_groups(units: ScaledUnits, index: Indices) -> Indices:
+    """A group's units mix its columns, whether or not all of them are held."""
+    group_of = units.statement.group_of
+    return np.flatnonzero(np.isin(group_of, group_of[index]))
+
+
 def _magnification(residuals: Residuals, units: ScaledUnits, index: Indices, span: Span) -> float:
     """Of the columns' rounding, by the basis. Uneven curvature adds to what their condition number does."""
     if residuals.curvature is units.columns.weights:
@@ -87,17 +102,20 @@ def _has_lost_rank(residuals: Residuals, units: ScaledUnits, index: Indices, spa
         return False
     if not _magnification(residuals, units, index, span) < _MOST_MAGNIFICATION:
         return True
-    return span.rank < len(index) and span.rank < units.span(index, weights).rank
+    if span.rank == len(index):
+        return False
+    even = residuals.curvature.even() if isinstance(residuals.curvature, Curvature) else weights
+    return span.rank < units.span(index, even).rank
 
 
 def _accurately(residuals: Residuals, units: ScaledUnits, point: DualPoint, index: Indices) -> Floats:
     """The correlations that these columns have once a step of the intercept has made theta sum to 0."""
-    columns, group_of = units.columns, units.statement.group_of
+    columns, curvature = units.columns, residuals.curvature
     means = columns.means
-    if columns.centre and residuals.curvature is not columns.weights:
-        means = means + columns.against(residuals.curvature) / residuals.curvature.sum()
-    # A group's units mix its columns, whether or not all of them are held.
-    whole = np.flatnonzero(np.isin(group_of, group_of[index]))
+    # Under any other curvature, that step is part of the move's `error`.
+    if columns.centre and curvature is not columns.weights and not isinstance(curvature, Curvature):
+        means = means + columns.against(curvature) / curvature.sum()
+    whole = _whole_groups(units, index)
     vector = columns.weights * point.move.vector()
     correlations = columns.accurate_correlations(whole, vector, means[whole])
     correlations = units.correlations((correlations * (columns.lengths[whole] > 0))[None], whole)
@@ -114,6 +132,7 @@ def _hold(
     left = point.correlations[:, index] - targets
     doubts = point.noise[:, index] * np.hypot.reduce(span.basis, axis=1, initial=0.0)
     unknown = np.hypot.reduce(doubts, axis=1, initial=0.0)
+    stretch = _stretch(units, index, span)
     if residuals.is_accurate:
         # The span and the units both magnify the noise, so measure what is left with none.
         for _ in range(_REFINEMENTS):
@@ -122,6 +141,9 @@ def _hold(
         left = _accurately(residuals, units, point, index) - targets
         sizes = units.magnifications[index] * targets / span.lengths.clip(min=1e-300)
         unknown = growth(len(index)) * span.condition * np.linalg.norm(sizes)
+        if point.move.error:
+            stretch = min(stretch, _measured_stretch(units, index, span))
+            unknown += point.move.error * stretch
     shift = np.linalg.norm(left @ span.basis, axis=1) + unknown
     if _has_lost_rank(residuals, units, index, span):
         shift = np.full(len(shift), np.inf)
@@ -129,7 +151,6 @@ def _hold(
     correlations[:, index] = targets
     noise = point.noise + np.outer(residuals.stiffness * shift, units.lengths)
     noise[:, index] = 0.0
-    stretch = _stretch(units, index, span)
     return DualPoint(
         point.move, steps, correlations, noise, shift, index, span, dropped=span.dropped, stretch=stretch
     )
@@ -139,11 +160,12 @@ def plain_point(residuals: Residuals, units: ScaledUnits, free: Indices, held: I
     """Orthogonal to the `held` columns. Any other `free` one is under b >= 0, and needs only a correlation
     that is not positive: it is held as well if it may have one."""
     point = start = stepped(residuals, units, None)
-    if not len(free) or not residuals.gradients.any():
+    if not len(free) or not (residuals.gradients.any() or start.move.error):
         return start
-    if not np.isfinite(residuals.curvature).all():
+    curvature = residuals.curvature
+    if not (curvature.is_finite if isinstance(curvature, Curvature) else np.isfinite(curvature).all()):
         return replace(start, shift=np.full(len(start.shift), np.inf))
-    whole = units.span(free, residuals.curvature)
+    whole = units.span(free, curvature)
     while True:
         if len(held):
             span = whole if len(held) == len(free) else Span(whole.factor[:, np.isin(free, held)])

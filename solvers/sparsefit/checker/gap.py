@@ -57,12 +57,10 @@ def _leak(point: Primal, dual: DualPoint, units: ScaledUnits) -> Floats:
         sizes = np.linalg.norm(point.coordinates[:, held] * units.lengths[held], axis=1)
         return (dual.dropped + growth(len(held))) * sizes * length
     weights = units.columns.weights
-    difference = np.vecdot(point.coordinates, dual.correlations) - np.sum(
-        (dual.move.vector() * point.fit) @ weights
-    )
-    uncertainty = (growth(len(weights)) * length + point.residuals.stiffness * dual.shift) * np.sqrt(
-        np.sum(point.fit**2 @ weights)
-    )
+    product = np.sum((dual.move.vector() * point.fit) @ weights)
+    difference = np.vecdot(point.coordinates, dual.correlations) - product
+    distance = growth(len(weights)) * length + point.residuals.stiffness * dual.shift + dual.move.error
+    uncertainty = distance * np.sqrt(np.sum(point.fit**2 @ weights))
     magnitudes = dual.noise + growth(len(weights)) * np.abs(dual.correlations)
     return np.maximum(difference - uncertainty - np.vecdot(np.abs(point.coordinates), magnitudes), 0.0)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sparsefit.arrays import Floats
+from sparsefit.checker.curvature import Curvature
 from sparsefit.records import record
 
 
@@ -32,6 +33,8 @@ class Move:
     term: LossTerm
     term_bound: Callable[[Floats, float], LossTerm]
     vector: Callable[[], Floats]  # theta itself, for one point whose fit is accurate
+    # If the loss allows only some vectors: the length by which `vector` may miss the one that is meant.
+    error: float = 0.0
 
 
 class Residuals(ABC):
@@ -45,7 +48,7 @@ class Residuals(ABC):
     energy: Floats
     length: Floats  # of the residual
     gradients: Floats
-    curvature: Floats  # the row weights of a Newton step
+    curvature: Floats | Curvature  # of a Newton step; a diagonal one is its row weights
     stiffness = 1.0
     imbalance = 0.0  # what the intercept's optimality condition misses by, unless the loss's term has that
     is_accurate: bool

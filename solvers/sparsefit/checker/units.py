@@ -16,6 +16,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.accurate import accurate_fit, centred
 from sparsefit.checker.bases import Basis, FactoredBasis, IndicatorBasis
 from sparsefit.checker.columns import Columns, block_height
+from sparsefit.checker.curvature import Curvature
 from sparsefit.checker.rounding import growth
 from sparsefit.checker.span import Span
 from sparsefit.checker.statement import Statement
@@ -40,14 +41,17 @@ class ScaledUnits:
         self.lengths = columns.lengths / columns.scales
         self.error = growth(len(columns.weights)) * bool(statement.options["standardize"])
         self.magnifications = np.ones(len(self.lengths))
-        self._latest: tuple[Indices, Floats, Span] | None = None
+        self._latest: tuple[Indices, Floats | Curvature, Span] | None = None
 
-    def span(self, index: Indices, weights: Floats) -> Span:
+    def span(self, index: Indices, weights: Floats | Curvature) -> Span:
         """That of Z[:, index] under these weights. Each point of a path may ask for the same."""
         latest = self._latest
         if latest is None or latest[1] is not weights or not np.array_equal(latest[0], index):
-            factor = self.correlations(self.columns.factors([index], weights)[0], index)
-            latest = self._latest = index, weights, Span(factor)
+            if isinstance(weights, Curvature):
+                factor = weights.factor(self.columns, index)
+            else:
+                factor = self.columns.factors([index], weights)[0]
+            latest = self._latest = index, weights, Span(self.correlations(factor, index))
         return latest[2]
 
     def coordinates(self, coefficients: Floats) -> Floats:

@@ -139,6 +139,8 @@ class _Residuals(Residuals):
     Vectors leave out the rows with no weight, whose loss may overflow.
     """
 
+    curvature: Floats
+
     def __init__(
         self,
         loss: NewtonLoss,

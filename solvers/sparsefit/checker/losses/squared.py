@@ -104,7 +104,7 @@ class _Residuals(Residuals):
         return error * self.length + constant_error * np.sqrt(self._stray) + (error + constant_error) ** 2
 
     def loss_error(self) -> Floats:
-        return self._change(self._error, self.constant_error) + growth(len(self.curvature)) * self.loss
+        return self._change(self._error, self.constant_error) + growth(len(self._columns.weights)) * self.loss
 
     def loss_change(self, share: float) -> Floats:
         return self._change(share * self.sizes, share * self.constant_sizes)
@@ -113,7 +113,7 @@ class _Residuals(Residuals):
         correlations = self.gradients
         along = removed = step_error = np.zeros(len(correlations))
         if steps is not None:
-            zero = np.zeros((1, len(self.curvature)))
+            zero = np.zeros((1, len(self._columns.weights)))
             removed, change = self._columns.residual_products(steps, zero)
             correlations = self.gradients + change
             along = np.vecdot(steps, self.gradients)
