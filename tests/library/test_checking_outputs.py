@@ -14,6 +14,8 @@ from sparsefit.design.shards import Shards
 
 MODELS = {
     "joint": {"joint": True},
+    "multinomial": {"loss": "multinomial"},
+    "joint-multinomial": {"loss": "multinomial", "joint": True},
 }
 OPTIONS = {
     "plain": {},

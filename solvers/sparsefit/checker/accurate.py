@@ -75,14 +75,14 @@ def accurate_fit(design: Operator, coefficients: Floats) -> tuple[Floats, Floats
 
 
 def _block_magnitudes(index: Indices, sizes: Floats, block: Any) -> list[Floats]:
-    return [abs(block[:, index].astype(np.float64, copy=False)) @ sizes]
+    return [(abs(block[:, index].astype(np.float64, copy=False)) @ sizes.T).T]
 
 
 def fit_magnitudes(design: Operator, coefficients: Floats) -> Floats:
-    """|A| |b|: what each row's fit would be if nothing cancelled."""
-    index = np.flatnonzero(coefficients)
-    function = partial(_block_magnitudes, index, np.abs(coefficients[index]))
-    return np.concatenate(design.reduce(function, operator.add, height=_strip_height(len(index))))
+    """|A| |b|: what each row's fit would be if nothing cancelled. There may be a b for each output."""
+    index = np.flatnonzero(np.atleast_2d(coefficients).any(axis=0))
+    function = partial(_block_magnitudes, index, np.abs(coefficients[..., index]))
+    return np.concatenate(design.reduce(function, operator.add, height=_strip_height(len(index))), axis=-1)
 
 
 def added(*vectors: Any) -> Floats:

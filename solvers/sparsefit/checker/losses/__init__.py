@@ -5,6 +5,7 @@ from __future__ import annotations
 from sparsefit.checker.losses.base import Loss
 from sparsefit.checker.losses.huber import Huber
 from sparsefit.checker.losses.logistic import Logistic
+from sparsefit.checker.losses.multinomial import Multinomial
 from sparsefit.checker.losses.poisson import Poisson
 from sparsefit.checker.losses.squared import Squared
 from sparsefit.checker.losses.tweedie import Tweedie
@@ -16,6 +17,7 @@ LOSSES: dict[str, type[Loss]] = {
     "poisson": Poisson,
     "tweedie": Tweedie,
     "huber": Huber,
+    "multinomial": Multinomial,
 }
 
 
