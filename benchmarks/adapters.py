@@ -13,7 +13,7 @@ from problem import Answer, Clock, Problem
 
 UNLIMITED = 1_000_000  # iterations: only the tolerance and the time cap stop a peer
 LADDER_STEPS = 10
-FAMILIES = {"squared": "gaussian", "logistic": "binomial", "poisson": "poisson"}  # in glmnet and adelie
+RENAMED = {"squared": "gaussian", "logistic": "binomial"}  # the losses that glmnet and adelie name otherwise
 
 # Words of a variant, for the race at default settings.
 DEFAULT = "default"  # the contender's own tolerance and its own cross-validation
@@ -25,6 +25,12 @@ class Setting:
     variant: str = ""  # words separated by spaces, from the peer's entry in peers.py
     tolerance: float = 0.0
     threads: int = 1
+
+
+def family(problem: Problem, joint_name: str) -> str:
+    if problem.joint and problem.loss == "squared":
+        return joint_name
+    return RENAMED.get(problem.loss, problem.loss)
 
 
 def ladder(problem: Problem, setting: Setting) -> np.ndarray:
@@ -208,18 +214,25 @@ def adelie(problem: Problem, setting: Setting, clock: Clock) -> Answer:
     threads = setting.threads if "threads" in setting.variant else 1
     starts, mixture = problem.group_bounds[:-1], problem.lambdas[0] / (problem.lambdas[0] + problem.ridge)
     options = {"groups": starts.astype(int), "penalty": np.ones(len(starts)), "alpha": mixture}
-    options |= {"lmda_path": ladder(problem, setting) / (mixture * rows), "tol": setting.tolerance}
+    options |= {"lmda_path": ladder(problem, setting) / (mixture * rows * problem.outputs)}
+    options["tol"] = setting.tolerance
     options |= {"early_exit": False, "progress_bar": False, "n_threads": threads, "max_iters": UNLIMITED}
     if problem.positive:
         options["constraints"] = [adelie.constraint.lower(np.zeros(1)) for _ in starts]
     if problem.loss != "squared":
         options["irls_tol"] = max(setting.tolerance, 1e-14)
     wrap = adelie.matrix.sparse if sparse.issparse(A) else adelie.matrix.dense
-    loss = getattr(adelie.glm, FAMILIES[problem.loss])((y + 1) / 2 if problem.logistic else y)
+    if problem.loss == "cox":
+        loss = adelie.glm.cox(np.zeros(rows), *np.array(y.T, order="C"))
+    else:
+        loss = getattr(adelie.glm, family(problem, "multigaussian"))((y + 1) / 2 if problem.logistic else y)
     with clock:
         if "gram" in setting.variant:
             state = adelie.gaussian_cov((A.T @ A).T / rows, A.T @ y / rows, rdev_tol=0, **options)
         else:
             state = adelie.grpnet(wrap(A, n_threads=threads), loss, intercept=problem.intercept, **options)
     wanted = slice(-len(problem.lambdas), None)
+    if problem.joint:
+        coef = state.betas[wanted].toarray().reshape(-1, A.shape[1], problem.outputs).swapaxes(1, 2)
+        return Answer(coef.reshape(-1, A.shape[1]), np.ravel(state.intercepts[wanted]))
     return Answer(state.betas[wanted], np.asarray(state.intercepts)[wanted] if problem.intercept else 0.0)

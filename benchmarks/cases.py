@@ -171,6 +171,8 @@ def runner(problem: Problem, threads: int | None = None, tol: float | None = TOL
         options["tol"] = tol
     if problem.loss != "squared":
         options["loss"] = problem.loss
+    if problem.joint:
+        options["joint"] = True
     if problem.exposure is not None:
         options["exposure"] = problem.exposure
     solve = sparsefit.lasso
@@ -182,4 +184,5 @@ def runner(problem: Problem, threads: int | None = None, tol: float | None = TOL
         options["lam"] = float(problem.lambdas[0])
     if problem.folds is not None:
         solve, options["folds"] = sparsefit.cv, problem.folds
-    return partial(solve, problem.A, problem.y, **options)
+    y = problem.y.argmax(axis=1) if problem.loss == "multinomial" else problem.y
+    return partial(solve, problem.A, y, **options)

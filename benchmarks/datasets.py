@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from problem import Matrix, Problem
 
+OUTPUTS = 5
 SIGNAL_TO_NOISE = 3.0  # in standard deviation
 
 
@@ -71,7 +72,11 @@ class Source:
         labels = np.repeat(np.arange(count), group_size)
         A = self.gaussian(self.size(rows), len(labels), chain=0.6, shared=0.0)
         support = np.flatnonzero(np.isin(labels, self.choose(count, true)))
+        if loss in ("joint", "multinomial"):
+            return self._with_outputs(loss, A, support)
         signal = standardized(A[:, support] @ self.generator.standard_normal(len(support)))
+        if loss == "cox":
+            return self._with_times(A, signal)
         if loss == "logistic":
             y = 2.0 * self.generator.binomial(1, expit(2 * signal - 1)) - 1
         elif loss == "poisson":
@@ -79,6 +84,21 @@ class Source:
         else:
             y = self.noisy(signal)
         return Problem(A, y, groups=labels if group_size > 1 else None, loss=loss)
+
+    def _with_times(self, A: np.ndarray, signal: np.ndarray) -> Problem:
+        death = self.generator.exponential(np.exp(-signal))
+        leaving = self.generator.exponential(2, len(A))
+        y = np.column_stack([np.minimum(death, leaving), death < leaving])
+        order = np.argsort(y[:, 0])
+        return Problem(np.asfortranarray(A[order]), y[order], loss="cox")
+
+    def _with_outputs(self, loss: str, A: np.ndarray, support: np.ndarray) -> Problem:
+        signal = A[:, support] @ self.generator.standard_normal((len(support), OUTPUTS))
+        signal /= signal.std()
+        if loss == "joint":
+            return Problem(A, self.noisy(signal), joint=True)
+        labels = np.argmax(2 * signal + self.generator.gumbel(size=signal.shape), axis=1)
+        return Problem(A, np.eye(OUTPUTS)[labels], loss=loss, joint=True)
 
     def events(self, package: str, name: str, target: str, event: str) -> Problem:
         """A real table, for predicting whether its `target` column holds `event`."""

@@ -36,6 +36,7 @@ COVARIANCE_COLUMNS = 500  # below this, glmnet's default is type.gaussian = "cov
 
 # Rows, columns, and the last lambda over the first.
 SHAPES = {"wide": (500, 10_000, 0.01), "tall": (50_000, 200, 0.001), "square": (2000, 1000, 0.001)}
+COX_WIDE_RATIO = 0.05
 # The R package, the response's column, and its rarer value.
 TABLES = {
     "lending_club": ("modeldata", "Class", "bad"),
@@ -61,7 +62,11 @@ class Outcome:
 
 def synthetic(loss: str, shape: str, true: int = 30, group_size: int = 1) -> Maker:
     rows, columns, ratio = SHAPES[shape]
-    return path(data(Source.generalized, loss, rows, columns, true, group_size), ratio, intercept=True)
+    if loss == "cox" and rows < columns:
+        ratio = COX_WIDE_RATIO
+    return path(
+        data(Source.generalized, loss, rows, columns, true, group_size), ratio, intercept=loss != "cox"
+    )
 
 
 def real_table(name: str) -> Maker:
@@ -82,6 +87,12 @@ CASES = {
     "logistic-wide-groups": Case(synthetic("logistic", "wide", true=5, group_size=10), 1.3),
     "poisson-wide": Case(synthetic("poisson", "wide"), 2),
     "poisson-tall": Case(synthetic("poisson", "tall"), 2),
+    **{
+        f"{loss}-{shape}": Case(synthetic(loss, shape), 2)
+        for loss in ("multinomial", "cox")
+        for shape in ("wide", "tall")
+    },
+    "joint-wide": Case(synthetic("joint", "wide"), 2),
     **{f"cv-{name}": Case(real_table(name), 2, f"{DEFAULT} {OWN_GRID}") for name in TABLES},
     **{f"same-grid-{name}": Case(real_table(name), 2) for name in TABLES},
 }
@@ -100,6 +111,7 @@ def parse_arguments() -> argparse.Namespace:
     add_problem_options(parser)
     add("--adelie-python", default=sys.executable, metavar="PATH", help="an interpreter that has adelie")
     add("--threads", type=int, default=os.cpu_count())
+    add("--cap", type=float, default=CAP, metavar="SECONDS", help="for one run (%(default)s)")
     add("--repeats", type=int, default=REPEATS, metavar="N", help="the best of N runs or more (%(default)s)")
     stored = parser.add_mutually_exclusive_group().add_argument
     stored("--save", type=Path, metavar="FILE", help="add the peers' times to this JSON file")
@@ -122,11 +134,13 @@ def default_setting(contender: Contender, case: Case, problem: Problem) -> Setti
     return Setting(variant, DEFAULT_TOLERANCES.get(contender.name, 0.0), contender.threads)
 
 
-def measure(contender: Contender, case: Case, problem: Problem, folder: Path, repeats: int) -> Outcome:
+def measure(
+    contender: Contender, case: Case, problem: Problem, folder: Path, repeats: int, cap: float
+) -> Outcome:
     try:
-        seconds, answer = contender.run(folder, default_setting(contender, case, problem), repeats, CAP)
+        seconds, answer = contender.run(folder, default_setting(contender, case, problem), repeats, cap)
     except TimeoutError:
-        return Outcome(status=f"over {CAP:g} s")
+        return Outcome(status=f"over {cap:g} s")
     except ContenderError as error:
         # An older sparsefit refuses a loss that it lacks.
         return Outcome(status=str(error).replace("InputError", "refused", 1))
@@ -199,7 +213,9 @@ class Race:
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             problem.save(Path(folder))
             outcomes = {
-                contender.name: measure(contender, CASES[name], problem, Path(folder), arguments.repeats)
+                contender.name: measure(
+                    contender, CASES[name], problem, Path(folder), arguments.repeats, arguments.cap
+                )
                 for contender in self.contenders
                 if enters(contender.name, problem)
             }

@@ -8,7 +8,7 @@ Arrays here have one column per lambda or response.
 """
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import entr, expit, softmax
 
 from problem import Answer, Problem, by_columns, dense
 
@@ -50,7 +50,7 @@ def threshold_violation(problem: Problem, answer: Answer) -> float:
     """max over lambdas and groups of ||A_g' r|| / lambda - 1, or 0; infinite for an unfinished path."""
     b = np.atleast_2d(dense(answer.coef)).T
     lambdas = answered_lambdas(problem, answer)
-    if b.shape[1] != len(lambdas):
+    if b.shape[1] != problem.outputs * len(lambdas):
         return np.inf
     u = residuals(problem, problem.A @ b + answer.intercept)
     if problem.intercept:
@@ -68,8 +68,19 @@ def answered_lambdas(problem: Problem, answer: Answer) -> np.ndarray | None:
 
 
 def residuals(problem: Problem, fitted: np.ndarray) -> np.ndarray:
-    """-loss'(fitted), where `fitted` leaves out the exposure."""
+    """-loss'(fitted), where `fitted` leaves out the exposure.
+
+    Logistic labels are -1 and 1, and multinomial ones indicators. Cox's rows are (time, event), by rising
+    time and with no ties.
+    """
     y = problem.responses
+    if problem.joint:
+        table = fitted.reshape(len(y), -1, problem.outputs)
+        means = softmax(table, axis=2) if problem.loss == "multinomial" else table
+        return (y[:, None] - means).reshape(fitted.shape)
+    if problem.loss == "cox":
+        events, risks = y[:, 1:], np.exp(fitted)
+        return events - risks * np.cumsum(events / np.cumsum(risks[::-1], axis=0)[::-1], axis=0)
     if problem.logistic:
         return y * expit(-y * fitted)
     if problem.loss == "poisson":
@@ -81,7 +92,7 @@ def lambda_max(problem: Problem) -> float:
     """The smallest lambda with solution zero (ignoring `l1`); the mean of them for many responses."""
     y = problem.responses
     if not problem.intercept:
-        u = residuals(problem, np.zeros(y.shape))
+        u = residuals(problem, np.zeros((len(y), 1) if problem.loss == "cox" else y.shape))
     elif problem.exposure is None:
         u = (y - y.mean(axis=0)) / (2 if problem.logistic else 1)
     else:
@@ -94,6 +105,8 @@ def column_scales(problem: Problem) -> np.ndarray | float:
 
 
 def group_norms(problem: Problem, values: np.ndarray) -> np.ndarray:
+    if problem.joint:
+        values = np.linalg.norm(values.reshape(len(values), -1, problem.outputs), axis=2)
     if problem.groups is None:
         return np.abs(values)
     return np.sqrt(np.add.reduceat(values**2, problem.group_bounds[:-1]))

@@ -11,15 +11,16 @@ input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {
   setting <- eval(parse(text = line))
   if (setting$reload) {
-    y <- read_array("y")
+    y <- drop(matrix(read_array("y"), setting$rows))
+    if (setting$family == "cox") y <- survival::Surv(y[, 1], y[, 2])
     offset <- if (setting$exposure) read_array("offset")
     folds <- if (setting$cv) read_array("folds")
     x <- read_array("values")
     if (setting$sparse) {
       x <- sparseMatrix(i = read_array("indices", "integer", 4), p = read_array("indptr", "integer", 4),
-                        x = x, dims = c(length(y), setting$columns), index1 = FALSE)
+                        x = x, dims = c(setting$rows, setting$columns), index1 = FALSE)
     } else {
-      dim(x) <- c(length(y), setting$columns)
+      dim(x) <- c(setting$rows, setting$columns)
     }
   }
   lambda <- if (!setting$own_grid) read_array("lambda")
@@ -31,13 +32,17 @@ while (length(line <- readLines(input, 1))) {
   fit <- solve(x, y, family = setting$family, alpha = setting$alpha, lambda = lambda, maxit = 1e8,
                thresh = setting$thresh, lower.limits = if (setting$positive) 0 else -Inf,
                intercept = setting$intercept == 1, standardize = setting$standardize == 1,
-               offset = offset, type.gaussian = setting$updates)
+               offset = offset, type.gaussian = setting$updates, type.multinomial = "grouped")
   seconds <- as.numeric(Sys.time() - started, units = "secs")
   if (setting$cv) {
     writeBin(unname(c(fit$lambda, fit$cvm)), file.path(folder, "curve"))
     fit <- fit$glmnet.fit
   }
-  writeBin(as.vector(rbind(fit$a0, as.matrix(fit$beta))), file.path(folder, "coef"))
+  # For each lambda: each output's intercept and coefficients.
+  betas <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
+  intercepts <- matrix(if (is.null(fit$a0)) 0 else fit$a0, length(betas), length(fit$lambda))
+  outputs <- lapply(seq_along(betas), function(k) rbind(intercepts[k, ], as.matrix(betas[[k]])))
+  writeBin(as.vector(do.call(rbind, outputs)), file.path(folder, "coef"))
   cat(seconds, "\n")
   flush(stdout())
 }

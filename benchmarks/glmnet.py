@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from adapters import FAMILIES, OWN_GRID, Setting, ladder
+from adapters import OWN_GRID, Setting, family, ladder
 from problem import Answer, Clock, Problem
 
 
@@ -21,7 +21,7 @@ class Session:
 
     def write(self, problem: Problem) -> None:
         A, self.loaded = problem.A, problem
-        problem.y.tofile(self.folder / "y")
+        problem.y.T.tofile(self.folder / "y")
         (A.data if sparse.issparse(A) else A.T).tofile(self.folder / "values")
         if problem.exposure is not None:
             np.log(problem.exposure).tofile(self.folder / "offset")
@@ -52,7 +52,8 @@ def glmnet(problem: Problem, setting: Setting, clock: Clock) -> Answer:
     switches = ("sparse", "positive", "intercept", "standardize", "exposure")
     settings = {name: int(name in problem.features) for name in switches} | {
         "columns": columns,
-        "family": FAMILIES[problem.loss],
+        "rows": rows,
+        "family": family(problem, "mgaussian"),
         "cv": int(problem.folds is not None),
         "own_grid": int(problem.folds is not None and OWN_GRID in setting.variant),
         "alpha": mixture,
@@ -67,7 +68,7 @@ def glmnet(problem: Problem, setting: Setting, clock: Clock) -> Answer:
         raise
     points = np.fromfile(session().folder / "coef").reshape(-1, columns + 1)
     if problem.folds is None:
-        points = points[-len(problem.lambdas) :]
+        points = points[-problem.outputs * len(problem.lambdas) :]
         return Answer(points[:, 1:], points[:, 0])
     lambdas, curve = np.fromfile(session().folder / "curve").reshape(2, -1)
     chosen = points[[np.argmin(curve)]]

@@ -73,9 +73,8 @@ def solve_with_sparsefit(problem: Problem, setting: Setting, clock: Clock) -> An
         run = partial(run, lambdas=None)
     with clock:
         fit = run()
-    answer = Answer(
-        fit.coef, np.atleast_1d(fit.intercept), passes=int(fit.passes), status=fit.certificate.status
-    )
+    coef = fit.coef.reshape((-1, problem.A.shape[1])).tocsr() if problem.joint else fit.coef
+    answer = Answer(coef, np.ravel(fit.intercept), passes=int(fit.passes), status=fit.certificate.status)
     if problem.folds is None:
         return answer
     return replace(answer, curve=fit.curve.mean_error, lambdas=fit.curve.levels)
@@ -133,7 +132,12 @@ PEERS = {
     "lars": Peer(adapters.lars, "scikit-learn", "path positive", with_gram),
     "celer": Peer(adapters.celer, "celer", f"{COMMON} groups logistic intercept", celer_variants, 1e-6),
     "adelie": Peer(
-        adapters.adelie, "adelie", f"{COMMON} groups logistic poisson intercept", adelie_variants, 1e-11, 100
+        adapters.adelie,
+        "adelie",
+        f"{COMMON} groups logistic poisson multinomial cox joint intercept",
+        adelie_variants,
+        1e-11,
+        100,
     ),
     "spams": Peer(
         adapters.spams,
@@ -148,7 +152,7 @@ PEERS = {
     "glmnet": Peer(
         glmnet.glmnet,
         "glmnet",
-        f"{COMMON} logistic poisson exposure intercept standardize",
+        f"{COMMON} logistic poisson multinomial cox joint exposure intercept standardize",
         glmnet_variants,
         1e-11,
         100,

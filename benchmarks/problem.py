@@ -43,7 +43,7 @@ class Problem(Record):
     """Minimize loss(A b + intercept) + lambda * penalty(b) + l1 * ||b||_1 + ridge/2 * ||b||^2, no 1/n."""
 
     A: Matrix
-    y: np.ndarray  # (rows,) or (rows, responses); -1 and 1 for the logistic loss
+    y: np.ndarray  # (rows,) or (rows, responses); for other losses see `residuals` in gaps.py
     lambdas: np.ndarray | None = None  # decreasing; None for a pursuit or an l1 bound
     groups: np.ndarray | None = None  # a label per column: 0, 0, 1, 1, 1, ...
     folds: np.ndarray | None = None  # a label per row
@@ -58,6 +58,7 @@ class Problem(Record):
     positive: bool = False
     intercept: bool = False
     standardize: bool = False
+    joint: bool = False  # the columns of y are the outputs of one fit, with one support
 
     @property
     def logistic(self) -> bool:
@@ -67,12 +68,12 @@ class Problem(Record):
     def features(self) -> set[str]:
         """Everything beyond a dense lasso at one lambda that a contender must support."""
         options = ("steps", "ridge", "l1", "l1_bound", "smooth", "positive", "intercept", "standardize")
-        present = {name: getattr(self, name) for name in options} | {
+        present = {name: getattr(self, name) for name in (*options, "joint")} | {
             self.loss: self.loss != "squared",
             "exposure": self.exposure is not None,
             "sparse": sparse.issparse(self.A),
             "groups": self.groups is not None,
-            "responses": self.y.ndim == 2,
+            "responses": self.y.ndim == 2 and not self.joint and self.loss != "cox",
             "path": self.lambdas is not None and len(self.lambdas) > 1,
         }
         return {name for name, value in present.items() if value}
@@ -81,6 +82,10 @@ class Problem(Record):
     def responses(self) -> np.ndarray:
         """y with a column per response, even if there is only one."""
         return self.y.reshape(len(self.y), -1)
+
+    @property
+    def outputs(self) -> int:
+        return self.y.shape[1] if self.joint else 1
 
     @property
     def tall(self) -> bool:
@@ -96,7 +101,10 @@ class Problem(Record):
 
 @dataclass(frozen=True)
 class Answer(Record):
-    """A row of coefficients per lambda or response; for cross-validation, the refit and the curve."""
+    """A row of coefficients per lambda or response; for cross-validation, the refit and the curve.
+
+    A joint fit has a row for each lambda and output, and an intercept for each row.
+    """
 
     coef: Matrix
     intercept: np.ndarray | float = 0.0

@@ -150,7 +150,7 @@ class Newton:
             upper, top, stride = self.factors + self.block_starts[group], first, end - first
             if self.direct:
                 upper, top, stride = self.factors, 0, self.size
-            elif size == 1 or size > LARGEST_BLOCK:
+            elif size > LARGEST_BLOCK or self.quadratic.is_round(start, size):
                 for i in range(first, end):
                     diagonal = self.diagonal(group, self.columns[i]) + self.bends[i]
                     upper[i - first] = 1 / diagonal if diagonal > 0 else 0.0
@@ -187,12 +187,24 @@ class Newton:
             count, upper = self.run_starts[run + 1] - first, self.factors + self.block_starts[group]
             if self.terms.widest == 1:
                 x[first] *= upper[0]
+            elif self.quadratic.is_round(self.terms.starts[group], self.terms.size(group)):
+                self.precondition_round(x + first, self.axes + first, count, upper[0])
             elif 1 < self.terms.size(group) <= LARGEST_BLOCK:
                 forward(upper, count, count, x + first, 1)
                 backward(upper, count, count, x + first)
             else:
                 for i in range(count):
                     x[first + i] *= upper[i]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def precondition_round(self, x: Reals, axis: Reals, count: Index, inverse: float) -> cython.void:
+        """Solve with I/inverse - axis axis', by Sherman and Morrison's formula."""
+        left = 1 - inverse * dot(axis, axis, count)
+        along = inverse * dot(axis, x, count) / max(left, 1e-13)
+        for i in range(count):
+            x[i] = inverse * (x[i] + along * axis[i])
 
     @cython.cfunc
     @cython.nogil
@@ -207,7 +219,7 @@ class Newton:
         run: Index = 0
         while run < self.runs:
             first, end_run = self.run_starts[run], self.runs if self.direct else run + 1
-            while end_run < self.runs and self.run_starts[end_run] < first + 4:
+            while end_run < self.runs and self.run_starts[end_run] < first + self.quadratic.batch:
                 end_run += 1
             count = self.run_starts[end_run] - first
             if length != 0:

@@ -17,7 +17,6 @@ from sparsefit.kernels.source.vectors import (
     Table,
     add_scaled,
     dot,
-    dot_four,
     fill,
     integers,
     keep_and_add,
@@ -40,56 +39,61 @@ class Stacked(Quadratic):
         self._owners = [slots, outputs]
         self.base, self.slots, self.outputs, self.count = base, integers(slots), integers(outputs), count
         self.rounded, self.spacing = base.rounded, (base.length + 7) // 8 * 8
-        self.length = count * self.spacing
+        self.length, self.batch = count * self.spacing, count * base.batch
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def features_at(self, columns: Integers, count: Index, slots: Integers) -> Index:
+        """List the slots of up to four features that lead the columns with all their outputs; count them."""
+        found: Index = 0
+        while found < 4 and count >= (found + 1) * self.count:
+            first, last = columns[found * self.count], columns[(found + 1) * self.count - 1]
+            is_whole: cython.bint = self.outputs[first] == 0 and last - first == self.count - 1
+            if not (is_whole and self.is_round(first, self.count)):
+                break
+            slots[found] = self.slots[first]
+            found += 1
+        return found
 
     @cython.cfunc
     @cython.nogil
     def push(self, image: Reals, columns: Integers, factors: Reals, count: Index) -> cython.void:
+        """The base takes four features for little more than one."""
+        slots = cython.declare(cython.longlong[4])
+        own = cython.declare(cython.double[4])
         self.base.is_sketching, self.base.work = self.is_sketching, 0.0
-        for i in range(count):
-            own = image + self.outputs[columns[i]] * self.spacing
-            self.base.push(own, self.slots + columns[i], factors + i, 1)
+        i: Index = 0
+        while i < count:
+            found = self.features_at(columns + i, count - i, slots)
+            if found == 0:
+                part = image + self.outputs[columns[i]] * self.spacing
+                self.base.push(part, self.slots + columns[i], factors + i, 1)
+            for output in range(self.count if found else 0):
+                for feature in range(found):
+                    own[feature] = factors[i + feature * self.count + output]
+                self.base.push(image + output * self.spacing, slots, own, found)
+            i += max(found * self.count, 1)
         self.work += self.base.work
 
     @cython.cfunc
     @cython.nogil
     def read(self, image: Reals, columns: Integers, out: Reals, count: Index) -> cython.void:
+        slots = cython.declare(cython.longlong[4])
+        own = cython.declare(cython.double[4])
         self.base.is_sketching, self.base.work = self.is_sketching, 0.0
         i: Index = 0
         while i < count:
-            if i + 4 <= count and self.read_four(image, columns + i, out + i):
-                i += 4
-            else:
-                own = image + self.outputs[columns[i]] * self.spacing
-                self.base.read(own, self.slots + columns[i], out + i, 1)
-                i += 1
+            found = self.features_at(columns + i, count - i, slots)
+            if found == 0:
+                part = image + self.outputs[columns[i]] * self.spacing
+                self.base.read(part, self.slots + columns[i], out + i, 1)
+            for output in range(self.count if found else 0):
+                self.base.read(image + output * self.spacing, slots, own, found)
+                for feature in range(found):
+                    out[i + feature * self.count + output] = own[feature]
+            i += max(found * self.count, 1)
         self.work += self.base.work
-
-    @cython.cfunc
-    @cython.nogil
-    def read_four(self, image: Reals, columns: Integers, out: Reals) -> cython.bint:
-        """Read four outputs of one dense feature at once, if that is what the columns are."""
-        slot, length = self.slots[columns[0]], self.base.length
-        is_mixed: cython.bint = self.rounded != cython.NULL and not self.is_sketching
-        if self.base.is_gram or self.base.is_sparse or is_mixed:
-            return False
-        if self.slots[columns[1]] != slot or self.slots[columns[2]] != slot or self.slots[columns[3]] != slot:
-            return False
-        a, b = (
-            image + self.outputs[columns[0]] * self.spacing,
-            image + self.outputs[columns[1]] * self.spacing,
-        )
-        c, d = (
-            image + self.outputs[columns[2]] * self.spacing,
-            image + self.outputs[columns[3]] * self.spacing,
-        )
-        if self.is_sketching:
-            line = self.rounded + slot * self.base.stride
-            dot_four(out, line, singles(a), singles(b), singles(c), singles(d), length)
-        else:
-            dot_four(out, self.base.data + slot * self.base.stride, a, b, c, d, length)
-        self.base.work += 4 * length
-        return True
 
     @cython.cfunc
     @cython.nogil

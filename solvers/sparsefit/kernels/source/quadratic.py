@@ -43,11 +43,15 @@ class Quadratic:
     is_sketching: cython.bint  # whether, with those columns, images are in single precision too
     stride: Index
     length: Index  # of an image
+    batch: Index  # the columns that are best read or pushed at once
     starts: Integers
     rows: cython.p_int
     means: Reals
     work: float  # multiplications so far, a sparse one counting for several
     _owners: object
+
+    def __cinit__(self) -> None:
+        self.batch = 4
 
     @staticmethod
     def dense(matrix: Table, is_gram: cython.bint) -> object:
