@@ -15,7 +15,6 @@ from sparsefit.kernels.source.vectors import (
     Table,
     Vector,
     copy,
-    dot,
     fill,
     integers,
     largest_magnitude,
@@ -23,6 +22,7 @@ from sparsefit.kernels.source.vectors import (
     norm,
     reals,
     row_of,
+    short_dot,
 )
 
 # What a sweep visits: the nonzero groups, those too that violate at the anchor, or all.
@@ -94,20 +94,28 @@ class Descent:
     def step_each(self, lambdas: Vector, values: Table, gradients: Table, sweeps: Index) -> None:
         """Improve each row of `values` in place, for a caller that will take new gradients.
 
-        Those show any group that then wants to enter, and correct an image in single precision. Each group
-        is visited for all the rows in turn, so that its columns are fetched once.
+        Those show any group that then wants to enter, and correct an image in single precision. Each run
+        of groups is visited for all the rows in turn, so that its columns are fetched once.
         """
         stride = (self.quadratic.length + 7) // 8 * 8
+        # With several outputs, the images outweigh a group's columns, and its block is nearly round.
+        has_outputs: cython.bint = self.quadratic.batch > 4
+        run_length: Index = 64 if has_outputs else 1
+        block_steps: Index = (
+            1 if has_outputs and self.terms.widest * 4 == self.quadratic.batch else BLOCK_STEPS
+        )
         buffer = np.zeros(lambdas.shape[0] * stride + 8)
         images, b, gradient, image = next_line(reals(buffer)), self.b, self.gradient, self.image
         self.quadratic.is_sketching = self.quadratic.rounded != cython.NULL
         with cython.nogil:
             for sweep in range(sweeps):
-                for group in range(self.terms.count):
+                reach = VIOLATORS if sweep == 0 else SUPPORT
+                for run in range((self.terms.count + run_length - 1) // run_length):
                     for row in range(lambdas.shape[0]):
                         self.b, self.gradient = row_of(values, row), row_of(gradients, row)
                         self.image = images + row * stride
-                        self.visit(group, lambdas[row], VIOLATORS if sweep == 0 else SUPPORT, BLOCK_STEPS)
+                        for group in range(run * run_length, min((run + 1) * run_length, self.terms.count)):
+                            self.visit(group, lambdas[row], reach, block_steps)
         self.quadratic.is_sketching = False
         self.b, self.gradient, self.image = b, gradient, image
 
@@ -228,7 +236,7 @@ class Descent:
             self.quadratic.read(self.newton.image, self.identity + start, out, size)
         else:
             for i in range(size):
-                out[i] = dot(self.blocks + self.block_starts[group] + i * size, x, size)
+                out[i] = short_dot(self.blocks + self.block_starts[group] + i * size, x, size)
 
     @cython.cfunc
     @cython.nogil

@@ -12,12 +12,12 @@ from sparsefit.kernels.source.vectors import (
     Reals,
     Table,
     Vector,
-    dot,
     integers,
     largest_magnitude,
     norm,
     reals,
     row_of,
+    short_dot,
 )
 
 
@@ -81,7 +81,7 @@ def slack(
     if threshold + terms.l1(group) + terms.ridge(group) == 0:
         return 0.0
     size = terms.size(group)
-    total = value - (b[0] * c[0] if size == 1 else dot(b, c, size)) / rho
+    total = value - (b[0] * c[0] if size == 1 else short_dot(b, c, size)) / rho
     if terms.has_ridge or terms.smooth:
         total += terms.conjugate(group, terms.excess(group, c, size, 1 / rho, scratch), threshold)
     return max(total, 0.0)

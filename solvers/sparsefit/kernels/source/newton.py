@@ -23,6 +23,7 @@ from sparsefit.kernels.source.vectors import (
     next_line,
     norm,
     reals,
+    short_dot,
 )
 
 # Up to this size a group's own Gram matrix is kept whole; past it, only the diagonal.
@@ -201,8 +202,8 @@ class Newton:
     @cython.nogil
     def precondition_round(self, x: Reals, axis: Reals, count: Index, inverse: float) -> cython.void:
         """Solve with I/inverse - axis axis', by Sherman and Morrison's formula."""
-        left = 1 - inverse * dot(axis, axis, count)
-        along = inverse * dot(axis, x, count) / max(left, 1e-13)
+        left = 1 - inverse * short_dot(axis, axis, count)
+        along = inverse * short_dot(axis, x, count) / max(left, 1e-13)
         for i in range(count):
             x[i] = inverse * (x[i] + along * axis[i])
 
@@ -250,7 +251,7 @@ class Newton:
             if self.terms.widest > 1:
                 for run in range(self.runs):
                     first, count = self.run_starts[run], self.run_starts[run + 1] - self.run_starts[run]
-                    along = dot(self.axes + first, search + first, count)
+                    along = short_dot(self.axes + first, search + first, count)
                     add_scaled(product + first, -along, self.axes + first, count)
             curvature = self.quadratic.square(self.search_image, self.columns, search, size)
             curvature += dot(search, product, size)

@@ -22,6 +22,7 @@ from sparsefit.kernels.source.vectors import (
     keep_and_add,
     reals,
     row_of,
+    short_dot,
 )
 
 
@@ -269,7 +270,7 @@ class Softmax(Stacked):
                 total = read_shares(fit, mean, p, self.rounded + place, height)
             else:
                 total = read_shares(fit, mean, p, self.base.data + place, height)
-            out[i] = total - dot(row_of(self.couplings, columns[i]), mean + self.spacing, self.count)
+            out[i] = total - short_dot(row_of(self.couplings, columns[i]), mean + self.spacing, self.count)
             self.work += self.line_work(slot)
 
     @cython.cfunc

@@ -109,6 +109,8 @@ class Terms:
         l1 = self.l1(group)
         if size == 1:
             return self.beyond(c[0] * scale, l1)
+        if l1 == 0 and not self.positive:
+            return scale * norm(c, size)
         for i in range(size):
             scratch[i] = self.beyond(c[i] * scale, l1)
         return norm(scratch, size)
@@ -211,7 +213,7 @@ class Terms:
         if size == 1:
             z[0] = copysign(self.beyond(z[0], l1 + threshold), z[0]) / (curvature + ridge)
             return
-        for i in range(size):
+        for i in range(size if l1 > 0 or self.positive else 0):
             z[i] = copysign(self.beyond(z[i], l1), z[i])
         length = norm(z, size)
         factor = (length - threshold) / length / (curvature + ridge) if length > threshold else 0.0

@@ -96,6 +96,39 @@ def dot(left: Stored, right: cython.pointer[Sum], length: Index) -> float:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+def short_dot(left: Reals, right: Reals, length: Index) -> float:
+    """For a group's few entries. They were just stored one by one, and a vector load would wait for them."""
+    if length >= 8:
+        return dot(left, right, length)
+    total = 0.0
+    for i in range(8):
+        if i == length:
+            break
+        total += left[i] * right[i]
+    return total
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def long_dot(left: Stored, right: cython.pointer[Sum], length: Index) -> float:
+    """In four sums, which need not wait for one another."""
+    quarter = length // 64 * 16
+    a: Sum = 0.0
+    b: Sum = 0.0
+    c: Sum = 0.0
+    d: Sum = 0.0
+    for i in range(quarter):
+        a += left[i] * right[i]
+        b += left[quarter + i] * right[quarter + i]
+        c += left[2 * quarter + i] * right[2 * quarter + i]
+        d += left[3 * quarter + i] * right[3 * quarter + i]
+    return a + b + c + d + dot(left + 4 * quarter, right + 4 * quarter, length - 4 * quarter)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def add_scaled(target: cython.pointer[Sum], factor: float, source: Stored, length: Index) -> cython.void:
     scale: Sum = factor
     for i in range(length):
@@ -194,7 +227,7 @@ def dot_rows(
         third, fourth = matrix + rows[i + 2] * stride, matrix + rows[i + 3] * stride
         dot_four(out + i, vector, first, second, third, fourth, length)
     for i in range(count - count % 4, count):
-        out[i] = dot(matrix + rows[i] * stride, vector, length)
+        out[i] = long_dot(matrix + rows[i] * stride, vector, length)
 
 
 @cython.cfunc
@@ -244,7 +277,7 @@ def norm(values: Reals, length: Index) -> float:
     """The Euclidean norm, also where the squares would overflow or underflow."""
     if length == 1:
         return fabs(values[0])
-    total = dot(values, values, length)
+    total = short_dot(values, values, length)
     if 1e-280 < total < 1e280:
         return sqrt(total)
     largest = largest_magnitude(values, length)
