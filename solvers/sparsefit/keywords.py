@@ -103,10 +103,13 @@ class _Rows(TypedDict, total=False):
     offset: Annotated[Any, "A known part of each row's fit, added before the link; or its column."]
 
 
-class _Convex(TypedDict, total=False):
+class _Joint(TypedDict, total=False):
+    joint: Annotated[bool, "The responses, or the labels, share one support."]
+
+
+class _Convex(_Joint, total=False):
     loss: Annotated[str, f"One of {', '.join(LOSSES)}."]
     power: Annotated[float | None, 'For loss="tweedie": above 1 and at most 2, which is the gamma loss.']
-    joint: Annotated[bool, "The responses, or the labels, share one support."]
     positive_label: Annotated[Any, "The label that a logistic model predicts: the later one by default."]
     ties: Annotated[Ties, "How Cox's loss treats events at one time."]
     strata: Annotated[
@@ -176,7 +179,7 @@ class GroupLassoKeywords(_Strength, _Groups, _Convex, _Method, _Start, _Common):
     pass
 
 
-class PursuitKeywords(_Energy, _Common):
+class PursuitKeywords(_Energy, _Joint, _Common):
     pass
 
 

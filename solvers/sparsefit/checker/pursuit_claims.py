@@ -30,18 +30,22 @@ def energy_test(referee: Referee, points: Points, residuals: Residuals) -> Test:
 def pursuit_tests(
     certificate: dict[str, Any], referee: Referee, points: Points, residuals: Residuals
 ) -> Iterator[Test]:
-    """A correlation is claimed only down to the rounding level, which is defined by the coefficients."""
+    """A correlation is claimed only down to the rounding level, which is defined by the coefficients.
+
+    In a joint fit an atom is a group, and its correlation is the length of those with all the responses.
+    """
     solver, options, columns = certificate["solver"], referee.statement.options, referee.columns
     figures, coefficients = points.figures, points.coefficients
     inverse = np.where(columns.lengths > 0, 1 / columns.lengths, 0.0)
-    correlations = np.abs(residuals.gradients) * inverse
+    correlations = referee.statement.by_group(np.hypot, np.abs(residuals.gradients) * inverse)
+    is_used = referee.statement.by_group(np.logical_or, coefficients != 0)
     slack = allowance.FLOAT64_ERROR * (4 * residuals.sizes + residuals.constant_sizes)
     scale = np.sqrt(residuals.null_energy)
     terms = np.hypot.reduce(coefficients * columns.lengths, axis=1, initial=0.0)
     level = 64 * EPSILON * np.hypot(scale, terms)
-    last = np.clip(figures["last_atom"].astype(np.int64), 0, len(inverse))
+    last = np.clip(figures["last_atom"].astype(np.int64), 0, correlations.shape[1])
     on_last = np.where(last > 0, correlations[np.arange(len(last)), last - 1], 0.0)
-    on_chosen = np.where(coefficients != 0, correlations, 0.0).max(axis=1) if solver == "omp" else on_last
+    on_chosen = np.where(is_used, correlations, 0.0).max(axis=1) if solver == "omp" else on_last
     yield agree("largest_correlation", figures, correlations.max(axis=1), slack, scale)
     yield agree("orthogonality", figures, on_chosen, slack, scale)
     yield agree(
@@ -54,7 +58,8 @@ def pursuit_tests(
     is_atom = (last == figures["last_atom"]) & ((last > 0) == (steps > 0))
     # The last atom is orthogonal to the residual, but so may others be.
     yield Test("last_atom", is_atom, figures["last_atom"], "an atom, once there is a step", steps > 0)
-    yield Test("steps, at least the nonzeros", figures["nonzeros"] <= steps, steps, figures["nonzeros"])
+    used = np.count_nonzero(is_used, axis=1)
+    yield Test("steps, at least the nonzeros", used <= steps, steps, used)
     if solver == "penalized-mp":
         correlations = correlations - figures["lambda"][:, None] / 2 * columns.scales * inverse
     is_spent = correlations.max(axis=1) <= level + slack + (solver == "omp") * _DEPENDENT_SINE * np.sqrt(

@@ -8,6 +8,7 @@ from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.checker.columns import BLOCK_CELLS
 from sparsefit.checker.fold import Fits, Fold, Proof
 from sparsefit.checker.fold_leverage import leverage_of
+from sparsefit.checker.losses.base import over_outputs
 from sparsefit.checker.losses.squared import Squared
 from sparsefit.design.memory import budget
 from sparsefit.records import record
@@ -38,7 +39,7 @@ class _UnitAtoms:
         self.columns = columns = fold.referee.columns
         self.inverses = np.where(columns.lengths > 0, 1 / columns.lengths, 0.0)
         self.response, (self.mean,) = Squared(fold.statement).deviations(fold.response[None])
-        self.length = float(np.sqrt(np.square(self.response[0]) @ columns.weights))
+        self.length = float(np.sqrt(np.sum(np.square(self.response[0]) @ columns.weights)))
 
     def correlations(self, coefficients: Floats) -> Floats:
         return self.columns.residual_products(coefficients, self.response)[1] * self.inverses
@@ -60,8 +61,9 @@ class _UnitAtoms:
         return _TIE * self.length + self.fold.rounding(fits)
 
     def have_best_intercepts(self, fits: Fits) -> Mask:
-        best = self.mean - fits.values @ self.columns.means[fits.columns]
-        return np.sqrt(self.columns.total) * np.abs(fits.intercepts - best) <= self.noise(fits)
+        features, table = fits.by_feature()
+        misses = np.abs(fits.intercepts - (self.mean - table @ self.columns.means[features]))
+        return np.sqrt(self.columns.total) * over_outputs(np.hypot, misses) <= self.noise(fits)
 
 
 def _runner_up(scores: Floats) -> Floats:
@@ -70,27 +72,29 @@ def _runner_up(scores: Floats) -> Floats:
 
 def follow_steps(fold: Fold, fits: Fits, refits: bool) -> tuple[Mask, Mask]:
     """For the fits after 0, 1, 2... steps of mp, or of omp if it `refits`: whether every step so far was
-    greedy, and whether none was a tie either."""
+    greedy, and whether none was a tie either. In a joint fit, sizes are lengths over the outputs."""
     atoms = _UnitAtoms(fold)
     noise, count = atoms.noise(fits), len(fits.values)
     is_greedy, is_forced = atoms.have_best_intercepts(fits), np.ones(count, bool)
     is_greedy[0] &= not fits.values[0].any()
-    chosen = np.zeros(fits.width, bool)
+    shape = fold.statement.output_count, fold.statement.design.shape[1]
+    chosen = np.zeros(shape[1], bool)
     stride = _strip_height(fits.width)
     for first in range(0, count - 1, stride):
         table = fits.take(slice(first, first + stride + 1)).dense()
-        correlations = atoms.correlations(table)
+        correlations = atoms.correlations(table).reshape(-1, *shape)
+        all_scores = np.hypot.reduce(np.abs(correlations), axis=1)
         for row in range(len(table) - 1):
-            step, scores = first + row + 1, np.abs(correlations[row])
-            change = (table[row + 1] - table[row]) * atoms.columns.lengths
-            atom = np.argmax(np.abs(change) * ~chosen)
+            step, scores = first + row + 1, all_scores[row]
+            change = ((table[row + 1] - table[row]) * atoms.columns.lengths).reshape(shape)
+            atom = np.argmax(np.abs(change).max(axis=0) * ~chosen)
             if refits:
-                chosen[atom] |= change[atom] != 0
-                left = np.abs(correlations[row + 1, chosen]).max(initial=0.0)
-                miss = np.inf if table[row + 1, ~chosen].any() else left
+                chosen[atom] |= change[:, atom].any()
+                left = all_scores[row + 1, chosen].max(initial=0.0)
+                miss = np.inf if table[row + 1].reshape(shape)[:, ~chosen].any() else left
                 gained = scores[atom] * chosen[atom]
             else:
-                change[atom] -= correlations[row, atom]
+                change[:, atom] -= correlations[row, :, atom]
                 miss = np.abs(change).sum()
                 gained = scores[atom]
             is_greedy[step] &= max(miss, scores.max() - gained) <= noise[step]
@@ -104,7 +108,8 @@ def steps_distance(fold: Fold, fits: Fits, step: int, refits: bool) -> float:
     path, fit = fits.take(slice(step + 1)), fits.take([step])
     if not follow_steps(fold, path, refits)[1][step]:
         return np.inf
-    leverage = leverage_of(fold, fits.columns[path.values.any(axis=0)], fold.statement.row_weights)
+    features = np.unique(fold.statement.feature_of[fits.columns[path.values.any(axis=0)]])
+    leverage = leverage_of(fold, features, fold.statement.row_weights)
     if leverage.condition > _WORST_CONDITION:
         return np.inf
     return leverage.held_out * leverage.condition * _UnitAtoms(fold).noise(fit)[0]

@@ -14,13 +14,19 @@ _SOLVES_PER_PURSUIT = 10  # Fetching rows costs a pursuit as much as choosing co
 
 class Atoms:
     """A zero column is an atom that correlates with nothing. Gram rows are fetched a few at a time, and
-    `rows[slots[j]]` is row j unless `slots[j]` is -1."""
+    `rows[slots[j]]` is row j unless `slots[j]` is -1.
+
+    Coefficients and correlations are on the columns of the problem's own design. With several `outputs`,
+    each atom is that many of them in a row, and `column_scales` repeats its inverse norm.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.design = design = problem.design
+        self.design = design = (problem.single or problem).design
+        self._whole, self.outputs = problem.design, problem.plan.outputs
         self.plan = problem.plan
         width = design.shape[1]
         self.inverse_norms = np.divide(1.0, design.norms, out=np.zeros(width), where=design.norms > 0)
+        self.column_scales = self.inverse_norms.repeat(self.outputs)
         self.slots: Indices = np.arange(width)
         if self.plan.is_gram_cheap(_SOLVES_PER_PURSUIT):
             if "unit gram" not in problem.cache:
@@ -54,8 +60,17 @@ class Atoms:
 
     def residual_products(self, index: Indices, values: Floats, responses: Floats) -> tuple[Floats, Floats]:
         """||r||^2 and each atom's correlation with r, for coefficients on unit atoms."""
-        energies, correlations = self.design.fresh_products(
-            index, values * self.inverse_norms[index], responses
+        energies, correlations = self._whole.fresh_products(
+            index, values * self.column_scales[index], responses
         )
-        correlations *= self.inverse_norms
+        correlations *= self.column_scales
         return energies, correlations
+
+    def by_atom(self, table: Floats) -> Floats:
+        """Each atom's length over the outputs, row by row. With one output the signs are left on."""
+        if self.outputs == 1:
+            return table
+        units = np.abs(table).max(axis=1, keepdims=True, initial=np.finfo(np.float64).tiny)
+        scaled = (table / units).reshape(len(table), -1, self.outputs)
+        lengths: Floats = units * np.sqrt(np.einsum("ijk,ijk->ij", scaled, scaled))
+        return lengths

@@ -16,6 +16,7 @@ from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.quadratic import squared_loss
 from sparsefit.pursuit.atoms import Atoms
+from sparsefit.pursuit.joint import JointPursuit
 from sparsefit.pursuit.measure import States
 from sparsefit.records import record
 from sparsefit.solutions import Solutions
@@ -31,8 +32,10 @@ def step_limit(stopping: Stopping) -> int:
     return stopping.iterations if stopping.steps is None else min(stopping.steps, stopping.iterations)
 
 
-def compiled_loop(atoms: Atoms, thresholds: Floats, refits: bool, stopping: Stopping) -> Any:
+def greedy_loop(atoms: Atoms, thresholds: Floats, refits: bool, stopping: Stopping) -> Any:
     goal = -np.inf if stopping.energy is None else stopping.energy
+    if atoms.outputs > 1:
+        return JointPursuit(atoms, thresholds, refits, goal)
     return compiled.Pursuit(atoms.rows, atoms.slots, thresholds, refits, goal)
 
 
@@ -59,9 +62,9 @@ class Pursuer:
         self._task, self._loss, self._refits, self._lam = task, squared_loss(task.problem), refits, lam
         self._atoms = atoms = Atoms(task.problem)
         self._thresholds = (lam or 0.0) / 2 * atoms.inverse_norms
-        self._loop = compiled_loop(atoms, self._thresholds, refits, task.stopping)
-        self._values = np.zeros(len(atoms.slots))
-        self._correlations = task.start.gradients[0] * atoms.inverse_norms
+        self._loop = greedy_loop(atoms, self._thresholds, refits, task.stopping)
+        self._values = np.zeros(len(atoms.column_scales))
+        self._correlations = task.start.gradients[0] * atoms.column_scales
         self._loop.restart(self._values, self._correlations, self._loss.energies[0], self._loss.energies[0])
         self._products: tuple[Floats, Floats] | None = self._loss.energies, self._correlations[None].copy()
         self._last_atom = -1
@@ -70,19 +73,18 @@ class Pursuer:
 
     def steps(self) -> Iterator[PursuitStep]:
         loop, limit, is_path = self._loop, step_limit(self._task.stopping), self._task.is_path
-        width, log = len(self._values), np.empty((_MOST_LOGGED, 4))
+        width, log = len(self._atoms.slots), np.empty((_MOST_LOGGED, 4))
         rows, visited = [self._row(0, None, 0.0, loop.energy, 0.0)], [self._snapshot()]
         yield PursuitStep(self._states(visited, self._products), rows, False)
         while True:
             self._require_room(limit)
             before, was_fresh = loop.steps, self._products is not None
-            stride = (
-                1 if is_path else int(min(_WORK_SLICE / (width * (loop.factor.size + 4)) + 1, _MOST_LOGGED))
-            )
+            work = width * (loop.factor.size + 4 * self._atoms.outputs)
+            stride = 1 if is_path else int(min(_WORK_SLICE / work + 1, _MOST_LOGGED))
             reason = loop.advance(min(before + stride, limit), log)
             taken = loop.steps - before
             if reason == "needs-row":
-                scores = np.abs(self._correlations) - self._thresholds
+                scores = np.abs(self._atoms.by_atom(self._correlations[None])[0]) - self._thresholds
                 if self._atoms.fetch(loop.atom, scores, 2 * (limit - loop.steps)) and self._refits:
                     loop.follows = False
             elif reason == "needs-pivot":
@@ -96,7 +98,7 @@ class Pursuer:
             if finished or reason in ("finished", "stale"):
                 self._refresh()
                 log[max(taken - 1, 0), 2] = loop.energy
-            if loop.factor.size * width > 3 * self._atoms.plan.pass_work > 1e6:
+            if loop.factor.size * width / self._atoms.outputs > 3 * self._atoms.plan.pass_work > 1e6:
                 loop.follows = False  # A pass now costs less than combining Gram rows.
             rows = [
                 self._row(before + 1 + i, int(atom), *rest)
@@ -116,7 +118,7 @@ class Pursuer:
                 return
 
     def _batch_size(self) -> int:
-        length = max(self._atoms.design.shape)
+        length = max(self._task.problem.design.shape)
         return budget().table_lines(length, _BATCH * length)
 
     def _require_room(self, limit: int) -> None:
@@ -134,8 +136,8 @@ class Pursuer:
 
     def _refresh(self) -> None:
         """Replace the running figures by measured ones. For omp, first refine the refit until it is exact."""
-        loop, values = self._loop, self._values
-        chosen = loop.chosen[: loop.factor.size]
+        loop, values, outputs = self._loop, self._values, self._atoms.outputs
+        chosen = outputs * loop.chosen[: loop.factor.size] + np.arange(outputs)[:, None]
         for attempt in range(4 if self._products is None else 0):
             index = np.flatnonzero(values)
             self._products = self._atoms.residual_products(index, values[None, index], self._loss.responses)
@@ -144,7 +146,7 @@ class Pursuer:
                 np.abs(left) > 16 * EPSILON * np.sqrt(self._loss.energies + values @ values)
             ):
                 break
-            values[chosen] += loop.solve(left, True)
+            values[chosen] += [loop.solve(side, True) for side in left]
         assert self._products is not None
         self._correlations[:] = self._products[1][0]
         loop.restart(values, self._correlations, self._products[0][0], self._loss.energies[0])
@@ -154,7 +156,8 @@ class Pursuer:
         Measure that on the atoms themselves, by projecting until nothing of the span is left."""
         loop, atom = self._loop, self._loop.atom
         chosen = loop.chosen[: loop.factor.size]
-        index, zero = np.append(chosen, atom), np.zeros((1, self._atoms.design.shape[0]))
+        index = self._atoms.outputs * np.append(chosen, atom)  # their columns in the first output
+        zero = np.zeros((1, self._task.problem.design.shape[0]))
         mixture, column = np.zeros(len(chosen)), np.zeros(len(chosen))
         left = self._atoms.rows[self._atoms.slots[atom], chosen]
         for _ in range(3):
@@ -163,7 +166,7 @@ class Pursuer:
             energies, correlations = self._atoms.residual_products(
                 index, np.append(mixture, -1.0)[None], zero
             )
-            left = correlations[0, chosen]
+            left = correlations[0, index[:-1]]
         pivot = float(energies[0]) ** 0.5
         if pivot < DEPENDENT_SINE:
             self._thresholds[atom], loop.has_thresholds = np.inf, True

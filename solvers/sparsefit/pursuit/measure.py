@@ -17,7 +17,6 @@ from sparsefit.pursuit.atoms import Atoms
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, figure_type
 
-_FIGURES = {penalized: figure_type(duality=penalized, pursuit=True) for penalized in (False, True)}
 _LEVEL_OVER_ERROR = 128  # `rounding_level` is 64*eps times the lengths, and a typical error eps/2 times.
 
 
@@ -64,7 +63,7 @@ class States:
     def solutions(self) -> Solutions:
         design, loss, count = self.problem.design, squared_loss(self.problem), len(self.values)
         energies, correlations = products = self._fresh()
-        figures = np.zeros(count, _FIGURES[self.lam is not None])
+        figures = np.zeros(count, figure_type(self.lam is not None, True, design.intercept_shape))
         lasso = replace(self, products=products).evaluation()
         if lasso is not None:
             for name in ("lambda", "primal", "dual", "gap", "kkt_violation", "rounding_floor"):
@@ -75,20 +74,22 @@ class States:
             whole = np.zeros(correlations.shape)
             whole[:, self.index] = self.values
         starting = loss.energies if len(loss.energies) == count else loss.energies.repeat(count)
+        correlations = self.atoms.by_atom(correlations)
         largest, score, on_support, level = compiled.inspect_pursuits(
-            whole, correlations, self.thresholds, starting
+            self.atoms.by_atom(whole), correlations, self.thresholds, starting
         )
         on_last = np.where(self.last_atoms >= 0, np.abs(correlations[np.arange(count), self.last_atoms]), 0.0)
-        values = self.values * self.atoms.inverse_norms[self.index]
+        values = self.values * self.atoms.column_scales[self.index]
         offsets, offset_sizes = design.offsets(self.index, values)
         figures["intercept"] = loss.means - offsets
         figures["iterations"], figures["last_atom"] = self.steps, self.last_atoms + 1
-        figures["nonzeros"] = np.minimum(self.steps, len(self.index))
+        figures["nonzeros"] = np.minimum(self.atoms.outputs * self.steps, len(self.index))
         figures["residual_energy"], figures["largest_correlation"] = energies, largest
         figures["orthogonality"], figures["rounding_level"] = on_support if self.refits else on_last, level
         figures["_spent"] = score <= level
         if lasso is None:
-            self._restate(figures, values, starting, offset_error(self.problem, loss.means, offset_sizes))
+            means = loss.means if len(loss.means) == count else loss.means.repeat(count, axis=0)
+            self._restate(figures, values, starting, offset_error(self.problem, means, offset_sizes))
         else:
             for name in ("intercept", "residual_energy"):
                 figures[name] = lasso.figures[name]

@@ -10,12 +10,13 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Records
 from sparsefit.driver import COMMON_OPTIONS, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
+from sparsefit.errors import InputError
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.options import Options
 from sparsefit.pursuit.atoms import Atoms
-from sparsefit.pursuit.loop import Pursuer, PursuitStep, compiled_loop, step_limit
+from sparsefit.pursuit.loop import Pursuer, PursuitStep, greedy_loop, step_limit
 from sparsefit.pursuit.measure import States
 from sparsefit.solutions import Solutions, Status
 
@@ -32,6 +33,14 @@ class PursuitSolver(Solver):
     refits: bool
     lambda_units: int
     is_pursuit = True
+
+    def check(self, options: Options) -> None:
+        if options.joint and self.lambda_units:
+            raise InputError(
+                f"--joint does not apply to {self.name}, which charges for each coefficient on its own. "
+                "The lasso takes it with a penalty, and mp and omp without one."
+            )
+        super().check(options)
 
     def null_fit(self, problem: Problem, from_summary: bool, stopping: Stopping) -> Iterates:
         return observe_zero(problem, from_summary)
@@ -55,7 +64,7 @@ class PursuitSolver(Solver):
         def solve(chunk: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
             lam = float(lambdas[0]) if self.lambda_units else None
             thresholds, values = (lam or 0.0) / 2 * atoms.inverse_norms, np.empty(zero.gradients.shape)
-            loop = compiled_loop(atoms, thresholds, self.refits, stopping)
+            loop = greedy_loop(atoms, thresholds, self.refits, stopping)
             limit = min(step_limit(stopping), _MOST_BATCH_STEPS)
             steps, last_atoms = loop.run_each(
                 zero.gradients, atoms.inverse_norms, zero.energies, limit, values
@@ -88,7 +97,7 @@ MP = PursuitSolver(
     "mp",
     "Matching pursuit: add the best atom, step by step.",
     "sample_data/atoms.npz --steps 4",
-    _PURSUIT_OPTIONS,
+    _PURSUIT_OPTIONS | {"joint"},
     refits=False,
     lambda_units=0,
 )
@@ -96,7 +105,7 @@ OMP = PursuitSolver(
     "omp",
     "Orthogonal matching pursuit: refit after each atom.",
     "sample_data/diabetes.csv --intercept --steps 3",
-    _PURSUIT_OPTIONS,
+    _PURSUIT_OPTIONS | {"joint"},
     refits=True,
     lambda_units=0,
 )

@@ -1,0 +1,106 @@
+"""One pursuit for several responses, which share its atoms (Tropp, Gilbert and Strauss, 2006).
+
+A step picks the atom j whose correlations C[j] with the residuals are longest. Once j is picked, the step is
+linear in C[j], and the same for every response. So the compiled loop takes it once, for a correlation of 1
+with that atom and 0 with the rest. If that changes the coefficients by d and the correlations by -G d, then
+
+    B += d C[j],    C -= (G d) C[j],    ||R||^2 -= d[j]*||C[j]||^2.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats
+from sparsefit.kernels import compiled
+from sparsefit.pursuit.atoms import Atoms
+
+_SAME_SQUARE = 1 - 2.0**-35  # Lengths that agree to 36 bits are tied.
+# An energy kept by subtraction is good to this share of the last measured one, and is stale below the next.
+_DRIFT = 1e-11
+_STALE = 1e-5
+
+
+class JointPursuit:
+    """Stands in for `compiled.Pursuit`. A threshold is 0, or infinite for an atom that is to be skipped.
+
+    The logged increment is the length of the atom's increments.
+    """
+
+    def __init__(self, atoms: Atoms, thresholds: Floats, refits: bool, goal: float) -> None:
+        width = len(atoms.slots)
+        self._single = single = compiled.Pursuit(atoms.rows, atoms.slots, np.zeros(width), refits, -np.inf)
+        self.factor, self.chosen, self.solve = single.factor, single.chosen, single.solve
+        self.steps, self.atom, self.follows, self.has_thresholds = 0, 0, True, False
+        self._thresholds, self._refits, self._goal = thresholds, refits, goal * (1 + 8 * EPSILON)
+        self._change, self._impulse = np.zeros(width), np.zeros(width)
+        self._table, self._product = np.empty((2, atoms.outputs, width))
+
+    def restart(self, values: Floats, correlations: Floats, energy: float, response_energy: float) -> None:
+        """The table of correlations has a row for each response, in a unit that keeps squares in range."""
+        self._values = values.reshape(-1, len(self._table))
+        self._correlations = correlations.reshape(self._values.shape)
+        self.energy = self._measured_energy = energy
+        self._response_energy, self._drift = response_energy, 0.0
+        self._unit = 2.0 ** math.frexp(response_energy**0.5)[1]
+        np.divide(self._correlations.T, self._unit, out=self._table)
+
+    def advance(self, limit: int, log: Floats) -> str:
+        first, single = self.steps, self._single
+        while True:
+            if self.energy <= self._goal + self._drift:
+                return "finished"
+            if self.energy < _STALE * self._measured_energy:
+                return "stale"
+            if self.steps >= limit:
+                return "paused"
+            if not self._pick():
+                return "finished"
+            self._start_impulse()
+            reason: str = single.advance(self.steps + 1, log[self.steps - first :])
+            if single.steps == self.steps:
+                # The caller ranks the atoms whose rows it may fetch.
+                np.multiply(self._table.T, self._unit, out=self._correlations)
+                return reason
+            self._spread(log[self.steps - first])
+            if not self.follows:
+                return "stale"
+
+    def accept_pivot(self, column: Floats, pivot: float, log: Floats) -> None:
+        self._start_impulse()
+        self._single.accept_pivot(column, pivot, log)
+        self._spread(log[0])
+
+    def _pick(self) -> bool:
+        """Return whether the best atom's correlations are above the rounding level."""
+        squares = np.einsum("kj,kj->j", self._table, self._table)
+        squares[self.chosen[: self.factor.size]] = 0.0
+        if self.has_thresholds:
+            squares[self._thresholds > 0] = 0.0
+        best = squares.max()
+        self.atom = int((squares >= _SAME_SQUARE * best).argmax())
+        level = 64 * EPSILON * math.sqrt(self._response_energy + np.vdot(self._values, self._values))
+        return bool(self._unit * math.sqrt(best) > level)
+
+    def _start_impulse(self) -> None:
+        self._impulse.fill(0.0)
+        self._impulse[self.atom] = 1.0
+        self._single.follows = self.follows
+        self._single.restart(self._change, self._impulse, 1.0, 1.0)
+
+    def _spread(self, entry: Floats) -> None:
+        """Apply to every response the step that was taken for the impulse, and log it."""
+        atom, picked = self.atom, self._table[:, self.atom].copy()
+        moved = self.chosen[: self.factor.size] if self._refits else slice(atom, atom + 1)
+        score = self._unit * math.sqrt(picked @ picked)
+        increment = score * self._change[atom]
+        self._values[moved] += self._change[moved, None] * (self._unit * picked)
+        self._change[moved] = 0.0
+        self._impulse[atom] -= 1.0
+        self._table += np.multiply(picked[:, None], self._impulse, out=self._product)
+        self.steps += 1
+        self.energy -= score * increment
+        self._drift = _DRIFT * self._measured_energy
+        entry[:] = atom, increment, max(self.energy, 0.0), score
