@@ -120,12 +120,13 @@ def _separation(result: Result) -> dict[str, Any]:
     first = result.problem.findings.first_separation()
     assert first is not None
     part, found = first
-    used = np.flatnonzero(found.direction)
+    used = np.flatnonzero(found.direction.any(axis=0))
     used = used[np.argsort(found.columns[used])]
+    outputs = slice(None) if result.run.data.outputs else 0
     proof = {
         "columns": (found.columns[used] + 1).tolist(),
-        "direction": found.direction[used].tolist(),
-        "intercept": found.intercept,
+        "direction": found.direction[:, used][outputs].tolist(),
+        "intercept": found.intercepts[outputs].tolist(),
     }
     return proof if part is None else proof | {"fold" if result.kind == "cv" else "response": part + 1}
 

@@ -39,8 +39,8 @@ def _listed(names: Sequence[str], total: int) -> str:
 def _separation_lines(certificate: dict[str, Any], model: SavedModel) -> list[Line]:
     proof = certificate["separation"]
     names = [model.name_of(column - 1) for column in proof["columns"][:10]]
+    what = model.loss.separated
     verb = "separates" if len(names) == 1 else "separate"
-    what = "the labels" if model.loss.has_labels else "rows whose response is always 0"
     place = f" in the training rows of fold {proof['fold']}" if "fold" in proof else ""
     remedy = "Penalize or drop those columns, or merge rare levels"
     if "fold" in proof:

@@ -1,4 +1,4 @@
-"""The test of `no-optimum`: along the recorded direction no row's loss rises, and some row's falls."""
+"""The test of `no-optimum`: along the recorded direction no term of the loss rises, and some term falls."""
 
 from __future__ import annotations
 
@@ -18,16 +18,22 @@ _TIE = 2e-13
 def separates(statement: Statement, response: Floats, proof: dict[str, Any], lam: float) -> bool:
     """Whether `proof`, a certificate's `separation`, shows that there is no optimum at `lam`."""
     options, index = statement.options, np.array(proof["columns"], np.int64) - 1
-    direction, intercept = np.array(proof["direction"], np.float64), float(proof["intercept"])
-    free = statement.free_columns(lam if options["l1_bound"] is None else 1.0)
-    is_vector = direction.shape == index.shape == np.unique(index).shape
-    is_allowed = is_vector and np.isin(index, free).all() and (options["intercept"] or not intercept)
-    if not is_allowed or (options["positive"] and (direction < 0).any()):
+    direction, intercepts = (np.array(proof[name], object) for name in ("direction", "intercept"))
+    shape = statement.intercept_shape
+    if direction.shape != (*shape, np.unique(index).size) or intercepts.shape != shape:
         return False
-    coefficients = np.zeros(statement.design.shape[1])
-    coefficients[index] = direction
-    used = statement.row_weights > 0
-    changes = added(intercept, *accurate_fit(statement.design, coefficients))
-    ties = _TIE * (fit_magnitudes(statement.design, coefficients) + abs(intercept))
-    falls = loss_of(statement).escapes(response) * changes > ties
-    return bool((falls | (np.abs(changes) <= ties))[used].all() and falls[used].any())
+    direction, intercepts = direction.astype(np.float64), intercepts.astype(np.float64)
+    free = statement.single.free_columns(lam if options["l1_bound"] is None else 1.0)
+    is_allowed = direction.shape[-1:] == index.shape and np.isin(index, free).all()
+    if not is_allowed or (intercepts.any() and not options["intercept"]):
+        return False
+    if options["positive"] and (direction < 0).any():
+        return False
+    design = statement.design
+    changes, ties = np.empty((2, *shape, design.shape[0]))
+    for output in np.ndindex(shape):
+        coefficients = np.zeros(design.shape[1])
+        coefficients[index] = direction[output]
+        changes[output] = added(intercepts[output], *accurate_fit(design, coefficients))
+        ties[output] = _TIE * (fit_magnitudes(design, coefficients) + abs(intercepts[output]))
+    return loss_of(statement).falls_along(response, changes, ties)

@@ -16,6 +16,7 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.errors import InputError
 from sparsefit.losses.curvature import Curvature
+from sparsefit.losses.escapes import Escapes
 from sparsefit.records import cached_property, record
 
 
@@ -82,6 +83,8 @@ class Loss(ABC):
     is_strictly_convex: ClassVar[bool] = True
     # A bound on the second derivative. Without one, no zero can be proved and no fixed step is safe.
     smoothness: ClassVar[float | None] = None
+    # What unpenalized columns separate, if they leave the loss without a minimum.
+    separated: ClassVar[str] = "rows whose response is always 0"
     score_name: ClassVar[str] = "mean deviance"
 
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
@@ -143,8 +146,8 @@ class Loss(ABC):
         """The length of the numbers whose difference the residual is, which sets its rounding."""
 
     @property
-    def escapes(self) -> Floats | None:
-        """For each row, the direction (1 or -1) in which its loss falls for ever, or 0. None if all 0."""
+    def escapes(self) -> Escapes | None:
+        """The changes of fit along which the loss falls for ever. None if there can be none."""
         return None
 
     @classmethod

@@ -17,6 +17,7 @@ from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.losses.base import CurvedLoss, Targets
 from sparsefit.losses.curvature import Curvature
+from sparsefit.losses.escapes import Conditions, SoftmaxEscapes
 from sparsefit.losses.softmax_sums import SoftmaxSumState
 from sparsefit.records import cached_property, record
 from sparsefit.threads import split_among_threads
@@ -42,6 +43,23 @@ def _blocks(times: Floats, is_event: Any, strata: Indices, rows: Indices) -> tup
     return order, starts, ties, np.append(1, np.diff(strata[ties]) != 0).astype(np.int64)
 
 
+class _RiskEscapes(SoftmaxEscapes):
+    """Each event must gain at least as much as all who are at risk then. A censored row may always fall."""
+
+    def __init__(self, events: Floats, order: Indices, blocks: list[Indices]) -> None:
+        super().__init__(events[None] - 1, np.bincount(order, minlength=len(events)) > 0)
+        self._order, self._blocks = order, blocks
+
+    def conditions(self) -> Conditions:
+        """Risk sets are nested, so one event of each block is put above the rest of its block, and above the
+        like event of the next later time. That is one condition for each row."""
+        starts, ties, opens = self._blocks
+        places, leaders = np.arange(len(self._order)), ties.repeat(np.diff(starts))
+        others, linked = places[places != leaders], np.flatnonzero(opens == 0)
+        above, below = np.append(leaders[others], ties[linked]), np.append(others, ties[linked - 1])
+        return Conditions(self._order[above], self._order[below], below > above)
+
+
 class CoxLoss(CurvedLoss):
     name = "cox"
     response_names = ("time", "event")
@@ -50,6 +68,7 @@ class CoxLoss(CurvedLoss):
     is_sum_over_rows = False
     is_strictly_convex = False
     null_energy = 0.0
+    separated = "events from others at risk at the time"
     score_name = "mean partial likelihood deviance"
     refused_options = {"intercept": "the baseline hazard takes its place"}  # noqa: RUF012
 
@@ -67,6 +86,7 @@ class CoxLoss(CurvedLoss):
             )
         strata = np.zeros(len(times), np.int64) if targets.strata is None else targets.strata
         self.order, *blocks = _blocks(times, events == 1, strata, np.flatnonzero(self.weights))
+        self._blocks = blocks
         self.risk_sets = compiled.RiskSets(
             self.order, *blocks, self.weights[self.order], targets.ties == "efron"
         )
@@ -109,6 +129,10 @@ class CoxLoss(CurvedLoss):
     @property
     def residual_size(self) -> float:
         return float(self.observed.sum()) ** 0.5
+
+    @property
+    def escapes(self) -> SoftmaxEscapes:
+        return _RiskEscapes(self.targets.responses[1], self.order, self._blocks)
 
     @classmethod
     def classes(cls, response: Floats) -> Indices:

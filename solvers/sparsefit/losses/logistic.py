@@ -10,6 +10,7 @@ from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.losses.base import Targets
+from sparsefit.losses.escapes import RowEscapes
 from sparsefit.losses.rows import RowLoss, RowState
 
 _TINY = float(np.finfo(np.float64).tiny)
@@ -18,6 +19,7 @@ _TINY = float(np.finfo(np.float64).tiny)
 class LogisticLoss(RowLoss):
     name = "logistic"
     has_labels = True
+    separated = "the labels"
     smoothness = 0.25
     null_energy = 0.0
 
@@ -59,8 +61,8 @@ class LogisticLoss(RowLoss):
         return float(self.weights.sum()) ** 0.5
 
     @property
-    def escapes(self) -> Floats:
-        return 2 * self.response - 1
+    def escapes(self) -> RowEscapes:
+        return RowEscapes(2 * self.response - 1, self.weights)
 
     def slack_terms(self, state: RowState, change: Floats, rho: Floats) -> Floats:
         """The exact term: the Kullback-Leibler divergence of the dual probability from the fitted one."""

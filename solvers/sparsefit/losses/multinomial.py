@@ -14,6 +14,7 @@ from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.losses.base import CurvedLoss, Targets
 from sparsefit.losses.curvature import SoftmaxCurvature
+from sparsefit.losses.escapes import Conditions, SoftmaxEscapes
 from sparsefit.losses.softmax_sums import SoftmaxSumState
 from sparsefit.records import cached_property, record
 
@@ -36,9 +37,19 @@ def _row_losses(margins: Floats, seen: Floats, others: Floats) -> Floats:
     return np.log1p(others + (seen - 1)) - margins
 
 
+class _LabelEscapes(SoftmaxEscapes):
+    def conditions(self) -> Conditions:
+        """In each row, the label that was seen gains at least as much as each of the others."""
+        height = len(self.rows)
+        others, rows = np.nonzero((self.signs < 0) & self.rows)
+        seen = self.signs.argmax(axis=0)[rows]
+        return Conditions(seen * height + rows, others * height + rows, np.zeros(len(rows), bool))
+
+
 class MultinomialLoss(CurvedLoss):
     name = "multinomial"
     has_labels = True
+    separated = "the labels"
     has_output_for_each_label = True
     is_strictly_convex = False
     smoothness = 0.5
@@ -87,6 +98,10 @@ class MultinomialLoss(CurvedLoss):
     @property
     def residual_size(self) -> float:
         return self.targets.total_weight**0.5
+
+    @property
+    def escapes(self) -> SoftmaxEscapes:
+        return _LabelEscapes(2 * self.is_seen - 1, self.weights > 0)
 
     def by_output(self, table: Floats) -> Floats:
         return table.reshape(len(table), len(self.is_seen), -1)

@@ -13,6 +13,7 @@ from sparsefit.arrays import LONGEST, Floats
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.losses.base import Targets
+from sparsefit.losses.escapes import RowEscapes
 from sparsefit.losses.rows import RowLoss
 
 
@@ -88,8 +89,10 @@ class TweedieLoss(RowLoss):
         return float(self.weights @ self.response ** (4 - 2 * self.power)) ** 0.5
 
     @property
-    def escapes(self) -> Floats | None:
-        return None if self.response.all() else np.where(self.response > 0, 0.0, -1.0)
+    def escapes(self) -> RowEscapes | None:
+        if self.response.all():
+            return None
+        return RowEscapes(np.where(self.response > 0, 0.0, -1.0), self.weights)
 
 
 def _log_sum(logarithms: Floats) -> float:

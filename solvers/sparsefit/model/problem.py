@@ -31,11 +31,14 @@ MANY = 100  # the number of solves that stands for a path or a cross-validation
 
 @record
 class Separation:
-    """Adding any multiple of `direction`, on these columns of A, and of `intercept` lowers the loss."""
+    """Adding any multiple of `direction`, on these columns of A, and of `intercepts` lowers the loss.
+
+    Both have a row for each output, even if there is only one.
+    """
 
     columns: Indices
     direction: Floats
-    intercept: float
+    intercepts: Floats
 
 
 @dataclass(eq=False, repr=False)

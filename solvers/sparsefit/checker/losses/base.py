@@ -85,6 +85,12 @@ class Loss(ABC):
         """For each row, the sign of an infinite change of fit that lowers its loss, or 0 if none does."""
         return np.zeros(response.shape)
 
+    def falls_along(self, response: Floats, changes: Floats, ties: Floats) -> bool:
+        """Whether the loss falls for ever as the fit moves by multiples of `changes`, give or take `ties`."""
+        used = self.weights > 0
+        falls = self.escapes(response) * changes > ties
+        return bool((falls | (np.abs(changes) <= ties))[used].all() and falls[used].any())
+
     @abstractmethod
     def deviances(self, response: Floats, over_fits: OverFits, held_out: Floats) -> Floats:
         """Each fit's mean deviance on the rows with the weights `held_out`."""
