@@ -134,12 +134,8 @@ def _average(errors: Floats, fold_weights: Any) -> tuple[Floats, Floats]:
     return np.where(is_finite, mean, np.inf), np.where(is_finite, np.hypot.reduce(deviations), np.inf)
 
 
-def _fit_all(
-    run: Run, fitter: FoldFitter, levels: Any, measure: type[Measure]
-) -> tuple[Solutions, Floats, Any]:
-    """Return the path on all the rows, and each fold's errors and statuses."""
-    jobs: list[Any] = [partial(fitter.fit_whole, levels)]
-    jobs += [partial(fitter.score, fold, levels, measure) for fold in range(len(fitter.fold_weights))]
+def run_folds(run: Run, fitter: FoldFitter, jobs: list[Any]) -> list[Any]:
+    """Call each of these fits of the fitter, side by side if the plan allows it."""
     results: list[Any] = []
     try:
         for result in (threaded_map if fitter.problem.plan.solves_side_by_side() else map)(call, jobs):
@@ -149,6 +145,16 @@ def _fit_all(
     except BaseException:
         run.stopping.cancelled = True
         raise
+    return results
+
+
+def _fit_all(
+    run: Run, fitter: FoldFitter, levels: Any, measure: type[Measure]
+) -> tuple[Solutions, Floats, Any]:
+    """Return the path on all the rows, and each fold's errors and statuses."""
+    jobs: list[Any] = [partial(fitter.fit_whole, levels)]
+    jobs += [partial(fitter.score, fold, levels, measure) for fold in range(len(fitter.fold_weights))]
+    results = run_folds(run, fitter, jobs)
     errors, statuses = (np.array(column) for column in zip(*results[1:], strict=True))
     return results[0], errors, statuses
 

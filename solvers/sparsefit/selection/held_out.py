@@ -6,6 +6,7 @@ scaling see the training rows alone.
 
 from __future__ import annotations
 
+import copy
 import functools
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ from sparsefit.prediction import LinearModel
 from sparsefit.selection.measures import Deviance, Measure, SquaredError
 from sparsefit.selection.path import solve_path
 from sparsefit.selection.run import Run
+from sparsefit.selection.splits import NumberedSplits, Splits
 from sparsefit.solutions import Solutions, SparseRows, Status, figure_type
 from sparsefit.threads.deadline import OutOfTime, check_time
 
@@ -89,11 +91,13 @@ def _held_out_errors(
 class FoldFitter:
     """On tall data one pass summarizes every fold, and a fold's Gram matrix is the merge of the others'."""
 
-    def __init__(self, run: Run, numbers: Indices, filled: tuple[Indices, Indices] | None) -> None:
-        self._run, self._numbers, self._filled, data = replace(run, monitor=None), numbers, filled, run.data
-        self._weights = np.ones(len(numbers)) if data.weights is None else data.weights
-        self.fold_weights = np.bincount(numbers, self._weights)
-        is_shared = filled is None and data.plan(MANY, len(self.fold_weights)).summarizes
+    def __init__(self, run: Run, folds: Indices | Splits, filled: tuple[Indices, Indices] | None) -> None:
+        self._run, self._filled, data = replace(run, monitor=None), filled, run.data
+        self._splits: Splits = NumberedSplits(folds) if isinstance(folds, np.ndarray) else folds
+        self._weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
+        self.shares, self.fold_weights = self._splits.totals(self._weights)
+        numbers = self._splits.numbers
+        is_shared = filled is None and numbers is not None and data.plan(MANY, len(self.shares)).summarizes
         self._summaries = data.summaries(numbers) if is_shared else {}
         self.problem = data.problem(MANY, self._summary_without(None))
         self.passes: list[int] = []
@@ -104,6 +108,12 @@ class FoldFitter:
         design = self.problem.design
         squares = len(self._summaries) + SUMMARY_SQUARES * (design.summary is not None)
         return square_bytes(design.shape[1], squares) + design.held_bytes
+
+    def with_ratio(self, l1_ratio: float) -> FoldFitter:
+        """The same folds and their summaries, for an elastic net whose ridge moves with lambda."""
+        mixed = copy.copy(self)
+        mixed._run = replace(self._run, l1_ratio=l1_ratio)
+        return mixed
 
     def _summary_without(self, fold: int | None) -> Summary | None:
         others = [summary for number, summary in self._summaries.items() if number != fold]
@@ -121,8 +131,7 @@ class FoldFitter:
     def fit_without(self, fold: int, levels: Any) -> tuple[Operator, Solutions]:
         """Return the matrix as that fold fills it, and the fit to its training rows at each level."""
         run, data = self._run, self._run.data
-        training = np.where(self._numbers == fold, 0.0, self._weights)
-        share = np.delete(self.fold_weights, fold).sum() / self.fold_weights.sum()
+        training, share = self._splits.training(fold, self._weights), self.shares[fold]
         scaled = levels * share if run.solver.lambda_units else levels
         try:
             check_time()
@@ -139,7 +148,7 @@ class FoldFitter:
     def score(self, fold: int, levels: Any, measure: type[Measure] = Deviance) -> tuple[Floats, Any]:
         """Return the held-out error, and the status of the fit, at each level."""
         raw, solutions = self.fit_without(fold, levels)
-        held_out = np.where(self._numbers == fold, self._weights, 0.0)
+        held_out = self._splits.held_out(fold, self._weights)
         data = replace(self._run.data, raw=raw)
         errors = _held_out_errors(data, solutions, held_out, self._summaries.get(fold), measure)
         return errors, solutions.figures["status"]

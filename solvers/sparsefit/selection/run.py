@@ -28,6 +28,8 @@ class Run:
     data: Data
     stopping: Stopping
     monitor: Monitor | None
+    # Below 1, a path's ridge moves with lambda. No certificate records it, so only the estimators set it.
+    l1_ratio: float = 1.0
 
     def begin(self, problem: Problem) -> tuple[Iterates, Floats]:
         """The fit at lambda_max, and lambda_max, for each response."""
