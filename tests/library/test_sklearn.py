@@ -10,8 +10,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from examples import regression
 from sparsefit import sklearn as ours
 
+SMALL = {
+    "LassoCV": {"alphas": 4, "cv": 3},
+    "ElasticNetCV": {"alphas": 3, "cv": 3, "l1_ratio": [0.5, 1]},
+    "GroupLassoCV": {"alphas": 4, "cv": 3},
+    "SparseLogisticRegressionCV": {"Cs": [1, 10], "cv": 2},
+}
 
-@parametrize_with_checks([getattr(ours, name)() for name in ours.__all__])
+
+@parametrize_with_checks([getattr(ours, name)(**SMALL.get(name, {})) for name in ours.__all__])
 def test_scikit_learn_s_own_checks(estimator, check):
     check(estimator)
 
@@ -49,6 +56,7 @@ def test_an_estimator_is_done_with_its_data_once_fitted(name, random):
     X = random.standard_normal((80, 12))
     X[:, 1] = X[:, 0]
     y = 3 * X[:, 0] + random.standard_normal(80)
+    y = np.digitize(y, [-1, 1]) if "Logistic" in name else np.c_[y, -y] if "Task" in name else y
     expected = getattr(ours, name)().fit(X.copy(), y.copy()).certificate_.to_dict(["seconds"])
     model = getattr(ours, name)().fit(X, y)
     X[:] = random.standard_normal(X.shape)

@@ -1,0 +1,59 @@
+"""Several responses with one support."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from sparsefit.design.in_memory import is_sparse
+from sparsefit.errors import InputError
+from sparsefit.sklearn.base import Regressor
+from sparsefit.sklearn.paths import enet_path
+
+
+class MultiTaskLasso(Regressor):
+    """Minimizes ||Y - X W||_F^2 / (2n) + alpha * sum_j ||W_j||, where W_j is feature j's row of W."""
+
+    l1_ratio = 1.0
+    path = staticmethod(enet_path)
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-8,
+        warm_start: bool = False,
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.copy_X = copy_X
+        self.selection = selection
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = self._checked(X, y, sample_weight)
+        if y.ndim == 1:
+            raise InputError("`y` must have a column for each task. For mono-task outputs, use Lasso.")
+        y = y.toarray() if is_sparse(y) else y
+        shape = y.shape[1], X.shape[1]
+        self._solve("lasso", X, y, weights, self.alpha, 1.0, joint=True, warm_start=self._warm_start(shape))
+        self.coef_ = self.coef_.reshape(shape)
+        # The tolerance on scikit-learn's scale: that of the residual energy with no feature selected.
+        centred = y - np.average(y, axis=0, weights=weights) if self.fit_intercept else y
+        self.eps_ = self.tol * len(y) * float(np.average(centred**2.0, axis=0, weights=weights).sum())
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False
+        return tags
