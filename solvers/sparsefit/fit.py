@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,6 +14,7 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import Certificate, certifier_of
 from sparsefit.dataset import Origin
+from sparsefit.design.in_memory import plain_label
 from sparsefit.design.memory import budget, within
 from sparsefit.design.watch import Probe, Probed
 from sparsefit.errors import InputError
@@ -30,6 +32,7 @@ from sparsefit.threads import limit_threads
 from sparsefit.wording import naming_keywords
 
 if TYPE_CHECKING:
+    from sparsefit.results.baseline import Baseline
     from sparsefit.results.model_file import SavedModel
 
 Value = TypeVar("Value")
@@ -58,8 +61,9 @@ class _LateReader:
         with limit_threads(self._threads), within(self._budget), np.errstate(all="ignore"), naming_keywords():
             if self._is_unchanged is not None and not self._is_unchanged():
                 raise InputError(
-                    "the matrix has changed since the fit, so `unique`, `proved_zero`, `undecided` and "
-                    "`problem` cannot be computed. Call `fit.detach()` before changing it, or fit again."
+                    "the matrix has changed since the fit, so `unique`, `proved_zero`, `undecided`, "
+                    "`problem` and survival cannot be computed. "
+                    "Call `fit.detach()` before changing it, or fit again."
                 )
             return compute()
 
@@ -72,6 +76,25 @@ def _level_weights(result: Result, origin: Origin) -> dict[str, list[float]] | N
 
     design = result.problem.design
     return level_weights(origin.encoding, design.indicator_weights(), design.total_weight)
+
+
+def _linear_model(result: Result) -> LinearModel:
+    data, design = result.run.data, result.problem.design
+    model = LinearModel(result.solutions.rows, result.solutions.figures["intercept"], data.options.loss)
+    if data.loss_kind.has_constant:
+        return model
+    assert design.means is not None  # Such a loss always has its columns centred.
+    return model.centred(
+        design.means, 0.0 if data.offset is None else np.average(data.offset, weights=data.weights)
+    )
+
+
+def _baseline_of(result: Result, model: LinearModel) -> Baseline:
+    from sparsefit.results.hazards import estimate_baseline
+
+    data = result.run.data
+    labels = None if data.strata is None else list(map(plain_label, data.stratum_labels.tolist()))
+    return estimate_baseline(model, data.raw, result.problem.loss.targets, labels)
 
 
 class Fit(Predictor):
@@ -96,14 +119,14 @@ class Fit(Predictor):
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")
         self.labels = result.run.data.labels if origin.is_from_arrays else origin.labels
-        self.model = LinearModel(
-            result.solutions.rows, self._figures["intercept"], result.run.data.options.loss
-        )
+        self.model = _linear_model(result)
+        self._estimate = None if self.model.centres is None else partial(_baseline_of, result, self.model)
         # What `verify` needs beside the matrix and the response.
         self.row_weights = result.run.data.weights
         self.offset = result.run.data.offset
         self.exposure = result.run.data.exposure
-        self.strata = result.run.data.strata
+        strata = result.run.data.strata
+        self.strata = None if strata is None else result.run.data.stratum_labels[strata]
         self.filled: tuple[Indices, Indices] | None = None
         self.curve: Curve | None = result.details.get("curve")
         self._curve_table = None if self.curve is None else self.curve.table()
@@ -144,6 +167,13 @@ class Fit(Predictor):
     def undecided(self) -> Indices | None:
         """The columns, or groups in order of first appearance, that the gap does not prove zero; from 0."""
         return self._reader.read(lambda: self._screening.undecided)
+
+    @cached_property
+    def _baseline(self) -> Baseline | None:
+        # An interrupted run must answer quickly, and this takes a pass over the data.
+        if self._estimate is None or self.certificate.status == "interrupted":
+            return None
+        return self._reader.read(self._estimate)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -225,8 +255,12 @@ class Fit(Predictor):
         self.__dict__.update(self.__getstate__())
 
     def __getstate__(self) -> dict[str, Any]:
-        computed = {"undecided": self.undecided, "certificate": Certificate(self.certificate.to_dict())}
-        return self.__dict__ | computed | {"_screening": None, "_reader": None, "_certify": None}
+        computed: dict[str, Any] = {
+            "undecided": self.undecided,
+            "certificate": Certificate(self.certificate.to_dict()),
+        }
+        computed["_baseline"] = self._baseline
+        return self.__dict__ | computed | dict.fromkeys(("_screening", "_reader", "_certify", "_estimate"))
 
     def __repr__(self) -> str:
         from sparsefit.describing import description
@@ -245,4 +279,5 @@ def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:
         None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
     )
     groups = certificate["problem"]["options"]["group_labels"]
-    return certificate, replace(fit._named_model, linear=fit.model, group_labels=groups, undecided=undecided)
+    model = replace(fit._named_model, linear=fit.model, group_labels=groups, undecided=undecided)
+    return certificate, replace(model, baseline=fit._baseline)

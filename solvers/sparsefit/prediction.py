@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,22 @@ from sparsefit.records import record
 from sparsefit.solutions import SparseRows
 from sparsefit.threads import limit_threads
 
+# Past this, relative risks that are taken against a row of zeros come close to overflow or underflow.
+FAR_FROM_ZERO = 200.0
+
 
 @record
 class LinearModel:
     """One row of coefficients, in the input's units, for each point of a path or each response.
 
     With several outputs, a row holds one output after another, and `intercepts` is points x outputs.
+    A loss that ignores a constant has `centres`: the fitted value that each point's risks are relative to.
     """
 
     rows: SparseRows
     intercepts: Floats
     loss: str = "squared"
+    centres: Floats | None = None
 
     @property
     def outputs(self) -> int | None:
@@ -55,14 +61,22 @@ class LinearModel:
         return SparseRows(starts, features, lengths, self.width)
 
     def take(self, row: int) -> LinearModel:
-        return LinearModel(self.rows.take(np.array([row])), self.intercepts[row : row + 1], self.loss)
+        rows = np.array([row])
+        centres = None if self.centres is None else self.centres[rows]
+        return LinearModel(self.rows.take(rows), self.intercepts[rows], self.loss, centres)
+
+    def centred(self, means: Floats, mean_offset: float) -> LinearModel:
+        """Each centre is 0, unless the fitted value at these means of the features is far from it."""
+        rows = self.rows
+        fitted = mean_offset + np.bincount(rows.owners(), rows.values * means[rows.columns], len(rows))
+        return replace(self, centres=np.where(np.abs(fitted) > FAR_FROM_ZERO, fitted, 0.0))
 
     def on(self, features: Indices) -> LinearModel:
         """The same model for a matrix of only these features, which rise and include all that it uses."""
         outputs, columns = np.divmod(self.rows.columns, self.width)
         columns = outputs * len(features) + np.searchsorted(features, columns)
         narrow = SparseRows(self.rows.starts, columns, self.rows.values, (self.outputs or 1) * len(features))
-        return LinearModel(narrow, self.intercepts, self.loss)
+        return replace(self, rows=narrow)
 
     def linear_parts(self, design: Operator) -> Any:
         """Yield intercept + A b for a few rows of coefficients at a time, each output after output."""
@@ -75,7 +89,7 @@ class LinearModel:
 
     def mean(self, fitted: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return LOSSES[self.loss].mean(fitted)
+            return LOSSES[self.loss].mean(fitted if self.centres is None else fitted - self.centres)
 
     def fitted(self, matrix: Any, offset: Floats | None = None, allows_gaps: bool = False) -> Floats:
         """intercept + A b + offset, before the link: rows x points, and then x outputs if it has several.

@@ -22,8 +22,10 @@ from sparsefit.records import cached_property
 from sparsefit.wording import naming_keywords
 
 if TYPE_CHECKING:
+    from sparsefit.results.baseline import Baseline
     from sparsefit.results.model_file import SavedModel
     from sparsefit.results.scoring import Scorer
+    from sparsefit.results.survival import Survival
 
 
 def _has_names(rows: Any) -> bool:
@@ -58,20 +60,41 @@ class Predictor(ABC):
     def _named_model(self) -> SavedModel:
         """The model as its file would have it, without what takes a pass over the data."""
 
+    @cached_property
+    def _baseline(self) -> Baseline | None:
+        return self._named_model.baseline
+
     @abstractmethod
     def _choices(self) -> tuple[str | None, Any]:
         """What picks a point, "lambda" or "step", and its value at each. None if nothing does."""
 
-    def _chosen(self, lam: float | None, steps: int | None) -> LinearModel:
+    def _point(self, lam: float | None, steps: int | None) -> int | None:
         if lam is None and steps is None:
-            return self.model
+            return None
         name, levels = self._choices()
         wanted = steps if name == "step" else lam
         if name is None or wanted is None:
             raise InputError(
                 "`lam` picks a point of a path over lambda, and `steps` one of a pursuit's path."
             )
-        return self.model.take(find_point(levels, wanted, name))
+        return find_point(levels, wanted, name)
+
+    def _chosen(self, lam: float | None, steps: int | None) -> LinearModel:
+        point = self._point(lam, steps)
+        return self.model if point is None else self.model.take(point)
+
+    def _survival(self, lam: float | None, steps: int | None, times: Any, strata: Any) -> Survival | None:
+        if times is None:
+            if strata is not None:
+                raise InputError("--strata is needed only for survival. Add --times, or leave it out.")
+            return None
+        if self.model.centres is None:
+            raise InputError(f"--times is for a Cox model, and this has the {self.model.loss} loss.")
+        if self._baseline is None:
+            raise InputError("--times needs the baseline hazard, which an interrupted fit lacks. Fit again.")
+        from sparsefit.results.survival import Survival
+
+        return Survival(self._baseline, self._point(lam, steps), times, strata, self._named_model.encoding)
 
     def _named_point(self, lam: float | None, steps: int | None) -> SavedModel:
         """One point of a path is shown as a single fit is."""
@@ -135,6 +158,8 @@ class Predictor(ABC):
         *,
         offset: Any = None,
         exposure: Any = None,
+        times: Any = None,
+        strata: Any = None,
         missing: str | None = None,
         unseen: str = "error",
         sheet: str | None = None,
@@ -150,6 +175,10 @@ class Predictor(ABC):
         A model that was fitted with an `offset` or an `exposure` needs one for the new rows too: values, or
         a column's name, which is the fit's by default. Beside a file, values come in a file too.
 
+        A Cox model gives relative risks. With `times` it gives the probability of surviving past each, along
+        a last axis; after the last fitted event that stays level. If it has `strata`, the new rows then need
+        theirs: a label for each, or a column's name, which is the fit's by default.
+
         A row that lacks a value, for which the model has no mean, gets NaN if `missing` is "drop", and is
         refused if it is "error". The default is the fit's rule. A level that the fit never saw is refused if
         `unseen` is "error". With "average" it gets its factor's average effect, and with "blank" its row NaN.
@@ -158,7 +187,10 @@ class Predictor(ABC):
 
         with naming_keywords():
             model = self._chosen(lam, steps)
-            scorer = Scorer(self._named_model, model, missing, unseen, reports=False)
+            if is_frame(matrix) and is_series(strata):
+                require_one_order({"matrix": matrix, "strata": strata})
+            survival = self._survival(lam, steps, times, strata)
+            scorer = Scorer(self._named_model, model, missing, unseen, reports=False, survival=survival)
             if is_path(matrix):
                 predictions = self._predict_file(scorer, matrix, offset, exposure, sheet)
             elif _has_names(matrix):
@@ -190,7 +222,7 @@ class Predictor(ABC):
 
         options = input_options({"sheet": sheet}, self._naming_offset(offset, exposure))
         blocks = scorer.blocks(os.fspath(source), options)
-        return np.concatenate([scorer.means(rows, fitted) for rows, fitted in blocks])
+        return np.concatenate([scorer.answers(rows, fitted) for rows, fitted in blocks])
 
     def _require_offset(self, offset: Any, exposure: Any) -> None:
         if (offset is not None) + (exposure is not None) != self._has_offset:

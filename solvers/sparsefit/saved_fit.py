@@ -23,6 +23,7 @@ from sparsefit.wording import naming_keywords
 if TYPE_CHECKING:
     from sparsefit.keywords import DialectKeywords
     from sparsefit.results.model_file import SavedModel
+    from sparsefit.results.survival import Survival
 
 
 class SavedFit(Predictor):
@@ -122,6 +123,8 @@ class SavedFit(Predictor):
         steps: int | None = None,
         offset: str | None = None,
         exposure: str | None = None,
+        times: Any = None,
+        strata: str | None = None,
         missing: str | None = None,
         unseen: str = "error",
         threads: int | None = None,
@@ -142,27 +145,43 @@ class SavedFit(Predictor):
         if wrong:
             from sparsefit.suggestions import refusal
 
-            known = [*DIALECT, "lam", "steps", "offset", "exposure", "missing", "unseen", "threads"]
+            known = [
+                *DIALECT,
+                "lam",
+                "steps",
+                "offset",
+                "exposure",
+                "times",
+                "strata",
+                "missing",
+                "unseen",
+                "threads",
+            ]
             raise InputError(refusal("SavedFit.stream", wrong[0], known))
         model = self.model_file
         errors = PredictionError(model, unseen)
         limit = int(self._budget.limit) if self._budget.is_limited else None
 
-        def tables(options: InputOptions) -> Iterator[dict[str, Any]]:
+        def tables(options: InputOptions, survival: Survival | None) -> Iterator[dict[str, Any]]:
             """Apart from `take`, whose errors are no sign of damage."""
             with expecting_damage(self.path):
                 check_offset(self.path, model, options)
-                scorer = Scorer(model, self._one_point(lam, steps), missing, unseen, reports=True)
+                scorer = Scorer(
+                    model, self._one_point(lam, steps), missing, unseen, reports=True, survival=survival
+                )
                 check = partial(require_range, model.loss, model.loss_parameter)
                 for rows, fitted in scorer.blocks(path_text("source", source), options, limit, check):
                     predictions = scorer.means(rows, fitted)
                     errors.add(rows, fitted, predictions)
-                    yield prediction_table(model, rows, predictions)
+                    curves = {} if survival is None else survival.columns(scorer.answers(rows, fitted))
+                    yield prediction_table(model, rows, predictions) | curves
 
         with naming_keywords(), limit_threads(threads), within(self._budget):
-            for table in tables(input_options({"offset": offset, "exposure": exposure, **dialect})):
+            self._one_point(lam, steps)  # Its refusals come first, as they are in the command's words.
+            survival = self._survival(lam, steps, times, strata)
+            for table in tables(input_options({"offset": offset, "exposure": exposure, **dialect}), survival):
                 take(table)
-        return list(errors.lines())
+        return [*errors.lines(), *(survival.lines() if survival else ())]
 
     def __repr__(self) -> str:
         from sparsefit.describing import description

@@ -16,11 +16,16 @@ from sparsefit_cli.commands.options import (
     Option,
     takes,
 )
+from sparsefit_cli.commands.values import number_list
 from sparsefit_cli.display import streams
 
 POINT = {
     "lam": Option(float, "The point of a path to use.", "L"),
     "steps": Option(int, "The step of a pursuit's path to use.", "K", spellings=("--steps", "-k")),
+}
+SURVIVAL = {
+    "times": Option(str, "For a Cox model: add the probability of surviving past each time.", "LIST"),
+    "strata": Option(str, "Each row's stratum, for --times.  [default: the fit's column]", "COLUMN|FILE"),
 }
 GAPS = {
     "missing": Option(
@@ -51,7 +56,8 @@ class _Printer:
 
 
 @takes(
-    POINT | GAPS | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]}, hidden={"scheduler"}
+    POINT | SURVIVAL | GAPS | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]},
+    hidden={"scheduler"},
 )
 def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """Predict new rows from a result, as CSV on stdout.
@@ -62,7 +68,9 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """
     saved = sparsefit.load(result, memory_limit=memory_limit(given))
     text = CsvText(given["verbatim"])
-    keywords = chosen(given, (*POINT, *GAPS, *OFFSETS, *DIALECT, "threads"))
+    keywords = chosen(given, (*POINT, *SURVIVAL, *GAPS, *OFFSETS, *DIALECT, "threads"))
+    if given["times"] is not None:
+        keywords["times"] = number_list("times", given["times"], may_be_file=False)
     if is_miss(saved.status):
         streams.note(f"this fit missed its target: its status is {saved.status}.")
     try:

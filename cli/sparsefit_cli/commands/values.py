@@ -25,13 +25,13 @@ def byte_count(text: str | None) -> int | None:
     return int(size)
 
 
-def number_list(name: str, text: str) -> list[float]:
+def number_list(name: str, text: str, may_be_file: bool = True) -> list[float]:
     try:
         return [float(item) for item in text.split(",")]
     except ValueError:
-        raise InputError(
-            f"{flag(name)} {text:.60}: is neither a list of numbers, such as 2,1, nor a file."
-        ) from None
+        wanted = "a list of numbers, such as 2,1"
+        fault = f"neither {wanted}, nor a file" if may_be_file else f"not {wanted}"
+        raise InputError(f"{flag(name)} {text:.60}: is {fault}.") from None
 
 
 def numbers(name: str, text: str) -> Any:

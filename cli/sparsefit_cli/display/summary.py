@@ -86,6 +86,12 @@ def _response_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[
         yield _field("responses" if model.labels is None else "labels", f"{names}; {support}")
     elif model.labels is not None:
         yield _field("labels", f"{model.labels[1]} is +1, {model.labels[0]} is -1")
+    if options["ties"] is not None:
+        facts = [f"{options['ties'].title()}'s ties"]
+        if model.baseline is not None:
+            facts.append(f"{len(model.baseline.times):,} event times")
+            facts += [] if model.baseline.strata is None else [f"{len(model.baseline.strata):,} strata"]
+        yield _field("loss", ", ".join([model.loss.name, *facts]))
     if certificate["kind"] == "responses" and certificate["problem"]["responses"] > 1:
         yield _field("responses", "fitted apart, each with its own support (see --joint)")
 
@@ -194,7 +200,12 @@ def _fit_lines(certificate: dict[str, Any], saved: SavedFit, most: int) -> Itera
         islice(zip(table["feature"], table["coefficient"], strict=True), most + model.has_intercept)
     )
     width = min(max((len(name) for name, _ in entries), default=0), 40)
-    yield from ((f"  {name:<{width}}  {value: .8g}", "") for name, value in entries)
+    for name, value in entries:
+        if model.loss.has_constant:
+            yield f"  {name:<{width}}  {value: .8g}", ""
+        else:
+            with np.errstate(over="ignore"):
+                yield f"  {name:<{width}}  {value:< 14.8g}  hazard ratio {np.exp(value):.4g}", ""
     if len(rows.values) > most:
         yield f"  and {len(rows.values) - most:,} smaller", ""
 

@@ -25,7 +25,7 @@ def open_new_rows(rows: Any, encoding: dict[str, Any], options: InputOptions, ru
         return open_rows(rows)
     if encoding.get("header") and rules.used is not None:
         # A record's other fields are left out, since a list among them would be taken for more rows.
-        offsets = filter(None, [options.offset_name, *map(encoding.get, OFFSET_KINDS)])
+        offsets = filter(None, [options.offset_name, rules.strata, *map(encoding.get, OFFSET_KINDS)])
         encoder, _ = Encoder.of(encoding).narrowed(rules.used)
         needed = {name.casefold() for name in (*encoder.columns, *offsets)}
         rows = {

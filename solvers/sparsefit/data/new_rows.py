@@ -57,7 +57,7 @@ def with_side_files(
     if not is_offset_named:
         options = replace(options, offset=encoding.get("offset"), exposure=encoding.get("exposure"))
 
-    offsets = None
+    offsets = strata = None
     count = 0
     for rows in read(options):
         start, count = count, count + rows.matrix.shape[0]
@@ -71,10 +71,20 @@ def with_side_files(
                     f"{first.name}: lacks {quoted(options.offset_name)}, the model's {options.offset_kind}. "
                     f"Add it, or name another column or a file with --{options.offset_kind}."
                 )
-            offsets = offsets or _offset_file(first, options, read(options))
+            offsets = offsets or _row_file(
+                first, options.offset_name or "", f"--{options.offset_kind}", read(options), labels=False
+            )
             rows.set_offset(
                 offsets.select(slice(start, count)), options.offset_kind, rules.missing_rule(encoding)
             )
+        if rules.strata is not None and rows.strata is None:
+            if rules.strata == encoding.get("strata"):
+                raise InputError(
+                    f"{first.name}: lacks {quoted(rules.strata)}, the model's strata, which survival needs. "
+                    "Add it, or name another column or a file with --strata."
+                )
+            strata = strata or _row_file(first, rules.strata, "--strata", read(options), labels=True)
+            rows.strata = strata.select(slice(start, count))
         yield rows
     if not count:
         raise InputError(f"{first.name}: has no rows of data. Check the step that wrote it.")
@@ -82,8 +92,8 @@ def with_side_files(
         vector.require_rows(count, first.name)
 
 
-def _offset_file(data: Source, options: InputOptions, blocks: Iterator[NewRows]) -> Vector:
-    """The rows are counted first, since a prediction with another row's offset cannot be taken back."""
-    offsets = read_row_file(options.offset_name or "", f"--{options.offset_kind}", data, labels=False)
-    offsets.require_rows(sum(rows.matrix.shape[0] for rows in blocks), data.name)
-    return offsets
+def _row_file(data: Source, path: str, option: str, blocks: Iterator[NewRows], labels: bool) -> Vector:
+    """The rows are counted first, since a prediction with another row's value cannot be taken back."""
+    values = read_row_file(path, option, data, labels)
+    values.require_rows(sum(rows.matrix.shape[0] for rows in blocks), data.name)
+    return values

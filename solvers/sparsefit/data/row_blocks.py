@@ -30,6 +30,8 @@ class NewRows:
     features: Indices | None = None
     # For each factor, any rows whose level the fit never saw. They have none of its indicators.
     unseen: dict[str, Mask] = field(default_factory=dict)
+    # Only if the rules ask for them.
+    strata: Vector | None = None
 
     def set_offset(self, given: Vector, kind: str | None, missing_rule: str) -> None:
         """An offset is never filled in: without it a row gets no prediction, if the rule allows gaps."""
@@ -58,4 +60,5 @@ class NewRows:
                 None if self.offset is None else self.offset[rows],
                 self.features,
                 {name: is_unseen[rows] for name, is_unseen in self.unseen.items()},
+                None if self.strata is None else self.strata.select(rows),
             )

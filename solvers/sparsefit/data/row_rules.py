@@ -24,6 +24,7 @@ class RowRules:
     missing: str | None = None
     unseen: str = "error"
     reports: bool = True
+    strata: str | None = None  # their column, array or file, if they are needed
 
     def __post_init__(self) -> None:
         if self.missing not in (None, "error", "drop"):

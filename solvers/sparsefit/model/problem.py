@@ -123,15 +123,15 @@ def _count_outputs(response: Any, labels: list[Any] | None, options: Options) ->
     return columns if options.joint else None
 
 
-def _numbered_strata(strata: Any, height: int) -> Indices | None:
+def _numbered_strata(strata: Any, height: int) -> tuple[Any, Indices | None]:
     if strata is None:
-        return None
+        return None, None
     labels = label_array(strata, "--strata")
     if labels.shape != (height,):
         raise InputError(
             f"--strata has {labels.size} labels for {height} rows. Give one for each.", about_data=True
         )
-    return np.unique(labels, return_inverse=True)[1]
+    return np.unique(labels, return_inverse=True)
 
 
 def _with_outputs(single: Problem, count: int, is_joint: bool) -> Problem:
@@ -173,6 +173,7 @@ class Data:
     exposure: Floats | None  # as it was given, if the offset is its logarithm
     outputs: int | None = None  # None for one
     strata: Indices | None = None
+    stratum_labels: Any = None  # what 0, 1, ... in `strata` stand for
 
     @property
     def loss_kind(self) -> type[Loss]:
@@ -201,10 +202,24 @@ class Data:
         offset = offset_of(options.offset, options.exposure, height)
         exposure = None if options.exposure is None else np.asarray(options.exposure, np.float64)
         groups = partition(options, width, grouped)
-        outputs, strata = _count_outputs(response, labels, options), _numbered_strata(options.strata, height)
+        outputs = _count_outputs(response, labels, options)
+        stratum_labels, strata = _numbered_strata(options.strata, height)
         many = response.ndim == 2 and outputs is None and not LOSSES[options.loss].response_names
         table = response.reshape(height, -1)
-        return cls(raw, table, many, weights, groups, options, labels, offset, exposure, outputs, strata)
+        return cls(
+            raw,
+            table,
+            many,
+            weights,
+            groups,
+            options,
+            labels,
+            offset,
+            exposure,
+            outputs,
+            strata,
+            stratum_labels,
+        )
 
     def targets(self, first: int = 0, end: int = 1) -> Targets:
         columns = self.response[:, first:end] if self.many else self.response

@@ -17,6 +17,7 @@ from sparsefit.design.digest import data_digest
 from sparsefit.losses import LOSSES
 from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
+from sparsefit.rechecking.baseline_claims import baseline_failures
 from sparsefit.rechecking.comparing import differences, gather
 from sparsefit.rechecking.cv_claims import check_cv
 from sparsefit.rechecking.form_claims import beyond_data
@@ -136,6 +137,7 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
             return verdict  # The figures claim nothing about other numbers, which need not even be finite.
         if not verdict.failures:  # The levels are found by the encoding, which must be true.
             verdict.failures += level_failures(subject.model, statement)
+            verdict.failures += baseline_failures(subject.model, statement, dataset.strata)
         _check_points(subject, statement, figures, exact, monitor, verdict)
         if certificate["kind"] == "cv":
             # Each fold filled the gaps anew, so it cannot be fitted again without knowing where they were.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import math
 from collections.abc import Iterator
@@ -20,10 +19,11 @@ from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss
 from sparsefit.prediction import LinearModel
 from sparsefit.records import record
+from sparsefit.results.baseline import Baseline
+from sparsefit.results.json_arrays import array_of, json_array
 from sparsefit.selection.events import Event, path_events
 from sparsefit.solutions import SparseRows
 
-_LONGEST_LIST = 100_000
 _ARRAYS = {"intercepts": "<f8", "starts": "<i8", "columns": "<i8", "values": "<f8"}
 
 
@@ -47,6 +47,7 @@ class SavedModel:
     undecided: list[int] | None
     encoding: dict[str, Any]
     level_weights: dict[str, list[float]] | None  # for each factor, the weight of each level's fitted rows
+    baseline: Baseline | None = None  # a Cox model's
     unknown_fields: tuple[str, ...] = ()  # what the file held besides
 
     @property
@@ -96,29 +97,27 @@ class SavedModel:
         document |= {"outputs": self.linear.outputs, "loss": self.linear.loss}
         document |= {name: getattr(self, name) for name in _PLAIN}
         for name, kind in _ARRAYS.items():
-            array = np.ascontiguousarray(
-                getattr(self.linear if name == "intercepts" else rows, name), kind
-            ).ravel()
-            document[name] = (
-                array.tolist() if len(array) <= _LONGEST_LIST else base64.b64encode(array.data).decode()
-            )
+            document[name] = json_array(getattr(self.linear if name == "intercepts" else rows, name), kind)
+        if self.linear.centres is not None:
+            document["centres"] = json_array(self.linear.centres, "<f8")
+            document["baseline"] = self.baseline and self.baseline.document()
         write_json(path, document)
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> SavedModel:
         """Raise ValueError unless the arrays are consistent: kernels that check no bounds will read them."""
         intercepts, starts, columns, values = (
-            np.frombuffer(base64.b64decode(document[name]), kind)
-            if isinstance(document[name], str)
-            else np.array(document[name], kind)
-            for name, kind in _ARRAYS.items()
+            array_of(document[name], kind) for name, kind in _ARRAYS.items()
         )
         width, outputs = document["width"], document.get("outputs")
         if outputs is not None:
             width, intercepts = width * outputs, intercepts.reshape(len(starts) - 1, outputs)
         document = {"level_weights": None} | document  # Only `--unseen average` needs them.
+        centres, baseline = document.get("centres"), document.get("baseline")
+        centres = None if centres is None else array_of(centres, "<f8")
         model = cls(
-            LinearModel(SparseRows(starts, columns, values, width), intercepts, document["loss"]),
+            LinearModel(SparseRows(starts, columns, values, width), intercepts, document["loss"], centres),
+            baseline=None if baseline is None else Baseline.of(baseline, len(intercepts)),
             **{name: document[name] for name in _PLAIN},
             unknown_fields=tuple(name for name in document if name not in _FIELDS),
         )
@@ -145,6 +144,15 @@ class SavedModel:
             yield self.loss.is_quadratic and len(self.output_names) == self.linear.outputs
         else:
             yield self.labels is None or len(self.labels) == 2
+        centres = self.linear.centres
+        if self.loss.has_constant:
+            yield centres is None and self.baseline is None
+        else:
+            yield (
+                centres is not None
+                and centres.shape == (len(self.linear.rows),)
+                and np.isfinite(centres).all()
+            )
         yield (self.loss.parameter_name is None) == (self.loss_parameter is None)
         yield self.loss_parameter is None or 0 < self.loss_parameter < math.inf
 
@@ -167,8 +175,10 @@ class SavedModel:
         yield len(self.keys[1]) == len(intercepts)
 
 
-_PLAIN = [field.name for field in fields(SavedModel) if field.name not in ("linear", "unknown_fields")]
-_FIELDS = {"format_version", "width", "outputs", "loss", *_PLAIN, *_ARRAYS}
+_PLAIN = [
+    field.name for field in fields(SavedModel) if field.name not in ("linear", "baseline", "unknown_fields")
+]
+_FIELDS = {"format_version", "width", "outputs", "loss", "centres", "baseline", *_PLAIN, *_ARRAYS}
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,14 +21,25 @@ from sparsefit.model.offset import offset_of
 from sparsefit.prediction import LinearModel, by_row
 from sparsefit.results.model_file import SavedModel
 
+if TYPE_CHECKING:
+    from sparsefit.results.survival import Survival
+
 
 class Scorer:
     """`linear` holds the points of `model` that are asked for."""
 
     def __init__(
-        self, model: SavedModel, linear: LinearModel, missing: str | None, unseen: str, reports: bool
+        self,
+        model: SavedModel,
+        linear: LinearModel,
+        missing: str | None,
+        unseen: str,
+        reports: bool,
+        survival: Survival | None = None,
     ) -> None:
-        self.rules = RowRules(linear.by_output().used_columns(), missing, unseen, reports)
+        strata = None if survival is None else survival.strata_name
+        self.rules = RowRules(linear.by_output().used_columns(), missing, unseen, reports, strata)
+        self._survival = survival
         self._model, self._linear = model, linear
         self._effects: dict[str, Floats] = {}
         if unseen == "average" and model.encoding.get("factors") and model.level_weights is None:
@@ -62,15 +73,23 @@ class Scorer:
         means = self._linear.mean(fitted)
         return means if rows.complete is None else np.where(by_row(rows.complete, means), means, np.nan)
 
+    def answers(self, rows: NewRows, fitted: Floats) -> Floats:
+        """Survival if that was asked for, and else the means."""
+        if self._survival is None:
+            return self.means(rows, fitted)
+        return self._survival.of(rows, fitted, self.rules)
+
     def predict_matrix(self, matrix: Any, offset: Floats | None) -> Floats:
         """Only if its products show a gap is the matrix searched for it."""
         fitted = self._linear.fitted(matrix, offset, allows_gaps=True)
+        if self._survival is not None:
+            self._survival.require_given(len(fitted))
         if np.isfinite(fitted).all():
-            return self._linear.mean(fitted)
+            return self.answers(NewRows(matrix), fitted)
         matrix = matrix.tocsc() if is_sparse(matrix) else real_array(matrix, "the matrix")
         rows = rows_of_matrix("the matrix", matrix, 0, self._model.encoding, self.rules)
         rows.offset = offset
-        return self.means(rows, self.fitted(rows))
+        return self.answers(rows, self.fitted(rows))
 
     def predict_frame(self, frame: Any, options: InputOptions, offset: Any, exposure: Any) -> Floats:
         """`offset` or `exposure` holds values for the rows. Without them, `options` may name a column."""
@@ -83,21 +102,28 @@ class Scorer:
             if (matrix := as_matrix(table, encoding)) is not None:
                 return self.predict_matrix(matrix, offsets)
             encoding = {key: value for key, value in encoding.items() if key not in OFFSET_KINDS}
+        if self._survival is not None and self.rules.strata is None:
+            self._survival.require_given(table.declared_rows)
         blocks, end = [], 0
         for rows in frame_rows(table, encoding, options, self.rules):
             start, end = end, end + rows.matrix.shape[0]
             if offsets is not None:
                 rows.offset = offsets[start:end]
-            blocks.append(self.means(rows, self.fitted(rows)))
+            blocks.append(self.answers(rows, self.fitted(rows)))
         return np.concatenate(blocks)
 
     def blocks(
         self, source: Any, options: InputOptions, limit: int | None = None, check: ResponseCheck | None = None
     ) -> Iterator[tuple[NewRows, Floats]]:
         """Each run of a file's rows, with its fitted values."""
+        if self._survival is not None and self.rules.strata is None:
+            self._survival.require_given(None)
         blocks = read_new_rows(source, self._model.encoding, options, limit, check, self.rules)
         if limit:
-            height = max(int(budget().room) // (PRINTED_BYTES * self._linear.intercepts.size), 1)
+            columns = self._linear.intercepts.size + (
+                0 if self._survival is None else len(self._survival.times)
+            )
+            height = max(int(budget().room) // (PRINTED_BYTES * columns), 1)
             blocks = (piece for block in blocks for piece in block.pieces(height))
         for rows in blocks:
             try:

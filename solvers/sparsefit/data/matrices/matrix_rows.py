@@ -49,7 +49,8 @@ def read_matrix_rows(
     labels = encoding.get("labels")
     stored = None if options.response else file.vector(RESPONSE_KEYS, default_memory_limit(), bool(labels))
     offsets = file.vector((options.offset_name,), default_memory_limit()) if options.offset_name else None
-    for vector in filter(None, (stored, offsets)):
+    strata = file.vector((rules.strata,), default_memory_limit(), labels=True) if rules.strata else None
+    for vector in filter(None, (stored, offsets, strata)):
         vector.require_rows(rows, "the matrix")
     if stored and stored.values.ndim == 1 and "event" in encoding:
         events = file.vector((encoding["event"],), default_memory_limit())
@@ -64,6 +65,7 @@ def read_matrix_rows(
         end = start + matrix.shape[0]
         block = rows_of_matrix(source.name, matrix, start, encoding, rules)
         block.response = None if response is None else response[start:end]
+        block.strata = strata and strata.single().select(slice(start, end))
         if offsets:
             block.set_offset(
                 offsets.select(slice(start, end)), options.offset_kind, rules.missing_rule(encoding)

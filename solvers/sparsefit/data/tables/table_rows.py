@@ -51,7 +51,11 @@ def rows_of_table(
     identifier = _find_id(table, encoding, options)
     targets = [] if options.response else _find_targets(table, encoding, columns)
     offsets = table.columns.match(options.offset_name) if options.offset_name else None
-    found = _find_features(table, encoding, columns, encoder.columns, {identifier, offsets, *targets})
+    strata_name = rules.strata or encoding.get("strata")
+    strata = table.columns.match(strata_name) if strata_name else None
+    reserved = {identifier, offsets, strata, *targets}
+    found = _find_features(table, encoding, columns, encoder.columns, reserved)
+    strata = strata if rules.strata else None
     if not rules.reports:
         targets, identifier = [], None
     labels = encoding.get("labels")
@@ -61,7 +65,7 @@ def rows_of_table(
     texts = [
         *(found[name] for name in encoder.texts),
         *(targets if labels else []),
-        *filter(None, [identifier]),
+        *filter(None, [strata, identifier]),
     ]
     missing_rule = rules.missing_rule(encoding)
     witnesses = [*numbers, *(found[name] for name in whole.numbers if name in found)]
@@ -88,6 +92,10 @@ def rows_of_table(
             values = block.numbers[:, numbers.index(offsets)]
             given = Vector(source.name, values, [offsets], locate=block.origin.place)
             rows.set_offset(given, options.offset_kind, missing_rule)
+        if strata:
+            vocabulary = Vocabulary()
+            codes = vocabulary.encode_floats(block.texts[texts.index(strata)])
+            rows.strata = Vector(source.name, codes, [strata], list(vocabulary.codes), block.origin.place)
         yield rows
 
 
