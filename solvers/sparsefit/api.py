@@ -35,6 +35,7 @@ from sparsefit.posing import (
     require_response,
     with_dataset,
     with_frame,
+    with_labels,
     with_saved_start,
 )
 from sparsefit.public import public
@@ -116,7 +117,7 @@ def open_run(
         open_matrix(matrix, options, monitor) as design,
     ):
         options = by_position(options, features, design.shape[1], solver.grouped)
-        data = Data.of(design, response, options, solver.grouped)
+        data = with_labels(Data.of(design, response, options, solver.grouped), matrix)
         try:
             with standing_memory(data, not solver.is_pursuit, has_folds):
                 yield Run(
@@ -156,8 +157,6 @@ def _fit(
         is_borrowed = _is_borrowed(matrix)
         is_eager = options.scheduler is not None or (run.data.many and is_borrowed)
         fit = Fit(job(run), origin, feature_names(matrix), watches=is_borrowed and not is_eager)
-        if isinstance(matrix, Dataset) and matrix.is_frame:
-            fit.labels = matrix.labels
         if is_eager:
             fit.detach()
         return fit

@@ -79,9 +79,8 @@ def describe_problem(run: Run) -> dict[str, Any]:
     recorded["row_weights"] = data.weights is not None
     recorded["ties"] = options.ties if "ties" in data.loss_kind.own_options else None
     recorded["strata"] = data.strata is not None
-    recorded["positive_label"] = (
-        None if options.positive_label is None else plain_label(options.positive_label)
-    )
+    is_named = options.positive_label is not None
+    recorded["positive_label"] = plain_label(data.labels[1]) if data.labels and is_named else None
     recorded["groups"] = (groups.membership() + 1).tolist() if grouped else None
     recorded["group_labels"] = list(map(str, groups.labels)) if grouped else None
     weighted = bool((groups.weights != 1).any())

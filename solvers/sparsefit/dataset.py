@@ -113,6 +113,7 @@ class Dataset:
     response_names: list[str] | None = None
     # The labels that 0, 1, ... in the response stand for.
     labels: list[Any] | None = None
+    has_reversed_labels: bool = field(default=False, kw_only=True)  # from sorted order, by a positive label
     row_weights: Floats | None = None
     # At most one of these two.
     offset: Floats | None = None

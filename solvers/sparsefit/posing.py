@@ -27,6 +27,7 @@ from sparsefit.errors import InputError
 from sparsefit.frames import by_label, is_frame, require_one_order
 from sparsefit.losses import LOSSES
 from sparsefit.model.column_names import ColumnNames
+from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
 from sparsefit.paths import is_path
@@ -162,6 +163,19 @@ def with_dataset(options: Options, dataset: Dataset, uses_groups: bool) -> Optio
     return replace(options, **own)
 
 
+def with_labels(data: Data, matrix: Any) -> Data:
+    """With a Dataset's own labels in place of their numbers, and with any positive label second."""
+    if data.labels is not None and isinstance(matrix, Dataset) and matrix.labels is not None:
+        data = replace(data, labels=[matrix.labels[int(number)] for number in data.labels])
+    if data.labels is None or data.options.positive_label is None:
+        return data
+    from sparsefit.data.positive_label import reverses
+
+    if reverses(data.options.positive_label, data.labels):
+        data = replace(data, response=1 - data.response, labels=data.labels[::-1], has_reversed_labels=True)
+    return data
+
+
 def with_saved_start(options: Options, features: Sequence[Any] | None) -> Options:
     """A saved result, a Series or a dictionary is matched to the columns by name, if both have names."""
     start = by_label("--warm-start", options.warm_start, features or ())
@@ -209,8 +223,8 @@ def origin_of(
             replace(matrix.reading, **recorded),
             matrix.names,
             matrix.response_names,
-            matrix.labels,
-            matrix.encoding,
+            labels,
+            matrix.encoding | {"labels": labels},
             matrix.dropped | dropped if matrix.is_frame else matrix.dropped,
             matrix.files,
             is_from_arrays=matrix.is_frame,

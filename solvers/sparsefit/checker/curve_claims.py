@@ -17,6 +17,7 @@ from sparsefit.checker.claims import Findings
 from sparsefit.checker.convex_folds import convex_distance, prove_convex
 from sparsefit.checker.fold import Filled, Fits, Fold, Proof
 from sparsefit.checker.losses import loss_of
+from sparsefit.checker.measures import MEASURES
 from sparsefit.checker.pursuit_folds import follow_steps, penalized_distance, prove_penalized, steps_distance
 from sparsefit.checker.statement import Statement
 from sparsefit.records import record
@@ -30,7 +31,7 @@ _MOST_CONTESTED = 5
 # The errors, and the choice that rests on them.
 CURVE_CLAIMS = (
     *("cv.csv:mean_error", "cv.csv:standard_error", "cv.mean_error", "cv.standard_error"),
-    *("cv.minimum", "cv.one_standard_error", "cv.at_edge"),
+    *("cv.minimum", "cv.one_standard_error", "cv.at_edge", "cv.measure"),
 )
 NONZEROS_CLAIM = "cv.csv:nonzeros"
 MISSES_CLAIM = "cv.fold_fits_missed"
@@ -49,6 +50,7 @@ class ClaimedCurve:
     nonzeros: Floats
     folds: Indices
     missed: int
+    measure: str = "deviance"
 
 
 class CurveCheck:
@@ -60,6 +62,7 @@ class CurveCheck:
         self._statement, self._filled, self._curve, self._refit = statement, filled, curve, refit
         weights = np.bincount(curve.folds, statement.row_weights)[1:]
         self._shares = weights / weights.sum()
+        self._measure = MEASURES[curve.measure]
 
     def _fold(self, number: int) -> Fold:
         return Fold(self._statement, self._curve.folds == number, self._filled if number else None)
@@ -90,12 +93,11 @@ class CurveCheck:
             fold, fits = self._fold(row + 1), self._refit(row + 1)
             # Rounding is measured on the training rows, and taken to be as much a row on the others.
             held_out_share = np.sqrt(fold.held_out.sum() / fold.statement.row_weights.sum())
+            measure = self._measure(fold)
             for place, point in enumerate(points.tolist()):
                 fit = fits.take([point])
                 distance = self._distance(fold, fits, point) + held_out_share * fold.rounding(fit)[0]
-                leeway[row, place] = fold.loss.deviance_change(
-                    fold.response, fold.fitted(fit), fold.held_out, distance
-                )
+                leeway[row, place] = measure.change(fit, distance)
         return leeway
 
     def _refutations(self, disputed: Indices, mean: Floats, spread: Floats, close: Floats) -> list[str]:
@@ -128,14 +130,15 @@ class CurveCheck:
         for row in range(count):
             fold, fits = self._fold(row + 1), self._refit(row + 1)
             proof = self._prove(fold, fits)
-            errors[row] = fold.errors(fits)
+            errors[row] = self._measure(fold).errors(fits)
             is_right &= proof.is_right
             meets_target &= proof.meets_target
             progress(row + 1, count)
         mean = self._shares @ errors
         spread = self._spread(errors - mean)
         null_energy = loss_of(statement).null_energy(statement.fit_response, centre=True)
-        close = AGREEMENT * mean + _NO_ERROR * null_energy / statement.row_weights.sum()
+        no_error = (_NO_ERROR * null_energy / statement.row_weights.sum()) ** (self._measure.power / 2)
+        close = AGREEMENT * mean + no_error
         agrees = np.maximum(np.abs(curve.mean_error - mean), np.abs(curve.standard_error - spread)) <= close
         overflows = np.isinf(mean) & (curve.mean_error == np.inf) & (curve.standard_error == np.inf)
         agrees = np.where(np.isinf(mean), overflows, agrees)

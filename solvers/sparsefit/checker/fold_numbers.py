@@ -6,22 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Indices, Mask
+from sparsefit.arrays import Indices
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.statement import Statement
 
 
-def _piles(statement: Statement) -> list[Mask]:
-    """The rows with weight, then the rest; each kind by kind if the loss tells kinds of row apart."""
-    weighted, kinds = statement.row_weights > 0, loss_of(statement).row_kinds(statement.fit_response)
-    return [part & (kinds == kind) for part in (weighted, ~weighted) for kind in np.unique(kinds)]
+def _piles(statement: Statement) -> Indices:
+    """Number the rows with weight, then the rest; each kind by kind, and each stratum as it first appears."""
+    keys = [statement.row_weights == 0, loss_of(statement).row_kinds(statement.fit_response)]
+    if statement.strata is not None:
+        _, first_rows, places = np.unique(statement.strata, return_index=True, return_inverse=True)
+        keys.append(first_rows[places])
+    piles = np.zeros(len(statement.row_weights), np.int64)
+    for key in keys:
+        piles = np.unique(piles * (key.max() + 1) + key, return_inverse=True)[1]
+    return piles
 
 
 def shuffled_folds(statement: Statement, count: int, seed: int) -> Indices:
     """Shuffle the rows, and deal out one pile after another."""
     height = len(statement.row_weights)
     shuffled = np.random.default_rng(seed).permutation(height)
-    dealt = np.concatenate([shuffled[pile[shuffled]] for pile in _piles(statement)])
+    dealt = shuffled[np.lexsort((np.arange(height), _piles(statement)[shuffled]))]
     numbers = np.empty(height, np.int64)
     numbers[dealt] = np.arange(height) % count + 1
     return numbers
@@ -31,8 +37,8 @@ def could_be_shuffled(statement: Statement, count: int, numbers: Indices) -> boo
     """Whether each fold has as many rows of each pile as it gets under every seed."""
     if len(numbers) != len(statement.row_weights):
         return False
-    example = shuffled_folds(statement, count, 0)
-    return all(np.array_equal(np.sort(numbers[pile]), np.sort(example[pile])) for pile in _piles(statement))
+    piles, example = _piles(statement), shuffled_folds(statement, count, 0)
+    return np.array_equal(numbers[np.lexsort((numbers, piles))], example[np.lexsort((example, piles))])
 
 
 def labelled_folds(statement: Statement, labels: Any) -> Indices:

@@ -20,6 +20,7 @@ class LogisticLoss(RowLoss):
     name = "logistic"
     has_labels = True
     separated = "the labels"
+    own_options = ("positive_label",)
     smoothness = 0.25
     null_energy = 0.0
 

@@ -174,6 +174,7 @@ class Data:
     outputs: int | None = None  # None for one
     strata: Indices | None = None
     stratum_labels: Any = None  # what 0, 1, ... in `strata` stand for
+    has_reversed_labels: bool = False  # from sorted order, by `positive_label`
 
     @property
     def loss_kind(self) -> type[Loss]:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sparsefit.arrays import EPSILON
 from sparsefit.checker.claims import Findings
 from sparsefit.checker.curve_claims import CURVE_CLAIMS, REFITTED_CLAIMS, ClaimedCurve
 from sparsefit.checker.fold_numbers import could_be_shuffled, labelled_folds, shuffled_folds
 from sparsefit.checker.statement import Statement
 from sparsefit.dataset import Dataset
+from sparsefit.errors import InputError
+from sparsefit.losses import LOSSES
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking.comparing import differences, gather, table_differences
 from sparsefit.rechecking.refitting import check_by_refitting, separation_failures
@@ -19,6 +23,7 @@ from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.registry import SOLVERS
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.tables import Columns
+from sparsefit.selection.measures import measure_for
 from sparsefit.solutions import is_miss
 
 
@@ -28,6 +33,8 @@ def _check_folds(
     cv = certificate["cv"]
     findings = Findings()
     height = len(statement.row_weights)
+    if dataset.has_reversed_labels:  # They are dealt in sorted order, whichever is positive.
+        statement = replace(statement, response=1 - statement.response)
     expected = {"row": np.arange(1, height + 1)}
     if dataset.folds is not None:
         expected["fold"] = labelled_folds(statement, dataset.folds)
@@ -66,6 +73,14 @@ def _curve_failures(certificate: dict[str, Any], curve: Columns, over: str) -> I
     for name in ("mean_error", "standard_error"):
         if not (curve[name] >= 0).all():
             yield f"cv.csv:{name}: has a value that is not 0 or more"
+    try:
+        measure = measure_for(cv["measure"], LOSSES[certificate["problem"]["options"]["loss"]])
+    except InputError as error:
+        yield f"cv.measure: {error}"
+    else:
+        # The folds' shares of the weight sum to 1 only to within their rounding.
+        if measure.is_share and not (curve["mean_error"] <= 1 + (cv["folds"] + 2) * EPSILON).all():
+            yield f"cv.csv:mean_error: has a value above 1, which {measure.name} cannot give"
     missed = cv["fold_fits_missed"]
     if missed > cv["folds"] * len(levels) or (missed and not is_miss(certificate["status"])):
         yield f"cv.fold_fits_missed: {missed} does not suit the folds and the status {certificate['status']}"
@@ -114,11 +129,12 @@ def check_cv(
         table["nonzeros"].astype(np.float64),
         folds["fold"].astype(np.int64),
         cv["fold_fits_missed"],
+        cv["measure"],
     )
     gather(findings, _check_choice(certificate, curve, over))
     if "fold" in certificate.get("separation", {}) and not findings.failures:
         findings.failures += separation_failures(certificate["separation"], statement, dataset.filled, curve)
-    if refits and cv["measure"] == "deviance" and not findings.failures:
+    if refits and not findings.failures:
         gather(findings, check_by_refitting(statement, dataset.filled, curve, monitor))
     else:
         findings.unchecked += REFITTED_CLAIMS

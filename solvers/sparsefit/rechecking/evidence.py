@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from sparsefit.data.positive_label import place_of
 from sparsefit.data.reading import read_named
 from sparsefit.dataset import OFFSET_KINDS, ROW_INPUTS, ROW_VECTORS, Dataset, InputOptions
 from sparsefit.design.in_memory import label_array
@@ -64,7 +65,8 @@ class Evidence:
             scheduler=self.resources.scheduler,
             monitor=self.monitor,
         ) as opened:
-            yield _with_arrays(opened, arrays, problem["options"])
+            options = problem["options"]
+            yield _with_positive_label(_with_arrays(opened, arrays, options), options["positive_label"])
 
     def _read(self, recorded: dict[str, Any], reading: dict[str, Any], arrays: dict[str, Any]) -> Dataset:
         if self.response is not None:
@@ -145,6 +147,15 @@ def _with_own_vectors(
         kind = "exposure" if option == "offset" and fit is not None and fit.exposure is not None else option
         arrays[kind] = _own_vector(fit, kind, kinds)
     return arrays
+
+
+def _with_positive_label(dataset: Dataset, label: Any) -> Dataset:
+    """Put it second. If the data has no such label, that is a false claim, which is found later."""
+    if label is None or dataset.labels is None or len(dataset.labels) != 2 or place_of(label, dataset.labels) != 0:
+        return dataset
+    labels = dataset.labels[::-1]
+    encoding = dataset.encoding and dataset.encoding | {"labels": labels}
+    return replace(dataset, response=1 - dataset.response, labels=labels, encoding=encoding, has_reversed_labels=True)
 
 
 def _with_arrays(dataset: Dataset, arrays: dict[str, Any], options: dict[str, Any]) -> Dataset:

@@ -16,7 +16,8 @@ from sparsefit.selection.measures import Measure, Unmeasurable
 
 def _piles(data: Data) -> Indices:
     """A number for each row, of which every fold gets its share: its label, or its event and stratum."""
-    classes = data.loss_kind.classes(data.response)
+    # The folds are the same whichever label is positive.
+    classes = data.loss_kind.classes(1 - data.response if data.has_reversed_labels else data.response)
     if classes is None:
         return np.zeros(len(data.response), np.int64)
     if data.strata is None:

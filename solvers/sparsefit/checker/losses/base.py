@@ -43,6 +43,7 @@ class Loss(ABC):
     is_quadratic = False
     # If so, the response is 0, 1, ...: folds are dealt label by label, and no fit is exact.
     has_labels = False
+    has_log_link = False
     # If so, every optimum has the same fit.
     is_strictly_convex = True
     # On the second derivative. Without one, the gap does not say how near the optimal dual point is.

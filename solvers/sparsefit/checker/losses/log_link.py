@@ -42,6 +42,8 @@ class LogLinkRows(SelfConcordantRows):
 
 
 class LogLinkLoss(NewtonLoss):
+    has_log_link = True
+
     @abstractmethod
     def perfect_curvatures(self, response: Floats) -> Floats:
         """h at a perfect fit, which is also the size of the two parts of r that cancel there."""
