@@ -1,13 +1,11 @@
 """The positive label, `cv --measure`, a threshold, and the measures on a test set."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import metrics
 
 import sparsefit
 
@@ -54,7 +52,8 @@ def test_a_false_positive_label_fails(run, table, forged):
 
 
 @pytest.mark.parametrize(
-    ("labels", "given"), [((False, True), False), ((False, True), "false"), ((-1.0, 1.0), "-1"), ((9, 10), 9.0)]
+    ("labels", "given"),
+    [((False, True), False), ((False, True), "false"), ((-1.0, 1.0), "-1"), ((9, 10), 9.0)],
 )
 def test_a_positive_label_is_found_in_any_spelling(run, table, labels, given):
     A, y = table[["a", "b", "c"]], np.where(table.y == "ill", *labels)

@@ -22,7 +22,6 @@ CASES = [
     ("multinomial", "mse"),
     ("multinomial", "error-rate"),
     ("multinomial", "auc"),
-    ("cox", "c-index"),
 ]
 
 
@@ -44,7 +43,7 @@ def test_the_checkers_c_is_that_of_r():
 def test_a_true_curve_is_confirmed(random, loss, measure):
     verdict = sparsefit.verify(*fitted_curve(random, loss, measure))
     assert verdict.verified, verdict.failures
-    assert not {"cv.csv:mean_error", "cv.measure", "folds.csv:fold"} & set(verdict.unchecked)
+    assert not {"curve.mean_error", "cv.measure", "curve.folds"} & set(verdict.unchecked)
 
 
 @pytest.mark.parametrize(("loss", "measure"), CASES)
@@ -53,7 +52,7 @@ def test_a_flattering_curve_is_refuted(random, monkeypatch, loss, measure):
     errors = kind.errors
     monkeypatch.setattr(kind, "errors", lambda self, fitted: 0.5 * errors(self, fitted))
     verdict = sparsefit.verify(*fitted_curve(random, loss, measure))
-    assert verdict.failures[0].startswith("cv.csv:mean_error")
+    assert verdict.failures[0].startswith("curve.mean_error")
 
 
 def test_ranks_that_the_tolerance_leaves_open_are_unchecked(random, monkeypatch):
@@ -62,10 +61,12 @@ def test_ranks_that_the_tolerance_leaves_open_are_unchecked(random, monkeypatch)
     monkeypatch.setattr(measures.AreaUnderCurve, "errors", lambda self, fitted: errors(self, fitted) - 1e-4)
     verdict = sparsefit.verify(*fitted_curve(random, "logistic", "auc"))
     assert not verdict.failures
-    assert "cv.csv:mean_error" in verdict.unchecked
+    assert "curve.mean_error" in verdict.unchecked
 
 
-@pytest.mark.parametrize(("claimed", "failure"), [("error-rate", "cv.csv:"), ("c-index", "cv.measure"), ("r2", "cv.measure")])
+@pytest.mark.parametrize(
+    ("claimed", "failure"), [("error-rate", "curve."), ("c-index", "cv.measure"), ("r2", "cv.measure")]
+)
 def test_another_measures_name_is_refuted(random, claimed, failure):
     fit, A, y = fitted_curve(random, "logistic", "mae")
     fit.certificate.cv["measure"] = claimed

@@ -73,10 +73,14 @@ class _OfHeldOutRows(Measure):
             strips = over_rows(design, features, in_strip, list.__add__, fold.held_out, count=lines)
             for products, intercepts in zip(np.concatenate(strips, axis=-1), part.intercepts, strict=True):
                 table = np.atleast_2d(products + intercepts[..., None] + fold.loss.offset[self.rows])
-                yield np.vstack([np.zeros_like(table), table]) if fold.loss.has_labels and count == 1 else table
+                yield (
+                    np.vstack([np.zeros_like(table), table]) if fold.loss.has_labels and count == 1 else table
+                )
 
     def errors(self, fits: Fits) -> Floats:
-        errors = np.array([np.nan if np.isnan(table).any() else self.error(table) for table in self._tables(fits)])
+        errors = np.array(
+            [np.nan if np.isnan(table).any() else self.error(table) for table in self._tables(fits)]
+        )
         return np.where(np.isnan(errors), np.inf, errors)
 
     def change(self, fit: Fits, distance: float) -> float:
@@ -98,7 +102,9 @@ class SquaredError(_OfHeldOutRows):
         return misses[-self.fold.statement.output_count :]
 
     def error(self, table: Floats) -> float:
-        return float(np.average((np.abs(self._misses(table)) ** self.power).sum(axis=0), weights=self.weights))
+        return float(
+            np.average((np.abs(self._misses(table)) ** self.power).sum(axis=0), weights=self.weights)
+        )
 
     def extremes(self, table: Floats, distance: float) -> tuple[float, float]:
         """The error's root is a norm of the misses, which move by at most the link's slope times the fit.
@@ -159,7 +165,8 @@ class AreaUnderCurve(_OfRanks):
         self._labels = [1] if fold.statement.outputs is None else range(fold.statement.outputs)
         same = np.zeros(len(self.weights), np.int64)
         self.pairs = [
-            ComparablePairs(0.0 * same, self.response == label, self.weights, same) for label in self._labels
+            ComparablePairs(np.zeros(len(same)), self.response == label, self.weights, same)
+            for label in self._labels
         ]
 
     def risks(self, table: Floats) -> list[Floats]:
@@ -169,7 +176,9 @@ class AreaUnderCurve(_OfRanks):
 class Concordance(_OfRanks):
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold)
-        strata = np.zeros(len(self.rows), np.int64) if fold.statement.strata is None else fold.statement.strata
+        strata = (
+            np.zeros(len(self.rows), np.int64) if fold.statement.strata is None else fold.statement.strata
+        )
         times, events = self.response
         self.pairs = [ComparablePairs(times, events, self.weights, strata[self.rows])]
 

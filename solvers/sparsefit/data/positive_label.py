@@ -24,7 +24,8 @@ def reverses(positive_label: Any, labels: Sequence[Any]) -> bool:
     place = place_of(positive_label, labels)
     if place is None:
         raise InputError(
-            f"--positive-label {quoted(positive_label)} is not one of the labels, {listed(labels)}. Give one of those.",
+            f"--positive-label {quoted(positive_label)} is not one of the labels, {listed(labels)}. "
+            "Give one of those.",
             about_data=True,
         )
     return place == 0

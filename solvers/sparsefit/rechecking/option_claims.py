@@ -109,7 +109,9 @@ def check_options(certificate: dict[str, Any], dataset: Dataset, width: int) -> 
     findings.failures += differences("problem.input.intercept", reading["intercept"], posed.absorbs_constants)
     findings.failures += differences("problem.input.labels", reading["labels"], LOSSES[posed.loss].has_labels)
     if posed.positive_label is not None and place_of(posed.positive_label, dataset.labels or ()) != 1:
-        findings.failures.append(f"problem.options.positive_label: the data has no label {posed.positive_label!r}")
+        findings.failures.append(
+            f"problem.options.positive_label: the data has no label {posed.positive_label!r}"
+        )
     if options["groups"] is not None and not _are_the_data_s_groups(options, dataset):
         findings.unchecked += ["problem.options.groups", "problem.options.group_labels"]
     return findings
