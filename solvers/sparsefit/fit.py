@@ -74,7 +74,7 @@ def _level_weights(result: Result, origin: Origin) -> dict[str, list[float]] | N
         return None
     from sparsefit.data.tables.level_weights import level_weights
 
-    design = result.problem.design
+    design = (result.problem.single or result.problem).design
     return level_weights(origin.encoding, design.indicator_weights(), design.total_weight)
 
 
