@@ -296,9 +296,11 @@ def compare(
 def posed_by(run: Run) -> dict[str, Any]:
     """The part of a certificate that states the problem, without solving it."""
     run.require_level()
-    if run.data.response.shape[1] > 1:
+    if run.data.many and run.data.response.shape[1] > 1:
         raise InputError(
-            "the data has many responses, and one set of coefficients fits only one.", about_data=True
+            "the data has many responses, and one set of coefficients fits only one. Choose one, "
+            "or add --joint.",
+            about_data=True,
         )
     problem = run.data.problem()
     tops = run.begin(problem)[1]

@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from sparsefit.api import posed_by
-from sparsefit.arrays import Floats
 from sparsefit.checker.audit import audit
+from sparsefit.checker.columns import require_vectors
 from sparsefit.checker.statement import Statement
 from sparsefit.data import read_numbers
 from sparsefit.dataset import Dataset
 from sparsefit.design import memory
-from sparsefit.design.in_memory import is_sparse, keyed_numbers, real_array
+from sparsefit.design.in_memory import keyed_numbers
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
 from sparsefit.frames import by_label
+from sparsefit.given_coefficients import checked_outputs, checked_point, in_order
 from sparsefit.keywords import CertifyKeywords
 from sparsefit.losses import LOSSES
-from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
 from sparsefit.paths import is_path
 from sparsefit.posing import open_matrix, with_dataset
 from sparsefit.registry import infer_solver
-from sparsefit.results.feature_order import in_feature_order
 from sparsefit.selection.run import Run
 from sparsefit.threads import limit_threads
 
@@ -58,28 +55,6 @@ def _names(features: Sequence[Any] | None, width: int) -> list[str]:
     return names
 
 
-def _in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
-    """A `feature,coefficient` table, where those left out are zero; or a vector, any intercept first."""
-    intercept = None
-    if isinstance(found, dict):
-        as_in_r = None if "(Intercept)" in names else found.pop("(Intercept)", None)
-        intercept = found.pop("(intercept)", as_in_r)
-        found = in_feature_order(path, found, names)
-    elif has_intercept and len(found) == len(names) + 1:
-        intercept = float(found[0])
-        found = found[1:]
-    if len(found) != len(names) or not np.isfinite([*found, intercept or 0.0]).all():
-        raise InputError(
-            f"{path}: needs {len(names)} finite coefficients, one for each feature, "
-            f"and has {len(found)} values."
-        )
-    if intercept and not has_intercept:
-        raise InputError(
-            f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
-        )
-    return found, intercept
-
-
 def _require_room(shape: tuple[int, int], options: Options) -> None:
     """Refuse a run that cannot fit before its coefficients are read, which takes less than its vectors."""
     height, width = shape
@@ -104,6 +79,9 @@ def opened_with_coefficients(
     monitor: Monitor | None,
 ) -> Iterator[tuple[Any, Any, Any]]:
     """Yield the matrix, the coefficients and the intercept. Their file is read once it is sure to fit."""
+    if options.joint or LOSSES[options.loss].has_output_for_each_label:
+        yield matrix, coef, intercept  # The outputs are known only once the run is open.
+        return
     coef = by_label("`coef`", coef, list(map(str, features or ())))
     if not (is_path(coef) or isinstance(coef, Mapping)):
         yield matrix, coef, intercept
@@ -113,7 +91,7 @@ def opened_with_coefficients(
         is_dataset = isinstance(matrix, Dataset)
         _require_room(design.shape, with_dataset(options, matrix, False) if is_dataset else options)
         given = read_numbers(path) if is_path(coef) else keyed_numbers(path, coef)
-        values, found = _in_order(path, given, _names(features, design.shape[1]), options.fits_intercept)
+        values, found = in_order(path, given, _names(features, design.shape[1]), options.fits_intercept)
         intercept = found if intercept is None else intercept
         if intercept is None and options.fits_intercept:
             if not LOSSES[options.loss].is_quadratic:
@@ -124,45 +102,28 @@ def opened_with_coefficients(
         yield replace(matrix, matrix=design) if is_dataset else design, values, intercept
 
 
-def _checked_point(data: Data, coef: Any, intercept: Any) -> tuple[Floats, float | None]:
-    """The coefficients and the intercept. Other libraries keep one fit's as a table of one row or column."""
-    width = data.raw.shape[1]
-    has_intercept = data.options.fits_intercept
-    table = real_array(coef.toarray() if is_sparse(coef) else coef, "`coef`")
-    values = np.array(np.squeeze(table), np.float64, ndmin=1)
-    if has_intercept and intercept is None and values.shape == (width + 1,):
-        intercept = values[0]
-        values = values[1:]
-    if values.shape != (width,):
-        raise InputError(f"`coef` has shape {table.shape}. It needs {width} values, one for each column.")
-    if not np.isfinite(values).all():
-        raise InputError(f"`coef` is not finite for column {np.isfinite(values).argmin() + 1}. Correct it.")
-    if intercept is None:
-        if has_intercept and not data.loss_kind.is_quadratic:
-            raise InputError(f"--loss {data.options.loss} needs the intercept too. Give `intercept_value`.")
-        return values, None
-    number = np.squeeze(intercept)[()]
-    if not (isinstance(number, Real) and math.isfinite(number)):
-        raise InputError(f"`intercept_value` must be a finite number, not {intercept!r}.")
-    if number and not has_intercept:
-        raise InputError("`intercept_value` is given, and the problem has none. Add `intercept=True`.")
-    return values, float(number) if has_intercept else None
-
-
-def audit_coefficients(run: Run, coef: Any, intercept: Any, features: Sequence[Any] | None) -> dict[str, Any]:
+def audit_coefficients(
+    run: Run, coef: Any, intercept: Any, features: Sequence[Any] | None, outputs: list[str]
+) -> dict[str, Any]:
     """The fields of their certificate."""
     width = run.data.raw.shape[1]
     names = _names(features, width)
-    values, intercept = _checked_point(run.data, coef, intercept)
     posed = posed_by(run)
     options = posed["problem"]["options"]
     data = run.data
     weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
     statement = Statement(data.raw, data.response, weights, options, data.offset, data.strata, data.outputs)
+    if data.outputs is None:
+        values, intercept = checked_point(data, coef, intercept)
+    else:
+        require_vectors(statement)
+        values, intercept = checked_outputs(run, coef, intercept, outputs, names)
     report = posed | audit(statement, values, intercept, posed["lambda"], run.solver.lambda_units)
     labels = options["group_labels"]
     for item in report["violated"]:
         item["name"] = names[item["group"] - 1] if labels is None else f"group {labels[item['group'] - 1]}"
+        if "output" in item:
+            item["name"] += f" for {outputs[item['output'] - 1]}"
     report["broken"] = [
         rule if column is None else f"{names[column]} {rule}" for column, rule in report["broken"]
     ]

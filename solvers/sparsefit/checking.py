@@ -93,7 +93,7 @@ def certify(
     coef: Any = None,
     lam: float | None = None,
     *,
-    intercept_value: float | None = None,
+    intercept_value: Any = None,
     solver: str | None = None,
     features: Sequence[Any] | None = None,
     **options: Unpack[CertifyKeywords],
@@ -104,6 +104,7 @@ def certify(
     worst optimality conditions, and `broken` the constraints that fail. Groups imply the group lasso.
     """
     from sparsefit.auditing import audit_coefficients, certifying_solver, opened_with_coefficients
+    from sparsefit.given_coefficients import output_names
 
     keywords: Mapping[str, Any] = {"lam": lam, **options}
     if is_frame(A):
@@ -123,4 +124,5 @@ def certify(
         ),
         open_run(chosen, matrix, y, checked, monitor, features=features) as run,
     ):
-        return Certificate(audit_coefficients(run, values, constant, features))
+        outputs = output_names(matrix, run.data)
+        return Certificate(audit_coefficients(run, values, constant, features, outputs))

@@ -126,3 +126,80 @@ def test_exact_arithmetic_is_refused(model):
     A, y = problem(model)
     with pytest.raises(sparsefit.InputError, match="covers"):
         sparsefit.verify(solved(A, y, lambda_ratio=0.3, **MODELS[model]), A, y, exact=True)
+
+
+@each_model
+def test_certify_takes_every_form_of_coefficients(model, tmp_path):
+    A, y = problem(model)
+    options = {"lam": 4.0, "standardize": True, **MODELS[model]}
+    fit = solved(A, y, **options)
+    fit.save(tmp_path / "csv")
+    fit.save(tmp_path / "npz", format="npz")
+    with_intercepts = np.column_stack([fit.intercept, fit.coef])
+    np.save(tmp_path / "matrix.npy", with_intercepts)
+    np.savetxt(tmp_path / "matrix.csv", with_intercepts, delimiter=",")
+    files = ["csv/coefficients.csv", "npz/coefficients.npz", "matrix.npy", "matrix.csv"]
+    forms = [(tmp_path / file, None) for file in files]
+    forms += [(with_intercepts, None), (fit.coef.ravel(), fit.intercept), (fit.named_coef(), fit.intercept)]
+    for coef, intercept in forms:
+        found = sparsefit.certify(A, y, coef, intercept_value=intercept, **options)
+        assert (found.status, found.primal) == ("optimal", pytest.approx(fit.certificate.primal, rel=1e-13))
+
+
+@each_model
+def test_certify_names_what_is_violated_and_bounds_the_error(model):
+    A, y = problem(model)
+    options = {"lam": 4.0, "standardize": True, **MODELS[model]}
+    fit = solved(A, y, **options)
+    coef = fit.coef.copy()
+    coef[1, 5] += 0.1
+    found = sparsefit.certify(A, y, coef, intercept_value=fit.intercept, **options)
+    assert found.status == "not-proved"
+    assert found.gap >= found.primal - fit.certificate.primal > 0
+    assert found.violated[0]["name"] == ("x6 for b" if model == "multinomial" else "x6")
+
+
+@pytest.mark.parametrize(
+    ("coef", "intercept", "message"),
+    [
+        (np.zeros((8, 3)), np.zeros(3), "a row for each output"),
+        (np.zeros((3, 8)), None, "needs the intercepts"),
+        (np.zeros((3, 8)), 0.0, "3 finite numbers"),
+        (np.full((3, 8), np.nan), np.zeros(3), "not finite"),
+        ({"x1": 1.0}, np.zeros(3), "needs an output"),
+        ({"a": {"(intercept)": 1.0}}, None, "for 'b'"),
+        ("feature,coefficient\nx1,1\n", None, "needs response, feature and coefficient"),
+        ("response,feature,coefficient\na,x1,1\na,x1,2\n", None, "more than once"),
+    ],
+)
+def test_certify_refuses_coefficients_that_do_not_suit(coef, intercept, message, tmp_path):
+    if isinstance(coef, str):
+        (tmp_path / "b.csv").write_text(coef)
+        coef = tmp_path / "b.csv"
+    with pytest.raises(sparsefit.InputError, match=message):
+        sparsefit.certify(
+            *problem("multinomial"), coef, 1.0, intercept_value=intercept, loss="multinomial", intercept=True
+        )
+
+
+@pytest.mark.parametrize(
+    "options", ["--target species --loss multinomial", "--target body_mass_g --target bill_depth_mm --joint"]
+)
+def test_the_commands_check_a_result_folder(options, run, samples):
+    posed = f"penguins.csv {options} --missing drop --standardize"
+    assert run(f"lasso {posed} --lambda 20 --out fit").code == 0
+    assert run("verify fit penguins.csv").code == 0
+    assert run(f"certify {posed} --lambda 20 --coefficients fit/coefficients.csv").code == 0
+    run(f"certify {posed} --lambda 19 --coefficients fit/coefficients.csv", code=1)
+
+
+@pytest.mark.parametrize(("joint", "factor"), [(False, 1.0), (True, 0.5**0.5)])
+def test_two_labels_give_the_logistic_probabilities(joint, factor):
+    """The outputs differ by the logistic b, and the least penalty on them is |b|, or |b|/sqrt(2) if joint."""
+    A, y = problem("multinomial")
+    y, options = np.where(y == "a", "a", "b"), {"standardize": True, "tol": 1e-13}
+    both = solved(A, y, lam=3.0, loss="multinomial", joint=joint, **options)
+    one = solved(A, y, lam=3.0 * factor, loss="logistic", **options)
+    assert 0 < one.certificate.nonzeros < 8
+    assert both.certificate.primal == pytest.approx(one.certificate.primal, rel=1e-12)
+    assert both.predict(A)[:, 1] == pytest.approx(one.predict(A), abs=1e-6)

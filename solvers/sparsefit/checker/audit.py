@@ -20,13 +20,20 @@ _WORST = 5
 _GAP_PRECISION = 1e-10
 
 
+def _place(statement: Statement, group: int) -> dict[str, int]:
+    """From 1: which of the features' groups it is, and whose copy if each output has one."""
+    count = len(statement.single.group_weights)
+    output, own = divmod(group, count)
+    return {"group": own + 1} | ({"output": output + 1} if count < len(statement.group_weights) else {})
+
+
 def _violated(referee: Referee, gaps: Gaps, units: int) -> list[dict[str, Any]]:
     violations, noise = referee.violations(gaps)[0], correlation_errors(referee, gaps)[0]
     penalty = gaps.penalty
     excess = penalty.excess(penalty.pulls(gaps.dual_point.correlations))[0]
     return [
         {
-            "group": int(group) + 1,
+            **_place(referee.statement, int(group)),
             "nonzero": bool(gaps.point.norms[0, group] > 0),
             "correlation": units * float(excess[group]),
             "threshold": units * float(penalty.thresholds[0, group]),
@@ -38,14 +45,16 @@ def _violated(referee: Referee, gaps: Gaps, units: int) -> list[dict[str, Any]]:
 
 
 def _broken(statement: Statement, coefficients: Floats, norm: float) -> list[tuple[int | None, str]]:
-    """The first few constraints that fail, each with its column if it has one."""
+    """The first few constraints that fail, each with its feature if it has one."""
     excluded, options = np.isinf(statement.group_weights[statement.group_of]), statement.options
     rules = {
         "must be zero, as its weight is inf": excluded & (coefficients != 0),
         "must not be negative": options["positive"] & (coefficients < 0),
     }
     broken: list[tuple[int | None, str]] = [
-        (int(column), rule) for rule, fails in rules.items() for column in np.flatnonzero(fails)[:_WORST]
+        (int(feature), rule)
+        for rule, fails in rules.items()
+        for feature in np.unique(statement.feature_of[fails])[:_WORST]
     ]
     if options["l1_bound"] is not None and norm > options["l1_bound"]:
         broken.append((None, f"their norm {norm:.15g} exceeds the bound {options['l1_bound']:.15g}"))

@@ -44,7 +44,9 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     """Read a `name,number` table, or a plain vector."""
     source, kind = _open(path)
     if kind == "npz" and {"feature", "coefficient"} <= Archive(source).members.keys():
-        return _read_archived_coefficients(source)
+        [keys], values = _archived_coefficients(source, ["feature"])
+        _refuse_repeats(source, keys, _ONE_NUMBER)
+        return dict(zip(keys, values, strict=True))
     if kind not in TABLE_FORMATS:
         return _complete(Vector.of_array(source.name, _read_array(source, kind)))
     table = _table(source, kind)
@@ -57,18 +59,47 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     return dict(zip(keys, _complete(table.vector(chosen=table.columns[-1:])).tolist(), strict=True))
 
 
-def _read_archived_coefficients(source: Source) -> dict[str, float]:
-    """The table that a result holds under --format npz."""
+def _archived_coefficients(source: Source, key_names: Sequence[str]) -> tuple[list[list[str]], list[float]]:
+    """The table that a result holds under --format npz: those columns as text, and the coefficients."""
     members = Archive(source).members
-    features, values = (
-        read_header(source, members[name]).load(default_memory_limit()) for name in ("feature", "coefficient")
+    *keys, values = (
+        read_header(source, members[name]).load(default_memory_limit())
+        for name in (*key_names, "coefficient")
     )
-    if features.ndim != 1 or features.shape != values.shape:
+    if values.ndim != 1 or any(column.shape != values.shape for column in keys):
         raise source.damaged("it does not have one coefficient for each feature")
     require_real(source.name, values.dtype)
-    keys = list(map(str, features.tolist()))
-    _refuse_repeats(source, keys, _ONE_NUMBER)
-    return dict(zip(keys, values.astype(np.float64).tolist(), strict=True))
+    return [list(map(str, column.tolist())) for column in keys], values.astype(np.float64).tolist()
+
+
+def read_output_coefficients(path: str) -> dict[str, dict[str, float]] | Floats:
+    """Read a `response,feature,coefficient` table by output and feature, or else a matrix with no header."""
+    source, kind = _open(path)
+    headings = ("response", "feature", "coefficient")
+    if kind == "npz" and set(headings) <= Archive(source).members.keys():
+        (outputs, features), values = _archived_coefficients(source, headings[:2])
+    elif kind not in TABLE_FORMATS:
+        return Vector.of_array(source.name, _read_array(source, kind)).values
+    elif not (table := _table(source, kind, headings)).named:
+        return table.vector().values
+    else:
+        names = [*filter(None, map(table.table.columns.match, headings))]
+        if len(names) < len(headings):
+            raise InputError(
+                f"{source.name}: has the columns {listed(table.columns)}. With several outputs it needs "
+                "response, feature and coefficient, or no header and a row for each output."
+            )
+        outputs, features = (table.texts(name, required=True) for name in names[:2])
+        values = _complete(table.vector(chosen=names[2:])).tolist()
+    found: dict[str, dict[str, float]] = {}
+    for output, feature, value in zip(outputs, features, values, strict=True):
+        if feature in found.setdefault(output, {}):
+            raise InputError(
+                f"{source.name}: lists {quoted(feature)} more than once for {quoted(output)}. "
+                "Keep one fit; the table of a path holds several."
+            )
+        found[output][feature] = value
+    return found
 
 
 def read_groups(path: str, names: list[str] | None, width: int) -> list[str]:

@@ -1,0 +1,136 @@
+"""Anyone's coefficients, from an array, a dictionary or a file, checked and put in the problem's order."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sparsefit.arrays import Floats
+from sparsefit.data.messages import listed
+from sparsefit.dataset import Dataset
+from sparsefit.design.in_memory import is_sparse, keyed_numbers, plain_label, real_array
+from sparsefit.errors import InputError
+from sparsefit.model.problem import Data
+from sparsefit.monitor import Monitor
+from sparsefit.paths import is_path
+from sparsefit.results.feature_order import in_feature_order, unguarded
+from sparsefit.selection.run import Run
+
+
+def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
+    """A `feature,coefficient` table, where those left out are zero; or a vector, any intercept first."""
+    intercept = None
+    if isinstance(found, dict):
+        as_in_r = None if "(Intercept)" in names else found.pop("(Intercept)", None)
+        intercept = found.pop("(intercept)", as_in_r)
+        found = in_feature_order(path, found, names)
+    elif has_intercept and len(found) == len(names) + 1:
+        intercept = float(found[0])
+        found = found[1:]
+    if len(found) != len(names) or not np.isfinite([*found, intercept or 0.0]).all():
+        raise InputError(
+            f"{path}: needs {len(names)} finite coefficients, one for each feature, "
+            f"and has {len(found)} values."
+        )
+    if intercept and not has_intercept:
+        raise InputError(
+            f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
+        )
+    return found, intercept
+
+
+def checked_point(data: Data, coef: Any, intercept: Any) -> tuple[Floats, float | None]:
+    """The coefficients and the intercept. Other libraries keep one fit's as a table of one row or column."""
+    width = data.raw.shape[1]
+    has_intercept = data.options.fits_intercept
+    table = real_array(coef.toarray() if is_sparse(coef) else coef, "`coef`")
+    values = np.array(np.squeeze(table), np.float64, ndmin=1)
+    if has_intercept and intercept is None and values.shape == (width + 1,):
+        intercept = values[0]
+        values = values[1:]
+    if values.shape != (width,):
+        raise InputError(f"`coef` has shape {table.shape}. It needs {width} values, one for each column.")
+    if not np.isfinite(values).all():
+        raise InputError(f"`coef` is not finite for column {np.isfinite(values).argmin() + 1}. Correct it.")
+    if intercept is None:
+        if has_intercept and not data.loss_kind.is_quadratic:
+            raise InputError(f"--loss {data.options.loss} needs the intercept too. Give `intercept_value`.")
+        return values, None
+    number = np.squeeze(intercept)[()]
+    if not (isinstance(number, Real) and math.isfinite(number)):
+        raise InputError(f"`intercept_value` must be a finite number, not {intercept!r}.")
+    if number and not has_intercept:
+        raise InputError("`intercept_value` is given, and the problem has none. Add `intercept=True`.")
+    return values, float(number) if has_intercept else None
+
+
+def output_names(matrix: Any, data: Data) -> list[str]:
+    """As a result's table of coefficients has them: the labels, or the responses' names or numbers."""
+    names = (matrix.labels or matrix.response_names) if isinstance(matrix, Dataset) else None
+    return [str(plain_label(name)) for name in names or data.labels or range(1, (data.outputs or 0) + 1)]
+
+
+def _in_output_order(
+    origin: str, keyed: Mapping[Any, Any], outputs: list[str], names: list[str], has_intercept: bool
+) -> Floats:
+    """A row for each output, with its intercept first if those are given."""
+    found = unguarded({str(plain_label(output)): own for output, own in keyed.items()}, outputs)
+    for output, own in found.items():
+        if output not in outputs or not isinstance(own, Mapping):
+            raise InputError(
+                f"{origin}: has {output!r} where it needs an output with its coefficients by feature. "
+                f"The outputs are {listed(outputs)}."
+            )
+    rows = [
+        in_order(origin, keyed_numbers(origin, found.get(output, {})), names, has_intercept)
+        for output in outputs
+    ]
+    values, intercepts = zip(*rows, strict=True)
+    if not has_intercept or all(intercept is None for intercept in intercepts):
+        return np.array(values)
+    if None in intercepts:
+        raise InputError(f"{origin}: has no (intercept) for {outputs[intercepts.index(None)]!r}. Add it.")
+    return np.column_stack([intercepts, values])
+
+
+def checked_outputs(
+    run: Run, coef: Any, intercept: Any, outputs: list[str], names: list[str]
+) -> tuple[Floats, Floats | None]:
+    """The coefficients of one output after another, and the intercepts."""
+    count, width, has_intercept = len(outputs), len(names), run.data.options.fits_intercept
+    origin = os.fspath(coef) if is_path(coef) else "`coef`"
+    if is_path(coef):
+        from sparsefit.data.side_files import read_output_coefficients
+
+        coef = read_output_coefficients(origin)
+    if isinstance(coef, Mapping):
+        coef = _in_output_order(origin, coef, outputs, names, has_intercept)
+    table = np.array(real_array(coef.toarray() if is_sparse(coef) else coef, origin), np.float64)
+    if has_intercept and table.shape == (count, width + 1):
+        intercept = table[:, 0] if intercept is None else intercept
+        table = table[:, 1:]
+    if table.shape not in ((count, width), (count * width,), (1, count * width)):
+        raise InputError(
+            f"{origin} has shape {table.shape}. It needs {(count, width)}: a row for each output."
+        )
+    if not np.isfinite(table).all():
+        raise InputError(f"{origin} has a coefficient that is not finite. Correct it.")
+    if intercept is None:
+        if has_intercept and not run.data.loss_kind.is_quadratic:
+            raise InputError(
+                f"--loss {run.data.options.loss} needs the intercepts too. Give each output's in {origin}."
+            )
+        if has_intercept and origin != "`coef`":
+            (run.monitor or Monitor()).note(f"{origin} has no (intercept), so the best ones are assumed.")
+        return table.ravel(), None
+    intercepts = np.array(real_array(intercept, "`intercept_value`"), np.float64).ravel()
+    if intercepts.any() and not has_intercept:
+        raise InputError("`intercept_value` is given, and the problem has none. Add `intercept=True`.")
+    if has_intercept and not (len(intercepts) == count and np.isfinite(intercepts).all()):
+        raise InputError(f"the intercepts must be {count} finite numbers, one for each output.")
+    return table.ravel(), intercepts if has_intercept else None
