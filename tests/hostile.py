@@ -16,7 +16,7 @@ import scipy.sparse
 
 import hostile_problems as problems
 import sparsefit
-from oracle import Reference, certified, dense, failures, offset_of
+from oracle import Reference, certified, dense, failures, offset_of, reference_of
 from sparsefit.convex import inner, working_set
 from sparsefit.design import plan
 from sparsefit.design.shards import Shards
@@ -58,9 +58,10 @@ def judged(fit, A, y, options):
         points = fit.points
         for point in np.flatnonzero(points["status"] != "no-optimum"):
             level = {} if "l1_bound" in options else {"lam": points["lambda"][point]}
-            reference = Reference(A, y[:, point] if y.ndim == 2 else y, **options | level)
+            own = y[:, point] if fit.certificate.kind == "responses" else y
+            reference = reference_of(A, own, **options | level)
             outcome.compare(
-                reference, fit.model.rows.dense(point), points["intercept"][point], points["gap"][point]
+                reference, fit.model.rows.dense(point), fit.model.intercepts[point], points["gap"][point]
             )
     return outcome
 
@@ -173,6 +174,21 @@ def losses(seed):
     return routes[random.integers(len(routes))](*problem)
 
 
+def by_any_route(seed, pose):
+    random = np.random.default_rng(seed)
+    problem = pose(random)
+    routes = (solved, solved_as_a_path, partial(solved_in_shards, seed), partial(spoiled_and_certified, seed))
+    return routes[random.integers(len(routes))](*problem)
+
+
+def joint(seed):
+    return by_any_route(seed, problems.with_joint_responses)
+
+
+def multinomial(seed):
+    return by_any_route(seed, problems.with_many_labels)
+
+
 def long(seed):
     return solved(*problems.with_long_columns(np.random.default_rng(seed)))
 
@@ -194,7 +210,7 @@ def spoiled_and_certified(seed, name, A, y, options):
     ):
         outcome.wrong.append("certify does not accept the solver's own optimum")
     if report["feasible"]:
-        reference = Reference(A, y, **options)
+        reference = reference_of(A, y, **options)
         objective, null = float(reference.objective(coef, intercept)), float(reference.null_objective)
         outcome.compare(reference, coef, intercept, report["gap"] + 1e-9 * objective)
         # A log link's fit is known only to the rounding of a logarithm.
@@ -225,6 +241,8 @@ JOBS = {
         certify,
         losses,
         zeros,
+        joint,
+        multinomial,
         unpenalized,
     )
 }

@@ -219,6 +219,79 @@ def with_long_columns(random):
     return name, scipy.sparse.csr_array(A) if random.uniform() < 0.2 else A, y, options
 
 
+def _for_several_outputs(random, A, y, options):
+    """Any penalty that several outputs allow, at times with a long column."""
+    name, columns = "lasso", A.shape[1]
+    labels = np.arange(columns)
+
+    def sometimes(share):
+        return random.uniform() < share
+
+    if sometimes(0.7):
+        options[str(random.choice(["intercept", "standardize"]))] = True
+    if sometimes(0.35):
+        labels = random.integers(max(columns // 2, 1), size=columns)
+        name, options["groups"] = "group-lasso", labels
+    if "unpenalized" in options:
+        options["unpenalized"] = np.flatnonzero(labels == labels[0]).tolist()
+    elif sometimes(0.25):
+        options["penalty_weights"] = random.choice([0.3, 1, 1, 4, np.inf], len(set(labels)))
+    A = A * 10.0 ** random.integers(-60, 61) if sometimes(0.15) else A
+    probe = sparsefit.solve(name, A, y, lambda_ratio=0.3, max_iter=20, **options)
+    top, size = probe.certificate.lambda_max or 0.0, np.abs(probe.coef).max()
+    options["lam"] = top * random.choice([1.0, 0.5, 0.1, 1e-2, 1e-4] + [0.0] * ("loss" not in options))
+    if size and sometimes(0.25):
+        size = np.abs(probe.coef * Reference(A, A[:, 0], standardize=options.get("standardize")).scales).max()
+        options["ridge"] = top / float(size) * 10.0 ** random.integers(-4, 2)
+    if (name == "group-lasso") and sometimes(0.3):
+        options["l1"] = 0.3 * options["lam"]
+    if sometimes(0.15):
+        A[:, random.integers(columns)] *= 10.0 ** random.integers(6, 19)
+    return name, scipy.sparse.csr_array(A) if sometimes(0.3) else A, y, options
+
+
+def _mixed_fits(random):
+    """The hostile data, with a few responses of which some may be equal, or zero."""
+    _, A, y = hostile_data(random)
+    A, y = A[:40, :20], y[:40]
+    others = [y, y[::-1], 0 * y, A[:, 0], y + random.standard_normal(len(y)), random.standard_normal(len(y))]
+    return A, np.column_stack([y, *(others[kind] for kind in random.integers(6, size=random.integers(1, 4)))])
+
+
+def with_joint_responses(random):
+    A, y = _mixed_fits(random)
+    options = {"joint": True} | ({"unpenalized": [0]} if random.uniform() < 0.25 else {})
+    if len(y) > 1 and random.uniform() < 0.3:
+        options["row_weights"] = np.append(random.choice([0, 0.5, 1, 3], len(y) - 2), [1, 2])
+    if random.uniform() < 0.2:
+        y = y * 10.0 ** random.integers(-4, 5, y.shape[1]) * 10.0 ** random.integers(-60, 61)
+    if random.uniform() < 0.15:
+        options["offset"] = random.standard_normal(len(y)) * np.abs(y).max()
+    if random.uniform() < 0.1:
+        options["positive"] = True
+    return _for_several_outputs(random, A, y, options)
+
+
+def with_many_labels(random):
+    """The last label may be on one row alone. If a column is free, each row has each label: so an optimum."""
+    A, fit = _mixed_fits(random)
+    count = fit.shape[1]
+    fit = (fit - fit.mean(axis=0)) / np.where(fit.std(axis=0) > 0, fit.std(axis=0), 1)
+    fit[:, -1] -= random.choice([0, 0, 100])
+    y = np.argmax(fit * random.choice([0.3, 1, 10]) + random.gumbel(size=fit.shape), axis=1)
+    weights = random.choice([0, 0.5, 1, 3], len(y)) if random.uniform() < 0.3 else np.ones(len(y))
+    options = {"loss": "multinomial", "joint": bool(random.integers(2))}
+    if random.uniform() < 0.25:
+        options["unpenalized"], rows = [0], np.flatnonzero(weights[:10]).tolist() or [0]
+        weights[10:] = 0
+        added = np.repeat(rows, count)
+    else:
+        added = random.integers(len(y), size=count)
+    A, y = np.vstack([A, A[added]]), np.append(y, np.arange(len(added)) % count)
+    weights = np.append(weights, np.full(len(added), random.choice([1, 1, 0.01])))
+    return _for_several_outputs(random, A, y, options | ({"row_weights": weights} if np.ptp(weights) else {}))
+
+
 def with_a_bound_near_an_exact_fit(random):
     rows, columns = [(20, 8), (20, 50), (60, 200)][random.integers(3)]
     A = random.standard_normal((rows, columns)) * random.uniform(0.5, 2, columns)
@@ -234,6 +307,9 @@ def with_a_bound_near_an_exact_fit(random):
 def spoiled(random, A, coef, intercept, has_intercept):
     """Coefficients that are slightly off, and half the time moved far along a direction that cancels."""
     A = dense(A)
+    if coef.ndim == 2:
+        outputs = [spoiled(random, A, *output, has_intercept) for output in zip(coef, intercept, strict=True)]
+        return np.concatenate([own for own, _ in outputs]), np.array([constant for _, constant in outputs])
     coef = coef * (1 + 10.0 ** random.integers(-12, 0) * random.standard_normal(len(coef)))
     if random.uniform() < 0.5:
         return coef, intercept

@@ -257,6 +257,68 @@ class Reference:
         return float(self.objective(*self.solve()))
 
 
+class OutputsReference(Reference):
+    """A joint or a multinomial problem, with its Kronecker product written out."""
+
+    def __init__(self, A, y, **options):
+        is_labels = options.get("loss") == "multinomial"
+        self.table = np.array(np.unique(y)[:, None] == y if is_labels else y.T, np.longdouble)
+        self.singles = [Reference(A, row, **options | {"loss": "squared"}) for row in self.table]
+        count, width = len(self.table), A.shape[1]
+        super().__init__(A, self.table[0], **{"groups": np.arange(width)} | options)
+        copies = [[output * width + group for output in range(count)] for group in self.groups]
+        if self.get("joint"):
+            self.groups = list(map(np.concatenate, copies))
+        else:
+            self.groups = [group for own in copies for group in own]
+            self.factors, self.has_l1 = self.factors.repeat(count), self.has_l1.repeat(count)
+        self.means = np.kron(np.eye(count), self.means + 0 * self.A)
+        self.A, self.y = np.kron(np.eye(count), self.A), self.table.ravel()
+        self.scales, self.weights, self.offset = (
+            np.tile(vector, count) for vector in (self.scales, self.weights, self.offset)
+        )
+        self._constants = cvxpy.Variable((count, 1)) if self.centre else cvxpy.Constant(np.zeros((count, 1)))
+
+    def _loss(self, coef, intercept):
+        count, weights = len(self.table), self.singles[0].weights
+        parts = zip(self.singles, coef.reshape(count, -1), intercept + np.zeros(count), strict=True)
+        if not self.has_link:
+            return sum(single._loss(own, constant) for single, own, constant in parts)
+        fit = np.array([single._fit(own, constant, 0) for single, own, constant in parts])
+        others = np.where(self.table > 0, -np.inf, fit - (fit * self.table).sum(axis=0))
+        return weights[weights > 0] @ np.logaddexp(0, np.logaddexp.reduce(others))[weights > 0]
+
+    def _origin_and_size(self):
+        if self.has_link:
+            return 0, 1
+        origins = np.array([single._origin_and_size()[0] for single in self.singles])
+        origin = origins.repeat(self.table.shape[1])
+        return origin, np.sqrt(np.average((self.y - self.offset - origin) ** 2, weights=self.weights)) or 1
+
+    def _conic_loss(self, change, origin, size):
+        table = cvxpy.reshape(change, self.table.shape, "C") + self._constants
+        if not self.has_link:
+            return super()._conic_loss(cvxpy.vec(table, "C"), origin[self.weights > 0], size)
+        weights = self.singles[0].weights
+        losses = cvxpy.log_sum_exp(table, axis=0) - cvxpy.sum(
+            cvxpy.multiply(self.table.astype(float), table), 0
+        )
+        return (weights / weights.sum()).astype(float)[weights > 0] @ losses[weights > 0], weights.sum()
+
+    def solve(self):
+        found = super().solve()
+        if found is None:
+            return None
+        coef, constants = found
+        shifts = self._origin_and_size()[1] * self._constants.value[:, 0]
+        return coef, constants[:: self.table.shape[1]] + shifts
+
+
+def reference_of(A, y, **options):
+    has_outputs = options.get("joint") or options.get("loss") == "multinomial"
+    return (OutputsReference if has_outputs else Reference)(A, y, **options)
+
+
 def statement_of(fit, A, y, row_weights=None, offset=None):
     y = np.asarray(y if fit.labels is None else np.searchsorted(fit.labels, y), dtype=float)
     weights = np.ones(len(y)) if row_weights is None else np.asarray(row_weights, dtype=float)
@@ -276,7 +338,9 @@ def claims_of(fit):
 
 def certified(fit, A, y, coef, intercept, row_weights=None, offset=None):
     """What `certify` says of other coefficients, in the problem of a fit."""
-    return audit(statement_of(fit, A, y, row_weights, offset), coef, intercept, fit.certificate.lam, 1)
+    return audit(
+        statement_of(fit, A, y, row_weights, offset), np.ravel(coef), intercept, fit.certificate.lam, 1
+    )
 
 
 def failures(fit, A, y, row_weights=None, offset=None):

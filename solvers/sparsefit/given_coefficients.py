@@ -79,7 +79,9 @@ def _in_output_order(
     origin: str, keyed: Mapping[Any, Any], outputs: list[str], names: list[str], has_intercept: bool
 ) -> Floats:
     """A row for each output, with its intercept first if those are given."""
-    found = unguarded({str(plain_label(output)): own for output, own in keyed.items()}, outputs)
+    found: dict[str, Any] = unguarded(
+        {str(plain_label(output)): own for output, own in keyed.items()}, outputs
+    )
     for output, own in found.items():
         if output not in outputs or not isinstance(own, Mapping):
             raise InputError(

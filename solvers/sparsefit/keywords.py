@@ -29,7 +29,7 @@ _ARGUMENTS = {
     "fit": "The result of a solver, of `path` or of `cv`; or a saved one, or its folder.",
     "exact": "Also bound the gap in rational arithmetic.",
     "refit_folds": "Check the curve of a `cv` by fitting its folds again.",
-    "coef": "The coefficients in the input's units, or their file: a row for each output, any intercept first.",
+    "coef": "The coefficients in the input's units, or their file. An output has a row, any intercept first.",
     "intercept_value": "The intercept to judge. For the squared loss it may be left out: the best is taken.",
     "source": "A table, an .npz or a matrix file; a folder or a glob of shards; or - for standard input.",
     "target": "The response's column, or several: y unless given.",

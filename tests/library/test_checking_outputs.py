@@ -140,7 +140,7 @@ def test_certify_takes_every_form_of_coefficients(model, tmp_path):
     np.savetxt(tmp_path / "matrix.csv", with_intercepts, delimiter=",")
     files = ["csv/coefficients.csv", "npz/coefficients.npz", "matrix.npy", "matrix.csv"]
     forms = [(tmp_path / file, None) for file in files]
-    forms += [(with_intercepts, None), (fit.coef.ravel(), fit.intercept), (fit.named_coef(), fit.intercept)]
+    forms += [(with_intercepts, None), (fit.coef.ravel(), fit.intercept), (fit.named_coef, fit.intercept)]
     for coef, intercept in forms:
         found = sparsefit.certify(A, y, coef, intercept_value=intercept, **options)
         assert (found.status, found.primal) == ("optimal", pytest.approx(fit.certificate.primal, rel=1e-13))
