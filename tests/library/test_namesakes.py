@@ -112,6 +112,7 @@ def test_path(name, response):
         {"l1_ratio": 1, "C": 0.3},
         {"l1_ratio": 0.4, "class_weight": "balanced"},
         {"l1_ratio": 0, "fit_intercept": False},
+        {"C": np.inf},
         {"l1_ratio": 0, "penalty": "l2", "C": 0.5},
     ],
 )
@@ -148,6 +149,15 @@ def test_by_default_the_classifiers_are_sparse_and_the_ratios_have_no_axis():
     assert model.coefs_paths_["a"].shape == (3, 10, 7)
     assert not model.coefs_paths_["a"][:, 0, :-1].any()
     assert model.coef_ == pytest.approx(ours.SparseLogisticRegression(C=model.C_[0]).fit(X, CLASSES[3]).coef_)
+
+
+def test_the_default_folds_suit_small_classes():
+    model = ours.SparseLogisticRegressionCV(Cs=[1]).fit(X[:9], np.arange(9) % 3)
+    assert model.scores_[0].shape == (3, 1)
+
+
+def test_a_sparse_response_is_the_dense_one():
+    assert ours.Lasso(0.1).fit(X, sparse.csr_array(Y)).coef_ == pytest.approx(ours.Lasso(0.1).fit(X, Y).coef_)
 
 
 def test_joint_classes_share_their_support():
@@ -249,6 +259,7 @@ def test_a_missed_fold_is_a_warning():
         (ours.ElasticNetCV(l1_ratio=0), y, {}, "List the `alphas`"),
         (ours.ElasticNet(l1_ratio=[0.5]), y, {}, "one number"),
         (ours.LassoCV(eps=0), y, {}, "`eps` must"),
+        (ours.LassoCV(cv=GROUPS), y, {}, "`cv` must list pairs"),
         (ours.LassoCV(cv=[]), y, {}, "`cv` gives no split"),
         (ours.LassoCV(cv=[([0, 1], [ROWS])]), y, {}, "`cv` must give positions"),
         (ours.LassoCV(), y, {"sample_weight": np.arange(ROWS) < 5}, "no fold with weight"),

@@ -66,9 +66,11 @@ def row_pairs(splits: Iterable[Any], height: int) -> list[tuple[Indices, Indices
     """From pairs of training and test rows, each as positions or as a mask."""
     rows = np.arange(height)
     try:
-        pairs = [(rows[_index(train)], rows[_index(test)]) for train, test in list(splits)]
+        pairs = [(rows[_index(train)], rows[_index(test)]) for train, test in splits]
     except IndexError as error:
         raise InputError(f"--folds must give positions among the {height} rows, or masks: {error}.") from None
+    except (TypeError, ValueError):
+        raise InputError("--folds must list pairs: each fold's training rows, and its test rows.") from None
     if not pairs:
         raise InputError("--folds gives no split. An iterator of splits serves only once, so give a list.")
     return pairs

@@ -23,7 +23,7 @@ from sparsefit.wording import naming_keywords
 
 
 def total_weight(y: Any, weights: Floats | None) -> float:
-    return len(y) if weights is None else float(weights.sum())
+    return float(y.shape[0] if weights is None else weights.sum())
 
 
 class LinearEstimator(BaseEstimator):  # type: ignore[misc]

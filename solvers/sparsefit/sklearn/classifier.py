@@ -36,6 +36,12 @@ def check_inverse_strength(name: str, C: Any) -> float:
     return float(C)
 
 
+def least_equivalent(coefficients: Floats, C: float) -> Floats:
+    """With no penalty, adding one vector to every class changes nothing. scikit-learn's then sum to zero."""
+    is_free = np.isinf(C) and len(coefficients) > 1
+    return coefficients - coefficients.mean(axis=0) if is_free else coefficients
+
+
 class Classifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
     def _number_classes(self, y: Any) -> Indices:
         check_classification_targets(y)
@@ -79,7 +85,7 @@ class Classifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
             raise InputError(
                 "the classes are separated, so no fit is best without a penalty. Give a finite `C`."
             )
-        self.coef_: Any = fit.model.rows.dense(0).reshape(-1, X.shape[1])
+        self.coef_: Any = least_equivalent(fit.model.rows.dense(0).reshape(-1, X.shape[1]), C)
         self.intercept_ = fit.model.intercepts.flatten()
         self.certificate_: Certificate | None = fit.certificate
         return fit

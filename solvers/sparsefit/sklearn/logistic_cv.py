@@ -15,7 +15,13 @@ from sparsefit.errors import InputError
 from sparsefit.selection.cross_validation import run_folds
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.splits import splits_of
-from sparsefit.sklearn.classifier import PENALTY_RATIOS, Classifier, check_inverse_strength, check_penalty
+from sparsefit.sklearn.classifier import (
+    PENALTY_RATIOS,
+    Classifier,
+    check_inverse_strength,
+    check_penalty,
+    least_equivalent,
+)
 from sparsefit.sklearn.logistic import SparseLogisticRegression
 from sparsefit.sklearn.scoring import fold_scorer, on_rows
 from sparsefit.sklearn.solving import check_ratios, open_run, warn_of_misses
@@ -147,6 +153,7 @@ class SparseLogisticRegressionCV(Classifier):
         paths, iterations = np.full((*shape, outputs, X.shape[1] + 1), np.nan), np.zeros(shape, np.int64)
         for (kept, ratio), solutions in zip(places, fits, strict=True):
             coefficients = solutions.rows.to_scipy().toarray().reshape(len(order), outputs, -1)
+            coefficients = np.array(list(map(least_equivalent, coefficients, self.Cs_[order])))
             intercepts = solutions.figures["intercept"].reshape(len(order), outputs)
             paths[folds[kept], ratio, order] = np.dstack([coefficients, intercepts])
             iterations[folds[kept], ratio, order] = np.maximum(solutions.figures["iterations"], 1)

@@ -17,6 +17,7 @@ from sparsefit.sklearn.solving import PARAMETERS
 from sparsefit.wording import naming_keywords
 
 Pairs = list[tuple[Indices, Indices]]
+_DEFAULT_FOLDS = 5
 
 
 def is_routing() -> bool:
@@ -54,10 +55,14 @@ def split(
         for_splitter, for_scorer = routed.splitter.split, routed.scorer.score if "scorer" in routed else {}
     else:
         for_splitter, for_scorer = {}, {}
-    splitter = check_cv(estimator.cv, y, classifier=is_classifier(estimator))
-    splits = list(splitter.split(X, y, **for_splitter))
+    cv = estimator.cv
+    if cv is None and is_classifier(estimator):
+        # scikit-learn refuses more stratified folds than the largest class has rows.
+        cv = int(np.clip(np.unique(y, return_counts=True)[1].max(), 2, _DEFAULT_FOLDS))
+    if hasattr(cv, "split") or not np.iterable(cv):
+        cv = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, **for_splitter))
     with naming_keywords(PARAMETERS):
-        return row_pairs(splits, len(y)), for_scorer
+        return row_pairs(cv, len(y)), for_scorer
 
 
 def weighted_folds(pairs: Pairs, weights: Floats) -> Indices:
