@@ -113,6 +113,8 @@ def _draw_coefficients(model: SavedModel, axes: Any) -> None:
         height = 0.8 / outputs
         shifts = height * (np.arange(outputs) - (outputs - 1) / 2)
         bars = [axes.barh(places + shift, own, height) for shift, own in zip(shifts, table.T, strict=True)]
+        for place in places[1:]:
+            axes.axhline(place - 0.5, color="0.85", linewidth=0.6)
         if names:
             _add_legend(axes, bars, list(map(str, model.output_names)))
     elif outputs > 1:

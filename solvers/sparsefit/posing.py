@@ -194,8 +194,11 @@ def with_saved_start(options: Options, features: Sequence[Any] | None) -> Option
         raise InputError(f"{origin}: holds several fits. Name the result of one.")
     coefficients = saved.coef
     if saved.features is not None and features is not None:
-        keyed = {name: value for name, value in zip(saved.features, coefficients, strict=True) if value}
-        coefficients = in_feature_order(origin, keyed, list(map(str, features)))
+        names, outputs = list(map(str, features)), []
+        for output in np.atleast_2d(coefficients):
+            keyed = {name: value for name, value in zip(saved.features, output, strict=True) if value}
+            outputs.append(in_feature_order(origin, keyed, names))
+        coefficients = np.reshape(outputs, (*coefficients.shape[:-1], -1))
     return replace(options, warm_start=SimpleNamespace(coef=coefficients, intercept=saved.intercept))
 
 

@@ -186,3 +186,27 @@ def test_the_baseline_is_never_taken_from_changed_data(random):
     A[:, 0] += random.normal(size=40)
     with pytest.raises(sparsefit.InputError, match="the matrix has changed"):
         fit.predict(A, times=[1])
+
+
+def test_the_response_and_the_row_values_may_be_reused_at_once(random):
+    A, y, strata = cohort(random, 40)
+    y, weights, offset = np.asfortranarray(y), random.uniform(1, 2, 40), random.normal(size=40)
+    asked = {"times": [0.5], "strata": strata.copy(), "offset": offset.copy()}
+    early, late = (
+        sparsefit.lasso(A, y, lam=1, loss="cox", strata=strata, row_weights=weights, offset=offset)
+        for _ in range(2)
+    )
+    wanted = early.predict(A, **asked)
+    for values in (y, weights, offset, strata):
+        values[:] = values[::-1].copy()
+    assert np.array_equal(late.predict(A, **asked), wanted)
+
+
+def test_an_archive_brings_its_strata(run, random):
+    A, y, strata = cohort(random, 40)
+    names = np.array(["10", "9", "x"])[strata]
+    fit = sparsefit.cv(A, y, loss="cox", strata=names, folds=3, n_lambdas=5)
+    fit.save("r")
+    np.savez("new.npz", A=A, strata=names)
+    printed = [float(row["survival_1"]) for row in run("predict r new.npz --times 1").table()]
+    assert printed == pytest.approx(fit.predict(A, times=[1], strata=names)[:, 0])
