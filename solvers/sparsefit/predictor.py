@@ -160,6 +160,8 @@ class Predictor(ABC):
         exposure: Any = None,
         times: Any = None,
         strata: Any = None,
+        positive_label: Any = None,
+        threshold: float | None = None,
         missing: str | None = None,
         unseen: str = "error",
         sheet: str | None = None,
@@ -175,6 +177,9 @@ class Predictor(ABC):
         A model that was fitted with an `offset` or an `exposure` needs one for the new rows too: values, or
         a column's name, which is the fit's by default. Beside a file, values come in a file too.
 
+        A logistic model gives the probability of `positive_label`, which is `labels[1]` by default. With a
+        `threshold` it gives labels instead: that one where its probability is higher, and else the other.
+
         A Cox model gives relative risks. With `times` it gives the probability of surviving past each, along
         a last axis; after the last fitted event that stays level. If it has `strata`, the new rows then need
         theirs: a label for each, or a column's name, which is the fit's by default.
@@ -183,6 +188,7 @@ class Predictor(ABC):
         refused if it is "error". The default is the fit's rule. A level that the fit never saw is refused if
         `unseen` is "error". With "average" it gets its factor's average effect, and with "blank" its row NaN.
         """
+        from sparsefit.results.decision import Decision
         from sparsefit.results.scoring import Scorer
 
         with naming_keywords():
@@ -190,13 +196,24 @@ class Predictor(ABC):
             if is_frame(matrix) and is_series(strata):
                 require_one_order({"matrix": matrix, "strata": strata})
             survival = self._survival(lam, steps, times, strata)
-            scorer = Scorer(self._named_model, model, missing, unseen, reports=False, survival=survival)
+            decision = Decision(self._named_model, positive_label, threshold)
+            scorer = Scorer(
+                self._named_model,
+                model,
+                missing,
+                unseen,
+                reports=False,
+                survival=survival,
+                reverses_labels=decision.reverses,
+            )
             if is_path(matrix):
                 predictions = self._predict_file(scorer, matrix, offset, exposure, sheet)
             elif _has_names(matrix):
                 predictions = self._predict_frame(scorer, matrix, offset, exposure)
             else:
                 predictions = self._predict_matrix(scorer, matrix, offset, exposure)
+        if threshold is not None:
+            predictions = decision.typed_labels(predictions)
         return predictions[:, 0] if self._is_single or model is not self.model else predictions
 
     def _predict_matrix(self, scorer: Scorer, matrix: Any, offset: Any, exposure: Any) -> Floats:

@@ -125,6 +125,8 @@ class SavedFit(Predictor):
         exposure: str | None = None,
         times: Any = None,
         strata: str | None = None,
+        positive_label: Any = None,
+        threshold: float | None = None,
         missing: str | None = None,
         unseen: str = "error",
         threads: int | None = None,
@@ -133,10 +135,11 @@ class SavedFit(Predictor):
         """Predict a file of any length, within the `memory_limit` that `load` was given.
 
         `take` is called with each run of rows, as the columns that the command prints. Return lines on the
-        rows that had no prediction and, if the file has the response, on the error.
+        rows that had no prediction and, if the file has the response, on the measures that suit the loss.
         """
         from sparsefit.data.ranges import require_range
         from sparsefit.data.requests import input_options
+        from sparsefit.results.decision import Decision
         from sparsefit.results.model_file import expecting_damage
         from sparsefit.results.predictions import PredictionError, check_offset, prediction_table
         from sparsefit.results.scoring import Scorer
@@ -153,13 +156,17 @@ class SavedFit(Predictor):
                 "exposure",
                 "times",
                 "strata",
+                "positive_label",
+                "threshold",
                 "missing",
                 "unseen",
                 "threads",
             ]
             raise InputError(refusal("SavedFit.stream", wrong[0], known))
         model = self.model_file
-        errors = PredictionError(model, unseen)
+        with naming_keywords():
+            decision = Decision(model, positive_label, threshold)
+        errors = PredictionError(model, unseen, decision)
         limit = int(self._budget.limit) if self._budget.is_limited else None
 
         def tables(options: InputOptions, survival: Survival | None) -> Iterator[dict[str, Any]]:
@@ -167,18 +174,26 @@ class SavedFit(Predictor):
             with expecting_damage(self.path):
                 check_offset(self.path, model, options)
                 scorer = Scorer(
-                    model, self._one_point(lam, steps), missing, unseen, reports=True, survival=survival
+                    model,
+                    self._one_point(lam, steps),
+                    missing,
+                    unseen,
+                    reports=True,
+                    survival=survival,
+                    reverses_labels=decision.reverses,
+                    strata=path_text("strata", strata) if strata else model.encoding.get("strata"),
                 )
                 check = partial(require_range, model.loss, model.loss_parameter)
                 for rows, fitted in scorer.blocks(path_text("source", source), options, limit, check):
                     predictions = scorer.means(rows, fitted)
                     errors.add(rows, fitted, predictions)
                     curves = {} if survival is None else survival.columns(scorer.answers(rows, fitted))
-                    yield prediction_table(model, rows, predictions) | curves
+                    yield prediction_table(model, rows, predictions, decision) | curves
 
         with naming_keywords(), limit_threads(threads), within(self._budget):
             self._one_point(lam, steps)  # Its refusals come first, as they are in the command's words.
-            survival = self._survival(lam, steps, times, strata)
+            is_for_ranks = times is None and model.has_strata
+            survival = self._survival(lam, steps, times, None if is_for_ranks else strata)
             for table in tables(input_options({"offset": offset, "exposure": exposure, **dialect}), survival):
                 take(table)
         return [*errors.lines(), *(survival.lines() if survival else ())]

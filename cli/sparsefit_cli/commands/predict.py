@@ -25,7 +25,13 @@ POINT = {
 }
 SURVIVAL = {
     "times": Option(str, "For a Cox model: add the probability of surviving past each time.", "LIST"),
-    "strata": Option(str, "Each row's stratum, for --times.  [default: the fit's column]", "COLUMN|FILE"),
+    "strata": Option(
+        str, "Each row's stratum, for --times and C.  [default: the fit's column]", "COLUMN|FILE"
+    ),
+}
+LABELS = {
+    "positive_label": Option(str, "The label whose probability to give.  [default: as in the fit]", "LABEL"),
+    "threshold": Option(float, "Choose that label above this probability.  [default: 0.5]", "P"),
 }
 GAPS = {
     "missing": Option(
@@ -56,7 +62,7 @@ class _Printer:
 
 
 @takes(
-    POINT | SURVIVAL | GAPS | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]},
+    POINT | LABELS | SURVIVAL | GAPS | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]},
     hidden={"scheduler"},
 )
 def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
@@ -68,7 +74,7 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     """
     saved = sparsefit.load(result, memory_limit=memory_limit(given))
     text = CsvText(given["verbatim"])
-    keywords = chosen(given, (*POINT, *SURVIVAL, *GAPS, *OFFSETS, *DIALECT, "threads"))
+    keywords = chosen(given, (*POINT, *LABELS, *SURVIVAL, *GAPS, *OFFSETS, *DIALECT, "threads"))
     if given["times"] is not None:
         keywords["times"] = number_list("times", given["times"], may_be_file=False)
     if is_miss(saved.status):

@@ -77,8 +77,9 @@ def with_side_files(
             rows.set_offset(
                 offsets.select(slice(start, count)), options.offset_kind, rules.missing_rule(encoding)
             )
-        if rules.strata is not None and rows.strata is None:
-            if rules.strata == encoding.get("strata"):
+        is_fits_own = rules.strata == encoding.get("strata")
+        if rules.strata is not None and rows.strata is None and (rules.needs_strata or not is_fits_own):
+            if is_fits_own:
                 raise InputError(
                     f"{first.name}: lacks {quoted(rules.strata)}, the model's strata, which survival needs. "
                     "Add it, or name another column or a file with --strata."

@@ -24,7 +24,8 @@ class RowRules:
     missing: str | None = None
     unseen: str = "error"
     reports: bool = True
-    strata: str | None = None  # their column, array or file, if they are needed
+    strata: str | None = None  # their column, array or file, if they are wanted
+    needs_strata: bool = True  # If not, rows that lack the fit's column or array come without.
 
     def __post_init__(self) -> None:
         if self.missing not in (None, "error", "drop"):

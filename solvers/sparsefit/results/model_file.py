@@ -55,6 +55,10 @@ class SavedModel:
         return LOSSES[self.linear.loss]
 
     @property
+    def has_strata(self) -> bool:
+        return "strata" in self.encoding or (self.baseline is not None and self.baseline.strata is not None)
+
+    @property
     def is_single(self) -> bool:
         return self.kind in ("fit", "cv")
 

@@ -12,6 +12,8 @@ from sparsefit.data.row_blocks import NewRows
 from sparsefit.dataset import OFFSET_KINDS, InputOptions
 from sparsefit.errors import InputError
 from sparsefit.options import Options
+from sparsefit.results.decision import Decision
+from sparsefit.results.evaluation import Evaluation
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns
 
@@ -30,32 +32,32 @@ def check_offset(name: object, model: SavedModel, options: InputOptions) -> None
     Options(loss=model.linear.loss, **asked)  # This refuses what no fit would have taken.
 
 
-def _output_columns(model: SavedModel, predictions: Floats) -> Columns:
+def _output_columns(model: SavedModel, predictions: Floats, decision: Decision) -> Columns:
     """A column for each output, and then the likeliest `label` if they are labels."""
     prefix = "prediction" if model.labels is None else "probability"
     names = (f"{prefix}_{name}" for name in model.output_names)
     table = dict(zip(names, predictions.T, strict=True))
     if model.labels is not None:
-        table["label"] = np.array(model.labels, object)[predictions.argmax(axis=1)]
+        table["label"] = decision.labels(predictions)
     return table
 
 
-def _response_columns(model: SavedModel, predictions: Floats) -> Columns:
-    """A model with two labels predicts the second one's probability, and adds the likelier `label`."""
+def _response_columns(model: SavedModel, predictions: Floats, decision: Decision) -> Columns:
+    """A model with two labels predicts the positive one's probability, and adds the `label` chosen."""
     suffixes = [f"_{key}" for key in model.keys[1]] if model.kind == "responses" else [""]
     table: Columns = {}
     for suffix, column in zip(suffixes, predictions.T, strict=True):
         table[f"prediction{suffix}"] = column
         if model.labels is not None:
-            table[f"label{suffix}"] = np.array(model.labels, object)[(column > 0.5).astype(int)]
+            table[f"label{suffix}"] = decision.labels(column)
     return table
 
 
-def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats) -> Columns:
+def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats, decision: Decision) -> Columns:
     if model.linear.outputs is None:
-        table = _response_columns(model, predictions)
+        table = _response_columns(model, predictions, decision)
     else:
-        table = _output_columns(model, predictions[:, 0])
+        table = _output_columns(model, predictions[:, 0], decision)
     if rows.complete is not None:
         table = {name: np.where(rows.complete, column.astype(object), None) for name, column in table.items()}
     if rows.ids is None:
@@ -69,32 +71,21 @@ def _rows_have(count: int) -> str:
 
 
 class PredictionError:
-    """Totals over the rows that have both a prediction and a response."""
+    """The counts of rows that had no prediction, and the measures on those that have a response."""
 
-    def __init__(self, model: SavedModel, unseen_rule: str) -> None:
-        self._model, self._unseen_rule = model, unseen_rule
-        self._count = self._incomplete = self._unseen = self._wrong = 0
-        self._deviance = 0.0
+    def __init__(self, model: SavedModel, unseen_rule: str, decision: Decision) -> None:
+        self._unseen_rule = unseen_rule
+        self._incomplete = self._unseen = 0
+        self._evaluation = Evaluation(model, decision)
 
     def add(self, rows: NewRows, fitted: Floats, predictions: Floats) -> None:
-        """`fitted` are the values before the link, from which a deviance keeps its digits."""
         complete = np.ones(len(predictions), bool) if rows.complete is None else rows.complete
         unseen = np.any([np.zeros(len(complete), bool), *rows.unseen.values()], axis=0)
         if self._unseen_rule == "average":
             unseen &= complete
         self._incomplete += int(np.count_nonzero(~complete & ~unseen))
         self._unseen += int(np.count_nonzero(unseen))
-        if rows.response is None or rows.response.size != predictions.size:
-            return
-        fitted, predictions = (table.reshape(len(table), -1) for table in (fitted, predictions))
-        response = rows.response.reshape(predictions.shape)
-        known = np.isfinite(response) & complete[:, None]
-        misses = np.abs(response - predictions)[known]
-        self._count += len(misses)
-        self._wrong += int(np.count_nonzero(misses > 0.5))
-        with np.errstate(all="ignore"):
-            deviances = self._model.loss.deviances(response[known], fitted[known], self._model.loss_parameter)
-            self._deviance += float(deviances.sum())
+        self._evaluation.add(rows, complete, fitted, predictions)
 
     def lines(self) -> Iterator[str]:
         if self._incomplete:
@@ -102,13 +93,4 @@ class PredictionError:
         if self._unseen:
             outcome = "its factor's average effect" if self._unseen_rule == "average" else "no prediction"
             yield f"{_rows_have(self._unseen)} a level that the fit never saw, and so {outcome}."
-        if not self._count:
-            return
-        loss = self._model.loss
-        mean = self._deviance / self._count
-        score = f"{loss.score_name} {mean:.6g}"
-        if loss.has_labels:
-            score += f", error rate {self._wrong / self._count:.4g},"
-        elif loss.is_quadratic:
-            score += f" (root {mean**0.5:.6g})"
-        yield f"{score} on {self._count:,} known responses."
+        yield from self._evaluation.lines()

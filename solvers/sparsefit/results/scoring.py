@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 class Scorer:
-    """`linear` holds the points of `model` that are asked for."""
+    """`linear` holds the points of `model` that are asked for.
+
+    `strata` names those of the rows for a report, which can do without the fit's own column.
+    """
 
     def __init__(
         self,
@@ -36,9 +39,19 @@ class Scorer:
         unseen: str,
         reports: bool,
         survival: Survival | None = None,
+        reverses_labels: bool = False,
+        strata: str | None = None,
     ) -> None:
-        strata = None if survival is None else survival.strata_name
-        self.rules = RowRules(linear.by_output().used_columns(), missing, unseen, reports, strata)
+        strata = strata if survival is None else survival.strata_name
+        self.rules = RowRules(
+            linear.by_output().used_columns(),
+            missing,
+            unseen,
+            reports,
+            strata,
+            needs_strata=survival is not None,
+        )
+        self._reverses_labels = reverses_labels
         self._survival = survival
         self._model, self._linear = model, linear
         self._effects: dict[str, Floats] = {}
@@ -70,7 +83,7 @@ class Scorer:
 
     def means(self, rows: NewRows, fitted: Floats) -> Floats:
         """The predictions, with NaN for a row that has none."""
-        means = self._linear.mean(fitted)
+        means = self._linear.mean(-fitted if self._reverses_labels else fitted)
         return means if rows.complete is None else np.where(by_row(rows.complete, means), means, np.nan)
 
     def answers(self, rows: NewRows, fitted: Floats) -> Floats:

@@ -27,6 +27,7 @@ class Measure(ABC):
     is_share: ClassVar[bool] = False
     # If so, it is no mean over the rows, and some sets of rows are `Unmeasurable`.
     compares_rows: ClassVar[bool] = False
+    score_name: ClassVar[str]  # of 1 less the error, if it compares rows
 
     def __init__(
         self, loss: type[Loss], whole: Targets, held_out: Floats, parameter: float | None = None
@@ -159,6 +160,7 @@ class AreaUnderCurve(_OfLabels):
     """1 - AUC. With an output for each label, the plain mean of each label's against the rest."""
 
     name = "auc"
+    score_name = "AUC"
     compares_rows = True
 
     def prepare(self) -> None:
@@ -185,6 +187,7 @@ class Concordance(Measure):
     """1 - C, over the pairs within each stratum."""
 
     name = "c-index"
+    score_name = "C-index"
     purpose = "--loss cox"
     compares_rows = True
     is_share = True
