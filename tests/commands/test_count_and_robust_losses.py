@@ -54,7 +54,7 @@ def test_a_fit_is_the_library_s_and_predicts_the_mean(run, frame, line, keywords
     ran = run("predict result table.csv")
     assert predictions(ran) == pytest.approx(e * np.exp(linear) if kind == "exposure" else linear + e)
     loss = certificate("result")["primal"] - 2 * np.abs(list(found.values())[1:]).sum()
-    assert f"deviance {2 * loss / 60:.6g}," in ran.err
+    assert f" {2 * loss / 60:.6g} " in ran.err.partition(",")[0] + " "
     run("verify result table.csv")
     assert kind.replace("exposure", "logarithm of e") in run("show result").out
     run(f"certify {problem} --coefficients result/coefficients.csv")

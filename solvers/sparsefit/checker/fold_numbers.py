@@ -12,15 +12,9 @@ from sparsefit.checker.statement import Statement
 
 
 def _piles(statement: Statement) -> Indices:
-    """Number the rows with weight, then the rest; each kind by kind, and each stratum as it first appears."""
-    keys = [statement.row_weights == 0, loss_of(statement).row_kinds(statement.fit_response)]
-    if statement.strata is not None:
-        _, first_rows, places = np.unique(statement.strata, return_index=True, return_inverse=True)
-        keys.append(first_rows[places])
-    piles = np.zeros(len(statement.row_weights), np.int64)
-    for key in keys:
-        piles = np.unique(piles * (key.max() + 1) + key, return_inverse=True)[1]
-    return piles
+    """Number the rows with weight, then the rest; each kind by kind if the loss tells kinds of row apart."""
+    kinds, places = np.unique(loss_of(statement).row_kinds(statement.fit_response), return_inverse=True)
+    return np.where(statement.row_weights > 0, places, len(kinds) + places)
 
 
 def shuffled_folds(statement: Statement, count: int, seed: int) -> Indices:
