@@ -24,7 +24,7 @@ CHUNK_SIZE = 1 << 20
 _LONGEST_LINE = 1 << 28
 # Real tables shrink twentyfold at best, and tables of mostly zeros a hundredfold or so.
 _SUSPECT_EXPANSION = 300
-_BYTES_JUDGED = 1 << 24
+_PIECE_SIZE, _PIECES_JUDGED = 1 << 16, 256
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,10 @@ class Chunk:
 def detect_encoding(source: Source) -> str:
     """Text is UTF-8 unless most of what is not ASCII is invalid there, so a stray byte is an error."""
     with source.open() as (content, _):
-        start = content.read(_BYTES_JUDGED)
-    text = "" if start.isascii() else codecs.utf_8_decode(start, "replace")[0]
+        # A read allocates all that it is asked for, however short the file. ASCII says nothing.
+        pieces = islice(iter(lambda: content.read(_PIECE_SIZE), b""), _PIECES_JUDGED)
+        start = b"".join(piece for piece in pieces if not piece.isascii())
+    text = codecs.utf_8_decode(start, "replace")[0]
     if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
         return "utf_8"
     from charset_normalizer import from_bytes
