@@ -190,3 +190,22 @@ def test_totals_are_known_by_their_sums(files, last):
 def test_a_row_of_totals_in_a_typed_table(files):
     with pytest.raises(InputError, match="row 4: is a row of totals"):
         files.read({"t": list("uvwΣ"), "a": [3, 2, 7, 12], "y": [1, 2, 4, 7]}, "d.parquet", id="t")
+
+
+@pytest.mark.parametrize(
+    ("text", "response"),
+    [
+        ("a;y\n-2.5;6,093\n", 6093),
+        ("a;y\n0.786;5,737\n", 5737),
+        ("a|y\n5.780,5|3.740\n", 3740),
+        ("a|y\n3\u00a0382|160,781\n", 160.781),
+        ("a;y\n3'382;160.781\n", 160.781),
+    ],
+)
+def test_a_number_that_is_no_code_shows_the_mark_of_other_columns(files, text, response):
+    assert files.read(text).response.tolist() == [response]
+
+
+def test_commas_in_quoted_cells_do_not_hide_a_space_as_the_delimiter(files):
+    dataset = files.read('"t" "y"\n"u" "1"\n"v\nw" "2"\n"a, b" "3"\n"a, b" "4"\n"u" "5"\n')
+    assert dataset.response.tolist() == [1, 2, 3, 4, 5]

@@ -12,6 +12,9 @@ from sparsefit.data.tables.table import Table
 from sparsefit.data.tables.text_table import TextTable, doubtful_mark
 
 _DOUBTFUL = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+# No list of codes has a sign, both marks, or a lone zero before three digits.
+_NO_CODE = re.compile(r"[-+\u2212].*|.*(\..*,|,.*\.).*|0[.,]\d{3,}")
+_SPACED_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}(['\u00a0\u202f]\d{3})+")
 _STYLES = {mark: NumberStyle(mark, certain=True) for mark in ".,"}
 _ENOUGH_VOTES = 200
 
@@ -37,12 +40,14 @@ def settle_marks(tables: Sequence[Table], names: Sequence[str], fitted: Mapping[
 def _shown_mark(table: TextTable, names: Sequence[str], fitted: Mapping[str, str]) -> str | None:
     votes = Counter(islice(filter(None, (_vote(cell) for *_, cell in _cells(table, names))), _ENOUGH_VOTES))
     if not votes:
-        return None
+        return _mark_beside_spaced_thousands([cell for *_, cell in _cells(table, names)])
     mark = "," if votes[","] > votes["."] else "."
     if mark != fitted.get(table.delimiter, "," if table.delimiter == ";" else "."):
         # Against custom, the votes may come from codes such as 1,2. They do not turn another column's 5.095
         # into thousands, unless that column has a vote of its own, or a number in the hundreds.
         cells = list(_cells(table, names))
+        if any(_NO_CODE.fullmatch(cell) and _vote(cell) == mark for *_, cell in cells):
+            return mark
         doubtful = [found for found in cells if mark not in found[2] and _DOUBTFUL.fullmatch(found[2])]
         doubted = {name for _, name, _ in doubtful}
         hundreds = re.compile(r"-?\d{3}").fullmatch
@@ -51,6 +56,14 @@ def _shown_mark(table: TextTable, names: Sequence[str], fitted: Mapping[str, str
             if name not in clear:
                 raise doubtful_mark(f"{table.source.name}, line {line}", name, cell)
     return mark
+
+
+def _mark_beside_spaced_thousands(cells: Sequence[str]) -> str | None:
+    """Where thousands are written 3'382 or with a no-break space, the mark in 160,781 is for decimals."""
+    if not any(map(_SPACED_THOUSANDS.fullmatch, cells)):
+        return None
+    marks = {cell[-4] for cell in cells if _DOUBTFUL.fullmatch(cell)}
+    return marks.pop() if len(marks) == 1 else None
 
 
 def _assumed_style(table: TextTable, names: Sequence[str], marks: Mapping[str, str]) -> NumberStyle:

@@ -50,7 +50,8 @@ def find_delimiter(name: str, chunk: Chunk, decimal: str | None) -> tuple[str, l
     unquoted = Chunk(chunk.data.replace(b'"', b""), chunk.first_line)
     # On a tie the earlier wins: commas are common inside cells, and tabs and semicolons are not.
     for delimiter in "\t;,| ":
-        if delimiter.encode() not in chunk.data or (delimiter == " " and best):
+        is_settled = best is not None and best[1] not in open_quotes
+        if delimiter.encode() not in chunk.data or (delimiter == " " and is_settled):
             continue
         try:
             records = sample_records(name, chunk, delimiter)
