@@ -95,6 +95,9 @@ MEASURED = {
     "word-for-a-limit": ["ND"] * 30 + [f"0.{number}" for number in range(1, 9)],
     "degrees": ["21.5°C", "19.0°C"],
     "currency-code": [f"USD {number}" for number in range(30, 60)],
+    "few-prices": ["USD 40", "USD 55", "USD 120"],
+    "joined-prices": ["USD40", "USD55", "USD9.99"],
+    "prices-before-a-code": ["40EUR", "55EUR", "70EUR"],
     "currency-sign": ["₹40", "₹55"],
     "reais": ["R$ 40,50", "R$ 12,00"],
     "unit": ["3 kg", "5 kg"],
@@ -108,6 +111,8 @@ MEASURED = {
 }
 NAMED = {
     "codes": [f"L{number:03}" for number in range(100, 160)],
+    "serial-numbers": ["LAB 1", "LAB 2", "LAB 3", "SKU007", "SKU120", "SKU300", "SUB101", "SUB102", "SUB103"],
+    "two-types": ["HPV16", "HPV18"],
     "diagnoses": ["E11.9", "C50.1", "I10"],
     "bands": [f"{age}-{age + 4}" for age in range(0, 90, 5)] + ["90+"],
     "bands-in-words": ["18 to 24", "25 bis 34", "$10-$20", "(0.5, 1.0]"],
@@ -209,3 +214,10 @@ def test_a_number_that_is_no_code_shows_the_mark_of_other_columns(files, text, r
 def test_commas_in_quoted_cells_do_not_hide_a_space_as_the_delimiter(files):
     dataset = files.read('"t" "y"\n"u" "1"\n"v\nw" "2"\n"a, b" "3"\n"a, b" "4"\n"u" "5"\n')
     assert dataset.response.tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("twin", ["red\0", "red \0", "\x1b[1;31mred\x1b[0m", "red\u200b"])
+def test_what_is_invisible_makes_no_extra_level(files, twin):
+    cells = ["red", "blue", twin] * 20
+    assert "look like one" in files.error(column(cells), "d.tsv")
+    assert "look like one" in files.error({"t": cells, "y": range(60)}, "d.parquet")

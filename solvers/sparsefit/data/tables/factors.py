@@ -20,6 +20,8 @@ from sparsefit.errors import InputError
 # Enough levels to judge a column by, and to stop at before a column of ids fills memory.
 _LEVELS_JUDGED = 2000
 _MANY_LEVELS = 200_000
+# A terminal's colour codes, control characters other than blanks, and characters of no width.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 
 
 class LevelCounter:
@@ -54,7 +56,7 @@ class LevelCounter:
         """Point out what only the user can know: if two levels are one, and if numbers are names."""
         notes = []
         levels = self.vocabulary.codes
-        if twins := _find_twins(levels, lambda level: re.sub(r"[\s\x00-\x1f]", "", _plain(level).casefold())):
+        if twins := _find_twins(levels, lambda level: re.sub(r"\s", "", _plain(level).casefold())):
             notes.append(f"{self.place}: {' and '.join(map(quoted, twins))} are separate levels.")
         if not self.declared and (numbered := find_numbering(list(islice(levels, _LEVELS_JUDGED)))):
             notes.append(
@@ -104,12 +106,12 @@ class LevelCounter:
 
 
 def _plain(level: str) -> str:
-    """Undo differences of width, a final full stop, and UTF-8 that was read as Windows-1252."""
+    """Undo differences of width, a final full stop, what is invisible, and UTF-8 read as Windows-1252."""
     if not level.isascii():
         with suppress(UnicodeError):
             level = level.encode("cp1252").decode()
         level = unicodedata.normalize("NFKC", level).removesuffix("\u3002")
-    return level.removesuffix(".")
+    return _INVISIBLE.sub("", level).strip().removesuffix(".")
 
 
 def _find_twins(levels: Iterable[str], key: Callable[[str], str]) -> list[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -23,13 +23,16 @@ _YEAR = re.compile(r"(19|20)\d\d")
 _DAY_AND_YEAR = re.compile(rf"\D*\d\d?\D+{_YEAR.pattern}|\d\d?-?[^\W\d]{{3,}}-?\d\d")
 # A short unit, or a sign as accounts write it: 3 kg, (40), 40-
 _SIGNED_OR_UNIT = re.compile(r"[-+]?\d+\s[^\W\d]{1,3}|\(\d+\)|\d+-")
+# Three capitals are the shape of every currency's code: USD 40, USD40, 40USD.
+_PRICE = re.compile(rf"[A-Z]{{3}}(\s-?)?{_NUMBER.pattern}|{_NUMBER.pattern}[A-Z]{{3}}")
 # So many levels that differ only in their numbers are no longer a few.
 _MANY = 13
 
 
 def find_measurement(levels: Sequence[str], counts: Indices) -> str | None:
     """Return an example, if most of the rows or most of several levels are measurements."""
-    measured: set[str] = set()
+    prices = _by_shape(filter(_PRICE.fullmatch, levels))
+    measured = {level for family in prices if _is_priced(family) for level in family}
     for family in _families(levels):
         is_many = len(family) >= _MANY and not _is_numbering(family)
         measured.update(family if is_many else filter(_is_quantity, family))
@@ -53,11 +56,27 @@ def find_numbering(levels: Sequence[str]) -> str | None:
 
 def _families(levels: Sequence[str]) -> list[list[str]]:
     """Group the levels that differ only in their numbers, leaving out codes and bands."""
+    numbered = filter(_NUMBER.search, levels)
+    return _by_shape(level for level in numbered if not _CODE.fullmatch(level) and not _is_band(level))
+
+
+def _by_shape(levels: Iterable[str]) -> list[list[str]]:
     families = defaultdict(list)
     for level in levels:
-        if _NUMBER.search(level) and not _CODE.fullmatch(level) and not _is_band(level):
-            families[_NUMBER.sub("0", level)].append(level)
+        families[_NUMBER.sub("0", level)].append(level)
     return list(families.values())
+
+
+def _is_priced(family: Sequence[str]) -> bool:
+    """Tell USD 40 from serial numbers: LAB 1, SKU007, SUB1001. Two levels fit as their numbers would."""
+    if len(family) < 3 or _is_numbering(family):
+        return False
+    numbers = [number for level in family for number in _NUMBER.findall(level)]
+    if not all(number.isdecimal() and len(number) < 19 for number in numbers):
+        return True
+    is_padded = any(number != str(int(number)) for number in numbers)
+    least, most = min(map(int, numbers)), max(map(int, numbers))
+    return not (is_padded or (least >= 100 and most - least <= 1.25 * len(family)))
 
 
 def _is_band(level: str) -> bool:
