@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from sparsefit.data.reading import read_dataset, read_new_rows
-from sparsefit.data.side_files import read_groups, read_keyed_numbers, read_vector
+from sparsefit.data.side_files import read_columns, read_groups, read_keyed_numbers
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
@@ -83,7 +83,7 @@ def test_only_input_errors_escape(files, name):
         with suppress(InputError):
             list(read_new_rows(path, chance.choice(models).encoding, InputOptions(), 10**7))
         with suppress(InputError):
-            chance.choice([read_vector, read_keyed_numbers, lambda path: read_groups(path, ["a", "b"], 2)])(
+            chance.choice([read_columns, read_keyed_numbers, lambda path: read_groups(path, ["a", "b"], 2)])(
                 path
             )
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sparsefit.data.side_files import read_groups, read_keyed_numbers, read_vector
+from sparsefit.data.side_files import read_columns, read_groups, read_keyed_numbers
 from sparsefit.errors import InputError
 
 NAMES = ["a", "b", "t=u", "t=v"]
@@ -12,17 +12,21 @@ NAMES = ["a", "b", "t=u", "t=v"]
     ["0\n1.5\ninf\n", "w\n0\n1.5\nInf\n", "w\n0\n1,5\ninf\n", ",0\n0,0\n1,1.5\n2,inf\n", "0,1.5,inf\n"],
 )
 def test_a_vector_with_or_without_a_header(files, text):
-    assert read_vector(files.write(text)).tolist() == [0, 1.5, np.inf]
     assert read_keyed_numbers(files.write(text)).tolist() == [0, 1.5, np.inf]
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("1\nNA\n2\n", "value 2 is missing"), ("1,2.5\n3,4\n", "2 columns"), ("1,5\n3,25\n", "decimal commas")],
+    [("1\nNA\n2\n", "value 2 is missing"), ("1,2.5,3\n3,4,5\n", "3 columns")],
 )
 def test_a_bad_vector(files, text, expected):
     with pytest.raises(InputError, match=expected):
-        read_vector(files.write(text))
+        read_keyed_numbers(files.write(text))
+
+
+def test_two_columns_of_whole_numbers_could_be_one_with_decimal_commas(files):
+    with pytest.raises(InputError, match="decimal commas"):
+        read_columns(files.write("1,5\n3,25\n"))
 
 
 @pytest.mark.parametrize("header", ["", "feature,coefficient\n", '"","s0"\n'])

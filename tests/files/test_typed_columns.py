@@ -12,8 +12,7 @@ import pytest
 from pyarrow import compute, parquet
 
 from sparsefit.data.reading import read_dataset
-from sparsefit.data.source import Source
-from sparsefit.data.tables.typed_table import MemoryTable
+from sparsefit.data.tables.frame_table import open_frame
 from sparsefit.dataset import InputOptions
 
 Y = [1.0, 2, 4, 8]
@@ -58,7 +57,7 @@ def test_a_categorical_of_numbers_is_a_factor(files, name):
 
 
 def test_bins_in_memory_are_a_factor():
-    table = MemoryTable(Source("frame"), pa.table(pd.DataFrame({"c": pd.cut(Y, [1, 2, 8])})))
+    table = open_frame(pa.table(pd.DataFrame({"c": pd.cut(Y, [1, 2, 8])})))
     (block,) = table.blocks([], ["c"], 1000)
     assert table.factors == {"c"} and block.texts[0].cells() == ["", "(1, 2]", "(2, 8]", "(2, 8]"]
 

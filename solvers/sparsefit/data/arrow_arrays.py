@@ -37,6 +37,10 @@ def one_array(column: Any) -> Any:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def take(array: Any, places: Indices) -> Any:
+    return array.take(pa.Array.from_buffers(pa.int64(), places.size, [None, pa.py_buffer(places)]))
+
+
 def to_floats(array: Any) -> Floats:
     """Return an array that `holds_numbers`, with NaN for its nulls."""
     if array.type != pa.float64():
@@ -61,9 +65,7 @@ def to_words(array: Any) -> tuple[Indices, list[str]]:
     used, codes = np.unique(indices, return_inverse=True)
     present = used[used < len(dictionary)]
     if len(present) < len(dictionary):
-        dictionary = dictionary.take(
-            pa.Array.from_buffers(pa.int64(), len(present), [None, pa.py_buffer(present)])
-        )
+        dictionary = take(dictionary, present)
     words = [word or "" for word in dictionary.cast(pa.string()).to_pylist()]
     return codes, words + [""] * (len(used) - len(present))
 
@@ -75,9 +77,3 @@ def read_csv(data: Any, width: int, parse: dict[str, Any], convert: dict[str, An
     return csv.read_csv(
         pa.BufferReader(data), options, csv.ParseOptions(**parse), csv.ConvertOptions(**convert)
     )
-
-
-def read_number_lines(data: bytes, parse: dict[str, Any], convert: dict[str, Any]) -> Floats:
-    """Parse one number from each line."""
-    table = read_csv(data, 1, parse, {"column_types": {"0": pa.float64()}, **convert})
-    return to_floats(one_array(table.column(0)))

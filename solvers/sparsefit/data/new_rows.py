@@ -2,41 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sparsefit.data.formats import TABLE_FORMATS
-from sparsefit.data.matrices.matrix_rows import read_matrix_rows
 from sparsefit.data.messages import quoted
 from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.row_rules import RowRules
 from sparsefit.data.row_values import read_row_file
 from sparsefit.data.source import Source
-from sparsefit.data.tables.table_rows import read_table_rows
 from sparsefit.data.vectors import ResponseCheck, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
-
-
-def stream_new_rows(
-    files: Sequence[tuple[Source, str]],
-    encoding: dict[str, Any],
-    options: InputOptions,
-    limit: int,
-    check: ResponseCheck | None,
-    rules: RowRules | None,
-) -> Iterator[NewRows]:
-    rules = rules or RowRules()
-
-    def read(options: InputOptions) -> Iterator[NewRows]:
-        for source, kind in files:
-            read_file = read_table_rows if kind in TABLE_FORMATS else read_matrix_rows
-            yield from read_file(source, kind, encoding, options, limit, check, rules)
-
-    return with_side_files(files[0][0], read, encoding, options, check, rules)
 
 
 def with_side_files(

@@ -88,10 +88,20 @@ def read_new_rows(
     rules: RowRules | None = None,
 ) -> Iterator[NewRows]:
     """Yield every row of `source`, in blocks, as the features of the Dataset that `encoding` came from."""
-    from sparsefit.data.new_rows import stream_new_rows
+    from sparsefit.data.matrices.matrix_rows import read_matrix_rows
+    from sparsefit.data.new_rows import with_side_files
+    from sparsefit.data.row_rules import RowRules
+    from sparsefit.data.tables.table_rows import read_table_rows
 
     limit = memory_limit or default_memory_limit()
-    return stream_new_rows(_find_files(source, options, limit), encoding, options, limit, check, rules)
+    files, row_rules = _find_files(source, options, limit), rules or RowRules()
+
+    def read(options: InputOptions) -> Iterator[NewRows]:
+        for file, kind in files:
+            read_file = read_table_rows if kind in TABLE_FORMATS else read_matrix_rows
+            yield from read_file(file, kind, encoding, options, limit, check, row_rules)
+
+    return with_side_files(files[0][0], read, encoding, options, check, row_rules)
 
 
 def _find_files(name: str, options: InputOptions, limit: int) -> list[tuple[Source, str]]:

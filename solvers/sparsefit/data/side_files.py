@@ -35,11 +35,6 @@ def read_columns(path: str, labels: bool = False, chosen: Sequence[str] = ()) ->
     return Vector.of_array(source.name, _read_array(source, kind), labels)
 
 
-def read_vector(path: str) -> Floats:
-    """Read .npy or a one-column table. Infinity is allowed, and a missing value is not."""
-    return _complete(read_columns(path))
-
-
 def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     """Read a `name,number` table, or a plain vector."""
     source, kind = _open(path)

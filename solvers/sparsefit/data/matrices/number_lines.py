@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from sparsefit.arrays import Floats, Mask
-from sparsefit.data.arrow_arrays import read_number_lines
+from sparsefit.data.arrow_arrays import one_array, read_csv, to_floats
 from sparsefit.data.messages import quoted
 from sparsefit.data.source import Source
 from sparsefit.data.text import Chunk
@@ -31,9 +31,9 @@ def read_numbers(source: Source, chunk: Chunk, layout: str, meaning: str) -> Flo
                 raise InputError(f"{source.name}, line {number}: is not {meaning}, near {near}. Correct it.")
     if not chunk.data.strip():
         return np.empty(0)
-    values = read_number_lines(
-        chunk.data.translate(_ONE_TO_A_LINE), {"quote_char": False}, {"null_values": []}
-    )
+    convert = {"column_types": {"0": pa.float64()}, "null_values": []}
+    table = read_csv(chunk.data.translate(_ONE_TO_A_LINE), 1, {"quote_char": False}, convert)
+    values = to_floats(one_array(table[0]))
     refuse(source, chunk, np.isinf(values), "a value is infinite")
     return values
 

@@ -21,8 +21,6 @@ from sparsefit.errors import InputError
 _IGNORED = re.compile(rb"#.*|(?<=[ \t])qid:\d+")
 _LAYOUT = rf"{NUMBER}(?:[ \t]+{NUMBER}:{NUMBER})*"
 _MEANING = "a response and then index:value pairs, all numbers"
-# Small enough for a chunk to stay in cache.
-_CHUNK_SIZE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Lines:
 
 
 def read_lines(source: Source, encoding: str | None) -> Iterator[Lines]:
-    chunks = read_chunks(source, encoding or detect_encoding(source), _CHUNK_SIZE)
+    chunks = read_chunks(source, encoding or detect_encoding(source))
     return (lines for lines in parse_in_order(partial(_parse, source), chunks) if len(lines.sizes))
 
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask, offsets
 from sparsefit.data.cells import level_of
-from sparsefit.data.messages import quoted
 from sparsefit.data.tables.missing import MISSING_REMEDY
-from sparsefit.data.tables.table import Block, all_finite
+from sparsefit.data.tables.table import Block, all_finite, cell_place
 from sparsefit.errors import InputError
 
 _MISSING_LEVEL = "(missing)"
@@ -87,8 +86,8 @@ class Encoder:
         numbers = block.numbers[rows, : len(self.numbers)]
 
         def refuse(row: int, name: str, problem: str) -> InputError:
-            place = block.origin.place(int(np.arange(block.rows)[rows][row]))
-            return InputError(f"{place}, column {quoted(name)}: {problem}")
+            place = cell_place(block.origin, np.arange(block.rows)[rows][row], name)
+            return InputError(f"{place}: {problem}")
 
         if not all_finite(numbers):
             block.refuse_infinity(self.numbers)

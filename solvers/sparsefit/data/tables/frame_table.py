@@ -15,7 +15,7 @@ from sparsefit.data.messages import counted, quoted, reason
 from sparsefit.data.source import Source
 from sparsefit.data.tables.column_types import pandas_roles, unpacked
 from sparsefit.data.tables.table import Block, Columns
-from sparsefit.data.tables.typed_table import MemoryTable, TypedTable
+from sparsefit.data.tables.typed_table import TypedTable
 from sparsefit.errors import InputError
 from sparsefit.frames import is_frame, is_pandas, is_series
 
@@ -36,26 +36,15 @@ class FrameTable(TypedTable):
         """A column's kind is a NumPy type if it holds plain numbers, and else an Arrow field."""
         self.frame = frame
         self.source = FRAME
-        self.notes = []
         self.declared_rows = len(frame)
         self.columns = Columns(FRAME, list(map(str, labels)), named=True)
         if not self.columns.names:
             raise InputError(f"{FRAME.name}: has no columns. Check the step that made it.")
         self.kinds = dict(zip(self.columns.names, kinds, strict=True))
         others = {name: kind for name, kind in self.kinds.items() if not isinstance(kind, np.dtype)}
-        self.numeric = self.kinds.keys() - others.keys()
-        self.factors = set()
-        self.fields = {}
-        if others:
-            schema = pa.schema([field.with_name(name) for name, field in others.items()], metadata)
-            typed = MemoryTable(FRAME, pa.Table.from_batches([], schema))
-            self.numeric |= typed.numeric
-            self.factors = typed.factors
-            self.fields = typed.fields
-            self.columns.unmeasured = typed.columns.unmeasured
-            self.columns.indexes += [
-                name for name in typed.columns.indexes if name not in self.columns.indexes
-            ]
+        schema = pa.schema([field.with_name(name) for name, field in others.items()], metadata)
+        self._sort_fields(others, schema, ())
+        self.numeric |= self.kinds.keys() - others.keys()
 
     @abstractmethod
     def _arrow(self, names: Sequence[str]) -> Any:

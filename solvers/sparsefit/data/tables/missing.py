@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.data.messages import counted, quoted
-from sparsefit.data.tables.table import Origin
+from sparsefit.data.tables.table import Origin, cell_place
 from sparsefit.errors import InputError
 
 MISSING_REMEDY = "Use --missing drop to leave those rows out, or --missing mean to fill them in."
@@ -28,7 +28,7 @@ class MissingCounts:
             self.by_column[names[column]] += int(counts[column])
         if not self.first and counts.any():
             row, column = divmod(int(missing.argmax()), len(names))
-            self.first = f"{origin.place(row)}, column {quoted(names[column])}"
+            self.first = cell_place(origin, row, names[column])
 
     def summary(self) -> str:
         worst = ", ".join(f"{count} in {quoted(name)}" for name, count in self.by_column.most_common(5))

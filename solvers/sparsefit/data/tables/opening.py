@@ -70,7 +70,7 @@ def find_kinds(tables: Sequence[Table], names: Sequence[str]) -> tuple[set[str],
     undecided = list(names)
     for table in tables:
         table.columns.refuse_unmeasured(names)
-        texts |= table.factors.intersection(undecided)
+        texts |= table.factors & set(undecided)
         undecided = [name for name in undecided if name not in table.numeric and name not in texts]
         asked = undecided
         for block in table.blocks([], asked, _SAMPLE_SIZE) if asked else ():

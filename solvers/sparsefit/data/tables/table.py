@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -54,11 +54,11 @@ class Words:
         distinct = [cell.strip() for cell in self.distinct]
         return [distinct[code] for code in self.codes.tolist()]
 
-    def numbers(self, style: NumberStyle, name: str, origin: Origin) -> Floats:
+    def numbers(self, style: NumberStyle, place: Callable[[int], str]) -> Floats:
         parsed = [style.parse(cell) for cell in self.distinct]
         if None in parsed:
             row = int(np.array([number is None for number in parsed])[self.codes].argmax())
-            raise not_a_number(origin.place(row), name, self.distinct[self.codes[row]])
+            raise _not_a_number(place(row), self.distinct[self.codes[row]].strip())
         return np.array(parsed, np.float64)[self.codes]
 
 
@@ -98,7 +98,7 @@ class Block:
         if infinite.any():
             row, column = np.argwhere(infinite)[0]
             raise InputError(
-                f"{self.origin.place(row)}, column {quoted(names[column])}: is infinite. "
+                f"{cell_place(self.origin, row, names[column])}: is infinite. "
                 "Correct it, or empty the cell and use --missing."
             )
 
@@ -167,11 +167,11 @@ class Table(ABC):
     source: Source
     columns: Columns
     style: NumberStyle
-    notes: list[str]
+    notes: Sequence[str] = ()
     # The columns known, from their type or their first rows, to hold numbers.
     numeric: set[str]
     # The columns whose type says that they are factors.
-    factors: set[str]
+    factors: Set[str] = frozenset()
     # The number of rows, if the file states it.
     declared_rows: int | None = None
 
@@ -202,11 +202,15 @@ def place_of_row(tables: Sequence[Table], row: int) -> str:
     raise InputError(f"{tables[0].source.name}: changed while it was read. Run the command again.")
 
 
-def not_a_number(place: str, name: str, cell: str) -> InputError:
+def cell_place(origin: Origin, row: int, name: str) -> str:
+    return f"{origin.place(row)}, column {quoted(name)}"
+
+
+def _not_a_number(place: str, cell: str) -> InputError:
     remedy = "Correct it, delete the line if it is not data, or use --categorical or --drop for the column."
-    if re.fullmatch(r"[-+]?\d+[.,]\d+", cell.strip()):
+    if re.fullmatch(r"[-+]?\d+[.,]\d+", cell):
         remedy = "Use one decimal mark throughout, and name it with --decimal. For codes, use --categorical."
-    return InputError(f"{place}, column {quoted(name)}: {quoted(cell.strip())} is not a number. {remedy}")
+    return InputError(f"{place}: {quoted(cell)} is not a number. {remedy}")
 
 
 def all_finite(numbers: Floats) -> bool:

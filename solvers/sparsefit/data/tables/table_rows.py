@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sparsefit.data.source import Source
 from sparsefit.data.tables.decimal_marks import settle_marks
 from sparsefit.data.tables.encoder import ABSENT, UNSEEN, Encoder
 from sparsefit.data.tables.opening import data_columns, open_table
-from sparsefit.data.tables.table import Block, Table, Vocabulary, block_size
+from sparsefit.data.tables.table import Block, Table, Vocabulary, block_size, cell_place
 from sparsefit.data.vectors import ResponseCheck, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
@@ -163,9 +164,7 @@ def _encoded(block: Block, encoder: Encoder, drops: bool, unseen_rule: str) -> N
         if encoder.fills is None:
             complete &= ~gaps.any(axis=1)
 
-    def place(row: int, name: str) -> str:
-        return f"{block.origin.place(row)}, column {quoted(name)}"
-
+    place = partial(cell_place, block.origin)
     if not (drops or complete.all()):
         row, column = np.argwhere(gaps)[0]
         raise InputError(f"{place(row, encoder.numbers[column])}: the value is missing. {GAP_REMEDY}")

@@ -16,10 +16,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from sparsefit.arrays import Floats, Indices, Mask, offsets
-from sparsefit.data.arrow_arrays import one_array, read_csv, to_floats, to_words
+from sparsefit.data.arrow_arrays import one_array, read_csv, take, to_floats, to_words
 from sparsefit.data.cells import BOOLEANS, NumberStyle
 from sparsefit.data.tables.records import Records
-from sparsefit.data.tables.table import Block, Columns, Words, not_a_number
+from sparsefit.data.tables.table import Block, Columns, Words, cell_place
 
 _WIDE = 1000
 _WORDS = pa.dictionary(pa.int32(), pa.string())
@@ -40,17 +40,13 @@ def parse_block(
     if width <= _WIDE and not is_padded and (block := _by_column(records, width, style, numbers, texts)):
         return block
     cells, starts = (not is_padded and _split(records, width)) or _repair(records, columns)
-    values, odd = _plain_numbers(_take(cells, starts[:, None] + numbers), style.decimal[0])
+    values, odd = _plain_numbers(take(cells, starts[:, None] + numbers), style.decimal[0])
     if len(odd):
         rows, positions = odd // len(numbers), numbers[odd % len(numbers)]
-        codes, distinct = to_words(_take(cells, starts[rows] + positions))
-        parsed = [style.parse(cell) for cell in distinct]
-        if None in parsed:
-            first = np.array([number is None for number in parsed])[codes].argmax()
-            name = columns.names[positions[first]]
-            raise not_a_number(records.place(rows[first]), name, distinct[codes[first]])
-        values[odd] = np.array(parsed)[codes]
-    words = [_words(_take(cells, starts + position).dictionary_encode()) for position in texts]
+        values[odd] = Words(*to_words(take(cells, starts[rows] + positions))).numbers(
+            style, lambda cell: cell_place(records, rows[cell], columns.names[positions[cell]])
+        )
+    words = [_words(take(cells, starts + position).dictionary_encode()) for position in texts]
     return Block(values.reshape(len(starts), len(numbers)), words, records)
 
 
@@ -126,11 +122,11 @@ def _split(records: Records, width: int) -> tuple[Any, Indices] | None:
     if not is_end.all():
         # Line breaks in quotes. A cell with as many delimiters as a row may have swallowed one.
         cells = compute.replace_substring(cells, _ROW_END, b"\n")
-        if compute.max(compute.count_substring(_take(cells, marked), b"\r")).as_py() >= width - 1:
+        if compute.max(compute.count_substring(take(cells, marked), b"\r")).as_py() >= width - 1:
             return None
         bounds, content = _buffers(cells)
     cells = _strings(bounds, _replaced(content, b"\r", delimiter) if b'"' in data else content)
-    first_cells = compute.utf8_trim_whitespace(_take(cells, ends - width))
+    first_cells = compute.utf8_trim_whitespace(take(cells, ends - width))
     if not np.diff(_buffers(first_cells)[0]).all() and _has_blank_row(records):
         return None
     return cells, ends - width
@@ -194,7 +190,3 @@ def _strings(bounds: Indices, content: Any, valid: Any = None) -> Any:
     buffers = [valid, bounds.astype(np.int32, copy=False), content]
     buffers = [None if part is None else pa.py_buffer(part) for part in buffers]
     return pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers)
-
-
-def _take(cells: Any, places: Indices) -> Any:
-    return cells.take(pa.Array.from_buffers(pa.int64(), places.size, [None, pa.py_buffer(places)]))

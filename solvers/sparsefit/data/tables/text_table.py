@@ -49,7 +49,6 @@ class TextTable(Table):
         self.skip = heading.skip
         self.columns = Columns(source, heading.names or [""] * len(heading.numeric), bool(heading.names))
         self.numeric = set(compress(self.columns.names, heading.numeric))
-        self.factors: set[str] = set()
         note = f"{source.name}: skipped {counted(heading.titles, 'line')} of text above the table."
         self.notes = [note] if heading.titles else []
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from sparsefit.data.tables.column_types import (
     unpacked,
     words_of,
 )
-from sparsefit.data.tables.table import Block, Columns, CountedRows, Table, Words
+from sparsefit.data.tables.table import Block, Columns, CountedRows, Table, Words, cell_place
 from sparsefit.design.memory import ARROW_BATCHES, PARQUET_COLUMN_BYTES, PARQUET_COPIES, budget
 from sparsefit.errors import InputError
 
@@ -41,9 +42,11 @@ class TypedTable(Table):
         if not schema.names:
             raise InputError(f"{source.name}: has no columns. Check the step that wrote it.")
         self.source = source
-        self.notes: list[str] = []
         self.columns = Columns(source, schema.names, named=True)
-        self.fields = dict(zip(self.columns.names, schema, strict=True))
+        self._sort_fields(self.columns.names, schema, expected)
+
+    def _sort_fields(self, names: Iterable[str], schema: Any, expected: Collection[str]) -> None:
+        self.fields = dict(zip(names, schema, strict=True))
         indexes, categoricals = pandas_roles(schema)
         mentioned = {*map(self.columns.match, expected), *self.columns.indexes}
         self.factors: set[str] = set()
@@ -79,7 +82,8 @@ class TypedTable(Table):
                     if name in self.numeric:
                         values[:, place] = to_floats(arrays[name])
                     else:
-                        values[:, place] = self._words(name, arrays[name]).numbers(self.style, name, origin)
+                        words = self._words(name, arrays[name])
+                        values[:, place] = words.numbers(self.style, partial(cell_place, origin, name=name))
                 yield Block(values, [self._words(name, arrays[name]) for name in texts], origin)
                 first += batch.num_rows
 
@@ -92,18 +96,6 @@ class TypedTable(Table):
                 f"{self.source.name}, column {quoted(name)}: holds {values}. "
                 "Convert it to numbers or text, or --drop it."
             ) from None
-
-
-class MemoryTable(TypedTable):
-    """An Arrow table that is already in memory. Its `source` only gives it a name."""
-
-    def __init__(self, source: Source, table: Any, expected: Collection[str] = ()) -> None:
-        super().__init__(source, table.schema, expected)
-        self.table = table
-        self.declared_rows = table.num_rows
-
-    def _batches(self, stored_names: list[str], rows: int) -> Iterator[Any]:
-        return iter(self.table.select(stored_names).to_batches(rows))
 
 
 class _ParquetTable(TypedTable):
@@ -219,6 +211,6 @@ class _ArrowTable(TypedTable):
                 yield batch.slice(start, rows)
 
 
-def open_typed_table(source: Source, kind: str, expected: Collection[str] = ()) -> Table:
+def open_typed_table(source: Source, kind: str, expected: Collection[str]) -> Table:
     with source.reporting():
         return _ParquetTable(source, expected) if kind == "parquet" else _ArrowTable(source, expected)

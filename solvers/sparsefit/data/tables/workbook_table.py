@@ -6,6 +6,7 @@ import datetime
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from sparsefit.data.source import Source
 from sparsefit.data.tables.header import find_heading
 from sparsefit.data.tables.records import Record
 from sparsefit.data.tables.sheet import Flaw, read_sheet
-from sparsefit.data.tables.table import Block, Columns, Table, Words
+from sparsefit.data.tables.table import Block, Columns, Table, Words, cell_place
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
@@ -60,15 +61,13 @@ class WorkbookTable(Table):
         sample = enumerate(rows.numbers[: max(_SAMPLE_CELLS // rows.values.shape[1], 20)].tolist())
         records = [Record(number, number, rows.cells(row)) for row, number in sample]
         heading = find_heading(name, records, options, expected)
-        self.notes = (
-            [f"{name}: skipped {counted(heading.titles, 'row')} above the table."] if heading.titles else []
-        )
+        if heading.titles:
+            self.notes = [f"{name}: skipped {counted(heading.titles, 'row')} above the table."]
         self.rows = rows.select(rows.numbers > heading.skip)
         self.declared_rows = len(self.rows.numbers)
         written = heading.names or [""] * rows.values.shape[1]
         self.columns = Columns(self.source, written, bool(heading.names))
         self.style = NumberStyle(options.decimal, certain=True) if options.decimal else EITHER_MARK
-        self.factors: set[str] = set()
         self.numeric: set[str] = set()
         for column in self.columns.names:
             types = set(map(type, self._cells(column)))
@@ -107,16 +106,16 @@ class WorkbookTable(Table):
         if name in self.numeric:
             return cells.astype(np.float64)
         is_text = np.array([type(cell) not in _NUMBERS for cell in cells], bool)
-        words, origin = self._words(cells[is_text]), self.rows.select(is_text)
+        words, place = self._words(cells[is_text]), partial(cell_place, self.rows.select(is_text), name=name)
         values = np.where(is_text, 0.0, cells).astype(np.float64)
         marked = [word.strip() for word in words.distinct if re.search(r"[.,]\d", word)]
         if self.style is EITHER_MARK and marked and None not in map(_COMMA.parse, marked):
-            place = origin.place(words.cells().index(marked[0]))
+            row = words.cells().index(marked[0])
             raise InputError(
-                f"{place}, column {quoted(name)}: the mark in the text {quoted(marked[0])} could be for "
+                f"{place(row)}: the mark in the text {quoted(marked[0])} could be for "
                 "decimals or for thousands. Name the decimal mark with --decimal, or use --categorical."
             )
-        values[is_text] = words.numbers(NumberStyle(self.style.decimal[0], certain=True), name, origin)
+        values[is_text] = words.numbers(NumberStyle(self.style.decimal[0], certain=True), place)
         return values
 
     def _refuse_flaws(self, flaws: Sequence[Flaw], names: Sequence[str]) -> None:
