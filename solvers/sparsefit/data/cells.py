@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 from sparsefit.records import record
 
@@ -59,6 +60,7 @@ def clean_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+@lru_cache(1024)
 def level_of(cell: str) -> str | None:
     """Return the level that a cell names, or None if it is missing.
 

@@ -80,7 +80,7 @@ class Encoder:
         """Return how many bytes of columns to read for the features to take `size` bytes."""
         return size * 8 * len(self.columns) // self.row_size if self.columns else size
 
-    def encode(self, block: Block, kept: Mask | None = None) -> Any:
+    def encode(self, block: Block, kept: Mask | None = None, out: Floats | None = None) -> Any:
         """Return the features of the `kept` rows. The block starts with `self.numbers` and `self.texts`."""
         rows: Any = slice(None) if kept is None or kept.all() else np.flatnonzero(kept)
         numbers = block.numbers[rows, : len(self.numbers)]
@@ -98,33 +98,38 @@ class Encoder:
                 row, column = np.argwhere(missing)[0]
                 raise refuse(row, self.numbers[column], f"the value is missing. {MISSING_REMEDY}")
         codes = self.level_codes(block)[rows]
-        for row, column in np.argwhere(codes < 0)[:1]:
+        if (codes < 0).any():
+            row, column = np.argwhere(codes < 0)[0]
             raise refuse(
                 row, self.texts[column], "has changed since it was first read. Run the command again."
             )
-        return self.expand(numbers, codes)
+        return self.expand(numbers, codes, out)
 
     def level_codes(self, block: Block) -> Indices:
         """Return each cell's place among its factor's levels, with a column for each of `self.texts`."""
-        table = np.empty((block.rows, len(self.texts)), np.int64)
+        table = np.empty((block.rows, len(self.texts)), np.int64, order="F")
         for place, (words, codes) in enumerate(zip(block.texts, self._codes, strict=False)):
             levels = map(level_of, words.distinct)
             found = [codes.get(level, ABSENT if level is None else UNSEEN) for level in levels]
             table[:, place] = np.array(found, np.int64)[words.codes]
         return table
 
-    def expand(self, numbers: Floats, codes: Indices) -> Any:
-        """Give each row one entry for each column: its number, or a 1 under its level if it has one."""
+    def expand(self, numbers: Floats, codes: Indices, out: Floats | None = None) -> Any:
+        """Give each row one entry for each column: its number, or a 1 under its level if it has one.
+
+        A dense matrix with indicators is written to `out`, if that is given.
+        """
         if not self.texts:
             return numbers
         rows = len(numbers)
         codes = codes - np.array([self.factors[name]["drop_first"] for name in self.texts], np.int64)
-        indicators, present = self.starts[self.is_factor] + np.maximum(codes, 0), codes >= 0
         if not self.sparse:
-            matrix = np.zeros((rows, self.width), order="F")
+            matrix = np.empty((rows, self.width), order="F") if out is None else out
             matrix[:, self.starts[~self.is_factor]] = numbers
-            matrix[np.arange(rows)[:, None], indicators] = present
+            for levels, features in zip(codes.T, self.indicators.values(), strict=True):
+                np.equal(np.arange(features.stop - features.start)[:, None], levels, out=matrix.T[features])
             return matrix
+        indicators, present = self.starts[self.is_factor] + np.maximum(codes, 0), codes >= 0
         from scipy import sparse
 
         values = np.empty((rows, len(self.columns)))

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,7 @@ def _is_all_names(record: Record, width: int) -> bool:
     return len(record.cells) == width and all(_kind(cell) == _WORD for cell in names)
 
 
+@lru_cache(1024)
 def _kind(cell: str) -> int:
     number = EITHER_MARK.parse(cell)
     return _WORD if number is None else _MISSING if math.isnan(number) else _NUMBER

@@ -9,32 +9,31 @@ import numpy as np
 
 from sparsefit.arrays import Mask
 from sparsefit.data.tables.encoder import Encoder
-from sparsefit.data.tables.table import Block, CountedRows, Table, Words
+from sparsefit.data.tables.table import Block, CountedRows, Table
 from sparsefit.threads import split_among_threads
 
 
-class HeldRows:
-    """The numbers go into one array, which for a table with no factors becomes the matrix itself."""
+class HeldNumbers:
+    """The rows of a table with no factors go into one array, which becomes the matrix itself."""
 
     def __init__(self, tables: Sequence[Table], width: int, room: int) -> None:
         declared = [table.declared_rows for table in tables]
         if None in declared:
             # Pages that are never written cost nothing, so the guess is generous. Only C order can grow.
             size = min(room, 4 * sum(table.source.size for table in tables))
-            self.numbers = np.empty((size // max(8 * width, 1), width))
+            self.numbers = np.empty((size // (8 * width), width))
         else:
             self.numbers = np.empty((sum(filter(None, declared)), width), order="F")
         self.rows = 0
-        self.blocks: list[tuple[slice, list[Words]]] = []
+        self.places: list[slice] = []
 
     def add(self, block: Block, kept: Mask) -> None:
-        chosen: Any = slice(None) if kept.all() else kept
         place = slice(self.rows, self.rows + int(kept.sum()))
         width = self.numbers.shape[1]
         if place.stop > len(self.numbers):
             self.numbers.resize((place.stop * 5 // 4, width), refcheck=False)
-        self.numbers[place] = block.numbers[chosen, :width]
-        self.blocks.append((place, [words.select(chosen) for words in block.texts]))
+        self.numbers[place] = block.numbers[slice(None) if kept.all() else kept, :width]
+        self.places.append(place)
         self.rows = place.stop
 
     def encode(self, encoder: Encoder) -> Any:
@@ -42,22 +41,39 @@ class HeldRows:
             self.numbers.resize((self.rows, self.numbers.shape[1]), refcheck=False)
         elif self.rows < len(self.numbers):
             self.numbers = np.asfortranarray(self.numbers[: self.rows])
-        if not encoder.texts and encoder.fills is None:
-            return self.numbers
+        if encoder.fills is not None:
+            for place in self.places:
+                np.copyto(self.numbers[place], encoder.fills, where=np.isnan(self.numbers[place]))
+        return self.numbers
 
-        def encoded(held: tuple[slice, list[Words]]) -> Any:
-            # The survey has raised every error that these rows hold, so their origin is never asked for.
-            return encoder.encode(Block(self.numbers[held[0]], held[1], CountedRows("", 0)))
 
+class HeldBlocks:
+    """The rows of a table with factors stay in their blocks until every level is known."""
+
+    def __init__(self) -> None:
+        self.blocks: dict[int, Block] = {}
+        self.rows = 0
+
+    def add(self, block: Block, kept: Mask) -> None:
+        if not kept.any():
+            return
+        chosen: Any = slice(None) if kept.all() else kept
+        texts = [words.select(chosen) for words in block.texts]
+        # The survey has raised every error that these rows hold, and their own origin holds their text.
+        self.blocks[self.rows] = Block(block.numbers[chosen], texts, CountedRows("", 0))
+        self.rows += int(kept.sum())
+
+    def encode(self, encoder: Encoder) -> Any:
         if encoder.sparse:
             from scipy import sparse
 
-            return sparse.vstack(list(map(encoded, self.blocks)), format="csr")
-        matrix = np.empty((self.rows, encoder.width), order="F") if encoder.texts else self.numbers
+            return sparse.vstack(list(map(encoder.encode, self.blocks.values())), format="csr")
+        matrix, tops = np.empty((self.rows, encoder.width), order="F"), list(self.blocks)
 
         def fill(first: int, end: int) -> None:
-            for held in self.blocks[first:end]:
-                matrix[held[0]] = encoded(held)
+            for top in tops[first:end]:
+                block = self.blocks.pop(top)
+                encoder.encode(block, out=matrix[top : top + block.rows])
 
-        split_among_threads(fill, len(self.blocks), matrix.size)
+        split_among_threads(fill, len(tops), matrix.size)
         return matrix

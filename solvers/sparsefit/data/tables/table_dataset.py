@@ -11,7 +11,7 @@ import numpy as np
 from sparsefit.data.messages import listed
 from sparsefit.data.source import Source
 from sparsefit.data.tables.encoder import Encoder
-from sparsefit.data.tables.held_rows import HeldRows
+from sparsefit.data.tables.held_rows import HeldBlocks, HeldNumbers
 from sparsefit.data.tables.opening import open_shards
 from sparsefit.data.tables.roles import Roles, assign_roles, expected_names
 from sparsefit.data.tables.survey import Survey
@@ -63,7 +63,9 @@ def encode_tables(
     size = 8 * len(roles.features) * declared_rows
     if is_pipe:
         source.require_room(size, limit, _PIPE_REMEDY)
-    held = HeldRows(tables, len(roles.numbers), room) if size <= room and ready is None else None
+    held: HeldBlocks | HeldNumbers | None = None
+    if size <= room and ready is None:
+        held = HeldBlocks() if roles.factors else HeldNumbers(tables, len(roles.numbers), room)
     parts = [part for table in tables for part in table.split(-(-_PARTS // len(tables)))]
 
     if ready is not None:

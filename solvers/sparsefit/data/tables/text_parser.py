@@ -99,7 +99,8 @@ def _by_column(
         arrays = [one_array(table[name]) for name in number_names]
         arrays = [array.cast(pa.float64()) if array.type == pa.bool_() else array for array in arrays]
         batch = pa.RecordBatch.from_arrays(arrays, number_names)
-        values = np.asarray(batch.to_tensor(null_to_nan=True))
+        # A matrix with indicators is stored by column, and one of numbers alone grows by row.
+        values = np.asarray(batch.to_tensor(null_to_nan=True, row_major=not text_names))
     return Block(values, words, records)
 
 
