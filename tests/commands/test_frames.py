@@ -56,10 +56,11 @@ def refusal(function, *arguments, **keywords):
 def test_a_frame_and_its_files_give_one_result_and_verify_each_other(run, convert, missing):
     TABLE.to_csv("table.csv", index=False)
     TABLE.to_parquet("table.parquet")
+    TABLE.to_excel("table.xlsx", index=False)
     fit = sparsefit.lasso(convert(TABLE), "price", 2.0, standardize=True, missing=missing, **READING)
     fit.save("python")
     assert "site=None" in fit.features
-    for file in ("table.csv", "table.parquet"):
+    for file in ("table.csv", "table.parquet", "table.xlsx"):
         run(f"lasso {file} {FLAGS} --missing {missing} --out shell")
         shell = sparsefit.load("shell")
         assert_same(fit, shell)

@@ -127,3 +127,11 @@ def test_a_sound_file_with_an_unusable_column_is_not_called_damaged(files, name,
     columns = {"c": values, "a": TICKS, "y": Y}
     assert f"column 'c': holds {kind}" in files.error(columns, name)
     assert files.read(columns, name, drop=["c"]).names == ["a"]
+
+
+def test_bins_in_an_arrow_file_are_a_factor_where_pandas_is_loaded(files):
+    frame = pd.DataFrame({"c": pd.cut(Y, [0, 1, 2, 8]), "y": Y})
+    assert files.read(frame, "d.arrow").names == ["c=(0, 1]", "c=(1, 2]", "c=(2, 8]"]
+    spans = pd.DataFrame({"t": UNMEASURED[2][0]})
+    with pa.ipc.open_file(files.write(spans, "spans.arrow")) as file:
+        assert file.schema.field("t").type.extension_name == "pandas.interval"

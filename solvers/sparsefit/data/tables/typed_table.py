@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
+import sys
+import threading
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -30,6 +33,7 @@ from sparsefit.errors import InputError
 # Parquet is read through a buffer for each column, so that a row group is never held whole.
 _COLUMN_BUFFER = 1 << 16
 _BATCH_ROWS, _BATCH_CELLS = 1 << 13, 1 << 20
+_REGISTRY_LOCK = threading.Lock()
 
 
 class TypedTable(Table):
@@ -179,6 +183,20 @@ class _ParquetTable(TypedTable):
                     raise self.source.damaged(f"row group {group + 1} does not have the rows it declares")
 
 
+@contextmanager
+def _without_interval_type() -> Iterator[None]:
+    """Have Arrow leave pandas' intervals in the metadata, as it does where pandas is not loaded.
+
+    The type that pandas registers cannot be read back inside a dictionary, as `pandas.cut` makes it.
+    """
+    with _REGISTRY_LOCK, ExitStack() as stack:
+        if types := sys.modules.get("pandas.core.arrays.arrow.extension_types"):
+            with suppress(KeyError):
+                pa.unregister_extension_type("pandas.interval")
+                stack.callback(pa.register_extension_type, types.ArrowIntervalType(pa.int64(), "left"))
+        yield
+
+
 class _ArrowTable(TypedTable):
     def __init__(self, source: Source, expected: Collection[str]) -> None:
         self.source = source
@@ -188,7 +206,8 @@ class _ArrowTable(TypedTable):
         stored = opener(self.source.path) if self.source.path else pa.BufferReader(self.source.data)
         is_file = stored.read(6) == b"ARROW1"
         stored.seek(0)
-        return pa.ipc.open_file(stored) if is_file else pa.ipc.open_stream(stored)
+        with _without_interval_type():
+            return pa.ipc.open_file(stored) if is_file else pa.ipc.open_stream(stored)
 
     def _stored_batches(self, opener: Any) -> Iterator[Any]:
         reader = self._open(opener)
