@@ -78,3 +78,24 @@ def test_groups_of_unnamed_columns(files):
 def test_bad_groups(files, text, expected):
     with pytest.raises(InputError, match=expected):
         read_groups(files.write(text), NAMES, 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("y\n1,234\n2,500\n", [1.234, 2.5]),
+        ("y\n1.234\n950\n", [1234, 950]),
+        ("y\n1.234\n2.5\n", [1.234, 2.5]),
+    ],
+)
+def test_one_column_takes_the_decimal_mark_of_the_data_unless_it_shows_its_own(files, text, expected):
+    table, path = "a;b\n1,5;2\n2,5;1\n", files.write(text, "y.csv")
+    dataset = files.read(table, response=path)
+    assert dataset.response.tolist() == expected
+    assert files.new_rows(dataset, table, response=path).response.tolist() == expected
+    assert files.read(np.eye(2), "a.npy", response=path, decimal=",").response.tolist() == expected
+
+
+def test_the_mark_of_the_data_alone_makes_no_thousands(files):
+    path = files.write("y\n5.095\n2.500\n", "y.csv")
+    assert "y.csv, line 2: the mark in '5.095'" in files.error("a;b\n1,5;2\n2,5;1\n", response=path)

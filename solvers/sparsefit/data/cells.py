@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
@@ -53,6 +53,12 @@ class NumberStyle:
 
 
 EITHER_MARK = NumberStyle(".,", certain=True)
+
+
+def only_mark(marks: Mapping[str, str]) -> str | None:
+    """Return the decimal mark, if every delimiter went with the same one."""
+    distinct = set(marks.values())
+    return distinct.pop() if len(distinct) == 1 else None
 
 
 def clean_name(text: str) -> str:

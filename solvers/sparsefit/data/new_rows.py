@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.data.cells import only_mark
 from sparsefit.data.messages import quoted
 from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.row_rules import RowRules
@@ -28,7 +29,12 @@ def with_side_files(
 ) -> Iterator[NewRows]:
     """Yield what `read` does, with any response and offsets that are not among its columns."""
     labels = encoding.get("labels")
-    vector = read_row_file(options.response, "--response", first, bool(labels)) if options.response else None
+    decimal = options.decimal or only_mark(encoding.get("decimal_marks", {}))
+    vector = (
+        read_row_file(options.response, "--response", first, bool(labels), decimal)
+        if options.response
+        else None
+    )
     response = vector.as_response(labels) if vector else None
     if vector and check:
         check(vector)
@@ -38,6 +44,13 @@ def with_side_files(
 
     offsets = strata = None
     count = 0
+
+    def row_file(path: str, option: str, labels: bool) -> Vector:
+        """The rows are counted first, since a prediction with another row's value cannot be taken back."""
+        values = read_row_file(path, option, first, labels, decimal)
+        values.require_rows(sum(rows.matrix.shape[0] for rows in read(options)), first.name)
+        return values
+
     for rows in read(options):
         start, count = count, count + rows.matrix.shape[0]
         if response is not None:
@@ -50,9 +63,7 @@ def with_side_files(
                     f"{first.name}: lacks {quoted(options.offset_name)}, the model's {options.offset_kind}. "
                     f"Add it, or name another column or a file with --{options.offset_kind}."
                 )
-            offsets = offsets or _row_file(
-                first, options.offset_name or "", f"--{options.offset_kind}", read(options), labels=False
-            )
+            offsets = offsets or row_file(options.offset_name or "", f"--{options.offset_kind}", labels=False)
             rows.set_offset(
                 offsets.select(slice(start, count)), options.offset_kind, rules.missing_rule(encoding)
             )
@@ -63,17 +74,10 @@ def with_side_files(
                     f"{first.name}: lacks {quoted(rules.strata)}, the model's strata, which survival needs. "
                     "Add it, or name another column or a file with --strata."
                 )
-            strata = strata or _row_file(first, rules.strata, "--strata", read(options), labels=True)
+            strata = strata or row_file(rules.strata, "--strata", labels=True)
             rows.strata = strata.select(slice(start, count))
         yield rows
     if not count:
         raise InputError(f"{first.name}: has no rows of data. Check the step that wrote it.")
     if vector:
         vector.require_rows(count, first.name)
-
-
-def _row_file(data: Source, path: str, option: str, blocks: Iterator[NewRows], labels: bool) -> Vector:
-    """The rows are counted first, since a prediction with another row's value cannot be taken back."""
-    values = read_row_file(path, option, data, labels)
-    values.require_rows(sum(rows.matrix.shape[0] for rows in blocks), data.name)
-    return values

@@ -58,14 +58,19 @@ class RowValues:
         return dataset
 
 
-def read_row_file(path: str, option: str, data: Source, labels: bool, chosen: Sequence[str] = ()) -> Vector:
-    """Read the file that an option names, after no column of the data was found to have that name."""
+def read_row_file(
+    path: str, option: str, data: Source, labels: bool, decimal: str | None, chosen: Sequence[str] = ()
+) -> Vector:
+    """Read the file that an option names, after no column of the data was found to have that name.
+
+    `decimal` is the data's mark, if that was given or shown.
+    """
     if option != "--response" and not os.path.exists(path):
         raise InputError(
             f"{option} {path!r:.300}: is neither a file nor a column of {data.name}. Check the name."
         )
     from sparsefit.data.side_files import read_columns
 
-    vector = read_columns(path, labels, chosen)
+    vector = read_columns(path, labels, chosen, decimal)
     vector.require_finite(allow_missing=True)
     return vector if option == "--response" else vector.single()

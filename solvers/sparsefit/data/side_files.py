@@ -25,11 +25,13 @@ _ONE_NUMBER = "Give each name one number; the table of a path or of many respons
 _GROUP_HEADINGS = ("group", "groups")
 
 
-def read_columns(path: str, labels: bool = False, chosen: Sequence[str] = ()) -> Vector:
+def read_columns(
+    path: str, labels: bool = False, chosen: Sequence[str] = (), decimal: str | None = None
+) -> Vector:
     """Read every column of a file, or the `chosen` ones of a table."""
     source, kind = _open(path)
     if kind in TABLE_FORMATS:
-        return _table(source, kind, chosen).vector(labels, chosen)
+        return _table(source, kind, chosen).vector(labels, chosen, decimal)
     if chosen:
         raise InputError(f"{source.name}: has no named columns for --target to choose. Leave it out.")
     return Vector.of_array(source.name, _read_array(source, kind), labels)

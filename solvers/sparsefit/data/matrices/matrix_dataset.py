@@ -26,7 +26,9 @@ def read_matrix_dataset(
 
     def named_vector(option: str, name: str) -> Vector:
         labels = option in LABEL_INPUTS
-        return file.vector((name,), room, labels) or read_row_file(name, flag(option), source, labels)
+        return file.vector((name,), room, labels) or read_row_file(
+            name, flag(option), source, labels, options.decimal
+        )
 
     response = find_response(source, file, options, options.labels)
     if response is None:
@@ -52,7 +54,7 @@ def read_matrix_dataset(
 
 def find_response(source: Source, file: MatrixFile, options: InputOptions, labels: bool) -> Vector | None:
     if options.response is not None:
-        return read_row_file(options.response, "--response", source, labels, options.target)
+        return read_row_file(options.response, "--response", source, labels, options.decimal, options.target)
     return file.response or file.vector(RESPONSE_KEYS, default_memory_limit(), labels)
 
 

@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
-from sparsefit.data.cells import EITHER_MARK, NumberStyle
+from sparsefit.data.cells import EITHER_MARK, NumberStyle, only_mark
+from sparsefit.data.messages import quoted
 from sparsefit.data.tables.table import Table
 from sparsefit.data.tables.text_table import TextTable, doubtful_mark
+from sparsefit.errors import InputError
 
 _DOUBTFUL = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 # No list of codes has a sign, both marks, or a lone zero before three digits.
@@ -35,6 +37,23 @@ def settle_marks(tables: Sequence[Table], names: Sequence[str], fitted: Mapping[
         if table.style is EITHER_MARK:
             table.style = _assumed_style(table, names, marks)
     return {delimiter: mark for delimiter, mark in marks.items() if (delimiter, mark) != (",", ".")}
+
+
+def settle_side_mark(table: Table, names: Sequence[str], decimal: str | None) -> None:
+    """A file of one column that does not show its mark takes the data's."""
+    if isinstance(table, TextTable) and decimal and len(table.columns.names) == 1:
+        cells = list(_cells(table, names))
+        # Another program may have written it, so only a bare whole number makes thousands of 5.095.
+        if not any(_vote(cell) or cell.lstrip("-").isdigit() for *_, cell in cells):
+            for line, _, cell in cells:
+                if decimal not in cell and _DOUBTFUL.fullmatch(cell):
+                    raise InputError(
+                        f"{table.source.name}, line {line}: the mark in {quoted(cell)} could be for "
+                        f"decimals or for thousands. Save it with the data's decimal mark {decimal!r} alone."
+                    )
+        settle_marks([table], names, {table.delimiter: decimal})
+    else:
+        settle_marks([table], names, {})
 
 
 def _shown_mark(table: TextTable, names: Sequence[str], fitted: Mapping[str, str]) -> str | None:
@@ -68,9 +87,9 @@ def _mark_beside_spaced_thousands(cells: Sequence[str]) -> str | None:
 
 def _assumed_style(table: TextTable, names: Sequence[str], marks: Mapping[str, str]) -> NumberStyle:
     mark = marks.get(table.delimiter)
-    if len(table.columns.names) == 1 and len(set(marks.values())) == 1:
+    if len(table.columns.names) == 1:
         # One column shows no delimiter.
-        (mark,) = set(marks.values())
+        mark = only_mark(marks) or mark
     if mark or table.delimiter == ",":
         return _STYLES[mark or "."]
     for line, name, cell in _cells(table, names):

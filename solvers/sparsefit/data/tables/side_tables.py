@@ -11,7 +11,7 @@ from sparsefit.arrays import Floats
 from sparsefit.data.cells import clean_name
 from sparsefit.data.messages import listed
 from sparsefit.data.source import Source
-from sparsefit.data.tables.decimal_marks import settle_marks
+from sparsefit.data.tables.decimal_marks import settle_side_mark
 from sparsefit.data.tables.opening import data_columns, find_kinds, open_table
 from sparsefit.data.tables.table import BLOCK_SIZE, Block, Vocabulary, place_of_row
 from sparsefit.data.vectors import Vector
@@ -71,14 +71,14 @@ class SideTable:
         block = next(self.table.blocks([], self.columns, BLOCK_SIZE), None)
         return [words.cells()[0] for words in block.texts] if block else []
 
-    def vector(self, labels: bool = False, chosen: Sequence[str] = ()) -> Vector:
+    def vector(self, labels: bool = False, chosen: Sequence[str] = (), decimal: str | None = None) -> Vector:
         names = self.table.columns.find_all(chosen, "--target") or self.columns
         shown = names if self.named else None
         if labels and len(names) == 1:
             vocabulary = Vocabulary()
             codes = [vocabulary.encode_floats(block.texts[0]) for block in self._blocks([], names)]
             return Vector(self.source.name, np.concatenate(codes), shown, list(vocabulary.codes))
-        settle_marks([self.table], names, {})
+        settle_side_mark(self.table, names, decimal)
         values = np.concatenate([block.numbers for block in self._blocks(names, [])])
         if values.shape[1] == 2 and len(values) > 1 and not self.named and self._could_be_decimals(values):
             raise InputError(

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
+from sparsefit.data.cells import only_mark
 from sparsefit.data.messages import quoted
 from sparsefit.data.row_values import RowValues, read_row_file
 from sparsefit.data.tables.decimal_marks import settle_marks
@@ -70,27 +71,26 @@ class Survey:
         self.numbers, self.texts = list(features), list(roles.factors)
         self.tables = tables
         self.row_columns: dict[str, _RowColumn] = {}
-        for option, path in {"response": options.response, **options.row_inputs}.items():
-            names = [roles.row_inputs[option]] if option in roles.row_inputs else []
-            labels = option in LABEL_INPUTS
-            if option == "response":
-                names, labels = roles.targets, options.labels
-            if names:
+        paths = {"response": options.response, **options.row_inputs}
+        columns = {"response": roles.targets} | {option: [name] for option, name in roles.row_inputs.items()}
+        labelled = {*LABEL_INPUTS, *(["response"] if options.labels else [])}
+        for option in paths:
+            (self.texts if option in labelled else self.numbers).extend(columns.get(option, ()))
+        self.decimal_marks = settle_marks(tables, self.numbers, {})
+        decimal = options.decimal or only_mark(self.decimal_marks)
+        for option, path in paths.items():
+            labels = option in labelled
+            if names := columns.get(option):
                 self.row_columns[option] = _RowColumn(names, None, Vocabulary() if labels else None)
-                (self.texts if labels else self.numbers).extend(names)
             elif option in roles.given or path is not None:
+                chosen = options.target if option == "response" else ()
                 file = roles.given.get(option) or read_row_file(
-                    path or "",
-                    flag(option),
-                    self.source,
-                    labels,
-                    options.target if option == "response" else (),
+                    path or "", flag(option), self.source, labels, decimal, chosen
                 )
                 if options.header:
                     file = _without_default_header(file, tables)
                 count = file.values[0].size
                 self.row_columns[option] = _RowColumn([file.origin] * count, file, None)
-        self.decimal_marks = settle_marks(tables, self.numbers, {})
         self.missing = MissingCounts()
         self.means = Means(features) if self.rule == "mean" else None
         self.kept: list[Mask] = []
