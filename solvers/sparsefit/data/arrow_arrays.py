@@ -71,9 +71,12 @@ def to_words(array: Any) -> tuple[Indices, list[str]]:
 
 
 def read_csv(data: Any, width: int, parse: dict[str, Any], convert: dict[str, Any]) -> Any:
-    """Parse lines in one piece on this thread, naming the columns by position."""
+    """Parse lines in one piece on this thread, naming the columns by position. Text is not checked."""
     names = list(map(str, range(width)))
     options = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
     return csv.read_csv(
-        pa.BufferReader(data), options, csv.ParseOptions(**parse), csv.ConvertOptions(**convert)
+        pa.BufferReader(data),
+        options,
+        csv.ParseOptions(**parse),
+        csv.ConvertOptions(check_utf8=False, **convert),
     )

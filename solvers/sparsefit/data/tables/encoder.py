@@ -111,7 +111,7 @@ class Encoder:
         for place, (words, codes) in enumerate(zip(block.texts, self._codes, strict=False)):
             levels = map(level_of, words.distinct)
             found = [codes.get(level, ABSENT if level is None else UNSEEN) for level in levels]
-            table[:, place] = np.array(found, np.int64)[words.codes]
+            table[:, place] = np.array(found, np.int64).take(words.codes)
         return table
 
     def expand(self, numbers: Floats, codes: Indices, out: Floats | None = None) -> Any:

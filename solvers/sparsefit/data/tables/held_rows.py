@@ -64,10 +64,20 @@ class HeldBlocks:
         self.rows += int(kept.sum())
 
     def encode(self, encoder: Encoder) -> Any:
-        if encoder.sparse:
-            from scipy import sparse
+        import pyarrow as pa
 
-            return sparse.vstack(list(map(encoder.encode, self.blocks.values())), format="csr")
+        matrix = self._sparse(encoder) if encoder.sparse else self._dense(encoder)
+        self.blocks.clear()
+        # The blocks may have been Arrow's, which would keep their memory from the fit.
+        pa.default_memory_pool().release_unused()
+        return matrix
+
+    def _sparse(self, encoder: Encoder) -> Any:
+        from scipy import sparse
+
+        return sparse.vstack(list(map(encoder.encode, self.blocks.values())), format="csr")
+
+    def _dense(self, encoder: Encoder) -> Any:
         matrix, tops = np.empty((self.rows, encoder.width), order="F"), list(self.blocks)
 
         def fill(first: int, end: int) -> None:

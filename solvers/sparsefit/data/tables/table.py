@@ -72,7 +72,7 @@ class Vocabulary:
         """Return each row's code, or -1 where it is missing."""
         levels = map(level_of, words.distinct)
         codes = [-1 if level is None else self.codes.setdefault(level, len(self.codes)) for level in levels]
-        return np.array(codes, np.int64)[words.codes]
+        return np.array(codes, np.int64).take(words.codes)
 
     def encode_floats(self, words: Words) -> Floats:
         """Return each row's code as a label or a fold, or NaN where it is missing."""

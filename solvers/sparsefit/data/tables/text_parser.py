@@ -159,7 +159,7 @@ def _plain_numbers(cells: Any, decimal: str) -> tuple[Floats, Indices]:
 
 
 def _words(array: Any) -> Words:
-    codes = np.frombuffer(array.indices.buffers()[1], np.int32, len(array)).astype(np.int64)
+    codes: Any = np.frombuffer(array.indices.buffers()[1], np.int32, len(array))
     return Words(codes, array.dictionary.to_pylist())
 
 
