@@ -82,6 +82,11 @@ def _project(
     return replace(projection, span=span)
 
 
+def newton_step(problem: Problem, iterates: Iterates, index: Indices) -> Projection:
+    """The projection on just these columns, for one point."""
+    return _project(problem, iterates, index, np.ones(len(index), bool), [span_at(problem, iterates, index)])
+
+
 def project(problem: Problem, iterates: Iterates, lam: float) -> Projection | None:
     """None if there is nothing to project.
 

@@ -9,7 +9,6 @@ which is then checked against the data.
 from __future__ import annotations
 
 import operator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +21,7 @@ from sparsefit.model.curved import CurvedIterates, curved_loss
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe, observe_zero
 from sparsefit.model.problem import Problem, Separation
-from sparsefit.model.projection import FlatLoss, project, require_factor
+from sparsefit.model.projection import FlatLoss, newton_step, require_factor
 from sparsefit.threads.deadline import OutOfTime
 
 _NEWTON_STEPS = 12
@@ -49,31 +48,31 @@ def _lone_columns(problem: Problem, escapes: Escapes, columns: Indices) -> Separ
     return Separation(columns, direction, np.zeros(len(direction))) if direction.any() else None
 
 
-def _is_clear_of_rounding(problem: Problem, plain: Span, curved: Span) -> bool:
+def _is_clear_of_rounding(problem: Problem, plain: Floats, curved: Span) -> bool:
     """Whether the gradient's rounding moves a Newton step's fit by much less than 1.
 
     A step that went far along an escape leaves so little curvature there that the next one is only noise.
+    `plain` is a factor of the columns' own Gram matrix.
     """
-    softness = np.square(plain.factor @ curved.basis).sum()  # trace(inverse(Hessian) Gram)
+    softness = np.square(plain @ curved.basis).sum()  # trace(inverse(Hessian) Gram)
     return bool(16 * EPSILON * softness * problem.design.shape[0] ** 0.5 < 1)
 
 
 def _newton(problem: Problem, escapes: Escapes, lam: float) -> CurvedIterates | None:
     """Step the unpenalized columns, whatever their signs. None once a step proves that a minimum exists."""
-    problem = replace(problem, penalty=replace(problem.penalty, positive=False))
     design, free, loss = problem.design, problem.penalty.free(lam), curved_loss(problem)
     index = problem.penalty.columns(free)
     require_factor(problem, len(index))
-    plain = design.span(index)  # The certificate records their rank.
+    # Only differences between outputs matter. Holding the last at 0 leaves a Hessian that is quick to factor.
+    moves = design.source(index) < max(len(escapes.signs) - 1, 1) * design.raw.shape[1]
+    plain = design.span(index).factor[:, moves]  # The certificate records their rank.
     iterates, values = observe_zero(problem), np.zeros((1, len(index)))
     for _ in range(_NEWTON_STEPS):
         assert isinstance(iterates, CurvedIterates)
         try:
-            projection = project(problem, iterates, lam)
+            projection = newton_step(problem, iterates, index[moves])
         except FlatLoss:
             break
-        if projection is None:
-            return iterates if values.any() else None  # After a step, a gradient of 0 may be an underflow.
         assert projection.span is not None
         if escapes.are_ruled_out(iterates.state, projection.change):
             is_proved = not values.any() or _is_clear_of_rounding(problem, plain, projection.span)
@@ -82,8 +81,10 @@ def _newton(problem: Problem, escapes: Escapes, lam: float) -> CurvedIterates | 
         length = 1.0
         while length and not loss.values(fitted + length * projection.change)[0] <= iterates.losses[0]:
             length = length / 2 if length > 1e-9 else 0.0
-        intercepts = iterates.intercepts + length * iterates.intercept_steps(problem, index, projection.steps)
-        values = values + length * projection.steps
+        steps = iterates.intercept_steps(problem, projection.index, projection.steps)
+        intercepts = iterates.intercepts + length * steps
+        values = values.copy()
+        values[:, moves] += length * projection.steps
         iterates = observe(problem, free, values, intercept=intercepts)
     assert isinstance(iterates, CurvedIterates)
     return iterates

@@ -24,6 +24,7 @@ from sparsefit.threads.deadline import within_time
 _TIE = 1e-13
 # What cancels to this share is made 0, since it would be the whole margin of a row with no other term.
 _DUST = _TIE / 16
+_TRACE = 0.01  # of the largest scaled coefficient
 _PROGRAM_TIE = 1e-6  # HiGHS meets its constraints to 1e-7.
 _PROGRAM_WORK = 100  # multiplications that it takes as long as, for each entry and column
 
@@ -145,6 +146,18 @@ class SeparationProgram:
         return Separation(self._columns, direction, np.where(is_real & self._has_intercept, intercepts, 0.0))
 
     def solve(self, residuals: Floats) -> Separation | None:
+        """Where margins have room, the program spends it on traces of other columns. Try without those."""
+        found = self._least_direction(residuals)
+        if found is None:
+            return None
+        sizes = np.abs(found.direction).max(axis=0) * np.where(np.isinf(self._scales), 0.0, self._scales)
+        is_minor = sizes < _TRACE * sizes.max()
+        if not sizes[is_minor].any():
+            return found
+        self._scales[is_minor] = np.inf
+        return self._least_direction(residuals) or found
+
+    def _least_direction(self, residuals: Floats) -> Separation | None:
         """The direction of least l1 norm whose margins are not negative and average 1, so that it names few.
 
         The program starts with the conditions that have the largest `residuals`, and gains those it fails.

@@ -212,6 +212,13 @@ class Multinomial(Loss):
     def null_energy(self, response: Floats, centre: bool) -> float:
         return float(self.weights.sum())
 
+    def falls_along(self, response: Floats, changes: Floats, ties: Floats) -> bool:
+        """No label may gain on a row's own, and some must lose."""
+        rows = np.flatnonzero(self.weights)
+        own = response[rows].astype(np.int64), rows
+        leads, limits = changes[own] - changes[:, rows], ties[own] + ties[:, rows]
+        return bool((leads >= -limits).all() and (leads > limits).any())
+
     def deviances(self, response: Floats, over_fits: OverFits, held_out: Floats) -> Floats:
         deviances: Floats = over_fits(_strip_deviances, np.add, response, held_out / held_out.sum())
         return deviances
