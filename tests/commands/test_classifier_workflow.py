@@ -165,6 +165,10 @@ def test_the_c_index_of_a_test_set_is_that_of_r(run):
     for data in "t.csv", "parts", "t.csv --times 2", "bare.csv --strata sites.csv":
         assert "C-index 0.788462 on 16 known" in run(f"predict r {data}").err
     assert "no C-index: the model has strata" in run("predict r bare.csv").err
+    rows.assign(site=rows.site.replace("c", "C")).to_csv("new.csv", index=False)
+    assert re.search("never saw.*'C'.*\nC-index 0.788462", run("predict r new.csv").err)
+    rows.assign(site=rows.site.replace("c", "")).to_csv("new.csv", index=False)
+    assert re.search("leaves out 3 rows.*\n.* on 13 known", run("predict r new.csv").err)
 
 
 def test_rows_too_many_to_rank_still_get_their_means(run, table, monkeypatch):

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
+from sparsefit.data.messages import counted, listed
 from sparsefit.data.row_blocks import NewRows
-from sparsefit.data.vectors import Vector, label_key
+from sparsefit.data.vectors import Vector
+from sparsefit.design.in_memory import plain_label
 from sparsefit.design.memory import budget
 from sparsefit.losses.base import Targets
 from sparsefit.results.decision import Decision
@@ -31,6 +33,42 @@ def _reported(model: SavedModel) -> list[type[Measure]]:
     return [kind for name, kind in MEASURES.items() if kind.suits(loss) and not skipped.get(name)]
 
 
+class _Strata:
+    """Numbers the rows' strata alike in every run. A new one may be a new site or a slip, so it is named."""
+
+    def __init__(self, fitted_labels: list[Any]) -> None:
+        from sparsefit.results.survival import stratum_finder
+
+        self._find, self._fitted_count = stratum_finder(fitted_labels), len(fitted_labels)
+        self._new: dict[Any, int] = {}
+        self._missing = 0
+
+    def _number(self, label: Any) -> int:
+        place = self._find(label)
+        if place is None:
+            return self._new.setdefault(str(plain_label(label)), self._fitted_count + len(self._new))
+        return place
+
+    def numbers(self, strata: Vector, is_scored: Mask) -> Floats:
+        """NaN for a row that is not scored, or has no stratum."""
+        is_used = is_scored & ~np.isnan(strata.values)
+        self._missing += int(np.count_nonzero(is_scored & ~is_used))
+        distinct, places = np.unique(strata.values[is_used], return_inverse=True)
+        labels = (
+            distinct.tolist() if strata.levels is None else [strata.levels[int(code)] for code in distinct]
+        )
+        numbers = np.full(len(is_used), np.nan)
+        numbers[is_used] = np.array(list(map(self._number, labels)))[places]
+        return numbers
+
+    def lines(self) -> Iterator[str]:
+        if self._missing:
+            yield f"the C-index leaves out {counted(self._missing, 'row')} with no stratum."
+        if self._new:
+            names = listed(list(self._new))
+            yield f"strata that the fit never saw, which the C-index keeps apart from the rest: {names}."
+
+
 class Evaluation:
     """Means are summed as the rows come. A measure of ranks needs them all, so those are kept if they fit.
 
@@ -44,22 +82,13 @@ class Evaluation:
         self._ranking = next((kind for kind in kinds if kind.compares_rows), None)
         self._kept: list[tuple[Floats, ...]] = []
         self._obstacle: str | None = None
-        self._strata: dict[Any, int] = {}
+        self._strata = _Strata((model.baseline and model.baseline.strata) or []) if model.has_strata else None
         self._count = 0
 
     def _measure(self, kind: type[Measure], responses: Floats, strata: Any = None) -> Measure:
         model = self._model
         targets = Targets(responses, labels=model.labels or (), strata=strata)
         return kind(model.loss, targets, targets.row_weights, model.loss_parameter)
-
-    def _numbered(self, strata: Vector) -> Floats:
-        """The same numbers in every run of rows, and NaN where the stratum is missing."""
-        numbers = strata.values.copy()
-        is_known = ~np.isnan(numbers)
-        labels, places = np.unique(strata.select(is_known).as_labels(), return_inverse=True)
-        found = [self._strata.setdefault(label_key(label), len(self._strata)) for label in labels.tolist()]
-        numbers[is_known] = np.array(found)[places]
-        return numbers
 
     def add(self, rows: NewRows, is_complete: Mask, fitted: Floats, predictions: Floats) -> None:
         """`fitted` are the values before the link, from which a deviance keeps its digits."""
@@ -70,8 +99,10 @@ class Evaluation:
             return
         linear, responses = fitted.reshape(-1, outputs).T, rows.response.reshape(-1, columns).T
         is_known = np.isfinite(responses).all(axis=0) & is_complete.repeat(linear.shape[1] // len(fitted))
-        strata = np.zeros(len(is_known)) if rows.strata is None else self._numbered(rows.strata)
-        is_known &= ~np.isnan(strata)
+        strata = np.zeros(len(is_known))
+        if self._strata is not None and rows.strata is not None:
+            strata = self._strata.numbers(rows.strata, is_known)
+            is_known = ~np.isnan(strata)
         if not is_known.any():
             return
         linear, responses = linear[:, is_known], responses[:, is_known]
@@ -114,6 +145,8 @@ class Evaluation:
             return 1 - float(measure.errors(linear.reshape(1, -1))[0])
 
     def lines(self) -> Iterator[str]:
+        if self._strata is not None:
+            yield from self._strata.lines()
         if not self._count:
             return
         figures, kind, obstacle = list(self._means()), self._ranking, self._obstacle
