@@ -59,7 +59,9 @@ def _require_room(shape: tuple[int, int], options: Options) -> None:
     """Refuse a run that cannot fit before its coefficients are read, which takes less than its vectors."""
     height, width = shape
     is_quadratic = LOSSES[options.loss].is_quadratic
-    solving = memory.solving_bytes(shape, is_quadratic, options.row_weights is not None, has_folds=False)
+    solving = memory.solving_bytes(
+        shape, LOSSES[options.loss], options.row_weights is not None, has_folds=False
+    )
     row = memory.CHECKED_CURVED_ROW_BYTES
     if is_quadratic:
         row = memory.CHECKED_ROW_BYTES + memory.CHECKED_OFFSET_ROW_BYTES * (options.offset is not None)

@@ -2,6 +2,7 @@
 
 import re
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -145,3 +146,27 @@ def test_compare_counts_the_problem_that_scores_the_others():
         sparsefit.compare(A, y, memory_limit=18_000_000, **options)
     least = int(re.search(r"(\d+)MB", str(refusal.value))[1]) * 10**6
     assert traced(lambda: sparsefit.compare(A, y, memory_limit=least, **options))[1] <= least
+
+
+@pytest.mark.parametrize("job", ["path", "cv"])
+@pytest.mark.parametrize("model", ["joint", "multinomial", "cox"])
+def test_outputs_and_risk_sets_on_disk_keep_within_the_limit_that_is_asked_for(model, job, tmp_path, random):
+    A = random.standard_normal((12_000, 8), dtype=np.float32)
+    scores = A[:, :6] + random.gumbel(size=(len(A), 6))
+    y, options = {
+        "joint": (scores, {"joint": True}),
+        "multinomial": (scores.argmax(axis=1), {"loss": "multinomial"}),
+        "cox": (np.c_[np.exp(scores[:, 0]), scores[:, 1] > 0], {"loss": "cox"}),
+    }[model]
+    options |= {"folds": 2, "n_lambdas": 3} if job == "cv" else {"n_lambdas": 10}
+    solve = partial(getattr(sparsefit, job), y=y, min_ratio=0.6, standardize=True, **options)
+    matrix = mapped(A, tmp_path)
+    free = solve(A)
+    with pytest.raises(sparsefit.InputError, match="12000 rows") as refusal:
+        solve(matrix, memory_limit=LIMIT // 2)
+    # The least limit is for the vectors, and the working set and the path's coefficients need some more.
+    limit = (int(re.search(r"(\d+)MB", str(refusal.value))[1]) + 2) * 10**6
+    fit, peak = traced(lambda: solve(matrix, memory_limit=limit))
+    assert peak <= limit
+    assert fit.certificate.status == "optimal"
+    assert dense(fit.coef) == pytest.approx(dense(free.coef), abs=1e-3)

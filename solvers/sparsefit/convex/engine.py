@@ -80,7 +80,8 @@ class QuadraticEngine(Rounds):
     def _span_without_choosing(self) -> int:
         """Once the set is every column, a round may take as many lambdas as there is room for."""
         height, width = self._problem.design.shape
-        has_residuals = budget().is_limited and self._working.packed is not None
+        is_from_rows = self._working.packed is not None or not self._problem.plan.summarizes
+        has_residuals = budget().is_limited and is_from_rows
         return budget().table_lines(max(height, width) if has_residuals else width)
 
     def _polish(self, base: Iterates, lam: float) -> Iterates | None:

@@ -35,7 +35,6 @@ _CONVEX_OPTIONS = frozenset(
     {"penalty_weights", "ridge", "positive", "tol", "abs_tol", "algorithm", "step", "warm_start"}
     | {"unpenalized", "loss", "power", "huber_delta", "exposure", "joint", "ties", "strata"}
     | {"positive_label"}
-    | {"positive_label"}
 )
 
 

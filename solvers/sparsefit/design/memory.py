@@ -13,11 +13,15 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from sparsefit.contexts import Setting
 from sparsefit.errors import InputError
 from sparsefit.records import cached_property, record
 from sparsefit.threads import thread_count
+
+if TYPE_CHECKING:
+    from sparsefit.losses.base import Loss
 
 # The most numbers that a temporary table should hold.
 TEMPORARY_CELLS = 1 << 22
@@ -40,6 +44,8 @@ PURSUIT_ROWS_SHARE = 1 / 2
 # Bytes of vectors, measured on two million rows, on a million columns, and on paths of a million nonzeros.
 ROW_BYTES = 24
 CURVED_ROW_BYTES = 176
+JOINT_ROW_BYTES = 40  # for each output; 34 measured on 100,000 rows
+RISK_SET_ROW_BYTES = 312  # 307 measured on 100,000 rows in strata
 WEIGHTED_ROW_BYTES = 16  # more, under row weights
 FOLD_ROW_BYTES = 56  # more, in a cross-validation
 CHECKED_ROW_BYTES = 56
@@ -119,11 +125,15 @@ def require_formed(count: int, largest: int, height: int, copies: int = FORMED_C
     budget().require(size, f"the {count} columns of nearly dependent groups")
 
 
-def solving_bytes(shape: tuple[int, int], is_quadratic: bool, has_weights: bool, has_folds: bool) -> int:
+def solving_bytes(
+    shape: tuple[int, int], loss: type[Loss], has_weights: bool, has_folds: bool, outputs: int | None = None
+) -> int:
     """The vectors that a run holds from start to end."""
-    row = ROW_BYTES if is_quadratic else CURVED_ROW_BYTES
+    row = CURVED_ROW_BYTES if loss.is_sum_over_rows else RISK_SET_ROW_BYTES
+    if loss.is_quadratic:
+        row = ROW_BYTES if outputs is None else JOINT_ROW_BYTES
     row += WEIGHTED_ROW_BYTES * has_weights + FOLD_ROW_BYTES * has_folds
-    return row * shape[0] + COLUMN_BYTES * shape[1]
+    return (row * shape[0] + COLUMN_BYTES * shape[1]) * (outputs or 1)
 
 
 def result_bytes(points: int, nonzeros: int) -> int:
@@ -191,11 +201,11 @@ class Budget:
         """How many threads can each hold this much; one at least."""
         return int(max(min(thread_count(), self.room / max(size, 1)), 1))
 
-    def has_room_for_each_thread(self, shape: tuple[int, int]) -> bool:
+    def has_room_for_each_thread(self, shape: tuple[int, int], outputs: int = 1) -> bool:
         """Whether every thread could run a solve of its own, even one that came to need all the columns."""
         height, width = shape
-        squares = square_bytes(width, GROWING_GRAM_SQUARES + FACTOR_SQUARES + SVD_SPAN_SQUARES)
-        vectors = (CURVED_ROW_BYTES + FOLD_ROW_BYTES) * height
+        squares = square_bytes(outputs * width, GROWING_GRAM_SQUARES + FACTOR_SQUARES + SVD_SPAN_SQUARES)
+        vectors = (RISK_SET_ROW_BYTES + FOLD_ROW_BYTES) * height * outputs
         return self.fits(self.threads * (3 * 8 * height * width + squares + vectors))
 
     def megabytes_for(self, size: float) -> int:

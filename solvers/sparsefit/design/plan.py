@@ -94,7 +94,7 @@ class Plan:
 
     def solves_side_by_side(self) -> bool:
         """Whether each thread may take a solve of its own."""
-        return not self.streams and budget().has_room_for_each_thread(self.shape)
+        return not self.streams and budget().has_room_for_each_thread(self.shape, self.outputs)
 
     def batch_size(self, wanted: int) -> int:
         """How many of that many lambdas have room for their residuals and correlations."""

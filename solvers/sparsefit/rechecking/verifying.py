@@ -41,9 +41,11 @@ def _require_room(size: float, certificate: dict[str, Any], dataset: Dataset, re
     refits = refit_folds and certificate["kind"] == "cv"
     size += vector_bytes(statement, has_folds=refits)
     if refits:
-        is_quadratic = LOSSES[statement.options["loss"]].is_quadratic
+        loss = LOSSES[statement.options["loss"]]
         has_weights = dataset.row_weights is not None
-        size += solving_bytes(statement.design.shape, is_quadratic, has_weights, has_folds=False)
+        size += solving_bytes(
+            statement.design.shape, loss, has_weights, has_folds=False, outputs=statement.outputs
+        )
     budget().require(size, "the result and the vectors that check it")
 
 

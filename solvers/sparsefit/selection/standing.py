@@ -11,17 +11,17 @@ from sparsefit.model.problem import Data
 
 def _vector_bytes(data: Data, has_folds: bool) -> float:
     size = memory.solving_bytes(
-        data.raw.shape, data.loss_kind.is_quadratic, data.weights is not None, has_folds
+        data.raw.shape, data.loss_kind, data.weights is not None, has_folds, data.outputs
     )
     return size + data.many * data.response.nbytes
 
 
 def _free_columns(data: Data) -> int:
-    """How many columns the options leave unpenalized."""
+    """How many coefficients the options leave unpenalized."""
     options, groups = data.options, data.groups
     penalty = Penalty(groups.starts, groups.weights, groups.ridges(options.ridge), groups.l1s(options.l1))
     lam = 0.0 if 0 in (options.lam, options.alpha, options.lambda_ratio) else 1.0
-    return int(penalty.sizes(penalty.free(lam)).sum())
+    return int(penalty.sizes(penalty.free(lam)).sum()) * (data.outputs or 1)
 
 
 def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> AbstractContextManager[None]:
