@@ -24,7 +24,8 @@ OFFSET_KINDS = ("offset", "exposure")
 ROW_VECTORS = ("row_weights", *OFFSET_KINDS, "strata")
 # The options that name a column, an array or a file with a value for each row, beside the response.
 ROW_INPUTS = ("fold_column", "event", *ROW_VECTORS)
-LABEL_INPUTS = ("fold_column", "strata")
+# Those that are read as labels. Events are, so that any coding of them can be named.
+LABEL_INPUTS = ("fold_column", "event", "strata")
 # Those that new rows have too, so that the model's encoding records their column or array.
 PREDICTION_INPUTS = (*OFFSET_KINDS, "event", "strata")
 # The options that say which columns of a table are features, and how they are encoded. The events become

@@ -198,7 +198,7 @@ class Options:
     def check_event(self, event: Any) -> None:
         """The events are no option of a fit, but a column of its response."""
         if event is not None and "event" not in LOSSES[self.loss].response_names:
-            raise InputError("--event applies only to --loss cox.")
+            raise InputError(f"--event applies only to --loss cox, and not to --loss {self.loss}.")
 
     @property
     def loss_parameter(self) -> float | None:

@@ -20,7 +20,7 @@ from sparsefit.dataset import (
     InputOptions,
     Origin,
 )
-from sparsefit.design.in_memory import keyed_numbers, plain_label, real_array
+from sparsefit.design.in_memory import keyed_numbers, label_array, plain_label, real_array
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
@@ -40,7 +40,10 @@ def feature_names(matrix: Any) -> list[Any] | None:
 
 def with_events(times: Any, events: Any) -> Any:
     """The response of Cox's loss."""
-    times, events = real_array(times, "`y`"), real_array(events, "`event`")
+    from sparsefit.data.vectors import Vector
+
+    times = real_array(times, "`y`")
+    events = Vector.of_array("`event`", label_array(events, "`event`"), labels=True).as_events().values
     if times.ndim != 1 or events.shape != times.shape:
         raise InputError(
             f"`y` has shape {times.shape} and `event` {events.shape}. Give each one value for each row."
@@ -116,6 +119,7 @@ def _open_dataset(dataset: Dataset, options: Options, monitor: Monitor | None) -
 
 def _require_suited(dataset: Dataset, options: Options) -> None:
     """How a file is read depends on the model."""
+    options.check_event(dataset.encoding.get("event"))
     if LOSSES[options.loss].has_labels != (dataset.labels is not None):
         form = "numbers" if dataset.labels is None else "labels"
         raise InputError(

@@ -11,6 +11,9 @@ from sparsefit.errors import InputError
 from sparsefit.losses.base import Loss, Targets
 from sparsefit.losses.cox import EVENT_REMEDY
 
+# More labels than this must have two rows each, on average. A fit holds a vector of the rows for each.
+_FEW_LABELS = 20
+
 
 class _OutOfRange(Exception):
     """Its arguments are the values at fault, as a mask of the responses, and the remedy."""
@@ -62,6 +65,12 @@ def require_fittable(loss: type[Loss], parameter: float | None, response: Vector
 
 def _require_labels(loss: type[Loss], response: Vector) -> None:
     labels = response.as_classes()[1]
+    rows = len(response.values)
+    if loss.has_output_for_each_label and len(labels) > max(_FEW_LABELS, rows / 2):
+        raise InputError(
+            f"{response.origin}: has {len(labels)} labels in {rows} rows, so it seems to hold quantities or "
+            "names, and not classes. Choose another response or loss, or merge the rare labels."
+        )
     if len(labels) == 2 or (len(labels) > 2 and loss.has_output_for_each_label):
         return
     wanted = "two labels or more" if loss.has_output_for_each_label else "exactly two labels"

@@ -13,6 +13,7 @@ from sparsefit.data.cells import BOOLEANS, level_of, number_of
 from sparsefit.data.messages import counted, listed, quoted
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
+from sparsefit.losses.cox import EVENT_REMEDY
 from sparsefit.records import record
 
 # How to ask for a response of labels.
@@ -49,6 +50,9 @@ class Vector:
     def place(self, row: int) -> str:
         return self.locate(row) if self.locate else f"{self.origin}, row {row + 1}"
 
+    def cell(self, row: int) -> str:
+        return self.place(row) + (f", column {quoted(self.names[0])}" if self.names else "")
+
     def select(self, rows: Mask | slice) -> Vector:
         """Return some of the rows, which keep their places in the file."""
         return replace(
@@ -70,9 +74,8 @@ class Vector:
         if not is_bad.any():
             return
         row = int(is_bad.argmax())
-        column = f", column {quoted(self.names[0])}" if self.names else ""
         value = "missing" if np.isnan(self.values[row]) else f"{self.values[row]:g}"
-        raise InputError(f"{self.place(row)}{column}: {subject} is {value}. {remedy}")
+        raise InputError(f"{self.cell(row)}: {subject} is {value}. {remedy}")
 
     def require_rows(self, rows: int, data_name: str) -> None:
         if len(self.values) != rows:
@@ -131,6 +134,18 @@ class Vector:
         labels, codes = np.unique(self.as_labels(), return_inverse=True)
         return codes.astype(np.float64), labels.tolist()
 
+    def as_events(self) -> Vector:
+        """Return the numbers that the labels spell, with 1 for true. The loss tests their range."""
+        if self.levels is None:
+            return self.single()
+        numbers = np.array([*map(number_of, self.levels), None], np.float64)
+        is_missing = np.isnan(self.single().values)
+        places = np.where(is_missing, -1, self.values).astype(np.int64)
+        for row in np.flatnonzero(np.isnan(numbers[places]) & ~is_missing)[:1].tolist():
+            word = quoted(self.levels[places[row]])
+            raise InputError(f"{self.cell(row)}: the event is {word}. {EVENT_REMEDY}")
+        return replace(self, values=numbers[places], levels=None)
+
     def with_events(self, events: Vector) -> Vector:
         """Return these times and their events as two columns, each of which keeps its own places."""
         if self.values.ndim > 1:
@@ -138,8 +153,9 @@ class Vector:
                 f"{self.origin}: the response has {self.values.shape[1]} columns, and with --event it is the "
                 "time alone. Give one, or leave out --event."
             )
+        events = events.as_events()
         names = [*(self.names or ["y"]), *(events.names or ["event"])]
-        values = np.column_stack([self.values, events.single().values])
+        values = np.column_stack([self.values, events.values])
         return replace(self, values=values, names=names, parts=(self, events))
 
     def as_response(self, labels: Sequence[Any] | None) -> Floats:

@@ -100,7 +100,8 @@ class Evidence:
         if encoding is not None and encoding.get("header"):
             columns = encoding["columns"]
             chosen = () if "drop" in keywords else columns
-            base = replace(base, features=chosen, categorical=list(encoding["factors"]))
+            others = [name for name in problem["input"]["categorical"] if table.columns.match(name)]
+            base = replace(base, features=chosen, categorical=[*encoding["factors"], *others])
         for name in ROW_INPUTS:
             recorded = getattr(base, name)
             if recorded is None or name in keywords:

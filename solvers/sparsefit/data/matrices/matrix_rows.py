@@ -53,7 +53,7 @@ def read_matrix_rows(
     for vector in filter(None, (stored, offsets, strata)):
         vector.require_rows(rows, "the matrix")
     if stored and stored.values.ndim == 1 and "event" in encoding:
-        events = file.vector((encoding["event"],), default_memory_limit())
+        events = file.vector((encoding["event"],), default_memory_limit(), labels=True)
         if events:
             events.require_rows(rows, "the matrix")
         stored = events and stored.with_events(events)

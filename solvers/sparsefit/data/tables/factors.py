@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -54,10 +55,8 @@ class LevelCounter:
 
     def notes(self) -> list[str]:
         """Point out what only the user can know: if two levels are one, and if numbers are names."""
-        notes = []
         levels = self.vocabulary.codes
-        if twins := _find_twins(levels, lambda level: re.sub(r"\s", "", _plain(level).casefold())):
-            notes.append(f"{self.place}: {' and '.join(map(quoted, twins))} are separate levels.")
+        notes = _twin_notes(self.place, levels)
         if not self.declared and (numbered := find_numbering(list(islice(levels, _LEVELS_JUDGED)))):
             notes.append(
                 f"{self.place}: values such as {quoted(numbered)} are taken as levels, not as numbers."
@@ -103,6 +102,22 @@ class LevelCounter:
             if len(rest) == len(level) - 1 and rest in codes and self.counts[code] == 1:
                 return [rest, level]
         return []
+
+
+def judge_labels(place: str, labels: Iterable[Any], declared: bool) -> list[str]:
+    """A slip in a class or a stratum would make one of its own. Refuse or note it as for a factor."""
+    words = [label for label in labels if isinstance(label, str)]
+    if not declared and (twins := _find_twins(words, _plain)):
+        raise InputError(
+            f"{place}: the labels {listed(twins)} look like one, written in two ways. Make them the same; "
+            "or, if they differ, use --categorical."
+        )
+    return _twin_notes(place, words)
+
+
+def _twin_notes(place: str, levels: Iterable[str]) -> list[str]:
+    twins = _find_twins(levels, lambda level: re.sub(r"\s", "", _plain(level).casefold()))
+    return [f"{place}: {' and '.join(map(quoted, twins))} are separate levels."] if twins else []
 
 
 def _plain(level: str) -> str:

@@ -69,6 +69,8 @@ def read_frame(
     for name, value in values.items():
         is_labels = name in LABEL_INPUTS or (name == "target" and options.labels)
         vector, distinct[name] = _vector(_KEYWORDS[name], value, table.declared_rows, is_labels)
+        if name == "event":
+            vector = replace(vector, levels=list(map(str, distinct[name]))).as_events()
         given["response" if name == "target" else name] = vector
     roles = _in_order(assign_roles([table], options, given), table, order)
     matrix = _complete_matrix(table, roles)
@@ -160,4 +162,5 @@ def _as_for_a_file(options: InputOptions, roles: Roles, dataset: Dataset, has_va
     if has_values:
         names = (dataset.response_names or [])[: None if options.event is None else 1]
         options = replace(options, target=names if set(names).isdisjoint(roles.features) else [])
-    return replace(options, features=roles.features, drop=(), categorical=roles.factors)
+    declared = [name for name in (*roles.targets, *roles.row_inputs.values()) if name in roles.categorical]
+    return replace(options, features=roles.features, drop=(), categorical=[*roles.factors, *declared])

@@ -11,7 +11,6 @@ from sparsefit.data.tables.table import Columns, Table
 from sparsefit.data.vectors import LABEL_LOSSES, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
-from sparsefit.losses.cox import EVENT_REMEDY
 
 _NOUNS = {"row_weights": "row weights", "fold_column": "folds"}
 
@@ -77,10 +76,6 @@ def assign_roles(tables: Sequence[Table], options: InputOptions, given: Mapping[
         raise InputError(
             f"{name}, column {quoted(column)}: the response holds text. "
             f"Choose a column of numbers with --target or, for classes, use {LABEL_LOSSES}."
-        )
-    if "event" in row_inputs and find_kinds(tables, [row_inputs["event"]])[0]:
-        raise InputError(
-            f"{name}, column {quoted(row_inputs['event'])}: the event holds text. {EVENT_REMEDY}"
         )
 
     excluded = {*reserved, *dropped}

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsefit.data.messages import listed
+from sparsefit.data.messages import listed, quoted
 from sparsefit.data.source import Source
 from sparsefit.data.tables.encoder import Encoder
+from sparsefit.data.tables.factors import judge_labels
 from sparsefit.data.tables.held_rows import HeldBlocks, HeldNumbers
 from sparsefit.data.tables.opening import open_shards
 from sparsefit.data.tables.roles import Roles, assign_roles, expected_names
@@ -118,11 +119,23 @@ def encode_tables(
         *(note for table in tables[:1] for note in table.notes),
         *roles.notes,
         *(note for factor in survey.factors for note in factor.notes()),
+        *_label_notes(source, dataset, roles),
     ]
     if encoder.texts:
         dataset.groups = np.repeat(np.array(encoder.columns), encoder.sizes)
     _record_losses(dataset, survey, encoder, survey.rows - rows)
     return dataset
+
+
+def _label_notes(source: Source, dataset: Dataset, roles: Roles) -> Iterator[str]:
+    """Two labels cannot be one, since a fit needs both."""
+    labels = (
+        dict.fromkeys(roles.targets, dataset.labels) if dataset.labels and len(dataset.labels) > 2 else {}
+    )
+    if dataset.strata is not None and "strata" in roles.row_inputs:
+        labels[roles.row_inputs["strata"]] = np.unique(dataset.strata).tolist()
+    for name, found in labels.items():
+        yield from judge_labels(f"{source.name}, column {quoted(name)}", found, name in roles.categorical)
 
 
 def _decoder_bytes(tables: Sequence[Table], roles: Roles) -> int:
