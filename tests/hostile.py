@@ -5,6 +5,7 @@ list the misses and the slow ones too.
 """
 
 import sys
+import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -189,6 +190,20 @@ def multinomial(seed):
     return by_any_route(seed, problems.with_many_labels)
 
 
+def solved_on_disk(name, A, y, options):
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/A.npy", dense(A))
+        mapped = np.load(f"{folder}/A.npy", mmap_mode="r")
+        return judged(sparsefit.solve(name, mapped, y, **options), mapped, y, options)
+
+
+def cox(seed):
+    random = np.random.default_rng(seed)
+    problem = problems.with_survival_times(random)
+    routes = (solved, solved, solved_as_a_path, solved_on_disk, partial(spoiled_and_certified, seed))
+    return routes[random.integers(len(routes))](*problem)
+
+
 def long(seed):
     return solved(*problems.with_long_columns(np.random.default_rng(seed)))
 
@@ -214,7 +229,9 @@ def spoiled_and_certified(seed, name, A, y, options):
         objective, null = float(reference.objective(coef, intercept)), float(reference.null_objective)
         outcome.compare(reference, coef, intercept, report["gap"] + 1e-9 * objective)
         # A log link's fit is known only to the rounding of a logarithm.
-        rounding = 1e-26 * null + 1e-15 * objective**0.5 * null**0.5 * bool(reference.power)
+        rounding = 1e-26 * null + 1e-15 * objective**0.5 * null**0.5 * bool(
+            reference.power or reference.terms
+        )
         if not abs(report["primal"] - objective) <= 1e-9 * objective + rounding:
             outcome.wrong.append(f"the primal is {report['primal']}, and the objective {objective}")
         if report["status"] == "optimal" and report["gap"] > max(1e-8 * objective, 4e-20 * null):
@@ -244,6 +261,7 @@ JOBS = {
         joint,
         multinomial,
         unpenalized,
+        cox,
     )
 }
 

@@ -292,6 +292,44 @@ def with_many_labels(random):
     return _for_several_outputs(random, A, y, options | ({"row_weights": weights} if np.ptp(weights) else {}))
 
 
+def with_survival_times(random):
+    """The hostile data under Cox's loss: ties, strata, weights, offsets, and columns that it cannot see."""
+    _, A, y = hostile_data(random)
+    A, y = A[:40, :40], y[:40]
+    rows, columns = A.shape
+    options = {"loss": "cox", "ties": str(random.choice(["efron", "breslow"]))}
+
+    def sometimes(share):
+        return random.uniform() < share
+
+    fit = (y - y.mean()) / (y.std() or 1) * random.choice([0.3, 1, 4])
+    times = random.exponential(np.exp(-fit))
+    if sometimes(0.6):
+        times = np.floor(times.argsort().argsort() / random.choice([2, 5, 20]))
+    events = np.append(random.uniform(size=rows - 1) < random.choice([0.3, 0.7, 1]), 1)
+    if sometimes(0.4):
+        options["strata"] = random.integers(random.choice([2, 3, rows // 2 + 1]), size=rows)
+        if sometimes(0.4):
+            A[:, random.integers(columns)] = 0.1 * options["strata"]
+    if sometimes(0.35):
+        options["row_weights"] = np.append(random.choice([0, 0.01, 0.5, 1, 3], rows - 1), 2)
+    if sometimes(0.35):
+        options["offset"] = random.standard_normal(rows) * random.choice([0.1, 1, 3, 300])
+        options["offset"] += random.choice([0, 0, 1000])
+    if sometimes(0.4):
+        options["standardize"] = True
+    if sometimes(0.15):
+        A *= 10.0 ** random.integers(-60, 61)
+    column = random.integers(columns)
+    if sometimes(0.15):
+        A[:, column] *= 10.0 ** random.integers(6, 19)
+        # The lambda of the other columns, beside which this one is long.
+        options["lam"] = options["row_weights"].mean() if "row_weights" in options else 1.0
+    A = scipy.sparse.csr_array(A) if sometimes(0.3) else A
+    y = np.column_stack([times, events])
+    return ("lasso", A, y, options) if "lam" in options else _penalized(random, A, y, options)
+
+
 def with_a_bound_near_an_exact_fit(random):
     rows, columns = [(20, 8), (20, 50), (60, 200)][random.integers(3)]
     A = random.standard_normal((rows, columns)) * random.uniform(0.5, 2, columns)

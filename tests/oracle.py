@@ -45,6 +45,27 @@ def _log_link_losses(y, fit, power):
     return losses
 
 
+def partial_likelihood_terms(times, events, weights, strata, ties):
+    """Each term of Cox's loss, one by one: its weight, its risk set, and that set's factors and outcome."""
+    for stratum, time in sorted(set(compress(zip(strata, times, strict=True), events * weights))):
+        rows = np.flatnonzero((strata == stratum) & (times >= time) & (weights > 0))
+        is_tied = (times[rows] == time) & (events[rows] == 1)
+        count, total = is_tied.sum(), weights[rows] @ is_tied
+        for term in range(count):
+            kept = 1 - np.longdouble(term) / count * is_tied * (ties == "efron")
+            yield total / count, rows, kept * weights[rows], is_tied * weights[rows] / total
+
+
+def _divergence(outcome, logs):
+    """That of the outcome from the softmax of these logarithms, with no digit lost when it is near 0."""
+    seen = outcome > 0
+    inside = np.logaddexp.reduce(logs[seen])
+    misses = logs[seen] - inside - np.log(outcome[seen])
+    return outcome[seen] @ (np.expm1(misses) - misses) + np.logaddexp(
+        0, np.logaddexp.reduce(logs[~seen]) - inside
+    )
+
+
 class Reference:
     """A problem written out plainly from the options of `sparsefit.lasso` or `sparsefit.group_lasso`."""
 
@@ -54,6 +75,13 @@ class Reference:
         rows, columns = self.A.shape
         self.weights = np.array(options.get("row_weights", np.ones(rows)), dtype=np.longdouble)
         self.centre = options.get("intercept", self.get("standardize") or self.get("orthonormalize"))
+        self.terms = None
+        if self.get("loss") == "cox":
+            strata = np.zeros(rows) if self.get("strata") is None else self.get("strata")
+            self.terms = list(
+                partial_likelihood_terms(*self.y.T, self.weights, strata, self.get("ties", "efron"))
+            )
+            self.y, self.centre = self.y[:, 0], True
         origin = self.A[np.argmax(self.weights)]
         means = origin + np.average(self.A - origin, axis=0, weights=self.weights)
         deviations = np.sqrt(np.average((self.A - means) ** 2, axis=0, weights=self.weights))
@@ -99,6 +127,12 @@ class Reference:
         return np.sqrt(np.average(fit**2, weights=self.weights))
 
     def _loss(self, coef, intercept):
+        if self.terms:
+            fit = self._fit(coef, 0, 0, self.offset, centred=True)
+            return sum(
+                weight * _divergence(outcome, fit[rows] - fit[rows].max() + np.log(factors))
+                for weight, rows, factors, outcome in self.terms
+            )
         used = self.weights > 0
         fit = self._fit(coef, intercept, 0 if self.has_link else self.y, self.offset)[used]
         if self.power:
@@ -133,6 +167,8 @@ class Reference:
     @property
     def null_objective(self):
         """About the loss of a fit that is right to no digit. One rounding of the data is a share of it."""
+        if self.terms:
+            return max(self.weights.sum(), self._loss(np.zeros(self.A.shape[1]), 0))
         if self.power:
             magnitudes = 1 + np.abs(np.log(self.y, where=self.y > 0, out=0 * self.y))
             return self.weights @ (self.y ** (2 - self.power) * magnitudes**2)
@@ -152,6 +188,13 @@ class Reference:
     def _conic_loss(self, change, origin, size):
         """The loss at origin + offset + size*change, less a constant, and the unit that it is in."""
         used, total = np.flatnonzero(self.weights), self.weights.sum()
+        if self.terms:
+            loss = 0
+            for weight, rows, factors, outcome in self.terms:
+                logs = self.offset[rows] + np.log(factors)
+                term = cvxpy.log_sum_exp(change[rows] + (logs - logs.max()).astype(float))
+                loss += float(weight / total) * (term - outcome.astype(float) @ change[rows])
+            return loss, total
         y, shares, change = self.y[used], self.weights[used] / total, change[used]
         start = origin + self.offset[used]
         if self.power:
@@ -182,7 +225,10 @@ class Reference:
         origin, size = self._origin_and_size()
         lengths = np.sqrt(np.average(X**2, axis=0, weights=self.weights))
         units = np.where(lengths > 0, size / np.where(lengths > 0, lengths, 1), 0)
-        t, constant = cvxpy.Variable(len(units)), cvxpy.Variable() if self.centre else cvxpy.Constant(0)
+        t, constant = (
+            cvxpy.Variable(len(units)),
+            cvxpy.Variable() if self.centre and not self.terms else cvxpy.Constant(0),
+        )
         total, unit = self._conic_loss((X * units / size).astype(float) @ t + constant, origin, size)
         metrics = [self._metric(group) * units[group] for group in self.groups]
         reaches = np.array([np.abs(metric).max() for metric in metrics])
@@ -324,7 +370,15 @@ def statement_of(fit, A, y, row_weights=None, offset=None):
     weights = np.ones(len(y)) if row_weights is None else np.asarray(row_weights, dtype=float)
     offset = None if offset is None else np.asarray(offset, dtype=float)
     problem, response = fit.certificate.problem, y.reshape(len(y), -1)
-    return Statement(in_memory(A), response, weights, problem["options"], offset, outputs=problem["outputs"])
+    return Statement(
+        in_memory(A),
+        response,
+        weights,
+        problem["options"],
+        offset,
+        strata=fit.strata,
+        outputs=problem["outputs"],
+    )
 
 
 def claims_of(fit):

@@ -111,7 +111,7 @@ def stack_factors(left: list[Floats], right: list[Floats]) -> list[Any]:
 
 
 class Columns:
-    """`means` are zero without an intercept, `lengths` are the weighted norms of X's columns, and `scales`
+    """`means` are zero unless they are centred, `lengths` are the weighted norms of X's columns, and `scales`
     are the standard deviations under --standardize and otherwise 1.
 
     `reaches` are the lengths that rounding is in proportion to. They are greater for a column near enough to
@@ -120,7 +120,8 @@ class Columns:
 
     def __init__(self, statement: Statement) -> None:
         self.design, self.weights, options = statement.design, statement.row_weights, statement.options
-        self.total, self.centre = float(self.weights.sum()), bool(options["intercept"])
+        self.total = float(self.weights.sum())
+        self.centre = bool(options["intercept"]) or loss_of(statement).ignores_constants
         width = self.design.shape[1]
         require_vectors(statement)
         means = np.zeros(width)

@@ -62,7 +62,7 @@ def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float)
         gap = _gaps(fold, referee, fit, lambdas)[1][0]
         budget = min(budget, (excess + gap) / (cut * fold.share * lambdas[0]))
     features = slice(statement.design.shape[1])
-    others = Columns(replace(statement, row_weights=fold.held_out))
+    others = Columns(replace(statement, row_weights=fold.scored))
     held_out = np.hypot(others.lengths, np.sqrt(others.total) * (others.means - columns.means[features]))
 
     def leak(lengths: Floats) -> float:

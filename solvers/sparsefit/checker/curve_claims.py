@@ -92,7 +92,7 @@ class CurveCheck:
         for row in range(len(self._shares)):
             fold, fits = self._fold(row + 1), self._refit(row + 1)
             # Rounding is measured on the training rows, and taken to be as much a row on the others.
-            held_out_share = np.sqrt(fold.held_out.sum() / fold.statement.row_weights.sum())
+            held_out_share = np.sqrt(fold.scored.sum() / fold.statement.row_weights.sum())
             measure = self._measure(fold)
             for place, point in enumerate(points.tolist()):
                 fit = fits.take([point])

@@ -110,6 +110,7 @@ class Fold:
         scaled = {name: self.share * whole.options[name] for name in ("ridge", "l1")}
         self.statement = replace(whole, design=design, row_weights=training, options=whole.options | scaled)
         self.loss = loss_of(self.statement)
+        self.scored = self.loss.scored_rows(self.held_out)
 
     @cached_property
     def referee(self) -> Referee:
@@ -117,6 +118,14 @@ class Fold:
 
     def errors(self, fits: Fits) -> Floats:
         """Each fit's weighted mean deviance on the held-out rows."""
+        if self.scored is self.held_out:
+            return self._errors(fits)
+        # Such a loss needs each fit on every row at once.
+        step = block_height(len(self.scored))
+        firsts = range(0, len(fits.values), step)
+        return np.concatenate([self._errors(fits.take(slice(first, first + step))) for first in firsts])
+
+    def _errors(self, fits: Fits) -> Floats:
         features, table = fits.by_feature()
 
         def over_fits(function: Callable[..., Any], merge: Any, *vectors: Floats) -> Any:
@@ -126,7 +135,7 @@ class Fold:
                 return function(fitted, *(part[..., rows] for part in parts))
 
             design, count = self.statement.design, fits.intercepts.size
-            return over_rows(design, features, in_strip, merge, self.held_out, *vectors, count=count)
+            return over_rows(design, features, in_strip, merge, self.scored, *vectors, count=count)
 
         errors = self.loss.deviances(self.response, over_fits, self.held_out)
         return np.where(np.isnan(errors), np.inf, errors)

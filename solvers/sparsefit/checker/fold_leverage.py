@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.columns import stack_factors
+from sparsefit.checker.curvature import Curvature
 from sparsefit.checker.fold import Fold, over_rows
 from sparsefit.checker.rounding import RANK_CUT
 from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, square_bytes
@@ -29,11 +30,11 @@ class Leverage:
     condition: float = np.inf
 
 
-def leverage_of(fold: Fold, index: Indices, curvatures: Floats) -> Leverage:
+def leverage_of(fold: Fold, index: Indices, curvatures: Floats | Curvature) -> Leverage:
     """For a change d of the intercept and the columns `index`.
 
     ||d||_H^2 = sum curvatures*(X d)^2 + sum ridges*d^2. With H = R'R, and S'S the held-out rows' Gram
-    matrix, the held-out rows move by at most ||S R^-1||.
+    matrix, the held-out rows move by at most ||S R^-1||. Those are all the rows that the fold scores.
     """
     statement, columns = fold.statement, fold.referee.columns
     ones = int(statement.options["intercept"])
@@ -49,9 +50,13 @@ def leverage_of(fold: Fold, index: Indices, curvatures: Floats) -> Leverage:
         return [np.linalg.qr(centred(strip) * np.sqrt(each)[:, None], mode="r") for each in weights]
 
     with limit_threads(budget().threads_for(need)):
-        training, held_out = over_rows(
-            statement.design, index, factors, stack_factors, curvatures, fold.held_out
-        )
+        if isinstance(curvatures, Curvature):
+            [held_out] = over_rows(statement.design, index, factors, stack_factors, fold.scored)
+            training = curvatures.factor(columns, index) if len(index) else held_out
+        else:
+            training, held_out = over_rows(
+                statement.design, index, factors, stack_factors, curvatures, fold.scored
+            )
     if not statement.options["orthonormalize"]:
         ridge = np.append(
             np.zeros(ones), np.sqrt(statement.ridges[statement.group_of[index]]) * columns.scales[index]

@@ -58,7 +58,7 @@ def proof_of(referee: Referee, gaps: Gaps, lambdas: Floats, units: int = 1) -> P
     # An objective that is itself rounding has no relative gap to speak of. Its gap need only be rounding too.
     level = (4 * FLOAT64_ERROR * (residuals.sizes + residuals.constant_sizes)) ** 2
     is_exact_fit = (primal + error <= EXACT_FIT * residuals.null_energy) & (bound <= level)
-    is_exact_fit &= not referee.loss.has_labels
+    is_exact_fit &= referee.loss.can_fit_exactly
     is_optimal = is_feasible & ((units * bound <= targets(options, units * primal)) | is_exact_fit)
     gap = np.where(is_exact_fit, np.minimum(gap, primal), gap)
     return Proof(gaps, lambdas, primal, error, gap, bound, norm, is_feasible, is_exact_fit, is_optimal)

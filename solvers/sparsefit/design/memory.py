@@ -51,6 +51,7 @@ FOLD_ROW_BYTES = 56  # more, in a cross-validation
 CHECKED_ROW_BYTES = 56
 CHECKED_OFFSET_ROW_BYTES = 24  # more, under an offset
 CHECKED_CURVED_ROW_BYTES = 336  # measured on 600,000 rows with weights and an offset
+CHECKED_COX_ROW_BYTES = 640  # measured in the same way
 CHECKED_FOLD_ROW_BYTES = 72  # more, to check a cross-validation
 COLUMN_BYTES = 320  # with the name that a result writes for each
 CHECKED_COLUMN_BYTES = 280

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sparsefit.checker.losses.base import Loss
+from sparsefit.checker.losses.cox import Cox
 from sparsefit.checker.losses.huber import Huber
 from sparsefit.checker.losses.logistic import Logistic
 from sparsefit.checker.losses.multinomial import Multinomial
@@ -18,6 +19,7 @@ LOSSES: dict[str, type[Loss]] = {
     "tweedie": Tweedie,
     "huber": Huber,
     "multinomial": Multinomial,
+    "cox": Cox,
 }
 
 

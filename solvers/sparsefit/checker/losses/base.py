@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparsefit.arrays import Floats
+from sparsefit.checker.curvature import Curvature
 from sparsefit.checker.residuals import Residuals
 from sparsefit.checker.statement import Statement
 from sparsefit.records import record
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 # A b for one point, as an exact head and a small tail.
 AccurateFit = tuple[Floats, Floats]
-# over_fits(function, merge, *vectors) merges function(fits, *slices) over strips of the held-out rows.
+# over_fits(function, merge, *vectors) merges function(fits, *slices) over strips of the scored rows.
 OverFits = Callable[..., Any]
 
 
@@ -30,9 +31,9 @@ def over_outputs(combine: np.ufunc, figures: Floats) -> Floats:
 
 @record
 class Bowl:
-    """Row weights that the loss curves by at least, while no row's fit moves by `reach`."""
+    """Row weights, or a Hessian, that the loss curves by at least, while no row's fit moves by `reach`."""
 
-    curvature: Floats
+    curvature: Floats | Curvature
     reach: float
 
 
@@ -46,6 +47,8 @@ class Loss(ABC):
     has_log_link = False
     # If so, every optimum has the same fit.
     is_strictly_convex = True
+    # If so, a constant in the fit changes nothing, and the columns are centred without an intercept.
+    ignores_constants = False
     # On the second derivative. Without one, the gap does not say how near the optimal dual point is.
     curvature_bound: float | None = None
     # The memory that checking it takes for each row.
@@ -78,6 +81,14 @@ class Loss(ABC):
     def null_energy(self, response: Floats, centre: bool) -> float:
         """The loss that a fit would have, in order of magnitude, if it were right to no digit."""
 
+    @property
+    def can_fit_exactly(self) -> bool:
+        return not self.has_labels
+
+    def scored_rows(self, held_out: Floats) -> Floats:
+        """The weights of the rows whose fits enter a fold's deviance."""
+        return held_out
+
     def row_kinds(self, response: Floats) -> Floats:
         """A number for each row. Every fold gets its share of the rows with each."""
         return response if self.has_labels else np.zeros(len(self.weights))
@@ -98,7 +109,7 @@ class Loss(ABC):
 
     @abstractmethod
     def deviance_change(self, response: Floats, fit: Floats, held_out: Floats, distance: float) -> float:
-        """The most that it changes if those rows move by this weighted length."""
+        """The most that it changes if the scored rows move by this weighted length."""
 
     @abstractmethod
     def bowl(self, response: Floats, fit: Floats) -> Bowl:

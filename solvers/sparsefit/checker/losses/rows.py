@@ -80,6 +80,7 @@ class RowLoss(Loss, Generic[Formulas]):
 
     def bowl(self, response: Floats, fit: Floats) -> Bowl:
         bowl = self.at(response, fit, self.offset).bowl()
+        assert isinstance(bowl.curvature, np.ndarray)
         return Bowl(np.where(self.weights > 0, self.weights * bowl.curvature, 0.0), bowl.reach)
 
     def response_magnitudes(self, response: Floats) -> Floats:
