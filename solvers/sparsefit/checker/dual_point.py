@@ -141,7 +141,7 @@ def _hold(
         left = _accurately(residuals, units, point, index) - targets
         sizes = units.magnifications[index] * targets / span.lengths.clip(min=1e-300)
         unknown = growth(len(index)) * span.condition * np.linalg.norm(sizes)
-        if point.move.error:
+        if point.move.error and span.rank:
             stretch = min(stretch, _measured_stretch(units, index, span))
             unknown += point.move.error * stretch
     shift = np.linalg.norm(left @ span.basis, axis=1) + unknown

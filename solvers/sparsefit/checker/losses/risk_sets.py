@@ -7,6 +7,7 @@ and Breslow's is 1. Sums are kept apart from their powers of two, so none overfl
 
 from __future__ import annotations
 
+import operator
 import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -261,11 +262,11 @@ class PartialLikelihood(SoftmaxSum):
 
     def factor(self, columns: Columns, index: Indices) -> Floats:
         sets = self._sets
-        length = np.count_nonzero(sets.sizes > 1) + len(sets.starts)
+        length = int(np.count_nonzero(sets.sizes > 1)) + len(sets.starts)
         need = 8 * len(index) * (sets.height + _ROOT_COPIES * length)
         need += square_bytes(min(len(index), length), SVD_SPAN_SQUARES)
         budget().require(need, f"the QR factorization of {len(index)} columns")
-        table = np.vstack(columns.design.reduce(partial(_dense_columns, index), list.__add__))
+        table = np.vstack(columns.design.reduce(partial(_dense_columns, index), operator.add))
         roots = np.column_stack([self._root(column) for column in table.T])
         factor: Floats = np.linalg.qr(roots, mode="r") * (columns.lengths[index] > 0)
         return factor
