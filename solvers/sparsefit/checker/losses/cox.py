@@ -87,6 +87,18 @@ class Cox(Loss):
     def null_energy(self, response: Floats, centre: bool) -> float:
         return float(self._sets.term_weights.sum())
 
+    def falls_along(self, response: Floats, changes: Floats, ties: Floats) -> bool:
+        """No row at risk may gain on an event, and some must lose."""
+        sets = self._sets
+        least, most = (changes - ties)[sets.order], (changes + ties)[sets.order]
+
+        def greatest_at_risk(values: Floats) -> Floats:
+            return sets.greatest_so_far(np.maximum.reduceat(values, sets.starts))[sets.run_of]
+
+        keeps_up = most >= greatest_at_risk(least)
+        gains = least > -greatest_at_risk(-most)
+        return bool(keeps_up[sets.is_event].all() and gains[sets.is_event].any())
+
     def row_kinds(self, response: Floats) -> Floats:
         """The censored rows, then the events; in each, the strata in the order of their first rows."""
         _, first_rows, numbers = np.unique(self._strata, return_index=True, return_inverse=True)

@@ -86,6 +86,14 @@ class RiskSets:
     def by_run(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts)
 
+    def greatest_so_far(self, values: Floats) -> Floats:
+        """For each run, the greatest of the runs' values in its stratum up to there.
+
+        Complex numbers are ordered by their real parts first, so the maximum starts afresh in each stratum.
+        """
+        greatest: Floats = np.maximum.accumulate(self.stratum_of[self.starts] + 1j * values).imag
+        return greatest
+
     def ranges(self, values: Floats) -> tuple[Floats, Floats]:
         """For each sorted row, the least and the greatest value in its stratum."""
         least = np.minimum.reduceat(values, self.stratum_starts)
@@ -119,8 +127,7 @@ class PartialLikelihood(SoftmaxSum):
         self._own_risks = _scaled(self._fractions, self._powers)  # in units of the run's own largest power
         self._own_masses = sets.by_run(self._own_risks)
 
-        # Complex numbers are ordered by their real parts first, so the maximum starts afresh in each stratum.
-        units = np.maximum.accumulate(sets.stratum_of[sets.starts] + 1j * run_powers).imag
+        units = sets.greatest_so_far(run_powers)
         self._drops = units - run_powers
         self._decays = np.where(sets.is_first, 0.0, _scaled(1.0, np.roll(units, 1) - units))
         self._risks = _scaled(self._own_risks, -self._drops[sets.run_of])  # E
