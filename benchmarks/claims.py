@@ -1,18 +1,23 @@
-"""Compare Poisson paths with exposure, sparsefit's and glmnet's, on car insurance claims. Prints Markdown.
+"""Compare sparsefit with R on real tables: Poisson paths with glmnet's, Cox fits with coxph's.
 
-The table is `Insurance` of the R package MASS: the claims and policyholders of 64 classes of risk.
+The first is on `Insurance` of the R package MASS: the claims and policyholders of 64 classes of risk. The
+others are on tables of the package survival. Prints Markdown.
 """
 
 import argparse
+import shutil
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from scipy.special import kl_div
 
+import sparsefit
 from adapters import DEFAULT, Setting
 from cases import PATH_LENGTH
 from contender import Contender, ContenderError
@@ -26,6 +31,12 @@ CAP = 60.0  # seconds for one path
 LAST_RATIO = 1e-4
 GLMNET_THRESHOLD = 1e-20
 SETTINGS = {"default": Setting(DEFAULT), "1e-12": Setting(tolerance=1e-12)}
+# For each table: its time, its event, its stratum and its features.
+SURVIVAL = {
+    "veteran": ("time", "status", "celltype", "trt karno diagtime age prior"),
+    "rotterdam": ("dtime", "death", "meno", "year age size grade nodes pgr er hormon chemo"),
+    "flchain": ("futime", "death", "sex", "age kappa lambda creatinine mgus"),
+}
 
 
 def claims_problem() -> Problem:
@@ -67,12 +78,47 @@ def solve(name: str, problem: Problem, setting: Setting) -> Answer:
             sys.exit(f"{name} failed: {error}")
 
 
-def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    try:
-        problem = claims_problem()
-    except MissingDataError as error:
-        sys.exit(f"The table {error}.")
+def coxph(A: np.ndarray, y: np.ndarray, strata: np.ndarray, weights: np.ndarray, ties: str) -> np.ndarray:
+    """Its coefficients, then what they gain in log partial likelihood."""
+    if shutil.which("Rscript") is None:
+        sys.exit("coxph needs Rscript on the PATH, with the package survival.")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "table.csv")
+        np.savetxt(path, np.column_stack([y, strata, weights, A]), delimiter=",")
+        command = ["Rscript", Path(__file__).with_name("coxph.R"), path, ties]
+        return np.array(subprocess.check_output(command, timeout=CAP).split(), float)
+
+
+def compare_cox() -> None:
+    rows = []
+    for (name, (time, event, stratum, features)), ties in product(SURVIVAL.items(), ("efron", "breslow")):
+        frame = r_table("survival", name)
+        A = expanded(frame[features.split()], drop_first=True)
+        y = frame[[time, event]].to_numpy(float)
+        strata = frame[stratum].factorize()[0]
+        weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+        *theirs, gain = coxph(A, y, strata, weights, ties)
+        options = {"loss": "cox", "ties": ties, "strata": strata, "row_weights": weights}
+        null = sparsefit.lasso(A, y, lambda_ratio=1, **options).certificate.primal
+        for label, setting in SETTINGS.items():
+            tolerance = {} if label == "default" else {"tol": setting.tolerance}
+            fit = sparsefit.lasso(A, y, lam=0, **options, **tolerance)
+            is_verified = not sparsefit.verify(fit, A, y).failures
+            figures = (
+                np.abs((fit.coef - theirs) * A.std(axis=0)).max(),
+                abs((null - fit.certificate.primal) / gain - 1),
+            )
+            rows.append(
+                [name, ties, label, fit.status, str(is_verified), *(f"{each:.1e}" for each in figures)]
+            )
+    header = ["Table", "Ties", "sparsefit's tol", "Status", "Verified", "Coefficients", "Gain (relative)"]
+    print(table(header, rows), end="\n\n")
+    print("- The largest differences from coxph at lambda 0, with strata and random weights")
+    print("- Coefficients are per standard deviation, and the gain is in log partial likelihood")
+
+
+def compare_poisson() -> None:
+    problem = claims_problem()
     reference = solve("glmnet", problem, Setting(tolerance=GLMNET_THRESHOLD))
     rows = []
     for label, setting in SETTINGS.items():
@@ -85,6 +131,18 @@ def main() -> None:
     print(
         f"- glmnet at thresh = {GLMNET_THRESHOLD:g}: violation {threshold_violation(problem, reference):.1e}"
     )
+
+
+def main() -> None:
+    comparisons = {"poisson": compare_poisson, "cox": compare_cox}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("loss", nargs="?", choices=comparisons, help="run only this comparison")
+    chosen = parser.parse_args().loss
+    try:
+        for name in [chosen] if chosen else comparisons:
+            comparisons[name]()
+    except MissingDataError as error:
+        sys.exit(f"The table {error}.")
 
 
 if __name__ == "__main__":

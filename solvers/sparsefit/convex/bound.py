@@ -97,6 +97,9 @@ def _solved_on_support(task: Task, iterates: Iterates, bound: float) -> Evaluati
         target = max(task.stopping.relative * iterates.losses[0], task.stopping.absolute)
         if 64 * EPSILON * lam * bound > target:
             goal = bound * (1 + _OVERSHOOT)
+    # Where the loss barely curves, the steps are too rough to land on the bound.
+    if _norm(task.problem, iterates) > bound * (1 + 1.5 * _OVERSHOOT):
+        return None
     return _certified(task, iterates, lam)
 
 

@@ -68,6 +68,7 @@ class CoxLoss(CurvedLoss):
     is_sum_over_rows = False
     is_strictly_convex = False
     null_energy = 0.0
+    least_curvature = 2.0**-36
     separated = "events from others at risk at the time"
     score_name = "mean partial likelihood deviance"
     refused_options = {"intercept": "the baseline hazard takes its place"}  # noqa: RUF012
@@ -90,6 +91,9 @@ class CoxLoss(CurvedLoss):
         self.risk_sets = compiled.RiskSets(
             self.order, *blocks, self.weights[self.order], targets.ties == "efron"
         )
+        if blocks[2].all() and np.array_equal(blocks[0][:-1], blocks[1]):
+            # No risk set holds more than its own events, so the loss can be 0.
+            self.null_energy = float(self.observed.sum())
         self.scale_stiffness = len(self.order) / len(np.flatnonzero(blocks[2]))  # the size of a stratum
 
     @classmethod

@@ -21,7 +21,7 @@ _MOST_CELLS = 5000 * 5000  # of a triangular factor
 
 
 class FlatLoss(Exception):
-    """The curvature has underflowed along some combination of columns, so no Newton step can hold it."""
+    """The curvature is lost along some combination of columns, so no Newton step can hold it."""
 
 
 # Either leaves only the dual point 0.
@@ -56,11 +56,22 @@ def require_factor(problem: Problem, count: int) -> None:
     )
 
 
+def _is_nearly_flat(problem: Problem, index: Indices, span: Span) -> bool:
+    """Whether some step in the span curves by less than the loss's `least_curvature`."""
+    root = curved_loss(problem).least_curvature ** 0.5
+    # This bounds the steps' length under the row weights, and spares most fits the second factorization.
+    if not root or root * problem.design.norms[index] @ np.linalg.norm(span.basis, axis=1) <= 1:
+        return False
+    return bool(root * np.linalg.norm(problem.design.span(index, None).factor @ span.basis) > 1)
+
+
 def _span_under(problem: Problem, index: Indices, curvature: Curvature | None) -> Span:
     check_time()
     span = problem.design.span(index, curvature)
     is_short = curvature is not None and span.rank < len(index)
     if is_short and span.rank < problem.design.span(index, curved_loss(problem).even_curvature).rank:
+        raise FlatLoss
+    if curvature is not None and _is_nearly_flat(problem, index, span):
         raise FlatLoss
     return span
 

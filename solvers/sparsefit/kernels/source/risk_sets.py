@@ -10,7 +10,7 @@ c_l is 1 - l/d, and Breslow's is 1. Every E is scaled by the largest exp(f) so f
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, exp, log, log1p, sqrt
+from cython.cimports.libc.math import INFINITY, exp, expm1, log, log1p, sqrt
 
 from sparsefit.kernels.source.few_vectors import double_data, lines_of, single_data
 from sparsefit.kernels.source.special import exponentiate_line
@@ -38,6 +38,8 @@ Merge = cython.struct(
     own_share=cython.double, own_scale=cython.double, share=cython.double, scale=cython.double, first=Index
 )
 LEAST_SUM = cython.declare(cython.double, 1e-250)  # Below this, D may have lost digits to underflow.
+# Tied events whose loss is under this share of their weight have it summed again, so that nothing cancels.
+LEAST_DIFFERENCE = cython.declare(cython.double, 1e-4)
 
 
 @cython.final
@@ -141,7 +143,14 @@ class RiskSets:
                 for place in range(first, end):
                     inner += self.weights[place] * exp(shifted[place] - top)
                     mean += self.weights[place] * (shifted[place] - top)
-                total += max(weight * log(inner / weight) - mean, 0.0)
+                centre = log(inner / weight)
+                among_ties = weight * centre - mean
+                if among_ties < LEAST_DIFFERENCE * weight:
+                    among_ties = 0.0
+                    for place in range(first, end):
+                        lead = shifted[place] - top - centre
+                        among_ties += self.weights[place] * (expm1(lead) - lead)
+                total += among_ties
                 if is_lost:
                     total -= weight * top
                     tied = inner
