@@ -150,7 +150,7 @@ class Options:
             raise InputError(
                 f"--algorithm {self.algorithm} cannot be combined with --l1-bound. Give a lambda."
             )
-        if self.orthonormalize and self.intercept is False:
+        if self.orthonormalize and self.intercept is False and LOSSES[self.loss].has_constant:
             raise InputError(
                 "--orthonormalize centres each group, so it cannot be combined with --no-intercept."
             )

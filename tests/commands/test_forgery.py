@@ -29,6 +29,7 @@ RESULTS = [
     "lasso counts.npz --loss poisson --exposure time --intercept --lambda 3",
     "lasso counts.npz --loss tweedie --power 1.1 --offset time --lambda 3",
     "lasso matrix.npz --loss huber --huber-delta 0.5 --lambda 3",
+    "lasso times.csv --loss cox --target time --event died --strata f --lambda 3",
 ]
 TEXTS = {"feature", "status", "event"}
 # Another value that the field could truly have, where adding to it would be refused too easily.
@@ -52,6 +53,8 @@ def data(run, random):
     np.savez("matrix.npz", A=A, y=y, folds=np.arange(30) // 10)
     np.savez("many.npz", A=A, y=np.column_stack([y, A[:, 2] - y]))
     np.savez("counts.npz", A=A, y=np.round(np.exp(y / 3)), time=1 + level / 2)
+    times = np.column_stack([A[:, :2], level, np.ceil(np.exp(-y / 2)), A[:, 3] < 1])
+    np.savetxt("times.csv", times, delimiter=",", header="u,v,f,time,died", comments="")
     lines = ["id,u,=v,f,w,label,y"]
     for row in range(30):
         u = A[row, 0] if row % 7 else "NA"

@@ -32,6 +32,8 @@ HONEST += [
     ("separation", 894),
     *(("losses", seed) for seed in (646, 751, 1229, 1345, 1625, 1738, 1839, 3926)),
 ]
+HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
+SOLVED += [("cox", 447)]
 
 
 @pytest.mark.parametrize("name", HARD_CASES)

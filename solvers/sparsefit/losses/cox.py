@@ -6,6 +6,7 @@ are those of R's `coxph`. `kernels/source/risk_sets.py` has the formulas.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -177,7 +178,9 @@ class CoxLoss(CurvedLoss):
         linear = self.linear(fitted)
         totals = np.empty((len(linear), 2))
         expected = self.expected(linear, totals)
-        return CoxState(self, linear, totals[:, 0].copy(), totals[:, 1], expected)
+        # A loss that cannot be 0 must not pass for an exact fit when it underflows.
+        values = np.maximum(totals[:, 0], 0.0 if self.null_energy else sys.float_info.min)
+        return CoxState(self, linear, values, totals[:, 1], expected)
 
     def at_sum(self, intercept: Any, fit: Floats, fit_error: Floats) -> CoxState:
         """A constant changes nothing, and a large one would take digits from the rest."""

@@ -19,6 +19,9 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 
+# Near a separation a step spans almost exactly 1, and the checker could not tell on which side it is.
+_MOST_SPAN = 0.5
+
 
 class SoftmaxSumState(ABC):
     values: Floats
@@ -39,7 +42,7 @@ class SoftmaxSumState(ABC):
         lost, variances = 1 - 1 / rho, np.zeros(len(rho))
         if change.any():
             variances = np.maximum(np.vecdot(self.bent(change), change), 0.0)
-            variances[~(self.spans(change) <= 1)] = np.inf
+            variances[~(self.spans(change) <= _MOST_SPAN)] = np.inf
         squared = (lost * np.sqrt(self.odds) + np.sqrt(variances) / rho) ** 2
         return np.fmin(squared, lost * self.values + variances / rho)
 

@@ -16,7 +16,7 @@ from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.span import RANK_TOLERANCE, Span
 from sparsefit.model.iterates import Iterates, Projection
 from sparsefit.model.problem import Problem
-from sparsefit.model.projection import can_factor, span_at
+from sparsefit.model.projection import can_factor, require_curvature, span_at
 
 # A group is long if ||z||*||y|| is this many times its threshold. The rounding of any other's correlation is
 # under 2e-11 of its threshold, far inside the default tolerance.
@@ -55,6 +55,7 @@ def _hold(
     leading = span if len(kept) == len(index) else Span.of_factor(span.factor[:, kept])
     if leading.rank < len(kept):
         return None
+    require_curvature(problem, index[kept], leading)
     steps = np.zeros(problem.design.shape[1])
     steps[start.index] = start.steps[0]
     steps[index[kept]] += leading.solve(start.correlations[0, index[kept]] - targets[index[kept]])

@@ -56,13 +56,14 @@ def require_factor(problem: Problem, count: int) -> None:
     )
 
 
-def _is_nearly_flat(problem: Problem, index: Indices, span: Span) -> bool:
-    """Whether some step in the span curves by less than the loss's `least_curvature`."""
-    root = curved_loss(problem).least_curvature ** 0.5
+def require_curvature(problem: Problem, index: Indices, span: Span) -> None:
+    """Raise if some step in the span of these columns curves by less than the loss's `least_curvature`."""
+    root = 0.0 if problem.loss.is_quadratic else curved_loss(problem).least_curvature ** 0.5
     # This bounds the steps' length under the row weights, and spares most fits the second factorization.
     if not root or root * problem.design.norms[index] @ np.linalg.norm(span.basis, axis=1) <= 1:
-        return False
-    return bool(root * np.linalg.norm(problem.design.span(index, None).factor @ span.basis) > 1)
+        return
+    if root * np.linalg.norm(problem.design.span(index, None).factor @ span.basis) > 1:
+        raise FlatLoss
 
 
 def _span_under(problem: Problem, index: Indices, curvature: Curvature | None) -> Span:
@@ -70,8 +71,6 @@ def _span_under(problem: Problem, index: Indices, curvature: Curvature | None) -
     span = problem.design.span(index, curvature)
     is_short = curvature is not None and span.rank < len(index)
     if is_short and span.rank < problem.design.span(index, curved_loss(problem).even_curvature).rank:
-        raise FlatLoss
-    if curvature is not None and _is_nearly_flat(problem, index, span):
         raise FlatLoss
     return span
 
@@ -87,6 +86,7 @@ def _project(
     """There is one span for all the points, or one for each."""
     steps, gradients = np.zeros((len(iterates.values), len(index))), iterates.gradients[:, index[held]]
     for row, span in enumerate(spans):
+        require_curvature(problem, index[held], span)
         steps[row:, held] = span.solve(gradients[row:])
     projection = iterates.after_steps(problem, index, steps)
     projection.correlations[:, index[held]] = 0.0
