@@ -100,9 +100,10 @@ class Cox(Loss):
         return bool(keeps_up[sets.is_event].all() and gains[sets.is_event].any())
 
     def row_kinds(self, response: Floats) -> Floats:
-        """The censored rows, then the events."""
-        events: Floats = response[1]
-        return events
+        """The censored rows, then the events; in each, the strata in the order of their first rows."""
+        _, first_rows, numbers = np.unique(self._strata, return_index=True, return_inverse=True)
+        kinds: Floats = response[1] * len(numbers) + first_rows[numbers]
+        return kinds
 
     def scored_rows(self, held_out: Floats) -> Floats:
         return self.weights + held_out

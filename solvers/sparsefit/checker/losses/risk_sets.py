@@ -270,8 +270,8 @@ class PartialLikelihood(SoftmaxSum):
     def factor(self, columns: Columns, index: Indices) -> Floats:
         sets = self._sets
         length = int(np.count_nonzero(sets.sizes > 1)) + len(sets.starts)
-        need = 8 * len(index) * (sets.height + _ROOT_COPIES * length)
-        need += square_bytes(min(len(index), length), SVD_SPAN_SQUARES)
+        tables = 8 * len(index) * (sets.height + _ROOT_COPIES * length)
+        need = tables + square_bytes(min(len(index), length), SVD_SPAN_SQUARES)
         budget().require(need, f"the QR factorization of {len(index)} columns")
         table = np.vstack(columns.design.reduce(partial(_dense_columns, index), operator.add))
         roots = np.column_stack([self._root(column) for column in table.T])
