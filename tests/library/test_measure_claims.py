@@ -22,6 +22,7 @@ CASES = [
     ("multinomial", "mse"),
     ("multinomial", "error-rate"),
     ("multinomial", "auc"),
+    ("cox", "c-index"),
 ]
 
 
