@@ -58,6 +58,7 @@ def compare_with_program(seed, loss):
     fit = sparsefit.lasso(A, y, **options)
     assert (fit.status == "no-optimum") == can_escape(margins, options.get("positive")), seed
     if fit.status == "no-optimum":
+        assert not sparsefit.verify(fit, A, y).failures, seed
         proof = fit.certificate.separation
         direction = np.zeros((*np.shape(proof["intercept"]), len(free)))
         direction[..., np.array(proof["columns"]) - 1] = proof["direction"]
@@ -91,3 +92,9 @@ def test_only_the_columns_that_are_to_blame_are_named(origin, random):
     assert fit.certificate.separation["columns"] == [2, 5]
     survival = np.c_[20 - total + random.uniform(size=1500), random.integers(2, size=1500)]
     assert sparsefit.lasso(A + origin, survival, 0.0, loss="cox").certificate.separation["columns"] == [2, 5]
+
+
+def test_a_monotone_likelihood_is_blamed_on_its_own_columns(random):
+    A = random.standard_normal((1000, 8))
+    y = np.c_[np.exp(A[:, 2] + A[:, 5]), random.integers(2, size=1000)]
+    assert sparsefit.lasso(A, y, 0.0, loss="cox").certificate.separation["columns"] == [3, 6]
