@@ -114,15 +114,14 @@ class Survey:
         ]
         # A row with no response, event, stratum, weight, fold or offset cannot be filled in.
         unusable = np.hstack([np.isnan(part) for part in values.values()])
-        kept = ~np.asarray(unusable.any(axis=1))
-        if not (kept.all() and all_finite(block.numbers) and all(part.min() >= 0 for part in codes)):
+        kept = np.ones(block.rows, bool)
+        if unusable.any() or not all_finite(block.numbers) or any(part.min() < 0 for part in codes):
             block.refuse_infinity(self.numbers)
             missing = np.column_stack([np.isnan(features), *(part < 0 for part in codes), unusable])
             names = [*self.features, *(factor.name for factor in self.factors)]
             names += [name for column in self.row_columns.values() for name in column.names]
             self.missing.add(missing, names, block.origin)
-            if self.rule != "mean":
-                kept = ~np.asarray(missing.any(axis=1))
+            kept = ~np.asarray((unusable if self.rule == "mean" else missing).any(axis=1))
         weights = values["row_weights"][:, 0] if "row_weights" in values else np.ones(block.rows)
         if (weights < 0).any():
             place = block.origin.place(int((weights < 0).argmax()))
