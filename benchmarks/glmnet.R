@@ -32,7 +32,7 @@ while (length(line <- readLines(input, 1))) {
   fit <- solve(x, y, family = setting$family, alpha = setting$alpha, lambda = lambda, maxit = 1e8,
                thresh = setting$thresh, lower.limits = if (setting$positive) 0 else -Inf,
                intercept = setting$intercept == 1, standardize = setting$standardize == 1,
-               offset = offset, type.gaussian = setting$updates, type.multinomial = "grouped")
+               offset = offset, type.gaussian = setting$updates, type.multinomial = setting$labels)
   seconds <- as.numeric(Sys.time() - started, units = "secs")
   if (setting$cv) {
     writeBin(unname(c(fit$lambda, fit$cvm)), file.path(folder, "curve"))

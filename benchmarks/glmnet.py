@@ -59,6 +59,7 @@ def glmnet(problem: Problem, setting: Setting, clock: Clock) -> Answer:
         "alpha": mixture,
         "thresh": setting.tolerance,
         "updates": "covariance" if "covariance" in setting.variant else "naive",
+        "labels": "ungrouped" if "ungrouped" in setting.variant else "grouped",
     }
     try:
         clock.seconds += session().fit(problem, ladder(problem, setting) / (mixture * rows), settings)
