@@ -16,9 +16,9 @@ from problem import Clock, Problem
 from report import table
 
 PATH_LENGTH = 50
-LAST_RATIO = 1e-2
+LAST_RATIO = 0.05
 TOLERANCE = 1e-12
-GLMNET_THRESHOLD = 1e-20
+GLMNET_THRESHOLD = 1e-14
 LABELS = {("MASS", "fgl"): "type", ("datasets", "iris"): "Species"}
 RESPONSES = {
     ("datasets", "mtcars"): ["mpg", "qsec", "wt"],
@@ -64,7 +64,7 @@ def compare(name: str, A: np.ndarray, y: np.ndarray, loss: str, joint: bool) -> 
     own = figures(problem, joint, fit.coef.toarray().reshape(-1, A.shape[1]), fit.intercept.ravel())
     other = figures(problem, joint, answer.coef, np.asarray(answer.intercept))
     differences = own[0] - other[0], own[1] - other[1], own[2] / other[2] - 1
-    status = fit.status if sparsefit.verify(fit, A, y).verified else "not verified"
+    status = fit.certificate.status if sparsefit.verify(fit, A, y).verified else "not verified"
     model = f"{loss}, joint" if joint else loss
     shape = f"{A.shape[0]} x {A.shape[1]}, {problem.outputs} outputs"
     return [name, shape, model, status, *(f"{np.abs(each).max():.0e}" for each in differences)]

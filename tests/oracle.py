@@ -327,7 +327,10 @@ class OutputsReference(Reference):
 
     def _loss(self, coef, intercept):
         count, weights = len(self.table), self.singles[0].weights
-        parts = zip(self.singles, coef.reshape(count, -1), intercept + np.zeros(count), strict=True)
+        table, constants = coef.reshape(count, -1), intercept + np.zeros(count, np.longdouble)
+        if self.has_link:  # Only their differences count, and what they share may be far larger.
+            table, constants = table - table[0], constants - constants[0]
+        parts = zip(self.singles, table, constants, strict=True)
         if not self.has_link:
             return sum(single._loss(own, constant) for single, own, constant in parts)
         fit = np.array([single._fit(own, constant, 0) for single, own, constant in parts])

@@ -255,6 +255,8 @@ def anchored_point(
         if not is_rising.any():
             return replace(point, is_tight=steps is None)
         columns = is_rising[statement.group_of]
-        targets[columns] = penalty.subgradient(reached, point.correlations)[0, columns]
+        # Of the values within the noise, that nearest 0 leaves most room for columns that depend on these.
+        least = point.correlations - np.clip(point.correlations, -point.noise, point.noise)
+        targets[columns] = penalty.subgradient(reached, least)[0, columns]
         groups = np.append(groups, np.flatnonzero(is_rising))
     return None

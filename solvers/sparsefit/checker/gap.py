@@ -97,9 +97,10 @@ def gaps_at(point: Primal, dual: DualPoint, penalty: Penalty, units: ScaledUnits
         # Without a ridge, a subgradient is feasible as it is.
         sets_scale = penalty.has_ridge | ~is_held
         rho = np.where(sets_scale, ratios, 1.0).max(axis=1, initial=term.least_scale)
-        gap = gap_at(rho, term, pulls, doubts)
         if not penalty.has_ridge.any():
-            return gap, rho
+            return gap_at(rho, term, pulls, doubts), rho
+        # Within its limit a group has no conjugate. A small ridge would magnify the division's rounding.
+        gap = gap_at(rho, term, np.where(penalty.is_limited[:, statement.group_of], 0.0, pulls), doubts)
         # A ridge allows any correlations, and rescaling for them is only an option.
         least = np.where(sets_scale & ~penalty.has_ridge, ratios, 1.0).max(axis=1, initial=term.least_scale)
         unscaled = gap_at(least, term, pulls, doubts)

@@ -146,7 +146,9 @@ class Referee:
             return
         penalty = Penalty(self.statement, lambdas)
         long = self.long_groups(residuals, penalty)[0]
-        in_use = long | (point.norms[0] > 0)
+        # A softmax's correlations sum to 0 over the outputs, which can put a zero copy on its threshold.
+        is_unused = self.statement.in_every_output(point.norms[0] == 0)
+        in_use = long | np.resize(~is_unused, len(long))
 
         def anchored(anchors: Mask, steps: Floats | None) -> Iterator[Gaps]:
             dual = anchored_point(residuals, self.units, penalty, b, anchors, steps)

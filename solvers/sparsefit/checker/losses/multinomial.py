@@ -196,7 +196,9 @@ class Multinomial(Loss):
         assert intercepts is not None or not (columns.centre and b.any())
         constants = self._null_intercepts(labels) if intercepts is None else intercepts[0]
         parts = fit or (columns.times(b), np.vecdot(table, means)[:, None])
-        fitted = np.where(self.weights > 0, added(constants[:, None], *parts), 0.0)
+        # What the outputs share may be far larger than their differences, so it goes before they are rounded.
+        shared = added(constants[:, None], *parts).max(axis=0)
+        fitted = np.where(self.weights > 0, added(constants[:, None], *parts, -shared), 0.0)
         terms = _Terms(labels, fitted, self.weights, columns.centre)
         # A mean is taken from its column's entries, and then added to the intercept.
         constant_sizes = np.abs(constants) + 2 * np.vecdot(np.abs(table), np.abs(means))
