@@ -213,6 +213,7 @@ def _hold_independent(
     rest = np.setdiff1d(np.arange(len(index)), kept)
     mixtures = span.solve(whole.factor[:, rest].T @ span.factor)
     mixtures[np.abs(mixtures) * span.lengths <= RANK_CUT * whole.lengths[rest, None]] = 0.0
+    mixtures[kept > rest[:, None]] = 0.0  # Each depends on earlier columns alone.
     point.correlations[0, index[rest]] = mixtures @ targets[kept]
     point.noise[0, index[rest]] = (
         growth(len(kept)) * span.condition * (np.abs(mixtures) @ np.abs(targets[kept]))
