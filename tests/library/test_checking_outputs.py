@@ -121,6 +121,16 @@ def test_a_forged_curve_is_refuted(model):
     assert any("mean_error at point 1" in line for line in sparsefit.verify(fit, A, y).failures)
 
 
+def test_a_zero_coefficient_on_its_threshold_is_proved_to_a_tight_tolerance():
+    """With two labels, a feature's correlation in one is minus that in the other."""
+    A, y = problem("multinomial")
+    y, options = np.where(y == "a", "a", "b"), {"lam": 3.0, "intercept": True, "tol": 1e-13}
+    one = solved(A, y, loss="logistic", **options)
+    coef, intercepts = [0 * one.coef, one.coef], [0, one.intercept]
+    found = sparsefit.certify(A, y, coef, intercept_value=intercepts, loss="multinomial", **options)
+    assert found.status == "optimal"
+
+
 @each_model
 def test_exact_arithmetic_is_refused(model):
     A, y = problem(model)

@@ -16,7 +16,9 @@ SOLVED += [("fit", 9743), ("fit", 9900), ("separation", 166), ("gram", 724), ("b
 SOLVED += [("path", 1661), ("batch", 6722), ("float32", 4265), ("float32", 5285), ("shards", 5093)]
 SOLVED += [("losses", seed) for seed in (203, 207, 230, 374, 1801)]
 SOLVED += [("separation", 351)]
+SOLVED += [("multinomial", seed) for seed in (913, 1057, 1137)]
 HONEST = [("fit", seed) for seed in (105, 294, 2193, 2528, 2677, 3650, 4517, 5545, 6730, 6851, 8594, 9808)]
+HONEST += [("multinomial", 1227), ("multinomial", 1823)]
 HONEST += [
     ("unpenalized", 10087),
     ("certify", 399),

@@ -211,7 +211,7 @@ class CurvedLoss(Loss):
 
     # The loss's term of the gap at the residual over rho is about this times (1 - 1/rho)^2 times the loss.
     scale_stiffness = 1.0
-    # If the residual's parts cancel: the curvature, for each unit of weight, under which a step is rounding.
+    # The curvature, for each unit of weight, under which a step cannot be told from its rounding.
     least_curvature = 0.0
 
     def fit_energies(self, lengths: Floats) -> Floats:

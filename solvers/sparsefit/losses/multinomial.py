@@ -54,6 +54,7 @@ class MultinomialLoss(CurvedLoss):
     is_strictly_convex = False
     smoothness = 0.5
     null_energy = 0.0
+    least_curvature = 2.0**-36
     refused_options = {  # noqa: RUF012
         "positive": "adding one number to a feature's coefficients for every label changes no probability",
         "offset": "an offset that every label shares changes no probability",
