@@ -32,7 +32,9 @@ def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tu
     elif has_intercept and len(found) == len(names) + 1:
         intercept = float(found[0])
         found = found[1:]
-    if len(found) != len(names) or not np.isfinite([*found, intercept or 0.0]).all():
+    if not np.isfinite([*found, intercept or 0.0]).all():
+        raise InputError(f"{path}: has a value that is not finite. Give finite coefficients.")
+    if len(found) != len(names):
         raise InputError(
             f"{path}: needs {len(names)} finite coefficients, one for each feature, "
             f"and has {len(found)} values."

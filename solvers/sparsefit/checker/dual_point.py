@@ -211,7 +211,10 @@ def _hold_independent(
         return None
     point = _hold(residuals, units, start, index[kept], span, targets[kept])
     rest = np.setdiff1d(np.arange(len(index)), kept)
-    mixtures = span.solve(whole.factor[:, rest].T @ span.factor)
+    dependent = whole.factor[:, rest].T
+    mixtures = span.solve(dependent @ span.factor)
+    # That squares the condition number, which one refinement undoes.
+    mixtures += span.solve((dependent - mixtures @ span.factor.T) @ span.factor)
     mixtures[np.abs(mixtures) * span.lengths <= RANK_CUT * whole.lengths[rest, None]] = 0.0
     mixtures[kept > rest[:, None]] = 0.0  # Each depends on earlier columns alone.
     point.correlations[0, index[rest]] = mixtures @ targets[kept]
@@ -241,7 +244,11 @@ def anchored_point(
     is_slack = penalty.positive & (reached[0] == 0) & (start.correlations + _CLEAR * start.noise < 0)[0]
     is_slack &= (is_free | ~is_used)[statement.group_of]
     for _ in range(_MOST_ROUNDS):
-        index = np.concatenate([_NONE, *(statement.members[group] for group in groups)])
+        # Long columns go first, since a mixture of short ones would give their correlations by cancellation.
+        members = (statement.members[group] for group in groups)
+        index = np.concatenate(
+            [_NONE, *(own[np.argsort(-units.lengths[own], kind="stable")] for own in members)]
+        )
         index = index[~is_slack[index]]
         if len(index) * min(len(index), statement.design.shape[0]) > _MOST_COLUMNS**2:
             return None
