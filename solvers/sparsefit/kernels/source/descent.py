@@ -2,7 +2,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, sin
+from cython.cimports.libc.math import INFINITY, sin, sqrt
 
 from sparsefit.kernels.source.gaps import dual_scale, least_scale, slack
 from sparsefit.kernels.source.newton import LARGEST_BLOCK, Newton
@@ -29,6 +29,7 @@ from sparsefit.kernels.source.vectors import (
 SUPPORT = cython.declare(cython.int, 0)
 VIOLATORS = cython.declare(cython.int, 1)
 EVERYTHING = cython.declare(cython.int, 2)
+LASTING_SHARE = cython.declare(cython.double, 0.7)  # of the goal, which the groups' angles may take
 BLOCK_STEPS = cython.declare(Index, 3)  # proximal-gradient steps on one group's block
 
 
@@ -148,6 +149,13 @@ class Descent:
                         flips = self.sweep(lam, SUPPORT, BLOCK_STEPS)
                 gap = self.gap(lam, cython.address(primal))
                 goal = max(relative * primal, absolute)
+                lasting = self.lasting_gap(lam, gap, primal)
+                if lasting < LASTING_SHARE * goal and gap > goal:
+                    self.newton.is_radial = True
+                    self.newton.improve(self.b, self.c, self.image, lam, 0.3 * goal / gap, 100)
+                    self.newton.is_radial = False
+                    gap = self.gap(lam, cython.address(primal))
+                    lasting = gap
                 idle = 0 if gap < 0.9 * best else idle + 1
                 best = min(best, gap)
                 self.reached = gap <= goal
@@ -160,7 +168,9 @@ class Descent:
                     break
                 rounds += 1
                 # Until the support holds still, a precise step would be thrown away.
-                reduction = max(0.6 * goal / gap, 0.1 if flips or rounds == 1 else 0.01)
+                reduction: float = max(0.6 * goal / gap, 0.1 if flips or rounds == 1 else 0.01)
+                if goal * LASTING_SHARE < lasting < gap:
+                    reduction = max(reduction, 0.7 * sqrt(LASTING_SHARE * goal / lasting))
                 iterations = (15 if flips else 100) * (1 + idle * idle)
                 # Sweeps can undo what a cut-short step removed. If progress is slow, finish the support
                 # first.
@@ -170,6 +180,19 @@ class Descent:
                         break
                     self.gap(lam, cython.address(primal))
         self.work = self.quadratic.work
+
+    @cython.cfunc
+    @cython.nogil
+    def lasting_gap(self, lam: float, gap: float, primal: float) -> float:
+        """About what would be left of the gap once each group had its best length.
+
+        The gap is of first order in the errors of the correlations' lengths, but of second order in their angles
+        with the groups. So half the digits will do for the angles, and the lengths are a smaller and better
+        conditioned problem. With a ridge the whole gap is of second order.
+        """
+        if self.terms.widest == 1 or self.terms.has_ridge or self.newton.direct:
+            return gap
+        return min(gap, primal * self.newton.misalignment(self.b, self.c, lam) / 2)
 
     def polish(self, lam: float) -> None:
         """One more Newton step after `solve`: a gap can be of second order in the coefficients' error."""
