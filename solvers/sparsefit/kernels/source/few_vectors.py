@@ -14,9 +14,11 @@ from sparsefit.kernels.source.vectors import (
     Stored,
     Sum,
     add_four,
+    add_four_twice,
     add_scaled,
     dot,
     dot_four,
+    dot_four_twice,
     fill,
     total_of,
 )
@@ -42,62 +44,6 @@ def lines_of(array: object) -> Lines:
 
 
 @cython.cfunc
-@cython.inline
-@cython.nogil
-def dot_four_twice(
-    out: Reals, x: cython.pointer[Sum], y: cython.pointer[Sum], lines: Stored, stride: Index, length: Index
-) -> cython.void:
-    """The products of four lines with x, and then with y."""
-    first, second, third, fourth = lines, lines + stride, lines + 2 * stride, lines + 3 * stride
-    a: Sum = 0.0
-    b: Sum = 0.0
-    c: Sum = 0.0
-    d: Sum = 0.0
-    e: Sum = 0.0
-    f: Sum = 0.0
-    g: Sum = 0.0
-    h: Sum = 0.0
-    for i in range(length):
-        a += first[i] * x[i]
-        b += second[i] * x[i]
-        c += third[i] * x[i]
-        d += fourth[i] * x[i]
-        e += first[i] * y[i]
-        f += second[i] * y[i]
-        g += third[i] * y[i]
-        h += fourth[i] * y[i]
-    out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = a, b, c, d, e, f, g, h
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-def add_four_twice(
-    x: cython.pointer[Sum],
-    y: cython.pointer[Sum],
-    factors: Reals,
-    lines: Stored,
-    stride: Index,
-    length: Index,
-) -> cython.void:
-    """Add four scaled lines to x, and with the next four factors to y."""
-    first, second, third, fourth = lines, lines + stride, lines + 2 * stride, lines + 3 * stride
-    a: Sum = factors[0]
-    b: Sum = factors[1]
-    c: Sum = factors[2]
-    d: Sum = factors[3]
-    e: Sum = factors[4]
-    f: Sum = factors[5]
-    g: Sum = factors[6]
-    h: Sum = factors[7]
-    for i in range(length):
-        one, other = x[i], y[i]
-        one += a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
-        other += e * first[i] + f * second[i] + g * third[i] + h * fourth[i]
-        x[i], y[i] = one, other
-
-
-@cython.cfunc
 @cython.nogil
 def dot_lines(
     out: Lines, vectors: Lines, matrix: Lines, vector_data: cython.pointer[Sum], data: Stored
@@ -108,13 +54,14 @@ def dot_lines(
     for part in range((matrix.length + stretch - 1) // stretch):
         left, length = part * stretch, min(stretch, matrix.length - part * stretch)
         for j in range(0, matrix.count - 3, 4):
-            lines = data + j * stride + left
+            first, second = data + j * stride + left, data + (j + 1) * stride + left
+            third, fourth = first + 2 * stride, second + 2 * stride
             for k in range(0, vectors.count, 2):
                 x, pair = vector_data + k * vectors.stride + left, min(2, vectors.count - k)
                 if pair == 2:
-                    dot_four_twice(sums, x, x + vectors.stride, lines, stride, length)
+                    dot_four_twice(sums, x, x + vectors.stride, first, second, third, fourth, length)
                 else:
-                    dot_four(sums, x, lines, lines + stride, lines + 2 * stride, lines + 3 * stride, length)
+                    dot_four(sums, x, first, second, third, fourth, length)
                 for i in range(4 * pair):
                     result[(k + i // 4) * out.stride + j + i % 4] += sums[i]
         for j in range(matrix.count - matrix.count % 4, matrix.count):
@@ -139,7 +86,8 @@ def combine_lines(
             constant = scales[k * factors.stride + matrix.count] if factors.length > matrix.count else 0.0
             fill(result + k * out.stride + left, constant, length)
         for j in range(0, matrix.count - 3, 4):
-            lines = data + j * stride + left
+            first, second = data + j * stride + left, data + (j + 1) * stride + left
+            third, fourth = first + 2 * stride, second + 2 * stride
             for k in range(0, out.count, 2):
                 x, pair = result + k * out.stride + left, min(2, out.count - k)
                 is_used: cython.bint = False
@@ -147,9 +95,9 @@ def combine_lines(
                     own[i] = scales[(k + i // 4) * factors.stride + j + i % 4]
                     is_used |= own[i] != 0
                 if is_used and pair == 2:
-                    add_four_twice(x, x + out.stride, own, lines, stride, length)
+                    add_four_twice(x, x + out.stride, own, first, second, third, fourth, length)
                 elif is_used:
-                    add_four(x, own, lines, lines + stride, lines + 2 * stride, lines + 3 * stride, length)
+                    add_four(x, own, first, second, third, fourth, length)
         for j in range(matrix.count - matrix.count % 4, matrix.count):
             for k in range(out.count):
                 x = result + k * out.stride + left

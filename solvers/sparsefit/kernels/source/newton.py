@@ -147,7 +147,10 @@ class Newton:
     @cython.nogil
     def has_axis(self, run: Index) -> cython.bint:
         first = self.run_starts[run]
-        return self.axes[first] != 0 or largest_magnitude(self.axes + first, self.run_starts[run + 1] - first) != 0
+        return (
+            self.axes[first] != 0
+            or largest_magnitude(self.axes + first, self.run_starts[run + 1] - first) != 0
+        )
 
     @cython.cfunc
     @cython.nogil

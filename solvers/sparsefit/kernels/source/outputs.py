@@ -62,7 +62,7 @@ class Stacked(Quadratic):
     def push(self, image: Reals, columns: Integers, factors: Reals, count: Index) -> cython.void:
         """The base takes four features for little more than one."""
         slots = cython.declare(cython.longlong[4])
-        own = cython.declare(cython.double[4])
+        own = cython.declare(cython.double[8])
         self.base.is_sketching, self.base.work = self.is_sketching, 0.0
         i: Index = 0
         while i < count:
@@ -70,10 +70,15 @@ class Stacked(Quadratic):
             if found == 0:
                 part = image + self.outputs[columns[i]] * self.spacing
                 self.base.push(part, self.slots + columns[i], factors + i, 1)
-            for output in range(self.count if found else 0):
-                for feature in range(found):
-                    own[feature] = factors[i + feature * self.count + output]
-                self.base.push(image + output * self.spacing, slots, own, found)
+            for output in range(0, self.count if found else 0, 2):
+                part, pair = image + output * self.spacing, min(2, self.count - output)
+                for side in range(pair):
+                    for feature in range(found):
+                        own[4 * side + feature] = factors[i + feature * self.count + output + side]
+                if pair == 2:
+                    self.base.push_twice(part, part + self.spacing, slots, own, found)
+                else:
+                    self.base.push(part, slots, own, found)
             i += max(found * self.count, 1)
         self.work += self.base.work
 
@@ -81,7 +86,7 @@ class Stacked(Quadratic):
     @cython.nogil
     def read(self, image: Reals, columns: Integers, out: Reals, count: Index) -> cython.void:
         slots = cython.declare(cython.longlong[4])
-        own = cython.declare(cython.double[4])
+        own = cython.declare(cython.double[8])
         self.base.is_sketching, self.base.work = self.is_sketching, 0.0
         i: Index = 0
         while i < count:
@@ -89,10 +94,15 @@ class Stacked(Quadratic):
             if found == 0:
                 part = image + self.outputs[columns[i]] * self.spacing
                 self.base.read(part, self.slots + columns[i], out + i, 1)
-            for output in range(self.count if found else 0):
-                self.base.read(image + output * self.spacing, slots, own, found)
-                for feature in range(found):
-                    out[i + feature * self.count + output] = own[feature]
+            for output in range(0, self.count if found else 0, 2):
+                part, pair = image + output * self.spacing, min(2, self.count - output)
+                if pair == 2:
+                    self.base.read_twice(part, part + self.spacing, slots, own, found)
+                else:
+                    self.base.read(part, slots, own, found)
+                for side in range(pair):
+                    for feature in range(found):
+                        out[i + feature * self.count + output + side] = own[4 * side + feature]
             i += max(found * self.count, 1)
         self.work += self.base.work
 

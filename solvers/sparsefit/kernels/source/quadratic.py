@@ -16,8 +16,10 @@ from sparsefit.kernels.source.vectors import (
     Table,
     Vector,
     add_rows,
+    add_rows_twice,
     dot,
     dot_rows,
+    dot_rows_twice,
     integers,
     keep_and_add,
     reals,
@@ -128,6 +130,42 @@ class Quadratic:
                 out[i] -= self.means[j] * image[self.length - 1]
                 entries += self.starts[j + 1] - self.starts[j] + 8
             self.work += 4 * entries
+
+    @cython.cfunc
+    @cython.nogil
+    def push_twice(
+        self, image: Reals, other: Reals, columns: Integers, factors: Reals, count: Index
+    ) -> cython.void:
+        """Push up to four columns on two images. The other's factors start at the fifth."""
+        if count < 4 or self.rounded == cython.NULL:
+            self.push(image, columns, factors, count)
+            self.push(other, columns, factors + 4, count)
+            return
+        if self.is_sketching:
+            add_rows_twice(
+                singles(image), singles(other), self.rounded, self.stride, columns, factors, self.length
+            )
+        else:
+            add_rows_twice(image, other, self.rounded, self.stride, columns, factors, self.length)
+        self.work += 8 * self.length
+
+    @cython.cfunc
+    @cython.nogil
+    def read_twice(
+        self, image: Reals, other: Reals, columns: Integers, out: Reals, count: Index
+    ) -> cython.void:
+        """The counterpart of `push_twice`."""
+        if count < 4 or self.rounded == cython.NULL:
+            self.read(image, columns, out, count)
+            self.read(other, columns, out + 4, count)
+            return
+        if self.is_sketching:
+            dot_rows_twice(
+                out, self.rounded, self.stride, columns, singles(image), singles(other), self.length
+            )
+        else:
+            dot_rows_twice(out, self.rounded, self.stride, columns, image, other, self.length)
+        self.work += 8 * self.length
 
     @cython.cfunc
     @cython.nogil

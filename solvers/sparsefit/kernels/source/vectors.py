@@ -191,6 +191,103 @@ def dot_four(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+def dot_four_twice(
+    out: Reals,
+    x: cython.pointer[Sum],
+    y: cython.pointer[Sum],
+    first: Stored,
+    second: Stored,
+    third: Stored,
+    fourth: Stored,
+    length: Index,
+) -> cython.void:
+    """The products of four lines with x, and then with y."""
+    a: Sum = 0.0
+    b: Sum = 0.0
+    c: Sum = 0.0
+    d: Sum = 0.0
+    e: Sum = 0.0
+    f: Sum = 0.0
+    g: Sum = 0.0
+    h: Sum = 0.0
+    for i in range(length):
+        a += first[i] * x[i]
+        b += second[i] * x[i]
+        c += third[i] * x[i]
+        d += fourth[i] * x[i]
+        e += first[i] * y[i]
+        f += second[i] * y[i]
+        g += third[i] * y[i]
+        h += fourth[i] * y[i]
+    out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = a, b, c, d, e, f, g, h
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def add_four_twice(
+    x: cython.pointer[Sum],
+    y: cython.pointer[Sum],
+    factors: Reals,
+    first: Stored,
+    second: Stored,
+    third: Stored,
+    fourth: Stored,
+    length: Index,
+) -> cython.void:
+    """Add four scaled lines to x, and with the next four factors to y."""
+    a: Sum = factors[0]
+    b: Sum = factors[1]
+    c: Sum = factors[2]
+    d: Sum = factors[3]
+    e: Sum = factors[4]
+    f: Sum = factors[5]
+    g: Sum = factors[6]
+    h: Sum = factors[7]
+    for i in range(length):
+        one, other = x[i], y[i]
+        one += a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
+        other += e * first[i] + f * second[i] + g * third[i] + h * fourth[i]
+        x[i], y[i] = one, other
+
+
+@cython.cfunc
+@cython.nogil
+def add_rows_twice(
+    x: cython.pointer[Sum],
+    y: cython.pointer[Sum],
+    matrix: Stored,
+    stride: Index,
+    rows: Integers,
+    factors: Reals,
+    length: Index,
+) -> cython.void:
+    """`add_four_twice` on four listed rows."""
+    first, second = matrix + rows[0] * stride, matrix + rows[1] * stride
+    third, fourth = matrix + rows[2] * stride, matrix + rows[3] * stride
+    add_four_twice(x, y, factors, first, second, third, fourth, length)
+
+
+@cython.cfunc
+@cython.nogil
+def dot_rows_twice(
+    out: Reals,
+    matrix: Stored,
+    stride: Index,
+    rows: Integers,
+    x: cython.pointer[Sum],
+    y: cython.pointer[Sum],
+    length: Index,
+) -> cython.void:
+    """`dot_four_twice` on four listed rows."""
+    first, second = matrix + rows[0] * stride, matrix + rows[1] * stride
+    third, fourth = matrix + rows[2] * stride, matrix + rows[3] * stride
+    dot_four_twice(out, x, y, first, second, third, fourth, length)
+
+
+@cython.cfunc
 @cython.nogil
 def add_rows(
     target: cython.pointer[Sum],
