@@ -29,7 +29,7 @@ from sparsefit.kernels.source.vectors import (
 SUPPORT = cython.declare(cython.int, 0)
 VIOLATORS = cython.declare(cython.int, 1)
 EVERYTHING = cython.declare(cython.int, 2)
-LASTING_SHARE = cython.declare(cython.double, 0.7)  # of the goal, which the groups' angles may take
+LASTING_SHARE = cython.declare(cython.double, 0.6)  # of the goal, which the groups' angles may take
 BLOCK_STEPS = cython.declare(Index, 3)  # proximal-gradient steps on one group's block
 
 
@@ -150,12 +150,8 @@ class Descent:
                 gap = self.gap(lam, cython.address(primal))
                 goal = max(relative * primal, absolute)
                 lasting = self.lasting_gap(lam, gap, primal)
-                if lasting < LASTING_SHARE * goal and gap > goal:
-                    self.newton.is_radial = True
-                    self.newton.improve(self.b, self.c, self.image, lam, 0.3 * goal / gap, 100)
-                    self.newton.is_radial = False
-                    gap = self.gap(lam, cython.address(primal))
-                    lasting = gap
+                if lasting < LASTING_SHARE * goal < goal < gap:
+                    gap = lasting = self.settle_lengths(lam, gap, goal, cython.address(primal))
                 idle = 0 if gap < 0.9 * best else idle + 1
                 best = min(best, gap)
                 self.reached = gap <= goal
@@ -193,6 +189,19 @@ class Descent:
         if self.terms.widest == 1 or self.terms.has_ridge or self.newton.direct:
             return gap
         return min(gap, primal * self.newton.misalignment(self.b, self.c, lam) / 2)
+
+    @cython.cfunc
+    @cython.nogil
+    def settle_lengths(self, lam: float, gap: float, goal: float, primal: Reals) -> float:
+        """Take radial Newton steps, with no sweep between them to spoil the lengths; return the gap."""
+        self.newton.is_radial = True
+        for _ in range(2):
+            self.newton.improve(self.b, self.c, self.image, lam, 0.4 * goal / gap, 100)
+            gap = self.gap(lam, primal)
+            if gap <= goal or self.lasting_gap(lam, gap, primal[0]) > goal:
+                break
+        self.newton.is_radial = False
+        return gap
 
     def polish(self, lam: float) -> None:
         """One more Newton step after `solve`: a gap can be of second order in the coefficients' error."""
