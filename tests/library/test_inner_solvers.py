@@ -163,6 +163,15 @@ def test_descent(name, form, start, data, random):
 
 
 @pytest.mark.parametrize("name", PENALTIES)
+def test_descent_that_is_costly_enough_to_finish_on_the_lengths_of_groups(name, data):
+    Z, y = (np.repeat(part, 64, axis=0) / 8 for part in data)  # the same Gram matrix, from more rows
+    quadratic = compiled.Quadratic.dense(Z.T.copy(), False)
+    b, _, reached = descend(quadratic, False, model_at(Z, y, np.zeros(WIDTH)), PENALTIES[name], 5.0)
+    assert reached
+    assert_within_gap(*data, b, PENALTIES[name], 5.0)
+
+
+@pytest.mark.parametrize("name", PENALTIES)
 def test_descent_on_float32_columns_is_corrected_by_a_fresh_gradient(name, data):
     Z, y = data
     quadratic = compiled.Quadratic.single(Z.T.astype(np.float32, order="C"))

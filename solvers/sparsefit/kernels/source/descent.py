@@ -30,6 +30,7 @@ SUPPORT = cython.declare(cython.int, 0)
 VIOLATORS = cython.declare(cython.int, 1)
 EVERYTHING = cython.declare(cython.int, 2)
 LASTING_SHARE = cython.declare(cython.double, 0.6)  # of the goal, which the groups' angles may take
+CHEAP_WORK = cython.declare(cython.double, 2e6)  # about 0.1 ms: such a solve may as well find every digit
 BLOCK_STEPS = cython.declare(Index, 3)  # proximal-gradient steps on one group's block
 
 
@@ -182,11 +183,12 @@ class Descent:
     def lasting_gap(self, lam: float, gap: float, primal: float) -> float:
         """About what would be left of the gap once each group had its best length.
 
-        The gap is of first order in the errors of the correlations' lengths, but of second order in their angles
-        with the groups. So half the digits will do for the angles, and the lengths are a smaller and better
-        conditioned problem. With a ridge the whole gap is of second order.
+        The gap is of first order in the errors of the correlations' lengths, but of second order in their
+        angles with the groups. So half the digits will do for the angles, and the lengths are a smaller and
+        better conditioned problem. With a ridge the whole gap is of second order.
         """
-        if self.terms.widest == 1 or self.terms.has_ridge or self.newton.direct:
+        is_cheap: cython.bint = self.newton.direct or self.quadratic.work < CHEAP_WORK
+        if is_cheap or self.terms.widest == 1 or self.terms.has_ridge:
             return gap
         return min(gap, primal * self.newton.misalignment(self.b, self.c, lam) / 2)
 
