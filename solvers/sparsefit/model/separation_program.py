@@ -6,6 +6,7 @@ A condition's margin is v[above] - v[below], for the change v that the direction
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -50,7 +51,15 @@ def _with_exact_ties(rows: Any, solution: Floats) -> Floats:
     ties /= np.abs(ties).max(axis=1, keepdims=True, initial=np.finfo(np.float64).tiny)
     for _ in range(2):  # The second step corrects the rounding of the first.
         solution = solution - np.linalg.lstsq(ties, ties @ solution)[0]
-    return _without_dust(solution, _DUST)
+    return solution
+
+
+def _readings(rows: Any, solution: Floats) -> Iterator[Floats]:
+    """The solution, and then its repairs. Dust may be what spoils a tie, or what makes it exact."""
+    yield solution
+    repaired = _with_exact_ties(rows, solution)
+    yield _without_dust(repaired, _DUST)
+    yield repaired
 
 
 class SeparationProgram:
@@ -174,10 +183,8 @@ class SeparationProgram:
             solution = self._least_norm(rows, is_tied[is_chosen], mean_margin)
             if solution is None:
                 return None
-            for is_repaired in (False, True):
-                if is_repaired:
-                    solution = _with_exact_ties(rows, solution)
-                found = self._in_input_units(solution)
+            for reading in _readings(rows, solution):
+                found = self._in_input_units(reading)
                 margins = self.margins(found)
                 if self.is_proof(found, margins):
                     return found
