@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -77,6 +77,9 @@ def fit_responses(run: Run) -> Result:
             batch = run.solver.batch(problem, data.options, stopping)
         except OutOfTime:
             problem = replace(problem, plan=replace(problem.plan, keeps_gram=False))
+    if is_threaded:
+        with suppress(OutOfTime):
+            problem.design.norms  # noqa: B018  Likewise, or the count of passes would depend on a race.
     chunk = max(_CHUNK_CELLS // max(data.raw.shape), 16)
     chunk = min(chunk, budget().table_lines(max(data.raw.shape), chunk * max(data.raw.shape)))
     size = 1 if batch is None else chunk
