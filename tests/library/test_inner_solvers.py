@@ -162,13 +162,24 @@ def test_descent(name, form, start, data, random):
     assert_within_gap(Z, y, b, PENALTIES[name], 5.0)
 
 
-@pytest.mark.parametrize("name", PENALTIES)
-def test_descent_that_is_costly_enough_to_finish_on_the_lengths_of_groups(name, data):
-    Z, y = (np.repeat(part, 64, axis=0) / 8 for part in data)  # the same Gram matrix, from more rows
+@pytest.mark.parametrize(
+    "penalty",
+    [
+        GROUPS,
+        replace(GROUPS, l1s=np.ones(29)),
+        replace(GROUPS, positive=True),
+        replace(GROUPS, weights=np.r_[1, 1, 0, np.ones(26)]),
+        Penalty(np.array([0, 70, *range(75, WIDTH + 1, 5)]), np.ones(11)),
+    ],
+    ids=["plain", "sparse", "positive", "unpenalized", "large"],
+)
+def test_descent_that_is_costly_enough_to_finish_on_the_lengths_of_groups(penalty, data):
+    # Rows of zeros add work, and no rounding.
+    Z, y = (np.concatenate([part, *[0 * part] * 63]) for part in data)
     quadratic = compiled.Quadratic.dense(Z.T.copy(), False)
-    b, _, reached = descend(quadratic, False, model_at(Z, y, np.zeros(WIDTH)), PENALTIES[name], 5.0)
+    b, _, reached = descend(quadratic, False, model_at(Z, y, np.zeros(WIDTH)), penalty, 5.0)
     assert reached
-    assert_within_gap(*data, b, PENALTIES[name], 5.0)
+    assert_within_gap(*data, b, penalty, 5.0)
 
 
 @pytest.mark.parametrize("name", PENALTIES)
