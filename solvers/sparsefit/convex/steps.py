@@ -21,6 +21,7 @@ from sparsefit.solutions import Solutions
 from sparsefit.threads import interruptible
 from sparsefit.threads.deadline import OutOfTime
 
+_REFINING_ROUNDS = 3
 _SLOW_SECONDS = 0.06  # A longer round is run on another thread, so that Ctrl-C is answered.
 
 # advance(last evaluation, how many of its rows are finished, lambdas left, rounds without progress)
@@ -139,7 +140,9 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
         figures = evaluation.figures
         done = stopping.is_met(figures)
         if evaluation.iterates.summary_scales is None:
-            done |= figures["gap"] <= figures["rounding_floor"]
+            # An objective under the floor may be one refinement short of an exact fit.
+            may_refine = (figures["primal"] <= figures["rounding_floor"]) & (iteration < _REFINING_ROUNDS)
+            done |= (figures["gap"] <= figures["rounding_floor"]) & ~may_refine
         progress.record(figures, is_blind=evaluation is not plain)
         figures["iterations"], figures["iterations"][0] = min(iteration, 1), iteration
         over = task.is_path and stopping.is_over()
