@@ -150,7 +150,7 @@ class Descent:
                         flips = self.sweep(lam, SUPPORT, BLOCK_STEPS)
                 gap = self.gap(lam, cython.address(primal))
                 goal = max(relative * primal, absolute)
-                lasting = self.lasting_gap(lam, gap, primal)
+                lasting: float = self.lasting_gap(lam, gap, primal) if gap > goal else gap
                 if flips == 0 and gap > goal and lasting < LASTING_SHARE * goal:
                     gap = lasting = self.settle_lengths(lam, gap, goal, cython.address(primal))
                 idle = 0 if gap < 0.9 * best else idle + 1
