@@ -12,7 +12,7 @@ from sparsefit.sklearn import MultiTaskLasso
 # Rows, columns and responses.
 SHAPES = [(500, 10000, 5), (50000, 200, 5), (2000, 1000, 20), (200, 500, 3)]
 RATIOS = [0.1, 0.02]
-REPEATS = 3
+REPEATS = 7
 _CORRELATION = 0.6  # of neighbouring columns
 _TRUE_FEATURES = 30
 

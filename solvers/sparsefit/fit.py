@@ -53,7 +53,7 @@ class _LateReader:
             probe = (
                 None
                 if summary is None
-                else Probe.of_summary(summary, data.summarized_response(), data.weights)
+                else Probe.of_summary(summary, data.summarized_responses(), data.weights)
             )
             self._is_unchanged = data.raw.watch(probe)
 

@@ -110,7 +110,7 @@ class _Joint(TypedDict, total=False):
 class _Convex(_Joint, total=False):
     loss: Annotated[str, f"One of {', '.join(LOSSES)}."]
     power: Annotated[float | None, 'For loss="tweedie": above 1 and at most 2, which is the gamma loss.']
-    positive_label: Annotated[Any, "The label that a logistic model predicts: the later one by default."]
+    positive_label: Annotated[Any, "Which of two labels the model predicts: the later one by default."]
     ties: Annotated[Ties, "How Cox's loss treats events at one time."]
     strata: Annotated[
         Any, "For Cox's loss, a label for each row, or their column. Each has its own baseline."

@@ -49,7 +49,8 @@ _CONFLICTS = [
     ("orthonormalize", "positive", "an orthonormal basis has no natural signs"),
     ("orthonormalize", "l1", "an orthonormal basis has no natural coordinates"),
 ]
-_OWNERS = {name: loss.name for loss in LOSSES.values() for name in loss.own_options}
+# The loss that each of these options belongs to.
+OWNERS = {name: loss.name for loss in LOSSES.values() for name in loss.own_options}
 # What a fit with several outputs cannot take, and why.
 _ONE_OUTPUT_ONLY = {
     "orthonormalize": "its bases are for the groups of one output; use --standardize",
@@ -184,7 +185,7 @@ class Options:
                 f"multinomial, and not for --loss {self.loss}."
             )
         for name in self.given:
-            owner = _OWNERS.get(name, self.loss)
+            owner = OWNERS.get(name, self.loss)
             if owner != self.loss:
                 raise InputError(f"{flag(name)} applies only to --loss {owner}.")
             if name in loss.refused_options and getattr(self, name) is not False:

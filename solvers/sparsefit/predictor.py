@@ -177,8 +177,8 @@ class Predictor(ABC):
         A model that was fitted with an `offset` or an `exposure` needs one for the new rows too: values, or
         a column's name, which is the fit's by default. Beside a file, values come in a file too.
 
-        A logistic model gives the probability of `positive_label`, which is `labels[1]` by default. With a
-        `threshold` it gives labels instead: that one where its probability is higher, and else the other.
+        A model of two labels gives the probability of `positive_label`, which is `labels[1]` by default. With
+        a `threshold` it gives labels instead: that one where its probability is higher, and else the other.
 
         A Cox model gives relative risks. With `times` it gives the probability of surviving past each, along
         a last axis; after the last fitted event that stays level. If it has `strata`, the new rows then need

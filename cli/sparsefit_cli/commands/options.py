@@ -56,7 +56,7 @@ PROBLEM = {
     "loss": Option(Literal[tuple(LOSSES)], "The loss.  [default: squared]"),
     "power": Option(float, "The Tweedie loss's power, in (1, 2]; 2 is the gamma loss.", "P"),
     "huber_delta": Option(float, "The residual at which the Huber loss turns linear.", "D"),
-    "positive_label": Option(str, "The label that a logistic model predicts.  [default: the later]", "LABEL"),
+    "positive_label": Option(str, "Which of two labels the model predicts.  [default: the later]", "LABEL"),
     "joint": _switch("The responses, or the labels, share one support."),
     "ties": Option(
         Literal["efron", "breslow"], "How Cox's loss treats events at one time.  [default: efron]"

@@ -92,7 +92,7 @@ class _OfHeldOutRows(Measure):
 
 
 class SquaredError(_OfHeldOutRows):
-    """The mean of |y - prediction|^power, summed over the outputs. The logistic loss has one output."""
+    """The mean of |y - prediction|^power, summed over the outputs. Two labels may share one output."""
 
     def _misses(self, table: Floats) -> Floats:
         if not self.fold.loss.has_labels:

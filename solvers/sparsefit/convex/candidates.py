@@ -25,10 +25,10 @@ class Change:
 class Chooser:
     """A group's pressure is its correlation over its threshold: above 1, it wants to enter."""
 
-    def __init__(self, penalty: Penalty) -> None:
+    def __init__(self, penalty: Penalty, outputs: int) -> None:
         self._penalty = penalty
         size = int(penalty.starts[-1]) / len(penalty.weights)
-        self._first_count = int(_FIRST_COLUMNS / size) + 10
+        self._first_count = int(_FIRST_COLUMNS / max(size / outputs, 1)) + 10
         # The lengths of large groups' correlations lie close together, so fewer of them are near misses.
         self._near = 1 - _NEAR_MISS / size**0.5
         self._earlier: tuple[float, Floats] | None = None  # a lambda already solved, and its gradient

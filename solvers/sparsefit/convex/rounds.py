@@ -41,7 +41,7 @@ class Rounds(ABC):
         self._task, self._problem = task, task.problem
         self._stopping = task.stopping
         self._working, self._inner = working, inner
-        self._chooser = Chooser(task.problem.penalty)
+        self._chooser = Chooser(task.problem.penalty, task.problem.plan.outputs)
         self._nonzeros = 0
 
     def retarget(self, stopping: Stopping) -> None:

@@ -1,4 +1,4 @@
-"""Which of two labels a logistic model predicts. It is the second, so naming the first reverses them."""
+"""Which of two labels a model predicts. It is the second, so naming the first reverses them."""
 
 from __future__ import annotations
 

@@ -156,7 +156,7 @@ class Operator(ABC):
     ) -> tuple[Floats, Floats, Floats]:
         """With r = response - intercept - A b for each b in `values`: sum w*r^2, sum w*r and A'(w*r).
 
-        `responses` is one row for all, or one for each.
+        The rows of `values` take the `responses` in turn.
         """
         step = max(budget().temporary_lines(self.shape[0]), 1 if budget().is_limited else 8)
         parts = []
@@ -165,9 +165,10 @@ class Operator(ABC):
             fitted = self.multiply(index, values[rows])
             if np.count_nonzero(intercepts):
                 fitted += intercepts[rows, None]
-            parts.append(
-                self.products_of(fitted, responses[rows] if len(responses) > 1 else responses, weights)
-            )
+            own = responses[rows] if len(responses) == len(values) else responses
+            if 1 < len(responses) < len(values) and step < len(values):
+                own = responses.take(range(first, first + len(fitted)), axis=0, mode="wrap")
+            parts.append(self.products_of(fitted, own, weights))
         if len(parts) == 1:
             return parts[0]
         energies, sums, correlations = map(np.concatenate, zip(*parts, strict=True))
@@ -177,7 +178,8 @@ class Operator(ABC):
         self, fitted: Floats, responses: Floats, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
         """The same from fitted values, which are overwritten."""
-        residuals = np.subtract(responses, fitted, out=fitted)
+        turns = fitted.reshape(-1, *responses.shape)
+        residuals = np.subtract(responses, turns, out=turns).reshape(fitted.shape)
         weighted = residuals if weights is None else residuals * weights
         return np.vecdot(residuals, weighted), weighted.sum(axis=1), self.correlate(weighted)
 

@@ -25,7 +25,7 @@ class Outputs(Standardized):
 
     def __init__(self, single: Standardized, features: Indices, outputs: Indices, count: int) -> None:
         self.single, self._features, self._outputs, self._count = single, features, outputs, count
-        self.raw, self.summary, self.orthonormalizer = single.raw, None, None
+        self.raw, self.summary, self.orthonormalizer = single.raw, single.summary, None
         self.shape = count * single.shape[0], count * single.shape[1]
         self.weights = None if single.weights is None else np.tile(single.weights, count)
         self.total_weight, self.held_bytes = single.total_weight, single.held_bytes
@@ -83,10 +83,22 @@ class Outputs(Standardized):
         self, index: Indices, values: Floats, responses: Floats, packed: Any = None
     ) -> tuple[Floats, Floats]:
         places, columns = (self.places(index), None) if packed is None else (packed.places, packed.columns)
-        responses = np.broadcast_to(responses, (len(values), self.shape[0])).reshape(-1, self.single.shape[0])
+        responses = responses.reshape(-1, self.single.shape[0])
         table = places.by_output(values)
         energies, correlations = self.single.fresh_products(places.features, table, responses, columns)
         return energies.reshape(-1, self._count).sum(axis=1), self._joined(correlations)
+
+    def summarized_products(self, index: Indices, values: Floats) -> tuple[Floats, Floats, Floats]:
+        places = self.places(index)
+        energies, correlations, scales = self.single.summarized_products(
+            places.features, places.by_output(values)
+        )
+        scales = np.hypot.reduce(scales.reshape(-1, self._count), axis=1)
+        return energies.reshape(-1, self._count).sum(axis=1), self._joined(correlations), scales
+
+    @property
+    def correlation_sizes(self) -> Floats:
+        return self.single.correlation_sizes[self._features]
 
     def columns(self, index: Indices) -> Any:
         places = self.places(index)

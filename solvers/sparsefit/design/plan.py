@@ -106,8 +106,8 @@ class Plan:
         return min(max(int(cells / width), _SPARSE_BATCH), width)
 
 
-def _suits_summary(design: Operator, solves: int, folds: int) -> bool:
-    height, width = design.shape
+def _suits_summary(design: Operator, solves: int, folds: int, outputs: int) -> bool:
+    height, width = design.shape[0], design.shape[1] + outputs - 1  # Each response is a column of it.
     if not budget().fits(summarizing_bytes(width, folds)):
         return False
     if design.memory_limit is not None:
@@ -135,7 +135,7 @@ def plan(
     """For that many `solves`, of which `responses` are a batch, with summaries of `folds` held at once."""
     height, width = design.shape
     limit = design.memory_limit
-    summarizes = is_quadratic and not outputs and _suits_summary(design, solves, folds)
+    summarizes = is_quadratic and _suits_summary(design, solves, folds, outputs or 1)
     shares_gram = is_quadratic and responses > 0 and _suits_shared_gram(design, responses)
     has_spare_room = not is_quadratic and limit is None and not budget().is_limited
     if limit is None:

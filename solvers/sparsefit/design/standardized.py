@@ -122,8 +122,9 @@ class Standardized(Operator):
             self._products += 1
             moments = self.raw.moments(self.row_weights, self.layout.centre or self.layout.standardize)
         else:
-            squares = np.maximum(self.summary.scatter.diagonal()[:-1], 0.0)
-            moments = Moments(self.summary.weight, self.summary.means[:-1], squares, self.summary.sizes[:-1])
+            summary, columns = self.summary, slice(self.shape[1])
+            squares = np.maximum(summary.scatter.diagonal()[columns], 0.0)
+            moments = Moments(summary.weight, summary.means[columns], squares, summary.sizes[columns])
         lengths = np.sqrt(moments.squares)
         usable = (lengths < LONGEST) & ((lengths > SHORTEST) | (moments.spreads == 0))
         if not (usable & (np.abs(moments.means) < LONGEST)).all():
@@ -342,13 +343,13 @@ class Standardized(Operator):
                 weights = self.row_weights if weights is None else weights
                 return streamed_gram(self._blocks, source, weights, centre, self._transform, index)
             with setting_aside(beside):
-                summary = summarize(self._blocks, np.zeros(self.shape[0]), weights, centre, source)[0]
-            products = summary.scatter[:-1, :-1]
+                no_responses = np.empty((0, self.shape[0]))
+                products = summarize(self._blocks, no_responses, weights, centre, source)[0].scatter
         return np.ascontiguousarray(self._transform.apply(self._transform.apply(products, index).T, index))
 
     @cached_property
     def products(self) -> Floats:
-        """The summary's Gram matrix of [A y], centred only if Z is."""
+        """The summary's Gram matrix of [A Y], centred only if Z is."""
         assert self.summary is not None
         summary = self.summary
         if not np.isfinite(summary.scatter).all():
@@ -374,7 +375,7 @@ class Standardized(Operator):
 
     @cached_property
     def summary_sizes(self) -> Floats:
-        """The lengths that scale the summary's rounding: one for each column of A, then the response's."""
+        """The lengths that scale the summary's rounding: one for each column of [A Y]."""
         assert self.summary is not None
         uncentred = 0.0 if self.layout.centre else self.summary.weight * self.summary.means**2
         return np.sqrt(self.summary.sizes + uncentred)
@@ -382,7 +383,7 @@ class Standardized(Operator):
     @cached_property
     def correlation_sizes(self) -> Floats:
         """The same for the columns of Z."""
-        sizes, transform = self._ordered(self.summary_sizes[:-1]), self._transform.block()
+        sizes, transform = self._ordered(self.summary_sizes[: self.shape[1]]), self._transform.block()
         return (
             sizes
             if transform is None
@@ -392,13 +393,15 @@ class Standardized(Operator):
         )
 
     def summarized_products(self, index: Indices, values: Floats) -> tuple[Floats, Floats, Floats]:
-        """`fresh_products` for the summary's response, with no pass, and s = |y| + sum |b_j|*size_j.
+        """`fresh_products` for the summary's responses, with no pass, and s = |y| + sum |b_j|*size_j.
 
-        With g the summary's rounding, an energy errs by at most g*s^2, and correlation j by
-        g*s*correlation_sizes[j].
+        The rows of `values` take the responses in turn. With g the summary's rounding, an energy errs by at
+        most g*s^2, and correlation j by g*s*correlation_sizes[j].
         """
-        whole = np.zeros((len(values), self.shape[1] + 1))
-        whole[:, self.source(index)], whole[:, -1] = -self.to_input_units(index, values), 1.0
+        width, points = self.shape[1], np.arange(len(values))
+        whole = np.zeros((len(values), len(self.products)))
+        whole[:, self.source(index)] = -self.to_input_units(index, values)
+        whole[points, width + points % (len(self.products) - width)] = 1.0
         products = whole @ self.products
-        correlations = np.ascontiguousarray(self._transform.apply(self._ordered(products[:, :-1])))
+        correlations = np.ascontiguousarray(self._transform.apply(self._ordered(products[:, :width])))
         return np.maximum(np.vecdot(products, whole), 0.0), correlations, np.abs(whole) @ self.summary_sizes

@@ -1,4 +1,4 @@
-"""The Gram matrix of chosen columns and the response, in one pass."""
+"""The Gram matrix of chosen columns and the responses, in one pass."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _BLOCK_ROWS = 2048
 
 @record
 class Summary:
-    """The weighted Gram matrix of [A y], about its `means` (zeros if it was not centred).
+    """The weighted Gram matrix of [A Y], about its `means` (zeros if it was not centred).
 
     Entry (i, j) of `scatter` is wrong by at most `rounding() * sqrt(sizes[i] * sizes[j])`: a sum of k
     products errs by k*eps/2 times the sum of their magnitudes, and `depth` bounds k.
@@ -52,12 +52,13 @@ class Summary:
         return EPSILON * (self.depth / 2 + 8 + 2 * (self.merges + 1) * float(offset))
 
 
-def _summarize_rows(block: Any, response: Floats, weights: Floats | None, centre: bool) -> Summary:
+def _summarize_rows(block: Any, responses: Floats, weights: Floats | None, centre: bool) -> Summary:
     """Take products about an origin near the data, with a column of ones that yields the sums."""
     height, width = block.shape
-    origin, heaviest = np.zeros(width + 2), 0 if weights is None else int(np.argmax(weights))
-    origin[width] = response[heaviest] if centre else 0.0
-    extra = np.stack([response - origin[width], np.ones(height)], axis=1)
+    size = width + len(responses) + 1
+    origin, heaviest = np.zeros(size), 0 if weights is None else int(np.argmax(weights))
+    origin[width:-1] = responses[:, heaviest] if centre else 0.0
+    extra = np.column_stack([responses.T - origin[width:-1], np.ones(height)])
     if is_sparse(block):
         from scipy.sparse import csc_array, hstack
 
@@ -71,7 +72,7 @@ def _summarize_rows(block: Any, response: Floats, weights: Floats | None, centre
         table: Any = hstack([block, csc_array(extra)], format="csr")
         products = (table.T @ (table if weights is None else table.multiply(weights[:, None]))).toarray()
     elif centre or weights is not None or block.dtype != np.float64:
-        table = np.empty((height, width + 2), order="F" if block.strides[0] < block.strides[1] else "C")
+        table = np.empty((height, size), order="F" if block.strides[0] < block.strides[1] else "C")
         origin[:width] = block[heaviest] if centre else 0.0
         np.subtract(block, origin[:width], out=table[:, :width])
         table[:, width:] = extra
@@ -79,12 +80,13 @@ def _summarize_rows(block: Any, response: Floats, weights: Floats | None, centre
             table *= np.sqrt(weights)[:, None]
         products = table.T @ table
     else:
-        products = np.empty((width + 2, width + 2))
+        products = np.empty((size, size))
         np.matmul(block.T, block, out=products[:width, :width])
-        products[width, :width] = products[:width, width] = response @ block
-        products[width, width], products[-1, -1] = response @ response, height
+        products[width:-1, :width] = responses @ block
+        products[:width, width:-1] = products[width:-1, :width].T
+        products[width:, width:] = extra.T @ extra
     weight, scatter = float(products[-1, -1]), products[:-1, :-1]
-    sizes, shift = scatter.diagonal().copy(), np.zeros(width + 1)
+    sizes, shift = scatter.diagonal().copy(), np.zeros(size - 1)
     if centre and weight:
         shift = products[-1, :-1] / weight
         scatter -= np.outer(products[-1, :-1], shift)
@@ -96,17 +98,19 @@ def _summarize_block(
     index: Indices | None,
     centre: bool,
     block: Any,
-    response: Floats,
+    responses: Floats,
     weights: Floats | None,
     folds: Indices | None,
 ) -> dict[int, Summary]:
     block = block.tocsr() if is_sparse(block) and folds is not None else block
     block = block if index is None else block[:, index]
     if folds is None:
-        return {0: _summarize_rows(block, response, weights, centre)}
+        return {0: _summarize_rows(block, responses, weights, centre)}
     members = {int(fold): np.flatnonzero(folds == fold) for fold in np.unique(folds)}
     return {
-        fold: _summarize_rows(block[rows], response[rows], None if weights is None else weights[rows], centre)
+        fold: _summarize_rows(
+            block[rows], responses[:, rows], None if weights is None else weights[rows], centre
+        )
         for fold, rows in members.items()
     }
 
@@ -125,19 +129,21 @@ def summarizing_bytes(width: int, folds: int = 1) -> float:
 
 def summarize(
     design: Operator,
-    response: Floats,
+    responses: Floats,
     weights: Floats | None,
     centre: bool,
     index: Indices | None = None,
     folds: Indices | None = None,
 ) -> dict[int, Summary]:
-    """Summarize each fold's rows in one pass; without folds, all rows are fold 0."""
+    """Summarize each fold's rows in one pass; without folds, all rows are fold 0. A response is a row."""
     count = 1 if folds is None else int(folds.max()) + 1
-    width = design.shape[1] if index is None else len(index)
+    width = (design.shape[1] if index is None else len(index)) + len(responses)
     height = _BLOCK_ROWS * (2 if folds is None else min(count, 5))
     # A block of as many rows as columns takes no more than its Gram matrix does.
-    height = min(height, max(budget().temporary_lines(width + 2, height * (width + 2)), width))
+    height = min(height, max(budget().temporary_lines(width + 1, height * (width + 1)), width))
     work = design.shape[0] * width**2 / 2
     function = partial(within_time, work, _summarize_block, index, centre)
     with limit_threads(budget().threads_for(summarizing_bytes(width, count))):
-        return design.reduce(function, partial(_merge_by_fold, work), response, weights, folds, height=height)
+        return design.reduce(
+            function, partial(_merge_by_fold, work), responses, weights, folds, height=height
+        )

@@ -39,14 +39,15 @@ class Probe:
         return cls(vectors[0].copy(), products[0].copy()) if _is_telling(vectors[0]) else None
 
     @classmethod
-    def of_summary(cls, summary: Summary, response: Floats, weights: Floats | None) -> Probe | None:
-        """The last column of the scatter is A'W(y - mean)."""
+    def of_summary(cls, summary: Summary, responses: Floats, weights: Floats | None) -> Probe | None:
+        """The last column of the scatter starts with A'W(y - mean), for the last of the responses."""
+        response, columns = responses[-1], slice(-len(responses))
         weights = np.ones(len(response)) if weights is None else weights
         mean = summary.means[-1]
         vector = weights * (response - mean)
         size = float(np.linalg.norm(weights * (np.abs(response) + abs(mean))))
-        error = summary.rounding() * np.sqrt(summary.sizes[:-1]) * np.sqrt(summary.sizes[-1])
-        return cls(vector, summary.scatter[:-1, -1], size, error) if _is_telling(vector) else None
+        error = summary.rounding() * np.sqrt(summary.sizes[columns]) * np.sqrt(summary.sizes[-1])
+        return cls(vector, summary.scatter[columns, -1], size, error) if _is_telling(vector) else None
 
     def holds_for(self, design: Operator) -> bool:
         """A sum of n products errs by at most n*eps/2 * ||v|| * ||a||, in any order. There are two such

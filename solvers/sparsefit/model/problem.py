@@ -240,8 +240,8 @@ class Data:
     def loss(self, first: int = 0, end: int = 1) -> Loss:
         return self.loss_kind(self.targets(first, end), self.options.loss_parameter)
 
-    def summarized_response(self) -> Floats:
-        return without_offset(self.targets())[0]
+    def summarized_responses(self) -> Floats:
+        return without_offset(self.targets())
 
     def plan(self, solves: int = 1, folds: int = 1) -> Plan:
         responses = self.response.shape[1] if self.many else 0
@@ -252,7 +252,7 @@ class Data:
         self.targets().require_finite()
         centre = self.options.fits_intercept or self.options.standardize
         try:
-            return summarize(self.raw, self.summarized_response(), self.weights, centre, folds=folds)
+            return summarize(self.raw, self.summarized_responses(), self.weights, centre, folds=folds)
         except OutOfTime:
             return {}
 

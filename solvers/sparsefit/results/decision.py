@@ -10,12 +10,12 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.data.positive_label import reverses
 from sparsefit.errors import InputError
-from sparsefit.options import flag
+from sparsefit.options import OWNERS, flag
 from sparsefit.results.model_file import SavedModel
 
 
 class Decision:
-    """A logistic model predicts the probability of its positive label, and chooses it above `threshold`.
+    """A model of two labels predicts the probability of its positive label, and chooses it above `threshold`.
 
     If it `reverses`, the positive label is the model's first. Of several outputs, the likeliest wins.
     """
@@ -24,8 +24,8 @@ class Decision:
         for name, value in ("positive_label", positive_label), ("threshold", threshold):
             if value is not None and "positive_label" not in model.loss.own_options:
                 raise InputError(
-                    f"{flag(name)} is for a logistic model, and this has the {model.linear.loss} loss. "
-                    "Leave it out."
+                    f"{flag(name)} is for a {OWNERS['positive_label']} model, and this has the "
+                    f"{model.linear.loss} loss. Leave it out."
                 )
         if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
             raise InputError(f"--threshold must be a probability, from 0 to 1, not {threshold!r}.")

@@ -34,8 +34,10 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
     """Penalized-mp's objective has no 1/2, so it runs at twice the lambda to aim at the same minimizer."""
     lasso.require_level()
     data = lasso.data
-    if data.response.shape[1] > 1 or data.options.l1_bound is not None:
-        raise InputError("compare takes one response and a lambda, not many responses or --l1-bound.")
+    if (data.many and data.response.shape[1] > 1) or data.options.l1_bound is not None:
+        raise InputError(
+            "compare takes one fit at one lambda: not --l1-bound, nor many responses without --joint."
+        )
     problem = lasso.data.problem()
     lambdas = lasso.lambdas(problem, lasso.begin(problem)[1])
     given = {

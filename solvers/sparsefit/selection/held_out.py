@@ -72,18 +72,33 @@ def _unstarted(data: Data, weights: Floats, count: int) -> Solutions:
     )
 
 
+def _summarized_errors(model: LinearModel, summary: Summary, outputs: int) -> Floats | None:
+    """Each point's mean squared error, unless the summary's rounding would show in it."""
+    width = len(summary.means) - outputs
+    index, values = model.rows.packed()
+    features, slots = np.unique(index % width, return_inverse=True)
+    blocks = np.zeros((len(values), outputs, len(features) + outputs))
+    blocks[:, index // width, slots] = -values
+    blocks[:, :, len(features) :] = np.eye(outputs)
+    table = blocks.reshape(-1, blocks.shape[2])
+    index = np.append(features, width + np.arange(outputs))
+    squares = np.vecdot(table @ summary.scatter[np.ix_(index, index)], table)
+    squares += summary.weight * (table @ summary.means[index] - model.intercepts.ravel()) ** 2
+    rounding = summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2
+    if not (np.isfinite(squares).all() and np.all(rounding <= 1e-7 * squares)):
+        return None
+    errors: Floats = squares.reshape(-1, outputs).sum(axis=1) / summary.weight
+    return errors
+
+
 def _held_out_errors(
     data: Data, solutions: Solutions, weights: Floats, summary: Summary | None, kind: type[Measure]
 ) -> Floats:
     model = LinearModel(solutions.rows, solutions.figures["intercept"])
     if summary is not None and kind in (Deviance, SquaredError):
-        index, table = model.rows.packed()
-        index, table = np.append(index, data.raw.shape[1]), np.column_stack([-table, np.ones(len(table))])
-        squares = np.vecdot(table @ summary.scatter[np.ix_(index, index)], table)
-        squares += summary.weight * (table @ summary.means[index] - model.intercepts) ** 2
-        rounding = summary.rounding() * (np.abs(table) @ np.sqrt(summary.sizes[index])) ** 2
-        if np.isfinite(squares).all() and np.all(rounding <= 1e-7 * squares):
-            return squares / summary.weight
+        errors = _summarized_errors(model, summary, data.outputs or 1)
+        if errors is not None:
+            return errors
     measure = kind(data.loss_kind, data.targets(), weights, data.options.loss_parameter)
     return np.concatenate([measure.errors(fitted) for fitted in model.linear_parts(data.raw)])
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
+from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss, Targets
 from sparsefit.selection.concordance import Pairs
 
@@ -119,7 +120,7 @@ class AbsoluteError(_MeanMiss):
 
 
 class _OfLabels(Measure):
-    purpose = "--loss logistic or multinomial"
+    purpose = "--loss " + " or ".join(name for name, loss in LOSSES.items() if loss.has_labels)
     is_share = True
 
     @staticmethod
