@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit import SavedFit
-from sparsefit.frontend import LOSSES, is_miss, measure_for
+from sparsefit.frontend import LOSSES, is_miss
 from sparsefit.results import SavedModel, leading_features
+from sparsefit_cli.display.choice import choice_facts
 from sparsefit_cli.display.streams import Line
 
 _ADVICE = {
@@ -135,16 +136,6 @@ def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[L
     yield _field("lambda", ", ".join([text, *others]))
 
 
-def _choice_lines(cv: dict[str, Any], loss: Any) -> Iterator[Line]:
-    measure = measure_for(cv["measure"], loss).title(loss)
-    over, error = cv["over"], f"{measure} {cv['mean_error']:.6g} +- {cv['standard_error']:.3g}"
-    yield _field("cv", f"{cv['folds']} folds, chose {cv['select']}: {error}")
-    yield _field(
-        "",
-        f"minimum at {over} {cv['minimum']:.6g}; one standard error (1se) at {cv['one_standard_error']:.6g}",
-    )
-
-
 def _output_lines(model: SavedModel, most: int) -> Iterator[Line]:
     """A line for each of the largest features, with a column for each output."""
     names, table = leading_features(model, most)
@@ -215,8 +206,7 @@ def summary_lines(certificate: dict[str, Any], saved: SavedFit, most: int = 10) 
     yield from status_lines(certificate, model)
     yield _field("solver", certificate["solver"])
     yield from _problem_lines(certificate, model)
-    if "cv" in certificate:
-        yield from _choice_lines(certificate["cv"], saved.model_file.loss)
+    yield from (_field(*fact) for fact in choice_facts(certificate))
     if model.is_single:
         yield from _fit_lines(certificate, saved, most)
         return
