@@ -32,6 +32,7 @@ def build_app(only: str | None = None) -> typer.Typer:
 
     import sparsefit
     from sparsefit.frontend import SOLVERS
+    from sparsefit_cli.commands.topics import CommandByTopic
 
     app = typer.Typer(
         add_completion=False,
@@ -60,7 +61,7 @@ def build_app(only: str | None = None) -> typer.Typer:
             command = import_module("sparsefit_cli.commands.fit").command_for(SOLVERS[name])
         else:
             command = getattr(import_module(f"sparsefit_cli.commands.{name}"), name)
-        app.command(name)(command)
+        app.command(name, cls=CommandByTopic)(command)
     return app
 
 
