@@ -40,9 +40,9 @@ def check_keywords(keywords: Mapping[str, Any]) -> None:
 
 def check_plot(file: str | Path) -> None:
     """Refuse, before a long run, a plot that `Fit.plot` could not write."""
-    from sparsefit import plots
+    from sparsefit.plots import figure
 
-    plots.check_plot(file)
+    figure.check_plot(file)
 
 
 def choose_solver(name: str | None, keywords: Mapping[str, Any], certifies: bool = False) -> Solver:

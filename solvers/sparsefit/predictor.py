@@ -143,7 +143,7 @@ class Predictor(ABC):
         `lam` or `steps` picks. "convergence" draws `trace`, the rows that the fit's `Monitor` was given.
         `file` ends in .png, .svg or .pdf.
         """
-        from sparsefit.plots import plot
+        from sparsefit.plots.fits import plot
 
         with naming_keywords():
             model = self._named_point(lam, steps)

@@ -9,16 +9,11 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, NoReturn
 
+from sparsefit_cli.display.look import Line as Line
+from sparsefit_cli.display.look import Part, plain_lines
+
 if TYPE_CHECKING:
     from rich.console import Console
-
-# A line is text, and the style of its first word.
-Line = tuple[str, str]
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 @cache
@@ -28,19 +23,20 @@ def console(stderr: bool) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def write_lines(lines: Iterable[Line], stderr: bool = True) -> None:
-    lines = [(printable(text), style) for text, style in lines]
+def write_lines(parts: Iterable[Part], stderr: bool = True) -> None:
+    parts = list(parts)  # Nothing is printed if making them fails.
     if (sys.stderr if stderr else sys.stdout).isatty():
-        from rich.text import Text
+        from sparsefit_cli.display.terminal import draw
 
-        for text, style in lines:
-            word, space, rest = text.partition(" ")
-            console(stderr).print(Text.assemble((word, style), space, rest), soft_wrap=True)
-    elif stderr:
+        for part in parts:
+            draw(part, console(stderr))
+        return
+    text = "".join(f"{line}\n" for part in parts for line in plain_lines(part))
+    if stderr:
         with suppress(OSError):  # With stderr gone there is nobody to tell, and the result still matters.
-            sys.stderr.write("".join(f"{text}\n" for text, _ in lines))
+            sys.stderr.write(text)
     else:
-        write_out("".join(f"{text}\n" for text, _ in lines))
+        write_out(text)
 
 
 def tell(text: str, style: str = "") -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparsefit_cli.display import streams
+from sparsefit_cli.display.look import printable
 
 # Significant digits where there is room, and where there is not.
 _PRECISE = dict.fromkeys(("primal", "dual", "energy", "objective"), (10, 6))
@@ -49,7 +50,7 @@ class StreamedTable:
 
     def _cell(self, name: str, value: Any, width: int) -> str:
         if name in _TEXT_WIDTHS or name == "feature":
-            text = streams.printable(value or "")
+            text = printable(value or "")
             if self._on_terminal and name == "feature":
                 from rich.cells import cell_len, set_cell_size
 

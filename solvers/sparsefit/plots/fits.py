@@ -1,19 +1,18 @@
-"""Plots of a fit. Only a call that draws loads matplotlib, which is an extra."""
+"""Plots of a fit."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sparsefit.errors import InputError
+from sparsefit.plots.figure import add_legend, check_plot, finish, name_rows, new_figure, set_levels
 from sparsefit.results.coefficients import leading_features
 from sparsefit.results.model_file import SavedModel
-from sparsefit.results.tables import Columns, legible
+from sparsefit.results.tables import Columns
 from sparsefit.selection.cross_validation import simplest_within_error
 from sparsefit.selection.measures import measure_for
 
@@ -23,27 +22,6 @@ _DRAWN_BARS = 20
 _DRAWN_OUTPUTS = 10  # as many as matplotlib has colours
 _GROUPED_BARS = 60
 _LENGTH = "length of a feature's coefficients"
-_FIGURE: dict[str, Any] = {"figsize": (8, 4.5), "layout": "constrained"}
-
-
-def check_plot(file: str | Path | None) -> None:
-    if file is not None and Path(file).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{str(file)!r}: a plot's name must end in .png, .svg or .pdf.")
-    if find_spec("matplotlib") is None:
-        raise InputError("a plot needs matplotlib. Install sparsefit with its `plot` extra.")
-
-
-def _set_levels(axes: Any, levels: Any, name: str) -> None:
-    axes.set_xlabel(name)
-    if name != "lambda":
-        axes.xaxis.get_major_locator().set_params(integer=True)
-        return
-    positive = levels[levels > 0]
-    if len(positive) == len(levels):
-        axes.set_xscale("log")
-    elif len(positive):
-        axes.set_xscale("symlog", linthresh=positive.min())
-    axes.invert_xaxis()
 
 
 def _draw_trace(rows: Sequence[Mapping[str, Any]], axes: Any) -> None:
@@ -55,7 +33,7 @@ def _draw_trace(rows: Sequence[Mapping[str, Any]], axes: Any) -> None:
             axes.plot(places, [row[name] for row in rows], marker=marker, markersize=4, label=name)
     if any(np.max(line.get_ydata()) > 0 for line in axes.lines):
         axes.set_yscale("log")
-    _set_levels(axes, places, across)
+    set_levels(axes, places, across)
     axes.legend(frameon=False)
 
 
@@ -71,19 +49,9 @@ def _draw_path(model: SavedModel, axes: Any) -> None:
         style = {"zorder": 3} if rank < _NAMED_LINES else {"color": "0.75", "linewidth": 0.6}
         lines += axes.plot(levels[order], values[order], **style)
     axes.axhline(0, color="black", linewidth=0.6)
-    _set_levels(axes, levels, model.level_name or "")
+    set_levels(axes, levels, model.level_name or "")
     axes.set_ylabel("coefficient" if model.linear.outputs is None else _LENGTH)
-    _add_legend(axes, lines[:_NAMED_LINES], [model.name_of(column) for column in ranked[:_NAMED_LINES]])
-
-
-def _add_legend(axes: Any, handles: list[Any], names: list[str]) -> None:
-    # The names are set afterwards, because matplotlib hides one with a leading underscore, and reads $ as
-    # math.
-    legend = axes.legend(
-        handles, ["name"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-    )
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=legible(name), parse_math=False)
+    add_legend(axes, lines[:_NAMED_LINES], [model.name_of(column) for column in ranked[:_NAMED_LINES]])
 
 
 def _draw_curve(curve: Columns, score_name: str, axes: Any) -> None:
@@ -97,7 +65,7 @@ def _draw_curve(curve: Columns, score_name: str, axes: Any) -> None:
     ):
         label = f"{name}: {over} {levels[point]:.4g}, {curve['nonzeros'][point]:.0f} nonzeros"
         axes.axvline(levels[point], color="C3", linestyle=style, linewidth=1, label=label)
-    _set_levels(axes, levels, over)
+    set_levels(axes, levels, over)
     axes.set_ylabel(f"held-out {score_name}")
     axes.legend(framealpha=1.0)
 
@@ -116,14 +84,13 @@ def _draw_coefficients(model: SavedModel, axes: Any) -> None:
         for place in places[1:]:
             axes.axhline(place - 0.5, color="0.85", linewidth=0.6)
         if names:
-            _add_legend(axes, bars, list(map(str, model.output_names)))
+            add_legend(axes, bars, list(map(str, model.output_names)))
     elif outputs > 1:
         quantity = _LENGTH
         axes.barh(places, np.hypot.reduce(table, axis=1))
     else:
         axes.barh(places, table[:, 0], color=["C0" if value > 0 else "C1" for value in table[:, 0]])
-    axes.set_yticks(places, list(map(legible, names)), parse_math=False)
-    axes.invert_yaxis()
+    name_rows(axes, names)
     axes.axvline(0, color="black", linewidth=0.6)
     shown = f"the largest {len(names)} of {count:,}" if count > len(names) else count
     things = "nonzero" if outputs == 1 else "features in use"
@@ -151,17 +118,6 @@ def _drawings(
     return drawings | {"coefficients": partial(_draw_coefficients, model)}
 
 
-def _new_axes(is_for_file: bool) -> Any:
-    """pyplot shows its figures in a notebook or a window, but it also keeps them, and picks a backend."""
-    if is_for_file:
-        from matplotlib.figure import Figure
-
-        return Figure(**_FIGURE).subplots()
-    from matplotlib import pyplot
-
-    return pyplot.figure(**_FIGURE).subplots()
-
-
 def plot(
     model: SavedModel,
     curve: Columns | None,
@@ -179,10 +135,6 @@ def plot(
         raise InputError(
             f"`kind` must be {' or '.join(map(repr, drawings))} for this fit, not {kind!r}.{hint}"
         )
-    axes = _new_axes(file is not None) if axes is None else axes
+    axes = new_figure(file is not None).subplots() if axes is None else axes
     drawings[kind](axes)
-    axes.set_title(f"{model.solver}: {'cross-validation' if kind == 'cv' else kind}")
-    axes.spines[["top", "right"]].set_visible(False)
-    if file is not None:
-        axes.figure.savefig(file, dpi=120)
-    return axes
+    return finish(axes, f"{model.solver}: {'cross-validation' if kind == 'cv' else kind}", file)
