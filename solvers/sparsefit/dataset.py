@@ -132,6 +132,7 @@ class Dataset:
     reading: InputOptions | None = None
     files: Sequence[str] = ()
     name: str | None = None
+    source: str | None = field(default=None, kw_only=True)  # the path as it was given, or - for stdin
     is_frame: bool = False
     # The values for each row that came beside a frame, by option, before any row was dropped.
     given: dict[str, Any] = field(default_factory=dict)
@@ -184,6 +185,7 @@ class Origin:
     # No file was read. `reading` and `encoding` are then for the file in which the data would be saved.
     is_from_arrays: bool = False
     given: dict[str, Any] = field(default_factory=dict)
+    source: str | None = None
 
 
 def response_names(response: Any) -> list[str] | None:

@@ -217,13 +217,15 @@ class Fit(Predictor):
         format: str = "csv",
         verbatim: bool = False,
         keep: Iterable[str | Path] = (),
+        request: dict[str, str] | None = None,
     ) -> SavedFit:
         """Write the result folder that the command writes, and return what `sparsefit.load` would.
 
         `format` is the coefficients' container: "csv", "parquet" or "npz". Unless `verbatim`, CSV text that a
         spreadsheet would run as a formula gets a leading quote. An earlier result there is replaced, and no
         other file is; nor is one that the data was read from, or one in `keep`. An interrupted fit goes to
-        the subfolder `interrupted` if a finished one is there.
+        the subfolder `interrupted` if a finished one is there. `request` is for a front end: the digests from
+        `sparsefit.results.request_digests`, by which it can know the result again.
         """
         from sparsefit.data.identity import InputFiles
         from sparsefit.results.csv_text import CsvText
@@ -240,7 +242,7 @@ class Fit(Predictor):
             if not os.path.isdir(folder):
                 check_folder(Path(folder))
             certificate, model = documents_of(self)
-            certificate["verbatim"] = bool(verbatim)
+            certificate |= {"verbatim": bool(verbatim), "request": request}
             text = CsvText(verbatim)
             writers = result_writers(model, self.points, self.curve, format, text)
             written = write_folder(
@@ -273,6 +275,7 @@ def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:
     # An interrupted run must answer quickly, and these two can take passes over the data.
     skipped = ("unique", "proved_zero") if fit.certificate.status == "interrupted" else ()
     certificate = fit.certificate.to_dict(skipped)
+    certificate["data"] = fit.origin.source
     reading = asdict(fit.origin.reading) | ({"arrays": True} if fit.origin.is_from_arrays else {})
     certificate["problem"] = certificate["problem"] | {"input": reading, "dropped": fit.origin.dropped}
     undecided = (

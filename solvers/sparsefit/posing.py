@@ -236,6 +236,7 @@ def origin_of(
             matrix.files,
             is_from_arrays=matrix.is_frame,
             given=matrix.given,
+            source=matrix.source,
         )
     labels = labels and list(map(plain_label, labels))
     encoding = {"kind": "matrix", "width": width, **columns, "targets": None, "labels": labels}

@@ -5,7 +5,6 @@ import typer
 
 import sparsefit
 from sparsefit.frontend import choose_solver
-from sparsefit.results import json_text
 from sparsefit_cli.commands.inputs import chosen, fit_keywords, opened, read_data
 from sparsefit_cli.commands.options import (
     DATA,
@@ -19,6 +18,7 @@ from sparsefit_cli.commands.options import (
     TOLERANCES,
     takes,
 )
+from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.commands.verify import NOT_PROVED
 from sparsefit_cli.display import streams
 
@@ -80,7 +80,7 @@ def certify(
         )
     report = certificate.to_dict()
     if given["json"]:
-        streams.write_out(json_text(report) + "\n")
+        print_json(report)
     if not given["quiet"] or report["status"] != "optimal":
         streams.write_lines(_lines(report))
     if report["status"] != "optimal":

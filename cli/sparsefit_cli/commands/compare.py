@@ -5,10 +5,10 @@ import typer
 
 import sparsefit
 from sparsefit.frontend import check_keywords, is_miss
-from sparsefit.results import json_text
 from sparsefit_cli.commands.destinations import checked_destination
 from sparsefit_cli.commands.inputs import chosen, fit_keywords, opened, read_data
 from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, TABLE, TRACE, takes
+from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.commands.running import MISSED_TARGET
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
@@ -43,7 +43,7 @@ def compare(data: str = DATA, **given: Any) -> None:
         rows = sparsefit.compare(ready, monitor=tracer, **keywords)
     caption = _caption(rows)
     if given["json"]:
-        streams.write_out(json_text({"note": caption.replace("\n", " "), "solvers": rows}) + "\n")
+        print_json({"note": caption.replace("\n", " "), "solvers": rows})
     elif given["trace"] == "table":
         streams.write_out(caption + "\n")
     elif not given["quiet"]:

@@ -13,10 +13,10 @@ import typer
 
 from sparsefit import Dataset, Fit, SavedFit
 from sparsefit.frontend import LOSSES, is_miss
-from sparsefit.results import json_text
 from sparsefit_cli.commands.destinations import DEFAULT_PARENT, checked_destination
 from sparsefit_cli.commands.inputs import Given, fit_keywords, opened, read_data
 from sparsefit_cli.commands.options import OUTPUT, RESOURCES
+from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.display import streams, summary
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.signals import orderly_interrupts
@@ -48,7 +48,7 @@ def _report(saved: SavedFit, response: Any, csv_note: str | None, given: Given) 
     certificate = saved.written
     written = f"written    {saved.path}", "dim"
     if given["json"]:
-        streams.write_out(json_text(certificate | {"out": str(saved.path)}) + "\n")
+        print_json(certificate | {"out": str(saved.path)})
     if not given["quiet"]:
         streams.write_lines([*summary.summary_lines(certificate, saved), written])
         for text in (*summary.advice(certificate, response), *([csv_note] if csv_note else saved.notes)):

@@ -7,7 +7,6 @@ import typer
 
 import sparsefit
 from sparsefit import Verdict
-from sparsefit.results import json_text
 from sparsefit_cli.commands.inputs import Given, chosen, resources
 from sparsefit_cli.commands.options import (
     DATA,
@@ -21,6 +20,7 @@ from sparsefit_cli.commands.options import (
     Option,
     takes,
 )
+from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
 
@@ -91,7 +91,7 @@ def verify(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
         if given["exact"]:
             report["exact_gap"] = verdict.exact_gap
             report["exact_dependent_columns"] = verdict.exact_dependent_columns
-        streams.write_out(json_text(report) + "\n")
+        print_json(report)
     if failures:
         heading = f"failed: {result} does not hold for {data}.", "bold red"
         streams.write_lines([heading, *((f"  {line}", "") for line in failures)])

@@ -36,6 +36,7 @@ def read_named(
     unnamed: dict[str, Any] = {name: () for name in choosers if keywords.get(name) is None}
     with within(Budget(limit) if limit else Budget()):
         dataset = read_dataset(source, options, limit, resources.scheduler is not None, check, unnamed)
+    dataset.source = source
     dataset.name = "standard input" if source == "-" else source
     if keywords.get("response") is not None:
         dataset.name = f"{source} with {keywords['response']}"

@@ -19,6 +19,8 @@ _FIELDS = (
     *("format_version", "kind", "solver", "objective", "lambda_max", "relative_gap", "unique", "proved_zero"),
     *("passes", "seconds", "problem", "verbatim", "files", "seal", *COMMON_FIGURES, *DUALITY_FIGURES),
 )
+# What the data was called and what was asked, which format 1 does not record.
+_LABELS = ("data", "request")
 _SEPARATION_FIELDS = ("columns", "direction", "intercept")
 _KIND_FIELDS = {"fit": (), "cv": ("cv",), "path": ("points", "point", "counts")}
 _KIND_FIELDS["responses"] = _KIND_FIELDS["path"]
@@ -89,7 +91,7 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
     container = coefficient_file(certificate).partition(".")[2]
     # `out` is in what --json prints, which may be saved as the certificate.
     optional = ["out"] if SOLVERS[solver].is_pursuit else ["out", "dependent_columns", "separation"]
-    yield from stray_names("", certificate, required, optional)
+    yield from stray_names("", certificate, required, [*optional, *_LABELS])
     if "separation" in certificate:
         part = {"cv": ["fold"], "responses": ["response"]}.get(kind, [])
         yield from stray_names("separation.", certificate["separation"], _SEPARATION_FIELDS, part)
@@ -125,6 +127,7 @@ def beyond_data(certificate: dict[str, Any]) -> Iterator[str]:
     asked += ["standardize"] * (options["orthonormalize"] or not solver.lambda_units)
     yield from (f"problem.options.{name}" for name in asked)
     yield "problem.input"
+    yield from (name for name in _LABELS if certificate.get(name) is not None)
     if "verbatim" in certificate:
         yield "verbatim"
     if kind in ("path", "cv"):

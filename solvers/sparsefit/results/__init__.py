@@ -4,8 +4,18 @@
 """
 
 from sparsefit.results.coefficients import leading_features
+from sparsefit.results.collecting import RESULT_COLUMNS, result_rows
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.destination import Destination
 from sparsefit.results.model_file import SavedModel, expecting_damage, json_text
 
-__all__ = ["CsvText", "Destination", "SavedModel", "expecting_damage", "json_text", "leading_features"]
+__all__ = [
+    "RESULT_COLUMNS",
+    "CsvText",
+    "Destination",
+    "SavedModel",
+    "expecting_damage",
+    "json_text",
+    "leading_features",
+    "result_rows",
+]

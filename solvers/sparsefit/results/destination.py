@@ -49,7 +49,10 @@ class Destination:
                 check_folder(self._parent)
 
     def check_files(self, paths: dict[str, Path]) -> None:
-        """Refuse unless these other outputs, by the option that names each, may replace what is there."""
+        """Refuse unless these other outputs, by the option that names each, may replace what is there.
+
+        Their folders are made.
+        """
         options = list(paths)
         for place, option in enumerate(options):
             for earlier in options[:place]:
@@ -59,11 +62,13 @@ class Destination:
             self._check_file(path, option)
 
     def _check_file(self, path: Path, option: str) -> None:
-        InputFiles([*self._warm_start_files(), *self.inputs]).refuse_replacing(path, option)
-        is_in_folder = self._folder is not None and is_same_place(path.parent, self._folder)
-        if path.is_dir() or not (path.parent.is_dir() or is_in_folder):
-            raise InputError(f"{path}: cannot be written, since it is a folder or its folder is missing.")
-        if self._is_result_file(resolved(path)):
+        inputs = InputFiles([*self._warm_start_files(), *self.inputs])
+        inputs.refuse_replacing(path, option)
+        inputs.refuse_replacing(resolved(path), option)  # `new/../data` is `data`, once `new` has been made.
+        if resolved(path).is_dir():
+            raise InputError(f"{path}: cannot be written, since it is a folder. Name a file for {option}.")
+        place = resolved(path)
+        if self._is_result_file(place) or any(map(self._is_result_name, place.parents)):
             raise InputError(
                 f"{path}: belongs to a result, and would be overwritten. Choose another {option}."
             )
@@ -81,6 +86,11 @@ class Destination:
             return []
         folder = start if start.is_dir() else start.parent
         return [start, start / MODEL, *(folder / name for name in result_files(folder))]
+
+    def _is_result_name(self, place: Path) -> bool:
+        """Whether a folder there would stand where this run's result needs a file."""
+        is_inside = self._folder is not None and is_same_place(place.parent, self._folder)
+        return is_inside and place.name in {*ALL_NAMES, *file_names("fit", self._container)}
 
     def _is_result_file(self, place: Path) -> bool:
         """Whether it is a file of any finished result, or a place that this run's result needs."""

@@ -23,7 +23,7 @@ from sparsefit.results.locking import locked
 from sparsefit.results.model_file import write_json
 
 INTERRUPTED = "interrupted"
-_STAGING = ".sparsefit-staging-"
+STAGING = ".sparsefit-staging-"
 _PROBE = ".sparsefit-probe-"
 
 
@@ -43,7 +43,7 @@ def seal_of(certificate: dict[str, Any]) -> str:
 def _own_files(folder: Path) -> set[str]:
     present = set(os.listdir(folder))
     own = {CERTIFICATE} if own_certificate(folder) else set()
-    for place in (folder, *folder.glob(_STAGING + "*")):
+    for place in (folder, *folder.glob(STAGING + "*")):
         listed = (own_certificate(place) or {"files": {}})["files"]
         own |= {name for name in present & listed.keys() if file_digest(folder / name) == listed[name]}
     return own
@@ -115,7 +115,7 @@ def write_folder(
             return write_folder(folder / INTERRUPTED, writers, certificate, inputs)
         own = _own_files(folder)
         _refuse_clashes(folder, writers, own, inputs)
-        staging = _make_hidden(folder, _STAGING)
+        staging = _make_hidden(folder, STAGING)
         try:
             for name, write in writers.items():
                 write(staging / name)
@@ -137,7 +137,7 @@ def write_folder(
             (folder / name).unlink()
         for name in (*writers, CERTIFICATE):
             os.replace(staging / name, folder / name)
-        for leftover in folder.glob(_STAGING + "*"):
+        for leftover in folder.glob(STAGING + "*"):
             shutil.rmtree(leftover, ignore_errors=True)
     with suppress(OSError):  # Some file systems cannot flush a folder. The result is in place all the same.
         _flush(folder)

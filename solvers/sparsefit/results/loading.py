@@ -120,6 +120,14 @@ class SavedResult:
         return read_table(self.folder / name, texts, self.contents[name])
 
 
+def _require_intact(folder: Path, snapshot: _Snapshot) -> None:
+    if snapshot.altered:
+        raise InputError(
+            f"{folder / snapshot.altered[0]}: is missing, edited, "
+            f"or from another run than the rest. Run the fit again."
+        )
+
+
 def folder_of(path: Path) -> Path:
     folder = path.parent if path.is_file() else path
     if not folder.is_dir():
@@ -132,16 +140,21 @@ def read_certificate(folder: Path) -> dict[str, Any]:
     return _parse_document(folder / CERTIFICATE, _content(folder / CERTIFICATE))[0]
 
 
+def intact_certificate(folder: Path) -> dict[str, Any]:
+    """Once the other files have been compared with their digests. None of them is parsed."""
+    with expecting_damage(folder / CERTIFICATE):
+        snapshot = _settled_snapshot(folder, keeps_tables=False)
+    _require_intact(folder, snapshot)
+    return snapshot.certificate
+
+
 def read_result(path: Path, allow_altered: bool = False, keeps_tables: bool = True) -> SavedResult:
     """Unless it `keeps_tables`, those that can be long are only compared with their digests."""
     folder = folder_of(path)
     with expecting_damage(folder / CERTIFICATE):
         snapshot = _settled_snapshot(folder, keeps_tables)
-    if snapshot.altered and not allow_altered:
-        raise InputError(
-            f"{folder / snapshot.altered[0]}: is missing, edited, "
-            f"or from another run than the rest. Run the fit again."
-        )
+    if not allow_altered:
+        _require_intact(folder, snapshot)
     model = _parse_model(folder / MODEL, snapshot.contents.get(MODEL))
     return SavedResult(
         folder, snapshot.certificate, snapshot.written, model, snapshot.altered, snapshot.contents
