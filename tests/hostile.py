@@ -204,6 +204,28 @@ def cox(seed):
     return routes[random.integers(len(routes))](*problem)
 
 
+def mixed(seed):
+    """The elastic net, whose ridge moves with lambda, on any of the kinds of problem above."""
+    random = np.random.default_rng(seed)
+    poses = (
+        problems.with_any_loss,
+        problems.with_joint_responses,
+        problems.with_many_labels,
+        problems.with_survival_times,
+        problems.with_long_columns,
+        lambda _: problems.unpenalized_problem(seed),
+        *[lambda _: problems.convex_problem(seed)] * 3,
+    )
+    name, A, y, options = poses[random.integers(len(poses))](random)
+    options = {key: value for key, value in options.items() if key not in ("smooth", "delta", "l1_bound")}
+    options |= {"lam": options["lam"] or 0.0, "l1_ratio": random.choice([0, 1e-3, 0.5, 0.5, 0.9, 1 - 1e-9])}
+    route = (solved, solved_as_a_path, partial(spoiled_and_certified, seed))[random.integers(3)]
+    with patch.object(
+        plan, "_suits_summary", return_value=A.shape[0] >= A.shape[1] and random.uniform() < 0.5
+    ):
+        return route(name, A, y, options)
+
+
 def long(seed):
     return solved(*problems.with_long_columns(np.random.default_rng(seed)))
 
@@ -262,6 +284,7 @@ JOBS = {
         multinomial,
         unpenalized,
         cox,
+        mixed,
     )
 }
 

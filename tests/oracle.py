@@ -70,6 +70,9 @@ class Reference:
     """A problem written out plainly from the options of `sparsefit.lasso` or `sparsefit.group_lasso`."""
 
     def __init__(self, A, y, **options):
+        if "l1_ratio" in options:
+            lam, ratio = np.longdouble(options.get("lam") or 0), np.longdouble(options["l1_ratio"])
+            options |= {"lam": lam * ratio, "ridge": options.get("ridge", 0) + lam * (1 - ratio)}
         self.A = np.array(dense(A), dtype=np.longdouble)
         self.y, self.get = np.array(y, dtype=np.longdouble), options.get
         rows, columns = self.A.shape

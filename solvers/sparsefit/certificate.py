@@ -24,7 +24,7 @@ _FIGURES = (
 )
 _PLAIN_OPTIONS = (
     *("alpha", "lambda_ratio", "l1_bound", "loss", "power", "huber_delta"),
-    *("ridge", "l1", "smooth", "delta", "algorithm", "step"),
+    *("ridge", "l1", "l1_ratio", "smooth", "delta", "algorithm", "step"),
 )
 _PURSUIT_FIGURES = ("largest_correlation", "orthogonality", "rounding_level", "last_atom")
 
@@ -111,7 +111,7 @@ def worst_point(figures: Records) -> int:
 def _has_lambda_max(result: Result) -> bool:
     findings = result.problem.findings
     parts = findings.parts.values() if result.kind == "responses" else [findings]
-    return all(part.has_lambda_max for part in parts)
+    return result.problem.penalty.l1_ratio > 0 and all(part.has_lambda_max for part in parts)
 
 
 def _separation(result: Result) -> dict[str, Any]:

@@ -29,6 +29,7 @@ _NON_NEGATIVE = (
     "l1_bound",
     "ridge",
     "l1",
+    "l1_ratio",
     "tol",
     "abs_tol",
     "time_limit",
@@ -42,6 +43,8 @@ _CONFLICTS = [
     ("offset", "exposure", "an exposure is an offset already, through its logarithm"),
     ("groups", "group_size", "give the groups one way"),
     ("smooth", "ridge", "a smooth penalty already acts as a ridge near zero"),
+    ("smooth", "l1_ratio", "a smooth penalty already acts as a ridge near zero"),
+    ("l1_bound", "l1_ratio", "the bound replaces the whole penalty"),
     ("smooth", "positive", "the constraint would put back the corner that smoothing removes"),
     ("smooth", "l1_bound", "the bound is on the plain l1 norm"),
     ("l1_bound", "warm_start", "the search for the bound starts from zero"),
@@ -97,6 +100,7 @@ class Options:
     row_weights: Any = None
     ridge: float = 0.0
     l1: float = 0.0
+    l1_ratio: float = 1.0
     positive: bool = False
     smooth: str | None = None
     delta: float | None = None
@@ -142,6 +146,10 @@ class Options:
         for first, second, reason in _CONFLICTS:
             if first in given and second in given:
                 raise InputError(f"{flag(first)} cannot be combined with {flag(second)}: {reason}.")
+        if self.l1_ratio > 1:
+            raise InputError(f"--l1-ratio must be from 0 to 1, not {self.l1_ratio!r}.")
+        if not self.l1_ratio and self.lambda_ratio is not None:
+            raise InputError("--l1-ratio 0 has no lambda_max to take a ratio of. Give --lambda or --alpha.")
         if (self.smooth is None) != (self.delta is None):
             raise InputError("--smooth and --delta go together: the kind of rounding, and its width.")
         if self.step is not None and self.algorithm != "proximal-gradient":

@@ -22,7 +22,6 @@ _COUNTERPARTS = {
     "nlambda": ("n_lambdas",),
     "eps": ("min_ratio",),
     "lambda_min_ratio": ("min_ratio",),
-    "l1_ratio": ("ridge",),
     "lambda2": ("ridge",),
     "fit_intercept": ("intercept",),
     "intercept_": ("intercept_value", "intercept"),
@@ -52,7 +51,6 @@ _COUNTERPARTS = {
 _CAUTIONS = {
     "alphas": "A lambda is an alpha times the number of rows.",
     "c": "Lambda is 1/C.",
-    "l1_ratio": "On n rows, lam = n*alpha*l1_ratio and ridge = n*alpha*(1 - l1_ratio).",
     "exclude": "A weight of inf excludes its column.",
     "lower_limits": "The only limit is 0, for all columns.",
     "epsilon": "It is in the response's units.",

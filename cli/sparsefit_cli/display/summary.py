@@ -131,6 +131,7 @@ def _problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[L
     elif certificate["kind"] == "responses" and options["lambda_ratio"] is not None:
         text = f"{options['lambda_ratio']:g} of each response's lambda_max"
     others = [f"{name} {options[name]:g}" for name in ("l1_bound", "ridge", "l1", "delta") if options[name]]
+    others += [f"l1_ratio {options['l1_ratio']:g}"] * (options["l1_ratio"] < 1)
     if certificate["lambda_max"] is not None:
         text += f" (lambda_max {certificate['lambda_max']:.6g})"
     yield _field("lambda", ", ".join([text, *others]))

@@ -51,7 +51,7 @@ def ceiling(residuals: Residuals, objective: Floats) -> Floats:
 def _gram_allowance(referee: Referee, residuals: Residuals, objective: Floats) -> Floats:
     """A Gram matrix may stand in for tall data, while its rounding is within the tolerance."""
     statement, (height, width) = referee.statement, referee.statement.design.shape
-    if height < width or statement.outputs or not referee.loss.is_quadratic:
+    if height < width or not referee.loss.is_quadratic:
         return 0 * objective
     squares = np.minimum(residuals.sizes**2, 64**2 * residuals.null_energy)
     return (
@@ -164,7 +164,7 @@ def gap_spread(referee: Referee, gaps: Gaps, errors: Floats) -> Floats:
     error = FLOAT64_ERROR * (residuals.sizes + residuals.constant_sizes)
     if penalty.has_ridge.any():
         # At rho = 1 the error of a correlation enters squared, over the ridge.
-        scaled = errors[:, penalty.has_ridge] / np.sqrt(penalty.ridges[penalty.has_ridge])
+        scaled = np.where(penalty.has_ridge, errors / np.sqrt(penalty.ridges), 0.0)
         error = error + np.hypot.reduce(scaled, axis=1)
     spread += error * (error + np.sqrt(2 * gaps.gap))
     if options["smooth"] == "pseudo-huber":

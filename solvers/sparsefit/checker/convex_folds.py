@@ -60,7 +60,7 @@ def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float)
         lighter = {"weights": np.where(is_zero, (1 - cut) * weights, weights).tolist()}
         referee = Referee(replace(statement, options=statement.options | lighter))
         gap = _gaps(fold, referee, fit, lambdas)[1][0]
-        budget = min(budget, (excess + gap) / (cut * fold.share * lambdas[0]))
+        budget = min(budget, (excess + gap) / (cut * statement.options["l1_ratio"] * fold.share * lambdas[0]))
     features = slice(statement.design.shape[1])
     others = Columns(replace(statement, row_weights=fold.scored))
     held_out = np.hypot(others.lengths, np.sqrt(others.total) * (others.means - columns.means[features]))
@@ -90,10 +90,11 @@ def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
     excess = max(options["tol"] * primal / (1 - options["tol"]), options["abs_tol"])
     excess += rounding * (rounding + np.sqrt(2 * primal))
     radius = 2 * np.sqrt(excess + gap)
+    lam = fold.share * lambdas[0]
     lightest = statement.row_weights[statement.row_weights > 0].min()
 
     def distance(groups: Mask, training_leak: float, held_out_leak: float) -> float:
-        leverage = leverage_of(fold, np.flatnonzero(groups[statement.single.group_of]), bowl.curvature)
+        leverage = leverage_of(fold, np.flatnonzero(groups[statement.single.group_of]), bowl.curvature, lam)
         reach = radius + stiffness * training_leak
         if not leverage.training_row * reach + training_leak / np.sqrt(lightest) < bowl.reach:
             return np.inf
@@ -105,6 +106,10 @@ def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
     # On wide data only the penalty holds the zero groups in place.
     is_unused = statement.in_every_output(statement.by_group(np.add, np.abs(fit.dense()[0])) == 0)
     is_zero = allowed & (weights > 0) & is_unused
-    if is_zero.any() and lambdas[0] > 0 and not (options["smooth"] or options["orthonormalize"]):
+    if (
+        is_zero.any()
+        and lambdas[0] * options["l1_ratio"] > 0
+        and not (options["smooth"] or options["orthonormalize"])
+    ):
         bound = np.fmin(bound, distance(allowed & ~is_zero, *_leaks(fold, fit, lambdas, is_zero, excess)))
     return bound

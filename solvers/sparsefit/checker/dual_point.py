@@ -235,7 +235,7 @@ def anchored_point(
     point: DualPoint | None
     point = start = stepped(residuals, units, steps)
     reached = b if steps is None else _reached(penalty, b, steps)
-    is_free = ~penalty.is_limited[0] & ~penalty.has_ridge
+    is_free = ~penalty.is_limited[0] & ~penalty.has_ridge[0]
     anchors, is_used = anchors & ~is_free & ~penalty.excluded, penalty.norms(reached)[0] > 0
     groups = np.flatnonzero(is_free & (is_used | (not penalty.positive)))
     groups = np.append(groups, np.flatnonzero(anchors & is_used))

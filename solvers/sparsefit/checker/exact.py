@@ -138,15 +138,16 @@ class ExactReferee:
         start = self._centred(residual) if suggestion is None else self._suggested(suggestion)
         theta, c = self._projected(start, b, lam, drops)
         charge, rho, groups = Fraction(0), Fraction(1), []
+        ratio, fixed_ridges = Fraction(options["l1_ratio"]), self._statement.ridges(0.0)
         least = Fraction(1)  # the scale that the groups with no ridge need
         for number, (group, weight) in enumerate(
             zip(self._statement.members, self._statement.group_weights, strict=True)
         ):
             if weight == math.inf:
                 continue
-            ridge = Fraction(self._statement.ridges[number])
+            ridge = Fraction(fixed_ridges[number]) + Fraction(lam) * (1 - ratio) * bool(weight)
             l1 = Fraction(self._statement.l1s[number])
-            threshold, variances = Fraction(lam) * Fraction(weight), self._variances[group]
+            threshold, variances = Fraction(lam) * ratio * Fraction(weight), self._variances[group]
             if self._grams is None:
                 square = (b[group] * b[group]) @ variances
                 charge += l1 * sum(map(root_above, b[group] * b[group] * variances))
@@ -163,12 +164,12 @@ class ExactReferee:
                     self._total * c[group] @ self._solve(group, self._grams[number], c[group], drops) + _ZERO
                 )
             charge += threshold * root_above(square) + ridge / 2 * square
-            ratio = (excess + l1) / (threshold + l1) if threshold + l1 else Fraction(1)
-            rho = max(rho, ratio)
+            needed = (excess + l1) / (threshold + l1) if threshold + l1 else Fraction(1)
+            rho = max(rho, needed)
             if ridge:
                 groups.append((excess, threshold, l1, ridge))
             else:
-                least = max(least, ratio)
+                least = max(least, needed)
         along, energy = (weights * theta) @ y, (weights * theta) @ theta
 
         def dual(scale: Fraction) -> Fraction:

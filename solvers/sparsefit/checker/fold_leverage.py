@@ -30,8 +30,8 @@ class Leverage:
     condition: float = np.inf
 
 
-def leverage_of(fold: Fold, index: Indices, curvatures: Floats | Curvature) -> Leverage:
-    """For a change d of the intercept and the columns `index`.
+def leverage_of(fold: Fold, index: Indices, curvatures: Floats | Curvature, lam: float = 0.0) -> Leverage:
+    """For a change d of the intercept and the columns `index`, at the fold's own `lam`.
 
     ||d||_H^2 = sum curvatures*(X d)^2 + sum ridges*d^2. With H = R'R, and S'S the held-out rows' Gram
     matrix, the held-out rows move by at most ||S R^-1||. Those are all the rows that the fold scores.
@@ -59,7 +59,7 @@ def leverage_of(fold: Fold, index: Indices, curvatures: Floats | Curvature) -> L
             )
     if not statement.options["orthonormalize"]:
         ridge = np.append(
-            np.zeros(ones), np.sqrt(statement.ridges[statement.group_of[index]]) * columns.scales[index]
+            np.zeros(ones), np.sqrt(statement.ridges(lam)[statement.group_of[index]]) * columns.scales[index]
         )
         training = np.vstack([training, np.diag(ridge)])
     both = np.vstack([training, held_out])

@@ -23,7 +23,7 @@ def _lambda_max(referee: Referee, responses: Floats) -> tuple[Floats, Floats]:
     zeros = np.zeros((len(responses), statement.width))
     null = referee.gaps(responses, zeros, None, np.ones(len(responses)))
     penalty, span = null.penalty, null.dual_point.span
-    inverse = np.where(statement.group_weights > 0, 1 / statement.group_weights, 0.0)
+    inverse = np.where(statement.threshold_weights > 0, 1 / statement.threshold_weights, 0.0)
     levels = penalty.excess(penalty.pulls(null.dual_point.correlations)) * inverse
     errors = allowance.correlation_errors(referee, null)
     if span is not None:
@@ -40,6 +40,9 @@ def _lambda_max_tests(
 ) -> Iterator[Test]:
     options, figures, recorded = referee.statement.options, points.figures, certificate["lambda_max"]
     ratio, is_weighted = options["lambda_ratio"], referee.statement.group_weights.all()
+    if not options["l1_ratio"]:
+        yield Test("lambda_max", recorded is None, recorded, "none, since a ridge makes nothing zero")
+        return
     if recorded is None:
         # Only a fit of unpenalized columns can fail to exist, or be cut short.
         yield Test("lambda_max", not is_weighted, None, "a number", is_vague=True)
@@ -52,7 +55,7 @@ def _lambda_max_tests(
         return  # The points share one lambda_max, which was tested with the first.
     # Otherwise lambda_max depends on a fit of the unweighted groups that no projection gives.
     statement = referee.statement
-    is_shrunk = (statement.ridges + statement.l1s)[statement.group_weights == 0].any()
+    is_shrunk = (statement.ridges(0.0) + statement.l1s)[statement.group_weights == 0].any()
     is_projection = referee.loss.is_quadratic and not (is_shrunk or options["positive"])
     if not is_weighted and not is_projection:
         yield unchecked("lambda_max")

@@ -12,13 +12,12 @@ class Penalty:
     """Tables have a row for each lambda, and a column for each coefficient or for each group."""
 
     def __init__(self, statement: Statement, lambdas: Floats) -> None:
-        options, weights = statement.options, statement.group_weights
+        options, weights = statement.options, statement.threshold_weights
         self._statement, self._smooth, self._delta = statement, options["smooth"], options["delta"]
-        self.ridges = statement.ridges
+        self.ridges = statement.ridges(lambdas)
         self.l1s = statement.l1s
         self.positive = options["positive"]
         self.has_ridge = self.ridges > 0
-        self._column_ridges = self.ridges[statement.group_of]
         self._column_l1s = self.l1s[statement.group_of]
         # Whether each coefficient has a corner of its own at zero.
         is_lasso = not (statement.has_groups or self._smooth)
@@ -78,7 +77,7 @@ class Penalty:
         norms, excess = self.norms(b)[:, group_of], self.excess(self.pulls(c))[:, group_of]
         clipped = np.clip(c, -np.inf if self.positive else -self._column_l1s, self._column_l1s)
         at_zero = np.where(excess > levels, clipped + (c - clipped) / excess * levels, c)
-        needed = levels * (b / norms) + self._column_l1s * np.sign(b) + self._column_ridges * b
+        needed = levels * (b / norms) + self._column_l1s * np.sign(b) + self.ridges[:, group_of] * b
         return np.where(b != 0, needed, np.where(norms > 0, clipped, at_zero))
 
     def movable(self, b: Floats) -> Indices:
@@ -101,4 +100,4 @@ class Penalty:
             return np.diag(levels / np.hypot(values, delta) * (delta / np.hypot(values, delta)) ** 2)
         norms = np.where(levels > 0, self.norms(b)[0, groups], np.inf)
         across = np.eye(len(index)) - np.outer(values / norms, values / norms) * (groups[:, None] == groups)
-        return (levels / norms)[:, None] * across + np.diag(self.ridges[groups])
+        return (levels / norms)[:, None] * across + np.diag(self.ridges[0, groups])

@@ -25,9 +25,11 @@ def _proved_zero(referee: Referee, proof: Proof) -> Mask:
     The result is for the features' groups, each of which must be zero in every output.
     """
     statement, gaps = referee.statement, proof.gaps
-    dual, penalty, weights = gaps.dual_point, gaps.penalty, statement.group_weights
+    dual, penalty, weights = gaps.dual_point, gaps.penalty, statement.threshold_weights
     is_blank = (
-        (statement.by_group(np.hypot, referee.units.lengths) == 0) & (weights > 0) & (proof.lambdas[0] > 0)
+        (statement.by_group(np.hypot, referee.units.lengths) == 0)
+        & (statement.group_weights > 0)
+        & (proof.lambdas[0] > 0)
     )
     if referee.loss.curvature_bound is None or statement.options["smooth"]:
         return statement.in_every_output(is_blank | penalty.excluded)
@@ -51,7 +53,8 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
         is_free = not options["positive"] and options["l1_bound"] is None
         holds = is_flat or (is_free and not referee.are_independent(free))
         return Test("unique", holds, False, "no dependent columns that are unpenalized")
-    is_strict = bool(statement.ridges.all()) or (options["smooth"] == "pseudo-huber" and not len(free))
+    ridges = statement.ridges(certificate["lambda"])
+    is_strict = bool(ridges.all()) or (options["smooth"] == "pseudo-huber" and not len(free))
     if not referee.loss.is_strictly_convex:
         holds = claim is True and not is_flat and is_strict and not options["intercept"]
         return Test("unique", bool(holds), claim, "a loss whose best fits may differ")
@@ -59,7 +62,7 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
         len(free) and referee.loss.escapes(statement.fit_response)[..., statement.row_weights > 0].any()
     )
     holds = claim is True and not is_flat and not may_lack_optimum
-    unsettled = undecided & (statement.ridges == 0)
+    unsettled = undecided & (ridges == 0)
     holds = holds and (is_strict or referee.are_independent(np.flatnonzero(unsettled[statement.group_of])))
     return Test("unique", bool(holds), claim, "undecided columns that are dependent")
 

@@ -83,10 +83,16 @@ class Statement:
         return np.tile(list(map(float, weights)), self._group_copies)
 
     @cached_property
-    def ridges(self) -> Floats:
-        """Each group's. A weight of 0 frees a group from it, but in results of format 1."""
+    def threshold_weights(self) -> Floats:
+        """Each group's threshold over lambda."""
+        weights = self.group_weights
+        return np.multiply(weights, self.options["l1_ratio"], out=weights.copy(), where=np.isfinite(weights))
+
+    def ridges(self, lambdas: Floats | float) -> Floats:
+        """Each group's, along a last axis. A weight of 0 frees a group, but in results of format 1."""
         has_ridge = (self.group_weights > 0) | self.options["ridge_on_unweighted"]
-        return np.where(has_ridge, float(self.options["ridge"]), 0.0)
+        strengths = self.options["ridge"] + (1 - self.options["l1_ratio"]) * np.asarray(lambdas, np.float64)
+        return np.where(has_ridge, strengths[..., None], 0.0)
 
     @cached_property
     def l1s(self) -> Floats:
@@ -128,5 +134,5 @@ class Statement:
     def free_columns(self, lam: float) -> Indices:
         """The columns that nothing penalizes."""
         weights = self.group_weights
-        is_free = np.isfinite(weights) & ((weights == 0) | (lam == 0)) & (self.ridges == 0) & (self.l1s == 0)
+        is_free = np.isfinite(weights) & ((weights == 0) | (lam == 0)) & (self.ridges(lam) + self.l1s == 0)
         return np.flatnonzero(is_free[self.group_of])

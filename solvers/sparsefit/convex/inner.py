@@ -194,7 +194,12 @@ class InnerSolver:
             has_room = working.factor_fits(count)
             if has_room and self._has_exact:
                 factored = min(self._active.size, support) if self._active else 0
-                purchase += (support**3 - factored**3) / 10
+                if working.penalty.l1_ratio < 1:
+                    purchase += (
+                        remaining * support**3 / 10
+                    )  # A ridge that moves needs a new factor each time.
+                else:
+                    purchase += (support**3 - factored**3) / 10
                 costs["active-set"] = purchase / remaining + support * (
                     4 * count + outlook.churn * support**2
                 )

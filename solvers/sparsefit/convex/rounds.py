@@ -92,7 +92,8 @@ class Rounds(ABC):
 
     def _wants_everything(self) -> bool:
         problem = self._problem
-        return bool(problem.penalty.smooth) or problem.plan.is_gram_cheap(len(self._task.lambdas))
+        has_no_zeros = bool(problem.penalty.smooth) or not problem.penalty.l1_ratio
+        return has_no_zeros or problem.plan.is_gram_cheap(len(self._task.lambdas))
 
     def _count_results(self, counts: Indices, remaining: int) -> None:
         """The points of a path that are finished, with these `counts` of nonzeros, stay in memory."""

@@ -34,7 +34,7 @@ _TEXTBOOK_PATIENCE = 200
 _CONVEX_OPTIONS = frozenset(
     {"penalty_weights", "ridge", "positive", "tol", "abs_tol", "algorithm", "step", "warm_start"}
     | {"unpenalized", "loss", "power", "huber_delta", "exposure", "joint", "ties", "strata"}
-    | {"positive_label"}
+    | {"positive_label", "l1_ratio"}
 )
 
 
@@ -63,7 +63,9 @@ class ConvexSolver(Solver):
             return zero
         # Groups of weight zero are in the model at any lambda, so solve for them at the largest there is.
         tight = replace(stopping, relative=1e-15, absolute=0.0, iterations=DEFAULT_BUDGET)
-        problem = replace(problem, penalty=replace(problem.penalty, smooth=None, delta=None), form=PENALIZED)
+        problem = replace(
+            problem, penalty=replace(problem.penalty, smooth=None, delta=None, l1_ratio=1.0), form=PENALIZED
+        )
         task = Task(problem, Options(), tight, zero, np.array([np.finfo(np.float64).max]), is_path=True)
         points = deque(self._algorithm_steps(task), maxlen=1)[0].points
         if self.judge(points.figures, tight)[0] == Status.BUDGET_EXHAUSTED:

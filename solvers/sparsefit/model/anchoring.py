@@ -28,8 +28,8 @@ def long_groups(problem: Problem, lam: float) -> Mask:
     """A ridge bounds a correlation as a threshold of sqrt(ridge)*||y|| would."""
     design, penalty, size = problem.design, problem.penalty, problem.loss.residual_size
     limits = penalty.limits(lam)
-    if penalty.ridges is not None:
-        limits = limits + np.sqrt(penalty.ridges) * size
+    if penalty.has_ridge:
+        limits = limits + np.sqrt(penalty.ridges_at(lam)) * size
     long: Mask = (limits > 0) & (penalty.group_norms(design.norms) * size > _LONG * limits)
     return long
 

@@ -144,7 +144,7 @@ def _measure(
     design, penalty = problem.design, problem.penalty
     correlations = iterates.gradients if projection is None else projection.correlations
     groups, values, norms = iterates.groups, iterates.values, iterates.norms
-    if penalty.ridges is not None or penalty.smooth:
+    if penalty.has_ridge or penalty.smooth:
         # Their conjugates are not zero on the zero groups, so every group has a term.
         groups, values, norms = penalty.everything, np.zeros(correlations.shape), np.zeros(design.shape[1])
         values[:, iterates.index], norms[iterates.index] = iterates.values, iterates.norms
@@ -153,8 +153,8 @@ def _measure(
         penalty.terms, lambdas, groups, values, norms, iterates.gradients, correlations, least
     )
     gap += iterates.slack(projection, rho)
-    if penalty.ridges is not None:  # A ridge allows any correlation, so rescaling for it is only an option.
-        least = compiled.feasible_scales(penalty.terms, correlations, least)
+    if penalty.has_ridge:  # A ridge allows any correlation, so rescaling for it is only an option.
+        least = compiled.feasible_scales(penalty.terms, lambdas, correlations, least)
         unscaled += iterates.slack(projection, least)
         gap, rho = np.fmin(gap, unscaled), np.where(unscaled < gap, least, rho)
     loss, energy = iterates.losses, iterates.energies

@@ -43,19 +43,19 @@ def objective_formula(options: Options, grouped: bool, lambda_units: int, ridge_
     size = _size(options, b, grouped)
     is_plain = not (weight or grouped or options.smooth or options.joint)
     norm = f"||{b}||_1" if is_plain else f"sum_{index}{output} {weight}{size}"
+    summed = f"sum_(v_{index} > 0) {'sum_k ' * bool(output)}"
+    if ridge_skips_some:
+        squares = f"{summed}({size})^2" if options.orthonormalize else f"{summed}{size}^2"
+    else:
+        squares = f"sum_g ({size})^2" if options.orthonormalize else f"||{b}||{'_F' * options.has_outputs}^2"
+    if options.l1_ratio < 1:
+        norm = f"(l1_ratio*{norm} + (1 - l1_ratio)/2*{squares})"
     terms, constraints = form_of(options).formula(norm)
     terms.insert(0, loss)
     if options.l1:
         terms.append(f"l1*||{b}||_1" if options.unpenalized is None else f"l1*sum_(g penalized) ||{b}_g||_1")
-    if options.ridge and ridge_skips_some:
-        square = f"({size})^2" if options.orthonormalize else f"{size}^2"
-        terms.append(f"ridge/2*sum_(v_{index} > 0) {'sum_k ' * bool(output)}{square}")
-    elif options.ridge:
-        terms.append(
-            f"ridge/2*sum_g ({size})^2"
-            if options.orthonormalize
-            else f"ridge/2*||{b}||{'_F' * options.has_outputs}^2"
-        )
+    if options.ridge:
+        terms.append(f"ridge/2*{squares}")
     if options.positive:
         constraints.append("B >= 0" if options.has_outputs else "b >= 0")
     return " + ".join(terms) + (f" subject to {' and '.join(constraints)}" if constraints else "")

@@ -19,6 +19,7 @@ class Penalty:
 
     Group g is the columns starts[g] to starts[g + 1]. With `smooth`, h_delta(b_j) replaces |b_j|.
     `ridges` and `l1s` are None if there is no such term, and are 0 only where the weight is.
+    The first term takes only the share `l1_ratio` of lambda. The rest adds to each weighted group's ridge.
     """
 
     starts: Indices
@@ -28,12 +29,20 @@ class Penalty:
     positive: bool = False
     smooth: str | None = None
     delta: float | None = None
+    l1_ratio: float = 1.0
 
     @cached_property
     def terms(self) -> Any:
         """The compiled form, which holds the formulas."""
         return compiled.Terms(
-            self.starts, self.weights, self.ridges, self.l1s, self.positive, self.smooth, self.delta or 0.0
+            self.starts,
+            self.weights,
+            self.ridges,
+            self.l1s,
+            self.positive,
+            self.smooth,
+            self.delta or 0.0,
+            self.l1_ratio,
         )
 
     @cached_property
@@ -58,7 +67,17 @@ class Penalty:
 
     def limits(self, lam: float) -> Floats:
         """Each group's threshold and l1 together."""
-        return lam * self.weights if self.l1s is None else lam * self.weights + self.l1s
+        thresholds = lam * self.l1_ratio * self.weights
+        return thresholds if self.l1s is None else thresholds + self.l1s
+
+    @property
+    def has_ridge(self) -> bool:
+        return self.ridges is not None or self.l1_ratio < 1
+
+    def ridges_at(self, lambdas: Floats | float) -> Floats:
+        """Each group's whole ridge, along a last axis."""
+        moving: Floats = np.multiply.outer(lambdas * (1 - self.l1_ratio), self.weights > 0)
+        return moving if self.ridges is None else moving + self.ridges
 
     def columns(self, groups: Indices) -> Indices:
         return groups if self.singles else ranges(self.starts, groups)
@@ -70,7 +89,9 @@ class Penalty:
         starts = np.arange(len(groups) + 1) if self.singles else offsets(self.sizes(groups))
         ridges = None if self.ridges is None else self.ridges[groups]
         l1s = None if self.l1s is None else self.l1s[groups]
-        return Penalty(starts, self.weights[groups], ridges, l1s, self.positive, self.smooth, self.delta)
+        return Penalty(
+            starts, self.weights[groups], ridges, l1s, self.positive, self.smooth, self.delta, self.l1_ratio
+        )
 
     def group_norms(self, values: Floats) -> Floats:
         """Each group's Euclidean norm, along the last axis."""

@@ -85,6 +85,11 @@ class Problem:
             return replace(self, loss=type(self.loss)(own, self.loss.parameter))
         return self
 
+    def with_ratio(self, l1_ratio: float) -> Problem:
+        """The same design, with another mix of the penalty and the ridge."""
+        single = self.single and self.single.with_ratio(l1_ratio)
+        return replace(self, penalty=replace(self.penalty, l1_ratio=l1_ratio), single=single)
+
     def solutions(self, index: Indices, values: Floats, figures: Records) -> Solutions:
         """Put coefficients on Z[:, index] into the input's units and order."""
         design = self.design
@@ -281,7 +286,14 @@ class Data:
         ridges = groups.ridges(share * options.ridge)
         l1s = groups.l1s(share * options.l1)
         penalty = Penalty(
-            groups.starts, weights, ridges, l1s, options.positive, options.smooth, options.delta
+            groups.starts,
+            weights,
+            ridges,
+            l1s,
+            options.positive,
+            options.smooth,
+            options.delta,
+            options.l1_ratio,
         )
         problem = Problem(design, self.loss(), penalty, form_of(options), chosen)
         return problem if self.outputs is None else _with_outputs(problem, self.outputs, options.joint)

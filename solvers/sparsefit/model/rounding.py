@@ -31,24 +31,28 @@ def _leverage(problem: Problem, iterates: Iterates, lam: float, anchored: Mask) 
 
 
 def _unscaled_floor(
-    problem: Problem, iterates: Iterates, anchored: Mask | None, error: Floats, charge: Floats
+    problem: Problem,
+    iterates: Iterates,
+    lambdas: Floats,
+    anchored: Mask | None,
+    error: Floats,
+    charge: Floats,
 ) -> Floats:
     """A group with a ridge need not set rho: the error in its correlation enters squared, over the ridge.
 
     A group that has only an l1 term still sets it.
     """
     own = problem.penalty.restricted(iterates.groups)
-    assert own.ridges is not None
     if not len(iterates.groups):
         return np.zeros_like(charge)
     lengths = own.group_norms(iterates.norms)
     if anchored is not None:
         lengths = np.where(anchored[iterates.groups], 0.0, lengths)
-    has_ridge = own.ridges > 0
-    floor: Floats = (error * np.linalg.norm(lengths[has_ridge] / np.sqrt(own.ridges[has_ridge]))) ** 2
-    limits = own.limits(0.0)
-    sets_scale = ~has_ridge & (limits > 0)
-    shift = np.minimum(error * np.max(lengths[sets_scale] / limits[sets_scale], initial=0.0), 1.0)
+    ridges, limits = own.ridges_at(lambdas), own.limits(0.0)
+    scaled = np.divide(lengths, np.sqrt(ridges), out=np.zeros_like(ridges), where=ridges > 0)
+    floor: Floats = (error * np.linalg.norm(scaled, axis=1)) ** 2
+    reach = np.divide(lengths, limits, out=np.zeros_like(ridges), where=(ridges == 0) & (limits > 0))
+    shift = np.minimum(error * reach.max(axis=1), 1.0)
     return floor + shift * (charge + shift * (iterates.losses + charge))
 
 
@@ -72,9 +76,9 @@ def scale_floor(
         # Projection can cancel a zero group's correlation down to noise, which then sets rho by chance.
         counted = penalty.weights > 0 if anchored is None else (penalty.weights > 0) & ~anchored
         reach = np.max(penalty.group_norms(design.norms)[counted] / penalty.weights[counted], initial=0.0)
-        floor += np.minimum(error * reach / lambdas, 1.0) ** 2 * (iterates.losses + charge)
-    if penalty.ridges is not None:
-        floor = np.minimum(floor, _unscaled_floor(problem, iterates, anchored, error, charge))
+        floor += np.fmin(error * reach / (penalty.l1_ratio * lambdas), 1.0) ** 2 * (iterates.losses + charge)
+    if penalty.has_ridge:
+        floor = np.minimum(floor, _unscaled_floor(problem, iterates, lambdas, anchored, error, charge))
     if projection is not None and projection.span is not None:
         angle = EPSILON / 2 * projection.span.magnification
         if projection.span.rank < len(projection.index):
@@ -91,8 +95,8 @@ def scale_floor(
 def summary_can_certify(problem: Problem, lambdas: Floats) -> bool:
     """Whether `summary_margin` covers this problem."""
     penalty = problem.penalty
-    plain = penalty.ridges is None and not (penalty.smooth or len(penalty.unweighted)) and bool(lambdas.all())
-    return plain and problem.design.summary is not None
+    has_thresholds = penalty.l1_ratio > 0 and not len(penalty.unweighted) and bool(lambdas.all())
+    return has_thresholds and not penalty.smooth and problem.design.summary is not None
 
 
 def summary_margin(
@@ -100,14 +104,17 @@ def summary_margin(
 ) -> Floats:
     """Bound what rounding in the Gram matrix can hide of the gap.
 
-    With g its relative rounding and s the row's scale, the true correlations are feasible at rho + e, where
-    e = g*s*max_g ||sizes_g|| / t_g. That moves the penalty's terms by at most e*penalty and the loss's by
-    e*(e/2 + rho - 1)*||r||^2, and the errors in ||r||^2 and b'c add 2*g*s^2.
+    With g its relative rounding and s the row's scale, let e = g*s*max_g ||sizes_g|| / t_g. The true
+    correlations over rho + e then lie between ours over rho and a point within the thresholds, so their
+    conjugate is no greater. That scale moves b'c by at most e*b'c, which is under e*penalty unless there is a
+    ridge, and the loss's term by e*(e/2 + rho - 1)*||r||^2. The errors in ||r||^2 and b'c add 2*g*s^2.
     """
     design, penalty, scales = problem.design, problem.penalty, iterates.summary_scales
     assert design.summary is not None and scales is not None
     rounding = design.summary.rounding() + EPSILON * design.shape[1] / 2
     reach = np.max(penalty.group_norms(design.correlation_sizes) / penalty.weights)
-    extra = rounding * scales * reach / lambdas
+    extra = rounding * scales * reach / (penalty.l1_ratio * lambdas)
+    if penalty.has_ridge:
+        charge = np.maximum(charge, np.vecdot(iterates.values, iterates.gradients[:, iterates.index]))
     margin: Floats = extra * (charge + (extra / 2 + rho - 1) * iterates.energies) + 2 * rounding * scales**2
     return margin

@@ -30,7 +30,12 @@ def _undecided_groups(problem: Problem, evaluation: Evaluation) -> Indices:
     smoothness = np.inf if problem.loss.smoothness is None else problem.loss.smoothness
     radius = np.sqrt(2 * smoothness * (figures["gap"] + 64 * figures["rounding_floor"]))
     weighted = penalty.weights > 0
-    reach = np.divide(radius * sizes, penalty.weights, out=np.zeros_like(sizes), where=weighted & (sizes > 0))
+    reach = np.divide(
+        radius * sizes,
+        penalty.l1_ratio * penalty.weights,
+        out=np.zeros_like(sizes),
+        where=weighted & (sizes > 0),
+    )
     levels = penalty.terms.entry_levels(correlations)[0]
     lam = figures["lambda"] if problem.form.has_given_lambda else np.max(levels - reach)
     proved = weighted & (levels + reach < lam)
@@ -81,10 +86,11 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices) -> 
     if len(free) and problem.loss.escapes is not None:
         return None  # That no separation was proved does not prove that there is an optimum.
     is_strict = penalty.smooth == "pseudo-huber" and not len(free)
-    if penalty.ridges is not None:
+    if penalty.has_ridge:
         # A ridge settles its own groups, so only the others need be independent.
-        is_strict = bool(penalty.ridges.all())
-        undecided = undecided[penalty.ridges[undecided] == 0]
+        ridges = penalty.ridges_at(lam)
+        is_strict = bool(ridges.all())
+        undecided = undecided[ridges[undecided] == 0]
     if is_strict and (problem.loss.is_strictly_convex or not design.layout.centre):
         return True
     index = penalty.columns(undecided)

@@ -38,7 +38,7 @@ _SWITCHES = (
 )
 _SETTINGS = ("tol", "abs_tol", "max_iter", "time_limit", "algorithm", "step")
 _OPTIONS = (
-    *("lambda", "alpha", "lambda_ratio", "l1_bound", "loss", "ridge", "l1", "smooth", "delta"),
+    *("lambda", "alpha", "lambda_ratio", "l1_bound", "loss", "ridge", "l1", "l1_ratio", "smooth", "delta"),
     *(
         "power",
         "huber_delta",

@@ -23,7 +23,7 @@ from sparsefit.registry import SOLVERS
 _AS_RECORDED = (
     *("alpha", "lambda_ratio", "l1_bound", "intercept", "standardize", "orthonormalize", "positive"),
     *("ridge", "l1", "smooth", "delta", "loss", "power", "huber_delta", "steps", "energy", "groups"),
-    *("joint", "positive_label"),
+    *("joint", "positive_label", "l1_ratio"),
 )
 
 

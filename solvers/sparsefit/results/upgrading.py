@@ -22,7 +22,7 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     problem = document["problem"]
     options: dict[str, Any] = {"power": None, "huber_delta": None, "offset": False}
     options |= {"joint": False, "ties": None, "strata": False, "positive_label": None}
-    options |= {"unpenalized": None} | problem["options"]
+    options |= {"unpenalized": None, "l1_ratio": 1.0} | problem["options"]
     options.setdefault("ridge_on_unweighted", bool(options["ridge"]) and 0 in (options["weights"] or ()))
     reading = {"offset": None, "exposure": None, "sheet": None, "event": None, "strata": None} | problem[
         "input"

@@ -125,9 +125,10 @@ class FoldFitter:
         return square_bytes(design.shape[1], squares) + design.held_bytes
 
     def with_ratio(self, l1_ratio: float) -> FoldFitter:
-        """The same folds and their summaries, for an elastic net whose ridge moves with lambda."""
-        mixed = copy.copy(self)
-        mixed._run = replace(self._run, l1_ratio=l1_ratio)
+        """The same folds and their summaries, for another mix of the penalty and the ridge."""
+        mixed, data = copy.copy(self), self._run.data
+        mixed._run = replace(self._run, data=replace(data, options=replace(data.options, l1_ratio=l1_ratio)))
+        mixed.problem = self.problem.with_ratio(l1_ratio)
         return mixed
 
     def _summary_without(self, fold: int | None) -> Summary | None:

@@ -74,10 +74,6 @@ def solve_path(
     run: Run, problem: Problem, start: Iterates, lambdas: Floats, trusts_summary: bool
 ) -> Solutions:
     """`lambdas` must not rise."""
-    if run.l1_ratio < 1:
-        from sparsefit.selection.elastic_net import solve_elastic_net  # The commonest run is spared this.
-
-        return solve_elastic_net(run, problem, start, lambdas, trusts_summary)
     task = Task(problem, run.data.options, run.stopping, start, lambdas, True, trusts_summary)
     solutions = drive(run.solver, task, run.monitor).solutions
     if run.solver.is_pursuit:

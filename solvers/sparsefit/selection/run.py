@@ -21,6 +21,8 @@ from sparsefit.options import LEVELS
 from sparsefit.records import record
 from sparsefit.solutions import Solutions
 
+_RIDGE_GRID_RATIO = 1e-3  # as in glmnet
+
 
 @record
 class Run:
@@ -28,8 +30,6 @@ class Run:
     data: Data
     stopping: Stopping
     monitor: Monitor | None
-    # Below 1, a path's ridge moves with lambda. No certificate records it, so only the estimators set it.
-    l1_ratio: float = 1.0
 
     def begin(self, problem: Problem) -> tuple[Iterates, Floats]:
         """The fit at lambda_max, and lambda_max, for each response."""
@@ -38,7 +38,10 @@ class Run:
         return null, self.tops(problem, null)
 
     def tops(self, problem: Problem, null: Iterates) -> Floats:
+        """Without an l1 share nothing is ever zero, so a grid then starts where it would for a small one."""
         units = self.solver.lambda_units
+        if not problem.penalty.l1_ratio:
+            problem = problem.with_ratio(_RIDGE_GRID_RATIO)
         return units * lambda_max(problem, null) if units else np.zeros(len(null.losses))
 
     def require_level(self) -> None:

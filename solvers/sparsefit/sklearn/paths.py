@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -66,11 +65,11 @@ def enet_path(
     """
     X, y = check_X_y(X, y, accept_sparse=("csc", "csr"), multi_output=True, y_numeric=True)
     options = {"row_weights": sample_weight, "positive": positive, "tol": tol, "max_iter": max_iter}
-    with open_run("lasso", X, y, has_folds=False, joint=y.ndim == 2, **options) as run:
-        run = replace(run, l1_ratio=check_ratio(l1_ratio))
+    ratio = check_ratio(l1_ratio)
+    with open_run("lasso", X, y, has_folds=False, joint=y.ndim == 2, l1_ratio=ratio, **options) as run:
         problem, total = run.data.problem(MANY), total_weight(y, run.data.weights)
         null, tops = run.begin(problem)
-        grid = alpha_grid(n_alphas if alphas is None else alphas, eps, run.l1_ratio, tops[0] / total)
+        grid = alpha_grid(n_alphas if alphas is None else alphas, eps, ratio, ratio * tops[0] / total)
         solutions = solve_path(run, problem, null, total * grid, trusts_summary=True)
     figures = solutions.figures
     warn_of_misses(figures["status"])

@@ -47,6 +47,7 @@ class ActiveSet:
     b: Reals
     c: Reals
     work: float
+    lam: float  # whose ridge is in the factor
     # By position in the factor.
     members: Integers
     signs: Reals  # 0 where the penalty has no corner, so the sign may change
@@ -88,8 +89,7 @@ class ActiveSet:
         self.solved, self.direction = self.signs + (width + 1), self.signs + 2 * (width + 1)
         self.changes, self.inverse_norms = self.signs + 3 * (width + 1), self.signs + 4 * (width + 1)
         self.thresholds, self.scores = self.signs + 5 * (width + 1), self.signs + 6 * (width + 1)
-        for j in range(width):
-            self.inverse_norms[j] = 1 / sqrt(self.diagonal(j)) if self.diagonal(j) > 0 else 0.0
+        self.find_norms()
 
     def solve_path(
         self, lambdas: Vector, values: Vector, correlation: Vector, size: float, out: Table, work: float
@@ -102,9 +102,10 @@ class ActiveSet:
         self.b, self.c, self.work = reals(values), reals(correlation), work
         done: Index = 0
         with cython.nogil:
-            self.adopt_support()
             while done < lambdas.shape[0] and (done == 0 or self.work > 0):
-                self.solve(lambdas[done], size)
+                if self.move_to(lambdas[done]) or done == 0:
+                    self.adopt_support()
+                self.solve(size)
                 if lambdas.shape[0] == 1 and self.factor.size <= MOST_ENTERING:
                     # Next to free, and small examples end on their fractions.
                     self.settle(self.factor.size, True)
@@ -123,10 +124,10 @@ class ActiveSet:
             for turn in range(lambdas.shape[0]):
                 row = lambdas.shape[0] - 1 - turn if is_reversed else turn
                 self.b, self.c, self.work = row_of(values, row), row_of(correlations, row), work
+                self.move_to(lambdas[row])
                 self.adopt_support()
-                self.set_thresholds(lambdas[row])
                 if self.best_violators(1, 0.0) > 0:
-                    self.solve(lambdas[row], 0.0)
+                    self.solve(0.0)
                 else:
                     self.settle(self.factor.size, False)
 
@@ -139,19 +140,32 @@ class ActiveSet:
                 self.b, self.c, self.work = row_of(out, row), row_of(correlations, row), work
                 self.factor.size = 0
                 fill(self.b, 0.0, self.width)
-                self.solve(lambdas[row], sizes[row])
+                self.move_to(lambdas[row])
+                self.solve(sizes[row])
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def diagonal(self, j: Index) -> float:
-        return self.gram[j * self.stride + j] + self.terms.ridge(j)
+        return self.gram[j * self.stride + j] + self.terms.ridge(j, self.lam)
 
     @cython.cfunc
     @cython.nogil
-    def set_thresholds(self, lam: float) -> cython.void:
+    def find_norms(self) -> cython.void:
         for j in range(self.width):
-            self.thresholds[j] = lam * self.terms.weights[j] + self.terms.l1(j)
+            self.inverse_norms[j] = 1 / sqrt(self.diagonal(j)) if self.diagonal(j) > 0 else 0.0
+
+    @cython.cfunc
+    @cython.nogil
+    def move_to(self, lam: float) -> cython.bint:
+        """Set the thresholds. Return whether the ridge has moved, which empties the factor."""
+        for j in range(self.width):
+            self.thresholds[j] = self.terms.threshold(j, lam) + self.terms.l1(j)
+        if self.terms.l1_ratio == 1 or lam == self.lam:
+            return False
+        self.lam, self.factor.size = lam, 0
+        self.find_norms()
+        return True
 
     @cython.cfunc
     @cython.nogil
@@ -273,7 +287,7 @@ class ActiveSet:
             j = self.members[i]
             sign = copysign(1.0, self.b[j] if self.b[j] != 0 else self.c[j])
             self.signs[i] = sign if self.thresholds[j] > 0 or self.terms.positive else 0.0
-            self.solved[i] = self.c[j] - self.terms.ridge(j) * self.b[j] - sign * self.thresholds[j]
+            self.solved[i] = self.c[j] - self.terms.ridge(j, self.lam) * self.b[j] - sign * self.thresholds[j]
             worst = max(worst, fabs(self.solved[i]) * self.inverse_norms[j])
         return worst
 
@@ -338,8 +352,7 @@ class ActiveSet:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def solve(self, lam: float, response_size: float) -> cython.int:
-        self.set_thresholds(lam)
+    def solve(self, response_size: float) -> cython.int:
         self.settle(self.factor.size, True)
         room = min(max(self.factor.size, 4), MOST_ENTERING)
         retries = 0

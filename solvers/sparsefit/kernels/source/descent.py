@@ -222,29 +222,23 @@ class Descent:
             energy -= (b[j] - self.anchor[j]) * (self.gradient[j] + c[j])
         energy = max(energy, 0.0)
         rho = dual_scale(self.terms, c, lam, self.moved, cython.address(worst))
-        least = least_scale(self.terms, c, 1.0, self.moved)
+        least = least_scale(self.terms, c, lam, 1.0, self.moved)
         scaled = energy / 2 * (1 - 1 / rho) * (1 - 1 / rho)
         unscaled = energy / 2 * (1 - 1 / least) * (1 - 1 / least)
         penalty = 0.0
         for group in range(self.terms.count):
-            start, size, threshold = (
-                self.terms.starts[group],
-                self.terms.size(group),
-                lam * self.terms.weights[group],
-            )
-            if threshold + self.terms.l1(group) + self.terms.ridge(group) == 0 and self.curvatures[group] > 0:
+            start, size = self.terms.starts[group], self.terms.size(group)
+            if self.terms.is_free(group, lam) and self.curvatures[group] > 0:
                 # Stands in for the projection, with a margin for correlated columns.
-                error = self.terms.violation(group, b + start, c + start, size, 0.0, self.moved)
+                error = self.terms.violation(group, b + start, c + start, size, lam, self.moved)
                 projection = 1e4 * error / self.curvatures[group] * error
                 scaled += projection
                 unscaled += projection
-            value = self.terms.value(group, b + start, size, threshold)
+            value = self.terms.value(group, b + start, size, lam)
             penalty += value
-            scaled += slack(self.terms, group, b + start, c + start, value, threshold, rho, self.moved)
+            scaled += slack(self.terms, group, b + start, c + start, value, lam, rho, self.moved)
             if self.terms.has_ridge:
-                unscaled += slack(
-                    self.terms, group, b + start, c + start, value, threshold, least, self.moved
-                )
+                unscaled += slack(self.terms, group, b + start, c + start, value, lam, least, self.moved)
         primal[0] = energy / 2 + penalty
         return min(scaled, unscaled) if self.terms.has_ridge else scaled
 
@@ -321,7 +315,7 @@ class Descent:
         """
         start, size = self.terms.starts[group], self.terms.size(group)
         target, c, b, gradient = self.target, self.c, self.b + start, self.gradient + start
-        threshold = lam * self.terms.weights[group]
+        threshold = self.terms.threshold(group, lam)
         used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
         if not used and reach == SUPPORT:
             return False
@@ -340,15 +334,15 @@ class Descent:
         elif size == 1 or self.quadratic.is_round(start, size):
             for i in range(size):
                 target[i] = c[i] + curvature * b[i]
-            self.terms.shrink(group, target, size, threshold, curvature)
+            self.terms.shrink(group, target, size, lam, curvature)
         else:
-            self.minimize_block(group, threshold, 1 if size > LARGEST_BLOCK else block_steps)
+            self.minimize_block(group, lam, 1 if size > LARGEST_BLOCK else block_steps)
         self.move(group, target)
         return used != (b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0))
 
     @cython.cfunc
     @cython.nogil
-    def minimize_block(self, group: Index, threshold: float, steps: Index) -> cython.void:
+    def minimize_block(self, group: Index, lam: float, steps: Index) -> cython.void:
         """Put in `target` a better value for the group, whose correlation is at the front of c."""
         target, applied, c = self.target, self.applied, self.c
         size, curvature = self.terms.size(group), self.curvatures[group]
@@ -356,7 +350,7 @@ class Descent:
         self.apply_block(group, target, applied)
         for i in range(size):
             c[i] += applied[i]
-        if self.terms.excess(group, c, size, 1.0, self.moved) <= threshold:
+        if self.terms.excess(group, c, size, 1.0, self.moved) <= self.terms.threshold(group, lam):
             fill(target, 0.0, size)
             return
         for step in range(steps):
@@ -364,4 +358,4 @@ class Descent:
                 self.apply_block(group, target, applied)
             for i in range(size):
                 target[i] = c[i] - applied[i] + curvature * target[i]
-            self.terms.shrink(group, target, size, threshold, curvature)
+            self.terms.shrink(group, target, size, lam, curvature)

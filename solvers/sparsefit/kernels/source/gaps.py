@@ -34,7 +34,7 @@ def dual_scale(terms: Terms, c: Reals, lam: float, scratch: Reals, worst: Reals)
         if terms.widest == 1 and largest_magnitude(c + first, end - first) <= lam * terms.least_weight:
             continue
         for group in range(first, end):
-            threshold = lam * terms.weights[group]
+            threshold = terms.threshold(group, lam)
             excess = terms.excess(group, c + terms.starts[group], terms.size(group), 1.0, scratch)
             if excess > threshold:
                 worst[0] = max(worst[0], excess - threshold)
@@ -45,26 +45,28 @@ def dual_scale(terms: Terms, c: Reals, lam: float, scratch: Reals, worst: Reals)
 
 @cython.cfunc
 @cython.nogil
-def least_scale(terms: Terms, c: Reals, least: float, scratch: Reals) -> float:
+def least_scale(terms: Terms, c: Reals, lam: float, least: float, scratch: Reals) -> float:
     """Raise `least` until c is feasible at that scale for a penalty with a ridge.
 
-    A group with a ridge allows any correlation. One with none has the weight 0, so only its l1 limits it.
+    A group with a ridge allows any correlation. One with none has no threshold, so only its l1 limits it.
     """
     if terms.has_ridge and terms.has_l1:
         for group in range(terms.count):
             l1 = terms.l1(group)
-            if terms.ridge(group) == 0 and l1 > 0:
+            if terms.ridge(group, lam) == 0 and l1 > 0:
                 excess = terms.excess(group, c + terms.starts[group], terms.size(group), 1.0, scratch)
                 least = max(least, (excess + l1) / l1)
     return least
 
 
-def feasible_scales(terms: Terms, correlations: Table, least_scales: Vector) -> object:
+def feasible_scales(terms: Terms, lambdas: Vector, correlations: Table, least_scales: Vector) -> object:
     """`least_scale` for each row."""
     result = np.empty(correlations.shape[0])
     buffer = np.empty(terms.widest)
     for row in range(correlations.shape[0]):
-        result[row] = least_scale(terms, row_of(correlations, row), least_scales[row], reals(buffer))
+        result[row] = least_scale(
+            terms, row_of(correlations, row), lambdas[row], least_scales[row], reals(buffer)
+        )
     return result
 
 
@@ -72,18 +74,18 @@ def feasible_scales(terms: Terms, correlations: Table, least_scales: Vector) -> 
 @cython.inline
 @cython.nogil
 def slack(
-    terms: Terms, group: Index, b: Reals, c: Reals, value: float, threshold: float, rho: float, scratch: Reals
+    terms: Terms, group: Index, b: Reals, c: Reals, value: float, lam: float, rho: float, scratch: Reals
 ) -> float:
     """One group's term(b) + conjugate(c / rho) - b'c / rho, which is never negative. `value` is term(b).
 
     An unpenalized group has none: the dual point is orthogonal to its columns.
     """
-    if threshold + terms.l1(group) + terms.ridge(group) == 0:
+    if terms.is_free(group, lam):
         return 0.0
     size = terms.size(group)
     total = value - (b[0] * c[0] if size == 1 else short_dot(b, c, size)) / rho
     if terms.has_ridge or terms.smooth:
-        total += terms.conjugate(group, terms.excess(group, c, size, 1 / rho, scratch), threshold)
+        total += terms.conjugate(group, terms.excess(group, c, size, 1 / rho, scratch), lam)
     return max(total, 0.0)
 
 
@@ -119,7 +121,7 @@ def measure_row(
     """One row of `measure`. Without a `gradient`, the violation and the leverage are not found."""
     worst: float = 0.0
     rho = max(dual_scale(terms, c, lam, scratch, cython.address(worst)), least)
-    least = least_scale(terms, c, least, scratch)
+    least = least_scale(terms, c, lam, least, scratch)
     if gradient != c and gradient != cython.NULL:
         dual_scale(terms, gradient, lam, scratch, cython.address(worst))
     # The scan took every group for zero. That is a lower bound for the others unless a ridge pulls on them,
@@ -132,7 +134,7 @@ def measure_row(
         group = groups[which]
         size, start = terms.size(group), terms.starts[group]
         used: cython.bint = b[0] != 0 or (size > 1 and largest_magnitude(b, size) != 0)
-        threshold = lam * terms.weights[group]
+        threshold = terms.threshold(group, lam)
         if not used and zeros_count:
             # Within its threshold, a zero group has neither a conjugate nor a violation.
             is_within: cython.bint = size == 1 and gradient == c and fabs(c[start]) <= threshold
@@ -140,16 +142,16 @@ def measure_row(
         else:
             is_visited = used
         if is_visited:
-            value = terms.value(group, b, size, threshold)
+            value = terms.value(group, b, size, lam)
             found.penalty += value
-            found.scaled += slack(terms, group, b, c + start, value, threshold, rho, scratch)
+            found.scaled += slack(terms, group, b, c + start, value, lam, rho, scratch)
             if terms.has_ridge:
-                found.unscaled += slack(terms, group, b, c + start, value, threshold, least, scratch)
+                found.unscaled += slack(terms, group, b, c + start, value, lam, least, scratch)
             for i in range(size):
                 found.nonzeros += b[i] != 0
                 found.size += (b[i] * lengths[i]) * (b[i] * lengths[i])
             if gradient != cython.NULL:
-                violation = terms.violation(group, b, gradient + start, size, threshold, scratch)
+                violation = terms.violation(group, b, gradient + start, size, lam, scratch)
                 found.violation = max(found.violation, violation)
                 if used and threshold + terms.l1(group) > 0:
                     found.leverage = max(found.leverage, norm(lengths, size) / (threshold + terms.l1(group)))

@@ -178,7 +178,7 @@ class LaneDescent:
         for j in range(self.terms.width):
             may_move: cython.bint = False
             for lane in range(8):
-                threshold = levels[lane] * self.terms.weights[j] + self.terms.l1(j)
+                threshold = self.terms.threshold(j, levels[lane]) + self.terms.l1(j)
                 may_move |= (
                     self.b[8 * j + lane] != 0 or self.terms.beyond(self.gradient[8 * j + lane], threshold) > 0
                 )
@@ -200,13 +200,15 @@ class LaneDescent:
         lane_dots(sums, self.columns.rows + start, self.unit_data + start, count, self.image)
         b, gradient, mean = self.b + 8 * j, self.gradient + 8 * j, self.columns.means[j] / length
         curvature = length * length
-        weight, l1, inverse = self.terms.weights[j], self.terms.l1(j), 1 / (curvature + self.terms.ridge(j))
+        weight, l1, ridge = self.terms.threshold(j, 1.0), self.terms.l1(j), self.terms.ridge(j, 0.0)
+        growth: float = 1 - self.terms.l1_ratio if self.terms.weights[j] > 0 else 0.0
         lowest = -INFINITY if self.terms.positive else -1.0
         values = cython.declare(cython.double[8])
         for lane in range(8):
             pull = gradient[lane] - size * length * (sums[lane] - mean * shifts[lane]) + curvature * b[lane]
             threshold = levels[lane] * weight + l1
-            values[lane] = (pull - min(max(pull, lowest * threshold), threshold)) * inverse
+            excess = pull - min(max(pull, lowest * threshold), threshold)
+            values[lane] = excess / (curvature + ridge + growth * levels[lane])
         for lane in range(8):
             sums[lane] = (values[lane] - b[lane]) * (length / size)
         for lane in range(8):

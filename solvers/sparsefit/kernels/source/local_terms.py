@@ -100,7 +100,7 @@ class LocalTerms:
         """The length of the gradient along the unpenalized columns, taken at unit length."""
         squares = 0.0
         for group in range(self.terms.count if lam * self.terms.least_weight == 0 else 0):
-            if lam * self.terms.weights[group] + self.terms.l1(group) + self.terms.ridge(group) > 0:
+            if not self.terms.is_free(group, lam):
                 continue
             for j in range(self.terms.starts[group], self.terms.starts[group + 1]):
                 is_blocked: cython.bint = self.terms.positive and point[j] == 0 and slopes[j] <= 0

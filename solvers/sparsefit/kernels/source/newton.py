@@ -94,7 +94,7 @@ class Newton:
         """Whether each coefficient of the group must keep its sign."""
         if self.terms.positive or self.terms.l1(group) > 0:
             return True
-        return self.terms.size(group) == 1 and lam * self.terms.weights[group] > 0 and not self.terms.smooth
+        return self.terms.size(group) == 1 and self.terms.threshold(group, lam) > 0 and not self.terms.smooth
 
     @cython.cfunc
     @cython.inline
@@ -110,11 +110,8 @@ class Newton:
         """List the support, with the negative gradient and the penalty's curvature on it."""
         self.size, self.runs, self.run_starts[0] = 0, 0, 0
         for group in range(self.terms.count):
-            start, size, threshold = (
-                self.terms.starts[group],
-                self.terms.size(group),
-                lam * self.terms.weights[group],
-            )
+            start, size = self.terms.starts[group], self.terms.size(group)
+            threshold, ridge = self.terms.threshold(group, lam), self.terms.ridge(group, lam)
             length = norm(b + start, size)
             if length == 0:
                 continue
@@ -123,16 +120,12 @@ class Newton:
                 if corner and b[j] == 0:
                     continue
                 i = self.size
-                self.columns[i], self.bends[i], self.axes[i] = j, self.terms.ridge(group), 0.0
+                self.columns[i], self.bends[i], self.axes[i] = j, ridge, 0.0
                 if self.terms.smooth:
                     self.residual[i] = c[j] - threshold * self.terms.slope(b[j])
                     self.bends[i] = threshold * self.terms.bend(b[j])
                 else:
-                    pull = (
-                        threshold * (b[j] / length)
-                        + copysign(self.terms.l1(group), b[j])
-                        + self.terms.ridge(group) * b[j]
-                    )
+                    pull = threshold * (b[j] / length) + copysign(self.terms.l1(group), b[j]) + ridge * b[j]
                     self.residual[i] = c[j] - pull
                     if size > 1:
                         self.bends[i] += threshold / length
@@ -163,7 +156,7 @@ class Newton:
                 continue
             first, count = self.run_starts[run], self.run_starts[run + 1] - self.run_starts[run]
             axis, residual = self.axes + first, self.residual + first
-            threshold = lam * self.terms.weights[self.run_groups[run]]
+            threshold = self.terms.threshold(self.run_groups[run], lam)
             along, square = short_dot(axis, residual, count) / short_dot(axis, axis, count), 0.0
             for i in range(count):
                 across = (residual[i] - along * axis[i]) / threshold
@@ -334,7 +327,7 @@ class Newton:
                 inward -= self.step[i] / length * (value / length)
                 if corner and -share * self.step[i] / value >= 1 - 1e-12:
                     self.trial[i], earliest = 0.0, min(earliest, -value / self.step[i])
-            if share * inward >= 1 - 1e-12 and self.terms.weights[group] * lam > 0 and not self.terms.smooth:
+            if share * inward >= 1 - 1e-12 and self.terms.threshold(group, lam) > 0 and not self.terms.smooth:
                 fill(self.trial + first, 0.0, end - first)
                 earliest = min(earliest, 1 / inward)
         return earliest
@@ -368,11 +361,8 @@ class Newton:
             rise, penalty = self.quadratic.square(self.image, self.columns, change, self.size) / 2, 0.0
             for run in range(self.runs):
                 group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
-                threshold = lam * self.terms.weights[group]
-                before = self.terms.value(
-                    group, b + self.terms.starts[group], self.terms.size(group), threshold
-                )
-                rise += self.terms.value(group, self.trial + first, end - first, threshold) - before
+                before = self.terms.value(group, b + self.terms.starts[group], self.terms.size(group), lam)
+                rise += self.terms.value(group, self.trial + first, end - first, lam) - before
                 penalty += before
                 for i in range(first, end):
                     rise -= change[i] * c[self.columns[i]]

@@ -1,8 +1,8 @@
 """One group's share of the penalty: its value, proximal map, conjugate and optimality condition.
 
-With t = lambda * weight, a group's term is t*||b|| + l1*||b||_1 + ridge/2*||b||^2, with b >= 0 if
-`positive`. Each group has its own l1 and ridge. A smooth penalty is t*h(b) on groups of one, and takes none
-of the other fields.
+With t = lambda*l1_ratio*weight, a group's term is t*||b|| + l1*||b||_1 + ridge/2*||b||^2, with b >= 0 if
+`positive`. Each group has its own l1 and ridge, and if it has a weight, lambda*(1 - l1_ratio) adds to its
+ridge. A smooth penalty is t*h(b) on groups of one, and takes none of the other fields.
 """
 
 import cython
@@ -41,10 +41,12 @@ class Terms:
     count: Index
     width: Index
     widest: Index
-    least_weight: float
+    l1_ratio: float
+    least_weight: float  # times the ratio
     ridges: Reals
     l1s: Reals
     has_ridge: cython.bint
+    has_fixed_ridge: cython.bint
     has_l1: cython.bint
     positive: cython.bint
     smooth: cython.int
@@ -60,12 +62,15 @@ class Terms:
         positive: cython.bint,
         smooth: object,
         delta: float,
+        l1_ratio: float,
     ) -> None:
         self._owners = (starts, weights, ridges, l1s)
         self.starts, self.weights, self.count = integers(starts), reals(weights), weights.shape[0]
-        self.has_ridge = ridges is not None
+        self.l1_ratio = l1_ratio
+        self.has_fixed_ridge = ridges is not None
+        self.has_ridge = self.has_fixed_ridge or l1_ratio < 1
         self.has_l1 = l1s is not None
-        if self.has_ridge:
+        if self.has_fixed_ridge:
             self.ridges = reals(ridges)
         if self.has_l1:
             self.l1s = reals(l1s)
@@ -74,7 +79,7 @@ class Terms:
         self.width, self.widest, self.least_weight = self.starts[self.count], 1, 1e308
         for group in range(self.count):
             self.widest = max(self.widest, self.size(group))
-            self.least_weight = min(self.least_weight, self.weights[group])
+            self.least_weight = min(self.least_weight, self.threshold(group, 1.0))
 
     @cython.cfunc
     @cython.inline
@@ -85,8 +90,23 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def ridge(self, group: Index) -> float:
-        return self.ridges[group] if self.has_ridge else 0.0
+    def threshold(self, group: Index, lam: float) -> float:
+        return lam * self.l1_ratio * self.weights[group]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def ridge(self, group: Index, lam: float) -> float:
+        if not self.has_ridge:
+            return 0.0
+        moving: float = lam * (1 - self.l1_ratio) if self.weights[group] > 0 else 0.0
+        return moving + self.ridges[group] if self.has_fixed_ridge else moving
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def is_free(self, group: Index, lam: float) -> cython.bint:
+        return self.threshold(group, lam) + self.l1(group) + self.ridge(group, lam) == 0
 
     @cython.cfunc
     @cython.inline
@@ -135,16 +155,17 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def value(self, group: Index, b: Reals, size: Index, threshold: float) -> float:
+    def value(self, group: Index, b: Reals, size: Index, lam: float) -> float:
         length = norm(b, size)
         if length == 0:
             return 0.0
+        threshold = self.threshold(group, lam)
         if self.smooth == HUBER:
             inner = min(length, self.delta)
             return threshold * (inner / self.delta) * (length - inner / 2)
         if self.smooth == PSEUDO_HUBER:
             return threshold * length * (length / (hypot(length, self.delta) + self.delta))
-        total = (threshold + self.ridge(group) / 2 * length) * length
+        total = (threshold + self.ridge(group, lam) / 2 * length) * length
         l1 = self.l1(group)
         if l1 > 0:
             for i in range(size):
@@ -154,29 +175,31 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def conjugate(self, group: Index, excess: float, threshold: float) -> float:
+    def conjugate(self, group: Index, excess: float, lam: float) -> float:
         """The convex conjugate at a feasible correlation, which depends on its excess alone."""
+        threshold = self.threshold(group, lam)
         if self.smooth:
             ratio = min(excess / threshold, 1.0)
             root = 1.0 if self.smooth == HUBER else sqrt(1 - ratio * ratio)
             return threshold * self.delta * ratio * ratio / (1 + root)
         over = excess - threshold
-        ridge = self.ridge(group)
+        ridge = self.ridge(group, lam)
         return over / (2 * ridge) * over if ridge > 0 and over > 0 else 0.0
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def subgradient(
-        self, group: Index, b: Reals, c: Reals, size: Index, threshold: float, out: Reals
+        self, group: Index, b: Reals, c: Reals, size: Index, lam: float, out: Reals
     ) -> cython.void:
         """Write the subgradient of the term at b that is nearest to the correlation c."""
+        threshold = self.threshold(group, lam)
         if self.smooth:
             out[0] = threshold * self.slope(b[0])
             return
         length = norm(b, size)
         l1 = self.l1(group)
-        ridge = self.ridge(group)
+        ridge = self.ridge(group, lam)
         excess = self.excess(group, c, size, 1.0, out) if length == 0 else 0.0
         for i in range(size):
             if b[i] != 0:
@@ -189,13 +212,11 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def violation(
-        self, group: Index, b: Reals, c: Reals, size: Index, threshold: float, scratch: Reals
-    ) -> float:
+    def violation(self, group: Index, b: Reals, c: Reals, size: Index, lam: float, scratch: Reals) -> float:
         """The distance from the correlation c to the subdifferential of the term at b."""
         if not self.smooth and norm(b, size) == 0:
-            return max(self.excess(group, c, size, 1.0, scratch) - threshold, 0.0)
-        self.subgradient(group, b, c, size, threshold, scratch)
+            return max(self.excess(group, c, size, 1.0, scratch) - self.threshold(group, lam), 0.0)
+        self.subgradient(group, b, c, size, lam, scratch)
         for i in range(size):
             scratch[i] = c[i] - scratch[i]
         return norm(scratch, size)
@@ -203,13 +224,14 @@ class Terms:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def shrink(self, group: Index, z: Reals, size: Index, threshold: float, curvature: float) -> cython.void:
+    def shrink(self, group: Index, z: Reals, size: Index, lam: float, curvature: float) -> cython.void:
         """Replace z by the minimizer over b of curvature/2*||b||^2 - z'b + term(b)."""
+        threshold = self.threshold(group, lam)
         if self.smooth:
             z[0] = copysign(self.smooth_minimizer(fabs(z[0]), threshold, curvature), z[0])
             return
         l1 = self.l1(group)
-        ridge = self.ridge(group)
+        ridge = self.ridge(group, lam)
         if size == 1:
             z[0] = copysign(self.beyond(z[0], l1 + threshold), z[0]) / (curvature + ridge)
             return
@@ -241,7 +263,7 @@ class Terms:
     def total(self, b: Reals, lam: float) -> float:
         total = 0.0
         for group in range(self.count):
-            total += self.value(group, b + self.starts[group], self.size(group), lam * self.weights[group])
+            total += self.value(group, b + self.starts[group], self.size(group), lam)
         return total
 
     @cython.cfunc
@@ -250,10 +272,11 @@ class Terms:
         """Zero what would have passed through a corner, or left it, on the way from `known` to `guess`."""
         for group in range(0 if self.smooth else self.count):
             start, end = self.starts[group], self.starts[group + 1]
-            if self.positive or self.l1(group) > 0 or (end - start == 1 and self.weights[group] > 0):
+            has_corner: cython.bint = self.threshold(group, 1.0) > 0
+            if self.positive or self.l1(group) > 0 or (end - start == 1 and has_corner):
                 for j in range(start, end):
                     guess[j] = guess[j] if sign(known[j]) * guess[j] > 0 else 0.0
-            elif self.weights[group] > 0:
+            elif has_corner:
                 agreement = 0.0
                 for j in range(start, end):
                     agreement += sign(known[j]) * guess[j]
@@ -273,7 +296,7 @@ class Terms:
         result = np.divide(values, step)
         z = reals(result)
         for group in range(self.count):
-            self.shrink(group, z + self.starts[group], self.size(group), lam * self.weights[group], 1 / step)
+            self.shrink(group, z + self.starts[group], self.size(group), lam, 1 / step)
         return result + 0.0
 
     def nearest_subgradient(self, values: Vector, correlations: Vector, lam: float) -> object:
@@ -286,7 +309,7 @@ class Terms:
                 reals(values) + start,
                 reals(correlations) + start,
                 self.size(group),
-                lam * self.weights[group],
+                lam,
                 reals(result) + start,
             )
         return result
@@ -307,5 +330,6 @@ class Terms:
                             group, c + self.starts[group], self.size(group), 1.0, scratch
                         )
                 for group in range(self.count):
-                    out[group] = out[group] / self.weights[group] if self.weights[group] > 0 else 0.0
+                    is_pulled: cython.bint = (self.weights[group] > 0) & (out[group] != 0)
+                    out[group] = out[group] / self.threshold(group, 1.0) if is_pulled else 0.0
         return result
