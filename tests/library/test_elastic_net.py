@@ -64,7 +64,7 @@ def test_many_responses_have_a_ridge_each(random):
 
 def test_tall_folds_are_certified_from_one_pass():
     A, y = regression(rows=30_000, columns=40)
-    options = {"l1_ratio": 0.3, "n_lambdas": 8, "standardize": True}
+    options = {"l1_ratio": 0.3, "n_lambdas": 8, "min_ratio": 0.01, "standardize": True}
     assert sparsefit.path(A, y, **options).passes == 1
     chosen, reference = (sparsefit.cv(matrix, y, 3, **options) for matrix in (A, scipy.sparse.csc_array(A)))
     np.testing.assert_allclose(chosen.curve.fold_errors, reference.curve.fold_errors, rtol=1e-5)

@@ -81,7 +81,6 @@ def test_help_explains_each_parameter(function):
         ("lasso", "sample_weight", "Use `row_weights`."),
         ("lasso", "family", "Use `loss`."),
         ("lasso", "penalty.factor", "Use `penalty_weights`."),
-        ("lasso", "l1_ratio", "ridge = n*alpha*(1 - l1_ratio)."),
         ("lasso", "X", "Use `A`."),
         ("path", "alphas", "Use `lambdas`. A lambda is an alpha times the number of rows."),
         ("cv", "lambda_", "Use `lambdas`."),

@@ -41,7 +41,7 @@ PENALTIES = {
 }
 NO_OPTIONS = dict.fromkeys(("standardize", "orthonormalize", "positive", "ridge", "l1", "abs_tol"), 0)
 NO_OPTIONS |= dict.fromkeys(("groups", "smooth", "delta", "l1_bound", "unpenalized"))
-NO_OPTIONS |= {"ridge_on_unweighted": False, "joint": False}
+NO_OPTIONS |= {"ridge_on_unweighted": False, "joint": False, "l1_ratio": 1.0}
 
 
 def problem(name, penalty="lasso", rows=60):
