@@ -42,6 +42,7 @@ from sparsefit.public import public
 from sparsefit.registry import SOLVERS, infer_solver
 from sparsefit.selection.comparison import compare_solvers
 from sparsefit.selection.cross_validation import cross_validate
+from sparsefit.selection.folds import FoldRequest, is_splits
 from sparsefit.selection.path import Grid, fit_path
 from sparsefit.selection.responses import fit_responses
 from sparsefit.selection.run import Result, Run, fit_one
@@ -61,7 +62,6 @@ if TYPE_CHECKING:
         SolveKeywords,
     )
 
-_DEFAULT_FOLDS = 10
 _SLOW_RATE = 1e10  # multiplications a second, on one core with AVX2
 
 
@@ -143,10 +143,10 @@ def _fit(
     response: Any,
     keywords: Mapping[str, Any],
     job: Callable[[Run], Result],
-    folds: Any = None,
+    folds: FoldRequest | None = None,
     filled: tuple[Indices, Indices] | None = None,
 ) -> Fit:
-    """`folds` and `filled` are a cross-validation's, as the caller gave them."""
+    """`folds` and `filled` are a cross-validation's."""
     matrix, response, keywords = with_frame(matrix, response, keywords)
     options, monitor = split_keywords(keywords)
     solver = infer_solver(name, options)
@@ -221,11 +221,24 @@ def path(
     return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)))
 
 
-def _is_splits(folds: Any) -> bool:
-    """Whether these are folds as scikit-learn has them."""
-    if isinstance(folds, list | tuple):
-        return any(isinstance(fold, list | tuple) for fold in folds[:1])
-    return isinstance(folds, Iterator) or hasattr(folds, "get_n_splits")
+def _with_own_folds(request: FoldRequest, dataset: Dataset) -> FoldRequest:
+    """With the labels and the times that were read beside the data."""
+    for given, own, keyword in (
+        (request.labels, dataset.folds, "fold_column"),
+        (request.times, dataset.times, "time_column"),
+    ):
+        if given is not None and own is not None:
+            raise InputError(
+                f"{dataset.name}: was read with a `{keyword}`, which sets the folds. Give it only once."
+            )
+    is_listed = is_splits(request.folds) and not hasattr(request.folds, "split")
+    if is_listed and "rows_dropped" in dataset.dropped:
+        raise InputError(
+            f"{dataset.name}: rows with gaps were dropped, so the positions in `folds` could mean the rows "
+            "before or after that. Drop those rows first, or give a splitter."
+        )
+    labels = request.labels if dataset.folds is None else dataset.folds
+    return replace(request, labels=labels, times=request.times if dataset.times is None else dataset.times)
 
 
 @public
@@ -238,6 +251,9 @@ def cv(
     solver: str | None = None,
     n_lambdas: int | None = None,
     min_ratio: float | None = None,
+    fold_column: Any = None,
+    time_column: Any = None,
+    repeats: int = 1,
     seed: int = 0,
     select: str = "min",
     measure: str = "deviance",
@@ -246,29 +262,20 @@ def cv(
 ) -> Fit:
     """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`."""
     grid = Grid(lambdas, n_lambdas, min_ratio)
-    if _is_splits(folds):
-        raise InputError(
-            "`folds` takes a count, or each row's fold. For a splitter, or pairs of training and test rows, "
-            "use `sparsefit.sklearn.LassoCV`."
-        )
-    labelled = folds if np.iterable(folds) else None
-    if is_frame(A) and labelled is not None:
-        folds = None
-    A, y, keywords = with_frame(A, y, options, labelled)
-    own_folds = None
+    if np.iterable(folds) and not is_splits(folds):
+        if fold_column is not None:
+            raise InputError("`folds` and `fold_column` each give a label for each row. Leave one out.")
+        folds, fold_column = None, folds
+    request = FoldRequest(folds, fold_column, time_column, repeats, seed)
+    if is_frame(A):
+        request = replace(request, labels=None, times=None)  # They are read with the frame.
+    A, y, keywords = with_frame(A, y, options, fold_column, time_column)
     if isinstance(A, Dataset):
-        own_folds = A.folds
+        request = _with_own_folds(request, A)
         filled = A.filled if filled is None else filled
-        if folds is not None and own_folds is not None:
-            raise InputError(
-                f"{A.name}: was read with a `fold_column`, which sets the folds. Leave out `folds`."
-            )
-    folds = _DEFAULT_FOLDS if folds is None else folds
-    used = folds if own_folds is None else own_folds
-    job = partial(
-        cross_validate, grid=grid, folds=used, seed=seed, select=select, filled=filled, measure=measure
-    )
-    fit = _fit(solver, A, y, keywords, job, folds, filled)
+    request.check()
+    job = partial(cross_validate, grid=grid, folds=request, select=select, filled=filled, measure=measure)
+    fit = _fit(solver, A, y, keywords, job, request, filled)
     fit.filled = filled
     return fit
 

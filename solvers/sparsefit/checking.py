@@ -43,6 +43,7 @@ def verify(
     event: Any = None,
     strata: Any = None,
     fold_column: Any = None,
+    time_column: Any = None,
     threads: int | None = None,
     memory_limit: int | None = None,
     scheduler: str | None = None,
@@ -70,6 +71,7 @@ def verify(
         "event": event,
         "strata": strata,
         "fold_column": fold_column,
+        "time_column": time_column,
     }
     given = {name: value for name, value in {**keywords, **dialect}.items() if value is not None}
     resources = Options(threads=threads, memory_limit=memory_limit, scheduler=scheduler)

@@ -22,10 +22,12 @@ from sparsefit.wording import naming_keywords
 OFFSET_KINDS = ("offset", "exposure")
 # The options that give a value for each row, in a Dataset and in a fit alike.
 ROW_VECTORS = ("row_weights", *OFFSET_KINDS, "strata")
+# Those that decide the folds of a cross-validation.
+FOLD_INPUTS = ("fold_column", "time_column")
 # The options that name a column, an array or a file with a value for each row, beside the response.
-ROW_INPUTS = ("fold_column", "event", *ROW_VECTORS)
+ROW_INPUTS = (*FOLD_INPUTS, "event", *ROW_VECTORS)
 # Those that are read as labels. Events are, so that any coding of them can be named.
-LABEL_INPUTS = ("fold_column", "event", "strata")
+LABEL_INPUTS = (*FOLD_INPUTS, "event", "strata")
 # Those that new rows have too, so that the model's encoding records their column or array.
 PREDICTION_INPUTS = (*OFFSET_KINDS, "event", "strata")
 # The options that say which columns of a table are features, and how they are encoded. The events become
@@ -67,9 +69,10 @@ class InputOptions:
     encoding: str | None = None
     skip_rows: int | None = None
     sheet: str | None = None
-    # Each of these six is a column, an array of the npz, or a file.
+    # Each of these seven is a column, an array of the npz, or a file.
     row_weights: str | None = None
     fold_column: str | None = None
+    time_column: str | None = None
     offset: str | None = None
     exposure: str | None = None
     event: str | None = None
@@ -119,9 +122,10 @@ class Dataset:
     # At most one of these two.
     offset: Floats | None = None
     exposure: Floats | None = None
-    # These two are a label for each row.
+    # These three are a label for each row.
     strata: np.ndarray[Any, Any] | None = None
     folds: np.ndarray[Any, Any] | None = None
+    times: np.ndarray[Any, Any] | None = field(default=None, kw_only=True)  # of forward folds
     groups: np.ndarray[Any, Any] | None = None
     # The rows and the feature columns of the numbers that were filled with a mean.
     filled: tuple[Indices, Indices] | None = None

@@ -34,6 +34,7 @@ def read(
     event: str | None = None,
     strata: str | None = None,
     fold_column: str | None = None,
+    time_column: str | None = None,
     intercept: bool | None = None,
     standardize: bool = False,
     orthonormalize: bool = False,
@@ -79,6 +80,7 @@ def read(
         "event": event,
         "strata": strata,
         "fold_column": fold_column,
+        "time_column": time_column,
         **dialect,
     }
     base = InputOptions(intercept=model.absorbs_constants, labels=LOSSES[loss].has_labels)

@@ -11,6 +11,7 @@ from sparsefit.driver import Solver
 from sparsefit.losses import LOSSES
 from sparsefit.options import Options, flag
 from sparsefit.registry import SOLVERS, infer_solver
+from sparsefit.selection.folds import FoldRequest
 from sparsefit.selection.measures import measure_for
 from sparsefit.solutions import is_miss
 from sparsefit.threads.deadline import has_abandoned_work
@@ -19,6 +20,7 @@ from sparsefit.wording import naming_flags, naming_keywords
 __all__ = [
     "LOSSES",
     "SOLVERS",
+    "FoldRequest",
     "Solver",
     "check_keywords",
     "check_plot",

@@ -19,7 +19,8 @@ _ARGUMENTS = {
     "lambdas": "The lambdas to solve at. By default they fall geometrically from lambda_max.",
     "n_lambdas": "How many lambdas the default grid has: 100 unless given.",
     "min_ratio": "The default grid's last lambda over its first: 1e-4, or 1e-2 with more columns than rows.",
-    "folds": "How many shuffled folds, a label for each row, or their column. By default a Dataset's, or 10.",
+    "folds": "A count, 10 by default; each row's, or their column; a splitter; or (train, test) pairs.",
+    "repeats": "How many times to shuffle the folds.",
     "seed": "The seed of the shuffle.",
     "select": '"min" for the least error, or "1se" for the simplest model within one standard error of it.',
     "measure": "The held-out error: deviance, mse, mae, error-rate, auc (as 1 - AUC) or c-index (as 1 - C).",
@@ -33,13 +34,18 @@ _ARGUMENTS = {
     "intercept_value": "The intercept to judge. For the squared loss it may be left out: the best is taken.",
     "source": "A table, an .npz or a matrix file; a folder or a glob of shards; or - for standard input.",
     "target": "The response's column, or several: y unless given.",
-    "fold_column": "The column, the array of an .npz, or the file that gives each row's fold.",
+    "fold_column": "The column, the array of an .npz, or the file that gives each row's fold or group.",
+    "time_column": "Likewise, each row's time: a number or a date. Each fold is fitted to earlier rows only.",
     "folder": "A result folder, or its model.json alone.",
 }
 # Where a function takes a keyword in a sense of its own.
 _OWN_SENSES = {
     "certify": {
         "features": "Of a data frame, the only columns to use. Of a matrix, its columns' names.",
+    },
+    "cv": {
+        "fold_column": "A label for each row, or their column. With a count of `folds`, its group.",
+        "time_column": "A time for each row, or their column. Each fold is then fitted to earlier rows only.",
     },
     "read": {
         "row_weights": "The column, the array of an .npz, or the file that gives each row's weight.",

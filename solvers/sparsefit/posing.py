@@ -32,6 +32,7 @@ from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
 from sparsefit.paths import is_path
 from sparsefit.saved_fit import SavedFit
+from sparsefit.selection.folds import FoldRequest
 
 
 def feature_names(matrix: Any) -> list[Any] | None:
@@ -52,11 +53,11 @@ def with_events(times: Any, events: Any) -> Any:
 
 
 def with_frame(
-    matrix: Any, response: Any, keywords: Mapping[str, Any], folds: Any = None
+    matrix: Any, response: Any, keywords: Mapping[str, Any], folds: Any = None, times: Any = None
 ) -> tuple[Any, Any, Mapping[str, Any]]:
     """Make a Dataset of a data frame, and return it with the keywords that are left. Other data passes."""
     is_plain = isinstance(matrix, np.ndarray) and keywords.keys().isdisjoint((*TABLE_KEYWORDS, *ROW_VECTORS))
-    if is_plain and folds is None:
+    if is_plain and folds is None and times is None:
         return matrix, response, keywords  # What follows would add 2% to a small fit.
     reading = {name: keywords[name] for name in TABLE_KEYWORDS if keywords.get(name) is not None}
     keywords = {name: value for name, value in keywords.items() if name not in TABLE_KEYWORDS}
@@ -65,7 +66,7 @@ def with_frame(
         Options(loss=keywords.get("loss", Options.loss)).check_event(reading["event"])
     if not is_frame(matrix):
         event = reading.get("event")
-        require_one_order({"y": response, "event": event, "folds": folds, **vectors})
+        require_one_order({"y": response, "event": event, "folds": folds, "time_column": times, **vectors})
         if not (event is None or response is None or is_path(event)):
             response = with_events(response, reading.pop("event"))
         for name, value in reading.items():
@@ -80,7 +81,7 @@ def with_frame(
     loss = LOSSES[model.loss]
     dataset = read_frame(
         matrix,
-        {**reading, **vectors, "target": response, "fold_column": folds},
+        {**reading, **vectors, "target": response, "fold_column": folds, "time_column": times},
         InputOptions(intercept=model.absorbs_constants, labels=loss.has_labels),
         partial(require_fittable, loss, model.loss_parameter),
     )
@@ -212,7 +213,7 @@ def origin_of(
     options: Options,
     width: int,
     labels: list[Any] | None,
-    folds: Any,
+    folds: FoldRequest | None,
     filled: Any,
 ) -> Origin:
     """A value for each row that came as an array is recorded as a column named after its keyword.
@@ -221,8 +222,11 @@ def origin_of(
     """
     recorded: dict[str, Any] = {name: name for name in ROW_VECTORS if getattr(options, name) is not None}
     columns = {name: name for name in PREDICTION_INPUTS if name in recorded}
-    if folds is not None and np.ndim(folds):
-        recorded["fold_column"] = "folds"
+    reading = matrix.reading if isinstance(matrix, Dataset) and matrix.reading else InputOptions()
+    if folds is not None and folds.labels is not None:
+        recorded["fold_column"] = reading.fold_column or "folds"
+    if folds is not None and folds.times is not None:
+        recorded["time_column"] = reading.time_column or "time_column"
     recorded |= {"intercept": options.absorbs_constants, "labels": labels is not None}
     dropped = {} if filled is None else {"values_filled": len(filled[0])}
     if isinstance(matrix, Dataset) and matrix.reading is not None:

@@ -39,8 +39,8 @@ class _Public:
 
             wrong = next(name for name in keywords if name not in self._known)
             raise InputError(refusal(self.__name__, wrong, list(self.__signature__.parameters)))
-        # The functions that read files have the command's names for these two.
-        with naming_keywords({"fold_column": "fold_column"} if "target" in self._known else {"target": "y"}):
+        # The functions that read files have the command's name for the response.
+        with naming_keywords(None if "target" in self._known else {"target": "y"}):
             return self.__wrapped__(*arguments, **keywords)
 
     @cached_property

@@ -41,7 +41,7 @@ _COUNTERPARTS = {
     "cv": ("folds",),
     "nfolds": ("folds",),
     "foldid": ("folds",),
-    "fold_column": ("folds",),
+    "n_repeats": ("repeats",),
     "random_state": ("seed",),
     "n_jobs": ("threads",),
     "parallel": ("threads",),

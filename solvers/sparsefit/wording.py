@@ -17,7 +17,7 @@ from sparsefit.options import CHOICES, MISSING_RULES, UNSEEN_RULES
 
 _keeps_flags = ContextVar("keeps_flags", default=False)
 # The flags whose keyword is not the flag with underscores.
-_IRREGULAR = {"lambda": "lam", "fold_column": "folds", "out": "save"}
+_IRREGULAR = {"lambda": "lam", "out": "save"}
 _CHOICES = CHOICES | {"missing": MISSING_RULES, "unseen": UNSEEN_RULES}
 # Compiled at the first error, since start-up is most of a small run.
 _PARTS = r"""(?xs)

@@ -25,6 +25,8 @@ RESULTS = [
     "penalized-mp many.npz --alpha 0.1 --format parquet",
     f"cv {TABLE} --drop label --folds 3 --seed 4 --lambdas 30,3,0.3",
     "cv matrix.npz --fold-column folds --solver omp -k 2",
+    "cv matrix.npz --fold-column sites --folds 2 --repeats 2 --lambdas 30,3",
+    "cv matrix.npz --time-column sites --folds 2 --lambdas 30,3",
     f"group-lasso {TABLE} --drop label --orthonormalize --lambda-ratio 0.3",
     "lasso counts.npz --loss poisson --exposure time --intercept --lambda 3",
     "lasso counts.npz --loss tweedie --power 1.1 --offset time --lambda 3",
@@ -50,7 +52,7 @@ def data(run, random):
     A = random.standard_normal((30, 4))
     level = np.arange(30) % 3
     y = 2 * A[:, 0] - A[:, 1] + level + random.standard_normal(30)
-    np.savez("matrix.npz", A=A, y=y, folds=np.arange(30) // 10)
+    np.savez("matrix.npz", A=A, y=y, folds=np.arange(30) // 10, sites=np.arange(30) ** 2 // 90)
     np.savez("many.npz", A=A, y=np.column_stack([y, A[:, 2] - y]))
     np.savez("counts.npz", A=A, y=np.round(np.exp(y / 3)), time=1 + level / 2)
     times = np.column_stack([A[:, :2], level, np.ceil(np.exp(-y / 2)), A[:, 3] < 1])

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from sklearn.model_selection import KFold
 
 import sparsefit
 from sparsefit.data.tables.frame_table import open_frame
@@ -308,9 +307,6 @@ def test_a_column_that_cannot_be_used_is_named_and_can_be_dropped(kind):
         ((X, y), {"penalty_weights": BY_NAME.rename({"a": "b"})}, "'b' more than once"),
         ((X, y), {"groups": {"a": 1, "b": 1, "c": 2}}, "'d' is in none"),
         ((X, y), {"groups": [["a", "b"], ["b", "c", "d"]]}, "'b' is in more than one"),
-        ((X, y), {"folds": list(KFold(3).split(A))}, "LassoCV"),
-        ((A, y), {"folds": KFold(5).split(A)}, "LassoCV"),
-        ((A, y), {"folds": KFold(5)}, "LassoCV"),
         ((X, "a"), {"loss": "poisson"}, "column 'a'"),
         ((X, TABLE.site), {"loss": "logistic", "missing": "drop"}, "4 labels ('None', 'east',"),
         ((X, y), {"groups": [["a"], [["b"]]]}, "a list within a group"),

@@ -142,7 +142,7 @@ def test_python_gets_keywords_and_the_command_flags(
         ("lasso", {}, "needs `lam`, `alpha` or `lambda_ratio`. If unsure, `sparsefit.cv` chooses."),
         ("group_lasso", {"lam": 1, "group_size": 4}, "`group_size=4` leaves"),
         ("group_lasso", {"orthonormalize": True, "intercept": False}, "with `intercept=False`."),
-        ("cv", {"folds": np.ones(40)}, "`folds` puts all the rows in one fold"),
+        ("cv", {"folds": np.ones(40)}, "labels put all the rows in one fold"),
         ("cv", {"select": "best"}, "`select` must be min or 1se"),
         ("path", {"alpha": 1}, "`alpha` fixes one point, and this tries many. List them with `lambdas`."),
     ],

@@ -16,6 +16,7 @@ from sparsefit.checker.claims import Findings
 from sparsefit.checker.curve_claims import ClaimedCurve, CurveCheck
 from sparsefit.checker.exact import exact_gaps
 from sparsefit.checker.fold import Fits
+from sparsefit.checker.fold_rows import NumberedRows
 from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement
 from sparsefit.design.in_memory import in_memory
@@ -145,7 +146,13 @@ def test_a_curve_of_deviances_is_confirmed_and_a_false_one_refuted(name):
     mean = shares @ errors
     nonzeros = paths[0].points["nonzeros"]
     curve = ClaimedCurve(
-        "lasso", lambdas, mean, np.sqrt(shares @ (errors - mean) ** 2 / 2), nonzeros, folds, 0
+        "lasso",
+        lambdas,
+        mean,
+        np.sqrt(shares @ (errors - mean) ** 2 / 2),
+        nonzeros,
+        NumberedRows(folds[None]),
+        0,
     )
 
     def findings(curve):

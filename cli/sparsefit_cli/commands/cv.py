@@ -2,7 +2,7 @@ from functools import partial
 from typing import Any, Literal
 
 import sparsefit
-from sparsefit.frontend import LOSSES, choose_solver, measure_for
+from sparsefit.frontend import LOSSES, FoldRequest, choose_solver, measure_for
 from sparsefit_cli.commands.inputs import chosen, grid_keywords
 from sparsefit_cli.commands.options import (
     DATA,
@@ -19,8 +19,12 @@ from sparsefit_cli.commands.options import (
 from sparsefit_cli.commands.running import run_and_save
 
 FOLDS = {
-    "folds": Option(int, "The number of shuffled folds.  [default: 10]", "K"),
-    "fold_column": Option(str, "A column, or a file, that gives each row's fold.", "COLUMN"),
+    "folds": Option(int, "The number of folds.  [default: 10]", "K"),
+    "fold_column": Option(
+        str, "Each row's fold or, with --folds, its group, which stays whole.", "COLUMN|FILE"
+    ),
+    "time_column": Option(str, "Each row's time. A fold is then fitted to earlier rows only.", "COLUMN|FILE"),
+    "repeats": Option(int, "Shuffle the folds N times.  [default: 1]", "N"),
     "seed": Option(int, "The seed of the shuffle.  [default: 0]", "N", 0),
     "measure": Option(
         Literal["deviance", "mse", "mae", "error-rate", "auc", "c-index"],
@@ -43,9 +47,9 @@ def cv(data: str = DATA, **given: Any) -> None:
     Example:
       sparsefit cv sample_data/diabetes.csv --standardize --select 1se
     """
-    if given["folds"] is not None and given["fold_column"] is not None:
-        raise sparsefit.InputError("--folds and --fold-column each set the folds. Give only one.")
+    repeats = 1 if given["repeats"] is None else given["repeats"]
+    FoldRequest(given["folds"], given["fold_column"], given["time_column"], repeats).check()
     given["solver"] = choose_solver(given["solver"], chosen(given, SOLVING)).name
     measure_for(given["measure"], LOSSES[given["loss"] or "squared"])  # before a large file is read
-    own = grid_keywords(given) | chosen(given, ("solver", "folds", "seed", "measure", "select"))
+    own = grid_keywords(given) | chosen(given, ("solver", "folds", "repeats", "seed", "measure", "select"))
     run_and_save("cv", data, given, partial(sparsefit.cv, **own))

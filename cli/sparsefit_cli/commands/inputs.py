@@ -16,7 +16,7 @@ from sparsefit_cli.display import streams
 
 Given = Mapping[str, Any]
 # These name a column or a file, so they go to the reader, and the fit finds them in the data.
-_COLUMNS = ("row_weights", *OFFSETS, "strata", "fold_column")
+_COLUMNS = ("row_weights", *OFFSETS, "strata", "fold_column", "time_column")
 # How the data is read depends on these too.
 _MODEL = ("intercept", "standardize", "orthonormalize", "loss", "power", "huber_delta")
 

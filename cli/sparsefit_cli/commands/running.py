@@ -37,6 +37,7 @@ def _default_folder(source: str, given: Given, dataset: Dataset, fit: Fit) -> Pa
         fit.features,
         [] if fit.levels is None else fit.levels.tolist(),
         None if dataset.folds is None else dataset.folds.tolist(),
+        None if dataset.times is None else dataset.times.tolist(),
     )
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()
     stem = "stdin" if source == "-" else Path(source).name.partition(".")[0]

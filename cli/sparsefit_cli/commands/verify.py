@@ -39,6 +39,7 @@ OWN = {
     "event": TABLE["event"],
     "strata": PROBLEM["strata"],
     "fold_column": Option(str, "The folds' file, if it has moved.", "FILE"),
+    "time_column": Option(str, "The times' file, if it has moved.", "FILE"),
 }
 
 

@@ -11,10 +11,16 @@ from sparsefit.frontend import LOSSES, measure_for
 Fact = tuple[str, str]
 
 
+def _folds(cv: dict[str, Any]) -> str:
+    kinds = {"groups": "folds of whole groups", "forward": "forward folds", "listed": "listed splits"}
+    folds = f"{cv['folds']} {kinds.get(cv.get('scheme', ''), 'folds')}"
+    return f"{folds}, {cv['repeats']} repeats" if "repeats" in cv else folds
+
+
 def _cv_facts(cv: dict[str, Any], loss: Any) -> Iterator[Fact]:
     measure = measure_for(cv["measure"], loss).title(loss)
     over, error = cv["over"], f"{measure} {cv['mean_error']:.6g} +- {cv['standard_error']:.3g}"
-    yield "cv", f"{cv['folds']} folds, chose {cv['select']}: {error}"
+    yield "cv", f"{_folds(cv)}, chose {cv['select']}: {error}"
     yield (
         "",
         f"minimum at {over} {cv['minimum']:.6g}; one standard error (1se) at {cv['one_standard_error']:.6g}",

@@ -16,6 +16,7 @@ from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.checker.claims import Findings
 from sparsefit.checker.convex_folds import convex_distance, prove_convex
 from sparsefit.checker.fold import Filled, Fits, Fold, Proof
+from sparsefit.checker.fold_rows import FoldRows
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.measures import MEASURES
 from sparsefit.checker.pursuit_folds import follow_steps, penalized_distance, prove_penalized, steps_distance
@@ -40,15 +41,15 @@ REFITTED_CLAIMS = (*CURVE_CLAIMS, NONZEROS_CLAIM, MISSES_CLAIM)
 
 @record
 class ClaimedCurve:
-    """`levels` are lambdas or steps. `folds` gives each row's, from 1, and `missed` counts the fits in them
-    that are said to have missed their target."""
+    """`levels` are lambdas or steps. `missed` counts the fits in the folds that are said
+    to have missed their target."""
 
     solver: str
     levels: Any
     mean_error: Floats
     standard_error: Floats
     nonzeros: Floats
-    folds: Indices
+    folds: FoldRows
     missed: int
     measure: str = "deviance"
 
@@ -60,12 +61,21 @@ class CurveCheck:
         self, statement: Statement, filled: Filled, curve: ClaimedCurve, refit: Callable[[int], Fits]
     ) -> None:
         self._statement, self._filled, self._curve, self._refit = statement, filled, curve, refit
-        weights = np.bincount(curve.folds, statement.row_weights)[1:]
+        weights, times = np.empty(len(curve.folds)), np.zeros(len(statement.row_weights))
+        for row in range(len(weights)):
+            held_out = curve.folds.counts(row + 1)[0]
+            weights[row] = statement.row_weights @ held_out
+            times += held_out
         self._shares = weights / weights.sum()
+        # K is the number of folds, over the mean number of times that a row is held out if it ever is.
+        self._separate_folds = len(weights) * statement.row_weights[times > 0].sum() / weights.sum()
         self._measure = MEASURES[curve.measure]
 
     def _fold(self, number: int) -> Fold:
-        return Fold(self._statement, self._curve.folds == number, self._filled if number else None)
+        if not number:
+            return Fold(self._statement, np.zeros(len(self._statement.row_weights)), None)
+        held_out, trained = self._curve.folds.counts(number)
+        return Fold(self._statement, held_out, self._filled, trained)
 
     def _prove(self, fold: Fold, fits: Fits) -> Proof:
         solver, levels = self._curve.solver, self._curve.levels
@@ -83,7 +93,7 @@ class CurveCheck:
 
     def _spread(self, deviations: Floats) -> Floats:
         """sqrt(sum share*deviation^2 / (K - 1)), without squaring. As a norm, it bounds its own changes."""
-        factors = np.sqrt(self._shares / (len(self._shares) - 1))
+        factors = np.sqrt(self._shares / (self._separate_folds - 1))
         return np.hypot.reduce(factors[:, None] * deviations)
 
     def _leeway(self, points: Indices) -> Floats:

@@ -98,12 +98,15 @@ def _refilled(design: Operator, training: Floats, filled: tuple[Indices, Indices
 
 class Fold:
     """`statement` is the training problem, in which the held-out rows have no weight. Its lambda, ridge and
-    l1 are the whole problem's times `share`. With no row held out it is the whole problem."""
+    l1 are the whole problem's times `share`. With no row held out it is the whole problem.
 
-    def __init__(self, whole: Statement, is_held_out: Any, filled: Filled) -> None:
+    `held_out` and `trained` count the times that each row is so. By default every other row is trained on.
+    """
+
+    def __init__(self, whole: Statement, held_out: Any, filled: Filled, trained: Any = None) -> None:
         require_vectors(whole, has_folds=True)
-        training = np.where(is_held_out, 0.0, whole.row_weights)
-        self.held_out = np.where(is_held_out, whole.row_weights, 0.0)
+        training = whole.row_weights * (held_out == 0 if trained is None else trained)
+        self.held_out = whole.row_weights * held_out
         self.share = float(training.sum() / whole.row_weights.sum())
         self.response = whole.fit_response
         design = whole.design if filled is None else _refilled(whole.design, training, filled)

@@ -17,21 +17,21 @@ def _piles(statement: Statement) -> Indices:
     return np.where(statement.row_weights > 0, places, len(kinds) + places)
 
 
-def shuffled_folds(statement: Statement, count: int, seed: int) -> Indices:
-    """Shuffle the rows, and deal out one pile after another."""
-    height = len(statement.row_weights)
-    shuffled = np.random.default_rng(seed).permutation(height)
-    dealt = shuffled[np.lexsort((np.arange(height), _piles(statement)[shuffled]))]
-    numbers = np.empty(height, np.int64)
-    numbers[dealt] = np.arange(height) % count + 1
-    return numbers
+def shuffled_folds(statement: Statement, count: int, seed: int, repeats: int = 1) -> Indices:
+    """For each repeat, shuffle the rows, and deal out one pile after another."""
+    height, piles = len(statement.row_weights), _piles(statement)
+    random = np.random.default_rng(seed)
+    table = np.empty((repeats, height), np.int64)
+    for numbers in table:
+        shuffled = random.permutation(height)
+        dealt = shuffled[np.lexsort((np.arange(height), piles[shuffled]))]
+        numbers[dealt] = np.arange(height) % count + 1
+    return table
 
 
 def could_be_shuffled(statement: Statement, count: int, numbers: Indices) -> bool:
     """Whether each fold has as many rows of each pile as it gets under every seed."""
-    if len(numbers) != len(statement.row_weights):
-        return False
-    piles, example = _piles(statement), shuffled_folds(statement, count, 0)
+    piles, example = _piles(statement), shuffled_folds(statement, count, 0)[0]
     return np.array_equal(numbers[np.lexsort((numbers, piles))], example[np.lexsort((example, piles))])
 
 

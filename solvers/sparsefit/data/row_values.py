@@ -50,6 +50,8 @@ class RowValues:
             ]
         if "fold_column" in others:
             dataset.folds = others["fold_column"].as_labels()
+        if "time_column" in others:
+            dataset.times = others["time_column"].as_labels()
         if "strata" in others:
             dataset.strata = others["strata"].as_labels()
         for kind in others.keys() & OFFSET_KINDS:

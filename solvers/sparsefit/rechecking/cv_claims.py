@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ import numpy as np
 from sparsefit.arrays import EPSILON
 from sparsefit.checker.claims import Findings
 from sparsefit.checker.curve_claims import CURVE_CLAIMS, REFITTED_CLAIMS, ClaimedCurve
-from sparsefit.checker.fold_numbers import could_be_shuffled, labelled_folds, shuffled_folds
 from sparsefit.checker.statement import Statement
 from sparsefit.dataset import Dataset
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking.comparing import differences, gather, table_differences
+from sparsefit.rechecking.fold_claims import check_folds, claimed_rows
 from sparsefit.rechecking.refitting import check_by_refitting, separation_failures
 from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.registry import SOLVERS
@@ -27,40 +26,10 @@ from sparsefit.selection.measures import measure_for
 from sparsefit.solutions import is_miss
 
 
-def _check_folds(
-    certificate: dict[str, Any], table: Columns, statement: Statement, dataset: Dataset
-) -> Findings:
-    cv = certificate["cv"]
-    findings = Findings()
-    height = len(statement.row_weights)
-    if dataset.has_reversed_labels:  # They are dealt in sorted order, whichever is positive.
-        statement = replace(statement, response=1 - statement.response)
-    expected = {"row": np.arange(1, height + 1)}
-    if dataset.folds is not None:
-        expected["fold"] = labelled_folds(statement, dataset.folds)
-        findings.failures += differences("cv.folds", cv["folds"], int(expected["fold"].max()))
-        findings.failures += differences("cv.seed", cv.get("seed"), None)
-    elif "seed" not in cv and certificate["problem"]["input"]["fold_column"] is not None:
-        # They were given, and these arrays came without them. The curve is still checked on them.
-        if not np.array_equal(np.unique(table["fold"]), np.arange(1, min(cv["folds"], height) + 1)):
-            findings.failures.append(f"folds.csv:fold: must number the {cv['folds']} folds from 1")
-        findings.unchecked.append("folds.csv:fold")
-    elif not 2 <= cv["folds"] <= np.count_nonzero(statement.row_weights):
-        findings.failures.append(f"cv.folds: the rows cannot be dealt into {cv['folds']}")
-    else:
-        expected["fold"] = shuffled_folds(statement, cv["folds"], cv.get("seed", 0))
-        # 0.1.0 recorded no seed, so any but the default leaves only the folds' sizes to check.
-        is_unknown = "seed" not in cv and not np.array_equal(table["fold"], expected["fold"])
-        if is_unknown and could_be_shuffled(statement, cv["folds"], table["fold"]):
-            del expected["fold"]
-            findings.unchecked.append("folds.csv:fold")
-    findings.failures += table_differences("folds.csv", table, expected, CsvText())
-    return findings
-
-
 def _curve_failures(certificate: dict[str, Any], curve: Columns, over: str) -> Iterator[str]:
     """What must hold of any curve, whatever the fits were."""
     levels, nonzeros, cv = curve[over], curve["nonzeros"], certificate["cv"]
+    folds = cv["folds"] * cv.get("repeats", 1)
     outputs = certificate["problem"]["outputs"] or 1
     most = np.full(len(levels), outputs * certificate["problem"]["shape"][1])
     if over == "steps":
@@ -79,10 +48,10 @@ def _curve_failures(certificate: dict[str, Any], curve: Columns, over: str) -> I
         yield f"cv.measure: {error}"
     else:
         # The folds' shares of the weight sum to 1 only to within their rounding.
-        if measure.is_share and not (curve["mean_error"] <= 1 + (cv["folds"] + 2) * EPSILON).all():
+        if measure.is_share and not (curve["mean_error"] <= 1 + (folds + 2) * EPSILON).all():
             yield f"cv.csv:mean_error: has a value above 1, which {measure.name} cannot give"
     missed = cv["fold_fits_missed"]
-    if missed > cv["folds"] * len(levels) or (missed and not is_miss(certificate["status"])):
+    if missed > folds * len(levels) or (missed and not is_miss(certificate["status"])):
         yield f"cv.fold_fits_missed: {missed} does not suit the folds and the status {certificate['status']}"
 
 
@@ -120,14 +89,15 @@ def check_cv(
     if not len(table[over]):
         raise Misshapen("cv.csv: has no rows")
     findings = Findings(list(_curve_failures(certificate, table, over)))
-    gather(findings, _check_folds(certificate, folds, statement, dataset))
+    rows = claimed_rows(cv, folds, len(statement.row_weights))
+    gather(findings, check_folds(certificate, rows, statement, dataset))
     curve = ClaimedCurve(
         certificate["solver"],
         table[over] if over == "lambda" else np.arange(len(table[over])),
         table["mean_error"],
         table["standard_error"],
         table["nonzeros"].astype(np.float64),
-        folds["fold"].astype(np.int64),
+        rows,
         cv["fold_fits_missed"],
         cv["measure"],
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from sparsefit.data.positive_label import place_of
 from sparsefit.data.reading import read_named
-from sparsefit.dataset import OFFSET_KINDS, ROW_INPUTS, ROW_VECTORS, Dataset, InputOptions
+from sparsefit.dataset import FOLD_INPUTS, OFFSET_KINDS, ROW_INPUTS, ROW_VECTORS, Dataset, InputOptions
 from sparsefit.design.in_memory import label_array
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
@@ -112,7 +112,7 @@ class Evidence:
             elif not is_column and not os.path.isfile(recorded):
                 base = replace(base, **dict.fromkeys([name]))  # type: ignore[arg-type]
                 # The check of a `cv` can do without its folds.
-                if name != "fold_column" and not (name in OFFSET_KINDS and keywords.keys() & OFFSET_KINDS):
+                if name not in FOLD_INPUTS and not (name in OFFSET_KINDS and keywords.keys() & OFFSET_KINDS):
                     keywords[name] = _own_vector(fit, name, [name])
         return read_frame(table, keywords, base, order=columns)
 

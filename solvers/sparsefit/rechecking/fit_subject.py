@@ -20,6 +20,7 @@ _ATTRIBUTES = {
     "cv.csv:": "curve.",
     "cv ": "cv.",
     "folds.csv:fold": "curve.folds",
+    "folds.csv": "curve.folding",
     "path.csv:": "points.",
     "responses.csv:": "points.",
     "model.json:": "",

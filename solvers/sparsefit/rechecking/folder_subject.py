@@ -11,6 +11,7 @@ from sparsefit.arrays import Floats
 from sparsefit.checker.claims import Figures
 from sparsefit.data.result_marks import CERTIFICATE
 from sparsefit.rechecking.comparing import table_differences
+from sparsefit.rechecking.fold_claims import fold_columns
 from sparsefit.rechecking.form_claims import coefficient_file, figure_names
 from sparsefit.rechecking.point_claims import STATUS_CODES
 from sparsefit.rechecking.subject import Misshapen, Subject
@@ -103,7 +104,7 @@ class FolderSubject(Subject):
 
     def curve_tables(self, over: str) -> tuple[Columns, Columns]:
         curve = self._read("cv.csv", (over, "mean_error", "standard_error", "nonzeros"))
-        return curve, self._read("folds.csv", ("row", "fold"))
+        return curve, self._read("folds.csv", fold_columns(self.certificate["cv"]))
 
     def untested_parts(self) -> Iterator[str]:
         if "out" in self.certificate:

@@ -98,16 +98,17 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
     yield from stray_names("files.", certificate["files"], file_names(kind, container))
     yield from stray_names("problem.", problem, _PROBLEM_FIELDS)
     yield from stray_names("problem.options.", options, _OPTIONS)
-    yield from stray_names(
-        "problem.input.", problem["input"], [field.name for field in fields(InputOptions)], ["arrays"]
-    )
+    reading = [field.name for field in fields(InputOptions) if field.name != "time_column"]
+    yield from stray_names("problem.input.", problem["input"], reading, ["arrays", "time_column"])
     yield from stray_names("model.json:", saved.model.unknown_fields, ())
     yield from _wrong_types("", certificate, _COUNTS, int)
     yield from _wrong_types("", certificate, ("verbatim", "bound_active"), bool)
     yield from _wrong_types("problem.options.", options, _SWITCHES, bool)
     if kind == "cv" and "cv" in certificate:
-        yield from stray_names("cv.", certificate["cv"], _CV_FIELDS, ["seed"])
-        yield from _wrong_types("cv.", certificate["cv"], ("folds", "fold_fits_missed", "seed"), int)
+        yield from stray_names("cv.", certificate["cv"], _CV_FIELDS, ["seed", "scheme", "repeats"])
+        yield from _wrong_types(
+            "cv.", certificate["cv"], ("folds", "fold_fits_missed", "seed", "repeats"), int
+        )
     for name in ("solver", "kind"):
         yield from differences(f"model.json:{name}", getattr(saved.model, name), certificate[name])
 

@@ -14,12 +14,14 @@ from sparsefit.checker.claims import Findings
 from sparsefit.checker.convex_folds import REFIT_TOLERANCE
 from sparsefit.checker.curve_claims import ClaimedCurve, CurveCheck
 from sparsefit.checker.fold import Filled, Fits, Fold
+from sparsefit.checker.fold_rows import FoldRows, NumberedRows
 from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement
 from sparsefit.monitor import Monitor
 from sparsefit.options import DEFAULTS, Options
 from sparsefit.registry import SOLVERS
 from sparsefit.selection.held_out import FoldFitter
+from sparsefit.selection.splits import ForwardSplits, ListedSplits, RepeatedSplits, Splits
 
 # Recorded options that steer a run, and those that are not recorded as they are given.
 _NOT_POSING = (
@@ -41,10 +43,12 @@ _NOT_POSING = (
 def separation_failures(
     proof: dict[str, Any], statement: Statement, filled: Filled, curve: ClaimedCurve
 ) -> Iterator[str]:
-    is_held_out = curve.folds == proof["fold"]
-    with np.errstate(all="ignore"):
-        fold = Fold(statement, is_held_out, filled)
-        is_proved = is_held_out.any() and separates(fold.statement, fold.response, proof, curve.levels.min())
+    is_proved = proof["fold"] in range(1, len(curve.folds) + 1)
+    if is_proved:
+        held_out, training = curve.folds.counts(proof["fold"])
+        with np.errstate(all="ignore"):
+            fold = Fold(statement, held_out, filled, training)
+            is_proved = separates(fold.statement, fold.response, proof, curve.levels.min())
     if not (is_proved and curve.missed):
         yield "separation: its direction does not lower the loss without end in the training rows of its fold"
 
@@ -69,6 +73,16 @@ def _refit_options(statement: Statement, curve: ClaimedCurve) -> Options:
     return replace(options, steps=len(curve.levels) - 1)
 
 
+def _splits_of(rows: FoldRows) -> Splits:
+    if not isinstance(rows, NumberedRows):
+        positions = np.arange(len(rows.counts(1)[0]))
+        sides = map(rows.counts, range(1, len(rows) + 1))
+        return ListedSplits([(positions.repeat(train), positions.repeat(test)) for test, train in sides])
+    if rows.forward:
+        return ForwardSplits(rows.numbers[0])
+    return RepeatedSplits(list(rows.numbers - 1), int(rows.numbers.max()))
+
+
 def check_by_refitting(
     statement: Statement, filled: Filled, curve: ClaimedCurve, monitor: Monitor
 ) -> Findings:
@@ -76,7 +90,7 @@ def check_by_refitting(
     with open_run(SOLVERS[curve.solver], statement.design, statement.fit_response.T, options, None) as run:
         groups = replace(run.data.groups, ridge_on_unweighted=statement.options["ridge_on_unweighted"])
         posed = replace(run, data=replace(run.data, groups=groups))
-        fitter = FoldFitter(posed, curve.folds - 1, filled)
+        fitter = FoldFitter(posed, _splits_of(curve.folds), filled)
 
         def refit(fold: int) -> Fits:
             levels = curve.levels

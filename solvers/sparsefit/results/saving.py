@@ -81,7 +81,8 @@ def event_table(model: SavedModel) -> Columns:
 
 
 def curve_tables(curve: Curve) -> tuple[Columns, Columns]:
-    return curve.table(), {"row": np.arange(1, len(curve.folds) + 1), "fold": curve.folds}
+    numbers = {} if curve.folds is None else {"fold": curve.folds.ravel()}
+    return curve.table(), curve.folding.splits.table() | numbers
 
 
 def _tables(model: SavedModel, points: Columns, curve: Curve | None) -> list[Columns]:

@@ -14,12 +14,13 @@ from sparsefit.design.memory import setting_aside
 from sparsefit.driver import Stopping
 from sparsefit.errors import InputError
 from sparsefit.model.problem import Problem
-from sparsefit.records import record
-from sparsefit.selection.folds import assign_folds, require_usable
+from sparsefit.records import cached_property, record
+from sparsefit.selection.folds import Folding, FoldRequest, assign_folds, require_usable
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.measures import MEASURES, Measure, measure_for
 from sparsefit.selection.path import MOST_POINTS, Grid
 from sparsefit.selection.run import Result, Run, fit_one
+from sparsefit.selection.splits import separate_folds
 from sparsefit.solutions import FIRST_MISS, Solutions
 from sparsefit.threads import threaded_map
 
@@ -31,7 +32,8 @@ class Curve:
     """The validation curve, simplest model first. `levels` are lambdas or numbers of steps, as `over` says.
 
     `fold_errors` is folds x levels, under `measure`; less is better. `mean_error` averages the folds by their
-    weights, and `standard_error` is sqrt(that average of the squared deviations / (K - 1)).
+    weights, and `standard_error` is sqrt(that average of the squared deviations / (K - 1)). Repeats add
+    folds, one after another, and leave K as it is.
     """
 
     over: str
@@ -40,9 +42,22 @@ class Curve:
     mean_error: Floats
     standard_error: Floats
     nonzeros: Indices
-    folds: Indices  # each row's, from 1
-    seed: int | None = None  # of the shuffle; None if the folds were given
+    folding: Folding
     measure: str = "deviance"
+
+    @cached_property
+    def folds(self) -> Indices | None:
+        """Each row's, from 1, with a row for each repeat. The first run of forward folds has 0. None for
+        splits that do not share out the rows."""
+        if not self.folding.splits.partitions:
+            return None
+        numbers, repeats = self.folding.splits.table()["fold"], self.folding.repeats
+        return numbers if repeats == 1 else numbers.reshape(repeats, -1)
+
+    @property
+    def seed(self) -> int | None:
+        """Of the shuffle; None if the folds were given."""
+        return self.folding.seed
 
     def table(self) -> dict[str, Any]:
         errors = {"mean_error": self.mean_error, "standard_error": self.standard_error}
@@ -76,8 +91,7 @@ class _Start:
 def cross_validate(
     run: Run,
     grid: Grid,
-    folds: Any,
-    seed: int,
+    folds: FoldRequest,
     select: str,
     filled: tuple[Indices, Indices] | None,
     measure: str = "deviance",
@@ -92,23 +106,23 @@ def cross_validate(
             f"--{name.replace('_', '-')} belongs to one set of rows, so cv cannot use it in the folds."
         )
     measure_kind = measure_for(measure, data.loss_kind)
-    numbers = assign_folds(data, folds, seed)
+    folding = assign_folds(data, folds)
     steps = min(*data.raw.shape, _DEFAULT_STEPS) if options.steps is None else options.steps
     if steps > MOST_POINTS and not solver.lambda_units:
         raise InputError(f"cv tries at most {MOST_POINTS} numbers of steps. Give a smaller --steps.")
     run = run if solver.lambda_units else replace(run, stopping=replace(run.stopping, steps=steps))
-    fitter = FoldFitter(run, numbers, filled)
-    require_usable(data, numbers, folds, measure_kind)
+    fitter = FoldFitter(run, folding.splits, filled)
+    require_usable(data, folding, measure_kind)
     levels: Any
     if solver.lambda_units:
         over, levels = "lambda", -np.sort(-grid.lambdas(run.begin(fitter.problem)[1][0], data.raw.shape))
     else:
         over, levels = "steps", np.arange(min(steps, run.stopping.iterations) + 1)
     with setting_aside(fitter.held_bytes):
-        path, errors, statuses = _fit_all(run, fitter, levels, measure_kind)
-    mean, spread = _average(errors, fitter.fold_weights)
-    shuffle = int(seed) if np.ndim(folds) == 0 else None
-    curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], numbers + 1, shuffle, measure)
+        path, errors, statuses = _fit_all(run, fitter, folding, levels, measure_kind)
+    separate = separate_folds(folding.splits, len(errors), data.targets().row_weights)
+    mean, spread = _average(errors, fitter.fold_weights, separate)
+    curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], folding, measure)
     if run.monitor is not None:
         table = curve.table()
         for row in zip(*(column.tolist() for column in table.values()), strict=True):
@@ -117,7 +131,7 @@ def cross_validate(
     return replace(refitted, details=refitted.details | {"passes": sum(fitter.passes)})
 
 
-def _average(errors: Floats, fold_weights: Any) -> tuple[Floats, Floats]:
+def _average(errors: Floats, fold_weights: Any, separate: float) -> tuple[Floats, Floats]:
     """The mean of the folds' errors and its standard error. Both are inf where an error overflowed."""
     shares = fold_weights / fold_weights.sum()
     mean = shares @ errors
@@ -130,7 +144,7 @@ def _average(errors: Floats, fold_weights: Any) -> tuple[Floats, Floats]:
     least = mean[is_finite].min()
     mean[mean <= least * (1 + (len(shares) + 2) * EPSILON)] = least
     # An error is a square already, so squaring it would overflow from a response of 1e77. hypot does not.
-    deviations = np.sqrt(shares / (len(shares) - 1))[:, None] * (errors - mean)
+    deviations = np.sqrt(shares / (separate - 1))[:, None] * (errors - mean)
     return np.where(is_finite, mean, np.inf), np.where(is_finite, np.hypot.reduce(deviations), np.inf)
 
 
@@ -149,11 +163,20 @@ def run_folds(run: Run, fitter: FoldFitter, jobs: list[Any]) -> list[Any]:
 
 
 def _fit_all(
-    run: Run, fitter: FoldFitter, levels: Any, measure: type[Measure]
+    run: Run, fitter: FoldFitter, folding: Folding, levels: Any, measure: type[Measure]
 ) -> tuple[Solutions, Floats, Any]:
     """Return the path on all the rows, and each fold's errors and statuses."""
+
+    def score(fold: int) -> tuple[Floats, Any]:
+        try:
+            return fitter.score(fold, levels, measure)
+        except InputError as error:
+            if not error.about_data:
+                raise
+            raise InputError(f"in the fit without {folding.name(fold)}: {error}", about_data=True) from None
+
     jobs: list[Any] = [partial(fitter.fit_whole, levels)]
-    jobs += [partial(fitter.score, fold, levels, measure) for fold in range(len(fitter.fold_weights))]
+    jobs += [partial(score, fold) for fold in range(len(fitter.fold_weights))]
     results = run_folds(run, fitter, jobs)
     errors, statuses = (np.array(column) for column in zip(*results[1:], strict=True))
     return results[0], errors, statuses
@@ -178,7 +201,7 @@ def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solution
     figures["status"] = max(figures["status"][0], missed.max(initial=0))
     details = {
         "over": curve.over,
-        "folds": len(curve.fold_errors),
+        **curve.folding.claims(),
         "measure": curve.measure,
         "select": select,
         "minimum": curve.levels[curve.minimum].item(),
@@ -188,6 +211,4 @@ def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solution
         "at_edge": curve.minimum in (0, len(curve.levels) - 1),
         "fold_fits_missed": len(missed),
     }
-    if curve.seed is not None:
-        details["seed"] = curve.seed
     return replace(result, kind="cv", details={"cv": details, "curve": curve})

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -103,6 +104,11 @@ def _held_out_errors(
     return np.concatenate([measure.errors(fitted) for fitted in model.linear_parts(data.raw)])
 
 
+def _merged(summaries: Iterable[Summary]) -> Summary | None:
+    parts = list(summaries)
+    return functools.reduce(Summary.merge, parts) if parts else None
+
+
 class FoldFitter:
     """On tall data one pass summarizes every fold, and a fold's Gram matrix is the merge of the others'."""
 
@@ -111,17 +117,19 @@ class FoldFitter:
         self._splits: Splits = NumberedSplits(folds) if isinstance(folds, np.ndarray) else folds
         self._weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
         self.shares, self.fold_weights = self._splits.totals(self._weights)
-        numbers = self._splits.numbers
-        is_shared = filled is None and numbers is not None and data.plan(MANY, len(self.shares)).summarizes
-        self._summaries = data.summaries(numbers) if is_shared else {}
-        self.problem = data.problem(MANY, self._summary_without(None))
+        partitions = self._splits.partitions
+        parts = sum(int(numbers.max()) + 1 for numbers in partitions)
+        is_shared = filled is None and parts > 0 and data.plan(MANY, parts).summarizes
+        # For each partition, by part. One that time cut short has none.
+        self._summaries = [data.summaries(numbers) for numbers in partitions] if is_shared else []
+        self.problem = data.problem(MANY, _merged(self._summaries[0].values()) if is_shared else None)
         self.passes: list[int] = []
 
     @property
     def held_bytes(self) -> float:
         """What is kept while the folds are fitted: their summaries, and the problem on all the rows."""
         design = self.problem.design
-        squares = len(self._summaries) + SUMMARY_SQUARES * (design.summary is not None)
+        squares = sum(map(len, self._summaries)) + SUMMARY_SQUARES * (design.summary is not None)
         return square_bytes(design.shape[1], squares) + design.held_bytes
 
     def with_ratio(self, l1_ratio: float) -> FoldFitter:
@@ -131,9 +139,17 @@ class FoldFitter:
         mixed.problem = self.problem.with_ratio(l1_ratio)
         return mixed
 
-    def _summary_without(self, fold: int | None) -> Summary | None:
-        others = [summary for number, summary in self._summaries.items() if number != fold]
-        return functools.reduce(Summary.merge, others) if others else None
+    def _training_summary(self, fold: int) -> Summary | None:
+        if not self._summaries:
+            return None
+        partition, training, _ = self._splits.parts(fold)
+        return _merged(summary for part, summary in self._summaries[partition].items() if part in training)
+
+    def _held_out_summary(self, fold: int) -> Summary | None:
+        if not self._summaries:
+            return None
+        partition, _, held_out = self._splits.parts(fold)
+        return self._summaries[partition].get(held_out)
 
     def _solve(self, run: Run, problem: Problem, levels: Any) -> Solutions:
         solutions = _solve_grid(run, problem, levels)
@@ -153,7 +169,7 @@ class FoldFitter:
             check_time()
             raw = data.raw if self._filled is None else _refilled(data, training, self._filled)
             own = replace(data, raw=raw, weights=training)
-            problem = own.problem(MANY, self._summary_without(fold), share)
+            problem = own.problem(MANY, self._training_summary(fold), share)
         except OutOfTime:
             return data.raw, _unstarted(data, training, len(levels))
         problem = replace(problem, findings=self.problem.findings.part(fold))
@@ -166,5 +182,7 @@ class FoldFitter:
         raw, solutions = self.fit_without(fold, levels)
         held_out = self._splits.held_out(fold, self._weights)
         data = replace(self._run.data, raw=raw)
-        errors = _held_out_errors(data, solutions, held_out, self._summaries.get(fold), measure)
+        if not data.loss_kind.is_sum_over_rows:  # It is scored beside the training rows, and no others.
+            data = replace(data, weights=self._splits.training(fold, self._weights) + held_out)
+        errors = _held_out_errors(data, solutions, held_out, self._held_out_summary(fold), measure)
         return errors, solutions.figures["status"]

@@ -83,8 +83,9 @@ def read_frame(
         if check:
             check(Vector("`y`", dataset.response, levels=list(map(str, dataset.labels))))
     dataset.encoding["labels"] = dataset.labels
-    if "strata" in values:
-        dataset.strata = np.array(distinct["strata"])[dataset.strata]
+    for name, field in (("strata", "strata"), ("fold_column", "folds"), ("time_column", "times")):
+        if name in values:
+            setattr(dataset, field, np.array(distinct[name])[getattr(dataset, field)])
     for name in PREDICTION_INPUTS:
         if name in values and not table.columns.match(name):
             dataset.encoding[name] = name

@@ -12,7 +12,7 @@ from sparsefit.data.vectors import LABEL_LOSSES, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 
-_NOUNS = {"row_weights": "row weights", "fold_column": "folds"}
+_NOUNS = {"row_weights": "row weights", "fold_column": "folds", "time_column": "times of the folds"}
 
 
 @dataclass(frozen=True)
