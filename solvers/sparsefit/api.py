@@ -42,6 +42,7 @@ from sparsefit.public import public
 from sparsefit.registry import SOLVERS, infer_solver
 from sparsefit.selection.comparison import compare_solvers
 from sparsefit.selection.cross_validation import cross_validate
+from sparsefit.selection.earlier import Earlier
 from sparsefit.selection.folds import FoldRequest, is_splits
 from sparsefit.selection.path import Grid, fit_path
 from sparsefit.selection.responses import fit_responses
@@ -162,14 +163,25 @@ def _fit(
         return fit
 
 
-def _fit_each(run: Run) -> Result:
-    return fit_responses(run) if run.data.many else fit_one(run)
+def _earlier(resume: Any, run: Run, kind: str) -> Earlier | None:
+    if resume is None:
+        return None
+    from sparsefit.resuming import earlier_points
+
+    return earlier_points(resume, run, kind)
+
+
+def _fit_each(run: Run, resume: Any = None) -> Result:
+    if run.data.many:
+        return fit_responses(run, _earlier(resume, run, "responses"))
+    earlier = _earlier(resume, run, "fit")
+    return fit_one(run if earlier is None else earlier.started_at(run, 0))
 
 
 @public
-def solve(solver: str, A: Any, y: Any = None, **options: Unpack[SolveKeywords]) -> Fit:
+def solve(solver: str, A: Any, y: Any = None, *, resume: Any = None, **options: Unpack[SolveKeywords]) -> Fit:
     """Run a solver of the registry by name. A 2-D `y` is one response per column."""
-    return _fit(solver, A, y, options, _fit_each)
+    return _fit(solver, A, y, options, partial(_fit_each, resume=resume))
 
 
 @public
@@ -215,10 +227,12 @@ def path(
     solver: str | None = None,
     n_lambdas: int | None = None,
     min_ratio: float | None = None,
+    resume: Any = None,
     **options: Unpack[PathKeywords],
 ) -> Fit:
     """Solve and certify at every lambda, or keep every step of a pursuit. Groups imply the group lasso."""
-    return _fit(solver, A, y, options, lambda run: fit_path(run, Grid(lambdas, n_lambdas, min_ratio)))
+    grid = Grid(lambdas, n_lambdas, min_ratio)
+    return _fit(solver, A, y, options, lambda run: fit_path(run, grid, _earlier(resume, run, "path")))
 
 
 def _with_own_folds(request: FoldRequest, dataset: Dataset) -> FoldRequest:

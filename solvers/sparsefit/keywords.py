@@ -25,6 +25,7 @@ _ARGUMENTS = {
     "select": '"min" for the least error, or "1se" for the simplest model within one standard error of it.',
     "measure": "The held-out error: deviance, mse, mae, error-rate, auc (as 1 - AUC) or c-index (as 1 - C).",
     "filled": "The rows and columns of entries that hold their column's mean. Each fold fills them anew.",
+    "resume": "The folder of an unfinished result of this problem, whose finished points are kept.",
     "values": "The point to shrink.",
     "threshold": "The factor on the penalty.",
     "fit": "The result of a solver, of `path` or of `cv`; or a saved one, or its folder.",

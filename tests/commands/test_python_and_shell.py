@@ -167,7 +167,9 @@ def test_python_and_the_command_write_the_same_folder(run, function, reading, ke
         {file.name: file.read_text() for file in Path(folder).glob("[!.]*")} for folder in ("shell", "python")
     )
     for files in (shell, python):
-        files["certificate.json"] = json.loads(files["certificate.json"]) | {"seconds": 0, "seal": 0}
+        files["certificate.json"] = json.loads(files["certificate.json"]) | dict.fromkeys(
+            ["seconds", "seal", "request"]
+        )
     assert python == shell
     for result in ("shell", sparsefit.load("shell"), fit):
         for evidence in ("table.csv", data):

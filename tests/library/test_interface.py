@@ -46,7 +46,7 @@ def test_a_solver_s_signature_is_what_it_accepts(solver):
 def test_solve_takes_every_option_with_its_default():
     defaults = {name: parameter.default for name, parameter in parameters("solve").items()}
     required = dict.fromkeys(["solver", "A"], inspect.Parameter.empty)
-    assert defaults == DEFAULTS | dict.fromkeys(["y", "monitor", *TABLE_KEYWORDS]) | required
+    assert defaults == DEFAULTS | dict.fromkeys(["y", "resume", "monitor", *TABLE_KEYWORDS]) | required
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ def command_for(solver: Solver) -> Command:
     @takes(SOLVING | TABLE | RESOURCES | OUTPUT, hidden=SOLVING.keys() - solver.accepts)
     def fit(data: str = DATA, **given: Any) -> None:
         choose_solver(solver.name, chosen(given, SOLVING))
-        run_and_save("fit", data, given, partial(sparsefit.solve, solver.name))
+        run_and_save("fit", data, given | {"solver": solver.name}, partial(sparsefit.solve, solver.name))
 
     fit.__doc__ = f"{solver.description}\n\n\b\nExample:\n  sparsefit {solver.name} {solver.example}"
     return fit

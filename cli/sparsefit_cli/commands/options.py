@@ -129,6 +129,7 @@ TRACE = {
 VERBATIM = {"verbatim": _switch("Do not guard CSV text that a spreadsheet would run as a formula.")}
 OUTPUT = {
     "out": Option(str, "The result folder.  [default: under sparsefit-out]", "DIR"),
+    "resume": _switch("Do nothing if this result is finished; go on from it if it is not."),
     "format": Option(Literal["csv", "parquet", "npz"], "The container of the coefficients.", default="csv"),
     "plot": Option(Path, "Draw the run, as .png, .svg or .pdf.", "FILE"),
     **TRACE,

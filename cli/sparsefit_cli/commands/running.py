@@ -2,47 +2,27 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
-from collections.abc import Callable
 from contextlib import closing
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from sparsefit import Dataset, Fit, SavedFit
+import sparsefit
+from sparsefit import Fit, SavedFit
 from sparsefit.frontend import LOSSES, is_miss
-from sparsefit_cli.commands.destinations import DEFAULT_PARENT, checked_destination
-from sparsefit_cli.commands.inputs import Given, fit_keywords, opened, read_data
-from sparsefit_cli.commands.options import OUTPUT, RESOURCES
+from sparsefit_cli.commands.destinations import checked_destination
+from sparsefit_cli.commands.inputs import Given, fit_keywords, memory_limit, opened, read_data
 from sparsefit_cli.commands.printing import print_json
+from sparsefit_cli.commands.resuming import Found, find_earlier, folder_for, remove_superseded, request_of
 from sparsefit_cli.display import streams, summary
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.signals import orderly_interrupts
 
 MISSED_TARGET = 3
-# A function of the library, which is called with the data and its keywords.
-Job = Callable[..., Fit]
-
-
-def _default_folder(source: str, given: Given, dataset: Dataset, fit: Fit) -> Path:
-    certificate = fit.certificate
-    identity = (
-        {name: value for name, value in given.items() if name not in OUTPUT | RESOURCES},
-        given["format"],
-        certificate.problem["digest"],
-        certificate.problem["options"],
-        certificate.kind,
-        fit.features,
-        [] if fit.levels is None else fit.levels.tolist(),
-        None if dataset.folds is None else dataset.folds.tolist(),
-        None if dataset.times is None else dataset.times.tolist(),
-    )
-    digest = hashlib.sha256(repr(identity).encode()).hexdigest()
-    stem = "stdin" if source == "-" else Path(source).name.partition(".")[0]
-    stem = re.sub(r"[^\w-]+", "", stem)[:40] or "data"
-    return DEFAULT_PARENT / f"{stem}-{certificate.solver}-{digest[:10]}"
+# A function of the library with the command's own keywords. It is called with the data and the shared ones.
+Job = partial[Fit]
 
 
 def _report(saved: SavedFit, response: Any, csv_note: str | None, given: Given) -> None:
@@ -58,23 +38,59 @@ def _report(saved: SavedFit, response: Any, csv_note: str | None, given: Given) 
         streams.write_lines([*summary.status_lines(certificate, saved.model_file), written])
 
 
+def _report_finished(folder: Path, given: Given) -> None:
+    """End as the run that made it did. Only a plot that is missing is written."""
+    saved = sparsefit.load(folder, memory_limit=memory_limit(given))
+    if given["json"]:
+        print_json(saved.written | {"out": str(folder)})
+    if not given["quiet"] or is_miss(saved.status):
+        streams.note(f"nothing to do: {folder} holds the finished result of this data and these options.")
+    if given["plot"] is not None and not given["plot"].exists():
+        saved.plot(given["plot"])
+    if is_miss(saved.status):
+        streams.write_lines(summary.status_lines(saved.certificate.to_dict(), saved.model_file))
+        raise typer.Exit(MISSED_TARGET)
+
+
+def _going_on(kind: str, earlier: Found | None, tracer: Tracer) -> dict[str, Path]:
+    """The job's keyword for an unfinished result."""
+    if earlier is None:
+        return {}
+    if kind in ("fit", "path"):
+        return {"resume": earlier.place}
+    tracer.note(f"{earlier.place} is unfinished, and {kind} keeps nothing to go on from, so it begins again.")
+    return {}
+
+
 def run_and_save(kind: str, source: str, given: Given, job: Job) -> None:
     destination = checked_destination(source, given)
     dataset = read_data(source, given)
     keywords = fit_keywords(dataset, given)
     is_one_fit = given["joint"] or LOSSES[given["loss"] or "squared"].response_names
-    destination.check_folder("responses" if dataset.response.ndim == 2 and not is_one_fit else kind)
+    result_kind = "responses" if dataset.response.ndim == 2 and not is_one_fit else kind
     tracer = Tracer(given, dataset.names)
     with orderly_interrupts() as signals:
         with closing(tracer), opened(dataset, given, tracer) as data:
-            fit = job(data, monitor=tracer, **keywords)
+            # The digest takes a pass over the data. Unless it is needed now, the fit's own passes come first.
+            request = cache(partial(request_of, kind, data, given, keywords | job.keywords))
+            earlier = find_earlier(source, given, request()) if given["resume"] else None
+            if earlier is not None and earlier.is_finished:
+                _report_finished(earlier.place, given)
+                return
+            destination.check_folder(result_kind)
+            fit = job(data, monitor=tracer, **keywords, **_going_on(kind, earlier, tracer))
             signals.hold()
             if signals.received is not None and fit.certificate.kind == "responses":
                 streams.note("writing the responses that are finished. A second Ctrl-C gives them up.")
-            folder = given["out"] or _default_folder(source, given, dataset, fit)
             saved = fit.save(
-                folder, format=given["format"], verbatim=given["verbatim"], keep=destination.inputs
+                folder_for(source, given, request()) if earlier is None else earlier.folder,
+                format=given["format"],
+                verbatim=given["verbatim"],
+                keep=destination.inputs,
+                request=request(),
             )
+            if earlier is not None and saved.path == earlier.folder:
+                remove_superseded(earlier.folder, given, request())
         _report(saved, dataset.response, tracer.csv.note(), given)
     if given["plot"] is not None:
         saved.plot(given["plot"], trace=tracer.rows)

@@ -54,6 +54,7 @@ class Tracer(Monitor):
             CsvText(given.get("verbatim", False)),
         )
         self._bar, self._on_terminal = ProgressBar(given["quiet"]), sys.stdout.isatty()
+        self._quiet = given["quiet"]
         self._file: TextIO | None = None
         self._outputs: list[tuple[Callable[[str], object], Callable[[Row], str]]] | None = None
         self.rows: list[Row] = []
@@ -93,6 +94,10 @@ class Tracer(Monitor):
             self._write(write, line(row))
         if self._keep:
             self.rows.append(row)
+
+    def note(self, text: str) -> None:
+        if not self._quiet:
+            streams.note(text)
 
     def progress(self, task: str, done: int, total: int) -> None:
         self._bar.update(task, done, total)

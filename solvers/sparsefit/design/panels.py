@@ -25,6 +25,7 @@ class PanelDesign(Operator):
         self.pass_cost = pages.matrix.size
         self._pages = pages
         self._edits = edits or Edits()
+        self._checksums: dict[int, int] = {}  # by first row, since each takes a pass over the file
 
     def _design_of(self, part: Any, top: int, left: int) -> Any:
         """The rectangle whose corner is at (top, left), patched and shifted."""
@@ -70,7 +71,10 @@ class PanelDesign(Operator):
         )
 
     def checksum(self, first_row: int = 0) -> int:
-        return sum(panel.checksum(first_row, place.start) for place, panel in self._panels()) % 2**64
+        if first_row not in self._checksums:
+            parts = (panel.checksum(first_row, place.start) for place, panel in self._panels())
+            self._checksums[first_row] = sum(parts) % 2**64
+        return self._checksums[first_row]
 
     def shifted(self, shift: Floats) -> PanelDesign:
         return PanelDesign(self._pages, self._edits.shifted(shift))

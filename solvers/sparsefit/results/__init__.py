@@ -7,15 +7,23 @@ from sparsefit.results.coefficients import leading_features
 from sparsefit.results.collecting import RESULT_COLUMNS, result_rows
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.destination import Destination
+from sparsefit.results.folder import INTERRUPTED, remove_result
+from sparsefit.results.loading import intact_certificate
 from sparsefit.results.model_file import SavedModel, expecting_damage, json_text
+from sparsefit.results.request import is_finished, request_digests
 
 __all__ = [
+    "INTERRUPTED",
     "RESULT_COLUMNS",
     "CsvText",
     "Destination",
     "SavedModel",
     "expecting_damage",
+    "intact_certificate",
+    "is_finished",
     "json_text",
     "leading_features",
+    "remove_result",
+    "request_digests",
     "result_rows",
 ]

@@ -99,6 +99,15 @@ def _holds_finished(folder: Path) -> bool:
     return certificate is not None and certificate["status"] != "interrupted"
 
 
+def remove_result(folder: Path) -> None:
+    """Only the files that sparsefit wrote there, and the folder if that leaves it empty."""
+    with locked(folder):
+        for name in sorted(_own_files(folder), key=CERTIFICATE.__eq__):
+            (folder / name).unlink()
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def write_folder(
     folder: Path,
     writers: Mapping[str, Callable[[Path], None]],

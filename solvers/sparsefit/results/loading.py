@@ -25,6 +25,8 @@ from sparsefit.results.upgrading import upgraded
 
 # The pauses between looks at a folder that we may not lock. A writer's renames take about a millisecond.
 _PAUSES = (0.01, 0.1, 1.0)
+# All of a result's tables, none, or those in these files.
+KeptTables = bool | Collection[str]
 
 
 def _content(path: Path) -> bytes | None:
@@ -64,14 +66,15 @@ class _Snapshot:
     altered: list[str]
 
     @classmethod
-    def of(cls, folder: Path, keeps_tables: bool) -> _Snapshot:
+    def of(cls, folder: Path, keeps_tables: KeptTables) -> _Snapshot:
         certificate, written = _parse_document(folder / CERTIFICATE, _content(folder / CERTIFICATE))
         contents: dict[str, bytes] = {}
         altered = []
         for name, digest in ({MODEL: None} | certificate["files"]).items():
             found = None
             is_inside = Path(name).name == name
-            if is_inside and name not in (MODEL, CURVE) and not keeps_tables:
+            is_kept = keeps_tables if isinstance(keeps_tables, bool) else name in keeps_tables
+            if is_inside and name not in (MODEL, CURVE) and not is_kept:
                 with suppress(FileNotFoundError):
                     found = file_digest(folder / name)
             elif is_inside and (content := _content(folder / name)) is not None:
@@ -84,7 +87,7 @@ class _Snapshot:
         return cls(certificate, written, contents, altered)
 
 
-def _settled_snapshot(folder: Path, keeps_tables: bool) -> _Snapshot:
+def _settled_snapshot(folder: Path, keeps_tables: KeptTables) -> _Snapshot:
     """Files that disagree may be in the middle of being replaced, so wait for any writer and look again."""
     snapshot = _Snapshot.of(folder, keeps_tables)
     if not snapshot.altered:
@@ -148,7 +151,7 @@ def intact_certificate(folder: Path) -> dict[str, Any]:
     return snapshot.certificate
 
 
-def read_result(path: Path, allow_altered: bool = False, keeps_tables: bool = True) -> SavedResult:
+def read_result(path: Path, allow_altered: bool = False, keeps_tables: KeptTables = True) -> SavedResult:
     """Unless it `keeps_tables`, those that can be long are only compared with their digests."""
     folder = folder_of(path)
     with expecting_damage(folder / CERTIFICATE):

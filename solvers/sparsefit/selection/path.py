@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
+from sparsefit.arrays import Floats, Indices
 from sparsefit.design.in_memory import real_array
 from sparsefit.driver import Task, drive
 from sparsefit.errors import InputError
@@ -14,6 +14,7 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import MANY, Problem
 from sparsefit.options import LEVELS, check_count, check_number, flag
 from sparsefit.records import record
+from sparsefit.selection.earlier import Earlier
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import Solutions, Status
 
@@ -81,7 +82,26 @@ def solve_path(
     return solutions
 
 
-def fit_path(run: Run, grid: Grid) -> Result:
+def _solve_rest(
+    run: Run, problem: Problem, null: Iterates, lambdas: Floats, earlier: Earlier | None
+) -> tuple[Solutions, Indices]:
+    """Return the points, with those that `earlier` had finished, and the place of each in `lambdas`."""
+    parts, kept, rest = [], np.arange(0), np.arange(len(lambdas))
+    if earlier is not None:
+        points = earlier.points_at(lambdas)
+        is_kept = (points >= 0) & earlier.is_finished[points]
+        kept, rest = rest[is_kept], rest[~is_kept]
+        parts.append(earlier.solutions.take(points[kept]))
+        if not len(rest):
+            return parts[0], kept
+        above = points[: rest[0] + 1]
+        run = earlier.started_at(run, above[above >= 0][-1]) if above.max() >= 0 else run
+    # On disk one more pass is little beside the reading, and it certifies from real residuals.
+    solved = solve_path(run, problem, run.start(problem, null), lambdas[rest], not problem.plan.streams)
+    return Solutions.join([*parts, solved]), np.append(kept, rest[: len(solved.figures)])
+
+
+def fit_path(run: Run, grid: Grid, earlier: Earlier | None = None) -> Result:
     """The points come in the order of the grid, though they are solved from the largest lambda down."""
     grid.check(run, over_lambda=not run.solver.is_pursuit)
     if run.solver.is_pursuit:
@@ -92,8 +112,8 @@ def fit_path(run: Run, grid: Grid) -> Result:
         run.lambdas(problem, tops) if run.solver.is_pursuit else grid.lambdas(tops[0], problem.design.shape)
     )
     order = np.argsort(-lambdas, kind="stable")
-    # On disk one more pass is little beside the reading, and it certifies from real residuals.
-    solutions = solve_path(run, problem, run.start(problem, null), lambdas[order], not problem.plan.streams)
+    solutions, places = _solve_rest(run, problem, null, lambdas[order], earlier)
+    order = order[places]
     if np.count_nonzero(order[1:] < order[:-1]):
-        solutions = solutions.take(np.argsort(order[: len(solutions.figures)]))
+        solutions = solutions.take(np.argsort(order))
     return Result("path", run, problem, solutions, float(tops[0]))
