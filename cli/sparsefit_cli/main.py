@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import typer
 
 # Beside these, each solver in the registry is a command.
-COMMANDS = ("path", "cv", "compare", "predict", "verify", "certify", "show", "prox", "solvers")
+COMMANDS = ("path", "cv", "stability", "compare", "predict", "verify", "certify", "show", "prox", "solvers")
 _HELP = """Sparse regression and sparse approximation, with certificates that anyone can recheck.
 
 \b

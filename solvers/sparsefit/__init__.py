@@ -8,8 +8,10 @@ from sparsefit.errors import InputError, Interrupted
 from sparsefit.files import load, read
 from sparsefit.fit import Fit
 from sparsefit.monitor import Monitor
+from sparsefit.resampling import stability
 from sparsefit.saved_fit import SavedFit
 from sparsefit.selection.cross_validation import Curve
+from sparsefit.stable_selection import Stability
 from sparsefit.verdict import Verdict
 
 __version__ = "0.1.0"
@@ -22,6 +24,7 @@ __all__ = [
     "Interrupted",
     "Monitor",
     "SavedFit",
+    "Stability",
     "Verdict",
     "certify",
     "compare",
@@ -36,5 +39,6 @@ __all__ = [
     "prox",
     "read",
     "solve",
+    "stability",
     "verify",
 ]

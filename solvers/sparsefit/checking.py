@@ -18,6 +18,7 @@ from sparsefit.paths import is_path
 from sparsefit.posing import feature_names, require_response, with_frame
 from sparsefit.public import public
 from sparsefit.saved_fit import SavedFit
+from sparsefit.stable_selection import Stability
 from sparsefit.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 @public
 def verify(
-    fit: Fit | SavedFit | str | os.PathLike[str],
+    fit: Fit | SavedFit | Stability | str | os.PathLike[str],
     A: Any,
     y: Any = None,
     *,
@@ -57,7 +58,9 @@ def verify(
     strata that came as values are those of a `Fit`, unless they are given again; a folder does not hold them.
     """
     from sparsefit.rechecking.evidence import Evidence
+    from sparsefit.rechecking.stability_claims import verify_stability
     from sparsefit.rechecking.verifying import verify_fit, verify_folder
+    from sparsefit.results.loading import holds_stability
 
     keywords = {
         "target": target,
@@ -76,6 +79,8 @@ def verify(
     given = {name: value for name, value in {**keywords, **dialect}.items() if value is not None}
     resources = Options(threads=threads, memory_limit=memory_limit, scheduler=scheduler)
     evidence = Evidence(A, y, given, resources, monitor or Monitor())
+    if isinstance(fit, Stability):
+        return verify_stability(fit, evidence, exact)
     if isinstance(fit, Fit):
         return verify_fit(fit, evidence, exact, refit_folds)
     if isinstance(fit, SavedFit):
@@ -85,6 +90,8 @@ def verify(
             f"`fit` must be a fit or a result folder, and its type is {type(fit).__name__}. "
             "For other coefficients use `sparsefit certify`."
         )
+    if holds_stability(Path(fit)):
+        return verify_stability(Path(fit), evidence, exact)
     return verify_folder(Path(fit), evidence, exact, refit_folds)
 
 

@@ -14,6 +14,7 @@ from sparsefit.options import Options
 from sparsefit.paths import path_text
 from sparsefit.public import public
 from sparsefit.saved_fit import SavedFit
+from sparsefit.stable_selection import Stability
 
 if TYPE_CHECKING:
     from sparsefit.keywords import DialectKeywords
@@ -89,9 +90,12 @@ def read(
 
 
 @public
-def load(folder: str | os.PathLike[str], *, memory_limit: int | None = None) -> SavedFit:
+def load(folder: str | os.PathLike[str], *, memory_limit: int | None = None) -> SavedFit | Stability:
     """Open a result that `Fit.save` or the command wrote, in this release or an earlier one.
 
-    A folder that was edited, or that mixes two runs, is refused.
+    A folder that was edited, or that mixes two runs, is refused. That of `stability` gives a `Stability`.
     """
-    return SavedFit.read(Path(path_text("folder", folder)), Options(memory_limit=memory_limit).memory_limit)
+    from sparsefit.results.loading import holds_stability
+
+    path, limit = Path(path_text("folder", folder)), Options(memory_limit=memory_limit).memory_limit
+    return Stability.read(path) if holds_stability(path) else SavedFit.read(path, limit)

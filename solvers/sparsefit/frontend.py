@@ -11,6 +11,7 @@ from sparsefit.driver import Solver
 from sparsefit.losses import LOSSES
 from sparsefit.options import Options, flag
 from sparsefit.registry import SOLVERS, infer_solver
+from sparsefit.resampling import check_stability
 from sparsefit.selection.folds import FoldRequest
 from sparsefit.selection.measures import measure_for
 from sparsefit.solutions import is_miss
@@ -24,6 +25,7 @@ __all__ = [
     "Solver",
     "check_keywords",
     "check_plot",
+    "check_stability",
     "choose_solver",
     "flag",
     "has_abandoned_work",

@@ -26,6 +26,9 @@ _ARGUMENTS = {
     "measure": "The held-out error: deviance, mse, mae, error-rate, auc (as 1 - AUC) or c-index (as 1 - C).",
     "filled": "The rows and columns of entries that hold their column's mean. Each fold fills them anew.",
     "resume": "The folder of an unfinished result of this problem, whose finished points are kept.",
+    "expected_false": "The most false selections to expect. It sets how many features a half may select.",
+    "pairs": "How many times the rows are split into two halves.",
+    "cutoff": "The share of the halves that must select a feature: above 0.5, and at most 1.",
     "values": "The point to shrink.",
     "threshold": "The factor on the penalty.",
     "fit": "The result of a solver, of `path` or of `cv`; or a saved one, or its folder.",
@@ -41,6 +44,7 @@ _ARGUMENTS = {
 }
 # Where a function takes a keyword in a sense of its own.
 _OWN_SENSES = {
+    "stability": {"solver": "lasso, or group-lasso for whole factors or groups. Groups imply it."},
     "certify": {
         "features": "Of a data frame, the only columns to use. Of a matrix, its columns' names.",
     },
@@ -196,6 +200,10 @@ class PenalizedPursuitKeywords(_Strength, _Steps, _Energy, _Common):
 
 
 class CvKeywords(_Groups, _Convex, _Smooth, _Method, _Steps, _Common):
+    pass
+
+
+class StabilityKeywords(_Groups, _Convex, _Common):
     pass
 
 

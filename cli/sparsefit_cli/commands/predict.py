@@ -3,7 +3,7 @@ from typing import Any, Literal
 
 import sparsefit
 from sparsefit.frontend import is_miss
-from sparsefit.results import CsvText, expecting_damage
+from sparsefit.results import NO_MODEL, CsvText, expecting_damage
 from sparsefit_cli.commands.inputs import chosen, memory_limit
 from sparsefit_cli.commands.options import (
     DATA,
@@ -73,6 +73,8 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
       sparsefit predict result sample_data/data.npz
     """
     saved = sparsefit.load(result, memory_limit=memory_limit(given))
+    if isinstance(saved, sparsefit.Stability):
+        raise sparsefit.InputError(f"{result}: {NO_MODEL}")
     text = CsvText(given["verbatim"])
     keywords = chosen(given, (*POINT, *LABELS, *SURVIVAL, *GAPS, *OFFSETS, *DIALECT, "threads"))
     if given["times"] is not None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import typer
 
-import sparsefit
 from sparsefit import Fit, SavedFit
 from sparsefit.frontend import LOSSES, is_miss
 from sparsefit_cli.commands.destinations import checked_destination
@@ -40,7 +39,7 @@ def _report(saved: SavedFit, response: Any, csv_note: str | None, given: Given) 
 
 def _report_finished(folder: Path, given: Given) -> None:
     """End as the run that made it did. Only a plot that is missing is written."""
-    saved = sparsefit.load(folder, memory_limit=memory_limit(given))
+    saved = SavedFit.read(folder, memory_limit(given))
     if given["json"]:
         print_json(saved.written | {"out": str(folder)})
     if not given["quiet"] or is_miss(saved.status):

@@ -9,7 +9,7 @@ from typer.core import TyperCommand
 from sparsefit_cli.commands import options
 
 _COMMON = (
-    *("lam", "alpha", "lambda_ratio", "steps", "energy", "folds", "select"),
+    *("lam", "alpha", "lambda_ratio", "steps", "energy", "folds", "select", "expected_false"),
     *("target", "standardize", "intercept", "loss", "groups", "out", "plot"),
 )
 _LOSS = (

@@ -38,7 +38,7 @@ _CONVEX_OPTIONS = frozenset(
 )
 
 
-def _engine_for(task: Task) -> Rounds:
+def engine_for(task: Task) -> Rounds:
     if task.problem.loss.is_quadratic:
         return QuadraticEngine(task)
     from sparsefit.convex.newton import NewtonEngine  # The commonest run is spared the import.
@@ -92,13 +92,13 @@ class ConvexSolver(Solver):
     def _algorithm_steps(self, task: Task) -> Iterator[ConvexStep]:
         options = task.options
         if isinstance(task.problem.form, NormBound):
-            return bounded_steps(task, task.problem.form.bound, _engine_for)
+            return bounded_steps(task, task.problem.form.bound, engine_for)
         if options.algorithm == "auto":
-            return convex_steps(task, _engine_for(task).advance, Rounds.patience)
+            return convex_steps(task, engine_for(task).advance, Rounds.patience)
         try:
             advance = _TEXTBOOK[options.algorithm](task)
         except OutOfTime:
-            advance = _engine_for(task).advance  # Nothing advances once time is up.
+            advance = engine_for(task).advance  # Nothing advances once time is up.
         return convex_steps(task, advance, _TEXTBOOK_PATIENCE)
 
     def judge(self, figures: Records, stopping: Stopping) -> Any:

@@ -78,6 +78,15 @@ def _wrong_types(prefix: str, document: dict[str, Any], names: tuple[str, ...], 
             yield f"{prefix}{name}: cannot be {shown(document[name])}"
 
 
+def problem_form_failures(problem: dict[str, Any]) -> Iterator[str]:
+    options = problem["options"]
+    yield from stray_names("problem.", problem, _PROBLEM_FIELDS)
+    yield from stray_names("problem.options.", options, _OPTIONS)
+    reading = [field.name for field in fields(InputOptions) if field.name != "time_column"]
+    yield from stray_names("problem.input.", problem["input"], reading, ["arrays", "time_column"])
+    yield from _wrong_types("problem.options.", options, _SWITCHES, bool)
+
+
 def form_failures(saved: SavedResult) -> Iterator[str]:
     """The other checks assume that there is none."""
     certificate = saved.certificate
@@ -96,14 +105,10 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
         part = {"cv": ["fold"], "responses": ["response"]}.get(kind, [])
         yield from stray_names("separation.", certificate["separation"], _SEPARATION_FIELDS, part)
     yield from stray_names("files.", certificate["files"], file_names(kind, container))
-    yield from stray_names("problem.", problem, _PROBLEM_FIELDS)
-    yield from stray_names("problem.options.", options, _OPTIONS)
-    reading = [field.name for field in fields(InputOptions) if field.name != "time_column"]
-    yield from stray_names("problem.input.", problem["input"], reading, ["arrays", "time_column"])
+    yield from problem_form_failures(problem)
     yield from stray_names("model.json:", saved.model.unknown_fields, ())
     yield from _wrong_types("", certificate, _COUNTS, int)
     yield from _wrong_types("", certificate, ("verbatim", "bound_active"), bool)
-    yield from _wrong_types("problem.options.", options, _SWITCHES, bool)
     if kind == "cv" and "cv" in certificate:
         yield from stray_names("cv.", certificate["cv"], _CV_FIELDS, ["seed", "scheme", "repeats"])
         yield from _wrong_types(
@@ -113,15 +118,8 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
         yield from differences(f"model.json:{name}", getattr(saved.model, name), certificate[name])
 
 
-def beyond_data(certificate: dict[str, Any]) -> Iterator[str]:
-    """What a run measured of itself, and what it was asked. The other claims are tested given these."""
-    options = certificate["problem"]["options"]
-    solver, kind = SOLVERS[certificate["solver"]], certificate["kind"]
-    yield from ("seconds", "passes")
-    if not (solver.is_pursuit and kind == "path"):
-        yield "iterations"
-        if kind in ("path", "responses"):
-            yield f"{TABLES[kind][0]}:iterations"
+def unconfirmed_options(certificate: dict[str, Any]) -> Iterator[str]:
+    options, solver = certificate["problem"]["options"], SOLVERS[certificate["solver"]]
     asked = [*_SETTINGS, *("steps", "energy") * solver.is_pursuit]
     # Each of these can change and leave the answer as it was.
     asked += [name for name in ("weights", "l1_bound") if options[name] is not None]
@@ -131,6 +129,17 @@ def beyond_data(certificate: dict[str, Any]) -> Iterator[str]:
     yield from (name for name in _LABELS if certificate.get(name) is not None)
     if "verbatim" in certificate:
         yield "verbatim"
+
+
+def beyond_data(certificate: dict[str, Any]) -> Iterator[str]:
+    """What a run measured of itself, and what it was asked. The other claims are tested given these."""
+    solver, kind = SOLVERS[certificate["solver"]], certificate["kind"]
+    yield from ("seconds", "passes")
+    if not (solver.is_pursuit and kind == "path"):
+        yield "iterations"
+        if kind in ("path", "responses"):
+            yield f"{TABLES[kind][0]}:iterations"
+    yield from unconfirmed_options(certificate)
     if kind in ("path", "cv"):
         yield "grid"  # Each point is checked, but not that these were the ones asked for.
     if "dependent_columns" in certificate and certificate["dependent_columns"] is None:

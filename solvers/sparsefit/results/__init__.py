@@ -8,12 +8,13 @@ from sparsefit.results.collecting import RESULT_COLUMNS, result_rows
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.destination import Destination
 from sparsefit.results.folder import INTERRUPTED, remove_result
-from sparsefit.results.loading import intact_certificate
+from sparsefit.results.loading import NO_MODEL, intact_certificate
 from sparsefit.results.model_file import SavedModel, expecting_damage, json_text
 from sparsefit.results.request import is_finished, request_digests
 
 __all__ = [
     "INTERRUPTED",
+    "NO_MODEL",
     "RESULT_COLUMNS",
     "CsvText",
     "Destination",

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from sparsefit.certificate import FORMAT_VERSION
-from sparsefit.data.result_marks import CERTIFICATE
+from sparsefit.data.result_marks import CERTIFICATE, own_certificate
 from sparsefit.errors import InputError
 from sparsefit.records import record
 from sparsefit.results.folder import file_digest, seal_of
 from sparsefit.results.locking import locked
 from sparsefit.results.model_file import SavedModel, expecting_damage
-from sparsefit.results.saving import CURVE, MODEL
+from sparsefit.results.saving import CURVE, MODEL, STABILITY_FILES, TALLY
 from sparsefit.results.tables import Columns, read_table
 from sparsefit.results.upgrading import upgraded
 
@@ -27,6 +27,7 @@ from sparsefit.results.upgrading import upgraded
 _PAUSES = (0.01, 0.1, 1.0)
 # All of a result's tables, none, or those in these files.
 KeptTables = bool | Collection[str]
+NO_MODEL = "is a stability selection, which holds no model. Fit the selected features, with --features."
 
 
 def _content(path: Path) -> bytes | None:
@@ -70,7 +71,8 @@ class _Snapshot:
         certificate, written = _parse_document(folder / CERTIFICATE, _content(folder / CERTIFICATE))
         contents: dict[str, bytes] = {}
         altered = []
-        for name, digest in ({MODEL: None} | certificate["files"]).items():
+        needed = STABILITY_FILES if certificate["kind"] == "stability" else [MODEL]
+        for name, digest in (dict.fromkeys(needed) | certificate["files"]).items():
             found = None
             is_inside = Path(name).name == name
             is_kept = keeps_tables if isinstance(keeps_tables, bool) else name in keeps_tables
@@ -158,10 +160,41 @@ def read_result(path: Path, allow_altered: bool = False, keeps_tables: KeptTable
         snapshot = _settled_snapshot(folder, keeps_tables)
     if not allow_altered:
         _require_intact(folder, snapshot)
+    if snapshot.certificate["kind"] == "stability":
+        raise InputError(f"{folder}: {NO_MODEL}")
     model = _parse_model(folder / MODEL, snapshot.contents.get(MODEL))
     return SavedResult(
         folder, snapshot.certificate, snapshot.written, model, snapshot.altered, snapshot.contents
     )
+
+
+@record
+class SavedTally:
+    """The same for a stability selection. `document` is its stability.json, or empty if a file is altered."""
+
+    folder: Path
+    certificate: dict[str, Any]
+    document: dict[str, Any]
+    altered: list[str]
+    contents: dict[str, bytes]
+
+
+def holds_stability(path: Path) -> bool:
+    """Whether this is the folder of a stability selection, or one of its files."""
+    is_own_file = path.name in (CERTIFICATE, *STABILITY_FILES) and path.is_file()
+    folder = path.parent if is_own_file else path
+    is_likely = os.path.lexists(folder / TALLY) or not os.path.lexists(folder / MODEL)
+    return is_likely and (own_certificate(folder) or {}).get("kind") == "stability"
+
+
+def read_tally(path: Path, allow_altered: bool = False) -> SavedTally:
+    folder = folder_of(path)
+    with expecting_damage(folder / CERTIFICATE):
+        snapshot = _settled_snapshot(folder, keeps_tables=True)
+    if not allow_altered:
+        _require_intact(folder, snapshot)
+    document = {} if snapshot.altered else _parse_document(folder / TALLY, snapshot.contents.get(TALLY))[0]
+    return SavedTally(folder, snapshot.certificate, document, snapshot.altered, snapshot.contents)
 
 
 def read_lone_model(path: Path) -> SavedModel | None:

@@ -23,6 +23,9 @@ from sparsefit.selection.cross_validation import Curve
 
 MODEL = "model.json"
 CURVE = "cv.csv"
+# A stability selection has no model, and these files alone.
+TALLY = "stability.json"
+STABILITY_FILES = ("stability.csv", "halves.csv", TALLY)
 # The first table of a result with several points holds each point's figures.
 TABLES = {
     "fit": (),
@@ -30,12 +33,14 @@ TABLES = {
     "responses": ("responses.csv",),
     "cv": (CURVE, "folds.csv"),
 }
-ALL_NAMES = {CERTIFICATE, MODEL, "coefficients.csv"}.union(*TABLES.values())
+ALL_NAMES = {CERTIFICATE, MODEL, "coefficients.csv", *STABILITY_FILES}.union(*TABLES.values())
 CONTAINERS = ("csv", "parquet", "npz")
 _LEADING = ("lambda", "nonzeros", "primal", "gap")
 
 
 def file_names(kind: str, container: str) -> list[str]:
+    if kind == "stability":
+        return list(STABILITY_FILES)
     return [f"coefficients.{container}", MODEL, *TABLES[kind]]
 
 

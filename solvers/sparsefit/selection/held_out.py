@@ -30,7 +30,7 @@ from sparsefit.solutions import Solutions, SparseRows, Status, figure_type
 from sparsefit.threads.deadline import OutOfTime, check_time
 
 
-def _refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Operator:
+def refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Operator:
     """Replace the filled entries by the mean of the training rows that were observed, or 0 if none was."""
     rows, columns = filled
     # Each column's entries were filled with one value, the mean of the rest, which is thus the whole mean.
@@ -167,7 +167,7 @@ class FoldFitter:
         scaled = levels * share if run.solver.lambda_units else levels
         try:
             check_time()
-            raw = data.raw if self._filled is None else _refilled(data, training, self._filled)
+            raw = data.raw if self._filled is None else refilled(data, training, self._filled)
             own = replace(data, raw=raw, weights=training)
             problem = own.problem(MANY, self._training_summary(fold), share)
         except OutOfTime:

@@ -1,0 +1,42 @@
+# Serves stability_speed.py: the loop over halves with glmnet. Prints its seconds, then each feature's count.
+suppressMessages(library(glmnet))
+arguments <- commandArgs(trailingOnly = TRUE)
+folder <- arguments[1]
+family <- arguments[2]
+quota <- as.integer(arguments[3])
+
+read_array <- function(name, type = "double", size = 8) {
+  path <- file.path(folder, name)
+  readBin(path, type, file.size(path) / size, size)
+}
+
+y <- read_array("y")
+halves <- matrix(read_array("halves", "integer", 4), length(y))
+x <- read_array("values")
+if (file.exists(file.path(folder, "indptr"))) {
+  starts <- read_array("indptr", "integer", 4)
+  x <- sparseMatrix(i = read_array("indices", "integer", 4), p = starts, x = x,
+                    dims = c(length(y), length(starts) - 1), index1 = FALSE)
+} else {
+  dim(x) <- c(length(y), length(x) / length(y))
+}
+
+loop <- function(count, ...) {
+  counts <- numeric(ncol(x))
+  for (half in seq_len(count)) {
+    rows <- which(halves[, half] == 1)
+    fit <- suppressWarnings(glmnet(x[rows, ], y[rows], family = family, ...))
+    counts <- counts + (fit$beta[, max(which(fit$df <= quota))] != 0)
+  }
+  counts
+}
+
+# Each way to stop at the quota is tried on a few halves, and the fastest runs them all.
+variants <- list(list(pmax = quota), list(dfmax = quota))
+if (family == "gaussian") {
+  variants <- c(lapply(variants, c, type.gaussian = "naive"), lapply(variants, c, type.gaussian = "covariance"))
+}
+timed <- function(variant, count) system.time(counts <<- do.call(loop, c(count, variant)))[["elapsed"]]
+invisible(timed(variants[[1]], 1))
+best <- variants[[which.min(sapply(variants, timed, count = 4))]]
+cat(timed(best, ncol(halves)), counts, "\n")

@@ -1,0 +1,107 @@
+from contextlib import closing
+from functools import cache, partial
+from typing import Any
+
+import typer
+
+import sparsefit
+from sparsefit.frontend import check_stability, is_miss
+from sparsefit_cli.commands.destinations import checked_destination
+from sparsefit_cli.commands.inputs import Given, chosen, fit_keywords, opened, read_data
+from sparsefit_cli.commands.options import (
+    DATA,
+    OUTPUT,
+    REPORT,
+    RESOURCES,
+    SOLVER,
+    SOLVING,
+    STRENGTH,
+    TABLE,
+    VERBATIM,
+    Option,
+    takes,
+)
+from sparsefit_cli.commands.printing import print_json
+from sparsefit_cli.commands.resuming import find_earlier, folder_for, request_of
+from sparsefit_cli.commands.running import MISSED_TARGET
+from sparsefit_cli.display import streams
+from sparsefit_cli.display.look import field
+from sparsefit_cli.display.stability import advice, status_lines, summary_parts
+from sparsefit_cli.display.trace import Tracer
+from sparsefit_cli.signals import orderly_interrupts
+
+CONTROL = {
+    "expected_false": Option(float, "The most false selections to expect.", "E", 1.0),
+    "pairs": Option(int, "How many times to split the rows into two halves.", "B", 50),
+    "cutoff": Option(float, "The share of the halves that must select a feature; above 0.5.", "T", 0.75),
+    "seed": Option(int, "The seed of the splits.  [default: 0]", "N", 0),
+}
+_WRITING = {
+    "out": OUTPUT["out"],
+    "resume": Option(bool, "Do nothing if this result is finished.", default=False),
+    "plot": OUTPUT["plot"],
+    **REPORT,
+    **VERBATIM,
+}
+_REFUSED = {*STRENGTH, "smooth", "delta", "steps", "energy", "algorithm", "step", "warm_start"}
+
+
+def _report(saved: sparsefit.Stability, given: Given) -> None:
+    written = field("written", str(saved.path))
+    if given["json"]:
+        print_json(saved.written | {"out": str(saved.path)})
+    if not given["quiet"]:
+        streams.write_lines([*summary_parts(saved), written])
+        for text in (*advice(saved), *saved.notes):
+            streams.note(text)
+    elif is_miss(saved.status):
+        streams.write_lines([*status_lines(saved), written])
+
+
+def _report_finished(saved: sparsefit.Stability, given: Given) -> None:
+    """End as the run that made it did. Only a plot that is missing is written."""
+    _report(saved, {**given, "quiet": True})
+    if not given["quiet"]:
+        streams.note(f"nothing to do: {saved.path} holds the finished result of this data and these options.")
+    if given["plot"] is not None and not given["plot"].exists():
+        saved.plot(given["plot"])
+    if is_miss(saved.status):
+        raise typer.Exit(MISSED_TARGET)
+
+
+@takes(SOLVER | CONTROL | SOLVING | TABLE | RESOURCES | _WRITING, hidden=_REFUSED)
+def stability(data: str = DATA, **given: Any) -> None:
+    """Select the features that most halves of the rows select.
+
+    The expected number of false selections is bounded. With --solver group-lasso or --groups, whole factors
+    or groups are selected.
+
+    \b
+    Example:
+      sparsefit stability sample_data/diabetes.csv --standardize --expected-false 2
+    """
+    control = chosen(given, CONTROL)
+    given["solver"] = check_stability(given["solver"], chosen(given, SOLVING), **control).name
+    destination = checked_destination(data, given)
+    dataset = read_data(data, given)
+    keywords = fit_keywords(dataset, given) | control | {"solver": given["solver"]}
+    tracer = Tracer(given, None)
+    with orderly_interrupts() as signals:
+        with closing(tracer), opened(dataset, given, tracer) as ready:
+            request = cache(partial(request_of, "stability", ready, given, keywords))
+            earlier = find_earlier(data, given, request()) if given["resume"] else None
+            if earlier is not None and earlier.is_finished:
+                _report_finished(sparsefit.Stability.read(earlier.place), given)
+                return
+            destination.check_folder("stability")
+            result = sparsefit.stability(ready, monitor=tracer, **keywords)
+            signals.hold()
+            folder = folder_for(data, given, request()) if earlier is None else earlier.folder
+            saved = result.save(
+                folder, verbatim=given["verbatim"], keep=destination.inputs, request=request()
+            )
+        _report(saved, given)
+    if given["plot"] is not None:
+        saved.plot(given["plot"])
+    if is_miss(saved.status):
+        raise typer.Exit(MISSED_TARGET)
