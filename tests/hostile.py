@@ -239,7 +239,7 @@ def spoiled_and_certified(seed, name, A, y, options):
     has_intercept = best.certificate.problem["options"]["intercept"]
     vectors = options.get("row_weights"), offset_of(options)
     coef, intercept = problems.spoiled(random, A, best.coef, best.intercept, has_intercept)
-    report = certified(best, A, y, coef, intercept, *vectors)
+    report = sparsefit.certify(A, y, coef, intercept_value=intercept, solver=name, **options).to_dict()
     outcome = Outcome(report["status"])
     if (
         best.status == "optimal"
@@ -258,6 +258,9 @@ def spoiled_and_certified(seed, name, A, y, options):
             outcome.wrong.append(f"the primal is {report['primal']}, and the objective {objective}")
         if report["status"] == "optimal" and report["gap"] > max(1e-8 * objective, 4e-20 * null):
             outcome.wrong.append(f"optimal at a relative gap of {report['relative_gap']}")
+        most = objective - best.certificate.dual + 1e-9 * objective + rounding
+        if best.status == "optimal" and not report["excess_lower"] <= most:
+            outcome.wrong.append(f"the excess is at most {most}, and not {report['excess_lower']} or more")
     return outcome
 
 

@@ -25,7 +25,7 @@ from sparsefit.model.column_names import by_position
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
 from sparsefit.model.penalty import Penalty
-from sparsefit.model.problem import Data
+from sparsefit.model.problem import Data, Problem
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, Smoothing, check_number
 from sparsefit.posing import (
@@ -99,8 +99,12 @@ def open_run(
     has_folds: bool = False,
     features: Sequence[Any] | None = None,
     uses_groups: bool = False,
+    later_bytes: Callable[[Data], float] | None = None,
 ) -> Iterator[Run]:
-    """A Dataset's own groups are used by a solver of groups, or if the run `uses_groups` all the same."""
+    """A Dataset's own groups are used by a solver of groups, or if the run `uses_groups` all the same.
+
+    `later_bytes` gives the memory that the caller will need once the solve is over.
+    """
     require_response(matrix, response)
     features = feature_names(matrix) if features is None else features
     options = with_saved_start(options, features)
@@ -120,7 +124,7 @@ def open_run(
         options = by_position(options, features, design.shape[1], solver.grouped)
         data = with_labels(Data.of(design, response, options, solver.grouped), matrix)
         try:
-            with standing_memory(data, not solver.is_pursuit, has_folds):
+            with standing_memory(data, not solver.is_pursuit, has_folds, later_bytes):
                 yield Run(
                     solver, _with_own_vectors(data) if _is_borrowed(matrix) else data, stopping, monitor
                 )
@@ -314,8 +318,7 @@ def compare(
     return rows
 
 
-def posed_by(run: Run) -> dict[str, Any]:
-    """The part of a certificate that states the problem, without solving it."""
+def require_one_problem(run: Run) -> None:
     run.require_level()
     if run.data.many and run.data.response.shape[1] > 1:
         raise InputError(
@@ -323,8 +326,18 @@ def posed_by(run: Run) -> dict[str, Any]:
             "or add --joint.",
             about_data=True,
         )
+
+
+def posed_by(run: Run) -> tuple[dict[str, Any], Problem]:
+    """The part of a certificate that states the problem, and the problem, not yet solved."""
     problem = run.data.problem()
     tops = run.begin(problem)[1]
+    is_cut_short = not (problem.findings.has_lambda_max or problem.findings.first_separation())
+    if is_cut_short and run.data.options.lambda_ratio is not None:
+        raise InputError(
+            "the budget ran out before lambda_max was found, so --lambda-ratio poses no problem. "
+            "Raise --time-limit, or give --lambda."
+        )
     return {
         "format_version": FORMAT_VERSION,
         "solver": run.solver.name,
@@ -334,7 +347,7 @@ def posed_by(run: Run) -> dict[str, Any]:
         "lambda": float(run.lambdas(problem, tops)[0]),
         "lambda_max": float(tops[0]),
         "problem": describe_problem(run),
-    }
+    }, problem
 
 
 @public

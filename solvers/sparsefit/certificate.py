@@ -114,7 +114,7 @@ def _has_lambda_max(result: Result) -> bool:
     return result.problem.penalty.l1_ratio > 0 and all(part.has_lambda_max for part in parts)
 
 
-def _separation(result: Result) -> dict[str, Any]:
+def separation_of(result: Result) -> dict[str, Any]:
     """The proof that there is no optimum. Columns, folds and responses count from 1."""
     first = result.problem.findings.first_separation()
     assert first is not None
@@ -185,7 +185,7 @@ def _claims(result: Result, figures: Records, dependent: int | None) -> dict[str
     if not solver.is_pursuit:
         fields["dependent_columns"] = dependent
     if point["status"] == Status.NO_OPTIMUM:
-        fields["separation"] = _separation(result)
+        fields["separation"] = separation_of(result)
     if "cv" in result.details:
         fields["cv"] = result.details["cv"]
     return fields

@@ -109,10 +109,12 @@ def certify(
 ) -> Certificate:
     """Bound how far anyone's coefficients are from optimal, in the problem that the keywords pose.
 
-    The status is "optimal" if the gap is within the tolerance, and else "not-proved". `violated` lists the
-    worst optimality conditions, and `broken` the constraints that fail. Groups imply the group lasso.
+    The problem is solved, within `max_iter` and `time_limit`, and the checker proves from that solution that
+    their objective is between `excess_lower` and `excess_upper` above the least. The status is "optimal" if
+    that is within the tolerance, and else "not-proved" or "no-optimum". `wrongly_in` and `wrongly_out` name
+    the features that every optimum treats otherwise. Groups imply the group lasso.
     """
-    from sparsefit.auditing import audit_coefficients, certifying_solver, opened_with_coefficients
+    from sparsefit.auditing import audit_coefficients, certifying_solver, checking_bytes
     from sparsefit.given_coefficients import output_names
 
     keywords: Mapping[str, Any] = {"lam": lam, **options}
@@ -125,13 +127,7 @@ def certify(
     if coef is None:
         raise InputError("`coef` is missing. Give the coefficients to judge, or their file.")
     features = feature_names(A) if features is None else features
-    with (
-        opened_with_coefficients(A, coef, intercept_value, checked, features, monitor) as (
-            matrix,
-            values,
-            constant,
-        ),
-        open_run(chosen, matrix, y, checked, monitor, features=features) as run,
-    ):
-        outputs = output_names(matrix, run.data)
-        return Certificate(audit_coefficients(run, values, constant, features, outputs))
+    with open_run(chosen, A, y, checked, monitor, features=features, later_bytes=checking_bytes) as run:
+        return Certificate(
+            audit_coefficients(run, coef, intercept_value, features, output_names(A, run.data))
+        )

@@ -46,8 +46,29 @@ def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tu
     return found, intercept
 
 
-def checked_point(data: Data, coef: Any, intercept: Any) -> tuple[Floats, float | None]:
+def _by_name(run: Run, coef: Any, intercept: Any, names: list[str]) -> tuple[Floats, Any]:
+    """From a file or a dictionary."""
+    from sparsefit.data import read_numbers
+
+    has_intercept = run.data.options.fits_intercept
+    path = os.fspath(coef) if is_path(coef) else "`coef`"
+    given = read_numbers(path) if is_path(coef) else keyed_numbers(path, coef)
+    values, found = in_order(path, given, names, has_intercept)
+    intercept = found if intercept is None else intercept
+    if intercept is None and has_intercept:
+        if not run.data.loss_kind.is_quadratic:
+            raise InputError(
+                f"{path}: has no (intercept), which this problem needs. Add it as the first row."
+            )
+        (run.monitor or Monitor()).note(f"{path} has no (intercept), so the best one is assumed.")
+    return values, intercept
+
+
+def checked_point(run: Run, coef: Any, intercept: Any, names: list[str]) -> tuple[Floats, float | None]:
     """The coefficients and the intercept. Other libraries keep one fit's as a table of one row or column."""
+    if is_path(coef) or isinstance(coef, Mapping):
+        coef, intercept = _by_name(run, coef, intercept, names)
+    data = run.data
     width = data.raw.shape[1]
     has_intercept = data.options.fits_intercept
     table = real_array(coef.toarray() if is_sparse(coef) else coef, "`coef`")

@@ -219,7 +219,7 @@ class SolveKeywords(_Bound, PathKeywords):
     """Every keyword."""
 
 
-class CertifyKeywords(_Strength, _Bound, _Groups, _Convex, _Smooth, _Table, _Rows, _Resources):
+class CertifyKeywords(_Strength, _Bound, _Groups, _Convex, _Smooth, _Table, _Rows, _Budgets, _Resources):
     pass
 
 

@@ -60,10 +60,11 @@ def test_a_cv_s_folds_and_refits_are_counted(run, random):
     check_least_limit(run, "verify result data.npz", small=3)
 
 
-@pytest.mark.parametrize("loss", ["squared", "logistic"])
-def test_certify_is_refused_before_it_reads_the_coefficients(run, random, loss):
-    np.savez("data.npz", A=random.standard_normal((20_000, 2)), y=random.integers(2, size=20_000))
-    problem = f"data.npz --loss {loss} --lambda 1"
+@pytest.mark.parametrize("model", ["", "--loss logistic", "--loss multinomial", "--joint"])
+def test_certify_is_refused_before_it_reads_the_coefficients(run, random, model):
+    y = random.integers(2, size=(20_000, 2) if model == "--joint" else 20_000)
+    np.savez("data.npz", A=random.standard_normal((20_000, 2)), y=y)
+    problem = f"data.npz {model} --lambda 1"
     run(f"lasso {problem} --out result")
     check_least_limit(run, f"certify {problem} --coefficients result/coefficients.csv", small=2)
 

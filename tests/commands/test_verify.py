@@ -162,8 +162,8 @@ def test_certify_accepts_an_optimum(run, problem):
 def test_certify_names_the_worst_violations(run):
     run("penalized-mp data.npz --lambda 2 --out result")
     ran = run("certify data.npz --lambda 1 --coefficients result/coefficients.csv --json", code=1)
-    assert "not proved" in ran.err
-    assert ran.json()["gap"] == pytest.approx(12 / 25)
+    assert "not optimal: 0.045 above the optimum" in ran.err
+    assert ran.json()["own_gap"] == pytest.approx(12 / 25)
     assert [(item["name"], item["violation"]) for item in ran.json()["violated"]] == [
         ("x1", pytest.approx(6 / 25))
     ]
@@ -183,3 +183,16 @@ def test_a_result_of_format_1_opens_whole(run):
         run("show", folder)
         point = ["--lambda", 1000] if folder.name == "path" else []
         assert len(run("predict", folder, "penguins.csv", *point).table()) == 344
+
+
+def test_certify_s_verdicts_and_exit_codes(run):
+    np.savez("plain.npz", A=np.eye(3), y=[3.0, 0.5, 2.0])
+    np.save("b.npy", [2.0, 0.1, 0.0])
+    line = "certify plain.npz --lambda 1 --coefficients b.npy"
+    told = run(line, code=1).err
+    assert "not optimal: 0.555 above the optimum" in told
+    assert "(zero in every optimum): x2" in told and "(nonzero in every optimum): x3" in told
+    assert "ran out of budget" in run(line, "--max-iter", 0, code=1).err
+    np.savez("apart.npz", A=np.eye(3), y=[1, 0, 1])
+    told = run("certify apart.npz --loss logistic --lambda 0 --coefficients b.npy", code=3).err
+    assert told.startswith("no-optimum: x1")

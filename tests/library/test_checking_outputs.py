@@ -200,7 +200,7 @@ def test_the_commands_check_a_result_folder(options, run, samples):
     assert run(f"lasso {posed} --lambda 20 --out fit").code == 0
     assert run("verify fit penguins.csv").code == 0
     assert run(f"certify {posed} --lambda 20 --coefficients fit/coefficients.csv").code == 0
-    run(f"certify {posed} --lambda 19 --coefficients fit/coefficients.csv", code=1)
+    run(f"certify {posed} --lambda 10 --coefficients fit/coefficients.csv", code=1)
 
 
 @pytest.mark.parametrize(("joint", "factor"), [(False, 1.0), (True, 0.5**0.5)])

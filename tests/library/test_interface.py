@@ -55,7 +55,7 @@ def test_solve_takes_every_option_with_its_default():
         ("path", {"l1_bound"}),
         ("compare", {"l1_bound"}),
         ("cv", {"lam", "alpha", "lambda_ratio", "l1_bound", "energy", "warm_start"}),
-        ("certify", {"algorithm", "step", "steps", "energy", "warm_start", "max_iter", "time_limit"}),
+        ("certify", {"algorithm", "step", "steps", "energy", "warm_start"}),
     ],
 )
 def test_the_other_signatures_leave_out_what_is_refused(function, refused):
@@ -287,9 +287,9 @@ def test_the_exact_gap():
 
 
 def test_certify_by_hand():
-    """At b = 0 the objective is 5, and the dual point y/3 scores 10/3 - 5/9."""
+    """At b = 0 the objective is 5, and the dual point y/3 scores 10/3 - 5/9. The optimum is 3."""
     certificate = sparsefit.certify(np.eye(2), [3, 1], [0, 0], lam=1.0, features=["age", "dose"])
-    assert (certificate.primal, certificate.dual) == pytest.approx((5, 25 / 9))
+    assert (certificate.primal, certificate.dual, certificate.own_gap) == pytest.approx((5, 3, 20 / 9))
     assert [item["name"] for item in certificate.violated] == ["age"]
     assert sparsefit.certify(np.eye(2), [3, 1], [[2, 0]], lam=1.0).status == "optimal"
     assert sparsefit.certify(np.eye(2), [3, 1], [2, -1], 1, positive=True).broken == [
@@ -317,7 +317,7 @@ def test_certify_takes_the_intercept_three_ways():
         (np.zeros(6), {"intercept_value": 2}, "Add `intercept=True`"),
         (np.zeros(6), {"intercept_value": np.inf, "intercept": True}, "finite number"),
         (np.zeros(6), {"loss": "huber", "huber_delta": 1, "intercept": True}, "Give `intercept_value`"),
-        (np.zeros(6), {"max_iter": 3}, "`max_iter` does not apply to certify"),
+        (np.zeros(6), {"algorithm": "cd"}, "`algorithm` does not apply to certify"),
         (np.zeros(6), {"solver": "omp"}, "claims no optimum"),
         (np.zeros(6), {"features": ["a"]}, "1 names for 6 columns"),
     ],

@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from typing import Any
 
 import typer
@@ -16,11 +15,19 @@ from sparsefit_cli.commands.options import (
     STRENGTH,
     TABLE,
     TOLERANCES,
+    Option,
     takes,
 )
 from sparsefit_cli.commands.printing import print_json
+from sparsefit_cli.commands.running import MISSED_TARGET
 from sparsefit_cli.commands.verify import NOT_PROVED
 from sparsefit_cli.display import streams
+from sparsefit_cli.display.audit import audit_lines
+
+BUDGETS = {
+    "max_iter": Option(int, "The budget of iterations for the solve.", "N"),
+    "time_limit": Option(float, "The budget of seconds for the solve.", "S"),
+}
 
 
 class _Notes(sparsefit.Monitor):
@@ -28,34 +35,7 @@ class _Notes(sparsefit.Monitor):
         streams.note(text)
 
 
-def _lines(report: dict[str, Any]) -> Iterator[streams.Line]:
-    if report["gap"] is None or not report["feasible"]:
-        yield (
-            "not proved: the coefficients are infeasible, or so large that the objective overflows",
-            "bold red",
-        )
-        yield from ((f"  {line}", "") for line in report["broken"])
-        return
-    figures = f"gap {report['gap']:.6g}, relative {report['relative_gap']:.3g}"
-    if report["status"] == "optimal":
-        yield f"optimal: {figures}", "bold green"
-    else:
-        yield f"not proved: {figures}, above the tolerance", "bold red"
-    yield f"objective  {report['objective']}", "dim"
-    yield (
-        f"lambda     {report['lambda']:.10g}, primal {report['primal']:.10g}, dual {report['dual']:.10g}",
-        "dim",
-    )
-    for item in report["violated"] if report["status"] != "optimal" else ():
-        state = (
-            "is nonzero, but its correlation misses the required value by"
-            if item["nonzero"]
-            else "is zero, but its correlation passes the threshold by"
-        )
-        yield f"  {item['name']} {state} {item['violation']:.6g} (threshold {item['threshold']:.6g})", ""
-
-
-@takes(SOLVER | STRENGTH | PROBLEM | TOLERANCES | TABLE | RESOURCES | REPORT)
+@takes(SOLVER | STRENGTH | PROBLEM | TOLERANCES | BUDGETS | TABLE | RESOURCES | REPORT)
 def certify(
     data: str = DATA,
     coefficients: str = typer.Option(
@@ -63,7 +43,10 @@ def certify(
     ),
     **given: Any,
 ) -> None:
-    """Certify anyone's coefficients. Exit 1 if the gap exceeds the tolerance.
+    """Prove how far anyone's coefficients are from optimal.
+
+    It solves the problem, and names the features that are wrongly in or out. Exit 1 unless they are proved to
+    be within the tolerance.
 
     \b
     Example:
@@ -82,6 +65,6 @@ def certify(
     if given["json"]:
         print_json(report)
     if not given["quiet"] or report["status"] != "optimal":
-        streams.write_lines(_lines(report))
+        streams.write_lines(audit_lines(report))
     if report["status"] != "optimal":
-        raise typer.Exit(NOT_PROVED)
+        raise typer.Exit(MISSED_TARGET if report["status"] == "no-optimum" else NOT_PROVED)

@@ -14,13 +14,16 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
 
 _STRIP_CELLS = 1 << 16
+_STRIP_TABLES = 4  # A strip takes this many times the temporaries of a plain product.
 
 
 def _strip_height(width: int) -> int:
-    return _STRIP_CELLS // (width + 1) + 16
+    cells = budget().temporary_cells(_STRIP_TABLES * _STRIP_CELLS) // _STRIP_TABLES
+    return cells // (width + 1) + 16
 
 
 def _split(values: Floats) -> tuple[Floats, Floats]:

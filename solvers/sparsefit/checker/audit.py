@@ -9,18 +9,35 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.checker.allowance import HALF_THE_DIGITS, correlation_errors, gap_spread
 from sparsefit.checker.claims import VAGUE, targets
+from sparsefit.checker.excess import Witness, excess_bounds, prove_solution
 from sparsefit.checker.gap import Gaps
 from sparsefit.checker.proof import Proof, careful_proofs, multipliers, proof_of
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.rounding import RANK_CUT
+from sparsefit.checker.screening_claims import is_flat
+from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement
+from sparsefit.checker.support import support_of
+from sparsefit.records import record
 
 _WORST = 5
 # A gap is reported without our own rounding only while that is under this share of the objective.
 _GAP_PRECISION = 1e-10
+GROUP_LISTS = ("wrongly_in", "wrongly_out", "unproved_in", "unproved_out")
 
 
-def _place(statement: Statement, group: int) -> dict[str, int]:
+@record
+class Proposal:
+    """What a solver says of the problem. Whatever is false in it can only make the report less sharp."""
+
+    coefficients: Floats
+    intercept: Floats | float | None
+    lam: float  # that it found for an l1 bound
+    is_cut_short: bool = False
+    separation: dict[str, Any] | None = None  # as in a certificate
+
+
+def place_of(statement: Statement, group: int) -> dict[str, int]:
     """From 1: which of the features' groups it is, and whose copy if each output has one."""
     count = len(statement.single.group_weights)
     output, own = divmod(group, count)
@@ -33,7 +50,7 @@ def _violated(referee: Referee, gaps: Gaps, units: int) -> list[dict[str, Any]]:
     excess = penalty.excess(penalty.pulls(gaps.dual_point.correlations))[0]
     return [
         {
-            **_place(referee.statement, int(group)),
+            **place_of(referee.statement, int(group)),
             "nonzero": bool(gaps.point.norms[0, group] > 0),
             "correlation": units * float(excess[group]),
             "threshold": units * float(penalty.thresholds[0, group]),
@@ -82,35 +99,112 @@ def _prove(
     return proof
 
 
+def _differences(referee: Referee, given: Witness, solution: Witness | None) -> dict[str, Any]:
+    """The groups on which the given support is wrong, or differs from the solution's without a proof."""
+    statement = referee.statement
+    # The given point may pass an l1 bound by rounding, which a witness must not.
+    witnesses = [solution, given if statement.options["l1_bound"] is None else None]
+    nearest = min(filter(None, witnesses), key=lambda each: each.proof.bound[0], default=None)
+    if nearest is None:
+        return {"undecided": len(statement.group_weights)}
+    support = support_of(referee, nearest)
+    sizes, nearest_sizes = given.proof.gaps.point.norms[0], nearest.proof.gaps.point.norms[0]
+    is_in, is_in_nearest = sizes > 0, nearest_sizes > 0
+    is_undecided = ~(support.is_zero | support.is_nonzero)
+    lists = {
+        "wrongly_in": is_in & support.is_zero,
+        "wrongly_out": ~is_in & support.is_nonzero,
+        "unproved_in": is_in & ~is_in_nearest & is_undecided,
+        "unproved_out": ~is_in & is_in_nearest & is_undecided,
+    }
+    order = np.argsort(-np.maximum(sizes, nearest_sizes), kind="stable")
+    is_unique = True if support.is_unique else None
+    if is_unique is None and is_flat(referee, float(nearest.proof.lambdas[0])):
+        is_unique = False
+    groups = {name: order[mask[order]] for name, mask in lists.items()}
+    return groups | {"undecided": int(is_undecided.sum()), "unique": is_unique}
+
+
+def _solution(
+    referee: Referee, proposal: Proposal | None, lam: float, units: int
+) -> tuple[str, Witness | None]:
+    """How the solve ended, by our own account, and its coefficients if they are of any use."""
+    if proposal is None:
+        return "not-run", None
+    statement = referee.statement
+    intercepts = None if proposal.intercept is None else np.array([proposal.intercept])
+    level = lam if statement.options["l1_bound"] is None else max(proposal.lam, 0.0)
+    solution = prove_solution(referee, proposal.coefficients[None], intercepts, level, units)
+    if proposal.separation and separates(statement, statement.fit_response, proposal.separation, lam):
+        return "no-optimum", solution
+    if solution is not None and solution.proof.is_optimal[0]:
+        return "optimal", solution
+    return "budget-exhausted" if proposal.is_cut_short else "precision-limit", solution
+
+
+def _own_gap(statement: Statement, proof: Proof, units: int) -> float:
+    """That of the coefficients' own residual."""
+    primal, gap = units * proof.primal[0], units * proof.gap[0]
+    is_understated = units * proof.bound[0] > gap + _GAP_PRECISION * primal
+    if not proof.is_optimal[0] and (is_understated or gap <= targets(statement.options, primal)):
+        gap = units * proof.bound[0]
+    return float(gap)
+
+
 def audit(
-    statement: Statement, coefficients: Floats, intercept: Floats | float | None, lam: float, units: int
+    statement: Statement,
+    coefficients: Floats,
+    intercept: Floats | float | None,
+    lam: float,
+    units: int,
+    proposal: Proposal | None = None,
 ) -> dict[str, Any]:
-    """Without an intercept to judge, the best is assumed. Under an l1 bound, `lam` is found here."""
+    """Without an intercept to judge, the best is assumed. Under an l1 bound, `lam` is found here.
+
+    The lists in `GROUP_LISTS` are arrays of the statement's groups, from 0, the largest first.
+    """
     intercepts = None if intercept is None else np.array([intercept])
     with np.errstate(all="ignore"):
         referee = Referee(statement)
         proof = _prove(referee, coefficients[None], intercepts, lam / units, units)
-        primal, gap = units * proof.primal[0], units * proof.gap[0]
-        is_understated = units * proof.bound[0] > gap + _GAP_PRECISION * primal
-        if not proof.is_optimal[0] and (is_understated or gap <= targets(statement.options, primal)):
-            gap = units * proof.bound[0]
+        primal, own_gap = units * proof.primal[0], _own_gap(statement, proof, units)
         feasible = bool(proof.is_feasible[0] and np.isfinite(primal))
+        solve, solution = _solution(referee, proposal if feasible else None, lam / units, units)
+        lower, upper = (units * bound for bound in excess_bounds(proof, solution))
+        gap, target = min(own_gap, upper), targets(statement.options, primal)
+        status = "optimal" if feasible and (proof.is_optimal[0] or upper <= target) else "not-proved"
+        status = solve if solve == "no-optimum" else status
+        # An l1 bound's lambda is that of whichever dual point is the better.
+        is_solved = solution is not None and solution.proof.bound[0] < proof.bound[0]
         figures = {
-            "lambda": units * proof.lambdas[0],
+            "lambda": units * (solution.proof if solution and is_solved else proof).lambdas[0],
             "primal": primal,
             "dual": primal - gap,
             "gap": gap,
             "relative_gap": gap / primal if primal else 0.0,
+            "excess_lower": lower if feasible else np.nan,
+            "excess_upper": upper if feasible else np.nan,
+            "own_gap": own_gap,
             "dual_scale": proof.gaps.rho[0],
             "kkt_violation": units * referee.violations(proof.gaps).max(),
             "residual_energy": proof.gaps.residuals.energy[0],
         }
-        return {
-            "status": "optimal" if feasible and proof.is_optimal[0] else "not-proved",
+        report = {
+            "status": status,
             "feasible": feasible,
+            "suboptimal": bool(feasible and status == "not-proved" and lower > target),
+            "solve": solve,
             **{name: float(value) if np.isfinite(value) else None for name, value in figures.items()},
             "nonzeros": int(np.count_nonzero(coefficients)),
             "dependent_columns": referee.dependent_columns(proof.lambdas[0], RANK_CUT) if feasible else None,
             "broken": [] if feasible else _broken(statement, coefficients, proof.norm[0]),
             "violated": _violated(referee, proof.gaps, units) if feasible else [],
+            **dict.fromkeys(GROUP_LISTS, np.zeros(0, np.int64)),
+            "undecided": None,
+            "unique": None,
         }
+        if proposal is not None and status == "no-optimum":
+            return report | {"separation": proposal.separation}
+        if feasible:
+            report |= _differences(referee, Witness(coefficients[None], intercepts, proof), solution)
+        return report

@@ -59,13 +59,24 @@ class OutputColumns(Columns):
     def factors(self, sets: list[Indices], weights: Floats) -> list[Floats]:
         return [self._factor(index, weights) for index in sets]
 
-    def _factor(self, index: Indices, weights: Floats) -> Floats:
-        """Columns of different outputs are orthogonal, so their features are factored once for all."""
+    def _shared_factor(self, index: Indices, weights: Floats) -> tuple[Floats, Indices]:
+        """That of the columns' features, factored once for all outputs; and each column's output."""
         outputs, features = np.divmod(index, self.design.shape[1])
         distinct, places = np.unique(features, return_inverse=True)
         self.require_factors([index])
         [shared] = self.single.factors([distinct], weights)
-        return np.vstack([shared[:, places] * (outputs == output) for output in np.unique(outputs)])
+        return shared[:, places], outputs
+
+    def _factor(self, index: Indices, weights: Floats) -> Floats:
+        """Columns of different outputs are orthogonal."""
+        shared, outputs = self._shared_factor(index, weights)
+        return np.vstack([shared * (outputs == output) for output in np.unique(outputs)])
+
+    def contrast_factor(self, index: Indices, weights: Floats) -> Floats:
+        """For the fit less its mean over the outputs, which is all that a softmax sees of it."""
+        shared, outputs = self._shared_factor(index, weights)
+        count = self._statement.output_count
+        return np.vstack([shared * ((outputs == output) - 1 / count) for output in range(count)])
 
 
 def columns_of(statement: Statement) -> Columns:

@@ -15,14 +15,13 @@ from sparsefit.checker.referee import Referee
 from sparsefit.checker.rounding import RANK_CUT
 
 
-def _proved_zero(referee: Referee, proof: Proof) -> Mask:
+def zero_groups(referee: Referee, proof: Proof, curvature_bound: float | None) -> Mask:
     """Gap Safe screening (Ndiaye, Fercoq, Gramfort and Salmon, 2017).
 
     The optimal dual point is within sqrt(2*curvature_bound*gap) of ours. A group is zero in every optimum if
     its correlation stays under its threshold all over that ball. Under an l1 bound the optimal lambda is
-    known only to be at least every group's least correlation there.
-
-    The result is for the features' groups, each of which must be zero in every output.
+    known only to be at least every group's least correlation there. Under b >= 0, a group whose
+    correlations all stay negative is zero even if it has no threshold.
     """
     statement, gaps = referee.statement, proof.gaps
     dual, penalty, weights = gaps.dual_point, gaps.penalty, statement.threshold_weights
@@ -31,9 +30,9 @@ def _proved_zero(referee: Referee, proof: Proof) -> Mask:
         & (statement.group_weights > 0)
         & (proof.lambdas[0] > 0)
     )
-    if referee.loss.curvature_bound is None or statement.options["smooth"]:
-        return statement.in_every_output(is_blank | penalty.excluded)
-    reach = np.sqrt(2 * referee.loss.curvature_bound * proof.bound[0]) * referee.units.spectral_norms()
+    if curvature_bound is None or statement.options["smooth"]:
+        return is_blank | penalty.excluded
+    reach = np.sqrt(2 * curvature_bound * proof.bound[0]) * referee.units.spectral_norms()
     pulls, lam = penalty.pulls(dual.correlations), proof.lambdas[0]
     # A bound that is the whole objective is that of the dual point 0.
     rho = gaps.safe_rho[0] if proof.bound[0] < proof.primal[0] + proof.primal_error[0] else np.inf
@@ -41,27 +40,44 @@ def _proved_zero(referee: Referee, proof: Proof) -> Mask:
         least = penalty.excess((pulls - dual.noise) / rho)[0] - reach
         lam = np.max(least[weights > 0] / weights[weights > 0], initial=0.0)
     proved = penalty.excess((pulls + dual.noise) / rho)[0] + reach < lam * weights
-    return statement.in_every_output(proved | is_blank | penalty.excluded)
+    if penalty.positive:
+        proved |= statement.by_group(np.maximum, (pulls + dual.noise) / rho)[0] + reach < 0
+    return np.asarray(proved | is_blank | penalty.excluded)
+
+
+def _proved_zero(referee: Referee, proof: Proof) -> Mask:
+    """For the features' groups, each of which must be zero in every output."""
+    return referee.statement.in_every_output(zero_groups(referee, proof, referee.loss.curvature_bound))
+
+
+def _has_flat_group(referee: Referee) -> bool:
+    return bool(referee.units.deficiencies(RANK_CUT)[np.isfinite(referee.statement.group_weights)].any())
+
+
+def is_flat(referee: Referee, lam: float) -> bool:
+    """Whether some combination of columns changes neither the fit nor the penalty, wherever it is added."""
+    statement = referee.statement.single
+    is_free = not statement.options["positive"] and statement.options["l1_bound"] is None
+    return _has_flat_group(referee) or (is_free and not referee.are_independent(statement.free_columns(lam)))
 
 
 def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask) -> Test:
     """A strictly convex penalty settles b. A strictly convex loss settles the fit, and so the intercept."""
     statement, claim = referee.statement.single, certificate["unique"]
     options, free = statement.options, statement.free_columns(certificate["lambda"])
-    is_flat = bool(referee.units.deficiencies(RANK_CUT)[np.isfinite(referee.statement.group_weights)].any())
+    has_flat_group = _has_flat_group(referee)
     if claim is False:
-        is_free = not options["positive"] and options["l1_bound"] is None
-        holds = is_flat or (is_free and not referee.are_independent(free))
+        holds = is_flat(referee, certificate["lambda"])
         return Test("unique", holds, False, "no dependent columns that are unpenalized")
     ridges = statement.ridges(certificate["lambda"])
     is_strict = bool(ridges.all()) or (options["smooth"] == "pseudo-huber" and not len(free))
     if not referee.loss.is_strictly_convex:
-        holds = claim is True and not is_flat and is_strict and not options["intercept"]
+        holds = claim is True and not has_flat_group and is_strict and not options["intercept"]
         return Test("unique", bool(holds), claim, "a loss whose best fits may differ")
     may_lack_optimum = (
         len(free) and referee.loss.escapes(statement.fit_response)[..., statement.row_weights > 0].any()
     )
-    holds = claim is True and not is_flat and not may_lack_optimum
+    holds = claim is True and not has_flat_group and not may_lack_optimum
     unsettled = undecided & (ridges == 0)
     holds = holds and (is_strict or referee.are_independent(np.flatnonzero(unsettled[statement.group_of])))
     return Test("unique", bool(holds), claim, "undecided columns that are dependent")

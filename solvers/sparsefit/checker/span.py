@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.checker.rounding import RANK_CUT
 
 
@@ -33,6 +33,12 @@ class Span:
     def solve(self, correlations: Floats) -> Floats:
         """The steps d for which X'X d is each row of correlations."""
         return correlations @ self.basis @ self.basis.T
+
+    def dependent(self) -> Mask:
+        """The columns that are zero, or that take part in a combination that is."""
+        directions = self.basis * self.lengths[:, None] * self._values[: self.rank]
+        null = np.eye(len(directions)) - directions @ directions.T
+        return np.asarray(np.linalg.norm(null, axis=1) > RANK_CUT)
 
     def first_independent(self) -> Indices:
         """The columns that are left when each that depends on those before it is struck out."""

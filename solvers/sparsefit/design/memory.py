@@ -52,6 +52,7 @@ CHECKED_ROW_BYTES = 56
 CHECKED_OFFSET_ROW_BYTES = 24  # more, under an offset
 CHECKED_CURVED_ROW_BYTES = 336  # measured on 600,000 rows with weights and an offset
 CHECKED_COX_ROW_BYTES = 1200  # measured with no ties, through every dual point
+CERTIFIED_ROW_BYTES = 72  # more, for each output, to hold two fits in twice the precision
 CHECKED_FOLD_ROW_BYTES = 72  # more, to check a cross-validation
 COLUMN_BYTES = 320  # with the name that a result writes for each
 CHECKED_COLUMN_BYTES = 280

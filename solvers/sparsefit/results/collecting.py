@@ -13,7 +13,7 @@ from sparsefit.errors import InputError
 from sparsefit.results.folder import STAGING
 from sparsefit.results.loading import intact_certificate
 from sparsefit.results.model_file import expecting_damage
-from sparsefit.results.saving import CONTAINERS, MODEL
+from sparsefit.results.saving import CONTAINERS, MODEL, STABILITY_FILES
 
 RESULT_COLUMNS = ("out", "data", "solver", "status", "lambda", "nonzeros", "primal", "gap", "seconds")
 _COEFFICIENTS = {f"coefficients.{container}" for container in CONTAINERS}
@@ -21,7 +21,8 @@ _COEFFICIENTS = {f"coefficients.{container}" for container in CONTAINERS}
 
 def _holds_result(names: list[str]) -> bool:
     """A model may be kept alone. Beside its coefficients, it is a result that has lost its certificate."""
-    return CERTIFICATE in names or (MODEL in names and not _COEFFICIENTS.isdisjoint(names))
+    has_model = MODEL in names and not _COEFFICIENTS.isdisjoint(names)
+    return CERTIFICATE in names or has_model or set(STABILITY_FILES) <= set(names)
 
 
 def _folders_below(root: Path, report: Callable[[str], object]) -> Iterator[Path]:

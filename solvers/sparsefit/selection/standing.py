@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from sparsefit.design import memory
@@ -24,7 +25,9 @@ def _free_columns(data: Data) -> int:
     return int(penalty.sizes(penalty.free(lam)).sum()) * (data.outputs or 1)
 
 
-def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> AbstractContextManager[None]:
+def standing_memory(
+    data: Data, is_convex: bool, has_folds: bool, later_bytes: Callable[[Data], float] | None = None
+) -> AbstractContextManager[None]:
     """Set it aside from the budget, or refuse the run before its first pass."""
     if not memory.budget().is_limited:
         return nullcontext()
@@ -44,5 +47,6 @@ def standing_memory(data: Data, is_convex: bool, has_folds: bool) -> AbstractCon
     first_set = memory.square_bytes(min(width, memory.FIRST_SET_COLUMNS))
     whole_set = min(memory.square_bytes(width), 3 * 8 * height * width)
     most = max(whole_set, first_set, memory.span_bytes(height, free, memory.SVD_SPAN_SQUARES))
-    memory.budget().require(size + max(factoring, first_set), what, most=size + most)
+    later = 0.0 if later_bytes is None else later_bytes(data)
+    memory.budget().require(size + max(factoring, first_set, later), what, most=size + most)
     return memory.setting_aside(size)
