@@ -393,7 +393,8 @@ def claims_of(fit):
     def coefficients(first, end):
         return table[first:end].toarray()
 
-    return Claimed(fit.certificate.to_dict(), fit.points, fit.model.intercepts, coefficients, undecided)
+    reported = undecided, fit.stand_ins, fit._profile
+    return Claimed(fit.certificate.to_dict(), fit.points, fit.model.intercepts, coefficients, *reported)
 
 
 def certified(fit, A, y, coef, intercept, row_weights=None, offset=None):

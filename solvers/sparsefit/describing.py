@@ -6,8 +6,8 @@ import numpy as np
 
 from sparsefit.certificate import Certificate
 from sparsefit.data.messages import counted
-from sparsefit.results.coefficients import leading_features
 from sparsefit.results.model_file import SavedModel
+from sparsefit.results.ranking import Ranking
 
 _NAMED_FEATURES = 5
 
@@ -29,7 +29,7 @@ def _selected(model: SavedModel) -> str:
     text = f"{most} of {features}" if least == most else f"{least} to {most} of {features}"
     if not (model.is_single and most):
         return text
-    names, _ = leading_features(model, _NAMED_FEATURES)
+    names = model.names_of(Ranking(model).leading_columns(_NAMED_FEATURES))
     shown = [repr(name[:40]) for name in names] + ["..."] * int(most > len(names))
     return f"{text} ({', '.join(shown)})"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -32,8 +33,10 @@ from sparsefit.threads import limit_threads
 from sparsefit.wording import naming_keywords
 
 if TYPE_CHECKING:
+    from sparsefit.results.agreement import Agreement
     from sparsefit.results.baseline import Baseline
     from sparsefit.results.model_file import SavedModel
+    from sparsefit.results.profile import Profile
 
 Value = TypeVar("Value")
 
@@ -57,12 +60,12 @@ class _LateReader:
             )
             self._is_unchanged = data.raw.watch(probe)
 
-    def read(self, compute: Callable[[], Value]) -> Value:
+    def read(self, compute: Callable[[], Value], needs_data: bool = True) -> Value:
         with limit_threads(self._threads), within(self._budget), np.errstate(all="ignore"), naming_keywords():
-            if self._is_unchanged is not None and not self._is_unchanged():
+            if needs_data and self._is_unchanged is not None and not self._is_unchanged():
                 raise InputError(
                     "the matrix has changed since the fit, so `unique`, `proved_zero`, `undecided`, "
-                    "`problem` and survival cannot be computed. "
+                    "`problem`, survival and the effects in a table or plot cannot be computed. "
                     "Call `fit.detach()` before changing it, or fit again."
                 )
             return compute()
@@ -113,6 +116,8 @@ class Fit(Predictor):
         evaluate = result.last.evaluation if result.last else lambda: None
         self._screening = Screening(result.problem, evaluate, result.run.stopping.seconds_left())
         self._reader = _LateReader(result, watches)
+        self._result: Result | None = result
+        self._groups = result.run.data.groups if result.run.solver.grouped else None
         self._level_weights = _level_weights(result, origin)
         self.passes: int = result.problem.design.passes(result.details.get("passes", 0))
         self._certify = certifier_of(result, self.passes, self._screening, self._reader.read)
@@ -167,6 +172,54 @@ class Fit(Predictor):
     def undecided(self) -> Indices | None:
         """The columns, or groups in order of first appearance, that the gap does not prove zero; from 0."""
         return self._reader.read(lambda: self._screening.undecided)
+
+    @cached_property
+    def stand_ins(self) -> list[list[int]]:
+        """Sets of columns, from 0, among which one fit's coefficients can move with the same objective."""
+        return self._reader.read(self._screening.stand_ins)
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """Each column's standard deviation or, if nothing centres the columns, its root mean square."""
+        from sparsefit.results.profiling import column_spreads, needs_data
+
+        assert self._result is not None
+        return self._reader.read(partial(column_spreads, self._result), needs_data(self._result))
+
+    @cached_property
+    def _profile(self) -> Profile | None:
+        from sparsefit.results.profiling import measure_profile, needs_data
+
+        # An interrupted run must answer quickly, and one with no optimum has no effects to speak of.
+        if self._result is None or self.certificate.status in ("interrupted", "no-optimum"):
+            return None
+        measure = partial(measure_profile, self._result, self.model.by_feature(), self.origin.encoding)
+        return self._reader.read(measure, needs_data(self._result))
+
+    def agreement(self) -> list[Agreement] | None:
+        """For each output of one fit, what `plot` draws of fitted against observed values.
+
+        None for any other fit, and once it is detached.
+        """
+        return self._agreement
+
+    @cached_property
+    def _agreement(self) -> list[Agreement] | None:
+        from sparsefit.results.agreement import agreements
+
+        if self._result is None or not self._is_single or self._profile is None:
+            return None
+        return self._reader.read(partial(agreements, self._result, self.model))
+
+    @cached_property
+    def _reported_model(self) -> SavedModel:
+        if self._groups is None:
+            return replace(self._named_model, profile=self._profile)
+        labels, groups = list(map(str, self._groups.labels)), self._groups.membership()
+        return replace(self._named_model, profile=self._profile, group_labels=labels, groups=groups)
+
+    def _undecided_list(self) -> list[int] | None:
+        return None if self.undecided is None else self.undecided.tolist()
 
     @cached_property
     def _baseline(self) -> Baseline | None:
@@ -261,13 +314,17 @@ class Fit(Predictor):
             "undecided": self.undecided,
             "certificate": Certificate(self.certificate.to_dict()),
         }
-        computed["_baseline"] = self._baseline
-        return self.__dict__ | computed | dict.fromkeys(("_screening", "_reader", "_certify", "_estimate"))
+        computed |= {name: getattr(self, name) for name in ("_baseline", "_profile", "stand_ins", "spreads")}
+        dropped = "_screening", "_reader", "_certify", "_estimate", "_result", "_agreement"
+        return self.__dict__ | computed | dict.fromkeys(dropped)
 
     def __repr__(self) -> str:
         from sparsefit.describing import description
 
-        return f"Fit({description(self._named_model, self.certificate)})"
+        model = self._named_model
+        with suppress(InputError, OSError):  # The data has changed or gone, and a repr must still answer.
+            model = self._reported_model
+        return f"Fit({description(model, self.certificate)})"
 
 
 def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:
@@ -278,9 +335,7 @@ def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:
     certificate["data"] = fit.origin.source
     reading = asdict(fit.origin.reading) | ({"arrays": True} if fit.origin.is_from_arrays else {})
     certificate["problem"] = certificate["problem"] | {"input": reading, "dropped": fit.origin.dropped}
-    undecided = (
-        None if certificate["proved_zero"] is None or fit.undecided is None else fit.undecided.tolist()
-    )
-    groups = certificate["problem"]["options"]["group_labels"]
-    model = replace(fit._named_model, linear=fit.model, group_labels=groups, undecided=undecided)
-    return certificate, replace(model, baseline=fit._baseline)
+    model = replace(fit._reported_model, linear=fit.model, baseline=fit._baseline)
+    if certificate["proved_zero"] is not None:
+        model = replace(model, undecided=fit._undecided_list(), stand_ins=fit.stand_ins)
+    return certificate, model

@@ -22,6 +22,7 @@ from sparsefit.records import cached_property
 from sparsefit.wording import naming_keywords
 
 if TYPE_CHECKING:
+    from sparsefit.results.agreement import Agreement
     from sparsefit.results.baseline import Baseline
     from sparsefit.results.model_file import SavedModel
     from sparsefit.results.scoring import Scorer
@@ -59,6 +60,26 @@ class Predictor(ABC):
     @abstractmethod
     def _named_model(self) -> SavedModel:
         """The model as its file would have it, without what takes a pass over the data."""
+
+    @property
+    def _reported_model(self) -> SavedModel:
+        """The same with what a report needs: its profile and its groups."""
+        return self._named_model
+
+    def _undecided_list(self) -> list[int] | None:
+        return self._named_model.undecided
+
+    def agreement(self) -> list[Agreement] | None:
+        """Fitted against observed values, which only a fit that has its data can give."""
+        return None
+
+    @property
+    def deviance_explained(self) -> Any:
+        """1 - deviance / null deviance, for one fit or for each point. None if the result lacks it."""
+        profile = self._reported_model.profile
+        if profile is None:
+            return None
+        return float(profile.explained[0]) if self._is_single else profile.explained
 
     @cached_property
     def _baseline(self) -> Baseline | None:
@@ -98,10 +119,11 @@ class Predictor(ABC):
 
     def _named_point(self, lam: float | None, steps: int | None) -> SavedModel:
         """One point of a path is shown as a single fit is."""
-        linear = self._chosen(lam, steps)
-        if linear is self.model:
-            return self._named_model
-        return replace(self._named_model, linear=linear, kind="fit", level_name=None, levels=[])
+        model, point = self._reported_model, self._point(lam, steps)
+        if point is None or self._is_single:
+            return model
+        linear, profile = self.model.take(point), model.profile and model.profile.take(point)
+        return replace(model, linear=linear, profile=profile, kind="fit", level_name=None, levels=[])
 
     @cached_property
     def named_coef(self) -> dict[Any, Any]:
@@ -114,8 +136,15 @@ class Predictor(ABC):
 
         return named_coefficients(self._named_model)
 
-    def table(self, lam: float | None = None, steps: int | None = None) -> dict[str, Any]:
-        """The columns `feature` and `coefficient`: any intercept, and then the nonzeros, largest first.
+    def table(
+        self, lam: float | None = None, steps: int | None = None, *, zeros: bool = False
+    ) -> dict[str, Any]:
+        """Any intercept, and then the nonzeros by standardized effect, with a group's or factor's together.
+
+        The columns are `feature`, `coefficient` and `effect`, which is the coefficient times the column's
+        spread. Where they apply there follow the loss's ratio, such as `odds_ratio`; `term` and
+        `term_effect`, for a whole group or factor; and the `rows` behind a level. With `zeros`, one fit lists
+        every feature, and its `state`: "selected", "zero, not proved" or "proved zero".
 
         For a path or many responses these follow a column `lambda`, `step` or `response`, unless `lam` or
         `steps` picks one point. With several outputs, `response` names each row's label or response.
@@ -124,7 +153,12 @@ class Predictor(ABC):
         from sparsefit.results.coefficients import ranked_table
 
         with naming_keywords():
-            return ranked_table(self._named_point(lam, steps))
+            model = self._named_point(lam, steps)
+            if zeros and not model.is_single:
+                raise InputError("`zeros` is for one fit. Pick a point of a path with `lam` or `steps`.")
+            if zeros and model is self._reported_model:
+                model = replace(model, undecided=self._undecided_list())
+            return ranked_table(model, zeros)
 
     def plot(
         self,
@@ -138,9 +172,10 @@ class Predictor(ABC):
     ) -> Any:
         """Draw the fit with matplotlib, and return the axes: new ones of pyplot, unless `axes` or a `file`.
 
-        By default `kind` follows the fit: "cv" is its curve, "path" its coefficients by lambda or step,
-        "responses" their counts of nonzeros, and "coefficients" the largest of one fit, or of the point that
-        `lam` or `steps` picks. "convergence" draws `trace`, the rows that the fit's `Monitor` was given.
+        By default `kind` follows the fit: "cv" is its curve, "path" its standardized effects by lambda or
+        step, and "responses" their counts of nonzeros. One fit has "coefficients", its greatest effects, as
+        has the point that `lam` or `steps` picks; "fitted", against observed, while it has its data; and
+        "convergence", given `trace`, the rows that its `Monitor` was given. Its default, "fit", has them all.
         `file` ends in .png, .svg or .pdf.
         """
         from sparsefit.plots.fits import plot
@@ -148,7 +183,8 @@ class Predictor(ABC):
         with naming_keywords():
             model = self._named_point(lam, steps)
             name = None if file is None else path_text("file", file)
-            return plot(model, self._curve_table, self._measure, trace, kind, axes, name)
+            agreement = self.agreement if model is self._reported_model else lambda: None
+            return plot(model, self._curve_table, self._measure, trace, agreement, kind, axes, name)
 
     def predict(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -42,7 +43,11 @@ class SavedFit(Predictor):
         written: dict[str, Any] | None = None,
         curve_table: dict[str, Any] | None = None,
     ) -> None:
+        groups = certificate and certificate["problem"]["options"]["groups"]
+        if groups:
+            model_file = replace(model_file, groups=np.array(groups, np.int64) - 1)
         self.path = path
+        self.stand_ins = model_file.stand_ins or []
         self.model_file = model_file
         self.model = model_file.linear
         self.features = model_file.features

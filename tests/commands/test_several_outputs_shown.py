@@ -18,7 +18,7 @@ def test_a_classifier_from_fit_to_prediction(run, samples):
     saved = sparsefit.load("r")
     line = next(line for line in run("show r").out.splitlines() if "bill_depth_mm  " in line)
     wanted = [named["bill_depth_mm"] for named in saved.named_coef.values()]
-    assert list(map(float, line.split()[1:])) == pytest.approx(wanted, rel=1e-4)
+    assert list(map(float, line.split()[1:4])) == pytest.approx(wanted, rel=1e-4)
     rows = run("predict r penguins.csv").table()
     assert list(rows[0]) == ["probability_Adelie", "probability_Chinstrap", "probability_Gentoo", "label"]
     assert (rows[0]["label"], rows[3]["label"]) == ("Adelie", "")

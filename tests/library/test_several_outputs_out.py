@@ -44,7 +44,7 @@ def test_a_path_gives_probabilities_by_point_and_label(data):
     assert empty[0] == pytest.approx([np.mean(labels == label) for label in LABELS])
     assert {event.column for event in path.events[:2]} == {1, 4}
     assert path.named_coef[8]["=a"]["x2"] == path.coef[1, 1]
-    assert list(path.table()) == ["lambda", "response", "feature", "coefficient"]
+    assert list(path.table()) == ["lambda", "response", "feature", "coefficient", "effect"]
     assert {len(column.shape) for column in path.points.values()} == {1}
 
 
@@ -76,10 +76,12 @@ def test_the_table_names_each_label(data, tmp_path):
     assert lines[0] == ["response", "feature", "coefficient"]
     assert lines[1] == ["'=a", "(intercept)", repr(fit.intercept[0].item())]
     assert lines[11] == ["b", "x2", repr(fit.coef[1, 1].item())]
-    assert "3 labels, lambda 8, 2 of 7 features ('x2', 'x5')" in repr(fit)
+    assert "3 labels, lambda 8, 2 of 7 features ('x5', 'x2')" in repr(fit)
     axes = fit.plot(tmp_path / "bars.png")
     assert [text.get_text() for text in axes.get_legend().get_texts()] == LABELS
-    assert [bar.get_width() for bar in axes.patches] == fit.coef[:, [1, 4]].ravel().tolist()
+    assert [bar.get_width() for bar in axes.patches] == pytest.approx(
+        (fit.coef * A.std(axis=0))[:, [4, 1]].ravel()
+    )
 
 
 @pytest.mark.parametrize("change", [{"outputs": 2}, {"outputs": None}, {"labels": ["a", "b"]}, {"width": 2}])

@@ -30,7 +30,7 @@ def held(request, tmp_path):
 
 
 def rows(table):
-    return list(zip(*(column.tolist() for column in table.values()), strict=True))
+    return list(zip(*(column.tolist() for name, column in table.items() if name != "effect"), strict=True))
 
 
 def texts(labels):
@@ -41,11 +41,15 @@ def test_one_fit(held, tmp_path):
     fit = held(sparsefit.lasso(A, Y, 1))
     assert fit.named_coef == {"a": 1, "$b_$": -3, "_c": 0}
     assert rows(fit.table()) == [("$b_$", -3), ("a", 1)]
-    assert repr(fit.table()) == "feature  coefficient\n$b_$              -3\na                  1"
+    assert repr(fit.table()).splitlines() == [
+        "feature  coefficient    effect",
+        "$b_$              -3  -1.73205",
+        "a                  1   0.57735",
+    ]
     assert repr(fit).endswith("lasso, lambda 1, 2 of 3 features ('$b_$', 'a'), optimal)")
     axes = fit.plot(tmp_path / "plot.png")
     assert texts(axes.get_yticklabels()) == ["$b_$", "a"]
-    assert [bar.get_width() for bar in axes.patches] == [-3, 1]
+    assert [bar.get_width() for bar in axes.patches] == pytest.approx(np.array([-3, 1]) / 3**0.5)
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert not pyplot.get_fignums()
 
@@ -58,7 +62,7 @@ def test_a_path(held):
     assert "lasso path, 3 points from lambda 5 to 0.25, 0 to 3 of 3 features" in repr(fit)
     axes = fit.plot()
     assert texts(axes.get_legend().get_texts()) == ["$b_$", "a", "_c"]
-    assert axes.lines[0].get_ydata().tolist() == [-3.75, -1, 0]
+    assert axes.lines[0].get_ydata() == pytest.approx(np.array([-3.75, -1, 0]) / 3**0.5)
     assert not fit.plot(lam=5).patches
     with pytest.raises(sparsefit.InputError, match="Pick a point"):
         fit.plot(kind="coefficients")
@@ -100,13 +104,13 @@ def test_a_model_file_alone(tmp_path):
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_table_makes_a_frame(make):
     frame = pa.table(make(sparsefit.lasso(A, Y, 1).table()))
-    assert frame.to_pydict() == {"feature": ["$b_$", "a"], "coefficient": [-3, 1]}
+    assert frame.drop(["effect"]).to_pydict() == {"feature": ["$b_$", "a"], "coefficient": [-3, 1]}
 
 
 def test_a_long_table_prints_short():
     table = sparsefit.lasso(np.eye(50), np.arange(2, 52), 1).table()
     assert len(table["feature"]) == 50
-    assert repr(table).splitlines()[-2:] == ["x21               21", "and 20 more"]
+    assert repr(table).splitlines()[-2:] == ["x21               21  2.96985", "and 20 more"]
 
 
 def test_plots_that_cannot_be_drawn(monkeypatch):

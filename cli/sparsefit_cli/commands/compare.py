@@ -4,7 +4,7 @@ from typing import Any
 import typer
 
 import sparsefit
-from sparsefit.frontend import check_keywords, is_miss
+from sparsefit.frontend import SOLVERS, check_keywords, is_miss
 from sparsefit_cli.commands.destinations import checked_destination
 from sparsefit_cli.commands.inputs import chosen, fit_keywords, opened, read_data
 from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, TABLE, TRACE, takes
@@ -15,12 +15,17 @@ from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.signals import orderly_interrupts
 
 
-def _caption(rows: list[dict[str, Any]]) -> str:
-    ran = {row["solver"] for row in rows}
-    scoring = f"All rows are scored on the lasso's objective at lambda {rows[0]['lambda']:g}."
-    if "penalized-mp" in ran:
-        return f"{scoring}\npenalized-mp runs at twice that lambda, because its own objective has no 1/2."
-    return f"{scoring}\nThe pursuits are left out, because they cannot take every option of this problem."
+def _caption(rows: list[dict[str, Any]]) -> list[str]:
+    statuses = {row["solver"]: row["status"] for row in rows}
+    sentences = [f"All rows are scored on the lasso's objective at lambda {rows[0]['lambda']:g}."]
+    if "own-optimum" in statuses.values():
+        sentences.append("own-optimum is optimal for the solver's own objective, which is another.")
+    if "penalized-mp" in statuses:
+        sentences.append("penalized-mp runs at twice that lambda, because its own objective has no 1/2.")
+    absent = [name for name, solver in SOLVERS.items() if solver.is_pursuit and name not in statuses]
+    if absent:
+        sentences.append(f"Left out, for want of an option of this problem: {', '.join(absent)}.")
+    return sentences
 
 
 @takes(SOLVING | TABLE | RESOURCES | TRACE, hidden={"l1_bound", "warm_start"})
@@ -43,11 +48,11 @@ def compare(data: str = DATA, **given: Any) -> None:
         rows = sparsefit.compare(ready, monitor=tracer, **keywords)
     caption = _caption(rows)
     if given["json"]:
-        print_json({"note": caption.replace("\n", " "), "solvers": rows})
-    elif given["trace"] == "table":
-        streams.write_out(caption + "\n")
+        print_json({"note": " ".join(caption), "solvers": rows})
+    elif given["trace"] in (None, "table"):
+        streams.write_lines(((sentence, "") for sentence in caption), stderr=False)
     elif not given["quiet"]:
-        streams.note(caption.replace("\n", " "))
+        streams.note(" ".join(caption))
     if tracer.failure is not None:
         raise tracer.failure
     if missed := [row["solver"] for row in rows if is_miss(row["status"])]:

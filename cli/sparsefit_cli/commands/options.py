@@ -122,7 +122,10 @@ REPORT = {
     ),
 }
 TRACE = {
-    "trace": Option(Literal["table", "csv", "jsonl", "none"], "The trace on stdout.", default="table"),
+    "trace": Option(
+        Literal["table", "csv", "jsonl", "none"],
+        "The trace on stdout.  [default: table; on a terminal, a few rows of a path or cv]",
+    ),
     "trace_file": Option(Path, "Also save the trace, as .csv or .jsonl.", "FILE"),
     **REPORT,
 }

@@ -5,17 +5,19 @@ from __future__ import annotations
 from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import typer
 
-from sparsefit import Fit, SavedFit
+from sparsefit import Dataset, Fit, SavedFit
 from sparsefit.frontend import LOSSES, is_miss
 from sparsefit_cli.commands.destinations import checked_destination
 from sparsefit_cli.commands.inputs import Given, fit_keywords, memory_limit, opened, read_data
 from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.commands.resuming import Found, find_earlier, folder_for, remove_superseded, request_of
 from sparsefit_cli.display import streams, summary
+from sparsefit_cli.display.advice import advice
+from sparsefit_cli.display.look import field, whole
+from sparsefit_cli.display.status import status_lines
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.signals import orderly_interrupts
 
@@ -24,17 +26,25 @@ MISSED_TARGET = 3
 Job = partial[Fit]
 
 
-def _report(saved: SavedFit, response: Any, csv_note: str | None, given: Given) -> None:
+def _report(saved: SavedFit, notes: list[str], given: Given) -> None:
     certificate = saved.written
-    written = f"written    {saved.path}", "dim"
+    written = field("written", whole(saved.path))
     if given["json"]:
         print_json(certificate | {"out": str(saved.path)})
     if not given["quiet"]:
         streams.write_lines([*summary.summary_lines(certificate, saved), written])
-        for text in (*summary.advice(certificate, response), *([csv_note] if csv_note else saved.notes)):
+        for text in notes:
             streams.note(text)
     elif is_miss(saved.status):
-        streams.write_lines([*summary.status_lines(certificate, saved.model_file), written])
+        streams.write_lines([*status_lines(certificate, saved.model_file), written])
+
+
+def _notes(saved: SavedFit, fit: Fit, dataset: Dataset, csv_note: str | None, given: Given) -> list[str]:
+    response = None if given["intercept"] is False else dataset.response
+    return [
+        *advice(saved.written, saved.model_file, fit, response),
+        *([csv_note] if csv_note else saved.notes),
+    ]
 
 
 def _report_finished(folder: Path, given: Given) -> None:
@@ -47,7 +57,7 @@ def _report_finished(folder: Path, given: Given) -> None:
     if given["plot"] is not None and not given["plot"].exists():
         saved.plot(given["plot"])
     if is_miss(saved.status):
-        streams.write_lines(summary.status_lines(saved.certificate.to_dict(), saved.model_file))
+        streams.write_lines(status_lines(saved.certificate.to_dict(), saved.model_file))
         raise typer.Exit(MISSED_TARGET)
 
 
@@ -67,7 +77,7 @@ def run_and_save(kind: str, source: str, given: Given, job: Job) -> None:
     keywords = fit_keywords(dataset, given)
     is_one_fit = given["joint"] or LOSSES[given["loss"] or "squared"].response_names
     result_kind = "responses" if dataset.response.ndim == 2 and not is_one_fit else kind
-    tracer = Tracer(given, dataset.names)
+    tracer = Tracer(given, dataset.names, has_points=kind != "fit")
     with orderly_interrupts() as signals:
         with closing(tracer), opened(dataset, given, tracer) as data:
             # The digest takes a pass over the data. Unless it is needed now, the fit's own passes come first.
@@ -90,9 +100,12 @@ def run_and_save(kind: str, source: str, given: Given, job: Job) -> None:
             )
             if earlier is not None and saved.path == earlier.folder:
                 remove_superseded(earlier.folder, given, request())
-        _report(saved, dataset.response, tracer.csv.note(), given)
+            notes = [] if given["quiet"] else _notes(saved, fit, dataset, tracer.csv.note(), given)
+            if given["plot"] is not None and kind == "fit":
+                fit.agreement()  # It is drawn once the data is closed.
+        _report(saved, notes, given)
     if given["plot"] is not None:
-        saved.plot(given["plot"], trace=tracer.rows)
+        fit.plot(given["plot"], trace=tracer.rows)
     if tracer.failure is not None:
         raise tracer.failure
     if is_miss(saved.status):

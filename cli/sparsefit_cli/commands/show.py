@@ -8,7 +8,7 @@ import sparsefit
 from sparsefit.results import RESULT_COLUMNS, CsvText, expecting_damage, result_rows
 from sparsefit_cli.commands.options import VERBATIM, Option, takes
 from sparsefit_cli.commands.printing import print_json
-from sparsefit_cli.display import stability, streams, summary
+from sparsefit_cli.display import stability, streams, summary, support
 
 SHOWING = {
     "top": Option(int, "How many features to name in each list.", "N", 50),
@@ -53,7 +53,7 @@ def _print_result(result: Path, top: int, as_json: bool, is_one_of_many: bool) -
             return
         lines = [
             *summary.summary_lines(saved.certificate.to_dict(), saved, top),
-            *summary.undecided_lines(saved.model_file, top),
+            *support.zero_lines(saved.model_file, top),
         ]
         streams.write_lines(lines, stderr=False)
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 # A line is text, and the style of its first word.
 Line = tuple[str, str]
+# A number is shown with eight digits, or five on a terminal.
+Cell = str | float
 
 FIELD_WIDTH = 11
 FIELD_STYLE = "dim"
@@ -25,7 +27,7 @@ class Table(NamedTuple):
     """
 
     heads: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[Cell]]
     bars: Sequence[float] | None = None
     styles: Sequence[str] | None = None  # of each row
     text_columns: Collection[int] = ()
@@ -33,6 +35,16 @@ class Table(NamedTuple):
 
     def is_text(self, column: int) -> bool:
         return column == 0 or column in self.text_columns
+
+    def texts(self, digits: int) -> list[list[str]]:
+        """The heads, and then the rows."""
+        return [
+            [
+                printable(cell).replace(GLUE, " ") if isinstance(cell, str) else f"{cell + 0.0:.{digits}g}"
+                for cell in row
+            ]
+            for row in (self.heads, *self.rows)
+        ]
 
 
 Part = Line | Table
@@ -73,7 +85,7 @@ def plain_lines(part: Part) -> Iterator[str]:
     if not isinstance(part, Table):
         yield printable(part[0]).replace(GLUE, " ")
         return
-    rows = [[printable(cell).replace(GLUE, " ") for cell in row] for row in (part.heads, *part.rows)]
+    rows = part.texts(8)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (

@@ -20,7 +20,7 @@ class ProgressBar:
         self._since = time.monotonic()
         self._shown: tuple[Progress, TaskID] | None = None
 
-    def update(self, task: str, done: int, total: int) -> None:
+    def update(self, task: str, done: int, total: int | None) -> None:
         if not self._enabled or time.monotonic() - self._since < _DELAY_SECONDS:
             return
         if self._shown is None:

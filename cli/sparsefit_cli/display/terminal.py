@@ -58,9 +58,7 @@ def _bar(length: float, width: int, is_ascii: bool) -> Text:
 
 
 def _table(table: Table, console: Console) -> rich.table.Table:
-    heads, *rows = (
-        [printable(cell).replace(GLUE, " ") for cell in row] for row in (table.heads, *table.rows)
-    )
+    heads, *rows = table.texts(5)
     widths = dict(enumerate(max(map(cell_len, column)) for column in zip(heads, *rows, strict=True)))
 
     def spare() -> int:

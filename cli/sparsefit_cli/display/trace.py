@@ -15,6 +15,17 @@ from sparsefit_cli.display.progress import ProgressBar
 from sparsefit_cli.display.table import StreamedTable
 
 Row = Mapping[str, Any]
+_BRIEF_ROWS = 8
+
+
+def _telling_rows(rows: Sequence[Row]) -> Sequence[Row]:
+    """A few that are evenly spaced, and that of the least held-out error."""
+    if len(rows) <= 2 * _BRIEF_ROWS:
+        return rows
+    places = {(len(rows) - 1) * step // (_BRIEF_ROWS - 1) for step in range(_BRIEF_ROWS)}
+    if "mean_error" in rows[0]:
+        places.add(min(range(len(rows)), key=lambda place: rows[place]["mean_error"]))
+    return [rows[place] for place in sorted(places)]
 
 
 def _formatter(
@@ -41,20 +52,21 @@ def _formatter(
 class Tracer(Monitor):
     """A trace that cannot be written never costs the result: `failure` keeps the error for afterwards."""
 
-    def __init__(self, given: Mapping[str, Any], names: Sequence[str] | None) -> None:
-        """`given` holds the command's output options."""
-        self._style, self._path, self._muted = (
-            given.get("trace", "none"),
-            given.get("trace_file"),
-            given["json"],
-        )
-        self._names, self._keep, self.csv = (
-            names,
-            given.get("plot") is not None,
-            CsvText(given.get("verbatim", False)),
-        )
+    def __init__(
+        self, given: Mapping[str, Any], names: Sequence[str] | None, has_points: bool = False
+    ) -> None:
+        """`given` holds the command's output options.
+
+        If the run `has_points`, a terminal gets a progress bar and then a few rows, unless --trace is given.
+        """
+        asked = given.get("trace", "none")
+        self._style, self._path = asked or "table", given.get("trace_file")
+        self._names, self.csv = names, CsvText(given.get("verbatim", False))
         self._bar, self._on_terminal = ProgressBar(given["quiet"]), sys.stdout.isatty()
         self._quiet = given["quiet"]
+        self._is_brief = has_points and asked is None and self._on_terminal and not given["json"]
+        self._is_streamed = self._style != "none" and not (given["json"] or self._is_brief)
+        self._keep = self._is_brief or given.get("plot") is not None
         self._file: TextIO | None = None
         self._outputs: list[tuple[Callable[[str], object], Callable[[Row], str]]] | None = None
         self.rows: list[Row] = []
@@ -66,7 +78,7 @@ class Tracer(Monitor):
             self._file = self._path.open("w", buffering=1, encoding="utf-8", newline="")
             by_suffix = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}.get(self._path.suffix.lower())
             targets.append((self._file.write, by_suffix or self._style.replace("none", "csv"), False))
-        if self._style != "none" and not self._muted:
+        if self._is_streamed:
             targets.append((streams.write_out, self._style, self._on_terminal))
         outputs = []
         for write, style, on_terminal in targets:
@@ -86,8 +98,10 @@ class Tracer(Monitor):
     def trace(self, row: Row) -> None:
         if self._names is not None and row.get("atom") is not None:
             row = {**row, "feature": self._names[row["atom"] - 1]}
-        if self._on_terminal and self._style != "none":
+        if self._on_terminal and self._is_streamed:
             self._bar.clear()
+        elif self._is_brief and "step" in row:
+            self._bar.update("steps", row["step"], None)
         if self._outputs is None:
             self._outputs = self._open(row)
         for write, line in self._outputs:
@@ -102,8 +116,18 @@ class Tracer(Monitor):
     def progress(self, task: str, done: int, total: int) -> None:
         self._bar.update(task, done, total)
 
+    def _write_briefly(self) -> None:
+        rows = _telling_rows(self.rows)
+        header, line = _formatter("table", rows[0], self._names, self.csv, on_terminal=True)
+        text = header + "".join(map(line, rows))
+        if len(rows) < len(self.rows):
+            text += f"({len(rows)} of {len(self.rows):,} rows; --trace table shows them all)\n"
+        self._write(streams.write_out, text + "\n")
+
     def close(self) -> None:
         self._bar.clear()
+        if self._is_brief and self.rows:
+            self._write_briefly()
         if self._file is not None:
             file, self._file = self._file, None
             self._write(lambda _: file.close(), "")

@@ -10,6 +10,7 @@ import numpy as np
 from sparsefit.checker.claims import Claimed, Findings, Points, Test, agree, unchecked
 from sparsefit.checker.convex_claims import Recomputed, duality_tests, status_tests
 from sparsefit.checker.lambda_claims import lambda_tests
+from sparsefit.checker.profile_claims import column_tests, deviance_tests
 from sparsefit.checker.pursuit_claims import energy_test, pursuit_tests
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.screening_claims import dependence_test, screening_tests
@@ -62,9 +63,13 @@ def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]
         residuals = referee.residuals(points.responses, points.coefficients, points.intercepts)
         yield energy_test(referee, points, residuals)
         yield from pursuit_tests(certificate, referee, points, residuals)
+        if claimed.profile is not None:
+            yield from deviance_tests(claimed.profile, referee, points, residuals, None)
         return
     found = Recomputed(referee, points, units=2 if solver == "penalized-mp" else 1)
     yield from duality_tests(found)
+    if claimed.profile is not None:
+        yield from deviance_tests(claimed.profile, referee, points, found.plain.gaps.residuals, found)
     yield from lambda_tests(certificate, referee, points, found.units)
     if solver == "penalized-mp":
         yield from pursuit_tests(certificate, referee, points, found.plain.gaps.residuals)
@@ -113,6 +118,8 @@ def check_claims(
         referee = Referee(statement)
         if claimed.certificate.get("dependent_columns") is not None:
             tally.add(dependence_test(claimed.certificate, referee, lambdas.min()), 0)
+        for test in () if claimed.profile is None else column_tests(claimed.profile, referee):
+            tally.add(test, 0)
         step = referee.points_at_once(lambdas)
         for first in range(0, count, step):
             end = min(first + step, count)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,8 @@ class Claimed:
     intercepts: Floats
     coefficients: Callable[[int, int], Floats]
     undecided: list[int] | None = None
+    stand_ins: Sequence[Sequence[int]] = ()
+    profile: Any = None  # the `Profile` of model.json
 
     def points(self, statement: Statement, first: int, end: int) -> Points:
         figures = {name: column[first:end] for name, column in self.figures.items()}

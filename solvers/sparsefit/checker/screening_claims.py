@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from sparsefit.checker.convex_claims import Recomputed
 from sparsefit.checker.proof import Proof
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.rounding import RANK_CUT
+from sparsefit.checker.stand_in_claims import exchanges_by_set, is_open_at_optima
 
 
 def zero_groups(referee: Referee, proof: Proof, curvature_bound: float | None) -> Mask:
@@ -67,8 +70,7 @@ def _unique_test(certificate: dict[str, Any], referee: Referee, undecided: Mask)
     options, free = statement.options, statement.free_columns(certificate["lambda"])
     has_flat_group = _has_flat_group(referee)
     if claim is False:
-        holds = is_flat(referee, certificate["lambda"])
-        return Test("unique", holds, False, "no dependent columns that are unpenalized")
+        return Test("unique", is_flat(referee, certificate["lambda"]), False, "no proof of a second optimum")
     ridges = statement.ridges(certificate["lambda"])
     is_strict = bool(ridges.all()) or (options["smooth"] == "pseudo-huber" and not len(free))
     if not referee.loss.is_strictly_convex:
@@ -102,8 +104,18 @@ def screening_tests(claimed: Claimed, found: Recomputed) -> Iterator[Test]:
     yield Test(
         "undecided", not len(doubtful), "without them", f"no proof of zero for {doubtful[:9].tolist()}"
     )
+    sets = [np.array(members) for members in claimed.stand_ins]
+    exchanges = list(exchanges_by_set(found, sets)) if sets else []
+    for members, own in zip(sets, exchanges, strict=True):
+        yield Test(
+            "stand_ins", bool(own), members[:9].tolist(), "no move among them that keeps the objective"
+        )
     if certificate["unique"] is not None:
-        yield _unique_test(certificate, referee, ~proved)
+        test = _unique_test(certificate, referee, ~proved)
+        if certificate["unique"] is False and not test.holds and any(exchanges):
+            proofs, moves = chain([found.plain], found.careful(0)), list(chain(*exchanges))
+            test = replace(test, holds=any(is_open_at_optima(found, each, moves, ~proved) for each in proofs))
+        yield test
 
 
 def dependence_test(certificate: dict[str, Any], referee: Referee, lam: float) -> Test:

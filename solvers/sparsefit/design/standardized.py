@@ -43,6 +43,11 @@ class Layout:
     excluded: Mask | None = None
 
 
+def _varies(moments: Moments) -> Mask:
+    """Scaling a column that varies by rounding alone would turn that rounding into a feature."""
+    return np.sqrt(moments.squares / moments.weight) > 16 * EPSILON * np.abs(moments.means)
+
+
 def _in_strips(
     function: Callable[..., Result],
     merge: Callable[[Result, Result], Result],
@@ -131,6 +136,22 @@ class Standardized(Operator):
             refuse_entries(self.raw)
         return moments
 
+    @property
+    def column_moments(self) -> Moments:
+        """Those of A, which are about zero unless it `has_centred_moments`."""
+        return self._moments
+
+    @property
+    def has_centred_moments(self) -> bool:
+        return self.layout.centre or self.layout.standardize
+
+    def constant_columns(self) -> Indices:
+        """Those of A. Data on disk is spared a pass, so uncentred it gives only its columns of zeros."""
+        moments = self._moments
+        if not self.has_centred_moments and self.memory_limit is None:
+            moments = self.raw.moments(self.row_weights)
+        return np.flatnonzero(~_varies(moments))
+
     def indicator_weights(self) -> Floats:
         """sum(w*a^2) for each column a of A, which for an indicator is the weight of its rows."""
         moments = self._moments
@@ -145,8 +166,7 @@ class Standardized(Operator):
         if layout.centre or layout.standardize:
             moments = self._moments
             deviations = np.sqrt(moments.squares / moments.weight)
-            # Scaling a column that varies by rounding alone would turn that rounding into a feature.
-            varies = deviations > 16 * EPSILON * np.abs(moments.means)
+            varies = _varies(moments)
             if layout.standardize:
                 np.divide(1.0, deviations, out=scales, where=varies)
             if layout.centre:

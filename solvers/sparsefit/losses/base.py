@@ -85,6 +85,8 @@ class Loss(ABC):
     smoothness: ClassVar[float | None] = None
     # What unpenalized columns separate, if they leave the loss without a minimum.
     separated: ClassVar[str] = "rows whose response is always 0"
+    # What the exponential of a coefficient is, if it is anything.
+    ratio_name: ClassVar[str | None] = None
     score_name: ClassVar[str] = "mean deviance"
 
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:

@@ -63,6 +63,7 @@ class _RiskEscapes(SoftmaxEscapes):
 
 class CoxLoss(CurvedLoss):
     name = "cox"
+    ratio_name = "hazard ratio"
     response_names = ("time", "event")
     own_options = ("ties", "strata")
     has_constant = False

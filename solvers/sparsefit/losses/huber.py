@@ -77,6 +77,10 @@ class _HuberState(RowState):
     def newton_curvature(self, damping: float) -> Curvature:
         return Curvature(self._curvatures[0] * np.where(self.row_curvatures[0] == 1, 1.0, damping))
 
+    def bowl(self) -> tuple[Floats, float]:
+        reach = (self.loss.parameter or 0.0) / 2
+        return self.loss.weights * (np.abs(self.row_residuals[0]) < reach), reach
+
     def least_scales(self, change: Floats) -> Floats:
         duals = np.abs(self.row_residuals - self.row_curvatures * change) * (self.loss.weights > 0)
         return np.maximum(duals.max(axis=1) / self.loss.parameter, 1.0)

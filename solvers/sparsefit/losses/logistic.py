@@ -18,6 +18,7 @@ _TINY = float(np.finfo(np.float64).tiny)
 
 class LogisticLoss(RowLoss):
     name = "logistic"
+    ratio_name = "odds ratio"
     has_labels = True
     separated = "the labels"
     own_options = ("positive_label",)

@@ -19,6 +19,7 @@ def _losses(y: Floats, f: Floats, means: Floats) -> Floats:
 
 class PoissonLoss(TweedieLoss):
     name = "poisson"
+    ratio_name = "rate ratio"
     parameter_name = None
 
     @classmethod

@@ -142,6 +142,10 @@ class RowState:
     def curvature(self, point: int) -> Curvature:
         return Curvature(self._curvatures[point])
 
+    def bowl(self) -> tuple[Floats, float]:
+        """At the first point: what each row curves by at least, while its fit stays within a reach."""
+        return self._curvatures[0] / np.e, 1.0
+
     def bent(self, change: Floats) -> Floats:
         return self._curvatures * change
 

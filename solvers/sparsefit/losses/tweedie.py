@@ -24,6 +24,7 @@ def _integral(rate: float, x: Floats) -> Floats:
 
 class TweedieLoss(RowLoss):
     name = "tweedie"
+    ratio_name = "mean ratio"
     parameter_name: ClassVar[str | None] = "power"
     has_log_link = True
 

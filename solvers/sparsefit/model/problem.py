@@ -49,6 +49,8 @@ class Findings:
     separations: dict[bool, Separation | None] = field(default_factory=dict)
     # False if the unpenalized columns have no best fit, or time ran out before it was found.
     has_lambda_max: bool = True
+    # Of many responses, noted as each is posed, since that takes a copy of it.
+    null_deviances: Floats | None = None
     # Those of each fold or response, numbered from 0.
     parts: dict[int, Findings] = field(default_factory=dict)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
-from sparsefit.arrays import Indices
+from sparsefit.arrays import Floats, Indices
 from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, SUMMARY_SQUARES, budget, square_bytes
+from sparsefit.model.dependence import are_independent
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.problem import Problem
 from sparsefit.records import cached_property
@@ -70,7 +72,25 @@ def dependent_columns(problem: Problem, lam: float) -> int | None:
     return int(count - rank + (np.delete(lost, free).sum() if len(lost) else 0))
 
 
-def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices) -> bool | None:
+class _Grams:
+    """Gram matrices of a problem's columns, or None if they are too many. The last is remembered."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._last: tuple[Indices, Floats] | None = None
+
+    def __call__(self, index: Indices) -> Floats | None:
+        design, keeps_gram = self._problem.design, self._problem.plan.keeps_gram
+        if self._last is None or not np.array_equal(self._last[0], index):
+            self._last = None
+            size = square_bytes(len(index), CHOLESKY_SPAN_SQUARES + SUMMARY_SQUARES * keeps_gram)
+            if len(index) > _MOST_COLUMNS_RANKED or not budget().fits(size):
+                return None
+            self._last = index, design.whole_gram[np.ix_(index, index)] if keeps_gram else design.gram(index)
+        return self._last[1]
+
+
+def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices, gram_of: _Grams) -> bool | None:
     """The fit Z b is the same at every optimum, so independent undecided columns make b unique.
 
     False only if the objective is flat along some combination of columns: of unpenalized ones, or of those
@@ -96,24 +116,10 @@ def _is_unique(problem: Problem, evaluation: Evaluation, undecided: Indices) -> 
     index = penalty.columns(undecided)
     if not len(index) and problem.loss.is_strictly_convex:
         return True
-    has_room = budget().fits(
-        square_bytes(len(index), CHOLESKY_SPAN_SQUARES + SUMMARY_SQUARES * problem.plan.keeps_gram)
-    )
-    if (
-        problem.loss.is_strictly_convex
-        and has_room
-        and len(index) <= min(design.shape[0], _MOST_COLUMNS_RANKED)
-    ):
-        gram = design.whole_gram[np.ix_(index, index)] if problem.plan.keeps_gram else design.gram(index)
-        lengths = np.sqrt(np.maximum(gram.diagonal(), 0.0))
-        if lengths.all():
-            try:
-                # The shift is far above the rounding of a Gram matrix of unit columns.
-                np.linalg.cholesky(gram / lengths / lengths[:, None] - 1e-10 * np.eye(len(index)))
-            except np.linalg.LinAlgError:
-                pass
-            else:
-                return True
+    if problem.loss.is_strictly_convex and len(index) <= design.shape[0]:
+        gram = gram_of(index)
+        if gram is not None and are_independent(gram):
+            return True
     if len(free) and problem.form.has_given_lambda and not penalty.positive:
         if len(free) > design.shape[0]:
             return False
@@ -163,11 +169,28 @@ class Screening:
     def proved_zero(self) -> int | None:
         return None if self.undecided is None else self._group_count - len(self.undecided)
 
+    @cached_property
+    def _uniqueness(self) -> tuple[bool | None, list[list[int]]]:
+        problem, evaluation = self._problem, self._evaluation
+        is_unique, sets = None, []
+        if self._undecided is None or self.undecided is None or evaluation is None:
+            return None, []
+        with suppress(OutOfTime), time_limit(self._seconds):
+            gram_of = _Grams(problem)
+            is_unique = _is_unique(problem, evaluation, self._undecided, gram_of)
+            if not is_unique:
+                from sparsefit.model.stand_ins import StandIns  # The commonest run is spared the import.
+
+                gram_of = gram_of if problem.single is None else _Grams(problem.single)
+                stand_ins = StandIns(problem, evaluation, self.undecided, gram_of)
+                sets = stand_ins.sets()
+                if is_unique is None and stand_ins.proves_many_optima():
+                    is_unique = False
+        return is_unique, sets
+
     def is_unique(self) -> bool | None:
-        if self._undecided is None or self._evaluation is None:
-            return None
-        try:
-            with time_limit(self._seconds):
-                return _is_unique(self._problem, self._evaluation, self._undecided)
-        except OutOfTime:
-            return None
+        return self._uniqueness[0]
+
+    def stand_ins(self) -> list[list[int]]:
+        """Sets of columns among which this fit's coefficients can move, with the same fit and objective."""
+        return self._uniqueness[1]

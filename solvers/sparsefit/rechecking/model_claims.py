@@ -48,7 +48,7 @@ def check_model(subject: Subject, dataset: Dataset, figures: Figures) -> Finding
     }
     findings = Findings(list(differences("model.json:loss", model.linear.loss, options["loss"])))
     if certificate["proved_zero"] is None:
-        expected["undecided"] = None
+        expected["undecided"] = expected["stand_ins"] = None
     # Arrays have no encoding, and spell a label as their type does.
     has_arrays = subject.is_from_arrays or dataset.is_frame or dataset.reading is None
     if has_arrays:

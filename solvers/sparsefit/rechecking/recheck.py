@@ -95,7 +95,16 @@ def _check_points(
     verdict.failures += headline_failures(subject.certificate, figures)
     verdict.failures += subject.copy_failures(figures)
     rows, intercepts = subject.coefficients()
-    claimed = Claimed(subject.certificate, figures, intercepts, partial(_dense_points, rows), model.undecided)
+    points = partial(_dense_points, rows)
+    claimed = Claimed(
+        subject.certificate,
+        figures,
+        intercepts,
+        points,
+        model.undecided,
+        model.stand_ins or (),
+        model.profile,
+    )
     if exact:
         _check_exactly(statement, claimed, monitor, verdict)
     findings = check_claims(statement, claimed, partial(monitor.progress, "points"))

@@ -3,13 +3,14 @@
 `Fit.save` and `sparsefit.load` do that. The names here are for a program that shows or writes more of one.
 """
 
-from sparsefit.results.coefficients import leading_features
+from sparsefit.results.coefficients import coefficients_on, ratios
 from sparsefit.results.collecting import RESULT_COLUMNS, result_rows
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.destination import Destination
 from sparsefit.results.folder import INTERRUPTED, remove_result
 from sparsefit.results.loading import NO_MODEL, intact_certificate
 from sparsefit.results.model_file import SavedModel, expecting_damage, json_text
+from sparsefit.results.ranking import Ranking, Term
 from sparsefit.results.request import is_finished, request_digests
 
 __all__ = [
@@ -18,12 +19,15 @@ __all__ = [
     "RESULT_COLUMNS",
     "CsvText",
     "Destination",
+    "Ranking",
     "SavedModel",
+    "Term",
+    "coefficients_on",
     "expecting_damage",
     "intact_certificate",
     "is_finished",
     "json_text",
-    "leading_features",
+    "ratios",
     "remove_result",
     "request_digests",
     "result_rows",

@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets
 from sparsefit.results.model_file import SavedModel
+from sparsefit.results.ranking import Ranking
 from sparsefit.results.tables import Columns, ShownColumns
 from sparsefit.solutions import SparseRows
 
@@ -28,25 +29,55 @@ def key_columns(model: SavedModel) -> Columns:
 def coefficient_table(model: SavedModel) -> Columns:
     """In the order of the features, as a result folder has it."""
     rows = model.linear.by_output()
-    if not model.is_single:
-        return _table(model, rows.starts, rows.columns, rows.values)
-    starts, columns = rows.width * np.arange(len(rows) + 1), np.tile(np.arange(rows.width), len(rows))
-    return _table(model, starts, columns, model.linear.rows.dense(0))
+    rows = _with_zeros(rows) if model.is_single else rows
+    return _table(model, rows.starts, rows.columns, rows.values)
 
 
-def ranked_table(model: SavedModel) -> ShownColumns:
-    """The nonzeros of each point and output, largest first, after its intercept."""
-    rows = model.linear.by_output()
-    order = np.lexsort((-np.abs(rows.values), rows.owners()))
-    return ShownColumns(_table(model, rows.starts, rows.columns[order], rows.values[order]))
+def ratios(coefficients: Floats) -> Floats:
+    """The odds, rate or hazard ratios, under a loss that has a `ratio_name`."""
+    with np.errstate(over="ignore"):
+        return np.exp(coefficients)
 
 
-def leading_features(model: SavedModel, most: int) -> tuple[list[str], Floats]:
-    """The names of one fit's largest features, and their coefficients as features x outputs."""
-    sizes = model.linear.by_feature()
-    columns = sizes.columns[np.argsort(-np.abs(sizes.values), kind="stable")[:most]]
-    table = model.linear.on(sizes.columns).rows.dense(0).reshape(model.linear.outputs or 1, -1)
-    return model.names_of(columns).tolist(), table.T[np.searchsorted(sizes.columns, columns)]
+def _with_zeros(rows: SparseRows) -> SparseRows:
+    columns = np.tile(np.arange(rows.width), len(rows))
+    values = np.concatenate([rows.dense(row) for row in range(len(rows))])
+    return SparseRows(rows.width * np.arange(len(rows) + 1), columns, values, rows.width)
+
+
+def ranked_table(model: SavedModel, zeros: bool = False) -> ShownColumns:
+    """Each point and output in the order of its `Ranking`, after its intercept."""
+    ranking, rows = Ranking(model), model.linear.by_output()
+    rows = _with_zeros(rows) if zeros else rows
+    order = ranking.order(rows)
+    described: Columns = {} if model.profile is None else {"effect": ranking.effects(rows)}
+    if model.loss.ratio_name:
+        described[model.loss.ratio_name.replace(" ", "_")] = ratios(rows.values)
+    if ranking.has_terms:
+        described["term"] = ranking.term_names(rows.columns)
+        if model.profile is not None:
+            described["term_effect"] = ranking.term_effects(rows, rows.owners())
+    if model.level_weights:
+        described["rows"] = ranking.level_rows(rows.columns)
+    if zeros:
+        states = ranking.states()[rows.columns if model.groups is None else model.groups[rows.columns]]
+        states = np.where(rows.values != 0, 0, np.maximum(states, 1))
+        described["state"] = np.array(Ranking.STATES, object)[states]
+        order = order[np.lexsort((states[order], rows.owners()))]
+    table = _table(model, rows.starts, rows.columns[order], rows.values[order])
+    for name, column in described.items():
+        blank = "" if column.dtype == object else np.nan
+        table[name] = np.insert(column[order], rows.starts[:-1] if model.has_intercept else [], blank)
+    return ShownColumns(table)
+
+
+def coefficients_on(model: SavedModel, columns: Indices) -> Floats:
+    """One fit's, as features x outputs, on columns that it uses."""
+    used = model.linear.by_feature().columns
+    if not len(used):
+        return np.zeros((0, model.linear.outputs or 1))
+    table = model.linear.on(used).rows.dense(0).reshape(model.linear.outputs or 1, len(used))
+    return table.T[np.searchsorted(used, columns)]
 
 
 def named_coefficients(model: SavedModel) -> dict[Any, Any]:

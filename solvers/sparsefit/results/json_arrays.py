@@ -10,9 +10,9 @@ import numpy as np
 LONGEST_LIST = 100_000
 
 
-def json_array(array: Any, kind: str) -> Any:
+def json_array(array: Any, kind: str, longest: int = LONGEST_LIST) -> Any:
     flat = np.ascontiguousarray(array, kind).ravel()
-    return flat.tolist() if len(flat) <= LONGEST_LIST else base64.b64encode(flat.data).decode()
+    return flat.tolist() if len(flat) <= longest else base64.b64encode(flat.data).decode()
 
 
 def array_of(value: Any, kind: str) -> Any:

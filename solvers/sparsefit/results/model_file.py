@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.arrays import Indices
 from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
@@ -21,6 +22,7 @@ from sparsefit.prediction import LinearModel
 from sparsefit.records import record
 from sparsefit.results.baseline import Baseline
 from sparsefit.results.json_arrays import array_of, json_array
+from sparsefit.results.profile import Profile
 from sparsefit.selection.events import Event, path_events
 from sparsefit.solutions import SparseRows
 
@@ -48,6 +50,9 @@ class SavedModel:
     encoding: dict[str, Any]
     level_weights: dict[str, list[float]] | None  # for each factor, the weight of each level's fitted rows
     baseline: Baseline | None = None  # a Cox model's
+    profile: Profile | None = None
+    stand_ins: list[list[int]] | None = None  # sets of columns that can stand in for one another
+    groups: Indices | None = None  # each column's, from 0. It is the certificate that holds them.
     unknown_fields: tuple[str, ...] = ()  # what the file held besides
 
     @property
@@ -102,6 +107,7 @@ class SavedModel:
         document |= {name: getattr(self, name) for name in _PLAIN}
         for name, kind in _ARRAYS.items():
             document[name] = json_array(getattr(self.linear if name == "intercepts" else rows, name), kind)
+        document["profile"] = self.profile and self.profile.document()
         if self.linear.centres is not None:
             document["centres"] = json_array(self.linear.centres, "<f8")
             document["baseline"] = self.baseline and self.baseline.document()
@@ -116,12 +122,13 @@ class SavedModel:
         width, outputs = document["width"], document.get("outputs")
         if outputs is not None:
             width, intercepts = width * outputs, intercepts.reshape(len(starts) - 1, outputs)
-        document = {"level_weights": None} | document  # Only `--unseen average` needs them.
+        document = dict.fromkeys(("level_weights", "profile", "stand_ins")) | document  # Format 1 lacks them.
         centres, baseline = document.get("centres"), document.get("baseline")
         centres = None if centres is None else array_of(centres, "<f8")
         model = cls(
             LinearModel(SparseRows(starts, columns, values, width), intercepts, document["loss"], centres),
             baseline=None if baseline is None else Baseline.of(baseline, len(intercepts)),
+            profile=None if document["profile"] is None else Profile.of(document["profile"]),
             **{name: document[name] for name in _PLAIN},
             unknown_fields=tuple(name for name in document if name not in _FIELDS),
         )
@@ -131,7 +138,20 @@ class SavedModel:
             raise ValueError("its loss is unknown, or does not suit its other fields")
         if model.level_weights is not None and not all(model._level_conditions(model.level_weights)):
             raise ValueError("its level_weights do not fit its factors")
+        if not all(model._report_conditions()):
+            raise ValueError("its profile or stand_ins do not fit its coefficients")
         return model
+
+    def _report_conditions(self) -> Iterator[Any]:
+        linear, points = self.linear, len(self.linear.intercepts)
+        if self.profile is not None:
+            responses = points if self.kind == "responses" else 1
+            yield from self.profile.conditions(
+                linear.rows.columns % linear.width, linear.width, points, responses
+            )
+        for members in self.stand_ins or ():
+            yield self.is_single and len(members) > 1 and set(map(type, members)) == {int}
+            yield (np.diff(members, prepend=-1, append=linear.width) > 0).all()
 
     def _level_conditions(self, weights: dict[str, list[float]]) -> Iterator[Any]:
         factors = self.encoding["factors"]
@@ -179,10 +199,9 @@ class SavedModel:
         yield len(self.keys[1]) == len(intercepts)
 
 
-_PLAIN = [
-    field.name for field in fields(SavedModel) if field.name not in ("linear", "baseline", "unknown_fields")
-]
-_FIELDS = {"format_version", "width", "outputs", "loss", "centres", "baseline", *_PLAIN, *_ARRAYS}
+_UNPLAIN = ("linear", "baseline", "profile", "groups", "unknown_fields")
+_PLAIN = [field.name for field in fields(SavedModel) if field.name not in _UNPLAIN]
+_FIELDS = {"format_version", "width", "outputs", "loss", "centres", "baseline", "profile", *_PLAIN, *_ARRAYS}
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -35,7 +36,10 @@ class ShownColumns(dict[str, Any]):
         columns = []
         for name, column in self.items():
             is_text = column.dtype == object
-            cells = [legible(cell) if is_text else f"{cell:.6g}" for cell in column[:_SHOWN_ROWS].tolist()]
+            cells = [
+                legible(cell) if is_text else "" if math.isnan(cell) else f"{cell:.6g}"
+                for cell in column[:_SHOWN_ROWS].tolist()
+            ]
             width = max(map(len, [name, *cells]))
             columns.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in [name, *cells]])
         lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]

@@ -61,10 +61,14 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
             raise Interrupted
         iterates = observe_coefficients(problem, solutions.rows.dense(0), figures["intercept"])
         score = evaluate(problem, iterates, lambdas).figures[0]
+        status = Status(figures["status"]).word
+        target = max(lasso.stopping.relative * score["primal"], lasso.stopping.absolute)
+        if status == "optimal" and solver.grouped and score["gap"] > target and not score["_exact_fit"]:
+            status = "own-optimum"  # The gap beside it is the lasso's.
         yield {
             "solver": solver.name,
             "lambda": lam,
-            "status": Status(figures["status"]).word,
+            "status": status,
             "energy": score["residual_energy"].item(),
             "objective": score["primal"].item(),
             "gap": score["gap"].item(),

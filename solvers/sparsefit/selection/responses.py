@@ -11,6 +11,7 @@ import numpy as np
 from sparsefit.design.memory import budget, result_bytes
 from sparsefit.driver import Batch, Task, drive
 from sparsefit.errors import InputError, Interrupted
+from sparsefit.model.deviance import null_deviances
 from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.selection.earlier import Earlier
@@ -25,10 +26,17 @@ _ESTIMATE_MARGIN = 1.1  # Later responses may have more nonzeros than the first.
 Span = tuple[int, int, bool]
 
 
+def _posed(run: Run, problem: Problem, first: int, end: int) -> Problem:
+    own = run.data.for_responses(problem, first, end)
+    assert problem.findings.null_deviances is not None
+    problem.findings.null_deviances[first:end] = null_deviances(own)
+    return own
+
+
 def _solve_alone(
     run: Run, problem: Problem, response: int, earlier: Earlier | None
 ) -> tuple[Solutions, float]:
-    own = run.data.for_responses(problem, response, response + 1)
+    own = _posed(run, problem, response, response + 1)
     null, tops = run.begin(own)
     start = null if earlier is None else earlier.started_at(run, response).start(own, null)
     task = Task(own, run.data.options, run.stopping, start, run.lambdas(own, tops))
@@ -46,7 +54,7 @@ def _solve_chunk(
             *(_solve_alone(run, problem, response, earlier) for response in range(first, end)), strict=True
         )
         return Solutions.join(parts), max(levels)
-    chunk = run.data.for_responses(problem, first, end)
+    chunk = _posed(run, problem, first, end)
     null, tops = run.begin(chunk)
     solutions = batch(chunk, null, run.lambdas(chunk, tops))
     solutions.figures["status"] = run.solver.judge(solutions.figures, run.stopping)
@@ -60,7 +68,7 @@ def _solve_chunk(
 
 
 def _unstarted(run: Run, problem: Problem, first: int, end: int) -> tuple[Solutions, float]:
-    chunk = run.data.for_responses(problem, first, end)
+    chunk = _posed(run, problem, first, end)
     zero = observe_zero(chunk)
     tops = run.tops(chunk, zero)
     solutions = run.solver.unstarted(chunk, zero, run.lambdas(chunk, tops))
@@ -102,6 +110,7 @@ def fit_responses(run: Run, earlier: Earlier | None = None) -> Result:
         raise InputError("--warm-start holds one fit, so it cannot be combined with many responses.")
     count = data.response.shape[1]
     problem, batch = data.problem(solves=count), None
+    problem.findings.null_deviances = np.full(count, np.nan)
     is_threaded = problem.plan.solves_side_by_side()
     if problem.plan.keeps_gram:
         try:

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sparsefit import api
 from sparsefit.arrays import Floats
+from sparsefit.certificate import Certificate
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
@@ -66,10 +67,10 @@ def warn_of_misses(statuses: Any) -> None:
 
 
 def detached_fit(solver: str, X: Any, y: Any, **options: Any) -> Fit:
-    """A fit with every field computed, which neither keeps X and y nor reads them again."""
+    """A fit whose certificate has every field computed, and neither keeps X and y nor reads them again."""
     with naming_keywords(PARAMETERS), open_design(X) as design:
         fit = api.solve(solver, design, y, **options)
-        fit.detach()
+        fit.certificate = Certificate(fit.certificate.to_dict())
     if is_miss(fit.certificate.status) and fit.certificate.status != "no-optimum":
         warnings.warn(f"sparsefit missed its target: {fit.certificate!r}", ConvergenceWarning, stacklevel=4)
     return fit

@@ -1,0 +1,70 @@
+"""The problem that was solved, in a few lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from sparsefit.results import SavedModel
+from sparsefit_cli.display.look import Line, field, listed, whole
+
+
+def _response_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
+    options, count = certificate["problem"]["options"], model.linear.outputs
+    if count is not None:
+        names = listed(list(map(str, model.output_names[:10])), count)
+        support = "with one support" if options["joint"] else "each with its own support (see --joint)"
+        yield field("responses" if model.labels is None else "labels", f"{names}; {support}")
+    elif model.labels is not None:
+        yield field("labels", f"{model.labels[1]} is +1, {model.labels[0]} is -1")
+    if options["ties"] is not None:
+        facts = [f"{options['ties'].title()}'s ties"]
+        if model.baseline is not None:
+            facts.append(f"{len(model.baseline.times):,} event times")
+            facts += [] if model.baseline.strata is None else [f"{len(model.baseline.strata):,} strata"]
+        yield field("loss", ", ".join([model.loss.name, *facts]))
+    if certificate["kind"] == "responses" and certificate["problem"]["responses"] > 1:
+        hint = " (see --joint)" * model.loss.is_quadratic
+        yield field("responses", f"fitted apart, each with its own support{hint}")
+
+
+def problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
+    problem = certificate["problem"]
+    options, (rows, columns) = problem["options"], problem["shape"]
+    scaling = (
+        "orthonormalized groups"
+        if options["orthonormalize"]
+        else "standardized"
+        if options["standardize"]
+        else "no scaling"
+    )
+    facts = [
+        f"{rows:,} rows x {columns:,} features",
+        "intercept" if options["intercept"] else "no intercept",
+        scaling,
+    ]
+    facts += [f"{count:,} {what.replace('_', ' ')}" for what, count in problem["dropped"].items()]
+    if dependent := certificate.get("dependent_columns"):
+        facts.append(f"{dependent:,} dependent column{'s' * (dependent > 1)}")
+    yield field("problem", ", ".join(map(whole, facts)))
+    yield field("objective", certificate["objective"])
+    if model.loss.parameter_name:
+        yield field("loss", f"{model.loss.name}, {model.loss.parameter_name} {model.loss_parameter:g}")
+    if model.has_offset:
+        reading = problem["input"]
+        yield field("offset", reading["offset"] or f"the logarithm of {reading['exposure']}")
+    yield from _response_lines(certificate, model)
+    if certificate["lambda"] is None:
+        return
+    text = f"{certificate['lambda']:.10g}"
+    if model.level_name == "lambda":
+        text = f"{max(model.levels):.6g} down to {min(model.levels):.6g}"
+    elif certificate["kind"] == "responses" and options["lambda_ratio"] is not None:
+        text = f"{options['lambda_ratio']:g} of each response's lambda_max"
+    elif certificate["kind"] == "responses" and options["l1_bound"] is not None:
+        text = "each response's own"
+    others = [f"{name} {options[name]:g}" for name in ("l1_bound", "ridge", "l1", "delta") if options[name]]
+    others += [f"l1_ratio {options['l1_ratio']:g}"] * (options["l1_ratio"] < 1)
+    if certificate["lambda_max"] is not None:
+        text += f" (lambda_max {certificate['lambda_max']:.6g})"
+    yield field("lambda", ", ".join([text, *others]))

@@ -1,0 +1,224 @@
+"""Features that can stand in for one another, and whether they prove that the optimum is not unique.
+
+If Z d = 0, moving the coefficients along d leaves the fit as it is. It leaves the penalty too only if what
+the shrinking coefficients give back is just what the others cost. So dependence alone proves nothing.
+docs/certificate.md has the argument.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.span import RANK_TOLERANCE
+from sparsefit.losses.rows import RowState
+from sparsefit.model.curved import CurvedIterates
+from sparsefit.model.dependence import GRAM_SHIFT, Circuit, Dependence, find_dependence
+from sparsefit.model.duality import Evaluation
+from sparsefit.model.problem import Problem
+from sparsefit.records import cached_property, record
+from sparsefit.threads.deadline import within_time
+
+MOST_SETS = 100
+_NEAR_THRESHOLD = 1e-3
+# The proof is for a gap this much larger, and at least this share of the objective, so that it also follows
+# from the checker's bound on the gap.
+_GAP_MARGIN = 16
+_LEAST_GAP = 1e-11
+_HALF_THE_DIGITS = 1e-8
+
+
+@record
+class _Tie:
+    """Repeats of one column, where column j is `direction[j]` times the first; or else a circuit, along which
+    the `shrinking` coefficients of that `output` fall."""
+
+    members: Indices
+    direction: Floats
+    shrinking: Mask | None = None
+    output: int = 0
+
+
+def _is_level(rates: Floats, changes: Floats) -> bool:
+    """Whether these changes of size leave each term of the penalty as it is."""
+    return bool((np.abs(rates @ changes) <= RANK_TOLERANCE * (rates @ np.abs(changes))).all())
+
+
+class StandIns:
+    """Works on the features' columns and groups, and with unit columns. Only groups of one can stand in."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        evaluation: Evaluation,
+        undecided: Indices,
+        gram_of: Callable[[Indices], Floats | None],
+    ) -> None:
+        """`gram_of` gives the Gram matrix of some features' columns, or None if they are too many."""
+        self._problem, self._evaluation = problem, evaluation
+        single, iterates = problem.single or problem, evaluation.iterates
+        self._design, penalty = single.design, single.penalty
+        self._lam = float(evaluation.figures["lambda"][0])
+        self._is_positive = penalty.positive
+        self._is_joint = problem.single is not None and len(problem.penalty.weights) == len(penalty.weights)
+        table = np.zeros(problem.design.shape[1])
+        table[problem.design.source(iterates.index)] = iterates.values[0]
+        width = self._design.shape[1]
+        table = table.reshape(-1, width)[:, self._design.source(np.arange(width))]
+        is_used = penalty.group_norms(table).any(axis=0)
+        is_eligible = (
+            (np.diff(penalty.starts) == 1) & (penalty.ridges_at(self._lam) == 0) & (not penalty.smooth)
+        )
+        is_free = np.isin(penalty.everything, penalty.free(self._lam))
+        is_near = is_eligible & (is_used | is_free | self._is_near_threshold(is_used & ~is_free))
+        # Every optimum, and this fit, is zero outside these groups. A proof needs them all.
+        groups = np.union1d(undecided, np.flatnonzero(is_used))
+        self._has_all = self._bowl is not None and penalty.sizes(groups).sum() <= self._design.shape[0] + 64
+        self._gram = gram_of(penalty.columns(groups)) if self._has_all and is_near.any() else None
+        if self._gram is None:
+            self._has_all, groups = False, np.flatnonzero(is_near)
+            self._gram = gram_of(penalty.columns(groups)) if len(groups) > 1 else None
+        if self._gram is None:
+            return
+        self._index, owners = penalty.columns(groups), groups.repeat(penalty.sizes(groups))
+        squares = self._gram.diagonal()
+        self._lengths = np.sqrt(np.where(squares > 0, squares, 1.0))
+        self._values = table[:, self._index] * self._lengths
+        self._is_near = is_near[owners]
+        weights = penalty.weights * (self._lam > 0 or not problem.form.has_given_lambda)
+        l1s = np.zeros(len(weights)) if penalty.l1s is None else penalty.l1s
+        self._rates = np.array([weights[owners], l1s[owners]]) / self._lengths
+        order = np.lexsort((-np.abs(self._values).max(axis=0), ~is_free[owners], ~self._is_near))
+        self._order = order[squares[order] > 0]
+
+    def _is_near_threshold(self, is_selected: Mask) -> Mask:
+        levels = self._problem.penalty.terms.entry_levels(self._evaluation.correlations)[0]
+        levels = levels.reshape(len(is_selected), -1).max(axis=1)
+        return levels >= (1 - _NEAR_THRESHOLD) * levels[is_selected].min(initial=np.inf)
+
+    @cached_property
+    def _dependence(self) -> Dependence:
+        if self._gram is not None and len(self._order) > 1:
+            with suppress(np.linalg.LinAlgError):
+                return find_dependence(self._design, self._index, self._gram, self._order)
+        return Dependence(np.zeros(0, np.int64), [], False)
+
+    def _repeats(self, pairs: list[Circuit]) -> Iterator[_Tie]:
+        copies: dict[int, list[Circuit]] = defaultdict(list)
+        for pair in pairs:
+            is_allowed = pair.direction[0] < 0 or not self._is_positive
+            if is_allowed and _is_level(self._rates[:, pair.members], np.array([1.0, -1.0])):
+                copies[int(pair.members[0])].append(pair)
+        for first, own in copies.items():
+            members = np.array([first, *(pair.members[1] for pair in own)])
+            if self._values[:, members].any() or not (self._rates[:, first].any() or self._is_positive):
+                yield _Tie(members, np.array([1.0, *(-np.sign(pair.direction[0]) for pair in own)]))
+
+    def _circuit_tie(self, circuit: Circuit) -> _Tie | None:
+        members, rates = circuit.members, self._rates[:, circuit.members]
+        if not rates.any():
+            return (
+                None if self._is_positive else _Tie(members, circuit.direction, np.zeros(len(members), bool))
+            )
+        if self._is_joint or (self._is_positive and not rates.any(axis=0).all()):
+            return None
+        for output, values in enumerate(self._values[:, members]):
+            for direction in (circuit.direction, -circuit.direction):
+                shrinking = values * direction < 0
+                is_allowed = not self._is_positive or (shrinking == (direction < 0)).all()
+                if is_allowed and _is_level(rates, np.where(shrinking, -1.0, 1.0) * np.abs(direction)):
+                    return _Tie(members, direction, shrinking, output)
+        return None
+
+    @cached_property
+    def _ties(self) -> list[_Tie]:
+        """Those with the largest coefficients first."""
+        circuits = [own for own in self._dependence.circuits if self._is_near[own.members].all()]
+        ties = list(self._repeats([own for own in circuits if len(own.members) == 2]))
+        ties += filter(None, (self._circuit_tie(own) for own in circuits if len(own.members) > 2))
+        return sorted(ties, key=lambda tie: -np.abs(self._values[:, tie.members]).max())[:MOST_SETS]
+
+    def sets(self) -> list[list[int]]:
+        """The input's columns, from 0."""
+        return [sorted(self._design.source(self._index[tie.members]).tolist()) for tie in self._ties]
+
+    @cached_property
+    def _gap(self) -> float:
+        figures = self._evaluation.figures[0]
+        gap = figures["gap"] + 64 * figures["rounding_floor"]
+        return float(_GAP_MARGIN * max(gap, _LEAST_GAP * figures["primal"]))
+
+    @cached_property
+    def _bowl(self) -> Floats | None:
+        """Row weights c for which sum c*(f - f*)^2 <= 2*gap at every optimum f*. None if there are none."""
+        iterates = self._evaluation.iterates
+        if not isinstance(iterates, CurvedIterates):
+            return self._design.row_weights
+        if not isinstance(iterates.state, RowState):
+            return None
+        curvatures, reach = iterates.state.bowl()
+        # A row that left its bowl would alone cost more than the gap.
+        return np.where(curvatures * reach**2 > 2 * self._gap, curvatures, 0.0)
+
+    def _radii(self, functionals: Floats) -> Floats:
+        """For each row l, a bound on |l'(b - b*)| over the optima, if the fit settles l'b."""
+        assert self._gram is not None and self._bowl is not None
+        basis, is_curved = self._dependence.basis, not self._problem.loss.is_quadratic
+        gram = self._design.gram(self._index, self._bowl) if is_curved else self._gram
+        gram = (gram / self._lengths / self._lengths[:, None])[np.ix_(basis, basis)]
+        gram[np.diag_indices(len(basis))] *= 1 - GRAM_SHIFT
+        # The last rows of the factor of [G L'; L D] are L times the inverse of G's, for any large enough D.
+        size, count = len(basis), len(functionals)
+        bordered = np.zeros((size + count, size + count))
+        bordered[:size, :size], bordered[size:, :size] = gram, functionals[:, basis]
+        bordered[size:, size:] = 1e100 * np.eye(count)
+        factor = within_time(len(bordered) ** 3 / 6, np.linalg.cholesky, bordered)
+        return np.sqrt(2 * self._gap) * np.linalg.norm(factor[size:, :size], axis=1)
+
+    def _functionals(self, tie: _Tie) -> Floats:
+        """The total of some repeats, or each penalized coefficient of a circuit over its direction."""
+        own = tie.direction[None] if tie.shrinking is None else np.diag(1 / tie.direction)
+        table = np.zeros((len(own), len(self._index)))
+        table[:, tie.members] = own
+        return table if tie.shrinking is None else table[self._rates[:, tie.members].any(axis=0)]
+
+    def _is_settled(self, tie: _Tie, functionals: Floats) -> bool:
+        """Whether no dependency changes the total, or the differences within the circuit."""
+        moved = functionals if tie.shrinking is None else functionals - functionals[:1]
+        limit = _HALF_THE_DIGITS * np.abs(functionals).max(initial=0.0)
+        circuits = self._dependence.circuits
+        return len(moved) > 0 and all(
+            (np.abs(moved[:, own.members] @ own.direction) <= limit).all() for own in circuits
+        )
+
+    def _holds_at_optima(self, tie: _Tie, functionals: Floats, radii: Floats) -> bool:
+        """Repeats are used by every optimum. A circuit is blocked both ways only where a shrinking
+        coefficient and another have met, each over its direction."""
+        if tie.shrinking is None:
+            return bool((np.abs(self._values @ functionals[0]) > radii[0]).any())
+        places = functionals @ self._values[tie.output]
+        shrinking = tie.shrinking[self._rates[:, tie.members].any(axis=0)]
+        return bool((places - radii)[~shrinking].min() > (places + radii)[shrinking].max())
+
+    def proves_many_optima(self) -> bool:
+        has_bowl = self._bowl is not None and self._bowl.any()
+        if not (has_bowl and self._has_all and self._ties and self._dependence.is_complete):
+            return False
+        settled, room = [], len(self._index)
+        for tie in self._ties:
+            functionals = self._functionals(tie)
+            if len(functionals) <= room and self._is_settled(tie, functionals):
+                settled.append((tie, functionals))
+                room -= len(functionals)
+        if not settled:
+            return False
+        try:
+            radii = self._radii(np.concatenate([functionals for _, functionals in settled]))
+        except np.linalg.LinAlgError:
+            return False
+        parts = np.split(radii, np.cumsum([len(functionals) for _, functionals in settled])[:-1])
+        return any(self._holds_at_optima(*each, own) for each, own in zip(settled, parts, strict=True))
