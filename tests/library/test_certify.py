@@ -160,6 +160,35 @@ def test_either_of_two_copies_may_be_used(name, unpenalized):
     assert unpenalized is None or report.unique is False
 
 
+def test_groups_with_more_columns_than_there_are_rows(random):
+    wide, y, options = random.standard_normal((20, 80)), NOISY[:20], {"group_size": 8}
+    best = solved(y, options, wide, lambda_ratio=0.1)
+    used = best.coef.reshape(-1, 8).any(axis=1)
+    report = sparsefit.certify(wide, y, np.zeros(80), best.certificate.lam, **options)
+    assert set(report.wrongly_out) == {f"group {group + 1}" for group in np.flatnonzero(used)}
+    assert 8 * used.sum() > 20 and not report.undecided
+
+    twins = np.hstack([wide, wide[:, np.repeat(used, 8)][:, :8]])
+    report = sparsefit.certify(twins, y, np.zeros(88), best.certificate.lam, **options)
+    assert (len(report.wrongly_out), report.undecided) == (used.sum() - 1, 2)
+
+
+@pytest.mark.parametrize("scale", [1e-80, 1e80])
+def test_the_units_do_not_matter(scale):
+    options = {"group_size": 2, "lambda_ratio": 0.1}
+    plain = sparsefit.certify(A, NOISY, np.zeros(12), **options)
+    assert (
+        sparsefit.certify(A * scale, NOISY / scale, np.zeros(12), **options).wrongly_out == plain.wrongly_out
+    )
+
+
+def test_an_orthonormalized_group_of_lower_rank_is_not_unique_even_if_it_is_zero():
+    twins = np.column_stack([A, A[:, 0], A[:, 0]])
+    assert (
+        sparsefit.certify(twins, NOISY, np.zeros(14), 1e6, group_size=2, orthonormalize=True).unique is False
+    )
+
+
 def test_a_feature_on_its_threshold_is_not_called_wrong():
     report = sparsefit.certify(np.eye(2), [3, 1], [2, 0.5], lam=1)
     assert (report.wrongly_in, report.unproved_in, report.undecided) == ([], ["x2"], 1)

@@ -118,9 +118,7 @@ def _differences(referee: Referee, given: Witness, solution: Witness | None) -> 
         "unproved_out": ~is_in & is_in_nearest & is_undecided,
     }
     order = np.argsort(-np.maximum(sizes, nearest_sizes), kind="stable")
-    is_unique = True if support.is_unique else None
-    if is_unique is None and is_flat(referee, float(nearest.proof.lambdas[0])):
-        is_unique = False
+    is_unique = False if is_flat(referee, float(nearest.proof.lambdas[0])) else support.is_unique or None
     groups = {name: order[mask[order]] for name, mask in lists.items()}
     return groups | {"undecided": int(is_undecided.sum()), "unique": is_unique}
 

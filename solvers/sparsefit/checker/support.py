@@ -1,12 +1,14 @@
 """Which groups are zero in every optimum, and which in none, proved from one point near the optimum.
 
 Let x have a gap of at most g, and let b = x + d be an optimum. The objective falls all the way from x to b,
-so d'Hd <= 2g, where H is the least curvature of the loss and the ridge on the way. Screening confines d to a
-few groups. A group is nonzero in every optimum if no d that cancels it is that short. docs/rounding.md has
+so d'Hd <= 2g, where H is the least curvature of the loss and the penalty on the way. Screening confines d to
+a few groups. A group is nonzero in every optimum if no d that cancels it is that short. docs/rounding.md has
 the details.
 """
 
 from __future__ import annotations
+
+from contextlib import suppress
 
 import numpy as np
 
@@ -71,7 +73,7 @@ def _factor(referee: Referee, index: Indices, curvature: Floats | Curvature) -> 
     return referee.units.correlations(factor, index)
 
 
-def _row_leverage(referee: Referee, bowl: Bowl, plain: Floats | None, inverse: Floats) -> float:
+def _longest_row(referee: Referee, bowl: Bowl, plain: Floats | None, inverse: Floats) -> float:
     """The most that one row's fit moves while the coefficients move by `inverse` times a unit vector.
 
     `plain` is the columns' factor under the row weights. A free intercept moves by the mean of the rest under
@@ -84,93 +86,117 @@ def _row_leverage(referee: Referee, bowl: Bowl, plain: Floats | None, inverse: F
     return float(leverage)
 
 
+def _costs(referee: Referee, proof: Proof) -> Floats:
+    """For each group, c such that sum c*||b_g|| <= 1 at the witness and at every optimum.
+
+    Their penalty is at most the witness's objective, and their norm at most any l1 bound.
+    """
+    statement, penalty = referee.statement, proof.gaps.penalty
+    if statement.options["l1_bound"] is not None:
+        costs = statement.group_weights / statement.options["l1_bound"]
+    else:
+        costs = (penalty.charges[0] + penalty.l1s) / (proof.primal + proof.primal_error)
+    return np.where(np.isfinite(costs) & (not statement.options["smooth"]), costs, 0.0)
+
+
 class _Neighbourhood:
     """Where every optimum lies, in the coordinates `index`, outside which both it and the witness are 0."""
 
     def __init__(self, referee: Referee, witness: Witness, index: Indices) -> None:
-        proof, penalty = witness.proof, witness.proof.gaps.penalty
-        self._referee, self._gap = referee, float(proof.bound[0])
+        self._referee, self._proof = referee, witness.proof
         self._bowl = _bowl(referee, witness)
-        groups, options = referee.statement.group_of[index], referee.statement.options
-        ridge = np.diag(np.sqrt(penalty.ridges[0, groups]))
-        factor = np.vstack([_factor(referee, index, self._bowl.curvature), ridge[ridge.any(axis=1)]])
-        # Each point's penalty is at most the objective, or the l1 bound, so ||limits*d|| <= 1.
-        if options["l1_bound"] is not None:
-            limits = referee.statement.group_weights[groups] / (2 * options["l1_bound"])
-        else:
-            limits = (penalty.charges[0] + penalty.l1s)[groups] / (2 * (proof.primal + proof.primal_error))
-        limits = np.where(np.isfinite(limits) & (not options["smooth"]), limits, 0.0)
+        ridges = witness.proof.gaps.penalty.ridges[0, referee.statement.group_of[index]]
+        ridge = np.diag(np.sqrt(ridges))[ridges > 0]
+        factor = np.vstack([_factor(referee, index, self._bowl.curvature), ridge])
         self.is_strict = Span(factor).rank == len(index)
+        costs = _costs(referee, witness.proof)[referee.statement.group_of[index]]
         # Nothing limits columns that are free and dependent. Some of them span what all do.
-        free = np.flatnonzero(limits == 0)
-        self._is_loose, self._kept = np.zeros(len(index), bool), np.arange(len(index))
+        free, kept = np.flatnonzero(costs == 0), np.arange(len(index))
+        is_loose = np.zeros(len(index), bool)
         if len(free) and not self.is_strict:
             span = Span(factor[:, free])
-            self._is_loose[free] = span.dependent()
-            self._kept = np.setdiff1d(self._kept, np.delete(free, span.first_independent()))
-        self._factor, self._limits = factor[:, self._kept], limits[self._kept]
+            is_loose[free] = span.dependent()
+            kept = np.setdiff1d(kept, np.delete(free, span.first_independent()))
+        self._groups = referee.statement.group_of[index[kept]]
+        self._coordinates = witness.proof.gaps.point.coordinates[0, index[kept]]
+        self._factor, self._costs, self._is_loose = factor[:, kept], costs[kept], is_loose[kept]
         self._plain = None
         if np.isfinite(self._bowl.reach):
-            self._plain = _factor(referee, index, referee.columns.weights)[:, self._kept]
+            self._plain = _factor(referee, index, referee.columns.weights)[:, kept]
 
-    def spreads(self) -> Floats | None:
-        """S such that every optimum has d = S z for some ||z|| <= 1. A row is infinite if nothing is known.
+    def _turning(self, sizes: Floats) -> Floats:
+        """The root of a group norm's curvature, t*||x||/size^2 across x, while the norm is within `sizes`."""
+        groups, gaps = self._groups, self._proof.gaps
+        norms, thresholds = gaps.point.norms[0, groups], gaps.penalty.charges[0, groups]
+        turns = (np.bincount(groups)[groups] > 1) & (norms > 0) & (thresholds > 0)
+        along = np.where(turns, self._coordinates / norms, 0.0)
+        across = np.eye(len(groups)) - np.outer(along, along) * (groups[:, None] == groups)
+        return np.asarray((np.sqrt(thresholds) * np.sqrt(norms) / sizes)[turns, None] * across[turns])
 
-        With the damping sqrt(2g)*limits under the factor R, ||R d||^2 <= 4g. Twice that root allows for the
+    def _spreads(self, turning: Floats) -> Floats | None:
+        """S such that every optimum has d = S z for some ||z|| <= 1.
+
+        With the damping sqrt(2g)*costs/2 under the factor R, ||R d||^2 <= 4g. Twice that root allows for the
         rounding of R, provided that it is small beside the least singular value.
         """
-        count = len(self._kept)
-        if not count:
-            return None
+        count = len(self._groups)
         rounding = growth(len(self._referee.columns.weights) + count) * np.sqrt(count)
-        for gap in self._gap * np.array(_GAP_FACTORS):
-            damped = np.vstack([self._factor, np.diag(np.sqrt(2 * gap) * self._limits)])
-            span = Span(damped)
-            if span.rank < count or 2 * rounding * span.condition > 1:
-                continue
-            radius = 4 * np.sqrt(gap)
-            if radius * _row_leverage(self._referee, self._bowl, self._plain, span.basis) >= self._bowl.reach:
-                return None
-            spreads = np.zeros((len(self._is_loose), count))
-            spreads[self._kept] = radius * span.basis
-            spreads[self._is_loose] = np.inf
-            return spreads
+        for gap in self._proof.bound[0] * np.array(_GAP_FACTORS):
+            span = Span(np.vstack([self._factor, turning, np.diag(np.sqrt(gap / 2) * self._costs)]))
+            if span.rank == count and 2 * rounding * span.condition <= 1:
+                spreads = 4 * np.sqrt(gap) * span.basis
+                moves = _longest_row(self._referee, self._bowl, self._plain, span.basis) * 4 * np.sqrt(gap)
+                return spreads if moves < self._bowl.reach else None
         return None
+
+    def nonzero_groups(self) -> list[int] | None:
+        """None if the optima could not be confined. A second round has the first one's bound on their norms."""
+        groups, norms = self._groups, self._proof.gaps.point.norms[0]
+        sizes, found = 1 / self._costs, None
+        used = np.unique(groups[norms[groups] > 0]).tolist()
+        for _ in range(2 if len(groups) else 0):
+            turning = self._turning(sizes)
+            spreads = self._spreads(turning)
+            if spreads is None:
+                break
+            rows = [(groups == group) & ~self._is_loose for group in used]
+            found = [
+                group
+                for group, own in zip(used, rows, strict=True)
+                if _cannot_vanish(spreads[own], self._coordinates[own])
+            ]
+            if len(found) == len(used) or not len(turning):
+                break
+            reaches = np.zeros(len(norms))
+            np.hypot.at(reaches, groups, np.hypot.reduce(spreads, axis=1, initial=0.0))
+            sizes = np.minimum(sizes, norms[groups] + reaches[groups])
+        return found
 
 
 def _cannot_vanish(spreads: Floats, coordinates: Floats) -> bool:
     """Whether no z of length 1 or less has spreads z = -coordinates."""
-    is_known = np.isfinite(spreads).all(axis=1)
-    spreads, coordinates = spreads[is_known], coordinates[is_known]
-    if len(spreads) <= 1:
-        return bool(np.linalg.norm(coordinates) > np.linalg.norm(spreads))
-    lengths = np.linalg.norm(spreads, axis=1)
+    lengths = np.hypot.reduce(spreads, axis=1, initial=0.0)  # A square could underflow.
+    if (np.abs(coordinates) > lengths).any():
+        return True
+    if len(spreads) <= 1 or not np.all((lengths > 0) & (lengths < np.inf)):
+        return False
     shortest = np.linalg.lstsq(spreads / lengths[:, None], coordinates / lengths)[0]
     return bool(np.linalg.norm(shortest) > 1)
 
 
 def support_of(referee: Referee, witness: Witness) -> Support:
     statement, proof = referee.statement, witness.proof
-    coordinates = proof.gaps.point.coordinates[0]
     is_zero = zero_groups(referee, proof, _curvature_bound(referee, proof))
     is_nonzero = np.zeros(len(is_zero), bool)
-    is_used = proof.gaps.point.norms[0] > 0
-    index = np.flatnonzero((is_used | ~is_zero)[statement.group_of])
+    index = np.flatnonzero(((proof.gaps.point.norms[0] > 0) | ~is_zero)[statement.group_of])
     if not len(index):
-        return Support(
-            is_zero, is_nonzero, referee.loss.is_strictly_convex or not statement.options["intercept"]
-        )
+        has_one_fit = referee.loss.is_strictly_convex or not statement.options["intercept"]
+        return Support(is_zero, is_nonzero, has_one_fit)
     need = square_bytes(len(index), (statement.output_count + 3) * SVD_SPAN_SQUARES)
-    if len(index) > _MOST_COLUMNS or not budget().fits(need) or is_late():
-        return Support(is_zero, is_nonzero, False)
-    try:
-        near = _Neighbourhood(referee, witness, index)
-        spreads = near.spreads()
-    except (InputError, np.linalg.LinAlgError):  # The factors pass the memory limit, or overflow.
-        spreads = None
-    if spreads is None:
-        return Support(is_zero, is_nonzero, False)
-    for group in np.flatnonzero(is_used & ~is_zero).tolist():
-        own = statement.group_of[index] == group
-        is_nonzero[group] = _cannot_vanish(spreads[own], coordinates[index[own]])
-    return Support(is_zero, is_nonzero, near.is_strict)
+    if len(index) <= _MOST_COLUMNS and budget().fits(need) and not is_late():
+        with suppress(InputError, np.linalg.LinAlgError):  # The factors pass the memory limit, or overflow.
+            near = _Neighbourhood(referee, witness, index)
+            if (found := near.nonzero_groups()) is not None:
+                is_nonzero[found] = True
+                return Support(is_zero, is_nonzero, near.is_strict)
+    return Support(is_zero, is_nonzero, False)
