@@ -96,6 +96,7 @@ def audit_coefficients(
         item["name"] = name_of(item)
     for field in GROUP_LISTS:
         report[field] = [name_of(place_of(statement, group)) for group in report[field].tolist()]
+    report["stand_ins"] = [[names[column] for column in members] for members in report["stand_ins"]]
     if "separation" in report:
         report["separation"]["names"] = [names[column - 1] for column in report["separation"]["columns"]]
     report["broken"] = [

@@ -8,6 +8,7 @@ from sparsefit.certificate import separation_of
 from sparsefit.checker.audit import Proposal
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.model.problem import Problem
+from sparsefit.model.screening import Screening
 from sparsefit.monitor import Monitor
 from sparsefit.registry import SOLVERS
 from sparsefit.selection.run import Run, fit_one
@@ -27,6 +28,8 @@ def propose(run: Run, problem: Problem, lam: float) -> Proposal | None:
     tight = replace(run, solver=solver, data=replace(run.data, options=options), stopping=stopping)
     try:
         result = fit_one(tight, problem)
+        assert result.last is not None
+        stand_ins = Screening(problem, result.last.evaluation, stopping.seconds_left()).stand_ins()
     except (InputError, MemoryError) as error:
         reason = str(error) if isinstance(error, InputError) else "memory ran out."
         monitor.note(f"the problem was not solved, so the gap may be far above the true excess: {reason}")
@@ -38,6 +41,7 @@ def propose(run: Run, problem: Problem, lam: float) -> Proposal | None:
         result.solutions.rows.dense(0),
         figures["intercept"] if options.fits_intercept else None,
         float(figures["lambda"]),
+        stand_ins=stand_ins,
         is_cut_short=figures["status"] == Status.BUDGET_EXHAUSTED,
         separation=separation_of(result) if figures["status"] == Status.NO_OPTIMUM else None,
     )

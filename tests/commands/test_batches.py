@@ -280,6 +280,8 @@ def test_a_spent_budget_is_made_up(run, line, budget):
     run(line, "--out", "result", "--resume")
     np.testing.assert_allclose(coefficients("result"), coefficients("whole"), atol=2e-3)
     assert certificate("result")["lambda_max"] == pytest.approx(certificate("whole")["lambda_max"])
+    resumed, whole = (sparsefit.load(folder).model_file.profile for folder in ("result", "whole"))
+    np.testing.assert_allclose(resumed.explained, whole.explained, atol=1e-4)
     run("verify result", line.split()[1])
 
 

@@ -104,10 +104,10 @@ def test_a_false_proposal_proves_nothing_false(factor):
     given, oracle = best.coef + 0.01, reference_of(A, NOISY, lam=20)
     excess = float(oracle.objective(given, 0.0) - oracle.objective(best.coef, 0.0))
     separation = {"columns": [1], "direction": [1.0], "intercept": 0.0}
-    proposal = Proposal(best.coef * factor, None, 1.0, separation=separation)
+    proposal = Proposal(best.coef * factor, None, 1.0, separation=separation, stand_ins=[[0, 1]])
     report = audit(statement_of(best, A, NOISY), given, None, 20, 1, proposal)
     assert report["excess_lower"] <= excess <= report["excess_upper"]
-    assert report["status"] == "not-proved"
+    assert (report["status"], report["stand_ins"]) == ("not-proved", []) and report["unique"] is not False
     assert not best.coef[report["wrongly_in"]].any()
 
 
@@ -154,10 +154,10 @@ def test_either_of_two_copies_may_be_used(name, unpenalized):
             [],
             2,
         )
-        assert report.unique is not True
+        assert report.unique is (None if name == "cox" and not unpenalized else False)
+        assert report.stand_ins == [["x1", "x13"]]
         coef[1] = 0
         assert sparsefit.certify(twins, y, coef, intercept_value=intercept, **options).wrongly_out == ["x2"]
-    assert unpenalized is None or report.unique is False
 
 
 def test_groups_with_more_columns_than_there_are_rows(random):

@@ -9,6 +9,7 @@ from sparsefit.frontend import LOSSES
 from sparsefit_cli.display.look import Line, counted, field, listed, whole
 
 _MOST_NAMES = 20
+_MOST_SETS = 5
 _LISTS = {
     "wrongly_in": ("wrongly in", "zero in every optimum"),
     "wrongly_out": ("wrongly out", "nonzero in every optimum"),
@@ -64,6 +65,10 @@ def _support_lines(report: dict[str, Any]) -> Iterator[Line]:
         None: "not proved unique",
     }
     yield field("optimum", words[report["unique"]])
+    for members in report["stand_ins"][:_MOST_SETS]:
+        yield field("stand-ins", f"{_names(members)} can stand in for one another")
+    if len(report["stand_ins"]) > _MOST_SETS:
+        yield field("", f"and {counted(len(report['stand_ins']) - _MOST_SETS, 'more such set')}")
 
 
 def _violation_lines(report: dict[str, Any]) -> Iterator[Line]:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
+from sparsefit.arrays import Floats, Mask
 from sparsefit.checker.allowance import HALF_THE_DIGITS, correlation_errors, gap_spread
-from sparsefit.checker.claims import VAGUE, targets
+from sparsefit.checker.claims import VAGUE, Points, targets
+from sparsefit.checker.convex_claims import Recomputed
 from sparsefit.checker.excess import Witness, excess_bounds, prove_solution
 from sparsefit.checker.gap import Gaps
 from sparsefit.checker.proof import Proof, careful_proofs, multipliers, proof_of
@@ -16,9 +20,12 @@ from sparsefit.checker.referee import Referee
 from sparsefit.checker.rounding import RANK_CUT
 from sparsefit.checker.screening_claims import is_flat
 from sparsefit.checker.separation_claims import separates
+from sparsefit.checker.stand_in_claims import exchanges_by_set, is_open_at_optima
 from sparsefit.checker.statement import Statement
 from sparsefit.checker.support import support_of
+from sparsefit.errors import InputError
 from sparsefit.records import record
+from sparsefit.threads.deadline import is_late
 
 _WORST = 5
 # A gap is reported without our own rounding only while that is under this share of the objective.
@@ -35,6 +42,7 @@ class Proposal:
     lam: float  # that it found for an l1 bound
     is_cut_short: bool = False
     separation: dict[str, Any] | None = None  # as in a certificate
+    stand_ins: Sequence[list[int]] = ()  # as in a model file
 
 
 def place_of(statement: Statement, group: int) -> dict[str, int]:
@@ -99,7 +107,26 @@ def _prove(
     return proof
 
 
-def _differences(referee: Referee, given: Witness, solution: Witness | None) -> dict[str, Any]:
+def _stand_ins(
+    referee: Referee, solution: Witness, sets: Sequence[list[int]], is_zero: Mask
+) -> tuple[list[list[int]], bool]:
+    """The sets of features that can stand in for one another, and whether that proves a second optimum."""
+    statement, proof = referee.statement, solution.proof
+    figures = {"lambda": proof.lambdas, "gap": np.array([np.inf]), "status": np.array([""])}
+    intercepts = (
+        np.zeros((1, *statement.intercept_shape)) if solution.intercepts is None else solution.intercepts
+    )
+    points = Points(0, figures, statement.fit_response[None], solution.coefficients, intercepts)
+    found = Recomputed(referee, points, units=1)
+    exchanges = list(exchanges_by_set(found, [np.array(members) for members in sets]))
+    moves, undecided = list(chain(*exchanges)), ~statement.in_every_output(is_zero)
+    has_second = bool(moves) and is_open_at_optima(found, proof, moves, undecided)
+    return [members for members, own in zip(sets, exchanges, strict=True) if own], has_second
+
+
+def _differences(
+    referee: Referee, given: Witness, solution: Witness | None, sets: Sequence[list[int]]
+) -> dict[str, Any]:
     """The groups on which the given support is wrong, or differs from the solution's without a proof."""
     statement = referee.statement
     # The given point may pass an l1 bound by rounding, which a witness must not.
@@ -119,8 +146,13 @@ def _differences(referee: Referee, given: Witness, solution: Witness | None) -> 
     }
     order = np.argsort(-np.maximum(sizes, nearest_sizes), kind="stable")
     is_unique = False if is_flat(referee, float(nearest.proof.lambdas[0])) else support.is_unique or None
+    stand_ins: list[list[int]] = []
+    if solution is not None and sets and not is_late():
+        with suppress(InputError):  # Their factors pass the memory limit.
+            stand_ins, has_second = _stand_ins(referee, solution, sets, support.is_zero)
+            is_unique = False if has_second else is_unique
     groups = {name: order[mask[order]] for name, mask in lists.items()}
-    return groups | {"undecided": int(is_undecided.sum()), "unique": is_unique}
+    return groups | {"undecided": int(is_undecided.sum()), "unique": is_unique, "stand_ins": stand_ins}
 
 
 def _solution(
@@ -200,9 +232,11 @@ def audit(
             **dict.fromkeys(GROUP_LISTS, np.zeros(0, np.int64)),
             "undecided": None,
             "unique": None,
+            "stand_ins": [],
         }
         if proposal is not None and status == "no-optimum":
             return report | {"separation": proposal.separation}
         if feasible:
-            report |= _differences(referee, Witness(coefficients[None], intercepts, proof), solution)
+            given = Witness(coefficients[None], intercepts, proof)
+            report |= _differences(referee, given, solution, proposal.stand_ins if proposal else ())
         return report

@@ -150,7 +150,7 @@ class _Neighbourhood:
         return None
 
     def nonzero_groups(self) -> list[int] | None:
-        """None if the optima could not be confined. A second round has the first one's bound on their norms."""
+        """None if the optima could not be confined. A second round has a better bound on their norms."""
         groups, norms = self._groups, self._proof.gaps.point.norms[0]
         sizes, found = 1 / self._costs, None
         used = np.unique(groups[norms[groups] > 0]).tolist()
