@@ -14,7 +14,6 @@ from sparsefit.fit import Fit
 from sparsefit.frames import is_frame
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options
-from sparsefit.paths import is_path
 from sparsefit.posing import feature_names, require_response, with_frame
 from sparsefit.public import public
 from sparsefit.saved_fit import SavedFit
@@ -58,7 +57,6 @@ def verify(
     strata that came as values are those of a `Fit`, unless they are given again; a folder does not hold them.
     """
     from sparsefit.rechecking.evidence import Evidence
-    from sparsefit.rechecking.stability_claims import verify_stability
     from sparsefit.rechecking.verifying import verify_fit, verify_folder
     from sparsefit.results.loading import holds_stability
 
@@ -79,20 +77,21 @@ def verify(
     given = {name: value for name, value in {**keywords, **dialect}.items() if value is not None}
     resources = Options(threads=threads, memory_limit=memory_limit, scheduler=scheduler)
     evidence = Evidence(A, y, given, resources, monitor or Monitor())
-    if isinstance(fit, Stability):
-        return verify_stability(fit, evidence, exact)
+    subject = Path(fit) if isinstance(fit, str | os.PathLike) else fit
+    if isinstance(subject, Stability) or (isinstance(subject, Path) and holds_stability(subject)):
+        from sparsefit.rechecking.stability_claims import verify_stability
+
+        return verify_stability(subject, evidence, exact)
     if isinstance(fit, Fit):
         return verify_fit(fit, evidence, exact, refit_folds)
     if isinstance(fit, SavedFit):
         return verify_folder(fit.path, evidence, exact, refit_folds, loaded=fit)
-    if not is_path(fit):
+    if not isinstance(subject, Path):
         raise InputError(
             f"`fit` must be a fit or a result folder, and its type is {type(fit).__name__}. "
             "For other coefficients use `sparsefit certify`."
         )
-    if holds_stability(Path(fit)):
-        return verify_stability(Path(fit), evidence, exact)
-    return verify_folder(Path(fit), evidence, exact, refit_folds)
+    return verify_folder(subject, evidence, exact, refit_folds)
 
 
 @public

@@ -30,7 +30,7 @@ def test_the_folder_holds_what_python_gives(run):
     assert [float(row["frequency"]) for row in rows] == result.frequency.tolist()
     assert pd.read_csv("result/stability.csv")["selected"].tolist() == result.selected.tolist()
     assert {"bmi", "s5"} <= set(result.selected_features)
-    assert "at most 1.8 false selections expected, if" in summary and "bmi" in Path("plot.svg").read_text()
+    assert "false selections is at most 1.8, if" in summary and "bmi" in Path("plot.svg").read_text()
     assert run("show result").out in summary
     assert sparsefit.load("result").frequency.tolist() == result.frequency.tolist()
     assert run("show result --table csv").table()[0]["nonzeros"] == str(result.selected.sum())

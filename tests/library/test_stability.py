@@ -281,3 +281,19 @@ def test_data_that_cannot_be_halved_is_refused(random):
     A[3, 100] = np.nan
     with pytest.raises(InputError, match="NaN"):
         sparsefit.stability(A, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"group_size": 2, "orthonormalize": True}])
+def test_a_half_with_no_counts_is_a_miss(random, options):
+    A, _ = problem(random, height=160)
+    y = 3.0 * (np.arange(160) == 0)
+    result = sparsefit.stability(A, y, pairs=2, loss="poisson", standardize=True, **options)
+    assert result.certificate.counts == {"optimal": 2, "no-optimum": 2}
+    assert sparsefit.verify(result, A, y).failures == []
+
+
+def test_halves_of_tall_data_are_solved_on_summaries(random):
+    A, y = problem(random, height=8000, width=60)
+    result = sparsefit.stability(A + 1e4, y, pairs=2, standardize=True, unpenalized=[9])
+    assert result.status == "optimal" and sparsefit.verify(result, A + 1e4, y).failures == []
+    assert set(result.selected_features) >= {"x1", "x2", "x3", "x4"} and result.frequency[9] == 1

@@ -13,7 +13,6 @@ from sparsefit_cli.commands.options import (
     OUTPUT,
     REPORT,
     RESOURCES,
-    SOLVER,
     SOLVING,
     STRENGTH,
     TABLE,
@@ -43,6 +42,12 @@ _WRITING = {
     **REPORT,
     **VERBATIM,
 }
+_OWN_SENSES = {
+    "solver": Option(
+        str, "lasso, or group-lasso for whole factors.  [default: lasso, or group-lasso given groups]", "NAME"
+    ),
+    "row_weights": Option(str, "One weight per row. A row goes to a half whole.", "COLUMN|FILE"),
+}
 _REFUSED = {*STRENGTH, "smooth", "delta", "steps", "energy", "algorithm", "step", "warm_start"}
 
 
@@ -69,7 +74,7 @@ def _report_finished(saved: sparsefit.Stability, given: Given) -> None:
         raise typer.Exit(MISSED_TARGET)
 
 
-@takes(SOLVER | CONTROL | SOLVING | TABLE | RESOURCES | _WRITING, hidden=_REFUSED)
+@takes(CONTROL | SOLVING | _OWN_SENSES | TABLE | RESOURCES | _WRITING, hidden=_REFUSED)
 def stability(data: str = DATA, **given: Any) -> None:
     """Select the features that most halves of the rows select.
 

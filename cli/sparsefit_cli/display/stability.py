@@ -11,8 +11,8 @@ _RUNNERS_UP = 5
 _REMEDIES = {
     "budget-exhausted": "Raise --max-iter or --time-limit. A half that time did not reach selects nothing.",
     "precision-limit": "float64 cannot prove a smaller gap there. Loosen --tol, or rescale the columns.",
-    "no-optimum": "The unpenalized columns have no best fit there, so such a half selects nothing. "
-    "Penalize or drop them, or merge rare levels.",
+    "no-optimum": "The intercept or the unpenalized columns have no best fit there, so such a half selects "
+    "nothing. Penalize or drop those columns, or merge rare levels.",
 }
 
 
@@ -76,8 +76,8 @@ def summary_parts(result: Stability, top: int = 20) -> Iterator[Part]:
     yield from _table(result, top)
     yield field(
         "bound",
-        f"at most {result.bound:.3g} false selections expected, if the rows are independent, the "
-        f"{noun}s with no effect are exchangeable, and a half does no worse than guessing",
+        f"the expected number of false selections is at most {result.bound:.3g}, if the rows are "
+        f"independent, the {noun}s with no effect are exchangeable, and a half does no worse than guessing",
     )
     for name, units, text in (
         ("always in", tally.unpenalized, "unpenalized, and outside the bound"),

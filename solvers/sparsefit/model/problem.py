@@ -263,9 +263,11 @@ class Data:
         except OutOfTime:
             return {}
 
-    def problem(self, solves: int = 1, summary: Summary | None = None, share: float = 1.0) -> Problem:
+    def problem(
+        self, solves: int = 1, summary: Summary | None = None, share: float = 1.0, chosen: Plan | None = None
+    ) -> Problem:
         """The problem of the first response. In a fold, `share` of the total weight scales the penalty."""
-        chosen = self.plan(solves)
+        chosen = chosen or self.plan(solves)
         if chosen.summarizes and summary is None:
             summary = self.summaries().get(0)
         options, groups = self.options, self.groups

@@ -21,7 +21,7 @@ from sparsefit.records import record
 from sparsefit.selection.held_out import refilled
 from sparsefit.selection.run import Run
 from sparsefit.selection.stability_bound import Control
-from sparsefit.selection.stability_fits import SHARE, HalfFit, fit_with_zero_weights
+from sparsefit.selection.stability_fits import SHARE, HalfFit, fit_with_zero_weights, has_no_optimum
 from sparsefit.selection.stability_halves import Halves
 from sparsefit.selection.stability_rounds import WORTH_A_THREAD, SharedRounds
 from sparsefit.solutions import Status
@@ -31,6 +31,8 @@ from sparsefit.threads.deadline import OutOfTime
 Filled = tuple[Indices, Indices] | None
 # About this many. On tall data on disk, a half that is fitted alone takes one, which summarizes it.
 _PASSES_OF_A_BATCH = 6
+_TABLES_OF_A_BATCH = 3  # for each one that a pass is allowed: the scales and the lengths stay beside it
+_LARGEST_BATCH = 100  # More halves make a pass no cheaper for each, and a time limit would lose them all.
 _REFUSED = dict.fromkeys(LEVELS, "each half finds its own lambda, from --expected-false") | {
     "smooth": "a smooth penalty leaves no coefficient at zero",
     "delta": "a smooth penalty leaves no coefficient at zero",
@@ -83,11 +85,16 @@ def _fit_alone(run: Run, halves: Halves, filled: Filled, quota: int, streams: bo
             return fit_with_zero_weights(run, matrix, weights, quota)
     except OutOfTime:
         return HalfFit.empty(data, Status.BUDGET_EXHAUSTED)
+    except InputError:
+        if not has_no_optimum(replace(data, weights=weights)):
+            raise
+        return HalfFit.empty(data, Status.NO_OPTIMUM)
 
 
 def _batch_size(plan: Plan) -> int:
     """The halves that have room for their residuals and their correlations."""
-    return budget().table_lines(plan.outputs * max(plan.shape))
+    tables = _TABLES_OF_A_BATCH if budget().is_limited else 1
+    return min(budget().table_lines(tables * plan.outputs * max(plan.shape)), _LARGEST_BATCH)
 
 
 def _shares_passes(data: Data, plan: Plan, filled: Filled) -> bool:
@@ -106,23 +113,26 @@ def _fit_batch(
     """`report` is told how many halves are finished, with those of earlier batches."""
     shared: list[HalfFit | None] = [None] * len(batch)
     if rounds is not None:
-        shared = rounds.fit(list(map(halves.rows, batch)), lambda done: report(batch.start + done))
+        shared = rounds.fit(list(map(halves.rows, batch)))
     fits = {half: fit for half, fit in zip(batch, shared, strict=True) if fit is not None}
     left = [half for half in batch if half not in fits]
     for half, fit in zip(left, fit_alone(left), strict=True):
         fits[half] = fit
         report(batch.start + len(fits))
+    report(batch.stop)
     return [fits[half] for half in batch]
 
 
 def count_votes(run: Run, control: Control, filled: Filled) -> Votes:
     """`filled` marks entries that hold their column's mean, which each half fills anew from its own rows."""
-    data, monitor, run = run.data, run.monitor or Monitor(), replace(run, monitor=None)
+    data, monitor = run.data, run.monitor or Monitor()
     if data.many and data.response.shape[1] > 1:
         raise InputError("stability takes one response. Give one, or add --joint.", about_data=True)
-    whole = data.problem(share=SHARE)
+    plan = data.plan()
+    # It is never solved, so it needs no summary.
+    whole = data.problem(share=SHARE, chosen=replace(plan, summarizes=False, keeps_gram=False))
     whole.design.norms  # noqa: B018  Finding these refuses entries that are not finite.
-    halves, moments, plan = Halves(data, control.seed), moments_of(data), whole.plan
+    halves, moments = Halves(data, control.seed), moments_of(data)
     candidates = candidates_of(data, moments)
     quota = control.quota(int(candidates.sum()), "group" if run.solver.grouped else "feature")
     rounds = (

@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets, ranges
+from sparsefit.design.in_memory import in_memory
+from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
+from sparsefit.design.packed import DenseColumns, Packed
+from sparsefit.design.statistics import summarizing_bytes
+from sparsefit.errors import InputError
 from sparsefit.model.groups import Partition
 from sparsefit.model.problem import MANY, Data, Problem
 from sparsefit.model.separation import find_separation
@@ -19,6 +24,8 @@ from sparsefit.selection.stability_search import Point, Search
 from sparsefit.solutions import Status
 
 SHARE = 0.5  # of `ridge` and `l1`, which are stated against the loss on all the rows
+_GATHERED_CELLS = 1 << 14  # Short columns are gathered several at a time.
+_TALL = 100  # rows to a column
 
 
 @record
@@ -66,18 +73,46 @@ def columns_of(groups: Partition, units: Indices) -> Indices:
     return index if groups.order is None else groups.order[index]
 
 
-def on_rows(data: Data, rows: Indices, units: Indices, matrix: Operator) -> Data:
-    """The inputs of a half on these groups alone. `matrix` holds those rows and columns."""
+def on_rows(data: Data, rows: Indices, units: Indices) -> Data:
+    """The inputs of a half on these groups alone. Its matrix is for the caller to replace."""
     groups = data.groups
     unpenalized = None if groups.unpenalized is None else np.flatnonzero(np.isin(units, groups.unpenalized))
     starts = offsets(groups.starts[units + 1] - groups.starts[units])
     vectors = {name: getattr(data, name) for name in ("response", "weights", "offset", "exposure", "strata")}
     return replace(
         data,
-        raw=matrix,
         groups=Partition(starts, groups.weights[units], unpenalized=unpenalized),
         **{name: vector.take(rows, axis=0) for name, vector in vectors.items() if vector is not None},
     )
+
+
+def rows_of(packed: Packed, places: Indices, rows: Indices) -> Operator:
+    if not isinstance(packed, DenseColumns):
+        return in_memory(packed.matrix[:, places][rows])
+    table = np.empty((len(places), len(rows)))
+    step = max(_GATHERED_CELLS // packed.table.shape[1], 1)
+    for first in range(0, len(places), step):
+        part = packed.table[places[first : first + step]] if step > 1 else packed.table[None, places[first]]
+        part.take(rows, axis=1, out=table[first : first + step], mode="clip")
+    return in_memory(table.T)
+
+
+def problem_of(data: Data) -> Problem:
+    """The search needs the Gram matrix in any case. On many rows, a summary then spares it every pass."""
+    plan, (height, width) = data.plan(MANY), data.raw.shape
+    is_tall = height >= _TALL * width and not data.raw.is_sparse and budget().fits(summarizing_bytes(width))
+    if is_tall and data.loss_kind.is_quadratic:
+        plan = replace(plan, summarizes=True, keeps_gram=True)
+    return data.problem(share=SHARE, chosen=plan)
+
+
+def has_no_optimum(data: Data) -> bool:
+    """Whether the loss refuses a half's response, such as counts that are all 0. It took the whole one."""
+    try:
+        data.loss().best_constant()
+    except InputError:
+        return True
+    return False
 
 
 def failure_of(problem: Problem) -> Status | None:
@@ -95,5 +130,5 @@ def fit_with_zero_weights(run: Run, matrix: Operator, weights: Floats, quota: in
     if failure := failure_of(problem):
         return HalfFit.empty(data, failure)
     top = float(tops[0]) or 1.0
-    point = Search(run, problem, null).find(quota, top, top)
+    point = Search(run, problem, quota, top).find(null, top)
     return HalfFit.of(run, point, np.arange(len(data.groups.weights)), np.arange(matrix.shape[1]))

@@ -22,6 +22,7 @@ class Halves:
         self._seed, self._height = seed, data.raw.shape[0]
         weighted = np.ones(self._height, bool) if data.weights is None else data.weights > 0
         classes = data.loss_kind.classes(data.response)
+        self._drawn: tuple[int, Mask] | None = None  # the last pair
         self.is_stratified = classes is not None
         classes = np.zeros(self._height, np.int64) if classes is None else classes
         self._piles = [np.flatnonzero(weighted & (classes == number)) for number in range(classes.max() + 1)]
@@ -39,18 +40,26 @@ class Halves:
                 about_data=True,
             )
 
-    def mask(self, half: int) -> Mask:
-        pair, is_second = divmod(half, 2)
+    def _draw(self, pair: int) -> Mask:
+        """The lowest keys of each class are one half, and the highest the other."""
         keys = np.random.PCG64([self._seed, pair]).random_raw(self._height)
         # The row's number takes the last bits, so that no two keys are equal.
-        bits = np.uint64(self._height.bit_length())
-        keys = (keys << bits) | np.arange(self._height, dtype=np.uint64)
-        keys = ~keys if is_second else keys
-        mask = np.zeros(self._height, bool)
-        for pile in self._piles:
-            if len(pile) > 1:
-                own, middle = keys[pile], len(pile) // 2
-                mask[pile] = own < np.partition(own, middle)[middle]
+        keys <<= np.uint64(self._height.bit_length())
+        keys |= np.arange(self._height, dtype=np.uint64)
+        masks = np.zeros((2, self._height), bool)
+        for pile in filter(len, self._piles):
+            rows = slice(None) if len(pile) == self._height else pile
+            own = keys[rows]
+            median = np.partition(own, len(pile) // 2)[len(pile) // 2]
+            masks[0, rows] = own < median
+            masks[1, rows] = own > median if len(pile) % 2 else own >= median
+        return masks
+
+    def mask(self, half: int) -> Mask:
+        drawn = self._drawn
+        if drawn is None or drawn[0] != half // 2:
+            drawn = self._drawn = half // 2, self._draw(half // 2)
+        mask: Mask = drawn[1][half % 2]
         return mask
 
     def rows(self, half: int) -> Indices:

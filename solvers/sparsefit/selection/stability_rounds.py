@@ -6,7 +6,7 @@ its own rows. A second pass checks every half against all the columns, and yield
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,24 +14,33 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
-from sparsefit.design.in_memory import in_memory
 from sparsefit.design.memory import budget, setting_aside
-from sparsefit.design.operator import Moments, Operator
+from sparsefit.design.operator import Moments
 from sparsefit.design.packed import DenseColumns, Packed
+from sparsefit.errors import InputError
 from sparsefit.model.duality import evaluate
 from sparsefit.model.observation import observe_coefficients
-from sparsefit.model.problem import MANY, Problem
+from sparsefit.model.problem import Problem
 from sparsefit.model.projection import FlatLoss
+from sparsefit.monitor import Monitor
 from sparsefit.selection.run import Run
-from sparsefit.selection.stability_fits import SHARE, HalfFit, columns_of, failure_of, on_rows
-from sparsefit.selection.stability_screen import Screen, dual_residual
+from sparsefit.selection.stability_fits import (
+    HalfFit,
+    columns_of,
+    failure_of,
+    has_no_optimum,
+    on_rows,
+    problem_of,
+    rows_of,
+)
+from sparsefit.selection.stability_screen import Screen, dual_residual, first_residual
 from sparsefit.selection.stability_search import Point, Search
 from sparsefit.solutions import Status
 from sparsefit.threads import limit_threads, threaded_map
 from sparsefit.threads.deadline import OutOfTime
 
 # A half works on this many candidates for each one of its quota, and this many more.
-_SET_FACTOR = 2.0
+_SET_FACTOR = 2
 _SET_MARGIN = 10
 # The first set is ranked before anything is fitted. Past this quota it nearly always lacks some feature, so
 # its search stops within this share of the quota.
@@ -66,36 +75,24 @@ class _Half:
         self.fit, self.is_finished = fit, True
 
 
-def _rows_of(packed: Packed, places: Indices, rows: Indices) -> Operator:
-    if not isinstance(packed, DenseColumns):
-        return in_memory(packed.matrix[:, places][rows])
-    table = np.empty((len(places), len(rows)))
-    for place, line in zip(places.tolist(), table, strict=True):
-        packed.table[place].take(rows, out=line, mode="clip")
-    return in_memory(table.T)
-
-
 class SharedRounds:
     """`whole` and `moments` are of all the rows, and `candidates` marks the groups that can be selected."""
 
     def __init__(self, run: Run, whole: Problem, moments: Moments, candidates: Mask, quota: int) -> None:
-        self._run, self._whole, self._moments = run, whole, moments
+        self._run, self._monitor = replace(run, monitor=None), run.monitor or Monitor()
+        self._whole, self._moments = whole, moments
         self._candidates, self._quota = candidates, quota
         self._is_free = run.data.groups.weights == 0
-        self._size = int(_SET_FACTOR * quota) + _SET_MARGIN
+        self._size = _SET_FACTOR * quota + _SET_MARGIN
         self._column_bytes = whole.plan.column_bytes
         self._room = min(budget().room, whole.plan.memory_limit) / _COPIES
 
-    def fit(self, rows: Sequence[Indices], report: Callable[[int], None]) -> list[HalfFit | None]:
-        """A fit for the half with each of these `rows`, or None if it needs the whole matrix.
-
-        `report` is told how many are finished.
-        """
+    def fit(self, rows: Sequence[Indices]) -> list[HalfFit | None]:
+        """A fit for the half with each of these `rows`, or None if it needs the whole matrix."""
         is_narrow = (
             np.count_nonzero(self._candidates) <= self._size or self._whole.plan.pass_work < _WORTH_ROUNDS
         )
-        first = self._is_free | (self._candidates if is_narrow else False)
-        units = np.flatnonzero(first) if first.any() else np.flatnonzero(self._candidates)[:1]
+        units = np.flatnonzero(self._is_free | self._candidates if is_narrow else self._is_free)
         halves = [_Half(number, own, units, rounds=int(is_narrow)) for number, own in enumerate(rows)]
         screen = None if is_narrow else Screen(self._run.data, self._whole, self._moments, rows)
         while active := [half for half in halves if not half.is_finished]:
@@ -105,7 +102,6 @@ class SharedRounds:
             if active:
                 assert screen is not None
                 self._check(screen, active)
-            report(sum(half.is_finished and half.fit is not None for half in halves))
         return [half.fit for half in halves]
 
     def _parts_that_fit(self, halves: list[_Half]) -> Iterator[list[_Half]]:
@@ -134,26 +130,35 @@ class SharedRounds:
     def _solve_each(self, halves: list[_Half]) -> None:
         data = self._run.data
         columns = np.unique(np.concatenate([columns_of(data.groups, half.units) for half in halves]))
-        packed = data.raw.columns(columns)
-        work = packed.cost / len(columns) * max(len(half.units) for half in halves)
-        is_threaded = work > WORTH_A_THREAD and not budget().is_limited
+        packed = data.raw.columns(columns) if len(columns) else DenseColumns(np.empty((0, 0)))
+        work = packed.cost / max(len(columns), 1) * max(len(half.units) for half in halves)
+        each = threaded_map if work > WORTH_A_THREAD and not budget().is_limited else map
         with setting_aside(2 * packed.nbytes):
-            list((threaded_map if is_threaded else map)(partial(self._advance, packed, columns), halves))
+            for done, _ in enumerate(each(partial(self._advance, packed, columns), halves), 1):
+                self._monitor.progress(f"halves, round {halves[0].rounds + 1}", done, len(halves))
 
     def _advance(self, packed: Packed, held: Indices, half: _Half) -> None:
-        """On one thread, so that its rounding does not depend on how many there are."""
+        data = on_rows(self._run.data, half.rows, half.units)
+        if self._run.stopping.is_over():
+            half.finish(HalfFit.empty(data, Status.BUDGET_EXHAUSTED))
+            return
         try:
+            # On one thread, so that its rounding does not depend on how many there are.
             with limit_threads(1):
-                if self._run.stopping.is_over():
-                    raise OutOfTime(0)
+                if not len(half.units):
+                    half.residual = first_residual(data)
+                    return
                 columns = columns_of(self._run.data.groups, half.units)
-                matrix = _rows_of(packed, np.searchsorted(held, columns), half.rows)
-                run = replace(self._run, data=on_rows(self._run.data, half.rows, half.units, matrix))
-                self._solve(half, run, run.data.problem(MANY, share=SHARE), columns)
+                data = replace(data, raw=rows_of(packed, np.searchsorted(held, columns), half.rows))
+                self._solve(half, replace(self._run, data=data), problem_of(data), columns)
         except OutOfTime:
-            half.finish(HalfFit.empty(self._run.data, Status.BUDGET_EXHAUSTED))
+            half.finish(HalfFit.empty(data, Status.BUDGET_EXHAUSTED))
         except FlatLoss:
             half.finish(None)
+        except InputError:
+            if not has_no_optimum(data):
+                raise
+            half.finish(HalfFit.empty(data, Status.NO_OPTIMUM))
 
     def _solve(self, half: _Half, run: Run, problem: Problem, columns: Indices) -> None:
         is_complete = np.count_nonzero(self._candidates[half.units]) == np.count_nonzero(self._candidates)
@@ -171,8 +176,8 @@ class SharedRounds:
             intercept = half.fit.intercept.reshape(problem.design.intercept_shape)
             start = observe_coefficients(problem, table.ravel(), intercept)
         half.is_rough = half.rounds == 1 and self._quota > _SMALL_QUOTA and not is_complete
-        search = Search(run, problem, start, half.stiffness)
-        point = search.find(self._quota, half.top, lam, int(_FIRST_SLACK * self._quota) * half.is_rough)
+        search = Search(run, problem, self._quota, half.top, half.stiffness)
+        point = search.find(start, lam, int(_FIRST_SLACK * self._quota) * half.is_rough)
         half.fit, half.stiffness = HalfFit.of(run, point, half.units, columns), search.stiffness
         if is_complete:
             return half.finish(half.fit)
@@ -216,7 +221,7 @@ class SharedRounds:
         chosen |= is_unknown
         chosen[_highest(np.where(is_unknown, 0.0, levels), count)] = True
         if not chosen.any():
-            chosen[half.units] = True
+            chosen[np.argmax(self._candidates)] = True
         half.units = np.flatnonzero(chosen)
         return None
 

@@ -7,16 +7,17 @@ at which they would, with all rounding allowed for.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.in_memory import in_memory, is_sparse
 from sparsefit.design.memory import budget
-from sparsefit.design.operator import Moments, Operator
+from sparsefit.design.operator import Moments, add_each
+from sparsefit.losses.base import CurvedLoss
+from sparsefit.losses.squared import SquaredLoss
 from sparsefit.model.curved import CurvedIterates
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Data, Problem
@@ -24,7 +25,9 @@ from sparsefit.model.projection import project
 from sparsefit.model.quadratic import squared_loss
 from sparsefit.selection.stability_search import by_unit
 
-_BLOCK_CELLS = 1 << 21
+# A block's squares should stay in the cache, but adding up the blocks must cost little beside their products.
+_BLOCK_CELLS = 1 << 18
+_LEAST_BLOCK_ROWS = 256
 _FAR_OFF_CENTRE = 8  # standard deviations, past which a column's mean is taken off entry by entry
 
 
@@ -45,9 +48,20 @@ def dual_residual(problem: Problem, iterates: Iterates, lam: float) -> Floats:
     return residual.reshape(problem.plan.outputs, -1)
 
 
-def _weighted_squares(block: Any, weights: Floats) -> Floats:
+def first_residual(data: Data) -> Floats:
+    """That of the best constant, which ranks the columns of a half that has no unpenalized ones."""
+    loss = data.loss()
+    if isinstance(loss, SquaredLoss):
+        return loss.responses.reshape(data.outputs or 1, -1) * loss.targets.row_weights
+    assert isinstance(loss, CurvedLoss)
+    constants = np.zeros(data.outputs or 1) + (loss.best_constant() if data.options.fits_intercept else 0.0)
+    return loss.at(constants.repeat(len(data.response))[None]).residuals.reshape(len(constants), -1)
+
+
+def _sums_and_squares(block: Any, masks: Mask, weights: Floats) -> tuple[Floats, Floats]:
+    table = masks * weights
     squares = block.astype(np.float64).power(2) if is_sparse(block) else np.square(block, dtype=np.float64)
-    return in_memory(squares).correlate(weights)
+    return in_memory(block).correlate(table), in_memory(squares).correlate(table)
 
 
 class Screen:
@@ -61,11 +75,8 @@ class Screen:
         self._source = whole.design.source(np.arange(whole.design.shape[1]))
         # A sum of n products errs by n*eps/2 times the sum of their sizes. The rest is for what follows it.
         self._rounding = (height + 16) * EPSILON
-        weights = np.zeros((len(rows), height))
-        for own, table in zip(rows, weights, strict=True):
-            table[own] = 1.0 if data.weights is None else data.weights[own]
-        self._weights = data.weights
-        self._totals = weights.sum(axis=1)
+        self._weights = data.targets().row_weights
+        self._totals = np.array([self._weights[own].sum() for own in rows])
         shift = np.zeros(width)
         if layout.centre:
             is_far = np.abs(moments.means) > _FAR_OFF_CENTRE * np.sqrt(moments.squares / moments.weight)
@@ -74,21 +85,25 @@ class Screen:
                 self._matrix = data.raw.shifted(shift)
         self._scales: Floats | None = None
         if layout.standardize:
-            self._scales, self._lengths = self._greatest_scales(self._matrix, weights, shift)
+            self._scales, self._lengths = self._greatest_scales(shift)
         else:
             # A half's column is no longer than the whole one.
             lengths = np.sqrt(moments.squares + moments.weight * (moments.means - shift) ** 2)
             self._lengths = np.broadcast_to(2 * lengths, (len(rows), width))
 
-    def _greatest_scales(self, matrix: Operator, weights: Floats, shift: Floats) -> tuple[Floats, Floats]:
+    def _greatest_scales(self, shift: Floats) -> tuple[Floats, Floats]:
         """Bounds on 1 over each half's standard deviations, and its columns' lengths.
 
         The scale is infinite if the column may be constant in that half, and 0 if it is all zeros there.
         """
-        height = budget().temporary_lines(matrix.shape[1], _BLOCK_CELLS)
-        squares: Floats = matrix.reduce(_weighted_squares, operator.add, weights, height=height)
+        height, width = self._matrix.shape
+        masks = np.zeros((len(self._rows), height), bool)
+        for rows, mask in zip(self._rows, masks, strict=True):
+            mask[rows] = True
+        step = budget().temporary_lines(width, max(_BLOCK_CELLS, _LEAST_BLOCK_ROWS * width))
+        sums, squares = self._matrix.reduce(_sums_and_squares, add_each, masks, self._weights, height=step)
         totals = self._totals[:, None]
-        variances = np.square(matrix.correlate(weights) / totals)
+        variances = np.square(np.divide(sums, totals, out=sums), out=sums)
         np.subtract(squares * ((1 - 2 * self._rounding) / totals), variances, out=variances)
         # A column that varies by less than this is not scaled.
         variances -= (32 * EPSILON * shift) ** 2
@@ -100,12 +115,13 @@ class Screen:
         """For each of these halves, the products of its residuals with every column."""
         table = np.zeros((len(halves), len(residuals[0]), self._matrix.shape[0]))
         for half, residual, spread in zip(halves, residuals, table, strict=True):
-            spread[:, self._rows[half]] = residual
+            for line, own in zip(spread, residual, strict=True):
+                line[self._rows[half]] = own
         return self._matrix.correlate(table.reshape(-1, table.shape[2])).reshape(*table.shape[:2], -1)
 
     def levels(self, half: int, residual: Floats, products: Floats) -> Floats:
         """For each feature or group, a lambda at and above which that dual point is feasible for it."""
-        weighted = residual if self._weights is None else residual / self._weights[self._rows[half]]
+        weighted = residual / self._weights[self._rows[half]]
         errors = self._rounding * np.sqrt(np.vecdot(residual, weighted))
         if self._is_centred:
             # A column's mean is at most its length over the root of the weight. The sum is nearly zero.
