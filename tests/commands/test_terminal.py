@@ -117,3 +117,28 @@ def test_the_bar_gives_way_to_the_trace(on_terminal):
 
 def test_a_quiet_run_draws_no_bar(on_terminal):
     assert on_terminal(f"{PATH} --quiet", 100, ["stderr"]) == ""
+
+
+def test_a_long_path_shows_a_few_rows_unless_all_are_asked_for(run, on_terminal):
+    line = "cv diabetes.csv --standardize --folds 3"
+    _, _, *rows, count = screen(on_terminal(f"{line} --trace-file all.csv", 80, ["stdout"]))
+    assert count.startswith(f"({len(rows)} of 100 rows") and len(rows) < 10
+    errors = [float(row.split(",")[1]) for row in Path("all.csv").read_text().splitlines()[1:]]
+    assert len(errors) == 100
+    assert min(float(row.split()[1]) for row in rows) == pytest.approx(min(errors), rel=1e-5)
+    assert len(screen(on_terminal(f"{line} --trace table", 80, ["stdout"]))) == 102
+
+
+def test_the_summary_keeps_names_whole_and_obeys_none(run, on_terminal):
+    names = ["[red]x", "a\x1b[2Jb", "長" * 50, *(f"income of region {letter}" for letter in "ABCDEFG")]
+    rows = [[*(int(row == column) for column in range(10)), 10 - row] for row in range(10)]
+    Path("names.csv").write_text(
+        "\n".join(",".join(map(str, row)) for row in [[*names, "y"], *rows]), "utf-8"
+    )
+    sent = on_terminal("path names.csv --no-intercept --n-lambdas 9", 80, ["stderr"])
+    lines = screen(sent)
+    assert "\x1b[2J" not in sent
+    assert [line.strip() for line in lines if cell_len(line) > 80] == [names[2] + ","]
+    assert all(sum(name in line for line in lines) == 2 for name in (names[0], *names[3:]))
+    bars = [line.count("█") for line in lines if "█" in line]
+    assert len(bars) > 5 and bars == sorted(bars, reverse=True)

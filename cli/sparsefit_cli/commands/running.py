@@ -12,6 +12,7 @@ from sparsefit import Dataset, Fit, SavedFit
 from sparsefit.frontend import LOSSES, is_miss
 from sparsefit_cli.commands.destinations import checked_destination
 from sparsefit_cli.commands.inputs import Given, fit_keywords, memory_limit, opened, read_data
+from sparsefit_cli.commands.plotting import draw
 from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.commands.resuming import Found, find_earlier, folder_for, remove_superseded, request_of
 from sparsefit_cli.display import streams, summary
@@ -55,7 +56,7 @@ def _report_finished(folder: Path, given: Given) -> None:
     if not given["quiet"] or is_miss(saved.status):
         streams.note(f"nothing to do: {folder} holds the finished result of this data and these options.")
     if given["plot"] is not None and not given["plot"].exists():
-        saved.plot(given["plot"])
+        draw(saved, given)
     if is_miss(saved.status):
         streams.write_lines(status_lines(saved.certificate.to_dict(), saved.model_file))
         raise typer.Exit(MISSED_TARGET)
@@ -105,7 +106,7 @@ def run_and_save(kind: str, source: str, given: Given, job: Job) -> None:
                 fit.agreement()  # It is drawn once the data is closed.
         _report(saved, notes, given)
     if given["plot"] is not None:
-        fit.plot(given["plot"], trace=tracer.rows)
+        draw(fit, given, trace=tracer.rows)
     if tracer.failure is not None:
         raise tracer.failure
     if is_miss(saved.status):

@@ -20,11 +20,12 @@ from sparsefit_cli.commands.options import (
     Option,
     takes,
 )
+from sparsefit_cli.commands.plotting import draw
 from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.commands.resuming import find_earlier, folder_for, request_of
 from sparsefit_cli.commands.running import MISSED_TARGET
 from sparsefit_cli.display import streams
-from sparsefit_cli.display.look import field
+from sparsefit_cli.display.look import field, whole
 from sparsefit_cli.display.stability import advice, status_lines, summary_parts
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.signals import orderly_interrupts
@@ -52,7 +53,7 @@ _REFUSED = {*STRENGTH, "smooth", "delta", "steps", "energy", "algorithm", "step"
 
 
 def _report(saved: sparsefit.Stability, given: Given) -> None:
-    written = field("written", str(saved.path))
+    written = field("written", whole(saved.path))
     if given["json"]:
         print_json(saved.written | {"out": str(saved.path)})
     if not given["quiet"]:
@@ -69,7 +70,7 @@ def _report_finished(saved: sparsefit.Stability, given: Given) -> None:
     if not given["quiet"]:
         streams.note(f"nothing to do: {saved.path} holds the finished result of this data and these options.")
     if given["plot"] is not None and not given["plot"].exists():
-        saved.plot(given["plot"])
+        draw(saved, given)
     if is_miss(saved.status):
         raise typer.Exit(MISSED_TARGET)
 
@@ -107,6 +108,6 @@ def stability(data: str = DATA, **given: Any) -> None:
             )
         _report(saved, given)
     if given["plot"] is not None:
-        saved.plot(given["plot"])
+        draw(saved, given)
     if is_miss(saved.status):
         raise typer.Exit(MISSED_TARGET)

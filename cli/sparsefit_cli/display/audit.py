@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sparsefit.frontend import LOSSES
-from sparsefit_cli.display.look import Line, counted, field, listed, whole
+from sparsefit_cli.display.look import Line, Part, Table, bar_lengths, counted, field, listed
 
 _MOST_NAMES = 20
 _MOST_SETS = 5
@@ -51,14 +51,17 @@ def _support_lines(report: dict[str, Any]) -> Iterator[Line]:
     thing = "feature" if options["groups"] is None else "group"
     if report["problem"]["outputs"] and not options["joint"]:
         thing = "coefficient" if options["groups"] is None else thing
+    is_first = True
     for name, (title, meaning) in _LISTS.items():
         if report[name]:
-            yield f"{title} ({meaning}): {_names(report[name])}", "yellow"
+            yield field("support" if is_first else "", f"{title} ({meaning}): {_names(report[name])}")
+            is_first = False
     is_any_wrong = report["wrongly_in"] or report["wrongly_out"]
+    label = "support" * is_first
     if report["undecided"]:
-        yield field("support", f"{counted(report['undecided'], thing)} not proved either zero or nonzero")
+        yield field(label, f"{counted(report['undecided'], thing)} not proved either zero or nonzero")
     else:
-        yield field("support", f"every {'other ' * bool(is_any_wrong)}{thing} is proved rightly in or out")
+        yield field(label, f"every {'other ' * bool(is_any_wrong)}{thing} is proved rightly in or out")
     words = {
         True: "unique",
         False: "not unique, so other supports may be as right",
@@ -71,20 +74,17 @@ def _support_lines(report: dict[str, Any]) -> Iterator[Line]:
         yield field("", f"and {counted(len(report['stand_ins']) - _MOST_SETS, 'more such set')}")
 
 
-def _violation_lines(report: dict[str, Any]) -> Iterator[Line]:
-    for item in report["violated"]:
-        state = (
-            "is nonzero, but its correlation misses the required value by"
-            if item["nonzero"]
-            else "is zero, but its correlation passes the threshold by"
-        )
-        yield (
-            f"  {whole(item['name'])} {state} {item['violation']:.6g} (threshold {item['threshold']:.6g})",
-            "",
-        )
+def _violations(report: dict[str, Any]) -> Table:
+    violated = report["violated"]
+    rows = [
+        (item["name"], "nonzero" if item["nonzero"] else "zero", item["threshold"], item["violation"])
+        for item in violated
+    ]
+    bars = bar_lengths([item["violation"] for item in violated])
+    return Table(("feature", "is", "threshold", "missed by"), rows, bars, text_columns=(1,))
 
 
-def audit_lines(report: dict[str, Any]) -> Iterator[Line]:
+def audit_lines(report: dict[str, Any]) -> Iterator[Part]:
     if report["gap"] is None or not report["feasible"]:
         yield (
             "not proved: the coefficients are infeasible, or so large that the objective overflows",
@@ -106,5 +106,5 @@ def audit_lines(report: dict[str, Any]) -> Iterator[Line]:
         yield field("solve", _MISSED_SOLVES[report["solve"]])
     yield from _support_lines(report)
     if report["status"] != "optimal" and report["violated"]:
-        yield field("conditions", "the worst violated:")
-        yield from _violation_lines(report)
+        yield field("conditions", "these correlations are furthest from what optimality requires")
+        yield _violations(report)

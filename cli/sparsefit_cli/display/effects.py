@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsefit.results import Ranking, SavedModel, Term, coefficients_on, ratios
-from sparsefit_cli.display.look import Cell, Line, Part, Table, counted, field
+from sparsefit_cli.display.look import Cell, Line, Part, Table, bar_lengths, counted, field
 
 _SHOWN_OUTPUTS = 6
 _LONGEST_HEAD = 16
@@ -32,11 +32,6 @@ class _Row(NamedTuple):
 def _rough(value: float, sign: str = "") -> str:
     """Three digits, and no exponent where a person would write none."""
     return f"{value:{sign},.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:{sign}.3g}"
-
-
-def _bars(effects: list[float]) -> list[float]:
-    longest = max(map(abs, effects), default=0.0)
-    return [effect / longest if 0 < longest < math.inf else 0.0 for effect in effects]
 
 
 def _legend(model: SavedModel, more: str = "") -> Line:
@@ -102,7 +97,7 @@ class _Rows:
             yield Table(
                 ["feature", *shown.values()],
                 [[row.name, *(row.cells.get(key, "") for key in shown)] for row in rows],
-                _bars([row.effect for row in rows]),
+                bar_lengths([row.effect for row in rows]),
                 [row.style for row in rows],
                 expendable=range(min(model.linear.outputs or 1, len(heads)), 1, -1),
             )

@@ -5,6 +5,7 @@ This file has their plain form, for a pipe. `terminal.py` has the other.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -78,6 +79,11 @@ def listed(names: Sequence[object], total: int | None = None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def bar_lengths(values: Sequence[float]) -> list[float]:
+    longest = max(map(abs, values), default=0.0)
+    return [value / longest if 0 < longest < math.inf else 0.0 for value in values]
 
 
 def plain_lines(part: Part) -> Iterator[str]:

@@ -26,7 +26,7 @@ def status_lines(result: Stability) -> Iterator[Line]:
     if not missed:
         gap = certificate["relative_gap"]
         yield (
-            f"optimal: all {halves:,} halves are certified; the largest relative gap is {gap:.1e}",
+            f"optimal: all {halves:,} halves are certified; the largest relative gap is {gap:.3g}",
             "bold green",
         )
         return
@@ -86,7 +86,7 @@ def summary_parts(result: Stability, top: int = 20) -> Iterator[Part]:
         if len(units):
             names = [result.features[unit] for unit in units[:top]]
             yield field(name, f"{listed(names, len(units))} ({text})")
-    yield field("time", f"{result.written['seconds']:.3g} s")
+    yield field("work", f"{result.written['seconds']:.3f} s")
 
 
 def advice(result: Stability) -> Iterator[str]:

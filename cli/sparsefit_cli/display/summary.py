@@ -70,8 +70,9 @@ def _points_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> 
     counts = np.diff(rows.starts)
     yield from _explained_lines(model)
     yield _work_line(certificate, model)
-    text = f"{counts.min():,} to {counts.max():,} of {rows.width:,}{support.features_in_use(model)}"
-    yield field("nonzeros", text if model.kind == "path" else f"{text}; {counts.sum():,} in all")
+    span = " to ".join(dict.fromkeys(f"{count:,}" for count in (counts.min(), counts.max())))
+    text = f"{span} of {rows.width:,}{support.features_in_use(model)}"
+    yield field("nonzeros", text if model.kind == "path" else f"{text} each; {counts.sum():,} in all")
     yield from support.constant_lines(model, most)
     is_weighted = certificate["problem"]["options"]["row_weights"]
     if model.kind == "path":

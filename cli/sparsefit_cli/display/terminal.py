@@ -17,7 +17,8 @@ from sparsefit_cli.display.look import FIELD_STYLE, FIELD_WIDTH, GLUE, Line, Par
 _WORD = re.compile(r"( *)((?:(?<!\w)'[^']*'(?!\w)|[^ ])+)")
 _GAP = 2
 _WIDEST_BAR = 20
-_NARROWEST_BAR = 5
+_SHORT_BAR = 8
+_NARROWEST_BAR = 4
 _NARROWEST_NAME = 12
 _USUAL_NAME = 32  # Columns give way to names up to this width.
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -67,8 +68,13 @@ def _table(table: Table, console: Console) -> rich.table.Table:
     for column in table.expendable:
         if spare() + max(widths[0] - _USUAL_NAME, 0) < 0:
             del widths[column]
-    bar_width = min(spare() - _GAP, _WIDEST_BAR) if table.bars and any(table.bars) else 0
-    widths[0] = max(widths[0] + min(spare(), 0), min(widths[0], _NARROWEST_NAME))
+    has_bars = bool(table.bars and any(table.bars))
+    if spare() < 0:
+        # The names must be cut, so they may as well leave room for short bars.
+        room = widths[0] + spare()
+        room -= (_GAP + _SHORT_BAR) * (has_bars and room - _GAP - _SHORT_BAR >= _USUAL_NAME * 3 // 4)
+        widths[0] = max(room, min(widths[0], _NARROWEST_NAME))
+    bar_width = min(spare() - _GAP, _WIDEST_BAR) * has_bars
     shown = rich.table.Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, _GAP - 1, 0, 0)
     )
