@@ -104,6 +104,18 @@ def test_a_full_set_of_indicators():
     assert claim(*factor([-4.0, -2, 0, 2, 4]), lam=1, intercept=True) == (True, [])
 
 
+@pytest.mark.parametrize("options", [{}, {"l1": 0.5}, {"loss": "huber", "huber_delta": 1}])
+def test_a_factor_that_is_repeated_under_other_names(random, options):
+    levels, y = factor([-4.0, 1, 3])
+    A = np.column_stack([levels, random.standard_normal(30), levels[:, ::-1]])
+    options = {"lam": 2, "groups": [1, 1, 1, 2, 3, 3, 3], "standardize": True, **options}
+    assert claim(A, y, **options) == (False, [[0, 1, 2, 4, 5, 6]])
+    assert claim(A, y, **options, group_weights=[1, 1, 1.2])[1] == []
+    fit = sparsefit.group_lasso(A, y, **options, group_weights=[1, 1, 1.2])
+    assert forged(fit, A, y, [[0, 1, 2, 4, 5, 6]], False) == ["stand_ins", "unique"]
+    assert forged(fit, A, y, [[0, 6]], None) == ["stand_ins"]
+
+
 def test_dependence_is_not_enough_if_the_signs_allow_no_move():
     """Each level is at its threshold, and the two zeros would have to move in opposite ways."""
     A, y = factor([-4.0, -0.1, 0.1, 4])

@@ -47,8 +47,7 @@ def test_repeated_columns_are_never_called_unique():
     assert [fit.coef.sum(), fit.certificate.primal] == exactly([2, 5 / 2])
     grouped = sparsefit.group_lasso(np.hstack([np.eye(2)] * 2), [6 / 5, 8 / 5], 1, groups=[1, 1, 2, 2])
     assert grouped.certificate.primal == exactly(3 / 2)
-    assert fit.certificate.unique is False
-    assert grouped.certificate.unique is None
+    assert fit.certificate.unique is grouped.certificate.unique is False
     assert sparsefit.lasso([[1, 1]], [3], 0).certificate.unique is False
 
 

@@ -49,7 +49,13 @@ def _uniqueness_lines(certificate: dict[str, Any], model: SavedModel, most: int)
         )
     shown = sets[: max(most // 3, 1)]
     for members in shown:
-        yield field("", "- " + _names(model, members, max(most, 2)))
+        groups = (
+            [] if model.groups is None else list(dict.fromkeys(Ranking(model).term_names(np.array(members))))
+        )
+        if 0 < len(groups) < len(members):
+            yield field("", f"- the groups {listed(groups[: max(most, 2)], len(groups))}")
+        else:
+            yield field("", "- " + _names(model, members, max(most, 2)))
     if len(sets) > len(shown):
         yield field("", f"- and {counted(len(sets) - len(shown), 'more set')}")
 

@@ -36,9 +36,9 @@ def _rates(found: Recomputed, members: Indices) -> Floats | None:
     """The cost of a unit of each coefficient, in the penalty's two terms. None unless it is linear."""
     statement, lam = found.referee.statement.single, found.plain.lambdas[0]
     groups = statement.group_of[members]
-    is_alone = np.bincount(statement.group_of)[groups] == 1
+    are_whole = np.count_nonzero(np.isin(statement.group_of, groups)) == len(members)
     weights = statement.group_weights[groups]
-    if statement.options["smooth"] or statement.ridges(lam)[groups].any() or not is_alone.all():
+    if statement.options["smooth"] or statement.ridges(lam)[groups].any() or not are_whole:
         return None
     is_charged = lam > 0 or statement.options["l1_bound"] is not None
     return np.array([weights * is_charged, statement.l1s[groups]]) if np.isfinite(weights).all() else None
@@ -55,6 +55,33 @@ def _repeat_exchanges(
     for output, values in enumerate(_coordinates(found)[:, members]):
         if values.any() or not (rates.any() or is_positive):
             yield Exchange(members, output, np.sign(multiples @ values) * multiples[None])
+
+
+def _is_copy(first: Floats, other: Floats, costs: Floats, is_positive: bool) -> bool:
+    """Whether these unit columns are the first ones in some order, and as dear. `costs` has those of both."""
+    if first.shape != other.shape:
+        return False
+    cosines = first.T @ other
+    matches = np.abs(cosines).argmax(axis=0)
+    signs = 1.0 if is_positive else np.sign(cosines[matches, np.arange(len(matches))])
+    is_same = np.linalg.norm(other - signs * first[:, matches], axis=0) <= RANK_CUT
+    wanted, own = costs[:, matches], costs[:, len(matches) :]
+    return bool(is_same.all() and len(set(matches)) == len(matches) and np.allclose(own, wanted, _TIE, 0))
+
+
+def _group_exchanges(members: Indices, span: Span, rates: Floats, found: Recomputed) -> Iterator[Exchange]:
+    """Copies of a group are used if their whole share of the fit is not zero."""
+    statement = found.referee.statement.single
+    groups, units, costs = statement.group_of[members], span.factor / span.lengths, rates / span.lengths
+    first, *others = (np.flatnonzero(groups == group) for group in np.unique(groups))
+    is_positive = statement.options["positive"]
+    if others and all(
+        _is_copy(units[:, first], units[:, own], costs[:, np.append(first, own)], is_positive)
+        for own in others
+    ):
+        for output, values in enumerate(_coordinates(found)[:, members]):
+            if values.any():
+                yield Exchange(members, output, (span.factor.T @ (span.factor @ values))[None])
 
 
 def _circuit_exchanges(members: Indices, span: Span, rates: Floats, found: Recomputed) -> Iterator[Exchange]:
@@ -86,7 +113,7 @@ def _coordinates(found: Recomputed) -> Floats:
 
 
 def exchanges_by_set(found: Recomputed, sets: list[Indices]) -> Iterator[list[Exchange]]:
-    """Each set must be multiples of one column, or have exactly one dependency."""
+    """Each set must be copies of one column or group, or have exactly one dependency."""
     referee = found.referee
     factors = referee.units.columns.factors(sets, referee.columns.weights)
     for members, factor in zip(sets, factors, strict=True):
@@ -94,6 +121,8 @@ def exchanges_by_set(found: Recomputed, sets: list[Indices]) -> Iterator[list[Ex
         span = None if rates is None else Span(referee.units.correlations(factor, members))
         if rates is None or span is None or not span.lengths.all():
             yield []
+        elif len(set(referee.statement.single.group_of[members])) < len(members):
+            yield list(_group_exchanges(members, span, rates, found))
         elif span.rank == 1:
             yield list(_repeat_exchanges(members, span.factor, rates, found))
         else:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
 from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, offsets
+from sparsefit.arrays import Floats, Indices, Mask, offsets
 from sparsefit.design.span import RANK_TOLERANCE
 from sparsefit.design.standardized import Standardized
 from sparsefit.records import record
@@ -38,6 +39,11 @@ class Dependence:
     basis: Indices
     circuits: list[Circuit]
     is_complete: bool
+
+
+def column_lengths(gram: Floats) -> Floats:
+    """With 1 for a column of zeros."""
+    return np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
 
 
 def are_independent(gram: Floats, shift: float = GRAM_SHIFT) -> bool:
@@ -93,20 +99,48 @@ def _candidates(unit_gram: Floats, order: Indices) -> tuple[Indices, list[Circui
     return basis, list(filter(None, circuits))
 
 
+def are_exact(design: Standardized, index: Indices, lengths: Floats, circuits: list[Circuit]) -> Mask:
+    """A Gram matrix shows only half the digits of a dependency, so the rows must confirm it."""
+    if not circuits:
+        return np.zeros(0, bool)
+    members = np.concatenate([circuit.members for circuit in circuits])
+    factors = np.concatenate([circuit.direction for circuit in circuits]) / lengths[members]
+    starts = offsets(np.array([len(circuit.members) for circuit in circuits]))[:-1]
+    # An orthonormalized group's columns can only be read together.
+    read = np.arange(len(index)) if design.layout.orthonormalize else np.unique(members)
+    function = partial(_squared_lengths, np.searchsorted(read, members), factors, starts)
+    misses = np.sqrt(design.reduce_columns(index[read], function, operator.add, design.row_weights))
+    return misses <= RANK_TOLERANCE / 4
+
+
 def find_dependence(design: Standardized, index: Indices, gram: Floats, order: Indices) -> Dependence:
     """For the columns `index` of Z, by position in it. Those early in `order` are preferred for the basis.
 
-    `order` leaves out columns of zeros. A Gram matrix shows half the digits, so the rows confirm a circuit.
+    `order` leaves out columns of zeros.
     """
-    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    lengths = column_lengths(gram)
     basis, circuits = _candidates(gram / lengths / lengths[:, None], order)
-    if circuits:
-        members = np.concatenate([circuit.members for circuit in circuits])
-        factors = np.concatenate([circuit.direction for circuit in circuits]) / lengths[members]
-        starts = offsets(np.array([len(circuit.members) for circuit in circuits]))[:-1]
-        # An orthonormalized group's columns can only be read together.
-        read = np.arange(len(index)) if design.layout.orthonormalize else np.unique(members)
-        function = partial(_squared_lengths, np.searchsorted(read, members), factors, starts)
-        misses = np.sqrt(design.reduce_columns(index[read], function, operator.add, design.row_weights))
-        circuits = list(compress(circuits, misses <= RANK_TOLERANCE / 4))
+    circuits = list(compress(circuits, are_exact(design, index, lengths, circuits)))
     return Dependence(basis, circuits, len(basis) + len(circuits) == len(order))
+
+
+def repeated_groups(gram: Floats, owners: Indices, groups: Indices) -> Iterator[list[Circuit]]:
+    """Those of `groups` whose columns seem each to repeat one of an earlier group's, as those pairs.
+
+    `owners` has each column's group, and rises.
+    """
+    lengths, originals = column_lengths(gram), np.zeros(len(owners), bool)
+    for group in groups:
+        own = np.flatnonzero(owners == group)
+        cosines = gram[own] / lengths / lengths[own, None]
+        is_match = (np.abs(cosines) > 1 - GRAM_SHIFT) & originals
+        for other in np.unique(owners[is_match[0]]):
+            matches = (is_match & (owners == other)).argmax(axis=1)
+            is_whole = np.array_equal(np.sort(matches), np.flatnonzero(owners == other))
+            if is_whole and is_match[np.arange(len(own)), matches].all():
+                signs = np.sign(cosines[np.arange(len(own)), matches])
+                pairs = zip(matches, own, signs, strict=True)
+                yield [Circuit(np.array(pair), np.array([-sign, 1.0]) / 2**0.5) for *pair, sign in pairs]
+                break
+        else:
+            originals[own] = True

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain, islice
 
 import numpy as np
 
@@ -17,7 +18,15 @@ from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.span import RANK_TOLERANCE
 from sparsefit.losses.rows import RowState
 from sparsefit.model.curved import CurvedIterates
-from sparsefit.model.dependence import GRAM_SHIFT, Circuit, Dependence, find_dependence
+from sparsefit.model.dependence import (
+    GRAM_SHIFT,
+    Circuit,
+    Dependence,
+    are_exact,
+    column_lengths,
+    find_dependence,
+    repeated_groups,
+)
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.problem import Problem
 from sparsefit.records import cached_property, record
@@ -34,8 +43,8 @@ _HALF_THE_DIGITS = 1e-8
 
 @record
 class _Tie:
-    """Repeats of one column, where column j is `direction[j]` times the first; or else a circuit, along which
-    the `shrinking` coefficients of that `output` fall."""
+    """Copies of a column or of a group, whose coefficients times `direction` measure their whole share of the
+    fit; or else a circuit, along whose `direction` the `shrinking` coefficients of that `output` fall."""
 
     members: Indices
     direction: Floats
@@ -49,7 +58,7 @@ def _is_level(rates: Floats, changes: Floats) -> bool:
 
 
 class StandIns:
-    """Works on the features' columns and groups, and with unit columns. Only groups of one can stand in."""
+    """Works on the features' columns and groups, and with unit columns."""
 
     def __init__(
         self,
@@ -70,9 +79,9 @@ class StandIns:
         width = self._design.shape[1]
         table = table.reshape(-1, width)[:, self._design.source(np.arange(width))]
         is_used = penalty.group_norms(table).any(axis=0)
-        is_eligible = (
-            (np.diff(penalty.starts) == 1) & (penalty.ridges_at(self._lam) == 0) & (not penalty.smooth)
-        )
+        is_alone = np.diff(penalty.starts) == 1
+        is_eligible = (penalty.ridges_at(self._lam) == 0) & (not penalty.smooth)
+        is_eligible &= is_alone | (not self._design.layout.orthonormalize)
         is_free = np.isin(penalty.everything, penalty.free(self._lam))
         is_near = is_eligible & (is_used | is_free | self._is_near_threshold(is_used & ~is_free))
         # Every optimum, and this fit, is zero outside these groups. A proof needs them all.
@@ -86,9 +95,10 @@ class StandIns:
             return
         self._index, owners = penalty.columns(groups), groups.repeat(penalty.sizes(groups))
         squares = self._gram.diagonal()
-        self._lengths = np.sqrt(np.where(squares > 0, squares, 1.0))
+        self._lengths = column_lengths(self._gram)
         self._values = table[:, self._index] * self._lengths
-        self._is_near = is_near[owners]
+        self._is_near = (is_near & is_alone)[owners]
+        self._owners, self._near_groups = owners, np.flatnonzero(is_near & ~is_alone)
         weights = penalty.weights * (self._lam > 0 or not problem.form.has_given_lambda)
         l1s = np.zeros(len(weights)) if penalty.l1s is None else penalty.l1s
         self._rates = np.array([weights[owners], l1s[owners]]) / self._lengths
@@ -110,13 +120,33 @@ class StandIns:
     def _repeats(self, pairs: list[Circuit]) -> Iterator[_Tie]:
         copies: dict[int, list[Circuit]] = defaultdict(list)
         for pair in pairs:
-            is_allowed = pair.direction[0] < 0 or not self._is_positive
-            if is_allowed and _is_level(self._rates[:, pair.members], np.array([1.0, -1.0])):
+            if self._is_even(pair):
                 copies[int(pair.members[0])].append(pair)
         for first, own in copies.items():
             members = np.array([first, *(pair.members[1] for pair in own)])
             if self._values[:, members].any() or not (self._rates[:, first].any() or self._is_positive):
                 yield _Tie(members, np.array([1.0, *(-np.sign(pair.direction[0]) for pair in own)]))
+
+    def _is_even(self, pair: Circuit) -> bool:
+        """Whether a coefficient costs the same, and is allowed, on either column."""
+        is_allowed = pair.direction[0] < 0 or not self._is_positive
+        return is_allowed and _is_level(self._rates[:, pair.members], np.array([1.0, -1.0]))
+
+    def _group_repeats(self) -> Iterator[_Tie]:
+        if self._gram is None:
+            return
+        found = repeated_groups(self._gram, self._owners, self._near_groups)
+        even = [pairs for pairs in found if all(map(self._is_even, pairs))]
+        is_exact = iter(are_exact(self._design, self._index, self._lengths, list(chain(*even))))
+        copies: dict[int, list[Indices]] = defaultdict(list)
+        for pairs in even:
+            if all(list(islice(is_exact, len(pairs)))):
+                copies[int(self._owners[pairs[0].members[0]])] += [pair.members for pair in pairs]
+        for members in (np.unique(own) for own in copies.values()):
+            lengths, values = self._lengths[members], self._values[:, members]
+            shares = values @ (self._gram[np.ix_(members, members)] / lengths / lengths[:, None])
+            if values.any():
+                yield _Tie(members, shares[np.vecdot(shares, values).argmax()])
 
     def _circuit_tie(self, circuit: Circuit) -> _Tie | None:
         members, rates = circuit.members, self._rates[:, circuit.members]
@@ -140,6 +170,7 @@ class StandIns:
         circuits = [own for own in self._dependence.circuits if self._is_near[own.members].all()]
         ties = list(self._repeats([own for own in circuits if len(own.members) == 2]))
         ties += filter(None, (self._circuit_tie(own) for own in circuits if len(own.members) > 2))
+        ties += self._group_repeats()
         return sorted(ties, key=lambda tie: -np.abs(self._values[:, tie.members]).max())[:MOST_SETS]
 
     def sets(self) -> list[list[int]]:
