@@ -12,6 +12,7 @@ from matplotlib import pyplot
 import oracle
 import sparsefit
 from sparsefit.checker.check import check_claims
+from sparsefit.results import ranking
 from sparsefit.results.profile import Block
 
 
@@ -70,6 +71,15 @@ def test_columns_that_cancel_do_not_count_twice(random, store, rows):
     share = (A[:, ::2] @ fit.coef[::2]).repeat(weights)
     assert table.loc["x1", "term_effect"] == pytest.approx(share.std())
     assert sparsefit.verify(fit, store(A), y).failures == []
+
+
+def test_a_term_s_effect_over_many_responses_is_its_mean(random, monkeypatch):
+    monkeypatch.setattr(ranking, "_RUN_NONZEROS", 16)
+    A, Y = random.standard_normal((30, 6)).cumsum(axis=1), random.standard_normal((30, 20))
+    fit = sparsefit.group_lasso(A, Y, 3.0, group_size=3, intercept=True)
+    shares = [A[:, own] @ fit.coef.toarray()[:, own].T for own in (slice(3), slice(3, 6))]
+    found = {term.name: term.effect for term in ranking.Ranking(fit._reported_model).terms()}
+    assert [found["1"], found["2"]] == pytest.approx([share.std(axis=0).mean() for share in shares])
 
 
 def test_without_an_intercept_a_column_s_mean_counts(random):

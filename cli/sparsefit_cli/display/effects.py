@@ -65,8 +65,7 @@ class _Rows:
         self.terms = list(islice(self._ranking.terms(), most))
         members = max(_LEAST_MEMBERS, most // max(len(self.terms), 1), most // 4)
         self.rows = [row for term in self.terms for row in self._term_rows(term, members)]
-        used = model.linear.by_feature().used_columns()
-        if rest := len(used) - sum(len(term.columns) for term in self.terms):
+        if rest := len(self._ranking.used) - sum(len(term.columns) for term in self.terms):
             self.rows.append(_Row(f"and {rest:,} smaller", {}, style="dim"))
 
     def _term_rows(self, term: Term, most: int) -> Iterator[_Row]:

@@ -15,6 +15,7 @@ from itertools import chain, islice
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, budget, square_bytes
 from sparsefit.design.span import RANK_TOLERANCE
 from sparsefit.losses.rows import RowState
 from sparsefit.model.curved import CurvedIterates
@@ -32,7 +33,8 @@ from sparsefit.model.problem import Problem
 from sparsefit.records import cached_property, record
 from sparsefit.threads.deadline import within_time
 
-MOST_SETS = 100
+_MOST_SETS = 100
+_SURPLUS = 64  # of columns over rows. With more, their dependencies would be too many to list.
 _NEAR_THRESHOLD = 1e-3
 # The proof is for a gap this much larger, and at least this share of the objective, so that it also follows
 # from the checker's bound on the gap.
@@ -69,41 +71,53 @@ class StandIns:
     ) -> None:
         """`gram_of` gives the Gram matrix of some features' columns, or None if they are too many."""
         self._problem, self._evaluation = problem, evaluation
-        single, iterates = problem.single or problem, evaluation.iterates
+        single = problem.single or problem
         self._design, penalty = single.design, single.penalty
-        self._lam = float(evaluation.figures["lambda"][0])
         self._is_positive = penalty.positive
         self._is_joint = problem.single is not None and len(problem.penalty.weights) == len(penalty.weights)
-        table = np.zeros(problem.design.shape[1])
-        table[problem.design.source(iterates.index)] = iterates.values[0]
-        width = self._design.shape[1]
-        table = table.reshape(-1, width)[:, self._design.source(np.arange(width))]
-        is_used = penalty.group_norms(table).any(axis=0)
+        lam, table = float(evaluation.figures["lambda"][0]), self._coordinates()
+        is_used: Mask = penalty.group_norms(table).max(axis=0) > 0
         is_alone = np.diff(penalty.starts) == 1
-        is_eligible = (penalty.ridges_at(self._lam) == 0) & (not penalty.smooth)
-        is_eligible &= is_alone | (not self._design.layout.orthonormalize)
-        is_free = np.isin(penalty.everything, penalty.free(self._lam))
-        is_near = is_eligible & (is_used | is_free | self._is_near_threshold(is_used & ~is_free))
+        is_free = np.zeros(len(is_used), bool)
+        is_free[penalty.free(lam)] = True
+        is_near = is_used | is_free | self._is_near_threshold(is_used & ~is_free)
+        is_near &= (penalty.ridges_at(lam) == 0) & (not penalty.smooth)
+        is_near &= is_alone | (not self._design.layout.orthonormalize)
+
         # Every optimum, and this fit, is zero outside these groups. A proof needs them all.
-        groups = np.union1d(undecided, np.flatnonzero(is_used))
-        self._has_all = self._bowl is not None and penalty.sizes(groups).sum() <= self._design.shape[0] + 64
-        self._gram = gram_of(penalty.columns(groups)) if self._has_all and is_near.any() else None
-        if self._gram is None:
-            self._has_all, groups = False, np.flatnonzero(is_near)
+        is_open = is_used.copy()
+        is_open[undecided] = True
+        groups = np.flatnonzero(is_open)
+        is_provable = (
+            self._bowl is not None and penalty.sizes(groups).sum() <= self._design.shape[0] + _SURPLUS
+        )
+        self._gram = gram_of(penalty.columns(groups)) if is_provable and is_near.any() else None
+        self._has_all = self._gram is not None
+        if not self._has_all:
+            groups = np.flatnonzero(is_near)
             self._gram = gram_of(penalty.columns(groups)) if len(groups) > 1 else None
         if self._gram is None:
             return
-        self._index, owners = penalty.columns(groups), groups.repeat(penalty.sizes(groups))
-        squares = self._gram.diagonal()
+
+        self._index, self._owners = penalty.columns(groups), groups.repeat(penalty.sizes(groups))
         self._lengths = column_lengths(self._gram)
         self._values = table[:, self._index] * self._lengths
-        self._is_near = (is_near & is_alone)[owners]
-        self._owners, self._near_groups = owners, np.flatnonzero(is_near & ~is_alone)
-        weights = penalty.weights * (self._lam > 0 or not problem.form.has_given_lambda)
+        self._is_near = (is_near & is_alone)[self._owners]
+        self._near_groups = np.flatnonzero(is_near & ~is_alone)
+        # What a unit of each coefficient costs, in each of the penalty's two terms.
+        weights = penalty.weights * (lam > 0 or not problem.form.has_given_lambda)
         l1s = np.zeros(len(weights)) if penalty.l1s is None else penalty.l1s
-        self._rates = np.array([weights[owners], l1s[owners]]) / self._lengths
-        order = np.lexsort((-np.abs(self._values).max(axis=0), ~is_free[owners], ~self._is_near))
-        self._order = order[squares[order] > 0]
+        self._rates = np.array([weights[self._owners], l1s[self._owners]]) / self._lengths
+        # The basis is taken from the unpenalized columns, and then from those with the largest coefficients.
+        order = np.lexsort((-np.abs(self._values).max(axis=0), ~is_free[self._owners], ~self._is_near))
+        self._order = order[self._gram.diagonal()[order] > 0]
+
+    def _coordinates(self) -> Floats:
+        """The coefficients on Z, as outputs x features."""
+        design, iterates, width = self._problem.design, self._evaluation.iterates, self._design.shape[1]
+        table = np.zeros(design.shape[1])
+        table[design.source(iterates.index)] = iterates.values[0]
+        return table.reshape(-1, width)[:, self._design.source(np.arange(width))]
 
     def _is_near_threshold(self, is_selected: Mask) -> Mask:
         levels = self._problem.penalty.terms.entry_levels(self._evaluation.correlations)[0]
@@ -171,7 +185,7 @@ class StandIns:
         ties = list(self._repeats([own for own in circuits if len(own.members) == 2]))
         ties += filter(None, (self._circuit_tie(own) for own in circuits if len(own.members) > 2))
         ties += self._group_repeats()
-        return sorted(ties, key=lambda tie: -np.abs(self._values[:, tie.members]).max())[:MOST_SETS]
+        return sorted(ties, key=lambda tie: -np.abs(self._values[:, tie.members]).max())[:_MOST_SETS]
 
     def sets(self) -> list[list[int]]:
         """The input's columns, from 0."""
@@ -245,7 +259,7 @@ class StandIns:
             if len(functionals) <= room and self._is_settled(tie, functionals):
                 settled.append((tie, functionals))
                 room -= len(functionals)
-        if not settled:
+        if not settled or not budget().fits(square_bytes(2 * len(self._index) - room, CHOLESKY_SPAN_SQUARES)):
             return False
         try:
             radii = self._radii(np.concatenate([functionals for _, functionals in settled]))

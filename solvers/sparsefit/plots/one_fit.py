@@ -100,8 +100,12 @@ def draw_coefficients(model: SavedModel, axes: Any) -> None:
         beside.set_ylabel("coefficient", color="0.35")
         beside.tick_params(length=0)
         beside.spines["right"].set_visible(False)
-    axes.axvline(0, color="black", linewidth=0.6)
-    axes.xaxis.get_major_locator().set_params(nbins=5)
+    if count:
+        axes.axvline(0, color="black", linewidth=0.6)
+        axes.xaxis.get_major_locator().set_params(nbins=5)
+    else:
+        axes.set_xticks([])
+        axes.text(0.5, 0.5, "no feature is selected", ha="center", transform=axes.transAxes)
     shown = f"{len(columns)} of the {count:,}" if count > len(columns) else f"{count:,}"
     label = effect_label(model, is_length=outputs > 1 and not is_grouped)
     axes.set_xlabel(f"{label}\n({shown} selected, of {model.linear.width:,} features)")
@@ -121,10 +125,15 @@ def draw_agreement(model: SavedModel, agreements: list[Agreement] | None, axes: 
         lines += axes.plot(*own.bins, "o-", markersize=4, linewidth=1, color=f"C{output}", zorder=3)
     axes.xaxis.get_major_locator().set_params(nbins=5)
     if not model.loss.is_sum_over_rows:
-        axes.set_xscale("log")
-        axes.set_yscale("log", nonpositive="mask")
-    low, high = max(axes.get_xlim()[0], axes.get_ylim()[0]), min(axes.get_xlim()[1], axes.get_ylim()[1])
-    axes.plot([low, high], [low, high], color="black", linewidth=0.6, scalex=False, scaley=False)
+        axes.set_xscale("log", base=2)
+        axes.set_yscale("log", base=2, nonpositive="mask")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
+    across, up = axes.get_xlim(), axes.get_ylim()
+    # Fitted values that hardly vary are shown on the scale of the observed ones.
+    ends = min(across[0], up[0]), max(across[1], up[1])
+    axes.plot(ends, ends, color="black", linewidth=0.6)
+    axes.set(xlim=across if np.ptp(across) > np.ptp(up) / 100 else ends, ylim=ends)
     if model.loss.has_labels:
         axes.set(xlabel="fitted probability, by tenths of the rows", ylabel="observed share")
     elif not model.loss.is_sum_over_rows:

@@ -147,7 +147,7 @@ class SavedModel:
         if self.profile is not None:
             responses = points if self.kind == "responses" else 1
             yield from self.profile.conditions(
-                linear.rows.columns % linear.width, linear.width, points, responses
+                linear.rows.used_columns() % linear.width, linear.width, points, responses
             )
         for members in self.stand_ins or ():
             yield self.is_single and len(members) > 1 and set(map(type, members)) == {int}

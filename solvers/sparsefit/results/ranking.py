@@ -18,6 +18,8 @@ from sparsefit.records import cached_property
 from sparsefit.results.model_file import SavedModel
 from sparsefit.solutions import SparseRows
 
+_RUN_NONZEROS = 1 << 15  # that are worked on at once, with some twenty numbers for each
+
 
 class Term(NamedTuple):
     """`columns` are the selected ones of its `width`, greatest effect first."""
@@ -60,6 +62,12 @@ class Ranking:
         self._model, self._width = model, model.linear.width
         self._factor_names = list(_indicators(model.encoding))
         self.has_terms = model.groups is not None or bool(self._factor_names)
+
+    @cached_property
+    def used(self) -> Indices:
+        """The columns that any point or output uses, rising."""
+        linear = self._model.linear
+        return np.flatnonzero(np.bincount(linear.rows.used_columns() % self._width))
 
     @cached_property
     def _factor_of(self) -> Indices:
@@ -150,16 +158,20 @@ class Ranking:
         linear = self._model.linear
         if not self.has_terms:
             return self.sizes
-        rows = linear.by_output()
-        points = rows.owners() // (linear.outputs or 1)
-        _, terms, places = _pairs(points, self._term_of[rows.columns], self._width)
-        effects = np.zeros(len(terms))
-        effects[places] = self.term_effects(rows, points)
-        return np.bincount(terms, effects, self._width) / len(linear.rows)
+        count, totals = linear.outputs or 1, np.zeros(self._width)
+        runs = np.flatnonzero(np.diff(linear.rows.starts[:-1] // _RUN_NONZEROS)) + 1
+        for run in np.split(np.arange(len(linear.rows)), runs):
+            rows = linear.rows.take(run).split(count)
+            points = rows.owners() // count
+            _, terms, places = _pairs(points, self._term_of[rows.columns], self._width)
+            effects = np.zeros(len(terms))
+            effects[places] = self.term_effects(rows, points)
+            np.add.at(totals, terms, effects)
+        return totals / len(linear.rows)
 
     def terms(self) -> Iterator[Term]:
         """Those that are selected at any point, greatest first."""
-        used, sizes = self._model.linear.by_feature().used_columns(), self._term_sizes()
+        used, sizes = self.used, self._term_sizes()
         terms = self._term_of[used]
         used = used[np.lexsort((-self.sizes[used], terms, -sizes[terms]))]
         edges = np.flatnonzero(np.diff(self._term_of[used], prepend=-1, append=-1))
@@ -171,8 +183,7 @@ class Ranking:
 
     def leading_columns(self, most: int) -> Indices:
         """The columns of greatest effect, whatever their terms."""
-        used = self._model.linear.by_feature().used_columns()
-        return used[np.argsort(-self.sizes[used], kind="stable")[:most]]
+        return self.used[np.argsort(-self.sizes[self.used], kind="stable")[:most]]
 
     def together(self, columns: Indices) -> Indices:
         """The same columns, with each moved up to the first of its term."""
@@ -181,7 +192,7 @@ class Ranking:
 
     def states(self) -> Indices:
         """For one fit, the place in `STATES` of each group, or of each column if there are no groups."""
-        model, used = self._model, self._model.linear.by_feature().columns
+        model, used = self._model, self.used
         count = self._width if model.group_labels is None else len(model.group_labels)
         states = np.full(count, 1 if model.undecided is None else 2)
         states[model.undecided or []] = 1

@@ -26,7 +26,8 @@ _SHOWN_ROWS = 30
 def legible(name: str) -> str:
     """A user's name for a table or a plot: short, and with control characters spelled out."""
     name = name if name.isprintable() else repr(name)[1:-1]
-    return name if len(name) <= 40 else name[:37] + "..."
+    # A factor's level is at the end.
+    return name if len(name) <= 40 else f"{name[:24]}...{name[-13:]}"
 
 
 class ShownColumns(dict[str, Any]):
