@@ -10,7 +10,7 @@ from sparsefit.fit import Fit
 from sparsefit.monitor import Monitor
 from sparsefit.resampling import stability
 from sparsefit.saved_fit import SavedFit
-from sparsefit.selection.cross_validation import Curve
+from sparsefit.selection.curve import Curve
 from sparsefit.stable_selection import Stability
 from sparsefit.verdict import Verdict
 

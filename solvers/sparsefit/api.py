@@ -41,12 +41,13 @@ from sparsefit.posing import (
 from sparsefit.public import public
 from sparsefit.registry import SOLVERS, infer_solver
 from sparsefit.selection.comparison import compare_solvers
-from sparsefit.selection.cross_validation import cross_validate
+from sparsefit.selection.cross_validation import Search, cross_validate, listed_ratios
 from sparsefit.selection.earlier import Earlier
 from sparsefit.selection.folds import FoldRequest, is_splits
 from sparsefit.selection.path import Grid, fit_path
 from sparsefit.selection.responses import fit_responses
 from sparsefit.selection.run import Result, Run, fit_one
+from sparsefit.selection.stages import STAGE_KEYWORDS, Stages, fit_in_stages
 from sparsefit.selection.standing import standing_memory
 from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import OutOfTime, time_limit
@@ -139,6 +140,12 @@ def open_run(
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[Options, Monitor | None]:
     options = dict(keywords)
     monitor = options.pop("monitor", None)
+    for name in STAGE_KEYWORDS:
+        if options.pop(name, None):
+            raise InputError(
+                f"--{name} is a stage of a fit, a path or a cv, and here the problem must be fixed. Give "
+                "adaptive weights, or inf outside a support, as --penalty-weights."
+            )
     return Options(**options), monitor
 
 
@@ -147,21 +154,23 @@ def _fit(
     matrix: Any,
     response: Any,
     keywords: Mapping[str, Any],
-    job: Callable[[Run], Result],
+    job: Callable[[Run, Stages], Result],
     folds: FoldRequest | None = None,
     filled: tuple[Indices, Indices] | None = None,
 ) -> Fit:
     """`folds` and `filled` are a cross-validation's."""
+    stages = Stages.of(*map(keywords.get, STAGE_KEYWORDS))
     matrix, response, keywords = with_frame(matrix, response, keywords)
-    options, monitor = split_keywords(keywords)
+    options, monitor = split_keywords({**keywords, **dict.fromkeys(STAGE_KEYWORDS)})
     solver = infer_solver(name, options)
     solver.check(options)
+    stages.check(solver, options)
     with open_run(solver, matrix, response, options, monitor, has_folds=folds is not None) as run:
         origin = origin_of(matrix, response, options, run.data.raw.shape[1], run.data.labels, folds, filled)
         # A cluster closes with the run. Many responses defer only the digest, which costs less than a copy.
         is_borrowed = _is_borrowed(matrix)
         is_eager = options.scheduler is not None or (run.data.many and is_borrowed)
-        fit = Fit(job(run), origin, feature_names(matrix), watches=is_borrowed and not is_eager)
+        fit = Fit(job(run, stages), origin, feature_names(matrix), watches=is_borrowed and not is_eager)
         if is_eager:
             fit.detach()
         return fit
@@ -175,11 +184,28 @@ def _earlier(resume: Any, run: Run, kind: str) -> Earlier | None:
     return earlier_points(resume, run, kind)
 
 
-def _fit_each(run: Run, resume: Any = None) -> Result:
+def _fit_penalized(run: Run, resume: Any) -> Result:
     if run.data.many:
         return fit_responses(run, _earlier(resume, run, "responses"))
     earlier = _earlier(resume, run, "fit")
     return fit_one(run if earlier is None else earlier.started_at(run, 0))
+
+
+def _fit_each(run: Run, stages: Stages, resume: Any = None) -> Result:
+    run.require_level()
+    return fit_in_stages(run, stages, partial(_fit_penalized, resume=resume))
+
+
+def _fit_path(run: Run, stages: Stages, grid: Grid, select: str | None, resume: Any) -> Result:
+    grid = replace(grid, is_adaptive=stages.adaptive is not None)
+    grid.check(run, over_lambda=not run.solver.is_pursuit)
+    job = partial(fit_in_stages, run, stages, lambda run: fit_path(run, grid, _earlier(resume, run, "path")))
+    if select is None:
+        return job()
+    from sparsefit.selection.criteria import check_criterion, with_selection
+
+    check_criterion(select, run.solver, run.data.options)
+    return with_selection(job(), select)
 
 
 @public
@@ -231,12 +257,13 @@ def path(
     solver: str | None = None,
     n_lambdas: int | None = None,
     min_ratio: float | None = None,
+    select: str | None = None,
     resume: Any = None,
     **options: Unpack[PathKeywords],
 ) -> Fit:
     """Solve and certify at every lambda, or keep every step of a pursuit. Groups imply the group lasso."""
     grid = Grid(lambdas, n_lambdas, min_ratio)
-    return _fit(solver, A, y, options, lambda run: fit_path(run, grid, _earlier(resume, run, "path")))
+    return _fit(solver, A, y, options, partial(_fit_path, grid=grid, select=select, resume=resume))
 
 
 def _with_own_folds(request: FoldRequest, dataset: Dataset) -> FoldRequest:
@@ -279,7 +306,8 @@ def cv(
     **options: Unpack[CvKeywords],
 ) -> Fit:
     """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`."""
-    grid = Grid(lambdas, n_lambdas, min_ratio)
+    grid, ratios = Grid(lambdas, n_lambdas, min_ratio), listed_ratios(options.get("l1_ratio"))
+    options["l1_ratio"] = min(ratios or [1.0])  # What suits the least suits them all.
     if np.iterable(folds) and not is_splits(folds):
         if fold_column is not None:
             raise InputError("`folds` and `fold_column` each give a label for each row. Leave one out.")
@@ -292,8 +320,8 @@ def cv(
         request = _with_own_folds(request, A)
         filled = A.filled if filled is None else filled
     request.check()
-    job = partial(cross_validate, grid=grid, folds=request, select=select, filled=filled, measure=measure)
-    fit = _fit(solver, A, y, keywords, job, request, filled)
+    search = Search(grid, ratios, request, filled, measure, select)
+    fit = _fit(solver, A, y, keywords, partial(cross_validate, search=search), request, filled)
     fit.filled = filled
     return fit
 

@@ -13,6 +13,7 @@ from sparsefit.arrays import Records
 from sparsefit.design.digest import data_digest
 from sparsefit.design.in_memory import plain_label
 from sparsefit.model.formula import objective_formula
+from sparsefit.model.problem import Separation
 from sparsefit.model.screening import Screening, dependent_columns
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import STATUS_WORDS, Status, join_records
@@ -114,20 +115,36 @@ def _has_lambda_max(result: Result) -> bool:
     return result.problem.penalty.l1_ratio > 0 and all(part.has_lambda_max for part in parts)
 
 
-def separation_of(result: Result) -> dict[str, Any]:
-    """The proof that there is no optimum. Columns, folds and responses count from 1."""
-    first = result.problem.findings.first_separation()
-    assert first is not None
-    part, found = first
+def separation_proof(found: Separation, has_outputs: bool) -> dict[str, Any]:
     used = np.flatnonzero(found.direction.any(axis=0))
     used = used[np.argsort(found.columns[used])]
-    outputs = slice(None) if result.run.data.outputs else 0
-    proof = {
+    outputs = slice(None) if has_outputs else 0
+    return {
         "columns": (found.columns[used] + 1).tolist(),
         "direction": found.direction[:, used][outputs].tolist(),
         "intercept": found.intercepts[outputs].tolist(),
     }
-    return proof if part is None else proof | {"fold" if result.kind == "cv" else "response": part + 1}
+
+
+def separation_of(result: Result) -> dict[str, Any]:
+    """The proof that there is no optimum. Columns, folds, responses and refits count from 1."""
+    first, name = result.problem.findings.first_separation(), "fold" if result.kind == "cv" else "response"
+    if first is None:
+        separations = enumerate(result.details["refits"].separations)
+        first, name = next((point, own) for point, own in separations if own is not None), "refit"
+    part, found = first
+    proof = separation_proof(found, bool(result.run.data.outputs))
+    return proof if part is None else proof | {name: part + 1}
+
+
+def _refit_claims(result: Result, point: int) -> dict[str, Any]:
+    columns = result.details["columns"]
+    return {
+        "status": columns["refit_status"][point],
+        **{name: _finite(columns[f"refit_{name}"].item(point)) for name in ("primal", "gap")},
+        "dependent_columns": result.details["refits"].dependent[point],
+        "penalized_status": columns["penalized_status"][point],
+    }
 
 
 def certifier_of(
@@ -186,6 +203,8 @@ def _claims(result: Result, figures: Records, dependent: int | None) -> dict[str
         fields["dependent_columns"] = dependent
     if point["status"] == Status.NO_OPTIMUM:
         fields["separation"] = separation_of(result)
-    if "cv" in result.details:
-        fields["cv"] = result.details["cv"]
-    return fields
+    if "first" in result.details:
+        fields["adaptive"] = result.details["first"].claims()
+    if "refits" in result.details:
+        fields["refit"] = _refit_claims(result, shown)
+    return fields | {name: result.details[name] for name in ("cv", "selection") if name in result.details}

@@ -25,16 +25,18 @@ from sparsefit.prediction import LinearModel
 from sparsefit.predictor import Predictor
 from sparsefit.records import cached_property
 from sparsefit.saved_fit import SavedFit
-from sparsefit.selection.cross_validation import Curve
+from sparsefit.selection.curve import Curve
 from sparsefit.selection.events import Event, path_events
 from sparsefit.selection.run import Result
-from sparsefit.solutions import STATUS_WORDS
+from sparsefit.selection.stages import stages_of
+from sparsefit.solutions import STATUS_WORDS, Solutions, SparseRows
 from sparsefit.threads import limit_threads
 from sparsefit.wording import naming_keywords
 
 if TYPE_CHECKING:
     from sparsefit.results.agreement import Agreement
     from sparsefit.results.baseline import Baseline
+    from sparsefit.results.kept import Kept
     from sparsefit.results.model_file import SavedModel
     from sparsefit.results.profile import Profile
 
@@ -81,9 +83,9 @@ def _level_weights(result: Result, origin: Origin) -> dict[str, list[float]] | N
     return level_weights(origin.encoding, design.indicator_weights(), design.total_weight)
 
 
-def _linear_model(result: Result) -> LinearModel:
+def _linear_model(result: Result, solutions: Solutions) -> LinearModel:
     data, design = result.run.data, result.problem.design
-    model = LinearModel(result.solutions.rows, result.solutions.figures["intercept"], data.options.loss)
+    model = LinearModel(solutions.rows, solutions.figures["intercept"], data.options.loss)
     if data.loss_kind.has_constant:
         return model
     assert design.means is not None  # Such a loss always has its columns centred.
@@ -92,12 +94,12 @@ def _linear_model(result: Result) -> LinearModel:
     )
 
 
-def _baseline_of(result: Result, model: LinearModel) -> Baseline:
+def _baseline_of(result: Result, model: LinearModel, packs: bool = False) -> Baseline:
     from sparsefit.results.hazards import estimate_baseline
 
     data = result.run.data
     labels = None if data.strata is None else list(map(plain_label, data.stratum_labels.tolist()))
-    return estimate_baseline(model, data.raw, result.problem.loss.targets, labels)
+    return estimate_baseline(model, data.raw, result.problem.loss.targets, labels, packs)
 
 
 class Fit(Predictor):
@@ -124,8 +126,9 @@ class Fit(Predictor):
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")
         self.labels = result.run.data.labels if origin.is_from_arrays else origin.labels
-        self.model = _linear_model(result)
-        self._estimate = None if self.model.centres is None else partial(_baseline_of, result, self.model)
+        self.model = _linear_model(result, stages_of(result).reported)
+        self._columns = result.details.get("columns", {})
+        self._estimate = None if self.model.centres is None else partial(_baseline_of, result)
         # What `verify` needs beside the matrix and the response.
         self.row_weights = result.run.data.weights
         self.offset = result.run.data.offset
@@ -155,9 +158,10 @@ class Fit(Predictor):
         names = [name for name in self._figures.dtype.names or () if not name.startswith("_")]
         if self.model.outputs is not None:
             names.remove("intercept")  # A table has no place for a vector of them.
-        return {name: self._figures[name] for name in names} | {
-            "status": STATUS_WORDS[self._figures["status"]]
-        }
+        figures = {name: self._figures[name] for name in names}
+        if "refit_status" in self._columns and "intercept" in figures:
+            figures["intercept"] = self.model.intercepts
+        return figures | {"status": STATUS_WORDS[self._figures["status"]]} | self._columns
 
     @property
     def lambdas(self) -> Floats | None:
@@ -191,10 +195,26 @@ class Fit(Predictor):
         from sparsefit.results.profiling import measure_profile, needs_data
 
         # An interrupted run must answer quickly, and one with no optimum has no effects to speak of.
-        if self._result is None or self.certificate.status in ("interrupted", "no-optimum"):
+        is_unsolved = self.certificate.status == "no-optimum" and "refit" not in self.certificate.separation
+        if self._result is None or self.certificate.status == "interrupted" or is_unsolved:
             return None
-        measure = partial(measure_profile, self._result, self.model.by_feature(), self.origin.encoding)
+        model = self._named_model
+        shown, others = [model.linear.by_feature()], [np.zeros(0, np.int64)]
+        others += [kept.linear.rows.used_columns() % model.linear.width for kept in model.kept.values()]
+        if "path" in model.kept:
+            shown += [model.kept["path"].linear.take(point).by_feature() for point in model.marks.values()]
+        rows, encoding = SparseRows.join(shown), self.origin.encoding
+        measure = partial(measure_profile, self._result, rows, np.concatenate(others), encoding)
         return self._reader.read(measure, needs_data(self._result))
+
+    @cached_property
+    def _measured_kept(self) -> dict[str, Kept]:
+        from sparsefit.results.keeping import with_deviances
+
+        kept = self._named_model.kept
+        if self._result is None or self._profile is None:
+            return kept
+        return self._reader.read(partial(with_deviances, self._result, kept), needs_data=False)
 
     def agreement(self) -> list[Agreement] | None:
         """For each output of one fit, what `plot` draws of fitted against observed values.
@@ -213,10 +233,12 @@ class Fit(Predictor):
 
     @cached_property
     def _reported_model(self) -> SavedModel:
+        model = replace(self._named_model, profile=self._profile, kept=self._measured_kept)
         if self._groups is None:
-            return replace(self._named_model, profile=self._profile)
-        labels, groups = list(map(str, self._groups.labels)), self._groups.membership()
-        return replace(self._named_model, profile=self._profile, group_labels=labels, groups=groups)
+            return model
+        return replace(
+            model, group_labels=list(map(str, self._groups.labels)), groups=self._groups.membership()
+        )
 
     def _undecided_list(self) -> list[int] | None:
         return None if self.undecided is None else self.undecided.tolist()
@@ -226,7 +248,14 @@ class Fit(Predictor):
         # An interrupted run must answer quickly, and this takes a pass over the data.
         if self._estimate is None or self.certificate.status == "interrupted":
             return None
-        return self._reader.read(self._estimate)
+        return self._reader.read(partial(self._estimate, self.model))
+
+    @cached_property
+    def _path_baseline(self) -> Baseline | None:
+        path = self._named_model.kept.get("path")
+        if path is None or self._estimate is None or self._baseline is None:
+            return None
+        return self._reader.read(partial(self._estimate, path.linear, packs=True))
 
     @cached_property
     def events(self) -> list[Event]:
@@ -236,9 +265,11 @@ class Fit(Predictor):
 
     @cached_property
     def _named_model(self) -> SavedModel:
+        from sparsefit.results.keeping import kept_fits, marks_of
         from sparsefit.results.model_file import SavedModel
 
-        certificate, levels = self.certificate, self.levels
+        certificate, levels, result = self.certificate, self.levels, self._result
+        assert result is not None  # It is let go only after this.
         return SavedModel(
             linear=self.model,
             solver=certificate.solver,
@@ -250,18 +281,15 @@ class Fit(Predictor):
             features=self.origin.names,
             responses=self.origin.response_names,
             labels=self.origin.labels,
-            level_name=None if levels is None else self._choices()[0],
+            level_name=None if levels is None else "step" if self._level == "iterations" else "lambda",
             levels=[] if levels is None else levels.tolist(),
             group_labels=None,
             undecided=None,
             encoding=self.origin.encoding,
             level_weights=self._level_weights,
+            kept=kept_fits(result, partial(_linear_model, result)),
+            marks=marks_of(result),
         )
-
-    def _choices(self) -> tuple[str | None, Any]:
-        if self.certificate.kind == "responses":
-            return None, None
-        return "step" if self._level == "iterations" else "lambda", self._figures[self._level]
 
     def save(
         self,
@@ -314,7 +342,16 @@ class Fit(Predictor):
             "undecided": self.undecided,
             "certificate": Certificate(self.certificate.to_dict()),
         }
-        computed |= {name: getattr(self, name) for name in ("_baseline", "_profile", "stand_ins", "spreads")}
+        late = (
+            "_named_model",
+            "_baseline",
+            "_path_baseline",
+            "_profile",
+            "_measured_kept",
+            "stand_ins",
+            "spreads",
+        )
+        computed |= {name: getattr(self, name) for name in late}
         dropped = "_screening", "_reader", "_certify", "_estimate", "_result", "_agreement"
         return self.__dict__ | computed | dict.fromkeys(dropped)
 
@@ -336,6 +373,10 @@ def documents_of(fit: Fit) -> tuple[dict[str, Any], SavedModel]:
     reading = asdict(fit.origin.reading) | ({"arrays": True} if fit.origin.is_from_arrays else {})
     certificate["problem"] = certificate["problem"] | {"input": reading, "dropped": fit.origin.dropped}
     model = replace(fit._reported_model, linear=fit.model, baseline=fit._baseline)
+    if fit._path_baseline is not None:
+        model = replace(
+            model, kept=model.kept | {"path": replace(model.kept["path"], baseline=fit._path_baseline)}
+        )
     if certificate["proved_zero"] is not None:
         model = replace(model, undecided=fit._undecided_list(), stand_ins=fit.stand_ins)
     return certificate, model

@@ -14,6 +14,7 @@ from sparsefit.registry import SOLVERS, infer_solver
 from sparsefit.resampling import check_stability
 from sparsefit.selection.folds import FoldRequest
 from sparsefit.selection.measures import measure_for
+from sparsefit.selection.stages import STAGE_KEYWORDS, Stages
 from sparsefit.solutions import is_miss
 from sparsefit.threads.deadline import has_abandoned_work
 from sparsefit.wording import naming_flags, naming_keywords
@@ -55,11 +56,12 @@ def choose_solver(name: str | None, keywords: Mapping[str, Any], certifies: bool
     This needs no data, so it can come before the reading of a large file.
     """
     with naming_keywords():
-        options = Options(**keywords)
+        options = Options(**{name: value for name, value in keywords.items() if name not in STAGE_KEYWORDS})
         if certifies:
             from sparsefit.auditing import certifying_solver
 
             return certifying_solver(name, options)
         solver = infer_solver(name, options)
         solver.check(options)
+        Stages.of(*map(keywords.get, STAGE_KEYWORDS)).check(solver, options)
         return solver

@@ -48,7 +48,11 @@ _OWN_SENSES = {
     "certify": {
         "features": "Of a data frame, the only columns to use. Of a matrix, its columns' names.",
     },
+    "path": {
+        "select": 'Mark the point that predicts by default: that of the least "aic", "bic" or "ebic".',
+    },
     "cv": {
+        "l1_ratio": "The elastic net's share of l1 in the penalty, or a list of them to choose from.",
         "fold_column": "A label for each row, or their column. With a count of `folds`, its group.",
         "time_column": "A time for each row, or their column. Each fold is then fitted to earlier rows only.",
     },
@@ -130,7 +134,7 @@ class _Convex(_Joint, total=False):
     exposure: Annotated[Any, "For a log link: a positive number for each row, whose log is the offset."]
     penalty_weights: Annotated[Any, "Each column's weight, or some by name: 0 frees it, and inf excludes it."]
     unpenalized: Annotated[Any, "Columns or factors, by name or position, free of lambda, `ridge` and `l1`."]
-    l1_ratio: Annotated[float, "The elastic net: lambda*(l1_ratio*penalty + (1 - l1_ratio)/2*||b||^2)."]
+    l1_ratio: Annotated[Any, "The elastic net: lambda*(l1_ratio*penalty + (1 - l1_ratio)/2*||b||^2)."]
     ridge: Annotated[float, "Add ridge/2*||b||^2, whatever lambda is."]
     positive: Annotated[bool, "Require b >= 0."]
     tol: Annotated[float | None, "The gap that counts as optimal, over the objective: 1e-8 by default."]
@@ -159,6 +163,13 @@ class _Start(TypedDict, total=False):
     warm_start: Annotated[Any, "A fit, a result folder or a vector of coefficients to start from."]
 
 
+class _Stages(TypedDict, total=False):
+    adaptive: Annotated[
+        float | bool | None, "Divide each weight by a first fit's size to this power; True is 1."
+    ]
+    refit: Annotated[bool | None, "Report and predict with the unpenalized fit on the chosen support."]
+
+
 class _Steps(TypedDict, total=False):
     steps: Annotated[int | None, "The most steps that a pursuit takes."]
 
@@ -183,11 +194,11 @@ class _Common(_Features, _Table, _Rows, _Budgets, _Resources):
     pass
 
 
-class LassoKeywords(_Strength, _Bound, _Convex, _Smooth, _Method, _Start, _Common):
+class LassoKeywords(_Strength, _Bound, _Convex, _Smooth, _Stages, _Method, _Start, _Common):
     pass
 
 
-class GroupLassoKeywords(_Strength, _Groups, _Convex, _Method, _Start, _Common):
+class GroupLassoKeywords(_Strength, _Groups, _Convex, _Stages, _Method, _Start, _Common):
     pass
 
 
@@ -199,7 +210,7 @@ class PenalizedPursuitKeywords(_Strength, _Steps, _Energy, _Common):
     pass
 
 
-class CvKeywords(_Groups, _Convex, _Smooth, _Method, _Steps, _Common):
+class _AnySolver(_Groups, _Convex, _Smooth, _Method, _Steps, _Common):
     pass
 
 
@@ -207,11 +218,15 @@ class StabilityKeywords(_Groups, _Convex, _Common):
     pass
 
 
-class CompareKeywords(_Strength, _Energy, _Start, CvKeywords):
+class CvKeywords(_Stages, _AnySolver):
     pass
 
 
-class PathKeywords(_Lambda, CompareKeywords):
+class CompareKeywords(_Strength, _Energy, _Start, _AnySolver):
+    pass
+
+
+class PathKeywords(_Lambda, _Stages, CompareKeywords):
     """A pursuit's path is over its steps, so that of `penalized_mp` takes a lambda."""
 
 

@@ -33,6 +33,7 @@ from sparsefit.options import Options, flag
 from sparsefit.paths import is_path
 from sparsefit.saved_fit import SavedFit
 from sparsefit.selection.folds import FoldRequest
+from sparsefit.selection.stages import STAGE_KEYWORDS
 
 
 def feature_names(matrix: Any) -> list[Any] | None:
@@ -77,7 +78,9 @@ def with_frame(
     from sparsefit.data.ranges import require_fittable
     from sparsefit.data.tables.frame_dataset import read_frame
 
-    model = Options(**{name: value for name, value in keywords.items() if name != "monitor"})
+    model = Options(
+        **{name: value for name, value in keywords.items() if name not in ("monitor", *STAGE_KEYWORDS)}
+    )
     loss = LOSSES[model.loss]
     dataset = read_frame(
         matrix,

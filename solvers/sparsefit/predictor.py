@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from sparsefit.results.scoring import Scorer
     from sparsefit.results.survival import Survival
 
+# What picks a point of a path: its lambda or step, or its name, such as "1se".
+Level = float | str | None
+
 
 def _has_names(rows: Any) -> bool:
     """One of SciPy's sparse formats is a dictionary too."""
@@ -85,45 +88,88 @@ class Predictor(ABC):
     def _baseline(self) -> Baseline | None:
         return self._named_model.baseline
 
-    @abstractmethod
-    def _choices(self) -> tuple[str | None, Any]:
-        """What picks a point, "lambda" or "step", and its value at each. None if nothing does."""
+    @cached_property
+    def _path_baseline(self) -> Baseline | None:
+        return self._named_model.kept["path"].baseline
 
-    def _point(self, lam: float | None, steps: int | None) -> int | None:
+    def _kept(self, name: str) -> KeptFit | None:
+        return KeptFit(self, name) if name in self._named_model.kept else None
+
+    @property
+    def whole_path(self) -> KeptFit | None:
+        """Every point of a cv's path, or of a path that has one marked. None for any other fit."""
+        return self._kept("path") if self._named_model.default_point is None else KeptFit(self, None)
+
+    @property
+    def penalized(self) -> KeptFit | None:
+        """With `refit`, the fit whose support was refitted, and which the certificate describes."""
+        return self._kept("penalized")
+
+    @property
+    def first_fit(self) -> KeptFit | None:
+        """With `adaptive`, the fit that the weights come from."""
+        return self._kept("first")
+
+    def _point(self, lam: Level, steps: Level) -> tuple[Predictor, int | None]:
+        """The fits that hold the point, and its place among them. None stands for them all."""
+        model = self._named_model
         if lam is None and steps is None:
-            return None
-        name, levels = self._choices()
-        wanted = steps if name == "step" else lam
-        if name is None or wanted is None:
+            return self, model.default_point
+        holder = self._kept("path") or self
+        path = holder._named_model
+        if path.kind == "cv":
             raise InputError(
-                "`lam` picks a point of a path over lambda, and `steps` one of a pursuit's path."
+                "this cv is from an earlier release, which kept only the chosen fit. Run it again."
             )
-        return find_point(levels, wanted, name)
+        wanted = steps if path.level_name == "step" and not isinstance(lam, str) else lam
+        if path.level_name is None or wanted is None or (lam is not None and steps is not None):
+            raise InputError(
+                "--lambda picks a point of a path over lambda, and --steps one of a pursuit's path."
+            )
+        if not isinstance(wanted, str):
+            return holder, find_point(np.array(path.levels), wanted, path.level_name)
+        if wanted not in model.marks:
+            names = f", or {' or '.join(model.marks)}" if model.marks else ". Only a cv has min and 1se"
+            raise InputError(f"the path has no point named {wanted!r:.40}. Give a number{names}.")
+        return holder, model.marks[wanted]
 
-    def _chosen(self, lam: float | None, steps: int | None) -> LinearModel:
-        point = self._point(lam, steps)
-        return self.model if point is None else self.model.take(point)
+    def status_at(self, lam: Level = None, steps: Level = None) -> str:
+        """The result's status, unless that point of a cv's path missed its target."""
+        holder, point = self._point(lam, steps)
+        misses = {} if holder is self else self._named_model.kept["path"].misses
+        return next(
+            (status for status, points in misses.items() if point in points), self._named_model.status
+        )
 
-    def _survival(self, lam: float | None, steps: int | None, times: Any, strata: Any) -> Survival | None:
+    def _chosen(self, lam: Level, steps: Level) -> LinearModel:
+        holder, point = self._point(lam, steps)
+        if holder is not self and self.status_at(lam, steps) == "no-optimum" != self._named_model.status:
+            raise InputError(
+                "that point of the path has no optimum, as its columns separate. Take a larger lambda."
+            )
+        return holder.model if point is None else holder.model.take(point)
+
+    def _survival(self, lam: Level, steps: Level, times: Any, strata: Any) -> Survival | None:
         if times is None:
             if strata is not None:
                 raise InputError("--strata is needed only for survival. Add --times, or leave it out.")
             return None
         if self.model.centres is None:
             raise InputError(f"--times is for a Cox model, and this has the {self.model.loss} loss.")
-        if self._baseline is None:
-            raise InputError("--times needs the baseline hazard, which an interrupted fit lacks. Fit again.")
+        holder, point = self._point(lam, steps)
+        if holder._baseline is None:
+            raise InputError(
+                "--times needs the baseline hazard, which an interrupted fit lacks, as does one that is only "
+                "a stage of another. Fit it again."
+            )
         from sparsefit.results.survival import Survival
 
-        return Survival(self._baseline, self._point(lam, steps), times, strata, self._named_model.encoding)
+        return Survival(holder._baseline, point, times, strata, self._named_model.encoding)
 
-    def _named_point(self, lam: float | None, steps: int | None) -> SavedModel:
-        """One point of a path is shown as a single fit is."""
-        model, point = self._reported_model, self._point(lam, steps)
-        if point is None or self._is_single:
-            return model
-        linear, profile = self.model.take(point), model.profile and model.profile.take(point)
-        return replace(model, linear=linear, profile=profile, kind="fit", level_name=None, levels=[])
+    def _named_point(self, lam: Level, steps: Level) -> SavedModel:
+        self._chosen(lam, steps)  # for its refusals
+        holder, point = self._point(lam, steps)
+        return holder._reported_model if point is None else holder._reported_model.at(point)
 
     @cached_property
     def named_coef(self) -> dict[Any, Any]:
@@ -136,9 +182,7 @@ class Predictor(ABC):
 
         return named_coefficients(self._named_model)
 
-    def table(
-        self, lam: float | None = None, steps: int | None = None, *, zeros: bool = False
-    ) -> dict[str, Any]:
+    def table(self, lam: Level = None, steps: Level = None, *, zeros: bool = False) -> dict[str, Any]:
         """Any intercept, and then the nonzeros by standardized effect, with a group's or factor's together.
 
         The columns are `feature`, `coefficient` and `effect`, which is the coefficient times the column's
@@ -165,23 +209,27 @@ class Predictor(ABC):
         file: str | os.PathLike[str] | None = None,
         *,
         kind: str | None = None,
-        lam: float | None = None,
-        steps: int | None = None,
+        lam: Level = None,
+        steps: Level = None,
         axes: Any = None,
         trace: Sequence[Mapping[str, Any]] = (),
     ) -> Any:
         """Draw the fit with matplotlib, and return the axes: new ones of pyplot, unless `axes` or a `file`.
 
-        By default `kind` follows the fit: "cv" is its curve, "path" its standardized effects by lambda or
-        step, and "responses" their counts of nonzeros. One fit has "coefficients", its greatest effects, as
-        has the point that `lam` or `steps` picks; "fitted", against observed, while it has its data; and
-        "convergence", given `trace`, the rows that its `Monitor` was given. Its default, "fit", has them all.
+        By default `kind` follows the fit: "cv" is its curve, "path" (which a cv has too) its standardized
+        effects by lambda or step, and "responses" their counts of nonzeros. One fit has "coefficients", its
+        greatest effects, as has the point that `lam` or `steps` picks; "fitted", against observed, while it
+        has its data; and "convergence", given `trace`, the rows that its `Monitor` was given. Its default,
+        "fit", has them all.
         `file` ends in .png, .svg or .pdf.
         """
         from sparsefit.plots.fits import plot
 
         with naming_keywords():
-            model = self._named_point(lam, steps)
+            is_whole = lam is None and steps is None and kind in ("path", *[None] * (not self._is_single))
+            model = (
+                (self._kept("path") or self)._reported_model if is_whole else self._named_point(lam, steps)
+            )
             name = None if file is None else path_text("file", file)
             agreement = self.agreement if model is self._reported_model else lambda: None
             return plot(model, self._curve_table, self._measure, trace, agreement, kind, axes, name)
@@ -189,8 +237,8 @@ class Predictor(ABC):
     def predict(
         self,
         matrix: Any,
-        lam: float | None = None,
-        steps: int | None = None,
+        lam: Level = None,
+        steps: Level = None,
         *,
         offset: Any = None,
         exposure: Any = None,
@@ -208,7 +256,8 @@ class Predictor(ABC):
 
         `matrix` is an array, a data frame, one row as a Series or a dictionary, or a file's name. Named
         columns are matched by name and encoded as the fitted ones were. Only those with a nonzero coefficient
-        are needed. `lam`, or `steps` for a pursuit, picks one point of a path; `sheet`, a workbook's sheet.
+        are needed. `lam`, or `steps` for a pursuit, picks one point of a path, in place of any
+        that is marked. Of a cv it may also be "min" or "1se". `sheet` picks a workbook's sheet.
 
         A model that was fitted with an `offset` or an `exposure` needs one for the new rows too: values, or
         a column's name, which is the fit's by default. Beside a file, values come in a file too.
@@ -290,3 +339,40 @@ class Predictor(ABC):
         options = input_options({"offset": offset, "exposure": exposure})
         check_offset("the model", self._named_model, options)
         return options
+
+
+class KeptFit(Predictor):
+    """Fits that a result keeps beside its own. Coefficients, plots and predictions are as for a `Fit`."""
+
+    def __init__(self, owner: Predictor, name: str | None) -> None:
+        """`name` is theirs in model.json, or None for the owner's own path without its mark."""
+        self._owner, self._name = owner, name
+        self.features, self.labels, self._has_offset = owner.features, owner.labels, owner._has_offset
+        self._curve_table, self._measure = None, owner._measure
+        self.model, self._is_single = self._named_model.linear, self._named_model.is_single
+        self.levels = None if self._is_single else np.array(self._named_model.levels)
+
+    def _own(self, model: SavedModel) -> SavedModel:
+        return replace(model, marks={}) if self._name is None else model.kept_model(self._name)
+
+    @cached_property
+    def _named_model(self) -> SavedModel:
+        return self._own(self._owner._named_model)
+
+    @cached_property
+    def _reported_model(self) -> SavedModel:
+        return self._own(self._owner._reported_model)
+
+    def _undecided_list(self) -> list[int] | None:
+        return self._owner._undecided_list() if self._name == "penalized" else None
+
+    @cached_property
+    def _baseline(self) -> Baseline | None:
+        if self._name is None:
+            return self._owner._baseline
+        return self._owner._path_baseline if self._name == "path" else None
+
+    def __repr__(self) -> str:
+        from sparsefit.describing import description
+
+        return f"KeptFit({description(self._named_model, None)})"

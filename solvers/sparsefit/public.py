@@ -10,11 +10,12 @@ from sparsefit.dataset import DIALECT, TABLE_KEYWORDS
 from sparsefit.errors import InputError
 from sparsefit.options import DEFAULTS
 from sparsefit.records import cached_property
+from sparsefit.selection.stages import STAGE_KEYWORDS
 from sparsefit.wording import naming_keywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # The keywords that pass, by the name of the parameter that gathers them.
-_GATHERED = {"options": {*DEFAULTS, *TABLE_KEYWORDS, "monitor"}, "dialect": set(DIALECT)}
+_GATHERED = {"options": {*DEFAULTS, *TABLE_KEYWORDS, *STAGE_KEYWORDS, "monitor"}, "dialect": set(DIALECT)}
 
 
 class _Public:

@@ -32,15 +32,20 @@ def _is_same_problem(certificate: dict[str, Any], run: Run, kind: str) -> bool:
 
 
 def _points_of(saved: SavedResult, run: Run) -> Earlier:
-    linear, solver = saved.model.linear, run.solver
+    """The penalized points, if the result reports their refits."""
+    linear, solver = saved.model.kept.get("penalized", saved.model).linear, run.solver
     kind = figure_type(bool(solver.lambda_units), solver.is_pursuit, linear.intercepts.shape[1:])
     figures = np.zeros(len(linear.intercepts), kind)
     figures["intercept"] = linear.intercepts
     if saved.model.is_single:
         return Earlier(Solutions(linear.rows, figures), np.zeros(1, bool), None)
-    table = saved.table(TABLES[saved.model.kind][0], ("status", "response"))
+    table = saved.table(
+        TABLES[saved.model.kind][0], ("status", "penalized_status", "refit_status", "response")
+    )
     codes = {word: code for code, word in enumerate(STATUS_WORDS)}
-    table["status"] = np.array([codes[word] for word in table["status"]])
+    table["status"] = np.array(
+        [codes[word] for word in table["penalized_status" if "refit" in saved.certificate else "status"]]
+    )
     for name in table.keys() & set(kind.names or ()):
         figures[name] = table[name]
     # `no-optimum` is not kept, since its proof must be found again.

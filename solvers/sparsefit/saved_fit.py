@@ -17,7 +17,7 @@ from sparsefit.design.memory import Budget, within
 from sparsefit.errors import InputError
 from sparsefit.paths import path_text
 from sparsefit.prediction import LinearModel
-from sparsefit.predictor import Predictor
+from sparsefit.predictor import Level, Predictor
 from sparsefit.threads import limit_threads
 from sparsefit.wording import naming_keywords
 
@@ -100,20 +100,17 @@ class SavedFit(Predictor):
     def _named_model(self) -> SavedModel:
         return self.model_file
 
-    def _choices(self) -> tuple[str | None, Any]:
-        return self.model_file.level_name, np.array(self.model_file.levels)
-
-    def _one_point(self, lam: float | None, steps: int | None) -> LinearModel:
+    def _one_point(self, lam: Level, steps: Level) -> LinearModel:
         """A table of predictions has no place for a whole path."""
-        over = self.model_file.level_name
-        asked = [name for name, value in (("lambda", lam), ("step", steps)) if value is not None]
-        if over is None and asked:
+        model, is_asked = self.model_file, lam is not None or steps is not None
+        if is_asked and model.kind not in ("path", "cv"):
             raise InputError(
                 f"{self.path}: is not a path, so it has no points to choose from. "
                 "Leave out --lambda and --steps."
             )
-        if over is not None and asked != [over]:
-            option = "--lambda" if over == "lambda" else "--steps"
+        option, value = ("--lambda", lam) if model.level_name == "lambda" else ("--steps", steps)
+        is_marked = model.default_point is not None and (not is_asked or isinstance(lam, str))
+        if model.kind == "path" and value is None and not is_marked:
             raise InputError(
                 f"{self.path}: is a path. Choose one of the points in its path.csv with {option}."
             )
@@ -124,8 +121,8 @@ class SavedFit(Predictor):
         source: str | os.PathLike[str],
         take: Callable[[dict[str, Any]], object],
         *,
-        lam: float | None = None,
-        steps: int | None = None,
+        lam: Level = None,
+        steps: Level = None,
         offset: str | None = None,
         exposure: str | None = None,
         times: Any = None,

@@ -41,6 +41,8 @@ _COUNTERPARTS = {
     "cv": ("folds",),
     "nfolds": ("folds",),
     "foldid": ("folds",),
+    "relax": ("refit",),
+    "criterion": ("select",),
     "n_repeats": ("repeats",),
     "random_state": ("seed",),
     "n_jobs": ("threads",),

@@ -26,19 +26,25 @@ RESULTS = [
     f"cv {TABLE} --drop label --folds 3 --seed 4 --lambdas 30,3,0.3",
     "cv matrix.npz --fold-column folds --solver omp -k 2",
     "cv matrix.npz --fold-column sites --folds 2 --repeats 2 --lambdas 30,3",
-    "cv matrix.npz --time-column sites --folds 2 --lambdas 30,3",
+    "cv matrix.npz --time-column sites --folds 2 --lambdas 30,3 --l1-ratio 1,0.5",
+    "cv matrix.npz --folds 2 --lambdas 100,3 --adaptive --refit --intercept",
+    "path matrix.npz --lambdas 30,10 --refit --select ebic --intercept",
     f"group-lasso {TABLE} --drop label --orthonormalize --lambda-ratio 0.3",
     "lasso counts.npz --loss poisson --exposure time --intercept --lambda 3",
     "lasso counts.npz --loss tweedie --power 1.1 --offset time --lambda 3",
     "lasso matrix.npz --loss huber --huber-delta 0.5 --lambda 3",
     "lasso times.csv --loss cox --target time --event died --strata f --lambda 3",
 ]
-TEXTS = {"feature", "status", "event"}
+TEXTS = {"feature", "status", "penalized_status", "refit_status", "event"}
 # Another value that the field could truly have, where adding to it would be refused too easily.
 OTHER_WORDS = {
     "status": ["optimal", "precision-limit", "steps-reached", "orthogonal"],
     "solver": ["lasso", "omp", "mp"],
     "kind": ["fit", "cv", "table", "matrix"],
+    "refit_status": ["optimal", "precision-limit", "no-optimum"],
+    "penalized_status": ["optimal", "precision-limit", "no-optimum"],
+    "criterion": ["aic", "bic"],
+    "scheme": ["groups", "forward", "given", "listed"],
     "select": ["min", "1se"],
     "over": ["lambda", "steps"],
     "loss": ["squared", "logistic", "poisson", "tweedie", "huber"],

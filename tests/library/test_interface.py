@@ -40,13 +40,19 @@ def refusal(function, *arguments, **keywords):
 @pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)
 def test_a_solver_s_signature_is_what_it_accepts(solver):
     shared = {"A", "y", "monitor", *TABLE_KEYWORDS}
-    assert parameters(solver.name.replace("-", "_")).keys() == solver.accepts | shared
+    stages = set() if solver.is_pursuit else {"adaptive", "refit"}
+    assert parameters(solver.name.replace("-", "_")).keys() == solver.accepts | shared | stages
 
 
 def test_solve_takes_every_option_with_its_default():
     defaults = {name: parameter.default for name, parameter in parameters("solve").items()}
     required = dict.fromkeys(["solver", "A"], inspect.Parameter.empty)
-    assert defaults == DEFAULTS | dict.fromkeys(["y", "resume", "monitor", *TABLE_KEYWORDS]) | required
+    assert (
+        defaults
+        == DEFAULTS
+        | dict.fromkeys(["y", "resume", "monitor", "adaptive", "refit", *TABLE_KEYWORDS])
+        | required
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,14 @@ from sparsefit_cli.commands.options import (
     RESOURCES,
     SOLVER,
     SOLVING,
+    STAGES,
     STRENGTH,
     TABLE,
     Option,
     takes,
 )
 from sparsefit_cli.commands.running import run_and_save
+from sparsefit_cli.commands.values import number_list
 
 FOLDS = {
     "folds": Option(int, "The number of folds.  [default: 10]", "K"),
@@ -35,10 +37,12 @@ FOLDS = {
         Literal["min", "1se"], "The least error, or the simplest within one standard error.", default="min"
     ),
 }
+MIXES = {"l1_ratio": Option(str, "The elastic net's share of l1, or several to choose from.", "LIST")}
 
 
 @takes(
-    SOLVER | FOLDS | GRID | SOLVING | TABLE | RESOURCES | OUTPUT, hidden={*STRENGTH, "energy", "warm_start"}
+    SOLVER | FOLDS | GRID | SOLVING | MIXES | STAGES | TABLE | RESOURCES | OUTPUT,
+    hidden={*STRENGTH, "energy", "warm_start"},
 )
 def cv(data: str = DATA, **given: Any) -> None:
     """Choose lambda or the steps by held-out error, and refit.
@@ -49,7 +53,13 @@ def cv(data: str = DATA, **given: Any) -> None:
     """
     repeats = 1 if given["repeats"] is None else given["repeats"]
     FoldRequest(given["folds"], given["fold_column"], given["time_column"], repeats).check()
-    given["solver"] = choose_solver(given["solver"], chosen(given, SOLVING)).name
+    if given["l1_ratio"] is not None:
+        given["l1_ratio"] = number_list("l1_ratio", given["l1_ratio"], may_be_file=False)
+    for ratio in given["l1_ratio"] or [1.0]:
+        solver = choose_solver(given["solver"], chosen(given, SOLVING | STAGES) | {"l1_ratio": ratio})
+    given["solver"] = solver.name
     measure_for(given["measure"], LOSSES[given["loss"] or "squared"])  # before a large file is read
-    own = grid_keywords(given) | chosen(given, ("solver", "folds", "repeats", "seed", "measure", "select"))
+    own = grid_keywords(given) | chosen(
+        given, ("solver", "folds", "repeats", "seed", "measure", "select", *STAGES)
+    )
     run_and_save("cv", data, given, partial(sparsefit.cv, **own))

@@ -6,15 +6,20 @@ from typing import Any
 import sparsefit
 from sparsefit.frontend import Solver, choose_solver
 from sparsefit_cli.commands.inputs import chosen
-from sparsefit_cli.commands.options import DATA, OUTPUT, RESOURCES, SOLVING, TABLE, Command, takes
+from sparsefit_cli.commands.options import DATA, OUTPUT, RESOURCES, SOLVING, STAGES, TABLE, Command, takes
 from sparsefit_cli.commands.running import run_and_save
 
 
 def command_for(solver: Solver) -> Command:
-    @takes(SOLVING | TABLE | RESOURCES | OUTPUT, hidden=SOLVING.keys() - solver.accepts)
+    hidden = {*(SOLVING.keys() - solver.accepts), *(STAGES if solver.is_pursuit else ())}
+
+    @takes(SOLVING | STAGES | TABLE | RESOURCES | OUTPUT, hidden)
     def fit(data: str = DATA, **given: Any) -> None:
-        choose_solver(solver.name, chosen(given, SOLVING))
-        run_and_save("fit", data, given | {"solver": solver.name}, partial(sparsefit.solve, solver.name))
+        stages = chosen(given, STAGES)
+        choose_solver(solver.name, chosen(given, SOLVING) | stages)
+        run_and_save(
+            "fit", data, given | {"solver": solver.name}, partial(sparsefit.solve, solver.name, **stages)
+        )
 
     fit.__doc__ = f"{solver.description}\n\n\b\nExample:\n  sparsefit {solver.name} {solver.example}"
     return fit

@@ -65,6 +65,10 @@ PROBLEM = {
     "strata": Option(str, "Each row's stratum, which has its own baseline hazard.", "COLUMN|FILE"),
     **OFFSETS,
 }
+STAGES = {
+    "adaptive": Option(float, "Weights 1/|b|^GAMMA from a first fit. GAMMA is 1 if left out.", "[GAMMA]"),
+    "refit": _switch("Report and predict with the unpenalized fit on the chosen support."),
+}
 TOLERANCES = {
     "tol": Option(float, "Stop when gap <= T*primal.  [default: 1e-8]", "T"),
     "abs_tol": Option(float, "Stop when gap <= E.", "E"),

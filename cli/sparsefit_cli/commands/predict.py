@@ -20,7 +20,7 @@ from sparsefit_cli.commands.values import number_list
 from sparsefit_cli.display import streams
 
 POINT = {
-    "lam": Option(float, "The point of a path to use.", "L"),
+    "lam": Option(str, "The point to use: a lambda of the path or, of a cv, min or 1se.", "L|min|1se"),
     "steps": Option(int, "The step of a pursuit's path to use.", "K", spellings=("--steps", "-k")),
 }
 SURVIVAL = {
@@ -61,6 +61,14 @@ class _Printer:
         self._needs_header = False
 
 
+def _point(text: str) -> float | str:
+    """A number, or else the name of a marked point."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 @takes(
     POINT | LABELS | SURVIVAL | GAPS | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]},
     hidden={"scheduler"},
@@ -79,8 +87,10 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     keywords = chosen(given, (*POINT, *LABELS, *SURVIVAL, *GAPS, *OFFSETS, *DIALECT, "threads"))
     if given["times"] is not None:
         keywords["times"] = number_list("times", given["times"], may_be_file=False)
-    if is_miss(saved.status):
-        streams.note(f"this fit missed its target: its status is {saved.status}.")
+    if given["lam"] is not None:
+        keywords["lam"] = _point(given["lam"])
+    if is_miss(status := saved.status_at(keywords.get("lam"), given["steps"])):
+        streams.note(f"this fit missed its target: its status is {status}.")
     try:
         with expecting_damage(result):
             lines = saved.stream(data, _Printer(text).print, **keywords)

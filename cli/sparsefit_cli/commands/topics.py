@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 from typer.core import TyperCommand
@@ -22,7 +23,7 @@ _TOPICS = {
     "Options": (),
     "The grid of lambdas": options.GRID,
     "Loss and rows": _LOSS,
-    "Penalty and groups": options.STRENGTH | options.PROBLEM,
+    "Penalty and groups": options.STRENGTH | options.PROBLEM | options.STAGES,
     "Reading the data": options.TABLE,
     "Solving and stopping": options.STOPPING,
     "Output": (*options.OUTPUT, "help"),
@@ -35,7 +36,23 @@ def _topic_of(name: str) -> str:
     return next((topic for topic, names in _TOPICS.items() if name in names), "Options")
 
 
+def _is_number(word: str) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
 class CommandByTopic(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer has no option whose value may be left out, and --adaptive must not take DATA for its own."""
+        pairs = pairwise([*args, ""])
+        words = [
+            f"{word}=1" if word == "--adaptive" and not _is_number(after) else word for word, after in pairs
+        ]
+        return super().parse_args(ctx, words)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         entries = [(parameter, parameter.get_help_record(ctx)) for parameter in self.get_params(ctx)]
         entries = [(parameter, record) for parameter, record in entries if record is not None]

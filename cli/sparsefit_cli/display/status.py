@@ -25,6 +25,9 @@ def _separation_lines(certificate: dict[str, Any], model: SavedModel) -> list[Li
     remedy = "Penalize or drop those columns, or merge rare levels"
     if "fold" in proof:
         remedy += ", or use other folds"
+    if "refit" in proof:
+        place = " in the refit" + f" of point {proof['refit']}" * (certificate["kind"] == "path")
+        remedy = "Take a larger lambda, or leave out --refit"
     return [
         (f"no-optimum: {listed(names, len(proof['columns']))} {verb} {what}{place}.", "bold red"),
         ("Nothing penalizes that, so the loss falls without end as the coefficients grow.", ""),

@@ -45,7 +45,10 @@ def _work_line(certificate: dict[str, Any], model: SavedModel) -> Line:
 
 def _fit_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Iterator[Part]:
     value = "" if certificate["primal"] is None else f"objective {certificate['primal']:.10g}, "
-    yield field("fit", f"{value}residual energy {certificate['residual_energy']:.10g}")
+    yield field(
+        "penalized" if "refit" in certificate else "fit",
+        f"{value}residual energy {certificate['residual_energy']:.10g}",
+    )
     yield from _explained_lines(model)
     yield _work_line(certificate, model)
     yield from support.support_lines(certificate, model, most)
@@ -77,7 +80,10 @@ def _points_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> 
     is_weighted = certificate["problem"]["options"]["row_weights"]
     if model.kind == "path":
         yield from _event_lines(model, most)
-        yield from effects.path_table(model, most, is_weighted)
+        if model.default_point is None:
+            yield from effects.path_table(model, most, is_weighted)
+        else:
+            yield from effects.fit_table(model.at(model.default_point), most, is_weighted)
     else:
         yield from effects.responses_table(model, most, is_weighted)
 

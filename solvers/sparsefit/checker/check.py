@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,10 @@ def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]
     if solver == "penalized-mp":
         yield from pursuit_tests(certificate, referee, points, found.plain.gaps.residuals)
     else:
-        yield from status_tests(found, bool(certificate.get("cv", {}).get("fold_fits_missed")))
+        has_missed_first = certificate.get("adaptive", {}).get("status", "optimal") != "optimal"
+        yield from status_tests(
+            found, has_missed_first or bool(certificate.get("cv", {}).get("fold_fits_missed"))
+        )
         yield from _separation_tests(certificate, referee, points)
     if certificate["kind"] in ("fit", "cv"):
         yield from screening_tests(claimed, found)
@@ -107,6 +110,14 @@ class _Tally:
         return Findings(
             [*self._failures.values(), *filter(None, self._awaited.values())], list(self._unchecked)
         )
+
+
+def findings_of(tests: Iterable[Test], points: int = 1) -> Findings:
+    tally = _Tally(points)
+    with np.errstate(all="ignore"):
+        for test in tests:
+            tally.add(test, 0)
+    return tally.findings()
 
 
 def check_claims(

@@ -154,8 +154,9 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     )
 
 
-def status_tests(found: Recomputed, has_missed_folds: bool) -> Iterator[Test]:
-    """Why a target was missed leaves no mark in the data, but a miss must be one by its own figures."""
+def status_tests(found: Recomputed, has_other_misses: bool) -> Iterator[Test]:
+    """Why a target was missed leaves no mark in the data, but a miss must be one by its own figures,
+    unless it is that of other fits which the result rests on."""
     figures, options = found.points.figures, found.referee.statement.options
     status, target = figures["status"], targets(options, found.primal)
     is_optimal = status == "optimal"
@@ -165,8 +166,8 @@ def status_tests(found: Recomputed, has_missed_folds: bool) -> Iterator[Test]:
     gap = np.where(found.is_optimal, np.maximum(figures["gap"], figures["rounding_floor"]), found.bound)
     yield Test("status optimal: gap against its target", ~is_optimal | is_proved, target, gap)
     may_be_spent = (figures["iterations"] >= options["max_iter"]) | (options["time_limit"] is not None)
-    is_miss = np.isin(status, _MISSES) & (has_missed_folds | ~says_met)
-    is_miss &= (status != "budget-exhausted") | may_be_spent | has_missed_folds
+    is_miss = np.isin(status, _MISSES) & (has_other_misses | ~says_met)
+    is_miss &= (status != "budget-exhausted") | may_be_spent | has_other_misses
     is_unexplained = is_miss | (status == "interrupted")
     yield Test(
         "status", is_optimal | is_unexplained | (status == "no-optimum"), status, "another", is_unexplained

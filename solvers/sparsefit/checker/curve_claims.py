@@ -36,7 +36,6 @@ CURVE_CLAIMS = (
 )
 NONZEROS_CLAIM = "cv.csv:nonzeros"
 MISSES_CLAIM = "cv.fold_fits_missed"
-REFITTED_CLAIMS = (*CURVE_CLAIMS, NONZEROS_CLAIM, MISSES_CLAIM)
 
 
 @record
@@ -48,7 +47,7 @@ class ClaimedCurve:
     levels: Any
     mean_error: Floats
     standard_error: Floats
-    nonzeros: Floats
+    nonzeros: Floats | None  # None if they are checked elsewhere
     folds: FoldRows
     missed: int
     measure: str = "deviance"
@@ -83,6 +82,16 @@ class CurveCheck:
             is_greedy = follow_steps(fold, fits, refits=solver == "omp")[0]
             return Proof(is_greedy, is_greedy)
         return (prove_penalized if solver == "penalized-mp" else prove_convex)(fold, fits, levels)
+
+    def _scored(self, number: int) -> tuple[Floats, Proof]:
+        """That fold's errors, with what is proved of the fits that have them."""
+        fold, fits = self._fold(number), self._refit(number)
+        proof = self._prove(fold, fits)
+        return self._measure(fold).errors(fits), proof
+
+    def _whole(self) -> tuple[Fold, Fits, Proof]:
+        whole, fits = self._fold(0), self._refit(0)
+        return whole, fits, self._prove(whole, fits)
 
     def _distance(self, fold: Fold, fits: Fits, point: int) -> float:
         solver, levels = self._curve.solver, self._curve.levels
@@ -138,9 +147,7 @@ class CurveCheck:
         errors = np.empty((count, len(curve.levels)))
         is_right, meets_target = np.ones((2, len(curve.levels)), bool)
         for row in range(count):
-            fold, fits = self._fold(row + 1), self._refit(row + 1)
-            proof = self._prove(fold, fits)
-            errors[row] = self._measure(fold).errors(fits)
+            errors[row], proof = self._scored(row + 1)
             is_right &= proof.is_right
             meets_target &= proof.meets_target
             progress(row + 1, count)
@@ -161,13 +168,13 @@ class CurveCheck:
         if curve.missed or not (meets_target & agrees).all():
             findings.unchecked.append(MISSES_CLAIM)
 
-    def _check_nonzeros(self, findings: Findings) -> None:
+    def _check_nonzeros(self, findings: Findings, recorded: Floats) -> None:
         """Fits within any gap may differ by tiny coefficients, so only a pursuit's count can be refuted."""
         curve = self._curve
-        whole, fits = self._fold(0), self._refit(0)
+        whole, fits, proof = self._whole()
         counts = np.count_nonzero(fits.values, axis=1)
-        differs = counts != curve.nonzeros
-        if not differs.any() and self._prove(whole, fits).is_right.all():
+        differs = counts != recorded
+        if not differs.any() and proof.is_right.all():
             return
         findings.unchecked.append(NONZEROS_CLAIM)
         if curve.solver in ("mp", "omp") and self._statement.options["time_limit"] is None:
@@ -180,7 +187,7 @@ class CurveCheck:
             if len(refuted):
                 point = refuted[0]
                 findings.failures.append(
-                    f"{NONZEROS_CLAIM} at point {point + 1}: recorded {curve.nonzeros[point]:g}, "
+                    f"{NONZEROS_CLAIM} at point {point + 1}: recorded {recorded[point]:g}, "
                     f"recomputed {counts[point]}"
                 )
 
@@ -188,5 +195,6 @@ class CurveCheck:
         findings = Findings()
         with np.errstate(all="ignore"):
             self._check_errors(findings, progress)
-            self._check_nonzeros(findings)
+            if self._curve.nonzeros is not None:
+                self._check_nonzeros(findings, self._curve.nonzeros)
         return findings

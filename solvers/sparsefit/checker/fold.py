@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -114,6 +115,15 @@ class Fold:
         self.statement = replace(whole, design=design, row_weights=training, options=whole.options | scaled)
         self.loss = loss_of(self.statement)
         self.scored = self.loss.scored_rows(self.held_out)
+
+    def with_weights(self, weights: Floats) -> Fold:
+        """The same rows, with these weights for the groups."""
+        fold = copy.copy(self)
+        fold.statement = replace(
+            self.statement, options=self.statement.options | {"weights": weights.tolist()}
+        )
+        fold.__dict__.pop("referee", None)
+        return fold
 
     @cached_property
     def referee(self) -> Referee:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from sparsefit.errors import InputError
-from sparsefit.plots.figure import MUTED, add_legend, check_plot, finish, new_figure, set_levels
+from sparsefit.plots.figure import MARK, MUTED, add_legend, check_plot, finish, new_figure, set_levels
+from sparsefit.plots.mixes import draw_mixes
 from sparsefit.plots.one_fit import draw_agreement, draw_coefficients, draw_fit, draw_trace, effect_label
 from sparsefit.results.agreement import Agreement
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.ranking import Ranking
 from sparsefit.results.tables import Columns
-from sparsefit.selection.cross_validation import simplest_within_error
+from sparsefit.selection.curve import simplest_within_error
 from sparsefit.selection.measures import measure_for
 
 _NAMED_LINES = 10
@@ -34,6 +35,17 @@ def _draw_path(model: SavedModel, axes: Any) -> None:
         style = {"zorder": 3} if rank < _NAMED_LINES else {"color": MUTED, "linewidth": 0.6}
         lines += axes.plot(levels[order], values[order], **style)
     axes.axhline(0, color="black", linewidth=0.6)
+    for place, (name, point) in enumerate(model.marks.items()):
+        axes.axvline(levels[point], color=MARK, linestyle="--" if place else "-", linewidth=1)
+        axes.text(
+            levels[point],
+            0.99 - 0.05 * place,
+            f" {name}",
+            color=MARK,
+            va="top",
+            parse_math=False,
+            transform=axes.get_xaxis_transform(),
+        )
     set_levels(axes, levels, model.level_name or "")
     axes.set_ylabel(effect_label(model, is_length=model.linear.outputs is not None))
     add_legend(axes, lines[:_NAMED_LINES], [model.name_of(column) for column in ranked[:_NAMED_LINES]])
@@ -74,7 +86,8 @@ def _drawings(
         return {model.kind: partial(_draw_path if model.kind == "path" else _draw_responses, model)}
     drawings: dict[str, Callable[[Any], None]] = {}
     if curve is not None and model.kind == "cv":
-        drawings["cv"] = partial(_draw_curve, curve, measure_for(measure, model.loss).title(model.loss))
+        draw = draw_mixes if np.ptp(curve.get("l1_ratio", 1.0)) else _draw_curve
+        drawings["cv"] = partial(draw, curve, measure_for(measure, model.loss).title(model.loss))
     drawings["coefficients"] = partial(draw_coefficients, model)
     drawings["fitted"] = lambda axes: draw_agreement(model, agreement(), axes)
     return drawings | ({"convergence": partial(draw_trace, trace)} if trace and model.kind == "fit" else {})

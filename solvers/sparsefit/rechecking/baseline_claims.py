@@ -55,7 +55,9 @@ def _curve_failures(point: int, recorded: Floats, found: Floats, allowance: floa
         )
 
 
-def baseline_failures(model: SavedModel, statement: Statement, labels: Any) -> Iterator[str]:
+def baseline_failures(
+    model: SavedModel, statement: Statement, labels: Any, needs_baseline: bool = True
+) -> Iterator[str]:
     """`labels` holds each row's stratum, if the data has them."""
     baseline, rows, centres = model.baseline, model.linear.rows, model.linear.centres
     if centres is None:
@@ -68,7 +70,7 @@ def baseline_failures(model: SavedModel, statement: Statement, labels: Any) -> I
         if failures:
             yield from failures
             return
-    elif model.status != "interrupted":
+    elif needs_baseline and model.status != "interrupted":
         yield "model.json:baseline: is missing"
     curves = iter(()) if baseline is None else baseline.curves()
     shares = statement.row_weights / statement.row_weights.sum()

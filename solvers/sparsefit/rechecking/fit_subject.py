@@ -23,6 +23,9 @@ _ATTRIBUTES = {
     "folds.csv": "curve.folding",
     "path.csv:": "points.",
     "responses.csv:": "points.",
+    "model.json:kept.path": "whole_path",
+    "model.json:kept.penalized": "penalized",
+    "model.json:kept.first": "first_fit",
     "model.json:": "",
 }
 

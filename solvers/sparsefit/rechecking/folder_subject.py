@@ -12,7 +12,7 @@ from sparsefit.checker.claims import Figures
 from sparsefit.data.result_marks import CERTIFICATE
 from sparsefit.rechecking.comparing import table_differences
 from sparsefit.rechecking.fold_claims import fold_columns
-from sparsefit.rechecking.form_claims import coefficient_file, figure_names
+from sparsefit.rechecking.form_claims import choice_columns, coefficient_file, figure_names
 from sparsefit.rechecking.point_claims import STATUS_CODES
 from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.records import cached_property
@@ -39,7 +39,14 @@ class FolderSubject(Subject):
 
     def _read(self, file: str, names: Collection[str]) -> Columns:
         keys = key_columns(self.model)
-        texts = {"feature", "status", "event", *(name for name in keys if keys[name].dtype == object)}
+        texts = {
+            "feature",
+            "status",
+            "penalized_status",
+            "refit_status",
+            "event",
+            *(name for name in keys if keys[name].dtype == object),
+        }
         try:
             table = self._saved.table(file, texts)
         except ValueError as error:
@@ -61,9 +68,16 @@ class FolderSubject(Subject):
                 # A figure that is not finite is written as null.
                 value = math.inf if self.certificate[name] is None else self.certificate[name]
                 figures[name] = np.array([value], object if name == "status" else np.float64)
+            for name in choice_columns(self.certificate):
+                value = self.certificate["refit"][name.removeprefix("refit_")]
+                figures[name] = np.array(
+                    [math.inf if value is None else value], object if "status" in name else np.float64
+                )
         else:
             file = TABLES[self.model.kind][0]
-            figures = self._read(file, dict.fromkeys([self.model.keys[0], *names]))
+            figures = self._read(
+                file, dict.fromkeys([self.model.keys[0], *names, *choice_columns(self.certificate)])
+            )
         points = len(self.model.linear.intercepts)
         if len(figures["status"]) != points:
             raise Misshapen(f"{file}: has {len(figures['status'])} points, and model.json {points}")
@@ -103,7 +117,8 @@ class FolderSubject(Subject):
             raise Misshapen(f"{file}: {error}") from None
 
     def curve_tables(self, over: str) -> tuple[Columns, Columns]:
-        curve = self._read("cv.csv", (over, "mean_error", "standard_error", "nonzeros"))
+        mix = ["l1_ratio"] * ("l1_ratios" in self.certificate["cv"])
+        curve = self._read("cv.csv", (over, *mix, "mean_error", "standard_error", "nonzeros"))
         return curve, self._read("folds.csv", fold_columns(self.certificate["cv"]))
 
     def untested_parts(self) -> Iterator[str]:

@@ -10,11 +10,17 @@ from sparsefit.dataset import InputOptions
 from sparsefit.rechecking.comparing import differences, shown, stray_names
 from sparsefit.registry import SOLVERS
 from sparsefit.results.loading import SavedResult
+from sparsefit.results.model_file import SavedModel
 from sparsefit.results.saving import CONTAINERS, TABLES, file_names
 
 DUALITY_FIGURES = ("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor")
 COMMON_FIGURES = ("status", "residual_energy", "nonzeros", "iterations")
 PURSUIT_FIGURES = ("largest_correlation", "orthogonality", "rounding_level", "last_atom")
+REFIT_FIGURES: tuple[str, ...] = ("penalized_status", "refit_status", "refit_primal", "refit_gap")
+_STAGE_FIELDS = {
+    "adaptive": ("gamma", "status", "lambda", "lambda_ratio", "nonzeros", "weights"),
+    "refit": ("status", "primal", "gap", "dependent_columns", "penalized_status"),
+}
 _FIELDS = (
     *("format_version", "kind", "solver", "objective", "lambda_max", "relative_gap", "unique", "proved_zero"),
     *("passes", "seconds", "problem", "verbatim", "files", "seal", *COMMON_FIGURES, *DUALITY_FIGURES),
@@ -67,6 +73,28 @@ def figure_names(solver_name: str) -> tuple[str, ...]:
     return COMMON_FIGURES + DUALITY_FIGURES * bool(solver.lambda_units) + PURSUIT_FIGURES * solver.is_pursuit
 
 
+def choice_columns(certificate: dict[str, Any]) -> tuple[str, ...]:
+    """The figures that each point gains from a refit, and from a criterion."""
+    columns = REFIT_FIGURES * ("refit" in certificate)
+    if "selection" in certificate:
+        columns += ("deviance", "degrees_of_freedom", certificate["selection"]["criterion"])
+    return columns
+
+
+def _choice_failures(certificate: dict[str, Any], model: SavedModel) -> Iterator[str]:
+    """The fields that say how the model was chosen, and the fits that each of them needs kept."""
+    for name, names in _STAGE_FIELDS.items():
+        if name in certificate:
+            yield from stray_names(f"{name}.", certificate[name], names)
+    is_cv = certificate["kind"] == "cv"
+    has_path = is_cv and ("path" in model.kept or bool(model.marks))  # Earlier releases kept none.
+    kept = ["first"] * ("adaptive" in certificate) + ["path"] * has_path
+    kept += ["penalized", *["penalized_path"] * has_path] * ("refit" in certificate)
+    yield from stray_names("model.json:kept.", model.kept, kept)
+    if model.marks and not (is_cv or "selection" in certificate):
+        yield "model.json:marks: does not belong in this result"
+
+
 def coefficient_file(certificate: dict[str, Any]) -> str:
     names = [f"coefficients.{container}" for container in CONTAINERS]
     return next((name for name in names if name in certificate["files"]), names[0])
@@ -100,9 +128,14 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
     container = coefficient_file(certificate).partition(".")[2]
     # `out` is in what --json prints, which may be saved as the certificate.
     optional = ["out"] if SOLVERS[solver].is_pursuit else ["out", "dependent_columns", "separation"]
+    optional += [*_STAGE_FIELDS] * (kind != "responses" and not SOLVERS[solver].is_pursuit)
+    optional += ["selection"] * (kind == "path")
     yield from stray_names("", certificate, required, [*optional, *_LABELS])
+    yield from _choice_failures(certificate, saved.model)
     if "separation" in certificate:
-        part = {"cv": ["fold"], "responses": ["response"]}.get(kind, [])
+        part = {"cv": ["fold"], "responses": ["response"]}.get(kind, []) + ["refit"] * (
+            "refit" in certificate
+        )
         yield from stray_names("separation.", certificate["separation"], _SEPARATION_FIELDS, part)
     yield from stray_names("files.", certificate["files"], file_names(kind, container))
     yield from problem_form_failures(problem)
@@ -110,7 +143,8 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
     yield from _wrong_types("", certificate, _COUNTS, int)
     yield from _wrong_types("", certificate, ("verbatim", "bound_active"), bool)
     if kind == "cv" and "cv" in certificate:
-        yield from stray_names("cv.", certificate["cv"], _CV_FIELDS, ["seed", "scheme", "repeats"])
+        mixes = ("l1_ratio", "l1_ratios") * ("l1_ratios" in certificate["cv"])
+        yield from stray_names("cv.", certificate["cv"], _CV_FIELDS + mixes, ["seed", "scheme", "repeats"])
         yield from _wrong_types(
             "cv.", certificate["cv"], ("folds", "fold_fits_missed", "seed", "repeats"), int
         )

@@ -12,7 +12,7 @@ from sparsefit.certificate import worst_point
 from sparsefit.checker.claims import Figures
 from sparsefit.losses import LOSSES
 from sparsefit.rechecking.comparing import differences
-from sparsefit.rechecking.form_claims import DUALITY_FIGURES, figure_names
+from sparsefit.rechecking.form_claims import DUALITY_FIGURES, REFIT_FIGURES, figure_names
 from sparsefit.registry import SOLVERS
 from sparsefit.solutions import STATUS_WORDS
 
@@ -36,6 +36,11 @@ def _headline(certificate: dict[str, Any], figures: Figures) -> dict[str, Any]:
     for name in figure_names(certificate["solver"]):
         value = figures[name].item(point)
         headline[name] = value if name == "status" or math.isfinite(value) else None
+    if "refit" in certificate:
+        own = {name.removeprefix("refit_"): figures[name].item(point) for name in REFIT_FIGURES}
+        headline["refit"] = certificate["refit"] | {
+            name: None if value == math.inf else value for name, value in own.items()
+        }
     return headline
 
 

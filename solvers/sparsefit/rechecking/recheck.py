@@ -19,12 +19,15 @@ from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking.baseline_claims import baseline_failures
 from sparsefit.rechecking.comparing import differences, gather
+from sparsefit.rechecking.criterion_claims import check_selection
 from sparsefit.rechecking.cv_claims import check_cv
 from sparsefit.rechecking.form_claims import beyond_data
+from sparsefit.rechecking.kept_claims import check_kept
 from sparsefit.rechecking.level_claims import level_failures
 from sparsefit.rechecking.model_claims import check_model
 from sparsefit.rechecking.option_claims import check_options
 from sparsefit.rechecking.point_claims import headline_failures
+from sparsefit.rechecking.stage_claims import check_adaptive, check_refits, penalized_claims
 from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.results.saving import TABLES
 from sparsefit.solutions import SparseRows
@@ -95,15 +98,20 @@ def _check_points(
     verdict.failures += headline_failures(subject.certificate, figures)
     verdict.failures += subject.copy_failures(figures)
     rows, intercepts = subject.coefficients()
+    certificate, profile = subject.certificate, model.profile
+    if "adaptive" in certificate:
+        gather(verdict, check_adaptive(certificate, statement, model.kept["first"].linear))
+    if "selection" in certificate:
+        gather(verdict, check_selection(certificate, statement, model, figures))
+    if "refit" in certificate:
+        penalized = model.kept_model("penalized")
+        gather(verdict, check_refits(certificate, statement, figures, penalized.linear, model))
+        # The other claims are about the fit that was refitted.
+        certificate, figures = penalized_claims(certificate, figures)
+        rows, intercepts, profile = penalized.linear.rows, penalized.linear.intercepts, penalized.profile
     points = partial(_dense_points, rows)
     claimed = Claimed(
-        subject.certificate,
-        figures,
-        intercepts,
-        points,
-        model.undecided,
-        model.stand_ins or (),
-        model.profile,
+        certificate, figures, intercepts, points, model.undecided, model.stand_ins or (), profile
     )
     if exact:
         _check_exactly(statement, claimed, monitor, verdict)
@@ -147,6 +155,7 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
         if not verdict.failures:  # The levels are found by the encoding, which must be true.
             verdict.failures += level_failures(subject.model, statement)
             verdict.failures += baseline_failures(subject.model, statement, dataset.strata)
+            gather(verdict, check_kept(subject.model, statement, dataset.strata))
         _check_points(subject, statement, figures, exact, monitor, verdict)
         if certificate["kind"] == "cv":
             # Each fold filled the gaps anew, so it cannot be fitted again without knowing where they were.

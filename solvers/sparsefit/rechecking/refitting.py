@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.api import open_run
+from sparsefit.certificate import separation_proof
+from sparsefit.checker import staged_folds
 from sparsefit.checker.claims import Findings
 from sparsefit.checker.convex_folds import REFIT_TOLERANCE
 from sparsefit.checker.curve_claims import ClaimedCurve, CurveCheck
@@ -22,6 +24,8 @@ from sparsefit.options import DEFAULTS, Options
 from sparsefit.registry import SOLVERS
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.splits import ForwardSplits, ListedSplits, RepeatedSplits, Splits
+from sparsefit.selection.stages import StagedFits, Stages
+from sparsefit.solutions import Solutions
 
 # Recorded options that steer a run, and those that are not recorded as they are given.
 _NOT_POSING = (
@@ -83,18 +87,41 @@ def _splits_of(rows: FoldRows) -> Splits:
     return RepeatedSplits(list(rows.numbers - 1), int(rows.numbers.max()))
 
 
+def _fits_of(solutions: Solutions) -> Fits:
+    return Fits(*solutions.rows.packed(), solutions.figures["intercept"], solutions.rows.width)
+
+
+def _for_the_checker(fits: StagedFits, has_outputs: bool) -> staged_folds.Stages:
+    first, refits = None if fits.first is None else fits.first.solutions, fits.refits
+    separations = enumerate(refits.separations if refits else ())
+    return staged_folds.Stages(
+        _fits_of(first) if first else None,
+        first.figures["lambda"].item() if first else 0.0,
+        _fits_of(fits.penalized),
+        _fits_of(refits.solutions) if refits else None,
+        {point: separation_proof(own, has_outputs) for point, own in separations if own is not None},
+    )
+
+
 def check_by_refitting(
-    statement: Statement, filled: Filled, curve: ClaimedCurve, monitor: Monitor
+    certificate: dict[str, Any], statement: Statement, filled: Filled, curve: ClaimedCurve, monitor: Monitor
 ) -> Findings:
-    options = _refit_options(statement, curve)
+    """`statement` has the weights that were given, and not any that a first fit made."""
+    options, adaptive = _refit_options(statement, curve), certificate.get("adaptive")
+    stages = Stages(adaptive and adaptive["gamma"], "refit" in certificate)
     with open_run(SOLVERS[curve.solver], statement.design, statement.fit_response.T, options, None) as run:
         groups = replace(run.data.groups, ridge_on_unweighted=statement.options["ridge_on_unweighted"])
         posed = replace(run, data=replace(run.data, groups=groups))
-        fitter = FoldFitter(posed, _splits_of(curve.folds), filled)
+        fitter = FoldFitter(posed, _splits_of(curve.folds), filled, stages)
 
-        def refit(fold: int) -> Fits:
-            levels = curve.levels
-            solutions = fitter.fit_without(fold - 1, levels)[1] if fold else fitter.fit_whole(levels)
-            return Fits(*solutions.rows.packed(), solutions.figures["intercept"], solutions.rows.width)
+        def refit(fold: int) -> staged_folds.Stages:
+            if fold:
+                fits = fitter.stages_without(fold - 1, curve.levels)[1]
+            else:
+                fits = StagedFits(fitter.whole.first, fitter.fit_whole(curve.levels), None)
+            return _for_the_checker(fits, statement.outputs is not None)
 
-        return CurveCheck(statement, filled, curve, refit).run(partial(monitor.progress, "folds"))
+        check = CurveCheck(statement, filled, curve, lambda fold: refit(fold).penalized)
+        if stages.names:
+            check = staged_folds.StagedCurveCheck(statement, filled, curve, refit, adaptive)
+        return check.run(partial(monitor.progress, "folds"))

@@ -55,9 +55,11 @@ class _Packer:
         return QUANTUM * quanta
 
 
-def stored_curves(curves: Iterable[Floats], points: int, length: int) -> list[list[float] | str]:
-    """Each point's curve as a list, or packed if they have many numbers in all."""
-    if points * length <= LONGEST_LIST:
+def stored_curves(
+    curves: Iterable[Floats], points: int, length: int, most: int = LONGEST_LIST
+) -> list[list[float] | str]:
+    """Each point's curve as a list, or packed if they have over `most` numbers in all."""
+    if points * length <= most:
         return [curve.tolist() for curve in curves]
     packer = _Packer(length)
     return [

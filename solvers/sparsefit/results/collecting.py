@@ -42,8 +42,10 @@ def _folders_below(root: Path, report: Callable[[str], object]) -> Iterator[Path
 
 def _row(folder: Path) -> dict[str, Any]:
     certificate = intact_certificate(folder) | {"out": str(folder)}
-    row = {name: certificate.get(name) for name in RESULT_COLUMNS}
     with expecting_damage(folder / CERTIFICATE):
+        marked: Any = certificate.get("selection", {})  # A path goes by its marked point.
+        figures = certificate | marked
+        row = {name: figures.get(name) for name in RESULT_COLUMNS}
         json.dumps(row, allow_nan=False)
     return row
 

@@ -16,6 +16,7 @@ from sparsefit.design.operator import Operator
 from sparsefit.losses.base import Targets
 from sparsefit.prediction import LinearModel
 from sparsefit.results.baseline import Baseline, stored_curves
+from sparsefit.results.json_arrays import LONGEST_LIST
 
 # While a sum's first term is within exp(-this) of its largest, any term that underflows is negligible.
 _SAFE_SPAN = 600.0
@@ -92,12 +93,15 @@ class _EventTimes:
 
 
 def estimate_baseline(
-    model: LinearModel, design: Operator, targets: Targets, labels: list[Any] | None
+    model: LinearModel, design: Operator, targets: Targets, labels: list[Any] | None, packs: bool = False
 ) -> Baseline:
-    """`labels` are what the numbers of the strata stand for. A stratum with no weight is left out."""
+    """`labels` are what the numbers of the strata stand for. A stratum with no weight is left out.
+
+    Short curves are kept to all their digits, unless it `packs` them.
+    """
     events = _EventTimes(targets)
     offset = 0.0 if targets.offset is None else targets.offset
     curves = (events.log_hazards(fitted + offset) for part in model.linear_parts(design) for fitted in part)
     strata = None if labels is None else [labels[number] for number in events.strata]
-    stored = stored_curves(curves, len(model.rows), len(events.times))
+    stored = stored_curves(curves, len(model.rows), len(events.times), 0 if packs else LONGEST_LIST)
     return Baseline(strata, events.ends, events.starts, events.times, stored)

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,10 @@ from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss
 from sparsefit.prediction import LinearModel
 from sparsefit.records import record
+from sparsefit.registry import SOLVERS
 from sparsefit.results.baseline import Baseline
 from sparsefit.results.json_arrays import array_of, json_array
+from sparsefit.results.kept import KEPT_NAMES, Kept
 from sparsefit.results.profile import Profile
 from sparsefit.selection.events import Event, path_events
 from sparsefit.solutions import SparseRows
@@ -53,6 +55,8 @@ class SavedModel:
     profile: Profile | None = None
     stand_ins: list[list[int]] | None = None  # sets of columns that can stand in for one another
     groups: Indices | None = None  # each column's, from 0. It is the certificate that holds them.
+    kept: dict[str, Kept] = field(default_factory=dict)  # other fits, by their names in `KEPT_NAMES`
+    marks: dict[str, int] = field(default_factory=dict)  # named points of its path, or of the kept one
     unknown_fields: tuple[str, ...] = ()  # what the file held besides
 
     @property
@@ -66,6 +70,32 @@ class SavedModel:
     @property
     def is_single(self) -> bool:
         return self.kind in ("fit", "cv")
+
+    @property
+    def default_point(self) -> int | None:
+        """The point of a path that a criterion marked. Those of a cv stand for no more than their names."""
+        return next((point for name, point in self.marks.items() if name not in ("min", "1se")), None)
+
+    def at(self, point: int) -> SavedModel:
+        """One point of a path, to be shown as a single fit is."""
+        linear, profile = self.linear.take(point), self.profile and self.profile.take(point)
+        return replace(
+            self, linear=linear, profile=profile, kind="fit", level_name=None, levels=[], kept={}, marks={}
+        )
+
+    def kept_model(self, name: str) -> SavedModel:
+        """A kept set of fits, as a model of its own."""
+        kept, profile = self.kept[name], None
+        if self.profile is not None and kept.deviances is not None:
+            profile = replace(self.profile, deviances=kept.deviances)
+        model = replace(self, linear=kept.linear, profile=profile, baseline=kept.baseline, kept={}, marks={})
+        if name == "penalized":
+            return model
+        model = replace(model, kind="fit", level_name=None, levels=[], undecided=None, stand_ins=None)
+        if name == "first":
+            return model
+        over = "lambda" if SOLVERS[self.solver].lambda_units else "step"
+        return replace(model, kind="path", level_name=over, levels=self.kept["path"].levels, marks=self.marks)
 
     def name_of(self, column: Any) -> str:
         return f"x{column + 1}" if self.features is None else self.features[column]
@@ -111,6 +141,10 @@ class SavedModel:
         if self.linear.centres is not None:
             document["centres"] = json_array(self.linear.centres, "<f8")
             document["baseline"] = self.baseline and self.baseline.document()
+        if self.marks:
+            document["marks"] = self.marks
+        if self.kept:
+            document["kept"] = {name: kept.document() for name, kept in self.kept.items()}
         write_json(path, document)
 
     @classmethod
@@ -125,8 +159,13 @@ class SavedModel:
         document = dict.fromkeys(("level_weights", "profile", "stand_ins")) | document  # Format 1 lacks them.
         centres, baseline = document.get("centres"), document.get("baseline")
         centres = None if centres is None else array_of(centres, "<f8")
+        linear = LinearModel(
+            SparseRows(starts, columns, values, width), intercepts, document["loss"], centres
+        )
         model = cls(
-            LinearModel(SparseRows(starts, columns, values, width), intercepts, document["loss"], centres),
+            linear,
+            kept={name: Kept.of(own, linear) for name, own in document.get("kept", {}).items()},
+            marks=document.get("marks", {}),
             baseline=None if baseline is None else Baseline.of(baseline, len(intercepts)),
             profile=None if document["profile"] is None else Profile.of(document["profile"]),
             **{name: document[name] for name in _PLAIN},
@@ -140,7 +179,25 @@ class SavedModel:
             raise ValueError("its level_weights do not fit its factors")
         if not all(model._report_conditions()):
             raise ValueError("its profile or stand_ins do not fit its coefficients")
+        if not all(model._kept_conditions()):
+            raise ValueError("its marks or kept fits do not fit its coefficients")
         return model
+
+    def _kept_conditions(self) -> Iterator[Any]:
+        for name, kept in self.kept.items():
+            yield name in KEPT_NAMES and bool(kept.levels) == (name == "path")
+            yield kept.deviances is None or self.profile is not None
+            model = self.kept_model(name)
+            for conditions in (
+                kept.conditions,
+                model._conditions,
+                model._loss_conditions,
+                model._report_conditions,
+            ):
+                yield from conditions()
+            yield not model.is_single or len(kept.linear.intercepts) == 1
+        count = len(self.kept.get("path", self).levels)
+        yield all(type(point) is int and 0 <= point < count for point in self.marks.values())
 
     def _report_conditions(self) -> Iterator[Any]:
         linear, points = self.linear, len(self.linear.intercepts)
@@ -199,9 +256,21 @@ class SavedModel:
         yield len(self.keys[1]) == len(intercepts)
 
 
-_UNPLAIN = ("linear", "baseline", "profile", "groups", "unknown_fields")
-_PLAIN = [field.name for field in fields(SavedModel) if field.name not in _UNPLAIN]
-_FIELDS = {"format_version", "width", "outputs", "loss", "centres", "baseline", "profile", *_PLAIN, *_ARRAYS}
+_UNPLAIN = ("linear", "baseline", "profile", "groups", "kept", "marks", "unknown_fields")
+_PLAIN = [own.name for own in fields(SavedModel) if own.name not in _UNPLAIN]
+_FIELDS = {
+    "format_version",
+    "width",
+    "outputs",
+    "loss",
+    "centres",
+    "baseline",
+    "profile",
+    "kept",
+    "marks",
+    *_PLAIN,
+    *_ARRAYS,
+}
 
 
 @contextmanager

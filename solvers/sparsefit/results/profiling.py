@@ -11,10 +11,11 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, span_bytes
 from sparsefit.design.span import triangular_factors
 from sparsefit.design.standardized import Standardized
-from sparsefit.model.deviance import deviances, null_deviances
+from sparsefit.model.deviance import null_deviances
 from sparsefit.results.profile import NAMED_CONSTANTS, Block, Profile
 from sparsefit.results.ranking import factor_numbers
 from sparsefit.selection.run import Result
+from sparsefit.selection.stages import stages_of
 from sparsefit.solutions import SparseRows
 
 # Past these, a group's columns count as uncorrelated, so that a report stays small and quick.
@@ -89,13 +90,18 @@ def _null_deviances(result: Result) -> Floats:
     return noted
 
 
-def measure_profile(result: Result, rows: SparseRows, encoding: dict[str, Any]) -> Profile | None:
-    """`rows` has a number for each feature that a report may show. None if a deviance overflows."""
+def measure_profile(
+    result: Result, rows: SparseRows, others: Indices, encoding: dict[str, Any]
+) -> Profile | None:
+    """`rows` has a number for each feature that a report may show, and `others` lists those of kept fits.
+
+    None if a deviance overflows.
+    """
     design, spreads = _design(result), column_spreads(result)
-    fitted, null = deviances(result.problem, result.solutions), _null_deviances(result)
+    fitted, null = stages_of(result).deviances(result.problem), _null_deviances(result)
     if not (np.isfinite(fitted).all() and np.isfinite(null).all()):
         return None
-    columns, constants = rows.used_columns(), design.constant_columns()
+    columns, constants = np.union1d(rows.used_columns(), others), design.constant_columns()
     sets = _correlated_sets(result, rows, spreads, encoding) if result.run.solver.grouped else []
     return Profile(
         is_centred=design.has_centred_moments,

@@ -19,7 +19,7 @@ from sparsefit.results.coefficients import coefficient_table
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns, write_table
-from sparsefit.selection.cross_validation import Curve
+from sparsefit.selection.curve import Curve
 
 MODEL = "model.json"
 CURVE = "cv.csv"

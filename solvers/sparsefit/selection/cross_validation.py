@@ -1,85 +1,49 @@
-"""Choosing lambda, or a pursuit's number of steps, by held-out error."""
+"""Choosing lambda and the mix, or a pursuit's number of steps, by held-out error."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.arrays import Floats, Indices
+from sparsefit.design.in_memory import real_array
 from sparsefit.design.memory import setting_aside
 from sparsefit.driver import Stopping
-from sparsefit.errors import InputError
-from sparsefit.model.problem import Problem
-from sparsefit.records import cached_property, record
+from sparsefit.errors import InputError, Interrupted
+from sparsefit.records import record
+from sparsefit.selection.curve import Curve, average_errors
 from sparsefit.selection.folds import Folding, FoldRequest, assign_folds, require_usable
 from sparsefit.selection.held_out import FoldFitter
-from sparsefit.selection.measures import MEASURES, Measure, measure_for
+from sparsefit.selection.measures import Measure, measure_for
 from sparsefit.selection.path import MOST_POINTS, Grid
 from sparsefit.selection.run import Result, Run, fit_one
 from sparsefit.selection.splits import separate_folds
-from sparsefit.solutions import FIRST_MISS, Solutions
+from sparsefit.selection.stages import Posed, StagedFits, Stages, with_first, with_refits
+from sparsefit.solutions import FIRST_MISS, Solutions, Status
 from sparsefit.threads import threaded_map
 
 _DEFAULT_STEPS = 100
+_MOST_MIXES = 100
 
 
-@dataclass(frozen=True)
-class Curve:
-    """The validation curve, simplest model first. `levels` are lambdas or numbers of steps, as `over` says.
+@record
+class Search:
+    """What a cross-validation tries, and how it chooses. `l1_ratios` is None unless some were given.
 
-    `fold_errors` is folds x levels, under `measure`; less is better. `mean_error` averages the folds by their
-    weights, and `standard_error` is sqrt(that average of the squared deviations / (K - 1)). Repeats add
-    folds, one after another, and leave K as it is.
+    `filled` marks entries that hold their column's mean in place of a missing value.
     """
 
-    over: str
-    levels: Any
-    fold_errors: Floats
-    mean_error: Floats
-    standard_error: Floats
-    nonzeros: Indices
-    folding: Folding
-    measure: str = "deviance"
-
-    @cached_property
-    def folds(self) -> Indices | None:
-        """Each row's, from 1, with a row for each repeat. The first run of forward folds has 0. None for
-        splits that do not share out the rows."""
-        if not self.folding.splits.partitions:
-            return None
-        numbers, repeats = self.folding.splits.table()["fold"], self.folding.repeats
-        return numbers if repeats == 1 else numbers.reshape(repeats, -1)
-
-    @property
-    def seed(self) -> int | None:
-        """Of the shuffle; None if the folds were given."""
-        return self.folding.seed
-
-    def table(self) -> dict[str, Any]:
-        errors = {"mean_error": self.mean_error, "standard_error": self.standard_error}
-        return {self.over: self.levels} | errors | {"nonzeros": self.nonzeros}
-
-    @property
-    def fold_scores(self) -> Floats:
-        """Folds x levels, and more is better: the accuracy, the AUC or C, and else minus the error."""
-        return MEASURES[self.measure].is_share - self.fold_errors
-
-    @property
-    def minimum(self) -> int:
-        return int(np.argmin(self.mean_error))
-
-    @property
-    def one_standard_error(self) -> int:
-        return simplest_within_error(self.mean_error, self.standard_error)
-
-
-def simplest_within_error(mean_error: Floats, standard_error: Floats) -> int:
-    """The simplest model whose error is within one standard error of the minimum."""
-    return int(np.argmax(mean_error <= (mean_error + standard_error)[np.argmin(mean_error)]))
+    grid: Grid
+    l1_ratios: list[float] | None
+    folds: FoldRequest
+    filled: tuple[Indices, Indices] | None
+    measure: str
+    select: str
 
 
 @record
@@ -88,64 +52,99 @@ class _Start:
     intercept: Any
 
 
-def cross_validate(
-    run: Run,
-    grid: Grid,
-    folds: FoldRequest,
-    select: str,
-    filled: tuple[Indices, Indices] | None,
-    measure: str = "deviance",
-) -> Result:
-    """`filled` marks entries that hold their column's mean in place of a missing value."""
-    data, solver, options = run.data, run.solver, run.data.options
-    grid.check(run, over_lambda=bool(solver.lambda_units))
-    if select not in ("min", "1se"):
-        raise InputError(f"--select must be min or 1se, not {select!r}.")
+def listed_ratios(given: Any) -> list[float] | None:
+    """The mixes to try, from a number or a list."""
+    if given is None:
+        return None
+    ratios = np.array(real_array(given, "--l1-ratio"), np.float64, ndmin=1)
+    is_list = ratios.ndim == 1 and 0 < len(np.unique(ratios)) == len(ratios) <= _MOST_MIXES
+    if not (is_list and 0 <= ratios.min() <= ratios.max() <= 1):
+        raise InputError(
+            f"--l1-ratio must be from 0 to 1, or a list of up to {_MOST_MIXES} such that differ."
+        )
+    return list(ratios.tolist())
+
+
+def _checked_run(run: Run, search: Search) -> Run:
+    """With the number of steps that a pursuit tries."""
+    options = run.data.options
+    search.grid.check(run, over_lambda=bool(run.solver.lambda_units))
+    if search.select not in ("min", "1se"):
+        raise InputError(f"--select must be min or 1se, not {search.select!r}.")
     for name in {"energy", "warm_start"}.intersection(options.given):
         raise InputError(
             f"--{name.replace('_', '-')} belongs to one set of rows, so cv cannot use it in the folds."
         )
-    measure_kind = measure_for(measure, data.loss_kind)
-    folding = assign_folds(data, folds)
-    steps = min(*data.raw.shape, _DEFAULT_STEPS) if options.steps is None else options.steps
-    if steps > MOST_POINTS and not solver.lambda_units:
+    if search.l1_ratios and run.solver.is_pursuit:
+        raise InputError(f"--l1-ratio does not apply to {run.solver.name}, which has no ridge.")
+    if run.solver.lambda_units:
+        return run
+    steps = min(*run.data.raw.shape, _DEFAULT_STEPS) if options.steps is None else options.steps
+    if steps > MOST_POINTS:
         raise InputError(f"cv tries at most {MOST_POINTS} numbers of steps. Give a smaller --steps.")
-    run = run if solver.lambda_units else replace(run, stopping=replace(run.stopping, steps=steps))
-    fitter = FoldFitter(run, folding.splits, filled)
-    require_usable(data, folding, measure_kind)
-    levels: Any
-    if solver.lambda_units:
-        over, levels = "lambda", -np.sort(-grid.lambdas(run.begin(fitter.problem)[1][0], data.raw.shape))
-    else:
-        over, levels = "steps", np.arange(min(steps, run.stopping.iterations) + 1)
+    return replace(run, stopping=replace(run.stopping, steps=steps))
+
+
+def _levels(whole: Posed, grid: Grid) -> Any:
+    run = whole.run
+    if not run.solver.lambda_units:
+        return np.arange(min(run.stopping.steps or 0, run.stopping.iterations) + 1)
+    return -np.sort(-grid.lambdas(run.begin(whole.problem)[1][0], run.data.raw.shape))
+
+
+def cross_validate(run: Run, stages: Stages, search: Search) -> Result:
+    run = _checked_run(run, search)
+    measure = measure_for(search.measure, run.data.loss_kind)
+    folding = assign_folds(run.data, search.folds)
+    fitter = FoldFitter(run, folding.splits, search.filled, stages)
+    require_usable(run.data, folding, measure)
+    ratios: Sequence[float | None] = search.l1_ratios or [None]
+    fitters = [fitter if ratio is None else fitter.with_ratio(ratio) for ratio in ratios]
     with setting_aside(fitter.held_bytes):
-        path, errors, statuses = _fit_all(run, fitter, folding, levels, measure_kind)
-    separate = separate_folds(folding.splits, len(errors), data.targets().row_weights)
-    mean, spread = _average(errors, fitter.fold_weights, separate)
-    curve = Curve(over, levels, errors, mean, spread, path.figures["nonzeros"], folding, measure)
+        grid = replace(search.grid, is_adaptive=stages.adaptive is not None)
+        grids = [_levels(own.whole, grid) for own in fitters]
+        paths, errors, statuses = _fit_all(run, fitters, folding, grids, measure)
+    separate = separate_folds(folding.splits, errors.shape[1], run.data.targets().row_weights)
+    means, spreads = average_errors(errors, fitter.fold_weights, separate)
+    if not np.isfinite(means).any():
+        raise _unscored(stages)
+    over = "lambda" if run.solver.lambda_units else "steps"
+    curves = [
+        Curve(
+            over,
+            grids[mix],
+            errors[mix],
+            means[mix],
+            spreads[mix],
+            path.figures["nonzeros"],
+            folding,
+            search.measure,
+            ratios[mix],
+        )
+        for mix, path in enumerate(paths)
+    ]
+    # Of mixes that tie, the sparsest wins.
+    best = min(range(len(curves)), key=lambda mix: (means[mix].min(), -(ratios[mix] or 0.0)))
+    curve = replace(curves[best], mixes=tuple(curves)) if search.l1_ratios else curves[best]
     if run.monitor is not None:
         table = curve.table()
         for row in zip(*(column.tolist() for column in table.values()), strict=True):
             run.monitor.trace(dict(zip(table, row, strict=True)))
-    refitted = _refit(run, fitter.problem, curve, select, path, statuses)
-    return replace(refitted, details=refitted.details | {"passes": sum(fitter.passes)})
+    result = _chosen_fit(
+        fitters[best].whole, stages, search, curve, paths[best], statuses[statuses >= FIRST_MISS]
+    )
+    return replace(result, details=result.details | {"passes": sum(fitter.passes)})
 
 
-def _average(errors: Floats, fold_weights: Any, separate: float) -> tuple[Floats, Floats]:
-    """The mean of the folds' errors and its standard error. Both are inf where an error overflowed."""
-    shares = fold_weights / fold_weights.sum()
-    mean = shares @ errors
-    is_finite = np.isfinite(mean)
-    if not is_finite.any():
-        raise InputError(
-            "the held-out error overflows float64 at every point. Rescale the response.", about_data=True
+def _unscored(stages: Stages) -> InputError:
+    if stages.refit:
+        fault = (
+            "no lambda has a refit with a finite error in every fold: its columns separate the training rows"
         )
-    # Counts of errors often tie. The simplest such model is the minimum, however its K terms were rounded.
-    least = mean[is_finite].min()
-    mean[mean <= least * (1 + (len(shares) + 2) * EPSILON)] = least
-    # An error is a square already, so squaring it would overflow from a response of 1e77. hypot does not.
-    deviations = np.sqrt(shares / (separate - 1))[:, None] * (errors - mean)
-    return np.where(is_finite, mean, np.inf), np.where(is_finite, np.hypot.reduce(deviations), np.inf)
+        return InputError(f"{fault}. Give larger --lambdas, or leave out --refit.", about_data=True)
+    return InputError(
+        "the held-out error overflows float64 at every point. Rescale the response.", about_data=True
+    )
 
 
 def run_folds(run: Run, fitter: FoldFitter, jobs: list[Any]) -> list[Any]:
@@ -163,11 +162,11 @@ def run_folds(run: Run, fitter: FoldFitter, jobs: list[Any]) -> list[Any]:
 
 
 def _fit_all(
-    run: Run, fitter: FoldFitter, folding: Folding, levels: Any, measure: type[Measure]
-) -> tuple[Solutions, Floats, Any]:
-    """Return the path on all the rows, and each fold's errors and statuses."""
+    run: Run, fitters: list[FoldFitter], folding: Folding, grids: list[Any], measure: type[Measure]
+) -> tuple[list[Solutions], Floats, Any]:
+    """Return each mix's path on all the rows, and the errors and statuses as mixes x folds x levels."""
 
-    def score(fold: int) -> tuple[Floats, Any]:
+    def score(fitter: FoldFitter, levels: Any, fold: int) -> tuple[Floats, Any]:
         try:
             return fitter.score(fold, levels, measure)
         except InputError as error:
@@ -175,35 +174,58 @@ def _fit_all(
                 raise
             raise InputError(f"in the fit without {folding.name(fold)}: {error}", about_data=True) from None
 
-    jobs: list[Any] = [partial(fitter.fit_whole, levels)]
-    jobs += [partial(score, fold) for fold in range(len(fitter.fold_weights))]
-    results = run_folds(run, fitter, jobs)
-    errors, statuses = (np.array(column) for column in zip(*results[1:], strict=True))
-    return results[0], errors, statuses
-
-
-def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solutions, statuses: Any) -> Result:
-    chosen = curve.minimum if select == "min" else curve.one_standard_error
-    level = curve.levels[chosen].item()
-    options = (
-        replace(run.data.options, lam=level)
-        if curve.over == "lambda"
-        else replace(run.data.options, steps=level)
+    mixes, count = list(zip(fitters, grids, strict=True)), len(fitters[0].fold_weights)
+    jobs: list[Any] = [partial(fitter.fit_whole, levels) for fitter, levels in mixes]
+    jobs += [partial(score, fitter, levels, fold) for fitter, levels in mixes for fold in range(count)]
+    results = run_folds(run, fitters[0], jobs)
+    errors, statuses = (
+        np.reshape(column, (len(mixes), count, -1)) for column in zip(*results[len(mixes) :], strict=True)
     )
+    return results[: len(mixes)], errors, statuses
+
+
+def _fit_at(whole: Posed, curve: Curve, path: Solutions, point: int) -> Result:
+    """One point again, with a certificate from fresh residuals."""
+    run, level = whole.run, curve.levels[point].item()
+    options = run.data.options
+    options = replace(options, lam=level) if curve.over == "lambda" else replace(options, steps=level)
     if not run.solver.is_pursuit:
-        coefficients = path.rows.dense(chosen).reshape(*problem.design.intercept_shape, -1)
-        options = replace(options, warm_start=_Start(coefficients, path.figures["intercept"][chosen]))
+        coefficients = path.rows.dense(point).reshape(*whole.problem.design.intercept_shape, -1)
+        options = replace(options, warm_start=_Start(coefficients, path.figures["intercept"][point]))
     stopping = replace(Stopping.of(options), started=run.stopping.started)
-    result = fit_one(Run(run.solver, replace(run.data, options=options), stopping, None), problem)
-    missed = statuses[statuses >= FIRST_MISS]
-    # A choice made from unfinished fits is a miss, however well the refit went.
+    return fit_one(Run(run.solver, replace(run.data, options=options), stopping, None), whole.problem)
+
+
+def _with_point(path: Solutions, point: int, one: Solutions) -> Solutions:
+    order = np.arange(len(path.figures))
+    order[point] = len(order)
+    return Solutions.join([path, one]).take(order)
+
+
+def _chosen_fit(
+    whole: Posed, stages: Stages, search: Search, curve: Curve, path: Solutions, missed: Any
+) -> Result:
+    """The path keeps the reported fit as its chosen point, so that the two never differ by rounding."""
+    chosen = curve.minimum if search.select == "min" else curve.one_standard_error
+    result = _fit_at(whole, curve, path, chosen)
+    path = _with_point(path, chosen, result.solutions)
+    curve.nonzeros[chosen] = path.figures["nonzeros"][chosen]
     figures = result.solutions.figures
+    if stages.refit and figures["status"][0] == Status.INTERRUPTED:
+        raise Interrupted
+    # A choice made from unfinished fits is a miss, however well the last one went.
     figures["status"] = max(figures["status"][0], missed.max(initial=0))
-    details = {
+    result = with_first(result, whole.first)
+    refit = stages.refits(result.run, whole.problem, result.solutions, trusts_summary=False)
+    refits = stages.refits(result.run, whole.problem, path, trusts_summary=True)
+    if refit is not None and refits is not None:
+        refits = replace(refits, solutions=_with_point(refits.solutions, chosen, refit.solutions))
+    result = with_refits(result, refit)
+    claims = {
         "over": curve.over,
         **curve.folding.claims(),
         "measure": curve.measure,
-        "select": select,
+        "select": search.select,
         "minimum": curve.levels[curve.minimum].item(),
         "one_standard_error": curve.levels[curve.one_standard_error].item(),
         "mean_error": curve.mean_error[chosen].item(),
@@ -211,4 +233,7 @@ def _refit(run: Run, problem: Problem, curve: Curve, select: str, path: Solution
         "at_edge": curve.minimum in (0, len(curve.levels) - 1),
         "fold_fits_missed": len(missed),
     }
-    return replace(result, kind="cv", details={"cv": details, "curve": curve})
+    if search.l1_ratios:
+        claims |= {"l1_ratio": curve.l1_ratio, "l1_ratios": search.l1_ratios}
+    details = {"cv": claims, "curve": curve, "path": StagedFits(whole.first, path, refits)}
+    return replace(result, kind="cv", details=result.details | details)

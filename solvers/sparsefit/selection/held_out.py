@@ -22,10 +22,12 @@ from sparsefit.driver import Task, drive
 from sparsefit.errors import Interrupted
 from sparsefit.model.problem import MANY, Data, Problem
 from sparsefit.prediction import LinearModel
+from sparsefit.records import cached_property
 from sparsefit.selection.measures import Deviance, Measure, SquaredError
 from sparsefit.selection.path import solve_path
 from sparsefit.selection.run import Run
 from sparsefit.selection.splits import NumberedSplits, Splits
+from sparsefit.selection.stages import NO_STAGES, Posed, StagedFits, Stages
 from sparsefit.solutions import Solutions, SparseRows, Status, figure_type
 from sparsefit.threads.deadline import OutOfTime, check_time
 
@@ -112,7 +114,14 @@ def _merged(summaries: Iterable[Summary]) -> Summary | None:
 class FoldFitter:
     """On tall data one pass summarizes every fold, and a fold's Gram matrix is the merge of the others'."""
 
-    def __init__(self, run: Run, folds: Indices | Splits, filled: tuple[Indices, Indices] | None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        folds: Indices | Splits,
+        filled: tuple[Indices, Indices] | None,
+        stages: Stages = NO_STAGES,
+    ) -> None:
+        self._stages = stages
         self._run, self._filled, data = replace(run, monitor=None), filled, run.data
         self._splits: Splits = NumberedSplits(folds) if isinstance(folds, np.ndarray) else folds
         self._weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
@@ -137,6 +146,7 @@ class FoldFitter:
         mixed, data = copy.copy(self), self._run.data
         mixed._run = replace(self._run, data=replace(data, options=replace(data.options, l1_ratio=l1_ratio)))
         mixed.problem = self.problem.with_ratio(l1_ratio)
+        mixed.__dict__.pop("whole", None)
         return mixed
 
     def _training_summary(self, fold: int) -> Summary | None:
@@ -157,11 +167,17 @@ class FoldFitter:
             raise Interrupted
         return solutions
 
-    def fit_whole(self, levels: Any) -> Solutions:
-        return self._solve(self._run, self.problem, levels)
+    @cached_property
+    def whole(self) -> Posed:
+        """The problem on all the rows, with any adaptive weights."""
+        return self._stages.pose(self._run, self.problem)
 
-    def fit_without(self, fold: int, levels: Any) -> tuple[Operator, Solutions]:
-        """Return the matrix as that fold fills it, and the fit to its training rows at each level."""
+    def fit_whole(self, levels: Any) -> Solutions:
+        """The penalized fits."""
+        return self._solve(self.whole.run, self.whole.problem, levels)
+
+    def stages_without(self, fold: int, levels: Any) -> tuple[Operator, StagedFits]:
+        """Return the matrix as that fold fills it, and the fits to its training rows at each level."""
         run, data = self._run, self._run.data
         training, share = self._splits.training(fold, self._weights), self.shares[fold]
         scaled = levels * share if run.solver.lambda_units else levels
@@ -170,19 +186,34 @@ class FoldFitter:
             raw = data.raw if self._filled is None else refilled(data, training, self._filled)
             own = replace(data, raw=raw, weights=training)
             problem = own.problem(MANY, self._training_summary(fold), share)
+            problem = replace(problem, findings=self.problem.findings.part(fold))
+            posed = self._stages.pose(replace(run, data=own), problem, share)
         except OutOfTime:
-            return data.raw, _unstarted(data, training, len(levels))
-        problem = replace(problem, findings=self.problem.findings.part(fold))
-        solutions = self._solve(replace(run, data=own), problem, scaled)
-        self.passes.append(problem.design.passes())
-        return raw, solutions
+            return data.raw, StagedFits(None, _unstarted(data, training, len(levels)), None)
+        penalized = self._solve(posed.run, posed.problem, scaled)
+        refits = self._stages.refits(posed.run, posed.problem, penalized, trusts_summary=True)
+        self.passes.append(posed.problem.design.passes())
+        return raw, StagedFits(posed.first, penalized, refits)
+
+    def fit_without(self, fold: int, levels: Any) -> tuple[Operator, Solutions]:
+        """The same, with only the fits that predict."""
+        raw, fits = self.stages_without(fold, levels)
+        return raw, fits.reported
 
     def score(self, fold: int, levels: Any, measure: type[Measure] = Deviance) -> tuple[Floats, Any]:
-        """Return the held-out error, and the status of the fit, at each level."""
-        raw, solutions = self.fit_without(fold, levels)
+        """Return the held-out error, and the worst status of the fits, at each level.
+
+        A refit that has no optimum is no miss. Its level has the error inf, and so is never chosen.
+        """
+        raw, fits = self.stages_without(fold, levels)
         held_out = self._splits.held_out(fold, self._weights)
         data = replace(self._run.data, raw=raw)
         if not data.loss_kind.is_sum_over_rows:  # It is scored beside the training rows, and no others.
             data = replace(data, weights=self._splits.training(fold, self._weights) + held_out)
-        errors = _held_out_errors(data, solutions, held_out, self._held_out_summary(fold), measure)
-        return errors, solutions.figures["status"]
+        errors = _held_out_errors(data, fits.reported, held_out, self._held_out_summary(fold), measure)
+        statuses = np.maximum(fits.penalized.figures["status"], fits.first.status if fits.first else 0)
+        if fits.refits is None:
+            return errors, statuses
+        own = fits.refits.solutions.figures["status"]
+        is_solved = (own != Status.NO_OPTIMUM) | (statuses == Status.NO_OPTIMUM)
+        return np.where(is_solved, errors, np.inf), np.where(is_solved, np.maximum(statuses, own), statuses)

@@ -21,6 +21,11 @@ from sparsefit.solutions import Solutions, Status
 MOST_POINTS = 100_000
 
 
+def default_ratio(shape: tuple[int, int]) -> float:
+    """Of a default grid's last lambda to its first."""
+    return 1e-2 if shape[0] < shape[1] else 1e-4
+
+
 @record
 class Grid:
     """Given lambdas, or `count` of them falling geometrically from lambda_max to `min_ratio` times it."""
@@ -28,6 +33,8 @@ class Grid:
     given: Any = None
     count: int | None = None
     min_ratio: float | None = None
+    # Adaptive weights spread out the lambdas at which features enter, so the default then goes further.
+    is_adaptive: bool = False
 
     def check(self, run: Run, over_lambda: bool) -> None:
         options, is_default = (
@@ -59,7 +66,7 @@ class Grid:
 
     def lambdas(self, top: float, shape: tuple[int, int]) -> Floats:
         if self.given is None:
-            ratio = self.min_ratio or (1e-2 if shape[0] < shape[1] else 1e-4)
+            ratio = self.min_ratio or default_ratio(shape) / (100 if self.is_adaptive else 1)
             return (top or 1.0) * np.geomspace(1.0, ratio, self.count or 100)
         lambdas: Floats = np.array(real_array(self.given, "--lambdas"), dtype=np.float64, ndmin=1)
         if (

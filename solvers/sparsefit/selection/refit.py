@@ -1,0 +1,179 @@
+"""The unpenalized fit on each support of a penalized one.
+
+A support is the features that any output uses, and those that nothing penalizes. Its refit is a lasso at the
+largest lambda there is, in which the support has weight 0. So one matrix serves every support, and each
+refit has a gap like any fit. Of several optima, the one that is shortest on unit columns is taken.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparsefit.arrays import Floats, Indices
+from sparsefit.convex.solver import LASSO
+from sparsefit.design.narrow import narrowed
+from sparsefit.design.span import Span
+from sparsefit.driver import Task, drive
+from sparsefit.errors import Interrupted
+from sparsefit.model.groups import Partition
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.observation import observe, observe_coefficients, observe_zero
+from sparsefit.model.problem import MANY, Data, Findings, Problem, Separation
+from sparsefit.model.separation import find_separation
+from sparsefit.options import Options
+from sparsefit.prediction import LinearModel
+from sparsefit.records import record
+from sparsefit.selection.run import Run
+from sparsefit.solutions import Solutions, Status
+from sparsefit.threads.deadline import OutOfTime
+
+# More columns than this share of the rows often separate, so that searching them together would be wasted.
+_MOST_SHARE_SEARCHED = 0.1
+_LARGEST = np.array([np.finfo(np.float64).max])
+
+
+@record
+class Refits:
+    """One for each point. A point whose refit has no optimum keeps its coefficients, and has a `separation`.
+
+    `dependent` counts the support's columns that are combinations of the others, where that was found.
+    """
+
+    solutions: Solutions
+    separations: list[Separation | None]
+    dependent: list[int | None]
+
+
+def _unpenalized(data: Data, problem: Problem, features: Indices) -> tuple[Problem, Indices]:
+    """A problem on at least these features, each a group, and the features that it has."""
+    given, summary = data.options, problem.design.summary
+    raw, features = narrowed(data.raw, features if summary is None else np.arange(data.raw.shape[1]))
+    options = Options(
+        intercept=given.fits_intercept,
+        joint=given.has_outputs,
+        **{
+            name: getattr(given, name) for name in ("standardize", "positive", "loss", "power", "huber_delta")
+        },
+        ties=given.ties,
+    )
+    groups = Partition(np.arange(len(features) + 1), np.ones(len(features)))
+    return replace(data, raw=raw, options=options, groups=groups).problem(MANY, summary), features
+
+
+def _freed(problem: Problem, support: Indices) -> Problem:
+    weights = np.ones(len(problem.penalty.weights))
+    weights[support] = 0.0
+    single = problem.single and _freed(problem.single, support)
+    penalty = replace(problem.penalty, weights=weights)
+    return replace(problem, penalty=penalty, single=single, findings=Findings(), cache={})
+
+
+class _Refitter:
+    """Refits the supports of one path, in the columns of a narrow `problem`."""
+
+    def __init__(self, run: Run, problem: Problem, used: Indices, trusts_summary: bool) -> None:
+        """`used` are the columns of all the supports."""
+        self._stopping, self._problem = run.stopping, problem
+        self._is_softmax = run.data.loss_kind.has_output_for_each_label
+        self._trusts_summary = trusts_summary and problem.design.summary is not None
+        self._zero = observe_zero(problem, self._trusts_summary) if problem.loss.is_quadratic else None
+        self._separated: list[tuple[Solutions, Separation]] = []
+        # If they do not separate together, no fewer do, and one search stands for all.
+        is_few = len(used) <= _MOST_SHARE_SEARCHED * run.data.raw.shape[0]
+        self._may_separate = not is_few or find_separation(_freed(problem, used), 1.0) is not None
+        self._latest: tuple[Indices, LinearModel] | None = None
+
+    def _solve(self, problem: Problem, start: Iterates) -> tuple[Solutions, Floats]:
+        """With the intercept of the centred columns."""
+        task = Task(problem, Options(), self._stopping, start, _LARGEST, False, self._trusts_summary)
+        outcome = drive(LASSO, task)
+        if outcome.interrupted:
+            raise Interrupted
+        evaluation = outcome.last.evaluation()
+        assert evaluation is not None
+        return outcome.solutions, evaluation.iterates.intercepts[0]
+
+    def _shortest(self, problem: Problem, support: Indices, span: Span, solutions: Solutions) -> Floats:
+        """The coefficients with the same fit that are shortest. A softmax's then sum to 0 over the labels."""
+        values = problem.design.from_input_units(solutions.rows.dense(0))
+        table = values[problem.penalty.columns(support)].reshape(len(support), -1)
+        if self._is_softmax:
+            table = table - table.mean(axis=1, keepdims=True)
+        if span.rank < len(support):
+            table = span.basis @ ((span.factor @ span.basis).T @ (span.factor @ table))
+        return table.reshape(1, -1)
+
+    def refit(self, support: Indices, start: LinearModel) -> tuple[Solutions, Separation | None, int | None]:
+        for solutions, earlier in self._separated:
+            if np.isin(earlier.columns[earlier.direction.any(axis=0)], support).all():
+                return solutions, earlier, None
+        problem = _freed(self._problem, support)
+        if not self._may_separate:
+            problem.findings.separations[True] = None
+        if self._latest is not None and np.isin(self._latest[0], support).all():
+            start = self._latest[1]
+        try:
+            span = (problem.single or problem).design.span(support) if len(support) else None
+        except OutOfTime:
+            span = None
+        is_linear = span is not None and not problem.penalty.positive
+        if self._zero is not None and span is not None and is_linear:
+            correlations = self._zero.gradients[0, problem.penalty.columns(support)]
+            values = span.solve(correlations.reshape(len(support), -1).T).T.reshape(1, -1)
+            iterates = observe(problem, support, values, from_summary=self._trusts_summary)
+        else:
+            iterates = observe_coefficients(problem, start.rows.dense(0), start.intercepts[0])
+        solutions, intercept = self._solve(problem, iterates)
+        separation = problem.findings.separations.get(True)
+        if separation is not None:
+            self._separated.append((solutions, separation))
+            return solutions, separation, None
+        if span is None:
+            return solutions, None, None if len(support) else 0
+        if is_linear and self._zero is None and (span.rank < len(support) or self._is_softmax):
+            values = self._shortest(problem, support, span, solutions)
+            solutions = self._solve(problem, observe(problem, support, values, intercept=intercept))[0]
+        self._latest = support, LinearModel(solutions.rows, solutions.figures["intercept"])
+        return solutions, None, len(support) - span.rank
+
+
+def _widened(solutions: Solutions, features: Indices, width: int, outputs: int) -> Solutions:
+    rows = solutions.rows
+    output, places = np.divmod(rows.columns, len(features))
+    return replace(
+        solutions, rows=replace(rows, columns=output * width + features[places], width=outputs * width)
+    )
+
+
+def refit_points(run: Run, problem: Problem, penalized: Solutions, trusts_summary: bool) -> Refits:
+    """`penalized` are solutions of `problem`. Points with one support share one refit."""
+    single, data = problem.single or problem, run.data
+    free = single.design.source(single.penalty.columns(single.penalty.free(1.0)))
+    model = LinearModel(penalized.rows, penalized.figures["intercept"])
+    used = model.by_feature()
+    wanted = np.union1d(used.used_columns(), free)
+    narrow, features = _unpenalized(data, problem, wanted)
+    refitter = _Refitter(run, narrow, np.searchsorted(features, wanted), trusts_summary)
+    starts = model.on(features)
+    known: dict[bytes, tuple[Solutions, Separation | None, int | None]] = {}
+    parts, separations, dependent = [], [], []
+    for point in range(len(used)):
+        own = used.columns[used.starts[point] : used.starts[point + 1]]
+        support = np.searchsorted(features, np.union1d(own, free))
+        if support.tobytes() not in known:
+            known[support.tobytes()] = refitter.refit(support, starts.take(point))
+        solutions, separation, count = known[support.tobytes()]
+        solutions = _widened(solutions, features, model.width, data.outputs or 1)
+        if separation is not None:
+            separation = replace(separation, columns=features[separation.columns])
+            solutions = penalized.take([point])
+            solutions.figures["status"] = Status.NO_OPTIMUM
+            solutions.figures["primal"] = solutions.figures["gap"] = np.inf
+        parts.append(solutions)
+        separations.append(separation)
+        dependent.append(count)
+        if run.monitor is not None and len(used) > 1:
+            run.monitor.progress("refits", point + 1, len(used))
+    return Refits(Solutions.join(parts), separations, dependent)
