@@ -196,7 +196,10 @@ def test_every_option_is_part_of_the_request_unless_it_is_listed():
 
 @pytest.mark.parametrize(
     "other",
-    ["--seed 1", "--folds 4", "--min-ratio 0.5", "--select 1se", "--format npz", "--tol 1e-4", "--intercept"],
+    [
+        *("--seed 1", "--folds 4", "--repeats 2", "--min-ratio 0.5", "--select 1se", "--format npz"),
+        *("--tol 1e-4", "--intercept", "--l1-ratio 0.5,1", "--adaptive", "--refit"),
+    ],
 )
 def test_other_options_are_fitted(run, other):
     run("cv one.npz --n-lambdas 3 --out result")

@@ -193,6 +193,7 @@ def test_certify_s_verdicts_and_exit_codes(run):
     assert "not optimal: 0.555 above the optimum" in told
     assert "(zero in every optimum): x2" in told and "(nonzero in every optimum): x3" in told
     assert "ran out of budget" in run(line, "--max-iter", 0, code=1).err
+    assert all("must be fixed" in run(line, stage, code=2).err for stage in ("--refit", "--adaptive"))
     np.savez("apart.npz", A=np.eye(3), y=[1, 0, 1])
     told = run("certify apart.npz --loss logistic --lambda 0 --coefficients b.npy", code=3).err
     assert told.startswith("no-optimum: x1")

@@ -12,6 +12,7 @@ from sparsefit_cli.commands.options import (
     RESOURCES,
     SOLVER,
     SOLVING,
+    STAGES,
     STRENGTH,
     TABLE,
     TOLERANCES,
@@ -35,7 +36,9 @@ class _Notes(sparsefit.Monitor):
         streams.note(text)
 
 
-@takes(SOLVER | STRENGTH | PROBLEM | TOLERANCES | BUDGETS | TABLE | RESOURCES | REPORT)
+@takes(
+    SOLVER | STRENGTH | PROBLEM | TOLERANCES | BUDGETS | TABLE | RESOURCES | REPORT | STAGES, hidden=STAGES
+)
 def certify(
     data: str = DATA,
     coefficients: str = typer.Option(
@@ -54,7 +57,7 @@ def certify(
     """
     solver = choose_solver(given["solver"], chosen(given, SOLVING), certifies=True)
     dataset = read_data(data, given)
-    keywords = fit_keywords(dataset, given)
+    keywords = fit_keywords(dataset, given) | chosen(given, STAGES)
     if not given["solver"] and not solver.grouped and dataset.groups is not None and not given["quiet"]:
         streams.note("certifying the plain lasso. For the data's own groups, add --solver group-lasso.")
     with opened(dataset, given) as ready:
