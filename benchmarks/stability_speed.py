@@ -37,17 +37,20 @@ CHUNKS = (2, 10)  # lambdas to a call of `lasso_path`, which cannot stop at a co
 Select = Callable[[Any, np.ndarray, int], np.ndarray]
 
 
-def standardized(A: Any, y: np.ndarray) -> tuple[Any, np.ndarray, dict[str, np.ndarray]]:
-    """In place, as the caller's copy of a half may be. Sparse columns are centred by the solver."""
+def standardized(A: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+    """In place, as the caller's copy of a half may be. Sparse columns are only scaled.
+
+    That is not quite the same problem, but centring them in `lasso_path` makes it some forty times slower.
+    """
     if not sparse.issparse(A):
         A -= A.mean(axis=0)
         A /= np.sqrt(np.einsum("ij,ij->j", A, A) / len(A))
-        return A, y - y.mean(), {}
+        return A, y - y.mean()
     means = np.ravel(A.mean(axis=0))
     deviations = np.sqrt(np.ravel(A.power(2).mean(axis=0)) - means**2)
     deviations[deviations == 0] = 1.0
     A.data /= np.repeat(deviations, np.diff(A.indptr))
-    return A, y - y.mean(), {"X_offset": means / deviations, "X_scale": np.ones(len(means))}
+    return A, y - y.mean()
 
 
 def grid(A: Any, residual: np.ndarray) -> np.ndarray:
@@ -57,15 +60,15 @@ def grid(A: Any, residual: np.ndarray) -> np.ndarray:
 
 
 def by_lars(A: Any, y: np.ndarray, quota: int) -> np.ndarray:
-    A, y, _ = standardized(A, y)
+    A, y = standardized(A, y)
     return lars_path(A, y, method="lasso", max_iter=quota, copy_X=False, return_path=False)[2] != 0
 
 
 def by_lasso_path(chunk: int, A: Any, y: np.ndarray, quota: int) -> np.ndarray:
-    A, y, settings = standardized(A, y)
+    A, y = standardized(A, y)
     A = A if sparse.issparse(A) else np.asfortranarray(A)
-    is_tall = A.shape[0] > A.shape[1] and not settings
-    settings |= {"precompute": A.T @ A, "Xy": A.T @ y} if is_tall else {"precompute": False}
+    is_tall = A.shape[0] > A.shape[1] and not sparse.issparse(A)
+    settings = {"precompute": A.T @ A, "Xy": A.T @ y} if is_tall else {"precompute": False}
     kept = np.zeros(A.shape[1])
     for alphas in grid(A, y).reshape(-1, chunk):
         path = lasso_path(A, y, alphas=alphas, coef_init=kept.copy(), check_input=False, **settings)[1]
@@ -78,7 +81,7 @@ def by_lasso_path(chunk: int, A: Any, y: np.ndarray, quota: int) -> np.ndarray:
 
 def by_liblinear(A: Any, y: np.ndarray, quota: int) -> np.ndarray:
     """It has no warm start, so the grid is bisected."""
-    A, residual, _ = standardized(A, (y > 0).astype(float))
+    A, residual = standardized(A, (y > 0).astype(float))
     alphas, kept = grid(A, residual), np.zeros(A.shape[1], bool)
     while len(alphas):
         middle = len(alphas) // 2

@@ -150,3 +150,9 @@ def test_other_data_and_a_changed_result_fail(run):
     assert "digest" in sparsefit.verify(result, frame.assign(y=np.roll(frame["y"], 1))).failures[0]
     result.selected[0] = True
     assert sparsefit.verify(result, frame).failures == ["selected: is not what the halves give"]
+
+
+def test_a_result_from_arrays_verifies_against_their_table(run):
+    table = pd.read_csv("diabetes.csv").to_numpy()
+    sparsefit.stability(table[:, :-1], table[:, -1], pairs=1, standardize=True).save("result")
+    assert "stability.json:features" in run("verify result diabetes.csv --json").json()["unchecked"]

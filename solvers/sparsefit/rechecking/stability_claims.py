@@ -105,7 +105,7 @@ def _data_failures(problem: dict[str, Any], statement: Statement, dataset: Datas
 
 def _check_names(result: Stability, dataset: Dataset, verdict: Verdict) -> None:
     names = result.written["problem"]["options"]["group_labels"] or dataset.names
-    if names is None and result.tally.names is not None:
+    if (names is None) != (result.tally.names is None):  # The same numbers, as a table and as arrays.
         verdict.unchecked.append(f"{TALLY}:features")
     else:
         verdict.failures += differences(
