@@ -77,7 +77,8 @@ def summary_parts(result: Stability, top: int = 20) -> Iterator[Part]:
     yield field(
         "bound",
         f"the expected number of false selections is at most {result.bound:.3g}, if the rows are "
-        f"independent, the {noun}s with no effect are exchangeable, and a half does no worse than guessing",
+        f"independent, the {noun}s with no effect are exchangeable, and a half does no worse than guessing. "
+        "It may not cover close correlates of true ones",
     )
     for name, units, text in (
         ("always in", tally.unpenalized, "unpenalized, and outside the bound"),
