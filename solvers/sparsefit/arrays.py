@@ -45,6 +45,11 @@ def ranges(starts: Indices, chosen: Indices) -> Indices:
     return np.repeat(starts[chosen] - ends + sizes, sizes) + np.arange(ends[-1] if len(ends) else 0)
 
 
+def distinct(numbers: Indices) -> Indices:
+    """Of numbers from 0, rising. `np.unique` imports the masked arrays, which is 4% of a small run."""
+    return np.flatnonzero(np.bincount(numbers))
+
+
 def offsets(sizes: Any) -> Indices:
     """Return 0 and the running totals of `sizes`: where each run starts, and where the last ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)

@@ -79,6 +79,8 @@ def test_only_an_edge_with_something_beyond_it_is_noted(run, table, random):
     assert "more --steps" in notes(run("cv d.csv --solver omp -k 1 --out r"))
     assert not notes(run("cv d.csv --lambdas 200,0 --out r"))
     assert not notes(run("cv d.csv --solver omp --drop noise --out r"))
+    table(y=random.standard_normal(120))
+    assert "empty" not in notes(run("cv d.csv --l1-ratio 0 --lambdas 1e9,1e-3 --out r"))
     table(y=3)
     for solver in ("lasso", "omp"):
         said = notes(run(f"cv d.csv --solver {solver} --intercept --out r"))

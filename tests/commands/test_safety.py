@@ -318,3 +318,4 @@ def test_a_dense_run_imports_no_heavy_library(tmp_path):
     }
     assert "numpy" in imported
     assert not imported & {"scipy", "pyarrow", "pandas", "matplotlib", "pydantic", "dask", "filelock"}
+    assert not imported & {"rich", "numpy.ma"}

@@ -20,7 +20,7 @@ def _intercept_notes(options: dict[str, Any], model: SavedModel, response: Any) 
     is_fitted_directly = not (model.loss.has_labels or model.loss.has_log_link or options["offset"])
     if options["intercept"] or not is_fitted_directly or response.ndim > 1 or len(response) <= 2:
         return
-    if model.profile is not None and np.isin(model.profile.constants, model.linear.rows.columns).any():
+    if model.profile is not None and set(model.profile.constants) & set(model.linear.rows.used_columns()):
         return  # A constant column is serving as one.
     mean, spread = response.mean(), response.std()
     if abs(mean) > spread * (1 if len(response) >= 8 else 3):
@@ -59,24 +59,22 @@ def _scale_notes(certificate: dict[str, Any], model: SavedModel, fit: Fit) -> It
 
 def _edge_notes(certificate: dict[str, Any], levels: Any) -> Iterator[str]:
     """Nothing lies beyond the empty model, the unpenalized one, or a pursuit that has run out of atoms."""
-    cv, top = certificate["cv"], certificate["lambda_max"]
-    least, beyond = (
-        cv["minimum"],
-        "the least error is at the edge of the grid, so a better choice may lie beyond it.",
-    )
+    cv, top, options = certificate["cv"], certificate["lambda_max"], certificate["problem"]["options"]
+    least = cv["minimum"]
     if cv["over"] == "steps":
         is_empty = least == 0
         has_more = certificate["solver"] == "mp" or least < min(certificate["problem"]["shape"])
         remedy = "Allow more --steps." if has_more else None
     else:
-        is_empty = top is not None and least >= top
+        has_zeros = options["l1_ratio"] > 0 and not options["smooth"]
+        is_empty = has_zeros and top is not None and least >= top
         remedy = "Lower --min-ratio, or add smaller --lambdas." if least > 0 else None
         remedy = "Add larger --lambdas." if least > np.min(levels) else remedy
     if is_empty:
         if np.size(levels) > 1:
             yield "no model that was tried predicts the held-out rows better than the empty one."
     elif remedy is not None:
-        yield f"{beyond} {remedy}"
+        yield f"the least error is at the edge of the grid, so a better choice may lie beyond it. {remedy}"
 
 
 def advice(certificate: dict[str, Any], model: SavedModel, fit: Fit, response: Any | None) -> Iterator[str]:

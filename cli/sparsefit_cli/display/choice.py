@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sparsefit.frontend import LOSSES, measure_for
+from sparsefit_cli.display.look import whole
 
 # A label, which is empty if the fact continues the one before it, and its text.
 Fact = tuple[str, str]
@@ -19,13 +20,14 @@ def _folds(cv: dict[str, Any]) -> str:
 
 def _cv_facts(cv: dict[str, Any], loss: Any) -> Iterator[Fact]:
     measure = measure_for(cv["measure"], loss).title(loss)
-    over, error = cv["over"], f"{measure} {cv['mean_error']:.6g} +- {cv['standard_error']:.3g}"
+    over, error = cv["over"], f"{measure} " + whole(f"{cv['mean_error']:.6g} +- {cv['standard_error']:.3g}")
     yield "cv", f"{_folds(cv)}, chose {cv['select']}: {error}"
     if len(ratios := cv.get("l1_ratios", ())) > 1:
         yield "", f"l1_ratio {cv['l1_ratio']:g} is the best of {', '.join(f'{ratio:g}' for ratio in ratios)}"
     yield (
         "",
-        f"minimum at {over} {cv['minimum']:.6g}; one standard error (1se) at {cv['one_standard_error']:.6g}",
+        f"minimum at {over} {cv['minimum']:.6g}; "
+        + whole(f"one standard error (1se) at {cv['one_standard_error']:.6g}"),
     )
 
 
@@ -50,7 +52,7 @@ def _refit_facts(refit: dict[str, Any], is_path: bool) -> Iterator[Fact]:
     elif refit["status"] == "no-optimum":
         yield "refit", "has no optimum, so the coefficients are still the penalized ones"
     else:
-        gap = "" if refit["gap"] is None else f", gap {refit['gap']:.3g}"
+        gap = "" if refit["gap"] is None else ", " + whole(f"gap {refit['gap']:.3g}")
         yield "refit", f"the coefficients are the unpenalized fit on the support: {refit['status']}{gap}"
         if count := refit["dependent_columns"]:
             yield (

@@ -28,9 +28,11 @@ def _explained_lines(model: SavedModel) -> Iterator[Line]:
         return
     text = " to ".join(dict.fromkeys(map(_percent, (shares.min(), shares.max()))))
     about = " about zero" if model.loss.has_constant and not model.has_intercept else ""
-    middle = f"; the median is {_percent(np.median(shares))}" * (
-        model.kind == "responses" and len(shares) > 2
-    )
+    middle = ""
+    if model.kind == "responses" and len(shares) > 2:
+        middle = f"; the median is {_percent(np.median(shares))}"
+    if model.profile is not None and model.default_point is not None:
+        middle = f"; {_percent(model.profile.explained[model.default_point])} at the selected point"
     yield field("explained", f"{text} of the deviance{about}, on the fitted rows{middle}")
 
 

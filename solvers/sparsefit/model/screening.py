@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, distinct
 from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, SUMMARY_SQUARES, budget, square_bytes
 from sparsefit.model.dependence import are_independent
 from sparsefit.model.duality import Evaluation
@@ -153,7 +153,7 @@ class Screening:
         """With several outputs, a group is undecided if it is so in any."""
         if self._undecided is None:
             return None
-        return np.unique(self._undecided // (len(self._problem.penalty.weights) // self._group_count))
+        return distinct(self._undecided // (len(self._problem.penalty.weights) // self._group_count))
 
     @property
     def _group_count(self) -> int:

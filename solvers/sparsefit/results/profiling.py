@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, distinct
 from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, span_bytes
 from sparsefit.design.span import triangular_factors
 from sparsefit.design.standardized import Standardized
@@ -101,7 +101,7 @@ def measure_profile(
     fitted, null = stages_of(result).deviances(result.problem), _null_deviances(result)
     if not (np.isfinite(fitted).all() and np.isfinite(null).all()):
         return None
-    columns, constants = np.union1d(rows.used_columns(), others), design.constant_columns()
+    columns, constants = distinct(np.append(rows.used_columns(), others)), design.constant_columns()
     sets = _correlated_sets(result, rows, spreads, encoding) if result.run.solver.grouped else []
     return Profile(
         is_centred=design.has_centred_moments,

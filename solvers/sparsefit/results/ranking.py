@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, distinct
 from sparsefit.records import cached_property
 from sparsefit.results.model_file import SavedModel
 from sparsefit.solutions import SparseRows
@@ -49,8 +49,8 @@ def factor_numbers(encoding: dict[str, Any], width: int) -> Indices:
 
 def _pairs(left: Indices, right: Indices, count: int) -> tuple[Indices, Indices, Indices]:
     """The distinct pairs, as left and right numbers, and each entry's pair. `right` is below `count`."""
-    distinct, places = np.unique(left * count + right, return_inverse=True)
-    return *np.divmod(distinct, count), places
+    keys, places = np.unique(left * count + right, return_inverse=True)
+    return *np.divmod(keys, count), places
 
 
 class Ranking:
@@ -66,8 +66,7 @@ class Ranking:
     @cached_property
     def used(self) -> Indices:
         """The columns that any point or output uses, rising."""
-        linear = self._model.linear
-        return np.flatnonzero(np.bincount(linear.rows.used_columns() % self._width))
+        return distinct(self._model.linear.rows.used_columns() % self._width)
 
     @cached_property
     def _factor_of(self) -> Indices:
