@@ -116,6 +116,11 @@ def test_a_factor_that_is_repeated_under_other_names(random, options):
     assert forged(fit, A, y, [[0, 6]], None) == ["stand_ins"]
 
 
+def test_a_group_near_its_threshold_that_is_proved_zero_is_passed_over():
+    A, y = np.eye(3)[:, [0, 0, 1, 2]], np.array([3, 0.9999, 0])
+    assert claim(A, y, lam=1, groups=[1, 2, 3, 3]) == (False, [[0, 1]])
+
+
 def test_dependence_is_not_enough_if_the_signs_allow_no_move():
     """Each level is at its threshold, and the two zeros would have to move in opposite ways."""
     A, y = factor([-4.0, -0.1, 0.1, 4])

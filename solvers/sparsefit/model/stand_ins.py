@@ -103,7 +103,7 @@ class StandIns:
         self._lengths = column_lengths(self._gram)
         self._values = table[:, self._index] * self._lengths
         self._is_near = (is_near & is_alone)[self._owners]
-        self._near_groups = np.flatnonzero(is_near & ~is_alone)
+        self._near_groups = groups[(is_near & ~is_alone)[groups]]
         # What a unit of each coefficient costs, in each of the penalty's two terms.
         weights = penalty.weights * (lam > 0 or not problem.form.has_given_lambda)
         l1s = np.zeros(len(weights)) if penalty.l1s is None else penalty.l1s
