@@ -8,6 +8,7 @@ from sparsefit.errors import InputError, Interrupted
 from sparsefit.files import load, read
 from sparsefit.fit import Fit
 from sparsefit.monitor import Monitor
+from sparsefit.predictor import KeptFit
 from sparsefit.resampling import stability
 from sparsefit.saved_fit import SavedFit
 from sparsefit.selection.curve import Curve
@@ -22,6 +23,7 @@ __all__ = [
     "Fit",
     "InputError",
     "Interrupted",
+    "KeptFit",
     "Monitor",
     "SavedFit",
     "Stability",

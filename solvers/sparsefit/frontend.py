@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from sparsefit.api import split_keywords
 from sparsefit.design.memory import return_freed_blocks
 from sparsefit.driver import Solver
 from sparsefit.losses import LOSSES
@@ -40,7 +41,7 @@ __all__ = [
 def check_keywords(keywords: Mapping[str, Any]) -> None:
     """Refuse the values and combinations of a fit's keywords that no data could make right."""
     with naming_keywords():
-        Options(**keywords)
+        split_keywords(keywords)
 
 
 def check_plot(file: str | Path) -> None:

@@ -44,7 +44,7 @@ def check_stability(name: str | None, keywords: Mapping[str, Any], **control: An
 
     with naming_keywords():
         Control.checked(**control)
-        return _solver_for(name, Options(**keywords))
+        return _solver_for(name, split_keywords(keywords)[0])
 
 
 @public

@@ -87,6 +87,11 @@ def test_an_unfinished_path_of_refits_is_resumed(run):
     assert predictions(run, "result") == pytest.approx(predictions(run, "fresh"))
 
 
+@pytest.mark.parametrize("line", ["compare --lambda 1 --refit", "stability --adaptive"])
+def test_a_command_without_stages_says_why(run, line):
+    assert "is a stage of a fit" in run(f"{line} diabetes.csv", code=2).err
+
+
 def test_a_kept_path_is_packed(run):
     run(f"cv {DIABETES} --out result")
     assert len(json.dumps(json.loads(Path("result/model.json").read_text())["kept"])) < 20_000

@@ -14,8 +14,10 @@ from sparsefit import InputError
 from sparsefit.api import open_run
 from sparsefit.options import Options
 from sparsefit.registry import SOLVERS
+from sparsefit.selection import criteria
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.stages import Stages
+from sparsefit.threads.deadline import OutOfTime
 
 RANDOM = np.random.default_rng(2)
 ROWS, WIDTH = 80, 8
@@ -332,6 +334,45 @@ def test_criteria_of_classes_and_of_survival():
     risks = fit.predict(A)
     deviance = 2 * events @ np.log((times >= times[:, None]) @ risks / risks)
     assert fit.points["bic"][0] == pytest.approx(deviance + np.log(events.sum()) * fit.coef.nnz)
+
+
+class Interrupter(sparsefit.Monitor):
+    def progress(self, stage, done, total):
+        if stage == "refits":
+            raise sparsefit.Interrupted
+
+
+def test_an_interrupted_refit_leaves_the_penalized_path():
+    fit = sparsefit.path(A, y, [50, 5], refit=True, select="bic", monitor=Interrupter())
+    assert fit.status.tolist() == ["optimal", "interrupted"]
+    np.testing.assert_array_equal(fit.coef.toarray(), sparsefit.path(A, y, [50, 5]).coef.toarray())
+    assert not {"refit", "selection"} & verified(fit, A, y).certificate.to_dict().keys()
+
+
+def test_criteria_keep_to_the_time_limit(monkeypatch):
+    def late():
+        raise OutOfTime
+
+    monkeypatch.setattr(criteria, "check_time", late)
+    with pytest.raises(InputError, match="after the path was solved"):
+        sparsefit.path(A, y, select="bic")
+    fit = verified(sparsefit.path(A, y, select="bic", time_limit=0), A, y)
+    assert (fit.certificate.status, fit.whole_path) == ("budget-exhausted", None)
+
+
+@pytest.mark.parametrize("keywords", [{"l1_bound": 2}, {"lam": 9, "algorithm": "cd"}, {"lambda_ratio": 2}])
+def test_stages_around_other_kinds_of_fit(keywords):
+    fit = sparsefit.lasso(A, y[:, None], intercept=True, adaptive=True, refit=True, **keywords)
+    np.testing.assert_allclose(fit.coef, refitted(A, y, fit.penalized.coef)[0], atol=1e-9)
+    assert sparsefit.verify(fit, A, y, exact=True).failures == []
+
+
+def test_a_false_point_of_the_kept_path_fails():
+    fit = sparsefit.cv(A, y, 3, [300, 30, 3], intercept=True)
+    rows = fit.whole_path.model.rows
+    fit.table()
+    rows.values[0] *= 1.01
+    assert any(line.startswith("whole_path at point") for line in sparsefit.verify(fit, A, y).failures)
 
 
 def test_an_exact_fit_is_not_improved_by_rounding():

@@ -152,6 +152,13 @@ def test_splitters_and_their_splits(splitter, separate, tmp_path):
     assert "cv.csv:mean_error" not in verdict.unchecked
 
 
+def test_listed_folds_that_leak_fail():
+    fit = cv(folds=TimeSeriesSplit(3, gap=2))
+    training, held_out = fit.curve.folding.splits.pairs[0]
+    training[0] = held_out[0]
+    assert "fold 1 must train on some rows" in sparsefit.verify(fit, A, y).failures[0]
+
+
 def test_a_row_that_is_listed_twice_counts_twice():
     pairs = [(np.r_[0:40, 0:20], np.r_[40:70]), (np.r_[30:90], np.r_[0:30])]
     assert_curve(cv(folds=pairs), plain_curve(A, y, pairs, 2), A, y)

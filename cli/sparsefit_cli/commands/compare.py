@@ -7,7 +7,7 @@ import sparsefit
 from sparsefit.frontend import SOLVERS, check_keywords, is_miss
 from sparsefit_cli.commands.destinations import checked_destination
 from sparsefit_cli.commands.inputs import chosen, fit_keywords, opened, read_data
-from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, TABLE, TRACE, takes
+from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, STAGES, TABLE, TRACE, takes
 from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.commands.running import MISSED_TARGET
 from sparsefit_cli.display import streams
@@ -28,7 +28,7 @@ def _caption(rows: list[dict[str, Any]]) -> list[str]:
     return sentences
 
 
-@takes(SOLVING | TABLE | RESOURCES | TRACE, hidden={"l1_bound", "warm_start"})
+@takes(SOLVING | STAGES | TABLE | RESOURCES | TRACE, hidden={"l1_bound", "warm_start", *STAGES})
 def compare(data: str = DATA, **given: Any) -> None:
     """Score every suitable solver on the lasso's objective.
 
@@ -37,7 +37,7 @@ def compare(data: str = DATA, **given: Any) -> None:
       sparsefit compare sample_data/diabetes.csv --standardize --lambda 1000 --steps 5
     """
     checked_destination(data, given)
-    check_keywords(chosen(given, SOLVING))
+    check_keywords(chosen(given, SOLVING | STAGES))
     dataset = read_data(data, given)
     keywords = fit_keywords(dataset, given)
     with (

@@ -14,6 +14,7 @@ from sparsefit_cli.commands.options import (
     REPORT,
     RESOURCES,
     SOLVING,
+    STAGES,
     STRENGTH,
     TABLE,
     VERBATIM,
@@ -75,7 +76,7 @@ def _report_finished(saved: sparsefit.Stability, given: Given) -> None:
         raise typer.Exit(MISSED_TARGET)
 
 
-@takes(CONTROL | SOLVING | _OWN_SENSES | TABLE | RESOURCES | _WRITING, hidden=_REFUSED)
+@takes(CONTROL | SOLVING | STAGES | _OWN_SENSES | TABLE | RESOURCES | _WRITING, hidden={*_REFUSED, *STAGES})
 def stability(data: str = DATA, **given: Any) -> None:
     """Select the features that most halves of the rows select.
 
@@ -87,7 +88,7 @@ def stability(data: str = DATA, **given: Any) -> None:
       sparsefit stability sample_data/diabetes.csv --standardize --expected-false 2
     """
     control = chosen(given, CONTROL)
-    given["solver"] = check_stability(given["solver"], chosen(given, SOLVING), **control).name
+    given["solver"] = check_stability(given["solver"], chosen(given, SOLVING | STAGES), **control).name
     destination = checked_destination(data, given)
     dataset = read_data(data, given)
     keywords = fit_keywords(dataset, given) | control | {"solver": given["solver"]}

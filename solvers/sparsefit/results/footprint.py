@@ -65,7 +65,9 @@ def checking_bytes(folder: Path, certificate: dict[str, Any]) -> float:
         outputs * width if is_single else outputs * points + size // _ENCODED_NONZERO_BYTES + items // 2
     )
     tables = memory.SAVED_COEFFICIENT_BYTES * coefficients + memory.SAVED_POINT_BYTES * points
-    tables += memory.SAVED_FOLD_BYTES * height * (certificate["kind"] == "cv")
+    if cv := certificate.get("cv"):
+        uses = cv["folds"] if cv.get("scheme") == "listed" else cv.get("repeats", 1)  # of a row, in folds.csv
+        tables += memory.SAVED_FOLD_BYTES * height * uses
     for path in (folder / Path(name).name for name in certificate["files"]):
         with suppress(FileNotFoundError):
             # An archive's columns are unpacked whole.

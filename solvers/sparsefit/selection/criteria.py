@@ -22,8 +22,8 @@ from sparsefit.prediction import LinearModel
 from sparsefit.selection.freedom import Freedom
 from sparsefit.selection.run import Result
 from sparsefit.selection.stages import StagedFits, stages_of
-from sparsefit.solutions import Status
-from sparsefit.threads.deadline import time_limit
+from sparsefit.solutions import FIRST_MISS, Status
+from sparsefit.threads.deadline import OutOfTime, check_time
 
 CRITERIA = ("aic", "bic", "ebic")
 # A sum of squares under this share of the response's is an exact fit, and the rest of it is rounding.
@@ -90,6 +90,7 @@ def _scores(result: Result, criterion: str) -> dict[str, Floats]:
     freedom = Freedom(result.problem, model)
     degrees = np.full(len(figures), np.inf)
     for point in np.flatnonzero(figures["status"] != Status.NO_OPTIMUM).tolist():
+        check_time()
         degrees[point] = freedom.at(point, figures["lambda"].item(point) if has_penalty else None)
     values = degrees * (2.0 if criterion == "aic" else math.log(size))
     if data.loss_kind.is_quadratic:
@@ -124,14 +125,20 @@ def best_point(criterion: str, columns: dict[str, Any], over_lambda: bool) -> di
 
 
 def with_selection(result: Result, criterion: str) -> Result:
-    """An interrupted path marks no point, nor does one that has no optimum anywhere."""
+    """A path marks no point if it was interrupted, has no optimum anywhere, or missed and is out of time."""
     figures = result.solutions.figures
     statuses, over_lambda = figures["status"], not result.run.solver.is_pursuit
     if statuses.max() == Status.INTERRUPTED or statuses.min() == Status.NO_OPTIMUM:
         return result
     try:
-        with time_limit(None):
-            columns = _scores(result, criterion)
+        columns = _scores(result, criterion)
+    except OutOfTime:
+        if statuses.max() >= FIRST_MISS:
+            return result
+        raise InputError(
+            "--time-limit ran out after the path was solved, but before --select had every point's degrees "
+            "of freedom. Allow more time, or leave out --select."
+        ) from None
     except Interrupted:
         statuses[-1] = Status.INTERRUPTED
         if "refits" in result.details:

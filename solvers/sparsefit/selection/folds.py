@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.in_memory import label_array
+from sparsefit.design.memory import budget
 from sparsefit.errors import InputError
 from sparsefit.model.problem import Data
 from sparsefit.options import check_count
@@ -26,6 +27,9 @@ from sparsefit.selection.splits import (
 
 DEFAULT_FOLDS = 10
 MOST_REPEATS = 1000
+_SAVED_ROW_BYTES = (
+    64  # for each repeat: a row's fold, and its three columns of folds.csv with their temporaries
+)
 
 
 def is_splits(folds: Any) -> bool:
@@ -175,6 +179,9 @@ def assign_folds(data: Data, request: FoldRequest) -> Folding:
         order = time_order(_one_for_each_row(request.times, "the times", height))
         return Folding(ForwardSplits(runs_in_time(order, weighted, count)), count, "forward")
     seed, repeats = check_count("seed", request.seed, 0), int(request.repeats)
+    budget().require(
+        _SAVED_ROW_BYTES * height * (repeats - 1), f"the folds of {repeats} repeats", "repeat less"
+    )
     random = np.random.default_rng(seed)
     if labels is None:
         dealt = [shuffled_rows(_piles(data), weighted, count, random) for _ in range(repeats)]
