@@ -92,6 +92,11 @@ class Predictor(ABC):
     def _path_baseline(self) -> Baseline | None:
         return self._named_model.kept["path"].baseline
 
+    @property
+    def _misses(self) -> dict[str, list[int]]:
+        """By status, the points that missed their target without the result's status saying so."""
+        return {}
+
     def _kept(self, name: str) -> KeptFit | None:
         return KeptFit(self, name) if name in self._named_model.kept else None
 
@@ -136,14 +141,13 @@ class Predictor(ABC):
     def status_at(self, lam: Level = None, steps: Level = None) -> str:
         """The result's status, unless that point of a cv's path missed its target."""
         holder, point = self._point(lam, steps)
-        misses = {} if holder is self else self._named_model.kept["path"].misses
-        return next(
-            (status for status, points in misses.items() if point in points), self._named_model.status
-        )
+        missed = (status for status, points in holder._misses.items() if point in points)
+        return next(missed, self._named_model.status)
 
     def _chosen(self, lam: Level, steps: Level) -> LinearModel:
         holder, point = self._point(lam, steps)
-        if holder is not self and self.status_at(lam, steps) == "no-optimum" != self._named_model.status:
+        # If the whole result has no optimum, its status has said so already.
+        if point in holder._misses.get("no-optimum", ()) and self._named_model.status != "no-optimum":
             raise InputError(
                 "that point of the path has no optimum, as its columns separate. Take a larger lambda."
             )
@@ -351,6 +355,13 @@ class KeptFit(Predictor):
         self._curve_table, self._measure = None, owner._measure
         self.model, self._is_single = self._named_model.linear, self._named_model.is_single
         self.levels = None if self._is_single else np.array(self._named_model.levels)
+
+    @property
+    def misses(self) -> dict[str, list[int]]:
+        """Of a cv's path: the points, from 0, that missed their target, under the status of each."""
+        return self._owner._named_model.kept["path"].misses if self._name == "path" else {}
+
+    _misses = misses
 
     def _own(self, model: SavedModel) -> SavedModel:
         return replace(model, marks={}) if self._name is None else model.kept_model(self._name)

@@ -163,8 +163,11 @@ def test_a_support_that_separates_has_no_refit(tmp_path):
     verdict = sparsefit.verify(chosen, WIDE, LABELS)
     assert verdict.failures == []
     assert "curve.mean_error" not in verdict.unchecked
-    with pytest.raises(InputError, match="no optimum"):
-        chosen.predict(WIDE, 1)
+    assert chosen.whole_path.misses == {"no-optimum": [2]}
+    assert (chosen.status_at(1), chosen.status_at("min")) == ("no-optimum", "optimal")
+    for kept in (chosen, chosen.whole_path):
+        with pytest.raises(InputError, match="no optimum"):
+            kept.predict(WIDE, 1)
     with pytest.raises(InputError, match="no lambda has a refit"):
         sparsefit.cv(WIDE, LABELS, FOLDS, [1], **keywords)
 
