@@ -100,7 +100,9 @@ def rows_of(packed: Packed, places: Indices, rows: Indices) -> Operator:
 def problem_of(data: Data) -> Problem:
     """The search needs the Gram matrix in any case. On many rows, a summary then spares it every pass."""
     plan, (height, width) = data.plan(MANY), data.raw.shape
-    is_tall = height >= _TALL * width and not data.raw.is_sparse and budget().fits(summarizing_bytes(width))
+    is_tall = (
+        height >= _TALL * width and plan.entries == height * width and budget().fits(summarizing_bytes(width))
+    )
     if is_tall and data.loss_kind.is_quadratic:
         plan = replace(plan, summarizes=True, keeps_gram=True)
     return data.problem(share=SHARE, chosen=plan)
