@@ -16,7 +16,7 @@ SOURCE = Path("solvers/sparsefit/kernels/source")
 PARTS = [
     *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "outputs", "newton"),
     *("descent", "pursuit", "compressed", "lanes", "summaries", "copies"),
-    *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep", "risk_sets"),
+    *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep", "risk_sets", "momentum"),
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"
 SANITIZER = ["-fsanitize=address"] if CHECKED else []

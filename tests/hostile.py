@@ -14,11 +14,13 @@ from unittest.mock import patch
 
 import numpy as np
 import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator
 
 import hostile_problems as problems
 import sparsefit
 from oracle import Reference, certified, dense, failures, offset_of, reference_of
 from sparsefit.convex import inner, working_set
+from sparsefit.convex.operator_engine import OperatorEngine
 from sparsefit.design import plan
 from sparsefit.design.shards import Shards
 
@@ -226,6 +228,24 @@ def mixed(seed):
         return route(name, A, y, options)
 
 
+def operator(seed):
+    """Known only by its products. Half the time the accelerated method is left to itself, for a few rounds."""
+    random = np.random.default_rng(seed)
+    poses = (
+        problems.with_any_loss,
+        problems.with_joint_responses,
+        problems.with_many_labels,
+        problems.with_survival_times,
+        *[lambda _: problems.hostile_problem(seed)[1:]] * 4,
+    )
+    name, A, y, options = poses[random.integers(len(poses))](random)
+    A = aslinearoperator(A.astype(float))
+    if name not in ("lasso", "group-lasso") or random.uniform() < 0.5:
+        return solved(name, A, y, options)
+    with patch.object(OperatorEngine, "_steps_before_columns", return_value=np.inf):
+        return solved(name, A, y, options | {"max_iter": 4})
+
+
 def long(seed):
     return solved(*problems.with_long_columns(np.random.default_rng(seed)))
 
@@ -288,6 +308,7 @@ JOBS = {
         unpenalized,
         cox,
         mixed,
+        operator,
     )
 }
 

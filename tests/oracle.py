@@ -7,6 +7,7 @@ from itertools import compress
 import cvxpy
 import numpy as np
 import scipy.sparse
+from scipy.sparse.linalg import LinearOperator
 
 from sparsefit.checker.audit import audit
 from sparsefit.checker.check import check_claims
@@ -16,6 +17,7 @@ from sparsefit.design.in_memory import in_memory
 
 
 def dense(A):
+    A = getattr(A, "A", A) if isinstance(A, LinearOperator) else A
     return A.toarray() if scipy.sparse.issparse(A) else A
 
 
@@ -384,6 +386,7 @@ def statement_of(fit, A, y, row_weights=None, offset=None):
         offset,
         strata=fit.strata,
         outputs=problem["outputs"],
+        is_pursuit=fit.certificate.solver not in ("lasso", "group-lasso"),
     )
 
 

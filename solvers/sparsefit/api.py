@@ -131,8 +131,9 @@ def open_run(
                 )
         except OutOfTime as late:
             needed = max(late.work / _SLOW_RATE, 2 * stopping.elapsed())
+            job = "groups were orthonormalized" if options.orthonormalize else "columns were measured"
             raise InputError(
-                f"--time-limit {options.time_limit:g} ran out while the groups were orthonormalized, and "
+                f"--time-limit {options.time_limit:g} ran out while the {job}, and "
                 f"nothing can be certified before that. Allow about {math.ceil(needed)} seconds or more."
             ) from None
 

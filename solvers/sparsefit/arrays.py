@@ -62,3 +62,9 @@ def two_sum(left: Any, right: Any) -> tuple[Floats, Floats]:
     total = left + right
     taken = total - left
     return total, (left - (total - taken)) + (right - taken)
+
+
+def length_of(values: Floats) -> float:
+    """The Euclidean length of all the entries, whose squares might overflow."""
+    unit = np.abs(values).max(initial=0.0)
+    return float(unit * np.linalg.norm(values / unit)) if unit else 0.0

@@ -90,7 +90,8 @@ def describe_problem(run: Run) -> dict[str, Any]:
     )
     recorded["unpenalized"] = options.unpenalized and [column + 1 for column in options.unpenalized]
     recorded["ridge_on_unweighted"] = groups.ridge_on_unweighted
-    return {
+    operator = data.raw.record()
+    return ({} if operator is None else {"operator": operator}) | {
         "shape": list(data.raw.shape),
         "responses": data.response.shape[1],
         "outputs": data.outputs,

@@ -65,7 +65,9 @@ def _block_correlations(index: Indices, block: Any, vector: Floats) -> list[Floa
 def accurate_correlations(design: Operator, index: Indices, vector: Floats, means: Floats) -> Floats:
     """(A[:, index] - means)' vector, for a vector whose sum is rounding if there are means."""
     height = _strip_height(len(index))
-    parts = design.reduce(partial(_block_correlations, index), operator.add, vector, height=height)
+    parts = design.narrowed(index).reduce(
+        partial(_block_correlations, index), operator.add, vector, height=height
+    )
     return added(*parts, -math.fsum(vector) * means)
 
 
@@ -73,7 +75,9 @@ def accurate_fit(design: Operator, coefficients: Floats) -> tuple[Floats, Floats
     """A b as an exact head, and a tail that is small beside the terms."""
     index = np.flatnonzero(coefficients)
     function = partial(_block_sums, index, coefficients[index])
-    head, tail = np.hstack(design.reduce(function, operator.add, height=_strip_height(len(index))))
+    head, tail = np.hstack(
+        design.narrowed(index).reduce(function, operator.add, height=_strip_height(len(index)))
+    )
     return head, tail
 
 
@@ -85,7 +89,9 @@ def fit_magnitudes(design: Operator, coefficients: Floats) -> Floats:
     """|A| |b|: what each row's fit would be if nothing cancelled. There may be a b for each output."""
     index = np.flatnonzero(np.atleast_2d(coefficients).any(axis=0))
     function = partial(_block_magnitudes, index, np.abs(coefficients[..., index]))
-    return np.concatenate(design.reduce(function, operator.add, height=_strip_height(len(index))), axis=-1)
+    return np.concatenate(
+        design.narrowed(index).reduce(function, operator.add, height=_strip_height(len(index))), axis=-1
+    )
 
 
 def added(*vectors: Any) -> Floats:

@@ -122,27 +122,32 @@ class Columns:
         self.design, self.weights, options = statement.design, statement.row_weights, statement.options
         self.total = float(self.weights.sum())
         self.centre = bool(options["intercept"]) or loss_of(statement).ignores_constants
-        width = self.design.shape[1]
         require_vectors(statement)
-        means = np.zeros(width)
-        sums, squares = self._sum(partial(_moments, means), self.weights)
-        self.lengths, self.scales, self.means = np.sqrt(squares), np.ones(width), means
-        self.varies = squares > 0
-        if self.centre or options["standardize"]:
+        self._measure(statement)
+        self.reaches = self._reaches()
+
+    def _measure(self, statement: Statement) -> None:
+        width, standardizes = self.design.shape[1], statement.options["standardize"]
+        self.means, self.scales = np.zeros(width), np.ones(width)
+        sums, squares = self._sum(partial(_moments, self.means), self.weights)
+        self.lengths, self.varies = np.sqrt(squares), squares > 0
+        if self.centre or standardizes:
             # The second pass is about the first one's means, and corrects their rounding.
             means = sums / self.total
             sums, squares = self._sum(partial(_moments, means), self.weights)
-            means, deviations = (
-                means + sums / self.total,
-                np.sqrt(np.maximum(squares - sums**2 / self.total, 0) / self.total),
-            )
-            self.varies = deviations > 16 * EPSILON * np.abs(means)
-            if options["standardize"]:
-                self.scales = np.where(self.varies, deviations, 1.0)
-            if self.centre:
-                constant = deviations <= 1e-3 * EPSILON * np.abs(means)
-                self.means, self.lengths = means, np.where(constant, 0.0, deviations * self.total**0.5)
-        self.reaches = self.lengths + np.minimum(np.abs(self.means) * self.total**0.5, 8 * self.lengths)
+            deviations = np.sqrt(np.maximum(squares - sums**2 / self.total, 0) / self.total)
+            self._set_deviations(means + sums / self.total, deviations, standardizes)
+
+    def _set_deviations(self, means: Floats, deviations: Floats, standardizes: bool) -> None:
+        self.varies = deviations > 16 * EPSILON * np.abs(means)
+        if standardizes:
+            self.scales = np.where(self.varies, deviations, 1.0)
+        if self.centre:
+            constant = deviations <= 1e-3 * EPSILON * np.abs(means)
+            self.means, self.lengths = means, np.where(constant, 0.0, deviations * self.total**0.5)
+
+    def _reaches(self) -> Floats:
+        return self.lengths + np.minimum(np.abs(self.means) * self.total**0.5, 8 * self.lengths)
 
     def _sum(self, function: Any, *vectors: Floats, count: int = 1) -> Any:
         height = block_height(max(self.design.shape[1], count))
@@ -186,7 +191,9 @@ class Columns:
         need = self.require_factors(sets)
         height = max(budget().temporary_lines(widest, BLOCK_CELLS), widest)
         with limit_threads(budget().threads_for(need)):
-            factors = self.design.reduce(function, stack_factors, weights, height=height)
+            factors = self.design.narrowed(np.concatenate(sets)).reduce(
+                function, stack_factors, weights, height=height
+            )
         skipped = int(self.centre)
         return [
             np.vstack([factor, np.zeros(factor.shape[1])])[skipped:, skipped:] * (self.lengths[index] > 0)

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
-from sparsefit.checker.columns import Columns
 from sparsefit.checker.fold import Fits, Fold, Proof
 from sparsefit.checker.fold_leverage import leverage_of
+from sparsefit.checker.product_columns import feature_columns
 from sparsefit.checker.proof import careful_proofs
 from sparsefit.checker.referee import Referee
 
@@ -62,7 +62,7 @@ def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float)
         gap = _gaps(fold, referee, fit, lambdas)[1][0]
         budget = min(budget, (excess + gap) / (cut * statement.options["l1_ratio"] * fold.share * lambdas[0]))
     features = slice(statement.design.shape[1])
-    others = Columns(replace(statement, row_weights=fold.scored))
+    others = feature_columns(replace(statement, row_weights=fold.scored))
     held_out = np.hypot(others.lengths, np.sqrt(others.total) * (others.means - columns.means[features]))
 
     def leak(lengths: Floats) -> float:

@@ -75,7 +75,7 @@ def over_rows(
         results = (function(rows[strip].toarray(), *(part[..., strip] for part in parts)) for strip in strips)
         return reduce(merge, results)
 
-    return design.reduce(in_strips, merge, *vectors, height=height)
+    return design.narrowed(index).reduce(in_strips, merge, *vectors, height=height)
 
 
 def _refilled(design: Operator, training: Floats, filled: tuple[Indices, Indices]) -> Operator:

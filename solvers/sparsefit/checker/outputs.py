@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.columns import Columns
+from sparsefit.checker.product_columns import feature_columns
 from sparsefit.checker.statement import Statement
 
 
@@ -18,7 +19,7 @@ class OutputColumns(Columns):
 
     def __init__(self, statement: Statement) -> None:
         self._statement = statement
-        self.single = single = Columns(statement)
+        self.single = single = feature_columns(statement)
         self.design = single.design
         self.weights = single.weights
         self.total = single.total
@@ -80,4 +81,4 @@ class OutputColumns(Columns):
 
 
 def columns_of(statement: Statement) -> Columns:
-    return Columns(statement) if statement.outputs is None else OutputColumns(statement)
+    return feature_columns(statement) if statement.outputs is None else OutputColumns(statement)

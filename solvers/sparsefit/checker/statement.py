@@ -31,6 +31,12 @@ class Statement:
     offset: Floats | None = None
     strata: Indices | None = None  # each row's, from 0
     outputs: int | None = None  # None for one
+    is_pursuit: bool = False
+
+    @property
+    def needs_lengths(self) -> bool:
+        """Whether the columns' lengths are part of the problem, and not only the scale of its rounding."""
+        return bool(self.is_pursuit or self.options["standardize"] or self.options["orthonormalize"])
 
     @property
     def single(self) -> Statement:

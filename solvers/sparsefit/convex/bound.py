@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
-from sparsefit.convex.rounds import Rounds
+from sparsefit.convex.rounds import Engine
 from sparsefit.convex.segment import along_segment
 from sparsefit.convex.steps import ConvexStep, Progress, convex_steps, past_rounding
 from sparsefit.driver import Task
@@ -103,7 +103,7 @@ def _solved_on_support(task: Task, iterates: Iterates, bound: float) -> Evaluati
     return _certified(task, iterates, lam)
 
 
-def _solve_penalized(task: Task, engine: Rounds, start: Iterates, lam: float, share: float) -> Iterates:
+def _solve_penalized(task: Task, engine: Engine, start: Iterates, lam: float, share: float) -> Iterates:
     """`share` of the tolerance is all that the penalized problem may use."""
     stopping = task.stopping
     tighter = replace(stopping, relative=share * stopping.relative, absolute=0.1 * stopping.absolute)
@@ -113,7 +113,7 @@ def _solve_penalized(task: Task, engine: Rounds, start: Iterates, lam: float, sh
     return deque(convex_steps(inner, engine.advance, engine.patience), maxlen=1)[0].points.iterates
 
 
-def bounded_steps(task: Task, bound: float, engine_for: Callable[[Task], Rounds]) -> Iterator[ConvexStep]:
+def bounded_steps(task: Task, bound: float, engine_for: Callable[[Task], Engine]) -> Iterator[ConvexStep]:
     """`task.start` must be the solution at lambda_max."""
     problem, stopping = task.problem, task.stopping
     top = float(lambda_max(problem, task.start)[0])

@@ -34,15 +34,12 @@ def working_set_for(problem: Problem) -> ColumnSet:
     return OutputSet(problem) if problem.loss.is_quadratic else SoftmaxSet(problem)
 
 
-class Rounds(ABC):
+class Engine(ABC):
     patience = 5
 
-    def __init__(self, task: Task, working: ColumnSet, inner: InnerSolver) -> None:
+    def __init__(self, task: Task) -> None:
         self._task, self._problem = task, task.problem
         self._stopping = task.stopping
-        self._working, self._inner = working, inner
-        self._chooser = Chooser(task.problem.penalty, task.problem.plan.outputs)
-        self._nonzeros = 0
 
     def retarget(self, stopping: Stopping) -> None:
         self._stopping = stopping
@@ -50,6 +47,14 @@ class Rounds(ABC):
     @abstractmethod
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
         """One round, as `steps.Advance` describes it."""
+
+
+class Rounds(Engine):
+    def __init__(self, task: Task, working: ColumnSet, inner: InnerSolver) -> None:
+        super().__init__(task)
+        self._working, self._inner = working, inner
+        self._chooser = Chooser(task.problem.penalty, task.problem.plan.outputs)
+        self._nonzeros = 0
 
     def _prepare(
         self, evaluation: Evaluation, finished: int, batch: Floats, remaining: int, idle: int

@@ -13,7 +13,7 @@ from sparsefit.arrays import Floats, Records
 from sparsefit.convex.bound import bounded_steps
 from sparsefit.convex.engine import QuadraticEngine
 from sparsefit.convex.inner import WORK_SLICE
-from sparsefit.convex.rounds import Rounds
+from sparsefit.convex.rounds import Engine
 from sparsefit.convex.steps import ConvexStep, convex_steps
 from sparsefit.convex.textbook import coordinate_descent, proximal_gradient
 from sparsefit.driver import COMMON_OPTIONS, DEFAULT_BUDGET, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
@@ -38,12 +38,20 @@ _CONVEX_OPTIONS = frozenset(
 )
 
 
-def engine_for(task: Task) -> Rounds:
+def _on_columns(task: Task) -> Engine:
     if task.problem.loss.is_quadratic:
         return QuadraticEngine(task)
     from sparsefit.convex.newton import NewtonEngine  # The commonest run is spared the import.
 
     return NewtonEngine(task)
+
+
+def engine_for(task: Task) -> Engine:
+    if not task.problem.plan.buys_columns:
+        return _on_columns(task)
+    from sparsefit.convex.operator_engine import OperatorEngine
+
+    return OperatorEngine(task, _on_columns)
 
 
 @record
@@ -66,6 +74,7 @@ class ConvexSolver(Solver):
         problem = replace(
             problem, penalty=replace(problem.penalty, smooth=None, delta=None, l1_ratio=1.0), form=PENALIZED
         )
+        problem = replace(problem, plan=replace(problem.plan, buys_columns=False))  # These are needed anyway.
         task = Task(problem, Options(), tight, zero, np.array([np.finfo(np.float64).max]), is_path=True)
         points = deque(self._algorithm_steps(task), maxlen=1)[0].points
         if self.judge(points.figures, tight)[0] == Status.BUDGET_EXHAUSTED:
@@ -94,7 +103,7 @@ class ConvexSolver(Solver):
         if isinstance(task.problem.form, NormBound):
             return bounded_steps(task, task.problem.form.bound, engine_for)
         if options.algorithm == "auto":
-            return convex_steps(task, engine_for(task).advance, Rounds.patience)
+            return convex_steps(task, engine_for(task).advance, Engine.patience)
         try:
             advance = _TEXTBOOK[options.algorithm](task)
         except OutOfTime:

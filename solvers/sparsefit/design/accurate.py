@@ -55,7 +55,9 @@ def accurate_product(design: Operator, index: Indices, values: Floats) -> tuple[
     used = np.flatnonzero(values.any(axis=0))
     height = min(_CACHED_ROWS, budget().temporary_cells() // (len(used) + 1) + 1)
     function = partial(_block_product, index[used], values.take(used, axis=1))
-    rounded, error = np.concatenate(design.reduce(function, operator.add, height=height), axis=-1)
+    rounded, error = np.concatenate(
+        design.narrowed(index[used]).reduce(function, operator.add, height=height), axis=-1
+    )
     return rounded, error
 
 

@@ -28,14 +28,19 @@ def data_digest(
     offset: Floats | None,
     exposure: Floats | None,
     strata: Indices | None = None,
+    has_entries: bool = True,
 ) -> str:
     """`response` is n x q. The checksums catch accidents; against forgery, `verify` redoes the arithmetic.
 
-    An exposure stands in for the offset that is its logarithm, whose last bit depends on the machine.
+    An exposure stands in for the offset that is its logarithm, whose last bit depends on the machine. So
+    do an operator's products, and a problem that was posed with one has only its shape in the digest.
     """
     vectors = {"weights": weights, "offset": offset if exposure is None else None, "exposure": exposure}
     vectors["strata"] = None if strata is None else _first_rows(strata)
-    checksums = [design.checksum(), in_memory(response).checksum()]
+    checksums = [
+        design.checksum() if has_entries and design.has_entries else 0,
+        in_memory(response).checksum(),
+    ]
     for name, vector in vectors.items():
         if vector is not None:
             checksums += [*_MARKS[name], in_memory(vector[:, None]).checksum()]

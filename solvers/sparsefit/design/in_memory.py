@@ -17,6 +17,10 @@ def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsc")
 
 
+def is_operator(matrix: Any) -> bool:
+    return hasattr(matrix, "matvec") and hasattr(matrix, "rmatvec") and hasattr(matrix, "shape")
+
+
 def real_array(values: Any, name: str) -> Any:
     """Return an array of booleans, integers or floats, without a copy where it is one already."""
     if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.any(values.mask):
@@ -80,6 +84,10 @@ def label_array(values: Any, name: str) -> Any:
 
 
 def in_memory(matrix: Any) -> Operator:
+    if not isinstance(matrix, np.ndarray) and is_operator(matrix):
+        from sparsefit.design.matrix_free import open_operator
+
+        return open_operator(matrix)
     matrix = real_array(matrix, "the matrix")
     if 0 in matrix.shape:
         raise InputError(

@@ -17,6 +17,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.design.memory import budget
 from sparsefit.design.packed import DenseColumns, Packed
 from sparsefit.records import record
+from sparsefit.threads.deadline import check_time
 
 Result = TypeVar("Result")
 
@@ -51,6 +52,7 @@ class Moments:
     squares: Floats
     spreads: Floats
     remainders: Floats | float = 0.0
+    is_rough: bool = False  # whether the squares are only estimates
 
     @classmethod
     def about(cls, origins: Floats, weight: float, sums: Floats, centre: bool) -> Moments:
@@ -78,6 +80,9 @@ class Operator(ABC):
     shape: tuple[int, int]
     pass_cost: float  # in dense multiplications
     is_sparse = False
+    # False if each column or row costs a product, and the certificate rests on products that are not ours.
+    has_entries = True
+    is_thread_safe = True
     # For data on disk, the bytes that the run may hold. None for data in memory.
     memory_limit: int | None = None
 
@@ -85,6 +90,10 @@ class Operator(ABC):
     def reads(self) -> int:
         """The passes over the files so far; 0 for data in memory."""
         return 0
+
+    def record(self) -> dict[str, Any] | None:
+        """What a certificate must say of a matrix that has no entries."""
+        return None
 
     @abstractmethod
     def correlate(self, vectors: Floats) -> Floats:
@@ -103,6 +112,10 @@ class Operator(ABC):
             table[first : first + step] = self.multiply(part, np.eye(len(part)))
         return DenseColumns(table)
 
+    def narrowed(self, index: Indices) -> Operator:
+        """The same matrix for a `reduce` that looks only at these columns. The others may be zeros."""
+        return self
+
     def reduce(
         self,
         function: Callable[..., Result],
@@ -119,6 +132,7 @@ class Operator(ABC):
         step = min(height or rows, budget().temporary_lines(max(self.shape), _UNIT_VECTOR_CELLS))
 
         def run(top: int) -> Result:
+            check_time((rows - top) * self.pass_cost)
             block = self.correlate(np.eye(min(step, rows - top), rows, top))
             return function(block, *slices_of(vectors, top, top + step))
 
@@ -127,6 +141,10 @@ class Operator(ABC):
     def moments(self, weights: Floats, centre: bool = True) -> Moments:
         """Without `centre` the means are given as zero, and the squares are about zero."""
         return self.reduce(lambda block, part: _stored(block).moments(part, centre), Moments.merge, weights)
+
+    def rough_moments(self, weights: Floats, centre: bool) -> Moments:
+        """The same, for a caller that can do with estimates of the squares."""
+        return self.moments(weights, centre)
 
     def checksum(self, first_row: int = 0) -> int:
         """The sum, modulo 2^64, of a hash of each nonzero and its place: the same in any storage."""

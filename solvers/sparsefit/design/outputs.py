@@ -108,6 +108,10 @@ class Outputs(Standardized):
     def norms(self) -> Floats:
         return self.single.norms[self._features]
 
+    @property
+    def exact_norms(self) -> Floats:
+        return self.single.exact_norms[self._features]
+
     def gram(self, index: Indices, weights: Floats | None = None, beside: float = 0) -> Floats:
         places = self.places(index)
         return places.expanded(self.single.gram(places.features, weights, beside))

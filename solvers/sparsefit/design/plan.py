@@ -76,6 +76,9 @@ class Plan:
     pursuit_cells: float  # the most numbers in a pursuit's rows of the Gram matrix
     pass_batch: int
     outputs: int = 1
+    # Each column costs a product, and is as long as the response.
+    buys_columns: bool = False
+    is_thread_safe: bool = True
 
     @property
     def has_slow_passes(self) -> bool:
@@ -94,7 +97,8 @@ class Plan:
 
     def solves_side_by_side(self) -> bool:
         """Whether each thread may take a solve of its own."""
-        return not self.streams and budget().has_room_for_each_thread(self.shape, self.outputs)
+        is_shared = self.is_thread_safe and not self.streams
+        return is_shared and budget().has_room_for_each_thread(self.shape, self.outputs)
 
     def batch_size(self, wanted: int) -> int:
         """How many of that many lambdas have room for their residuals and correlations."""
@@ -108,7 +112,7 @@ class Plan:
 
 def _suits_summary(design: Operator, solves: int, folds: int, outputs: int) -> bool:
     height, width = design.shape[0], design.shape[1] + outputs - 1  # Each response is a column of it.
-    if not budget().fits(summarizing_bytes(width, folds)):
+    if not design.has_entries or not budget().fits(summarizing_bytes(width, folds)):
         return False
     if design.memory_limit is not None:
         return height >= width and square_bytes(width, 3 * folds + 8) <= design.memory_limit
@@ -120,6 +124,7 @@ def _suits_shared_gram(design: Operator, responses: int) -> bool:
     width = design.shape[1]
     fits = _LIMIT_PER_SHARED_ENTRY * width**2 <= (design.memory_limit or math.inf)
     fits = fits and budget().fits(square_bytes(width, GROWING_GRAM_SQUARES + FACTOR_SQUARES))
+    fits = fits and (design.has_entries or design.is_sparse or design.shape[0] * width <= _FREE_CELLS)
     is_narrow = width <= min(_WIDEST_SHARED_GRAM, _COLUMNS_PER_RESPONSE * responses)
     return fits and is_narrow and width**2 <= _GRAM_ENTRIES_PER_WORK * design.pass_cost
 
@@ -137,6 +142,7 @@ def plan(
     limit = design.memory_limit
     summarizes = is_quadratic and _suits_summary(design, solves, folds, outputs or 1)
     shares_gram = is_quadratic and responses > 0 and _suits_shared_gram(design, responses)
+    buys_columns = not (design.has_entries or design.is_sparse)
     has_spare_room = not is_quadratic and limit is None and not budget().is_limited
     if limit is None:
         column_cells = max(_COLUMNS_SHARE * design.pass_cost, _FREE_CELLS)
@@ -144,7 +150,7 @@ def plan(
     else:
         column_cells = limit / _LIMIT_PER_COLUMN_CELL
         pursuit_cells = limit / _LIMIT_PER_PURSUIT_CELL
-    if has_spare_room:
+    if has_spare_room and not buys_columns:
         column_cells = max(column_cells, _CURVED_SHARE * default_memory_limit() / 8)
     column_bytes = (
         SPARSE_BYTES_PER_COST * design.pass_cost / width if design.is_sparse else 8 * padded_length(height)
@@ -162,6 +168,8 @@ def plan(
         may_round=has_spare_room and not design.is_sparse and design.pass_cost > _WORTH_ROUNDING,
         batch_cells=TEMPORARY_CELLS if limit is None else limit // _LIMIT_PER_BATCH_CELL,
         pursuit_cells=pursuit_cells,
-        pass_batch=_SPARSE_BATCH if design.is_sparse else _DENSE_BATCH,
+        pass_batch=(_SPARSE_BATCH if design.is_sparse else _DENSE_BATCH) if design.has_entries else 1,
         outputs=outputs or 1,
+        buys_columns=buys_columns,
+        is_thread_safe=design.is_thread_safe,
     )

@@ -42,6 +42,7 @@ class Replaced(Operator):
         self._rest, self._index, self._table = rest, index, table
         self.shape, self.pass_cost = rest.shape, rest.pass_cost
         self.is_sparse, self.memory_limit = rest.is_sparse, rest.memory_limit
+        self.has_entries, self.is_thread_safe = rest.has_entries, rest.is_thread_safe
         self._rows = np.full(rest.shape[1], -1)
         self._rows[index] = np.arange(len(index))
 

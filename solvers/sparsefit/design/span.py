@@ -137,5 +137,7 @@ def triangular_factors(
     work = design.shape[0] * sum(len(index) ** 2 for index in sets) * _QR_WORK
     function = partial(within_time, work, _factor_block, sets, origins, centre)
     with limit_threads(budget().threads_for(need)):
-        factors = design.reduce(function, partial(within_time, work, _stack_factors), weights, height=height)
+        factors = design.narrowed(np.concatenate(sets)).reduce(
+            function, partial(within_time, work, _stack_factors), weights, height=height
+        )
     return [factor[1:, 1:] for factor in factors] if centre else factors

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
@@ -125,7 +126,11 @@ class Standardized(Operator):
         """Centred if the layout centres or standardizes, as a summary then is too."""
         if self.summary is None:
             self._products += 1
-            moments = self.raw.moments(self.row_weights, self.layout.centre or self.layout.standardize)
+            layout = self.layout
+            measure = (
+                self.raw.moments if layout.standardize or layout.orthonormalize else self.raw.rough_moments
+            )
+            moments = measure(self.row_weights, layout.centre or layout.standardize)
         else:
             summary, columns = self.summary, slice(self.shape[1])
             squares = np.maximum(summary.scatter.diagonal()[columns], 0.0)
@@ -289,10 +294,18 @@ class Standardized(Operator):
 
     @cached_property
     def norms(self) -> Floats:
-        """Every column's length; after orthonormalizing, a bound on it."""
+        """Every column's length. After orthonormalizing it is a bound, and without entries an estimate."""
         if self.layout.orthonormalize:
             return np.full(self.shape[1], self.total_weight**0.5)
-        moments = self._moments
+        return self._norms_from(self._moments)
+
+    @cached_property
+    def exact_norms(self) -> Floats:
+        if not self._moments.is_rough:
+            return self.norms
+        return self._norms_from(self.raw.moments(self.row_weights, self.layout.centre))
+
+    def _norms_from(self, moments: Moments) -> Floats:
         means = 0.0 if self.layout.centre else moments.means * moments.weight**0.5
         return self._transform.apply(self._ordered(np.hypot(np.sqrt(moments.squares), means)))
 
@@ -344,7 +357,7 @@ class Standardized(Operator):
         on_block = partial(
             _in_strips, function, merge, source, origins, Transform(self._transform.block(index)), height
         )
-        return self._blocks.reduce(on_block, merge, *vectors, height=height)
+        return self._blocks.narrowed(source).reduce(on_block, merge, *vectors, height=height)
 
     def gram(self, index: Indices, weights: Floats | None = None, beside: float = 0) -> Floats:
         """Z[:, index]' W Z[:, index]. Other `weights` than the rows' own also give the centre.
@@ -381,11 +394,12 @@ class Standardized(Operator):
     @cached_property
     def whole_gram(self) -> Floats:
         everything = np.arange(self.shape[1])
+        cells = self.raw.pass_cost if self.is_sparse else math.prod(self.shape)
         if (
             self.summary is not None
             or self.raw.memory_limit is not None
-            or self.raw.pass_cost > 4 * TEMPORARY_CELLS
-            or not budget().fits(16 * self.raw.pass_cost + 8 * len(everything) ** 2)
+            or cells > 4 * TEMPORARY_CELLS
+            or not budget().fits(16 * cells + 8 * len(everything) ** 2)
         ):
             return self.gram(everything)
         gram = np.empty((len(everything), len(everything)))

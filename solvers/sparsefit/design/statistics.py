@@ -141,6 +141,7 @@ def summarize(
     height = _BLOCK_ROWS * (2 if folds is None else min(count, 5))
     # A block of as many rows as columns takes no more than its Gram matrix does.
     height = min(height, max(budget().temporary_lines(width + 1, height * (width + 1)), width))
+    design = design if index is None else design.narrowed(index)
     work = design.shape[0] * width**2 / 2
     function = partial(within_time, work, _summarize_block, index, centre)
     with limit_threads(budget().threads_for(summarizing_bytes(width, count))):

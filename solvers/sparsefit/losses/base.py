@@ -83,6 +83,8 @@ class Loss(ABC):
     is_strictly_convex: ClassVar[bool] = True
     # A bound on the second derivative. Without one, no zero can be proved and no fixed step is safe.
     smoothness: ClassVar[float | None] = None
+    # The loss's term of the gap at the residual over rho is about this times (1 - 1/rho)^2 times the loss.
+    scale_stiffness = 1.0
     # What unpenalized columns separate, if they leave the loss without a minimum.
     separated: ClassVar[str] = "rows whose response is always 0"
     # What the exponential of a coefficient is, if it is anything.
@@ -132,6 +134,13 @@ class Loss(ABC):
             return (cls.deviances(response, linear, parameter) @ shares).reshape(len(fitted), -1).sum(axis=1)
 
         return score
+
+    @abstractmethod
+    def values(self, fitted: Floats) -> Floats: ...
+
+    @abstractmethod
+    def residuals(self, fitted: Floats) -> Floats:
+        """The negative gradient. May overwrite `fitted`."""
 
     @abstractmethod
     def best_constant(self) -> Any:
@@ -211,8 +220,6 @@ class LossState(Protocol):
 class CurvedLoss(Loss):
     """A loss of one response that Newton's method minimizes."""
 
-    # The loss's term of the gap at the residual over rho is about this times (1 - 1/rho)^2 times the loss.
-    scale_stiffness = 1.0
     # The curvature, for each unit of weight, under which a step cannot be told from its rounding.
     least_curvature = 0.0
 
@@ -247,7 +254,3 @@ class CurvedLoss(Loss):
 
         May overwrite `fitted`, and keeps its precision.
         """
-
-    @abstractmethod
-    def values(self, fitted: Floats) -> Floats:
-        """The state's `values` alone."""

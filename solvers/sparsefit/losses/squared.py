@@ -74,6 +74,17 @@ class SquaredLoss(Loss):
         """The `energies`, but not 0 under an offset: a constant y - offset may be so only by rounding."""
         return self.energies if self.targets.offset is None else np.maximum(self.energies, SHORTEST**2)
 
+    def residuals(self, fitted: Floats) -> Floats:
+        """The fitted values are centred like the responses, so they take no intercept."""
+        weights, misses = self.targets.weights, self.responses - fitted
+        return (
+            misses if weights is None else (misses.reshape(-1, len(weights)) * weights).reshape(misses.shape)
+        )
+
+    def values(self, fitted: Floats) -> Floats:
+        values: Floats = np.vecdot(self.responses - fitted, self.residuals(fitted)) / 2
+        return values
+
     def best_constant(self) -> Any:
         return self.means[0]
 

@@ -145,7 +145,8 @@ class Screening:
 
     @cached_property
     def _evaluation(self) -> Evaluation | None:
-        evaluation = self._evaluate()
+        # Without entries the columns' lengths are only estimates, and prove nothing.
+        evaluation = self._evaluate() if self._problem.design.raw.has_entries else None
         return None if evaluation is None or evaluation.figures["_is_separated"][0] else evaluation
 
     @cached_property

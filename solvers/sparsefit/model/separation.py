@@ -40,7 +40,9 @@ def _count_obstacles(columns: Indices, block: Any, signs: Floats, rows: Mask) ->
 def _lone_columns(problem: Problem, escapes: Escapes, columns: Indices) -> Separation | None:
     """The columns that separate on their own, such as a level that lacks a label, or counts, or events."""
     function, height = partial(_count_obstacles, columns), (1 << 20) // len(columns) + 1
-    obstacles = problem.design.raw.reduce(function, operator.add, escapes.signs, escapes.rows, height=height)
+    obstacles = problem.design.raw.narrowed(columns).reduce(
+        function, operator.add, escapes.signs, escapes.rows, height=height
+    )
     falling, growing = np.split(obstacles, 2)
     direction = np.sign(falling) - np.sign(growing)
     if problem.penalty.positive:

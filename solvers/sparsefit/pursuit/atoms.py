@@ -24,8 +24,8 @@ class Atoms:
         self.design = design = (problem.single or problem).design
         self._whole, self.outputs = problem.design, problem.plan.outputs
         self.plan = problem.plan
-        width = design.shape[1]
-        self.inverse_norms = np.divide(1.0, design.norms, out=np.zeros(width), where=design.norms > 0)
+        width, norms = design.shape[1], design.exact_norms
+        self.inverse_norms = np.divide(1.0, norms, out=np.zeros(width), where=norms > 0)
         self.column_scales = self.inverse_norms.repeat(self.outputs)
         self.slots: Indices = np.arange(width)
         if self.plan.is_gram_cheap(_SOLVES_PER_PURSUIT):

@@ -47,7 +47,7 @@ class States:
         (energies, correlations), loss, norms = (
             self._fresh(),
             squared_loss(self.problem),
-            self.problem.design.norms,
+            self.problem.design.exact_norms,
         )
         values, means = (
             self.values * self.atoms.inverse_norms[self.index],

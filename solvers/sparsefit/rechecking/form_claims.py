@@ -108,7 +108,7 @@ def _wrong_types(prefix: str, document: dict[str, Any], names: tuple[str, ...], 
 
 def problem_form_failures(problem: dict[str, Any]) -> Iterator[str]:
     options = problem["options"]
-    yield from stray_names("problem.", problem, _PROBLEM_FIELDS)
+    yield from stray_names("problem.", problem, _PROBLEM_FIELDS, ["operator"])
     yield from stray_names("problem.options.", options, _OPTIONS)
     reading = [field.name for field in fields(InputOptions) if field.name != "time_column"]
     yield from stray_names("problem.input.", problem["input"], reading, ["arrays", "time_column"])
@@ -160,6 +160,8 @@ def unconfirmed_options(certificate: dict[str, Any]) -> Iterator[str]:
     asked += ["standardize"] * (options["orthonormalize"] or not solver.lambda_units)
     yield from (f"problem.options.{name}" for name in asked)
     yield "problem.input"
+    if "operator" in certificate["problem"]:
+        yield "problem.operator"
     yield from (name for name in _LABELS if certificate.get(name) is not None)
     if "verbatim" in certificate:
         yield "verbatim"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,7 @@ from sparsefit.rechecking.option_claims import check_options
 from sparsefit.rechecking.point_claims import headline_failures
 from sparsefit.rechecking.stage_claims import check_adaptive, check_refits, penalized_claims
 from sparsefit.rechecking.subject import Misshapen, Subject
+from sparsefit.registry import SOLVERS
 from sparsefit.results.saving import TABLES
 from sparsefit.solutions import SparseRows
 from sparsefit.verdict import Verdict
@@ -127,6 +129,7 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
     certificate = subject.certificate
     problem = certificate["problem"]
     statement = statement_of(dataset, problem["options"])
+    statement = replace(statement, is_pursuit=SOLVERS[certificate["solver"]].is_pursuit)
     unchecked = [*beyond_data(certificate), *subject.untested_parts()]
     verdict = Verdict(list(_shape_failures(subject, statement)), unchecked)
     if verdict.failures:
@@ -138,6 +141,7 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
         dataset.offset,
         dataset.exposure,
         statement.strata,
+        has_entries="operator" not in problem,
     )
     is_same_data = digest == problem["digest"]
     if not is_same_data:

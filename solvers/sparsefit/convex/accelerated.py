@@ -1,0 +1,174 @@
+"""Accelerated proximal gradient, which needs only the two products and a few vectors.
+
+This is FISTA (Beck and Teboulle, 2009) with the full momentum of Liang, Luo and Schoenlieb, "Improving FISTA:
+faster, smarter and greedier" (2022). The momentum is dropped when it leads uphill (O'Donoghue and Candes,
+2015). The step follows the curvature that is met, which on a support is well under ||A||^2.
+
+The gradient ahead is extrapolated like the point, which is exact for the squared loss. For any other it only
+blurs the momentum: a step without momentum uses the true gradient, and none may raise the objective.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats, Indices, length_of
+from sparsefit.kernels import compiled
+from sparsefit.model.duality import lambda_max
+from sparsefit.model.iterates import Iterates
+from sparsefit.model.observation import observe
+from sparsefit.model.problem import Problem
+from sparsefit.records import record
+
+# These took the fewest products on a partial DCT and on wavelet inpainting.
+_OVERSTEP = 1.3  # The curvature met may be this many times that assumed. Under 2, a step still descends.
+_RELAXATION = 0.9  # of the assumed curvature, at each step
+# Far above its lambda, the method solves for ones that fall by this factor, each to this relative gap.
+_CONTINUATION = 2.0
+_ROUGH_GAP = 0.5
+# The gap is estimated, at the cost of a product, only when it might have met its goal at this pace.
+_FASTEST_PACE = 0.6  # the logarithm of its fall in one step
+_MOST_UNCHECKED = 12
+_OBJECTIVE_ROUNDING = 2.0**-40
+
+
+@record
+class _Point:
+    """`values` are all the coefficients and then the scaled intercepts; `slopes` is their negative gradient."""
+
+    groups: Indices
+    values: Floats
+    slopes: Floats
+    fitted: Floats
+    loss: float
+
+
+class Accelerator:
+    """Keeps its momentum from one call to the next, unless it is started anew."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, design = problem, problem.design
+        self._width, self._outputs = design.shape[1], problem.plan.outputs
+        # The squared loss sees centred columns, so it needs no intercept. Any other takes each as a column
+        # of the typical length.
+        self._has_intercepts = problem.loss.targets.has_intercept and not problem.loss.is_quadratic
+        length = length_of(design.norms) / self._width**0.5
+        self._unit = length / design.total_weight**0.5 or 1.0
+        scales = np.append(design.norms, np.full(self._outputs, design.total_weight**0.5))
+        no_terms = np.zeros((self._outputs, self._outputs)), np.zeros((self._outputs, self._width))
+        self._terms = compiled.LocalTerms(
+            problem.penalty.terms, scales, *no_terms, problem.loss.scale_stiffness
+        )
+        self._curvature = length**2 * (problem.loss.smoothness or 1.0) or 1.0
+        self._level = self._momentum = 0.0
+        self.steps = 0
+
+    def start(self, iterates: Iterates, solved_at: float) -> None:
+        """From one point, whose correlations are within the thresholds of the lambda `solved_at`."""
+        values = np.zeros(self._width + self._outputs)
+        values[iterates.index] = iterates.values[0]
+        if self._has_intercepts:
+            values[self._width :] = iterates.intercepts[0] / self._unit
+        fitted = self._fitted(iterates.groups, values)
+        residuals = self._problem.loss.residuals(fitted.copy())
+        # A curved loss's own gradients are those after a step of the intercepts.
+        gradients = (
+            iterates.gradients
+            if self._problem.loss.is_quadratic
+            else self._problem.design.correlate(residuals)
+        )
+        slopes = self._slopes(gradients, residuals)
+        point = _Point(iterates.groups, values, slopes, fitted, float(iterates.losses[0]))
+        self._here = self._earlier = point
+        self._level = min(solved_at, float(lambda_max(self._problem, iterates)[0]))
+        self._momentum = 0.0
+
+    def _intercepts(self, values: Floats) -> Floats:
+        return self._unit * values[self._width :].reshape(1, *self._problem.design.intercept_shape)
+
+    def _fitted(self, groups: Indices, values: Floats) -> Floats:
+        design, index = self._problem.design, self._problem.penalty.columns(groups)
+        fitted = design.multiply(index, values[None, index])
+        return fitted + design.constants(self._intercepts(values)) if self._has_intercepts else fitted
+
+    def _slopes(self, correlations: Floats, residuals: Floats) -> Floats:
+        sums = residuals.reshape(self._outputs, -1).sum(axis=1)
+        return np.append(correlations, self._unit * self._has_intercepts * sums)
+
+    def _try(self, lam: float, ceiling: float) -> tuple[float, float] | None:
+        """Take a step, and return its objective and its agreement with the last. None if it must change."""
+        here, earlier, momentum, loss = self._here, self._earlier, self._momentum, self._problem.loss
+        values = np.empty(len(here.values))
+        groups, penalty, square, agreement = compiled.momentum_step(
+            self._problem.penalty.terms,
+            *(lam, self._curvature, momentum),
+            *(here.values, earlier.values, here.slopes, earlier.slopes, values),
+        )
+        if self._has_intercepts:
+            last = slice(self._width, None)
+            move = (
+                here.slopes[last] + momentum * (here.slopes[last] - earlier.slopes[last])
+            ) / self._curvature
+            values[last] = here.values[last] + momentum * (here.values[last] - earlier.values[last]) + move
+            square += move @ move
+            agreement += move @ (values[last] - here.values[last])
+        else:
+            values[self._width :] = 0.0
+        fitted = self._fitted(groups, values)
+        ahead = here.fitted + momentum * (here.fitted - earlier.fitted)
+        residuals, value = loss.residuals(fitted.copy()), float(loss.values(fitted)[0])
+        change = fitted - ahead
+        # A change that is only rounding says nothing of the curvature.
+        is_telling = np.vdot(change, change) > (64 * EPSILON) ** 2 * np.vdot(fitted, fitted)
+        met = np.vdot(loss.residuals(ahead) - residuals, change) / square if is_telling and square else 0.0
+        if not (value + penalty <= ceiling and met <= _OVERSTEP * self._curvature):
+            if momentum and not value + penalty <= ceiling:
+                self._momentum = 0.0
+            else:
+                self._curvature *= np.fmin(np.fmax(met / self._curvature, _OVERSTEP), 100)
+            return None
+        if met:
+            self._curvature = max(_RELAXATION * self._curvature, met)
+        slopes = self._slopes(self._problem.design.correlate(residuals), residuals)
+        self._here, self._earlier = _Point(groups, values, slopes, fitted, value), here
+        return value + penalty, agreement
+
+    def _estimate(self, lam: float) -> tuple[float, float]:
+        """The gap, and the objective."""
+        here = self._here
+        gap, objective = self._terms.assess(lam, here.values, here.slopes.copy(), here.loss)
+        imbalance = length_of(here.slopes[self._width :])
+        return gap + imbalance * length_of(here.values) / 4 if imbalance else gap, objective
+
+    def _take(self, count: int, objective: float) -> None:
+        for _ in range(count):
+            taken = self._try(self._level, objective * (1 + _OBJECTIVE_ROUNDING))
+            if taken is not None:
+                objective, self._momentum = taken[0], float(taken[1] >= 0)
+        self.steps += count
+
+    def run(self, lam: float, relative: float, absolute: float, reduction: float, steps: int) -> Iterates:
+        """Until the gap is within the tolerance, and has fallen by `reduction`; or for that many steps."""
+        self._level = max(self._level, lam) if lam else 0.0
+        gap, objective = self._estimate(self._level)
+        most = reduction * gap if self._level == lam else np.inf
+        end, pace = self.steps + steps, _FASTEST_PACE
+        while self.steps < end:
+            goal = min(max(relative * objective, absolute), most)
+            if self._level > lam:
+                goal = _ROUGH_GAP * objective
+                if not gap > goal:
+                    self._level = max(self._level / _CONTINUATION, lam)
+                    gap, objective = self._estimate(self._level)
+                    continue
+            elif gap <= goal:
+                break
+            count = int(
+                np.fmin(np.log(np.divide(gap, goal)) / pace + 1, min(end - self.steps, _MOST_UNCHECKED))
+            )
+            self._take(count, objective)
+            before, (gap, objective) = gap, self._estimate(self._level)
+            pace = np.fmin(np.fmax(2 * np.log(np.divide(before, gap)) / count, pace / 2), _FASTEST_PACE)
+        here = self._here
+        values = here.values[None, self._problem.penalty.columns(here.groups)]
+        return observe(self._problem, here.groups, values, intercept=self._intercepts(here.values))

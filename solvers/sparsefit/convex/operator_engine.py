@@ -1,0 +1,67 @@
+"""The engine for a matrix whose columns each cost a product.
+
+The accelerated method needs no columns, but is slow if they are coherent. A working set is not, but must buy
+them. So the first runs until it has spent what the columns would cost, and then gives way if they fit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from sparsefit.arrays import Floats
+from sparsefit.convex.accelerated import Accelerator
+from sparsefit.convex.rounds import Engine
+from sparsefit.driver import Stopping, Task
+from sparsefit.model.duality import Evaluation, evaluate
+
+# A working set has about this many columns for each one in use, and these few more.
+_SET_PER_SUPPORT = 3
+_FIRST_SET = 128
+_MOST_STEPS = 500  # to a round
+_ROUND_WORK = 2e9  # between two looks at the clock
+_GAP_SHARE = 0.8  # of the tolerance, since the method's own gap is an estimate
+# A lambda that is tried again was nearer its goal by that estimate than by its true gap, and must gain this.
+_RETRY_REDUCTION = 0.3
+
+
+class OperatorEngine(Engine):
+    def __init__(self, task: Task, on_columns: Callable[[Task], Engine]) -> None:
+        super().__init__(task)
+        self._on_columns, self._columns = on_columns, None
+        self._accelerator = Accelerator(task.problem)
+        self._latest: Floats | None = None  # the coefficients at which the accelerator stands
+
+    def retarget(self, stopping: Stopping) -> None:
+        super().retarget(stopping)
+        if self._columns is not None:
+            self._columns.retarget(stopping)
+
+    def _steps_before_columns(self, nonzeros: int) -> float:
+        plan = self._problem.plan
+        height, width = plan.shape
+        count = min(_SET_PER_SUPPORT * nonzeros + _FIRST_SET, width)
+        if count * height > plan.column_cells and not plan.keeps_gram:
+            return float("inf")
+        if self._columns is not None or plan.keeps_gram or width <= _FIRST_SET:
+            return 0
+        return count / (2 * plan.outputs) - self._accelerator.steps
+
+    def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
+        row = min(finished, len(evaluation.figures) - 1)
+        point, plan = evaluation.figures[row], self._problem.plan
+        allowed = self._steps_before_columns(int(point["nonzeros"]) // plan.outputs)
+        if allowed <= 0:
+            self._columns = self._columns or self._on_columns(self._task)
+            self._columns.retarget(self._stopping)
+            return self._columns.advance(evaluation, finished, lambdas, idle)
+        self._columns = None
+        is_resumed = evaluation.iterates.values is self._latest
+        if not is_resumed:
+            solved_at = point["lambda"] if finished > row else float("inf")
+            self._accelerator.start(evaluation.iterates.rows(row, row + 1), solved_at)
+        steps = min(allowed, _MOST_STEPS, _ROUND_WORK / (2 * plan.outputs * plan.pass_work))
+        tolerances = _GAP_SHARE * self._stopping.relative, _GAP_SHARE * self._stopping.absolute
+        reduction = _RETRY_REDUCTION if finished == row else 1.0
+        iterates = self._accelerator.run(float(lambdas[0]), *tolerances, reduction, int(steps) + 4)
+        self._latest = iterates.values
+        return evaluate(self._problem, iterates, lambdas[:1])
