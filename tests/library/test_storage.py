@@ -12,6 +12,7 @@ import distributed
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator
 
 import sparsefit
 from examples import regression
@@ -39,6 +40,7 @@ STORAGES = [
     "cluster",
     "products",
     "views",
+    "operator",
 ]
 
 
@@ -103,6 +105,8 @@ def stored(request, tmp_path, monkeypatch):
             matrix = scipy.sparse.csr_array(A)
         elif kind == "products":
             matrix = Products(matrix)
+        elif kind == "operator":
+            matrix = aslinearoperator(matrix)
         elif kind == "views":
             ends = np.array([0, A.shape[1] - 1])
             matrix[:, ends] = 0.0
@@ -233,7 +237,8 @@ def test_every_job_gives_the_in_memory_answer(stored, shape, random):
             assert fit.model.rows.to_scipy().toarray() == pytest.approx(
                 wanted.model.rows.to_scipy().toarray(), abs=1e-7
             )
-            assert fit.certificate.problem == wanted.certificate.problem or fit.curve is not None
+            if design.has_entries and fit.curve is None:
+                assert fit.certificate.problem == wanted.certificate.problem
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.packed import SparseColumns
 from sparsefit.losses.curvature import Curvature
 from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem
@@ -78,6 +79,10 @@ class ColumnSet(ABC):
     def in_lanes(self) -> bool:
         """Whether that form suits `LaneDescent`."""
         return False
+
+    def for_windows(self) -> SparseColumns | None:
+        """The weighted columns, if they are sparse and many, and there is room for their `Windows`."""
+        return None
 
     @abstractmethod
     def column_sweep_work(self) -> float | None:

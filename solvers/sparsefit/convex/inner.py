@@ -25,6 +25,8 @@ WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
 SMALL = 96  # columns, up to which the direct methods cost next to nothing
 _WORTH_A_THREAD = 1e7  # work on one lambda
 _FIRST_SWEEPS = 16.0  # that descent is taken to need, until it has run
+_FIRST_PASSES = 3.0  # likewise, of windows
+_MOST_PASSES = 100
 _DISTRUST = 30  # times as many, after a round without progress
 _SMALL_TIGHTENING = 1e-6  # of a small problem's tolerance, since more digits cost it next to nothing
 _DIRECT_SWEEPS = 60  # that go with the Newton steps of one direct solve
@@ -85,11 +87,12 @@ class InnerSolver:
         self._active: Any = None
         self._positions: Indices | None = None  # where the active set's columns have moved since it last ran
         self._sweeps, self._is_hard = _FIRST_SWEEPS, False
+        self._passes, self._are_local = _FIRST_PASSES, False
         self._recent: deque[tuple[float, Indices, Floats]] = deque(maxlen=2)
         self.work = 0.0  # that descent spent on its last lambda
 
     def moved(self, positions: Indices) -> None:
-        before = self._positions
+        before, self._are_local = self._positions, False
         self._positions = positions if before is None else np.append(positions, -1)[before]
 
     def forget_factor(self) -> None:
@@ -132,16 +135,24 @@ class InnerSolver:
             work -= self.work
             for lam, descent in zip(group, finished, strict=True):
                 descent.write(values, correlation)
-                out[done], sweeps = values, descent.work / self._sweep_cost(method == "columns")
+                out[done] = values
                 is_cut_short = not descent.reached and descent.work >= allowance
                 if not rough or is_cut_short:
-                    self._sweeps = sweeps if descent.reached else 2 * max(self._sweeps, sweeps)
+                    self._learn(method, descent)
                 if is_cut_short:
                     self._recent.clear()
                     break
                 done += 1
                 self._recent.append((lam, self._working.index, values.copy()))
         return out[: max(done, 1)]
+
+    def _learn(self, method: str, descent: Any) -> None:
+        if method == "windows":
+            passes = max(descent.passes, 1)
+            self._passes = passes if descent.reached else 2 * max(self._passes, passes)
+        else:
+            sweeps = descent.work / self._sweep_cost(method == "columns")
+            self._sweeps = sweeps if descent.reached else 2 * max(self._sweeps, sweeps)
 
     def _attach(self, solvers: list[Any]) -> None:
         """Bring active-set solvers to the set as it now is."""
@@ -151,6 +162,10 @@ class InnerSolver:
         self._positions = None
 
     def _descent(self, method: str) -> Any:
+        if method == "windows":
+            from sparsefit.convex.windows import Windows
+
+            return Windows(self._working.for_windows(), self._working.penalty)  # type: ignore[arg-type]
         return compiled.Descent(self._working.penalty.terms, self._quadratic(method), method == "direct")
 
     def _quadratic(self, method: str) -> Any:
@@ -173,7 +188,7 @@ class InnerSolver:
             return "active-set" if self._has_exact else "direct", np.inf
         costs = self._costs(values, remaining, outlook)
         best, *others = sorted(costs, key=costs.__getitem__)
-        direct = [costs[name] for name in others if name in ("active-set", "direct")]
+        direct = [costs[name] for name in others if name in ("active-set", "direct", "windows")]
         return best, direct[0] if direct and best != "direct" else np.inf
 
     @property
@@ -205,6 +220,25 @@ class InnerSolver:
                 )
             elif has_room:
                 costs["direct"] = purchase / remaining + support**3 + _DIRECT_SWEEPS * self._sweep_cost(False)
+        return self._with_windows(costs)
+
+    def _with_windows(self, costs: dict[str, float]) -> dict[str, float]:
+        """While windows serve, they take the place of any dense Gram matrix, which would dwarf the columns.
+
+        Whether the columns suit them is found out only once descent is not the cheapest.
+        """
+        columns = self._working.for_windows() if self._passes < _MOST_PASSES else None
+        if columns is None:
+            return costs
+        from sparsefit.convex.windows import are_local, windows_work
+
+        work = windows_work(columns, self._passes)
+        if costs["columns"] <= min(work, *costs.values()):
+            return costs | {"windows": work}
+        self._are_local = self._are_local or are_local(columns, self._working.penalty)
+        if self._are_local:
+            return {"columns": costs["columns"], "windows": work}
+        self._passes = np.inf
         return costs
 
     def _solve_exactly(

@@ -106,8 +106,12 @@ class LockstepInnerSolver(InnerSolver):
                         descend(solver, row)
 
         within_time(self._most_work(method), split_among_threads, solve_shares, len(solvers), np.inf)
-        if method not in ("active-set", "sweeps") and not self.is_rough:
+        if method == "windows" and not self.is_rough:
+            self._learn(method, solvers[0])
+        elif method not in ("active-set", "sweeps") and not self.is_rough:
             self._sweeps += (works.mean() / self._sweep_cost(method == "columns") - self._sweeps) / 2
+            if works.max() >= WORK_SLICE / len(values):  # It was cut short, so another method may be cheaper.
+                self._sweeps, self._solvers = 2 * self._sweeps, []
 
     def _method_for(self, values: Floats, count: int) -> str:
         if count == 1:

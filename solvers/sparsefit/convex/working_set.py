@@ -16,7 +16,7 @@ from sparsefit.design.memory import (
     budget,
     square_bytes,
 )
-from sparsefit.design.packed import DenseColumns, Packed, extend_gram
+from sparsefit.design.packed import DenseColumns, Packed, SparseColumns, extend_gram
 from sparsefit.design.storage import refuse_entries
 from sparsefit.kernels import compiled
 from sparsefit.losses.curvature import Curvature
@@ -27,6 +27,8 @@ BLAS_ADVANTAGE = 12  # how much faster than sweeps over dense columns their Gram
 GRAM_READ_WORK = 32  # for one coordinate of a sweep on the Gram matrix, apart from its row
 _CACHED_CELLS = 1 << 20  # of columns; more are read from memory in each sweep
 _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal can interrupt
+_LEAST_FOR_WINDOWS = 1000  # columns; fewer are quickly factored whole
+_WINDOW_BYTES = 15_000  # for each column: its share of the dense blocks, and of three sparse Gram matrices
 _ROUNDABLE = 1e8  # Columns longer than this, or shorter than its inverse, are left in double precision.
 
 
@@ -293,6 +295,12 @@ class WorkingSet(CurvedSet):
     def in_lanes(self) -> bool:
         is_sparse = self.columns is not None and not self.columns.is_dense
         return is_sparse and self.penalty.singles and self.rounded_copy_fits()
+
+    def for_windows(self) -> SparseColumns | None:
+        columns, count = self.columns, len(self.index)
+        if not isinstance(columns, SparseColumns) or count < _LEAST_FOR_WINDOWS:
+            return None
+        return columns if self._fits(self._column_bytes(count) + _WINDOW_BYTES * count) else None
 
     def column_sweep_work(self) -> float | None:
         return None if self.columns is None else self.columns.cost

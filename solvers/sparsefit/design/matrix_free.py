@@ -32,7 +32,7 @@ _FAR_SHARE = 63 / 64
 
 
 class MatrixFree(Operator):
-    """`source` has `shape`, `matvec` and `rmatvec`. docs/signals.md lists what else it may offer."""
+    """`source` has `shape`, `matvec` and `rmatvec`. docs/operators.md lists what else it may offer."""
 
     has_entries = False
 

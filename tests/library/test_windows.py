@@ -1,0 +1,41 @@
+"""Large supports of nearly parallel sparse columns, which are solved in overlapping windows."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import sparsefit
+from sparsefit.convex import windows
+
+
+def blur(length, reach):
+    offsets = np.arange(-reach, reach + 1)
+    taps = np.exp(-((2.5 * offsets / reach) ** 2))
+    return scipy.sparse.diags_array(list(taps), offsets=list(offsets), shape=(length, length), format="csc")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"standardize": True}, {"group_size": 2}, {"loss": "huber", "huber_delta": 0.2}, "image"],
+    ids=str,
+)
+def test_a_deconvolution_needs_no_dense_gram_matrix(options, random, monkeypatch):
+    A = (
+        scipy.sparse.kron(blur(150, 4), blur(150, 4), format="csc")
+        if options == "image"
+        else blur(30_000, 15)
+    )
+    options = {} if options == "image" else options
+    spikes = (random.uniform(size=A.shape[1]) < 0.025) * random.uniform(1, 2, A.shape[1])
+    y = A @ spikes + 0.05 * random.standard_normal(A.shape[0])
+    made, make = [], windows.Windows
+    monkeypatch.setattr(windows, "Windows", lambda *arguments: made.append(1) or make(*arguments))
+    tracemalloc.start()
+    solver = "group-lasso" if "group_size" in options else "lasso"
+    fit = sparsefit.solve(solver, A, y, lambda_ratio=0.005, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert made and fit.status == "optimal" and sparsefit.verify(fit, A, y).verified
+    assert peak < 4 * 12 * A.nnz
