@@ -229,7 +229,7 @@ def mixed(seed):
 
 
 def operator(seed):
-    """Known only by its products. Half the time the accelerated method is left to itself, for a few rounds."""
+    """Known only by its products. Half the time the accelerated method is left to itself for a while."""
     random = np.random.default_rng(seed)
     poses = (
         problems.with_any_loss,

@@ -4,6 +4,7 @@ import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
+import pylops
 import pytest
 import scipy.fft
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
@@ -102,7 +103,6 @@ def test_a_pursuit_measures_the_columns_exactly(solver):
 
 
 def test_pylops(random):
-    pylops = pytest.importorskip("pylops")
     A = pylops.Restriction(300, np.arange(0, 300, 2)) @ pylops.Smoothing1D(5, 300)
     y = random.standard_normal(150)
     fit, wanted = (sparsefit.lasso(matrix, y, lambda_ratio=0.3) for matrix in (A, A.todense()))

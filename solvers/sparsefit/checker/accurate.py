@@ -74,6 +74,8 @@ def accurate_correlations(design: Operator, index: Indices, vector: Floats, mean
 def accurate_fit(design: Operator, coefficients: Floats) -> tuple[Floats, Floats]:
     """A b as an exact head, and a tail that is small beside the terms."""
     index = np.flatnonzero(coefficients)
+    if not design.can_form(len(index)):  # The operator's own product is then what the fit means.
+        return design.multiply(index, coefficients[None, index])[0], np.zeros(design.shape[0])
     function = partial(_block_sums, index, coefficients[index])
     head, tail = np.hstack(
         design.narrowed(index).reduce(function, operator.add, height=_strip_height(len(index)))

@@ -184,7 +184,7 @@ def _reached(penalty: Penalty, b: Floats, steps: Floats) -> Floats:
 def newton_steps(residuals: Residuals, units: ScaledUnits, penalty: Penalty, b: Floats) -> Floats | None:
     """For one point, a step towards the best coefficients with its support and signs."""
     index = penalty.movable(b)
-    if not 0 < len(index) <= _MOST_COLUMNS:
+    if not (0 < len(index) <= _MOST_COLUMNS and units.statement.design.can_form(len(index))):
         return None
     factor, gradients = units.span(index, residuals.curvature).factor, units.correlations(residuals.gradients)
     gram, steps = factor.T @ factor, np.zeros_like(b)
@@ -250,7 +250,8 @@ def anchored_point(
             [_NONE, *(own[np.argsort(-units.lengths[own], kind="stable")] for own in members)]
         )
         index = index[~is_slack[index]]
-        if len(index) * min(len(index), statement.design.shape[0]) > _MOST_COLUMNS**2:
+        cells = len(index) * min(len(index), statement.design.shape[0])
+        if cells > _MOST_COLUMNS**2 or not statement.design.can_form(len(index)):
             return None
         point = _hold_independent(residuals, units, start, index, targets[index]) if len(index) else start
         if point is None:

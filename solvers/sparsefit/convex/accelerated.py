@@ -34,7 +34,7 @@ _OBJECTIVE_ROUNDING = 2.0**-40
 
 @record
 class _Point:
-    """`values` are all the coefficients and then the scaled intercepts; `slopes` is their negative gradient."""
+    """`values` are the coefficients and then the scaled intercepts; `slopes` is their negative gradient."""
 
     groups: Indices
     values: Floats

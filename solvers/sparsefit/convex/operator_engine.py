@@ -27,7 +27,8 @@ _RETRY_REDUCTION = 0.3
 class OperatorEngine(Engine):
     def __init__(self, task: Task, on_columns: Callable[[Task], Engine]) -> None:
         super().__init__(task)
-        self._on_columns, self._columns = on_columns, None
+        self._on_columns = on_columns
+        self._columns: Engine | None = None
         self._accelerator = Accelerator(task.problem)
         self._latest: Floats | None = None  # the coefficients at which the accelerator stands
 

@@ -78,7 +78,7 @@ def _with_neighbours(overlaps: Any, core: Indices, most: int) -> Indices:
 
 
 class _Window:
-    """`rows` are its columns' rows of the Gram matrix, before centring takes off `means` times all of them."""
+    """`rows` are its columns' rows of the Gram matrix, from which centring takes the products of `means`."""
 
     def __init__(self, gram: Any, means: Floats, penalty: Penalty, groups: Indices) -> None:
         self.index = penalty.columns(groups)
@@ -102,7 +102,7 @@ class _Window:
 
 
 class Windows:
-    """Used as a compiled `Descent` is. One of those, on the columns, sweeps between passes and has the gap."""
+    """Used as a compiled `Descent` is. One of those sweeps between passes and has the gap."""
 
     def __init__(self, columns: SparseColumns, penalty: Penalty) -> None:
         self._descent = compiled.Descent(penalty.terms, columns.quadratic(), False)
@@ -142,5 +142,5 @@ class Windows:
             window.solve(lam, own, pull, self._energy)
             values[index] = own
             changes[index] += own - before
-            shift += window.means @ (own - before)
+            shift += float(window.means @ (own - before))
         self.jump(values)

@@ -53,6 +53,8 @@ def _block_product(index: Indices, values: Floats, block: Any) -> list[Floats]:
 def accurate_product(design: Operator, index: Indices, values: Floats) -> tuple[Floats, Floats]:
     """values @ A[:, index]' as the sum of two tables: the rounded product, and its error."""
     used = np.flatnonzero(values.any(axis=0))
+    if not design.can_form(len(used)):  # The operator's own product is then what the fit means.
+        return design.multiply(index, values), np.zeros((len(values), design.shape[0]))
     height = min(_CACHED_ROWS, budget().temporary_cells() // (len(used) + 1) + 1)
     function = partial(_block_product, index[used], values.take(used, axis=1))
     rounded, error = np.concatenate(

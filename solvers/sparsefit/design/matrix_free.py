@@ -25,7 +25,7 @@ _ADJOINT_PROBES = 2
 # Of the typical size of z'A x. Rounding in float64 gives about 1e-15, and in float32 1e-7.
 _ADJOINT_TOLERANCE = 1e-10
 _SINGLE_PRECISION = 1e-4
-_FORMED_CELLS = 1 << 23  # the most numbers in columns that are formed at once
+_FORMED_CELLS = 1 << 22  # the most numbers in columns that are formed at once
 # A column is far from zero if its mean takes more than this share of its square. Products then lose digits,
 # so it is measured, and centred, from its entries.
 _FAR_SHARE = 63 / 64
@@ -95,13 +95,19 @@ class MatrixFree(Operator):
             return SparseColumns(self.source.sparse_columns(index), np.zeros(len(index)), self.shape[0])
         return super().columns(index)
 
+    def can_form(self, count: int) -> bool:
+        return self.is_sparse or count * self.shape[0] <= _FORMED_CELLS
+
     def narrowed(self, index: Indices) -> Operator:
         from scipy.sparse import csc_array
 
         from sparsefit.design.sparse import SparseDesign
 
         index = np.unique(index)
-        if not (self.is_sparse or len(index) * self.shape[0] <= budget().table_cells(_FORMED_CELLS)):
+        if not (
+            self.can_form(len(index))
+            and budget().fits(32 * len(index) * self.shape[0] * (not self.is_sparse))
+        ):
             return self
         packed = self.columns(index)
         formed = packed.matrix if isinstance(packed, SparseColumns) else csc_array(packed.dense().T)
@@ -137,7 +143,7 @@ class MatrixFree(Operator):
     def _with_far_columns(self, moments: Moments, weights: Floats) -> Moments:
         offsets = moments.weight * moments.means**2
         far = np.flatnonzero(offsets > _FAR_SHARE * (offsets + moments.squares))
-        if len(far) * self.shape[0] > _FORMED_CELLS:
+        if not self.can_form(len(far)):
             raise InputError(
                 f"{len(far)} of the operator's columns lie far from zero, and are too many to centre without "
                 "losing digits. Subtract their means inside the operator, or fit no intercept.",

@@ -112,6 +112,10 @@ class Operator(ABC):
             table[first : first + step] = self.multiply(part, np.eye(len(part)))
         return DenseColumns(table)
 
+    def can_form(self, count: int) -> bool:
+        """Whether this many columns can be read entry by entry at a fair price."""
+        return True
+
     def narrowed(self, index: Indices) -> Operator:
         """The same matrix for a `reduce` that looks only at these columns. The others may be zeros."""
         return self

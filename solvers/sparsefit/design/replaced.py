@@ -50,6 +50,12 @@ class Replaced(Operator):
     def reads(self) -> int:
         return self._rest.reads
 
+    def can_form(self, count: int) -> bool:
+        return self._rest.can_form(count)
+
+    def narrowed(self, index: Indices) -> Operator:
+        return Replaced(self._rest.narrowed(index), self._index, self._table)
+
     def _among(self, index: Indices) -> tuple[Indices, Floats]:
         """Where in `index` the replaced columns are, and those columns."""
         places = np.flatnonzero(self._rows[index] >= 0)

@@ -39,7 +39,7 @@ def _factoring_bytes(problem: Problem, count: int, squares: float) -> float:
 
 def can_factor(problem: Problem, count: int) -> bool:
     need = _factoring_bytes(problem, count, CHOLESKY_SPAN_SQUARES)
-    return _is_small_enough(problem, count) and budget().fits(need)
+    return _is_small_enough(problem, count) and problem.design.raw.can_form(count) and budget().fits(need)
 
 
 def require_factor(problem: Problem, count: int) -> None:
