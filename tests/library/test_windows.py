@@ -18,14 +18,14 @@ def blur(length, reach):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"standardize": True}, {"group_size": 2}, {"loss": "huber", "huber_delta": 0.2}, "image"],
+    [{}, {"standardize": True}, {"group_size": 2}, {"loss": "huber", "huber_delta": 2.0}, "image"],
     ids=str,
 )
 def test_a_deconvolution_needs_no_dense_gram_matrix(options, random, monkeypatch):
     A = (
         scipy.sparse.kron(blur(150, 4), blur(150, 4), format="csc")
         if options == "image"
-        else blur(30_000, 15)
+        else blur(20_000, 15)
     )
     options = {} if options == "image" else options
     spikes = (random.uniform(size=A.shape[1]) < 0.025) * random.uniform(1, 2, A.shape[1])

@@ -84,18 +84,20 @@ class _Window:
         self.index = penalty.columns(groups)
         self.rows, self.means = gram[self.index], means[self.index]
         self._penalty = penalty.restricted(groups)
-        self._block = self.rows[:, self.index].toarray() - np.outer(self.means, self.means)
+        self._block = self.rows[:, self.index]
 
     def solve(self, lam: float, values: Floats, correlation: Floats, energy: float) -> None:
         """In place."""
-        terms = self._penalty.terms
+        terms, block = self._penalty.terms, self._block.toarray()
+        if self.means.any():
+            block -= np.outer(self.means, self.means)
         if self._penalty.singles and not self._penalty.smooth:
             active = compiled.ActiveSet()
-            active.attach(self._block, terms, self.index)
+            active.attach(block, terms, self.index)
             out = np.empty((1, len(values)))
             active.solve_path(np.array([lam]), values, correlation, energy**0.5, out, _SOLVE_WORK)
             return
-        descent = compiled.Descent(terms, compiled.Quadratic.dense(self._block, True), True)
+        descent = compiled.Descent(terms, compiled.Quadratic.dense(block, True), True)
         descent.start(values, correlation, energy)
         descent.solve(lam, 0.0, 0.0, _SOLVE_WORK, 3)
         descent.write(values, correlation)

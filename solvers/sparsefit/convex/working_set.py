@@ -28,7 +28,7 @@ GRAM_READ_WORK = 32  # for one coordinate of a sweep on the Gram matrix, apart f
 _CACHED_CELLS = 1 << 20  # of columns; more are read from memory in each sweep
 _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal can interrupt
 _LEAST_FOR_WINDOWS = 1000  # columns; fewer are quickly factored whole
-_WINDOW_BYTES = 15_000  # for each column: its share of the dense blocks, and of three sparse Gram matrices
+_WINDOW_BYTES = 15_000  # for each column, in the copies of a sparse Gram matrix as full as windows allow
 _ROUNDABLE = 1e8  # Columns longer than this, or shorter than its inverse, are left in double precision.
 
 
