@@ -183,11 +183,16 @@ class Fit(Predictor):
         return self._reader.read(self._screening.stand_ins)
 
     @cached_property
-    def spreads(self) -> Floats:
-        """Each column's standard deviation or, if nothing centres the columns, its root mean square."""
+    def spreads(self) -> Floats | None:
+        """Each column's standard deviation or, if nothing centres the columns, its root mean square.
+
+        None for an operator, whose columns would each cost a product.
+        """
         from sparsefit.results.profiling import column_spreads, needs_data
 
         assert self._result is not None
+        if not self._result.run.data.raw.has_entries:
+            return None
         return self._reader.read(partial(column_spreads, self._result), needs_data(self._result))
 
     @cached_property
@@ -197,6 +202,8 @@ class Fit(Predictor):
         # An interrupted run must answer quickly, and one with no optimum has no effects to speak of.
         is_unsolved = self.certificate.status == "no-optimum" and "refit" not in self.certificate.separation
         if self._result is None or self.certificate.status == "interrupted" or is_unsolved:
+            return None
+        if not self._result.run.data.raw.has_entries:
             return None
         model = self._named_model
         shown, others = [model.linear.by_feature()], [np.zeros(0, np.int64)]

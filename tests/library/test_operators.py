@@ -102,6 +102,27 @@ def test_a_pursuit_measures_the_columns_exactly(solver):
     assert sparsefit.verify(fit, aslinearoperator(A), y).verified
 
 
+def test_every_job_takes_an_operator(tmp_path):
+    A, y = regression(rows=60, columns=150)
+    operator = aslinearoperator(A)
+    for job, options in [
+        (sparsefit.cv, {"folds": 3, "n_lambdas": 8, "intercept": True}),
+        (sparsefit.path, {"n_lambdas": 8, "select": "ebic"}),
+        (sparsefit.lasso, {"lam": 9.0, "refit": True, "adaptive": 1.0}),
+    ]:
+        fit = job(operator, y, **options)
+        np.testing.assert_allclose(fit.predict(A), job(A, y, **options).predict(A), atol=1e-5)
+        assert sparsefit.verify(fit.save(tmp_path), operator, y).verified
+        assert len(fit.table()["feature"])
+    selected = (sparsefit.stability(matrix, y, pairs=3).frequency for matrix in (operator, A))
+    np.testing.assert_array_equal(*selected)
+    coef = sparsefit.lasso(A, y, 9.0).coef
+    assert [sparsefit.certify(operator, y, c, 9.0).status for c in (coef, 0.9 * coef)] == [
+        "optimal",
+        "not-proved",
+    ]
+
+
 def test_pylops(random):
     A = pylops.Restriction(300, np.arange(0, 300, 2)) @ pylops.Smoothing1D(5, 300)
     y = random.standard_normal(150)

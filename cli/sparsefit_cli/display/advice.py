@@ -34,7 +34,9 @@ def _scale_notes(certificate: dict[str, Any], model: SavedModel, fit: Fit) -> It
     )
     if options["standardize"] or options["orthonormalize"] or not is_penalized or model.profile is None:
         return
-    is_charged = fit.spreads > 0
+    spreads = fit.spreads
+    assert spreads is not None
+    is_charged = spreads > 0
     is_charged[model.profile.constants] = False
     if options["weights"] is not None:
         weights = np.array(options["weights"], np.float64)
@@ -45,10 +47,10 @@ def _scale_notes(certificate: dict[str, Any], model: SavedModel, fit: Fit) -> It
     columns = np.flatnonzero(is_charged)
     if len(columns) < 2:
         return
-    ordered = columns[np.argsort(fit.spreads[columns], kind="stable")]
+    ordered = columns[np.argsort(spreads[columns], kind="stable")]
     widest = ordered[-1]
     for narrow, limit in ((ordered[(len(ordered) - 1) // 2], _OVER_TYPICAL), (ordered[0], _OVER_NARROWEST)):
-        ratio = fit.spreads[widest] / fit.spreads[narrow]
+        ratio = spreads[widest] / spreads[narrow]
         if ratio > limit:
             yield (
                 f"{model.name_of(widest)!r} has {ratio:.2g} times the spread of {model.name_of(narrow)!r}, "

@@ -33,7 +33,8 @@ def zero_groups(referee: Referee, proof: Proof, curvature_bound: float | None) -
         & (statement.group_weights > 0)
         & (proof.lambdas[0] > 0)
     )
-    if curvature_bound is None or statement.options["smooth"]:
+    # Without entries the columns' lengths are only estimates.
+    if curvature_bound is None or statement.options["smooth"] or not statement.design.has_entries:
         return is_blank | penalty.excluded
     reach = np.sqrt(2 * curvature_bound * proof.bound[0]) * referee.units.spectral_norms()
     pulls, lam = penalty.pulls(dual.correlations), proof.lambdas[0]

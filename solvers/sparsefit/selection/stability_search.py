@@ -17,7 +17,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Mask
 from sparsefit.convex.inner import WORK_SLICE
-from sparsefit.convex.rounds import Rounds
+from sparsefit.convex.rounds import Engine
 from sparsefit.convex.solver import engine_for
 from sparsefit.convex.steps import ConvexStep, convex_steps
 from sparsefit.design.memory import FACTOR_SQUARES, GROWING_GRAM_SQUARES, budget, square_bytes
@@ -108,7 +108,7 @@ class Search:
         self._run, self._problem, self._quota, self._top = run, problem, quota, top
         self.stiffness = stiffness
         self._squares = problem.design.norms**2
-        self._engine: Rounds | None = None
+        self._engine: Engine | None = None
 
     def _solve(self, lam: float, start: Iterates) -> Point:
         task = Task(
@@ -119,7 +119,7 @@ class Search:
             self._engine = self._engine or engine_for(replace(task, lambdas=np.full(MANY, lam)))
             return self._engine.advance(*arguments)
 
-        return Point.of(deque(convex_steps(task, advance, Rounds.patience), maxlen=1)[0], lam)
+        return Point.of(deque(convex_steps(task, advance, Engine.patience), maxlen=1)[0], lam)
 
     def _margins(self, trial: Trial) -> Floats:
         """The lambda at which a feature would enter if its own coefficient were zero, less the trial's."""
