@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from unittest.mock import patch
 
@@ -243,7 +243,8 @@ def operator(seed):
     if name not in ("lasso", "group-lasso") or random.uniform() < 0.5:
         return solved(name, A, y, options)
     with patch.object(OperatorEngine, "_steps_before_columns", return_value=np.inf):
-        return solved(name, A, y, options | {"max_iter": 4})
+        outcome = solved(name, A, y, options | {"max_iter": 4})
+    return replace(outcome, status="cut short") if outcome.status == "budget-exhausted" else outcome
 
 
 def long(seed):

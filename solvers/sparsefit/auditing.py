@@ -6,12 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from sparsefit.api import posed_by, require_one_problem
 from sparsefit.checker.audit import GROUP_LISTS, Proposal, audit, place_of
 from sparsefit.checker.columns import vector_bytes
-from sparsefit.checker.statement import Statement
 from sparsefit.design.memory import CERTIFIED_ROW_BYTES
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
@@ -23,6 +20,7 @@ from sparsefit.options import Options, flag
 from sparsefit.proposing import propose
 from sparsefit.registry import infer_solver
 from sparsefit.selection.run import Run
+from sparsefit.selection.second_opinion import statement_of
 
 
 def certifying_solver(name: str | None, options: Options) -> Solver:
@@ -49,14 +47,9 @@ def _names(features: Sequence[Any] | None, width: int) -> list[str]:
     return names
 
 
-def _statement(data: Data, options: dict[str, Any]) -> Statement:
-    weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
-    return Statement(data.raw, data.response, weights, options, data.offset, data.strata, data.outputs)
-
-
 def checking_bytes(data: Data) -> float:
     """The checker's vectors. Reading the coefficients takes less."""
-    statement = _statement(data, {"loss": data.options.loss})
+    statement = statement_of(data, {"loss": data.options.loss})
     fits = CERTIFIED_ROW_BYTES * data.raw.shape[0] * statement.output_count
     return vector_bytes(statement, has_folds=False) + fits
 
@@ -84,7 +77,7 @@ def audit_coefficients(
         values, intercept = checked_outputs(run, coef, intercept, outputs, names)
     posed, proposal = _posed_and_solved(run)
     options = posed["problem"]["options"]
-    statement = _statement(run.data, options)
+    statement = statement_of(run.data, options)
     report = posed | audit(statement, values, intercept, posed["lambda"], run.solver.lambda_units, proposal)
 
     def name_of(place: dict[str, int]) -> str:

@@ -11,10 +11,10 @@ import numpy as np
 
 from sparsefit.arrays import Records
 from sparsefit.design.digest import data_digest
-from sparsefit.design.in_memory import plain_label
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.problem import Separation
 from sparsefit.model.screening import Screening, dependent_columns
+from sparsefit.selection.recording import recorded_options
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import STATUS_WORDS, Status, join_records
 
@@ -22,10 +22,6 @@ FORMAT_VERSION = 2
 _FIGURES = (
     *("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor"),
     *("residual_energy", "nonzeros", "iterations"),
-)
-_PLAIN_OPTIONS = (
-    *("alpha", "lambda_ratio", "l1_bound", "loss", "power", "huber_delta"),
-    *("ridge", "l1", "l1_ratio", "smooth", "delta", "algorithm", "step"),
 )
 _PURSUIT_FIGURES = ("largest_correlation", "orthogonality", "rounding_level", "last_atom")
 
@@ -68,34 +64,13 @@ def _finite(value: Any) -> Any:
 
 def describe_problem(run: Run) -> dict[str, Any]:
     """All that a checker needs, beside the data, to pose the same problem."""
-    data, options, stopping = run.data, run.data.options, run.stopping
-    recorded: dict[str, Any] = {"intercept": options.fits_intercept, "lambda": options.lam}
-    for name in ("standardize", "orthonormalize", "positive", "joint"):
-        recorded[name] = bool(getattr(options, name))
-    recorded |= {name: getattr(options, name) for name in _PLAIN_OPTIONS}
-    recorded |= {"tol": stopping.relative, "abs_tol": stopping.absolute, "max_iter": stopping.iterations}
-    recorded |= {"time_limit": options.time_limit, "steps": options.steps, "energy": options.energy}
-    groups, grouped = data.groups, run.solver.grouped
-    recorded["offset"] = options.has_offset
-    recorded["row_weights"] = data.weights is not None
-    recorded["ties"] = options.ties if "ties" in data.loss_kind.own_options else None
-    recorded["strata"] = data.strata is not None
-    is_named = options.positive_label is not None
-    recorded["positive_label"] = plain_label(data.labels[1]) if data.labels and is_named else None
-    recorded["groups"] = (groups.membership() + 1).tolist() if grouped else None
-    recorded["group_labels"] = list(map(str, groups.labels)) if grouped else None
-    weighted = bool((groups.weights != 1).any())
-    recorded["weights"] = (
-        ["inf" if w == math.inf else w for w in groups.weights.tolist()] if weighted else None
-    )
-    recorded["unpenalized"] = options.unpenalized and [column + 1 for column in options.unpenalized]
-    recorded["ridge_on_unweighted"] = groups.ridge_on_unweighted
+    data = run.data
     operator = data.raw.record()
     return ({} if operator is None else {"operator": operator}) | {
         "shape": list(data.raw.shape),
         "responses": data.response.shape[1],
         "outputs": data.outputs,
-        "options": recorded,
+        "options": recorded_options(run.solver, data, run.stopping),
         "digest": data_digest(data.raw, data.response, data.weights, data.offset, data.exposure, data.strata),
     }
 

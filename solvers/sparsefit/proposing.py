@@ -28,8 +28,8 @@ def propose(run: Run, problem: Problem, lam: float) -> Proposal | None:
     tight = replace(run, solver=solver, data=replace(run.data, options=options), stopping=stopping)
     try:
         result = fit_one(tight, problem)
-        assert result.last is not None
-        stand_ins = Screening(problem, result.last.evaluation, stopping.seconds_left()).stand_ins()
+        evaluate = result.last.evaluation if result.last else lambda: None
+        stand_ins = Screening(problem, evaluate, stopping.seconds_left()).stand_ins()
     except (InputError, MemoryError) as error:
         reason = str(error) if isinstance(error, InputError) else "memory ran out."
         monitor.note(f"the problem was not solved, so the gap may be far above the true excess: {reason}")

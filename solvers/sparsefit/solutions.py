@@ -58,7 +58,7 @@ def figure_type(duality: bool, pursuit: bool, intercept_shape: tuple[int, ...] =
     fields: list[Any] = [*_COMMON, ("intercept", "f8", intercept_shape)]
     fields += [(name, "f8") for name in _DUALITY * duality + _PURSUIT * pursuit]
     if duality:
-        fields += [("_exact_fit", "?"), ("_is_blurred", "?"), ("_is_separated", "?")]
+        fields += [("_exact_fit", "?"), ("_is_blurred", "?"), ("_is_separated", "?"), ("_is_delicate", "?")]
     if pursuit:
         fields += [("last_atom", "i8"), ("_spent", "?")]
     return np.dtype(fields)

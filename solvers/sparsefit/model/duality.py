@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,11 @@ from sparsefit.model.projection import NO_PROJECTION, can_factor, project
 from sparsefit.model.written import as_written, leak
 from sparsefit.records import record
 from sparsefit.solutions import figure_type, join_records
+
+# Hostile problems that the checker could not prove had floors over 3e-9 of the objective, or anchors whose
+# condition number was over 1e7.
+_DELICATE_FLOOR = 2e-10
+_DELICATE_MAGNIFICATION = 1e4
 
 
 @record
@@ -191,4 +197,17 @@ def _measure(
         figures["_is_blurred"] = compiled.is_blurred(primal, energy, errors, offset_error)
         if design.orthonormalizer is not None and design.orthonormalizer.formed:
             figures["_is_blurred"] |= np.isin(iterates.groups, list(design.orthonormalizer.formed)).any()
+    if iterates.summary_scales is None:
+        figures["_is_delicate"] = _is_delicate(problem, figures, projection, written)
     return Evaluation(iterates, figures, correlations)
+
+
+def _is_delicate(
+    problem: Problem, figures: Records, projection: Projection | None, written: Written | None
+) -> Any:
+    """Whether a bound on the rounding might be far above our estimate of it, and matter."""
+    span = None if projection is None or projection.anchored is None else projection.span
+    is_magnified = span is not None and span.magnification > _DELICATE_MAGNIFICATION
+    is_cancelled = written is not None and not problem.loss.is_quadratic
+    is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
+    return (is_near | (is_magnified or is_cancelled)) & ~figures["_exact_fit"]

@@ -174,7 +174,9 @@ class FoldFitter:
 
     def fit_whole(self, levels: Any) -> Solutions:
         """The penalized fits."""
-        return self._solve(self.whole.run, self.whole.problem, levels)
+        solutions = self._solve(self.whole.run, self.whole.problem, levels)
+        self.whole.run.confirm(solutions)
+        return solutions
 
     def stages_without(self, fold: int, levels: Any) -> tuple[Operator, StagedFits]:
         """Return the matrix as that fold fills it, and the fits to its training rows at each level."""

@@ -105,6 +105,7 @@ def _solve_rest(
         run = earlier.started_at(run, above[above >= 0][-1]) if above.max() >= 0 else run
     # On disk one more pass is little beside the reading, and it certifies from real residuals.
     solved = solve_path(run, problem, run.start(problem, null), lambdas[rest], not problem.plan.streams)
+    run.confirm(solved)
     return Solutions.join([*parts, solved]), np.append(kept, rest[: len(solved.figures)])
 
 

@@ -43,6 +43,7 @@ def _solve_alone(
     outcome = drive(run.solver, task)
     if outcome.interrupted:
         raise Interrupted
+    run.confirm(outcome.solutions, response)
     return outcome.solutions, float(tops[0])
 
 

@@ -64,6 +64,14 @@ class Run:
             raise InputError("lambda overflows float64. Give a smaller --alpha or --lambda-ratio.")
         return lambdas
 
+    def confirm(self, solutions: Solutions, response: int = 0, share: float = 1.0) -> bool:
+        """Let the checker correct any points that are near their rounding; return whether all stood."""
+        if self.solver.is_pursuit or not np.count_nonzero(solutions.figures["_is_delicate"]):
+            return True
+        from sparsefit.selection.second_opinion import consult_checker  # Most runs are spared the checker.
+
+        return not consult_checker(self.solver, self.data, self.stopping, solutions, response, share)
+
     def start(self, problem: Problem, null: Iterates) -> Iterates:
         warm = self.data.options.warm_start
         if warm is None:
@@ -101,4 +109,5 @@ def fit_one(run: Run, problem: Problem | None = None) -> Result:
     null, tops = run.begin(problem)
     task = Task(problem, run.data.options, run.stopping, run.start(problem, null), run.lambdas(problem, tops))
     outcome = drive(run.solver, task, run.monitor)
-    return Result("fit", run, problem, outcome.solutions, float(tops[0]), outcome.last)
+    last = outcome.last if run.confirm(outcome.solutions) else None  # A gap that fell proves no zeros.
+    return Result("fit", run, problem, outcome.solutions, float(tops[0]), last)

@@ -48,13 +48,16 @@ class HalfFit:
         return cls(status, nothing, nothing, np.empty((outputs, 0)), np.zeros(outputs))
 
     @classmethod
-    def of(cls, run: Run, point: Point, units: Indices, columns: Indices) -> HalfFit:
+    def of(cls, run: Run, point: Point, units: Indices, columns: Indices, confirms: bool = False) -> HalfFit:
         """`units` and `columns` say which of the whole problem's those of the point's problem are."""
         solutions, outputs = point.step.solutions(), run.data.outputs or 1
         figures = solutions.figures
         table = solutions.rows.dense(0).reshape(outputs, -1)
         used = np.flatnonzero(table.any(axis=0))
-        status = Status(run.solver.judge(figures, run.stopping)[0])
+        figures["status"] = run.solver.judge(figures, run.stopping)
+        if confirms:
+            run.confirm(solutions, share=SHARE)
+        status = Status(figures["status"][0])
         return cls(
             max(status, Status.BUDGET_EXHAUSTED) if point.is_cut_short else status,
             units[point.selected],
@@ -133,4 +136,6 @@ def fit_with_zero_weights(run: Run, matrix: Operator, weights: Floats, quota: in
         return HalfFit.empty(data, failure)
     top = float(tops[0]) or 1.0
     point = Search(run, problem, quota, top).find(null, top)
-    return HalfFit.of(run, point, np.arange(len(data.groups.weights)), np.arange(matrix.shape[1]))
+    return HalfFit.of(
+        run, point, np.arange(len(data.groups.weights)), np.arange(matrix.shape[1]), confirms=True
+    )

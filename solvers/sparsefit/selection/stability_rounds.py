@@ -179,6 +179,8 @@ class SharedRounds:
         search = Search(run, problem, self._quota, half.top, half.stiffness)
         point = search.find(start, lam, int(_FIRST_SLACK * self._quota) * half.is_rough)
         half.fit, half.stiffness = HalfFit.of(run, point, half.units, columns), search.stiffness
+        if not half.is_rough and point.step.evaluation().figures["_is_delicate"].item():
+            return half.finish(None)  # The checker must see it, with all its columns.
         if is_complete:
             return half.finish(half.fit)
         if not half.is_rough and not self._has_plain_proof(run, point, half.fit):

@@ -1,0 +1,67 @@
+"""Putting a fit whose gap is near its rounding before the checker, ahead of any claim.
+
+The solver estimates its rounding, and the checker bounds it. Far from the rounding they cannot disagree. Near
+it the checker has the last word, so that no fit is called optimal that `verify` could not prove.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from sparsefit.checker.claims import Points
+from sparsefit.checker.convex_claims import Recomputed
+from sparsefit.checker.referee import Referee
+from sparsefit.checker.statement import Statement
+from sparsefit.driver import Solver, Stopping
+from sparsefit.errors import InputError
+from sparsefit.model.problem import Data
+from sparsefit.selection.recording import recorded_options
+from sparsefit.solutions import STATUS_WORDS, Solutions, Status
+from sparsefit.threads.deadline import OutOfTime
+
+
+def statement_of(data: Data, options: dict[str, Any]) -> Statement:
+    weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
+    return Statement(data.raw, data.response, weights, options, data.offset, data.strata, data.outputs)
+
+
+def _overrule(point: Any, found: Recomputed) -> bool:
+    """Replace the figures that the checker does not bear out. Return whether there were any."""
+    is_loose = abs(point["primal"] - found.primal[0]) > found.allowed[0] + found.primal_error[0]
+    is_loose |= abs(point["residual_energy"] - found.energy[0]) > found.energy_allowed[0]
+    is_unproved = point["status"] == Status.OPTIMAL and not found.is_optimal[0]
+    if not (is_loose or is_unproved) and found.is_gap_proved()[0]:
+        return False
+    point["primal"], point["residual_energy"] = found.primal[0], found.energy[0]
+    point["gap"] = max(point["gap"], found.bound[0])
+    point["dual"] = point["primal"] - point["gap"]
+    if is_unproved:
+        point["status"] = Status.PRECISION_LIMIT
+    return True
+
+
+def consult_checker(
+    solver: Solver, data: Data, stopping: Stopping, solutions: Solutions, response: int, share: float
+) -> bool:
+    """Correct the delicate points in place, and return whether any needed it.
+
+    `share` scales the ridge and the l1 term, as in a fold. If the limits of time or memory leave no room for
+    the checker, the solver's word stands.
+    """
+    options = recorded_options(solver, data, stopping)
+    statement = statement_of(data, options | {name: share * options[name] for name in ("ridge", "l1")})
+    responses = (data.response[:, response].astype(np.float64) if data.many else statement.fit_response)[None]
+    figures, is_overruled = solutions.figures, False
+    with suppress(InputError, OutOfTime):
+        referee = Referee(statement)
+        for row in np.flatnonzero(figures["_is_delicate"]).tolist():
+            if stopping.is_over() or figures["status"][row] > Status.BUDGET_EXHAUSTED:
+                continue
+            own = figures[row : row + 1]
+            claims = {"lambda": own["lambda"], "gap": own["gap"], "status": STATUS_WORDS[own["status"]]}
+            points = Points(0, claims, responses, solutions.rows.dense(row)[None], own["intercept"])
+            is_overruled |= _overrule(figures[row], Recomputed(referee, points, 1))
+    return is_overruled
