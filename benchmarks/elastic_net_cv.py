@@ -54,6 +54,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--tolerance", type=float, help="scikit-learn's, in place of the search for it")
     arguments = parser.parse_args()
     warnings.simplefilter("error")  # A miss by either side spoils the race.
     rows = []
@@ -61,7 +62,7 @@ def main() -> None:
         make, eps = CASES[name]
         problem = make(Source(np.random.default_rng(arguments.seed)))
         shared = {"l1_ratio": MIXES, "eps": eps, "cv": KFold(10), "n_jobs": -1}
-        tolerance = loosest_tolerance(problem, eps)
+        tolerance = arguments.tolerance or loosest_tolerance(problem, eps)
         # Our tolerance is a share of each point's objective, which is at most P(0).
         ours, peer = ElasticNetCV(tol=GAP, **shared), PeerCV(tol=tolerance, max_iter=_ITERATIONS, **shared)
         times = [(seconds(ours, problem), seconds(peer, problem)) for _ in range(arguments.repeats)]

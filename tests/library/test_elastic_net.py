@@ -54,6 +54,13 @@ def test_a_ratio_of_zero_is_ridge_regression():
     assert sparsefit.path(A, y, l1_ratio=0, n_lambdas=2).lambdas[0] == pytest.approx(1e3 * abs(y @ A).max())
 
 
+def test_the_default_grid_outlasts_the_ridge_of_a_response_in_large_units():
+    A, y = regression(rows=200)
+    lasso, mixed = (sparsefit.cv(A, 1e6 * y, 3, standardize=True, l1_ratio=ratio).curve for ratio in (1, 0.5))
+    assert 0.5 * mixed.levels[-1] == pytest.approx(0.01 * 200)
+    assert mixed.mean_error.min() < 1.1 * lasso.mean_error.min()
+
+
 def test_many_responses_have_a_ridge_each(random):
     A, Y = random.standard_normal((30, 10)), random.standard_normal((30, 40)) * np.arange(1, 41)
     fits = sparsefit.lasso(A, Y, lambda_ratio=0.3, l1_ratio=0.5)

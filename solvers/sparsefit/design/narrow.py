@@ -31,7 +31,9 @@ def narrowed(design: Operator, index: Indices) -> tuple[Operator, Indices]:
     size = 8 * min(height * len(index), design.pass_cost) / _ROOM_SHARE
     if 2 * len(index) > width or not budget().fits(size) or size > (design.memory_limit or np.inf):
         return design, np.arange(width)
-    strips = design.reduce(partial(_strips, index), operator.add)
+    if not design.can_form(len(index)):
+        return design, np.arange(width)
+    strips = design.narrowed(index).reduce(partial(_strips, index), operator.add)
     if not any(map(is_sparse, strips)):
         return in_memory(np.concatenate(strips)), index
     from scipy.sparse import csc_array, vstack

@@ -47,7 +47,7 @@ class FirstFit:
         }
 
 
-def _first_fit(run: Run, problem: Problem, gamma: float) -> FirstFit:
+def _first_fit(run: Run, problem: Problem, gamma: float, is_fold: bool) -> FirstFit:
     cleared: dict[str, Any] = dict.fromkeys([*LEVELS, "step"])
     data = replace(run.data, options=replace(run.data.options, algorithm="auto", **cleared))
     run, problem = replace(run, data=data, monitor=None), replace(problem, form=PENALIZED)
@@ -57,7 +57,10 @@ def _first_fit(run: Run, problem: Problem, gamma: float) -> FirstFit:
     path = solve_path(run, problem, null, lambdas, True)
     if path.figures["status"].max() == Status.INTERRUPTED:
         raise Interrupted
-    return FirstFit(path.take([_APPROACH - 1]), gamma, ratio, data.groups.weights)
+    last = path.take([_APPROACH - 1])
+    if not is_fold:
+        run.confirm(last)
+    return FirstFit(last, gamma, ratio, data.groups.weights)
 
 
 def _adapted_weights(problem: Problem, first: FirstFit) -> Floats:
@@ -74,9 +77,9 @@ def _adapted_weights(problem: Problem, first: FirstFit) -> Floats:
     return weights
 
 
-def adapted(run: Run, problem: Problem, gamma: float) -> tuple[Run, FirstFit]:
+def adapted(run: Run, problem: Problem, gamma: float, is_fold: bool = False) -> tuple[Run, FirstFit]:
     """The run with the weights that the first fit to its `problem` gives."""
-    first = _first_fit(run, problem, gamma)
+    first = _first_fit(run, problem, gamma, is_fold)
     weights, data = _adapted_weights(problem, first), run.data
     options = replace(data.options, penalty_weights=weights, group_weights=None)
     return replace(

@@ -89,7 +89,7 @@ def _levels(whole: Posed, grid: Grid) -> Any:
     run = whole.run
     if not run.solver.lambda_units:
         return np.arange(min(run.stopping.steps or 0, run.stopping.iterations) + 1)
-    return -np.sort(-grid.lambdas(run.begin(whole.problem)[1][0], run.data.raw.shape))
+    return -np.sort(-grid.lambdas(run.begin(whole.problem)[1][0], run.data.raw.shape, whole.problem))
 
 
 def cross_validate(run: Run, stages: Stages, search: Search) -> Result:

@@ -26,6 +26,19 @@ def default_ratio(shape: tuple[int, int]) -> float:
     return 1e-2 if shape[0] < shape[1] else 1e-4
 
 
+def _last_for_ridge(problem: Problem, ratio: float) -> float:
+    """The lambda at which the mix's ridge is 100*`ratio` of a typical column's squared length.
+
+    lambda_max grows with the response's units, and a ridge's effect does not. So for a response in large
+    units, the usual grid would end while the ridge still swamps the fit.
+    """
+    share = 1 - problem.penalty.l1_ratio
+    if not share:
+        return np.inf
+    norms = problem.design.norms
+    return 100 * ratio * float(np.median(norms[norms > 0])) ** 2 / share if norms.any() else np.inf
+
+
 @record
 class Grid:
     """Given lambdas, or `count` of them falling geometrically from lambda_max to `min_ratio` times it."""
@@ -64,9 +77,11 @@ class Grid:
         if self.min_ratio is not None and check_number("min_ratio", self.min_ratio, positive=True) >= 1:
             raise InputError(f"--min-ratio must be below 1, not {self.min_ratio}.")
 
-    def lambdas(self, top: float, shape: tuple[int, int]) -> Floats:
+    def lambdas(self, top: float, shape: tuple[int, int], problem: Problem | None = None) -> Floats:
         if self.given is None:
             ratio = self.min_ratio or default_ratio(shape) / (100 if self.is_adaptive else 1)
+            if self.min_ratio is None and problem is not None and top:
+                ratio = min(ratio, _last_for_ridge(problem, default_ratio(shape)) / top or ratio)
             return (top or 1.0) * np.geomspace(1.0, ratio, self.count or 100)
         lambdas: Floats = np.array(real_array(self.given, "--lambdas"), dtype=np.float64, ndmin=1)
         if (
@@ -117,7 +132,9 @@ def fit_path(run: Run, grid: Grid, earlier: Earlier | None = None) -> Result:
     problem = run.data.problem(MANY)
     null, tops = run.begin(problem)
     lambdas = (
-        run.lambdas(problem, tops) if run.solver.is_pursuit else grid.lambdas(tops[0], problem.design.shape)
+        run.lambdas(problem, tops)
+        if run.solver.is_pursuit
+        else grid.lambdas(tops[0], problem.design.shape, problem)
     )
     order = np.argsort(-lambdas, kind="stable")
     solutions, places = _solve_rest(run, problem, null, lambdas[order], earlier)

@@ -66,7 +66,7 @@ class Stages:
             return Posed(run, problem, None)
         from sparsefit.selection.adaptive import adapted
 
-        run, first = adapted(run, problem, self.adaptive)
+        run, first = adapted(run, problem, self.adaptive, is_fold=share < 1)
         weighted = run.data.problem(MANY, problem.design.summary, share)
         return Posed(run, replace(weighted, findings=problem.findings), first)
 
