@@ -68,3 +68,28 @@ def length_of(values: Floats) -> float:
     """The Euclidean length of all the entries, whose squares might overflow."""
     unit = np.abs(values).max(initial=0.0)
     return float(unit * np.linalg.norm(values / unit)) if unit else 0.0
+
+
+def both_parts(index: Indices) -> Indices:
+    """Where complex numbers lie once their real and imaginary parts are side by side."""
+    parts = np.repeat(2 * index, 2)
+    parts[1::2] += 1
+    return parts
+
+
+def side_by_side(values: Any) -> Floats:
+    """Each complex number as its real and imaginary part, along the last axis."""
+    parts: Floats = np.ascontiguousarray(values, np.complex128).view(np.float64)
+    return parts
+
+
+def to_pairs(rows: Any) -> Floats:
+    """Each complex row as two: its real part, and then its imaginary part."""
+    return np.stack([rows.real, rows.imag], axis=1).reshape(2 * len(rows), *rows.shape[1:])
+
+
+def from_pairs(pairs: Floats) -> Any:
+    """The reverse."""
+    rows = np.empty(pairs[::2].shape, np.complex128)
+    rows.real, rows.imag = pairs[::2], pairs[1::2]
+    return rows

@@ -66,10 +66,13 @@ def describe_problem(run: Run) -> dict[str, Any]:
     """All that a checker needs, beside the data, to pose the same problem."""
     data = run.data
     operator = data.raw.record()
-    return ({} if operator is None else {"operator": operator}) | {
+    marks = ({} if operator is None else {"operator": operator}) | (
+        {"complex": True} if data.is_complex else {}
+    )
+    return marks | {
         "shape": list(data.raw.shape),
         "responses": data.response.shape[1],
-        "outputs": data.outputs,
+        "outputs": data.shown_outputs,
         "options": recorded_options(run.solver, data, run.stopping),
         "digest": data_digest(data.raw, data.response, data.weights, data.offset, data.exposure, data.strata),
     }

@@ -86,6 +86,8 @@ def _level_weights(result: Result, origin: Origin) -> dict[str, list[float]] | N
 def _linear_model(result: Result, solutions: Solutions) -> LinearModel:
     data, design = result.run.data, result.problem.design
     model = LinearModel(solutions.rows, solutions.figures["intercept"], data.options.loss)
+    if data.is_complex:
+        return replace(model, complex_shape=(data.response.shape[1],) if data.options.joint else ())
     if data.loss_kind.has_constant:
         return model
     assert design.means is not None  # Such a loss always has its columns centred.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, offsets
+from sparsefit.arrays import Floats, Indices, from_pairs, offsets, to_pairs
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design, refuse_entries
@@ -27,12 +27,36 @@ class LinearModel:
 
     With several outputs, a row holds one output after another, and `intercepts` is points x outputs.
     A loss that ignores a constant has `centres`: the fitted value that each point's risks are relative to.
+
+    A complex output is held as two, its real and its imaginary part. `complex_shape` is then the shape of one
+    point's intercept as callers see it.
     """
 
     rows: SparseRows
     intercepts: Floats
     loss: str = "squared"
     centres: Floats | None = None
+    complex_shape: tuple[int, ...] | None = None
+
+    @property
+    def is_complex(self) -> bool:
+        return self.complex_shape is not None
+
+    @property
+    def shown_outputs(self) -> int | None:
+        """The outputs as callers count them."""
+        return self.outputs if self.complex_shape is None else next(iter(self.complex_shape), None)
+
+    @property
+    def shown_intercepts(self) -> Any:
+        if self.complex_shape is None:
+            return self.intercepts
+        return from_pairs(self.intercepts.ravel()).reshape(-1, *self.complex_shape)
+
+    @property
+    def shown_rows(self) -> SparseRows:
+        """With one value, which may be complex, for each point, output and feature."""
+        return self.rows.as_complex(self.width) if self.is_complex else self.rows
 
     @property
     def outputs(self) -> int | None:
@@ -47,6 +71,10 @@ class LinearModel:
     def by_output(self) -> SparseRows:
         """A row of the features' coefficients for each point and output."""
         return self.rows.split(self.outputs or 1)
+
+    def by_shown_output(self) -> SparseRows:
+        """The same as callers have them."""
+        return self.shown_rows.split(self.shown_outputs or 1)
 
     def by_feature(self) -> SparseRows:
         """A number for each point and feature: its coefficient, or the length of its several."""
@@ -63,7 +91,7 @@ class LinearModel:
     def take(self, row: int) -> LinearModel:
         rows = np.array([row])
         centres = None if self.centres is None else self.centres[rows]
-        return LinearModel(self.rows.take(rows), self.intercepts[rows], self.loss, centres)
+        return replace(self, rows=self.rows.take(rows), intercepts=self.intercepts[rows], centres=centres)
 
     def centred(self, means: Floats, mean_offset: float) -> LinearModel:
         """Each centre is 0, unless the fitted value at these means of the features is far from it."""
@@ -84,7 +112,11 @@ class LinearModel:
         step = budget().table_lines(count * max(height, min(width, len(self.rows.values))))
         for first in range(0, len(self.rows), step):
             part = np.arange(first, min(first + step, len(self.rows)))
-            fitted = design.multiply(*self.rows.take(part).split(count).packed())
+            index, table = self.rows.take(part).split(count).packed()
+            if design.is_complex:
+                fitted = to_pairs(design.multiply(index, from_pairs(table)))
+            else:
+                fitted = design.multiply(index, table)
             yield (fitted + self.intercepts[part].reshape(-1, 1)).reshape(len(part), -1)
 
     def mean(self, fitted: Floats) -> Floats:
@@ -99,7 +131,7 @@ class LinearModel:
         if self.rows.width:
             fitted = self._products(matrix, allows_gaps)
         else:
-            fitted = self.intercepts[None].repeat(matrix.shape[0], axis=0)
+            fitted = self.shown_intercepts[None].repeat(matrix.shape[0], axis=0)
         return fitted if offset is None else fitted + by_row(offset, fitted)
 
     def _products(self, matrix: Any, allows_gaps: bool) -> Floats:
@@ -109,8 +141,13 @@ class LinearModel:
                     f"the matrix has {design.shape[1]} columns, and the model needs {self.width}.",
                     about_data=True,
                 )
-            table = np.concatenate(list(self.linear_parts(design)))
-            fitted: Floats = np.moveaxis(table.reshape(*self.intercepts.shape, -1), -1, 0)
+            if design.is_complex and not self.is_complex:
+                raise InputError(
+                    "the matrix is complex, and the model was fitted to real data.", about_data=True
+                )
+            table = np.concatenate(list(self.linear_parts(design))).reshape(-1, design.shape[0])
+            table = from_pairs(table) if self.is_complex else table
+            fitted: Floats = np.moveaxis(table.reshape(*self.shown_intercepts.shape, -1), -1, 0)
             if not (allows_gaps or np.isfinite(fitted).all()):
                 refuse_entries(design)
             return fitted

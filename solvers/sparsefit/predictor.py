@@ -49,15 +49,15 @@ class Predictor(ABC):
     @cached_property
     def coef(self) -> Any:
         if not self._is_single:
-            return self.model.rows.to_scipy()
-        return self.model.rows.dense(0).reshape(*self.model.intercepts.shape[1:], -1)
+            return self.model.shown_rows.to_scipy()
+        return self.model.shown_rows.dense(0).reshape(*self.model.shown_intercepts.shape[1:], -1)
 
     @property
     def intercept(self) -> Any:
-        intercepts = self.model.intercepts
+        intercepts = self.model.shown_intercepts
         if not self._is_single:
             return intercepts
-        return float(intercepts[0]) if intercepts.ndim == 1 else intercepts[0]
+        return intercepts.item(0) if intercepts.ndim == 1 else intercepts[0]
 
     @property
     @abstractmethod

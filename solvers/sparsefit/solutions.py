@@ -121,6 +121,18 @@ class SparseRows:
         sizes = np.bincount(count * self.owners() + parts, minlength=count * len(self))
         return SparseRows(offsets(sizes), columns, self.values, self.width // count)
 
+    def as_complex(self, features: int) -> SparseRows:
+        """From rows in which the real parts of that many `features` are followed by their imaginary parts."""
+        parts, own = np.divmod(self.columns, features)
+        width = self.width // 2
+        distinct, entries = np.unique(
+            self.owners() * width + parts // 2 * features + own, return_inverse=True
+        )
+        values: Any = np.zeros(len(distinct), np.complex128)
+        values.view(np.float64)[2 * entries + parts % 2] = self.values
+        rows, columns = np.divmod(distinct, width)
+        return SparseRows(offsets(np.bincount(rows, minlength=len(self))), columns, values, width)
+
     def packed(self) -> tuple[Indices, Floats]:
         """The columns used by any row, and the dense table on those."""
         index = self.used_columns()
@@ -131,7 +143,10 @@ class SparseRows:
         return index, table
 
     def dense(self, row: int) -> Floats:
-        result, entries = np.zeros(self.width), slice(self.starts[row], self.starts[row + 1])
+        result, entries = (
+            np.zeros(self.width, self.values.dtype),
+            slice(self.starts[row], self.starts[row + 1]),
+        )
         result[self.columns[entries]] = self.values[entries]
         return result
 

@@ -81,7 +81,6 @@ def test_a_bad_entry_is_located_even_where_the_response_is_zero(value, store, op
         (A, np.where(np.arange(8) == 4, np.nan, y), "NaN in row 5"),
         (A[:, :0], y, "empty"),
         (A[0], y, "two dimensions"),
-        (A + 1j, y, "real numbers"),
         (A.astype(str), y, "real numbers"),
         (np.ma.masked_greater(A, 0), y, "masked"),
         (1e200 * A, y, "Change its units"),

@@ -64,11 +64,15 @@ def _block_correlations(index: Indices, block: Any, vector: Floats) -> list[Floa
 
 def accurate_correlations(design: Operator, index: Indices, vector: Floats, means: Floats) -> Floats:
     """(A[:, index] - means)' vector, for a vector whose sum is rounding if there are means."""
+    return added(*correlation_terms(design, index, vector, means))
+
+
+def correlation_terms(design: Operator, index: Indices, vector: Floats, means: Floats) -> list[Floats]:
     height = _strip_height(len(index))
     parts = design.narrowed(index).reduce(
         partial(_block_correlations, index), operator.add, vector, height=height
     )
-    return added(*parts, -math.fsum(vector) * means)
+    return [*parts, -math.fsum(vector) * means]
 
 
 def accurate_fit(design: Operator, coefficients: Floats) -> tuple[Floats, Floats]:

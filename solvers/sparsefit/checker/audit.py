@@ -225,7 +225,7 @@ def audit(
             "suboptimal": bool(feasible and status == "not-proved" and lower > target),
             "solve": solve,
             **{name: float(value) if np.isfinite(value) else None for name, value in figures.items()},
-            "nonzeros": int(np.count_nonzero(coefficients)),
+            "nonzeros": int(statement.count_nonzeros(coefficients.reshape(1, -1))[0]),
             "dependent_columns": referee.dependent_columns(proof.lambdas[0], RANK_CUT) if feasible else None,
             "broken": [] if feasible else _broken(statement, coefficients, proof.norm[0]),
             "violated": _violated(referee, proof.gaps, units) if feasible else [],

@@ -57,7 +57,7 @@ def _separation_tests(certificate: dict[str, Any], referee: Referee, points: Poi
 
 def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]:
     certificate, solver = claimed.certificate, claimed.certificate["solver"]
-    yield agree("nonzeros", points.figures, np.count_nonzero(points.coefficients, axis=1), 0)
+    yield agree("nonzeros", points.figures, referee.statement.count_nonzeros(points.coefficients), 0)
     if solver in ("mp", "omp"):
         yield from _absent(certificate, *_GAP_FIGURES, "unique", "proved_zero")
         residuals = referee.residuals(points.responses, points.coefficients, points.intercepts)

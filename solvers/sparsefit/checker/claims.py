@@ -37,7 +37,7 @@ class Claimed:
     def points(self, statement: Statement, first: int, end: int) -> Points:
         figures = {name: column[first:end] for name, column in self.figures.items()}
         if self.certificate["kind"] == "responses":
-            responses = np.array(statement.response[:, first:end].T, dtype=np.float64)
+            responses = statement.responses_apart(first, end)
         else:
             responses = statement.fit_response[None]
         return Points(first, figures, responses, self.coefficients(first, end), self.intercepts[first:end])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.checker.accurate import accurate_correlations, accurate_fit
+from sparsefit.checker.accurate import accurate_correlations, accurate_fit, correlation_terms
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.statement import Statement
 from sparsefit.design.memory import (
@@ -118,6 +118,10 @@ class Columns:
     zero that its mean may be subtracted from its products, and not from its entries.
     """
 
+    # The columns' means and standard deviations, if centring or standardizing needed them.
+    centres: Floats
+    deviations: Floats | None = None
+
     def __init__(self, statement: Statement) -> None:
         self.design, self.weights, options = statement.design, statement.row_weights, statement.options
         self.total = float(self.weights.sum())
@@ -139,6 +143,7 @@ class Columns:
             self._set_deviations(means + sums / self.total, deviations, standardizes)
 
     def _set_deviations(self, means: Floats, deviations: Floats, standardizes: bool) -> None:
+        self.centres, self.deviations = means, deviations
         self.varies = deviations > 16 * EPSILON * np.abs(means)
         if standardizes:
             self.scales = np.where(self.varies, deviations, 1.0)
@@ -160,6 +165,19 @@ class Columns:
         energies, correlations = self._sum(function, responses, self.weights, count=count)
         return energies, np.where(self.lengths > 0, correlations, 0.0)
 
+    @property
+    def feature_means(self) -> Any:
+        """One for each feature, and complex if it is."""
+        return self.means
+
+    def mean_fit(self, coefficients: Floats) -> Floats:
+        """m'b, for each point and output."""
+        return coefficients @ self.means
+
+    def mean_fit_size(self, coefficients: Floats) -> Floats:
+        """What its rounding is in proportion to."""
+        return np.abs(coefficients) @ np.abs(self.means)
+
     def times(self, coefficients: Floats) -> Floats:
         """X b."""
         means = self.means
@@ -178,6 +196,10 @@ class Columns:
 
     def accurate_correlations(self, index: Indices, vector: Floats, means: Floats) -> Floats:
         return accurate_correlations(self.design, index, vector, means)
+
+    def correlation_terms(self, index: Indices, vector: Floats) -> list[Floats]:
+        """Those correlations, as terms that are still to be added."""
+        return correlation_terms(self.design, index, vector, self.means[index])
 
     def require_factors(self, sets: list[Indices]) -> float:
         """Return the bytes that factoring them takes, or refuse."""

@@ -63,7 +63,9 @@ def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float)
         budget = min(budget, (excess + gap) / (cut * statement.options["l1_ratio"] * fold.share * lambdas[0]))
     features = slice(statement.design.shape[1])
     others = feature_columns(replace(statement, row_weights=fold.scored))
-    held_out = np.hypot(others.lengths, np.sqrt(others.total) * (others.means - columns.means[features]))
+    held_out = np.hypot(
+        others.lengths, np.sqrt(others.total) * np.abs(others.feature_means - columns.feature_means)
+    )
 
     def leak(lengths: Floats) -> float:
         by_group = statement.single.by_group(np.hypot, lengths / columns.scales[features])

@@ -172,7 +172,7 @@ class CurveCheck:
         """Fits within any gap may differ by tiny coefficients, so only a pursuit's count can be refuted."""
         curve = self._curve
         whole, fits, proof = self._whole()
-        counts = np.count_nonzero(fits.values, axis=1)
+        counts = fits.nonzeros(self._statement.is_complex)
         differs = counts != recorded
         if not differs.any() and proof.is_right.all():
             return

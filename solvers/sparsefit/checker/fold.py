@@ -12,6 +12,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.checker.columns import block_height, require_vectors
+from sparsefit.checker.complex_columns import on_parts
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.losses.base import over_outputs
 from sparsefit.checker.referee import Referee
@@ -52,6 +53,13 @@ class Fits:
         table[:, outputs, places] = self.values
         return features, table.reshape(*self.intercepts.shape, len(features))
 
+    def nonzeros(self, is_complex: bool) -> Indices:
+        """For each fit. A complex coefficient counts once."""
+        is_used = self.by_feature()[1] != 0
+        is_used = is_used[:, ::2] | is_used[:, 1::2] if is_complex else is_used
+        counts: Indices = np.count_nonzero(is_used.reshape(len(is_used), -1), axis=1)
+        return counts
+
 
 @record
 class Proof:
@@ -61,10 +69,32 @@ class Proof:
     meets_target: Any
 
 
+def _inner(table: Floats, strip: Floats) -> Floats:
+    return table @ strip.T
+
+
+def strip_fit(table: Floats, strip: Any, product: Callable[..., Any] = _inner) -> Floats:
+    """The fit on a strip's rows, of coefficients that are `by_feature`."""
+    fitted: Floats
+    if np.iscomplexobj(strip):
+        fitted = product(on_parts(table), np.ascontiguousarray(strip).view(np.float64))
+    else:
+        fitted = product(table, strip)
+    return fitted
+
+
 def over_rows(
     design: Operator, index: Indices, function: Callable[..., Any], merge: Any, *vectors: Any, count: int = 1
 ) -> Any:
     """Merge `function(strip, *slices)` over dense strips of A[:, index]. It makes `count` numbers a row."""
+    if design.is_complex:
+
+        def joined(strip: Floats, *parts: Any) -> Any:
+            return function(strip[:, ::2] + 1j * strip[:, 1::2], *parts)
+
+        return over_rows(
+            design.parts, np.add.outer(2 * index, [0, 1]).ravel(), joined, merge, *vectors, count=count
+        )
     height = block_height(max(len(index), count))
 
     def in_strips(block: Any, *parts: Any) -> Any:
@@ -144,7 +174,7 @@ class Fold:
         def over_fits(function: Callable[..., Any], merge: Any, *vectors: Floats) -> Any:
             def in_strip(strip: Floats, weights: Floats, *parts: Floats) -> Any:
                 rows = weights > 0
-                fitted = table @ strip[rows].T + fits.intercepts[..., None]
+                fitted = strip_fit(table, strip[rows]) + fits.intercepts[..., None]
                 return function(fitted, *(part[..., rows] for part in parts))
 
             design, count = self.statement.design, fits.intercepts.size
@@ -156,7 +186,9 @@ class Fold:
     def fitted(self, fit: Fits) -> Floats:
         """b0 + A b on every row, for one fit."""
         features, [table] = fit.by_feature()
-        strips = over_rows(self.statement.design, features, lambda strip: [table @ strip.T], list.__add__)
+        strips = over_rows(
+            self.statement.design, features, lambda strip: [strip_fit(table, strip)], list.__add__
+        )
         fitted: Floats = np.concatenate(strips, axis=-1) + fit.intercepts[0, ..., None]
         return fitted
 

@@ -41,7 +41,7 @@ def leverage_of(fold: Fold, index: Indices, curvatures: Floats | Curvature, lam:
     need = square_bytes(len(index) + ones, _STACKED * SVD_SPAN_SQUARES)
     if len(index) > _MOST_COLUMNS or not budget().fits(need):
         return Leverage()
-    means = columns.means[index]
+    means = columns.feature_means[index]
 
     def centred(strip: Floats) -> Floats:
         return np.hstack([np.ones((len(strip), ones)), strip - means])
@@ -67,15 +67,15 @@ def leverage_of(fold: Fold, index: Indices, curvatures: Floats | Curvature, lam:
         return Leverage()
     if not both.any():
         return Leverage(0.0, 0.0, 1.0)
-    lengths = np.hypot.reduce(both, initial=0.0)
+    lengths = np.hypot.reduce(np.abs(both), initial=0.0)
     lengths[lengths == 0] = np.inf
     _, values, directions = np.linalg.svd(both / lengths, full_matrices=False)
     values = values[values > RANK_CUT * values[0]]
-    basis = (directions[: len(values)] / lengths).T / values
+    basis = (directions[: len(values)] / lengths).conj().T / values
     _, seen, directions = np.linalg.svd(training @ basis, full_matrices=False)
     if len(seen) < len(values) or seen[-1] < RANK_CUT:
         return Leverage()  # Some direction moves held-out rows alone.
-    inverse = basis @ directions.T / seen
+    inverse = basis @ directions.conj().T / seen
 
     def longest_row(strip: Floats, weights: Floats) -> Any:
         return np.linalg.norm(centred(strip[weights > 0]) @ inverse, axis=1).max(initial=0.0)

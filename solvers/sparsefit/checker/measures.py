@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.checker.fold import Fits, Fold, over_rows
+from sparsefit.checker.fold import Fits, Fold, over_rows, strip_fit
 from sparsefit.checker.pairs import ComparablePairs
 from sparsefit.design.memory import budget
 
@@ -67,7 +68,11 @@ class _OfHeldOutRows(Measure):
 
             def in_strip(strip: Floats, weights: Floats, values: Floats = coefficients) -> list[Floats]:
                 # BLAS may round two equal rows differently, which would break their tie.
-                return [np.einsum("...j,ij->...i", values, np.ascontiguousarray(strip[weights > 0]))]
+                return [
+                    strip_fit(
+                        values, np.ascontiguousarray(strip[weights > 0]), partial(np.einsum, "...j,ij->...i")
+                    )
+                ]
 
             design, lines = fold.statement.design, part.intercepts.size
             strips = over_rows(design, features, in_strip, list.__add__, fold.held_out, count=lines)

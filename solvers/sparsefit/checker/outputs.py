@@ -6,6 +6,8 @@ row for each output, so that the last axis of any vector is the data's rows.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
@@ -36,6 +38,16 @@ class OutputColumns(Columns):
             self._statement.by_output(coefficients), responses
         )
         return energies.sum(axis=1), correlations.reshape(coefficients.shape)
+
+    @property
+    def feature_means(self) -> Any:
+        return self.single.feature_means
+
+    def mean_fit(self, coefficients: Floats) -> Floats:
+        return self.single.mean_fit(self._statement.by_output(coefficients))
+
+    def mean_fit_size(self, coefficients: Floats) -> Floats:
+        return self.single.mean_fit_size(self._statement.by_output(coefficients))
 
     def times(self, coefficients: Floats) -> Floats:
         return self.single.times(self._statement.by_output(coefficients))
@@ -81,4 +93,8 @@ class OutputColumns(Columns):
 
 
 def columns_of(statement: Statement) -> Columns:
+    if statement.design.is_complex:
+        from sparsefit.checker.complex_columns import ComplexColumns
+
+        return ComplexColumns(statement)
     return feature_columns(statement) if statement.outputs is None else OutputColumns(statement)

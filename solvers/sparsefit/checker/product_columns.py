@@ -52,4 +52,8 @@ class ProductColumns(Columns):
 
 
 def feature_columns(statement: Statement) -> Columns:
+    if statement.design.is_complex:
+        from sparsefit.checker.complex_columns import AtomColumns
+
+        return AtomColumns(statement)
     return (Columns if statement.design.has_entries else ProductColumns)(statement)

@@ -16,6 +16,7 @@ from sparsefit.checker import allowance
 from sparsefit.checker.claims import Points, Test
 from sparsefit.checker.columns import Columns
 from sparsefit.checker.convex_claims import Recomputed
+from sparsefit.checker.product_columns import feature_columns
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.residuals import Residuals
 
@@ -42,7 +43,9 @@ def column_tests(profile: Any, referee: Referee) -> Iterator[Test]:
 
     def centred() -> Columns:
         return (
-            columns if columns.centre else Columns(replace(statement, options=options | {"intercept": True}))
+            columns
+            if columns.centre
+            else feature_columns(replace(statement, options=options | {"intercept": True}))
         )
 
     is_centred = bool(columns.centre or options["standardize"])

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.checker.columns import BLOCK_CELLS
-from sparsefit.checker.fold import Fits, Fold, Proof
+from sparsefit.checker.fold import Fits, Fold, Proof, strip_fit
 from sparsefit.checker.fold_leverage import leverage_of
 from sparsefit.checker.losses.base import over_outputs
 from sparsefit.checker.losses.squared import Squared
@@ -62,7 +62,10 @@ class _UnitAtoms:
 
     def have_best_intercepts(self, fits: Fits) -> Mask:
         features, table = fits.by_feature()
-        misses = np.abs(fits.intercepts - (self.mean - table @ self.columns.means[features]))
+        misses = np.abs(
+            fits.intercepts
+            - (self.mean - strip_fit(table, self.columns.feature_means[None, features])[..., 0])
+        )
         return np.sqrt(self.columns.total) * over_outputs(np.hypot, misses) <= self.noise(fits)
 
 

@@ -45,7 +45,9 @@ class Referee:
         if not self.loss.is_quadratic or projects_each or self.units.is_rebased:
             return 1
         count = self.statement.output_count
-        shares_rows = plan(self.statement.design, False).streams and self.statement.response.shape[1] == count
+        shares_rows = (
+            plan(self.statement.design.parts, False).streams and self.statement.response.shape[1] == count
+        )
         # A gap takes about four times as many tables as a pass does.
         cells = budget().table_cells(1 << 21) // (4 * count)
         return max(cells // (width if shares_rows else max(height // 8, width)), 1)
@@ -109,6 +111,7 @@ class Referee:
         index = np.unique(self.statement.feature_of[index])
         if not 0 < len(index) <= self.statement.design.shape[0]:
             return not len(index)
+        index = self.statement.spanning(index)
         return self.units.span(index, self.columns.weights).rank == len(index)
 
     def dependent_columns(self, lam: float, cut: float) -> int:
@@ -117,7 +120,10 @@ class Referee:
         free = statement.single.free_columns(lam)
         is_apart = np.isfinite(statement.group_weights)
         is_apart[statement.group_of[free]] = False
-        rank = units.span(free, self.columns.weights).rank_at(cut) if len(free) else 0
+        index = statement.spanning(free)
+        rank = (
+            units.span(index, self.columns.weights).rank_at(cut) * len(free) // len(index) if len(free) else 0
+        )
         return int(units.deficiencies(cut)[is_apart].sum()) + len(free) - rank
 
     def long_groups(self, residuals: Residuals, penalty: Penalty) -> Mask:

@@ -22,6 +22,9 @@ class Statement:
 
     A fit with several outputs has a column for each output and feature, one output after another. Under
     `joint` a group spans the outputs. Otherwise each output has a copy of the groups.
+
+    If the problem `is_complex`, each response is two columns and two outputs, its real and its imaginary
+    part, and a group spans them.
     """
 
     design: Operator
@@ -32,6 +35,48 @@ class Statement:
     strata: Indices | None = None  # each row's, from 0
     outputs: int | None = None  # None for one
     is_pursuit: bool = False
+    is_complex: bool = False
+
+    @classmethod
+    def of(cls, *fields: Any) -> Statement:
+        """From fields whose `response`, which may be complex, and `outputs` are as callers have them."""
+        given = cls(*fields)
+        if not (given.design.is_complex or np.iscomplexobj(given.response)):
+            return given
+        parts = np.ascontiguousarray(given.response, np.complex128).view(np.float64)
+        return replace(given, response=parts, outputs=2 * given.output_count, is_complex=True)
+
+    @property
+    def given_response(self) -> Any:
+        """n x q, as callers have it."""
+        return self.response.view(np.complex128) if self.is_complex else self.response
+
+    @property
+    def given_outputs(self) -> int | None:
+        if not self.is_complex:
+            return self.outputs
+        return self.output_count // 2 if self.options["joint"] else None
+
+    @property
+    def response_count(self) -> int:
+        return int(self.response.shape[1] // (1 + self.is_complex))
+
+    def responses_apart(self, first: int, end: int) -> Floats:
+        """Each of these, of many, as a `fit_response`."""
+        table = self.response.T.reshape(-1, *self.intercept_shape, len(self.response))
+        return np.array(table[first:end], np.float64)
+
+    def count_nonzeros(self, coefficients: Floats) -> Indices:
+        """For each row of coefficients. A complex one counts once."""
+        is_used = coefficients != 0
+        if self.is_complex:
+            is_used = is_used.reshape(-1, 2, self.design.shape[1]).any(axis=1).reshape(len(is_used), -1)
+        counts: Indices = np.count_nonzero(is_used, axis=1)
+        return counts
+
+    def spanning(self, features: Indices) -> Indices:
+        """The columns of one response that span what these features do."""
+        return np.append(features, features + self.design.shape[1]) if self.design.is_complex else features
 
     @property
     def needs_lengths(self) -> bool:
@@ -67,7 +112,7 @@ class Statement:
 
     @property
     def _group_copies(self) -> int:
-        return 1 if self.options["joint"] else self.output_count
+        return 1 if self.options["joint"] or self.is_complex else self.output_count
 
     @property
     def has_groups(self) -> bool:

@@ -29,6 +29,10 @@ _LEAST_REDUCTION = 0.1
 def working_set_for(problem: Problem) -> ColumnSet:
     if problem.single is None:
         return WorkingSet(problem)
+    if problem.design.raw.parts_per_entry > 1:
+        from sparsefit.convex.complex_set import ComplexSet
+
+        return ComplexSet(problem)
     from sparsefit.convex.output_set import OutputSet, SoftmaxSet  # The commonest run is spared the import.
 
     return OutputSet(problem) if problem.loss.is_quadratic else SoftmaxSet(problem)

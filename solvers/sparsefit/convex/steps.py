@@ -53,6 +53,8 @@ class ConvexStep:
             row = {"lambda": point["lambda"].item()} if self.is_path else {}
             row["iteration"] = point["iterations"].item()
             row |= {name: point[name].item() for name in ("primal", "dual", "gap", "nonzeros")}
+            if self.problem.is_complex:
+                row["nonzeros"] = (row["nonzeros"] + 1) // 2  # They were counted by parts.
             row["seconds"] = None  # The driver has the clock.
             yield row
 

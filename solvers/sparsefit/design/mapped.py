@@ -176,7 +176,8 @@ def mapped_shards(matrix: Any, memory_limit: int, threads: int, workers: int | N
     held = _held(pages_of(matrix, memory_limit, min(workers or threads, count)), root)
     file = held if workers is None else _named(held, root)
     edges = pairwise(height * part // count for part in range(count + 1))
-    return Shards([MappedShard(file, *edge) for edge in edges], width, getattr(matrix, "crc", None))
+    shards = [MappedShard(file, *edge) for edge in edges]
+    return Shards(shards, width, getattr(matrix, "crc", None), is_complex=np.iscomplexobj(matrix))
 
 
 def check_crc(matrix: Any, memory_limit: int) -> None:

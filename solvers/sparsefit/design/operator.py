@@ -85,6 +85,14 @@ class Operator(ABC):
     is_thread_safe = True
     # For data on disk, the bytes that the run may hold. None for data in memory.
     memory_limit: int | None = None
+    # A complex matrix has real `parts`, each of whose entries is one of that many.
+    is_complex = False
+    parts_per_entry = 1
+
+    @property
+    def parts(self) -> Operator:
+        """The real matrix that holds the entries."""
+        return self
 
     @property
     def reads(self) -> int:

@@ -33,9 +33,13 @@ class Pages:
         return bool(abs(self.matrix.strides[0]) < abs(self.matrix.strides[1]))
 
     @property
+    def _copy_bytes(self) -> int:
+        return _COPY_BYTES * (1 + np.iscomplexobj(self.matrix))
+
+    @property
     def fits(self) -> bool:
         low, high = byte_bounds(self.matrix)
-        return bool(high - low + _COPY_BYTES * self.matrix.size <= self.room)
+        return bool(high - low + self._copy_bytes * self.matrix.size <= self.room)
 
     @property
     def needs_panels(self) -> bool:
@@ -50,13 +54,13 @@ class Pages:
         lines = self.matrix.T if self.by_column else self.matrix
         between, within = map(abs, lines.strides)
         resident = min(between, within * lines.shape[1] + 2 * _HUGE_PAGE)
-        return max(self.room // (resident + _COPY_BYTES * lines.shape[1]), 1)
+        return max(self.room // (resident + self._copy_bytes * lines.shape[1]), 1)
 
     def block_height(self) -> int:
         """How many whole rows `copy` can return within the room."""
         if not self.by_column:
             return self._lines_in_room()
-        return max(self.room // ((self.matrix.itemsize + _COPY_BYTES) * self.matrix.shape[1]), 1)
+        return max(self.room // ((self.matrix.itemsize + self._copy_bytes) * self.matrix.shape[1]), 1)
 
     def release(self, part: Any) -> None:
         """Give back the pages under a part of the matrix. They stay in the system's cache, and so cost little

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, side_by_side
 from sparsefit.design.dense import DenseDesign
 from sparsefit.design.edits import Edits
 from sparsefit.design.operator import Moments, Operator, Result, slices_of
@@ -20,24 +20,32 @@ from sparsefit.design.pages import Pages
 
 
 class PanelDesign(Operator):
+    """Of a complex matrix, it is the real one that has the two parts of each column in turn."""
+
     def __init__(self, pages: Pages, edits: Edits | None = None) -> None:
-        self.shape = pages.matrix.shape
-        self.pass_cost = pages.matrix.size
+        self.parts_per_entry = 1 + np.iscomplexobj(pages.matrix)
+        self.shape = pages.matrix.shape[0], self.parts_per_entry * pages.matrix.shape[1]
+        self.pass_cost = self.parts_per_entry * pages.matrix.size
         self._pages = pages
         self._edits = edits or Edits()
         self._checksums: dict[int, int] = {}  # by first row, since each takes a pass over the file
 
     def _design_of(self, part: Any, top: int, left: int) -> Any:
         """The rectangle whose corner is at (top, left), patched and shifted."""
+        part = side_by_side(part) if np.iscomplexobj(part) else part
         return self._edits.within(top, left, part.shape).applied(DenseDesign(part))
 
-    def _panels(self) -> Iterator[tuple[slice, DenseDesign]]:
+    def _placed(self) -> Iterator[tuple[slice, Any]]:
         for place, part in self._pages.parts():
+            yield slice(self.parts_per_entry * place.start, self.parts_per_entry * place.stop), part
+
+    def _panels(self) -> Iterator[tuple[slice, DenseDesign]]:
+        for place, part in self._placed():
             yield place, self._design_of(part, 0, place.start)
 
     def _panels_holding(self, index: Indices) -> Iterator[tuple[Indices, Indices, DenseDesign]]:
         """Yield the places in `index` of a panel's columns, their numbers in the panel, and the panel."""
-        for place, part in self._pages.parts():
+        for place, part in self._placed():
             chosen = np.flatnonzero((index >= place.start) & (index < place.stop))
             if len(chosen):
                 yield chosen, index[chosen] - place.start, self._design_of(part, 0, place.start)

@@ -55,7 +55,7 @@ def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Resu
                 continue
             if end > task.shard.rows:
                 break
-            block = matrix if isinstance(matrix, Operator) else in_memory(matrix)
+            block = matrix if isinstance(matrix, Operator) else in_memory(matrix).parts
             checksum += block.checksum(task.first_row + top) if task.wants_checksum else 0
             block = task.edits.within(top, 0, block.shape).applied(block)
             result = function(block, *slices_of(tuple(task.vectors), top, end))
@@ -77,7 +77,9 @@ class _Findings:
 
 class ShardedDesign(Operator):
     def __init__(self, shards: Shards, runner: Runner, memory_limit: int, monitor: Monitor) -> None:
-        self.shape, self.memory_limit = shards.shape, memory_limit
+        """If the shards are complex, this is the real matrix of their parts."""
+        self.shape = shards.shape[0], shards.columns * (1 + shards.is_complex)
+        self.memory_limit = memory_limit
         if 0 in self.shape:
             raise InputError(
                 f"the matrix is empty (shape {self.shape}). It needs a row and a column at least.",

@@ -43,6 +43,8 @@ class Shards:
     crc: ExpectedCrc | None = None
     # What the decoder of one part holds, however small its blocks are.
     reader_bytes: int = 0
+    # If so, a block that is an `Operator` has the real and imaginary part of each column in turn.
+    is_complex: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:

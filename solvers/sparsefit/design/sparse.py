@@ -20,7 +20,7 @@ from sparsefit.threads import split_among_threads
 LARGEST_SIDE = 2**31 - 1
 
 
-def _check_structure(matrix: Any) -> None:
+def check_structure(matrix: Any) -> None:
     """Refuse indices that would lead a kernel, or SciPy's own routines, outside their arrays."""
     if matrix.format == "coo":
         lists = list(zip(matrix.coords, matrix.shape, strict=True))
@@ -53,7 +53,7 @@ def _canonical(matrix: Any) -> Any:
         )
     if matrix.format not in ("csc", "csr", "coo", "bsr"):
         matrix = matrix.tocoo()
-    _check_structure(matrix)
+    check_structure(matrix)
     if matrix.dtype != np.float64:
         # Before duplicates are summed, which a small integer type could overflow.
         data = matrix.data.astype(np.float64)

@@ -44,11 +44,6 @@ class Layout:
     excluded: Mask | None = None
 
 
-def _varies(moments: Moments) -> Mask:
-    """Scaling a column that varies by rounding alone would turn that rounding into a feature."""
-    return np.sqrt(moments.squares / moments.weight) > 16 * EPSILON * np.abs(moments.means)
-
-
 def _in_strips(
     function: Callable[..., Result],
     merge: Callable[[Result, Result], Result],
@@ -135,11 +130,20 @@ class Standardized(Operator):
             summary, columns = self.summary, slice(self.shape[1])
             squares = np.maximum(summary.scatter.diagonal()[columns], 0.0)
             moments = Moments(summary.weight, summary.means[columns], squares, summary.sizes[columns])
+        moments = self._for_scaling(moments)
         lengths = np.sqrt(moments.squares)
         usable = (lengths < LONGEST) & ((lengths > SHORTEST) | (moments.spreads == 0))
         if not (usable & (np.abs(moments.means) < LONGEST)).all():
             refuse_entries(self.raw)
         return moments
+
+    def _for_scaling(self, moments: Moments) -> Moments:
+        """The moments by which columns are scaled. Columns that must share a scale pool theirs."""
+        return moments
+
+    def _varying(self, moments: Moments) -> Mask:
+        """Scaling a column that varies by rounding alone would turn that rounding into a feature."""
+        return np.sqrt(moments.squares / moments.weight) > 16 * EPSILON * np.abs(moments.means)
 
     @property
     def column_moments(self) -> Moments:
@@ -154,8 +158,8 @@ class Standardized(Operator):
         """Those of A. Data on disk is spared a pass, so uncentred it gives only its columns of zeros."""
         moments = self._moments
         if not self.has_centred_moments and self.memory_limit is None:
-            moments = self.raw.moments(self.row_weights)
-        return np.flatnonzero(~_varies(moments))
+            moments = self._for_scaling(self.raw.moments(self.row_weights))
+        return np.flatnonzero(~self._varying(moments))
 
     def indicator_weights(self) -> Floats:
         """sum(w*a^2) for each column a of A, which for an indicator is the weight of its rows."""
@@ -171,7 +175,7 @@ class Standardized(Operator):
         if layout.centre or layout.standardize:
             moments = self._moments
             deviations = np.sqrt(moments.squares / moments.weight)
-            varies = _varies(moments)
+            varies = self._varying(moments)
             if layout.standardize:
                 np.divide(1.0, deviations, out=scales, where=varies)
             if layout.centre:
@@ -303,7 +307,7 @@ class Standardized(Operator):
     def exact_norms(self) -> Floats:
         if not self._moments.is_rough:
             return self.norms
-        return self._norms_from(self.raw.moments(self.row_weights, self.layout.centre))
+        return self._norms_from(self._for_scaling(self.raw.moments(self.row_weights, self.layout.centre)))
 
     def _norms_from(self, moments: Moments) -> Floats:
         means = 0.0 if self.layout.centre else moments.means * moments.weight**0.5

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sparsefit.design.in_memory import in_memory, is_sparse, real_array
+from sparsefit.design.in_memory import in_memory, is_sparse, number_array
 from sparsefit.design.memory import (
     BLOCKS_SHARE,
     MAPPED_BLOCKS_SHARE,
@@ -35,16 +35,25 @@ def _stays_on_disk(matrix: Any, is_asked: bool) -> bool:
     root = underlying_map(matrix)
     if root is None or not (is_asked or root is matrix):
         return False
-    return bool(real_array(matrix, "the matrix").ndim == 2 and matrix.size)
+    return bool(number_array(matrix, "the matrix").ndim == 2 and matrix.size)
 
 
 def _loaded_bytes(matrix: Any, design: Any) -> int:
     """A sparse matrix is held twice, unless it came as float64 columns."""
     if not is_sparse(matrix):
         return int(matrix.nbytes)
+    design = design.parts
     forms = [matrix] if np.may_share_memory(matrix.data, design.matrix.data) else [matrix, design.matrix]
     indices = (form.coords if form.format == "coo" else (form.indices, form.indptr) for form in forms)
     return sum(form.data.nbytes for form in forms) + sum(part.nbytes for parts in indices for part in parts)
+
+
+def _of_shards(parts: Operator, shards: Shards) -> Operator:
+    if not shards.is_complex:
+        return parts
+    from sparsefit.design.complex_storage import ComplexDesign
+
+    return ComplexDesign(parts)
 
 
 @contextmanager
@@ -88,12 +97,14 @@ def open_design(
             limit,
             blocks_share=MAPPED_BLOCKS_SHARE if mapped else BLOCKS_SHARE,
             decoder=shards.reader_bytes if scheduler is None else 0,
-            loadable=8 * shards.shape[0] * shards.shape[1] if is_own and scheduler is None else math.inf,
+            loadable=8 * (1 + shards.is_complex) * math.prod(shards.shape)
+            if is_own and scheduler is None
+            else math.inf,
             is_remote=scheduler is not None,
             threads=thread_count(),
         )
         with within(limited if memory_limit else budget()):
-            yield ShardedDesign(shards, runner, limit, monitor or Monitor())
+            yield _of_shards(ShardedDesign(shards, runner, limit, monitor or Monitor()), shards)
 
 
 def _first_unusable(block: Any, rows: Any) -> tuple[int, int, float] | None:
@@ -109,6 +120,7 @@ def _first_unusable(block: Any, rows: Any) -> tuple[int, int, float] | None:
 
 def refuse_entries(design: Operator) -> NoReturn:
     """Called when a product of the matrix overflowed, underflowed or is NaN, to say why."""
+    design = design.parts
     height = max((1 << 20) // design.shape[1], 1)
     found = design.reduce(_first_unusable, lambda a, b: a or b, np.arange(design.shape[0]), height=height)
     if found is None:
@@ -117,6 +129,7 @@ def refuse_entries(design: Operator) -> NoReturn:
             about_data=True,
         )
     row, column, value = found
+    column //= design.parts_per_entry
     kind = "NaN" if np.isnan(value) else "an infinity"
     raise InputError(
         f"the matrix has {kind} in row {row + 1}, column {column + 1}. Fill it or drop the row.",

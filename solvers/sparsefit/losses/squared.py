@@ -39,7 +39,7 @@ class SquaredLoss(Loss):
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
         super().__init__(targets)
         responses, weights = without_offset(targets), targets.weights
-        self.means = np.zeros(len(responses))
+        self.means: Floats = np.zeros(len(responses))
         if targets.has_intercept:
             # Measured from one of its own values, a constant response centres to exact zeros.
             origins = responses[:, 0 if weights is None else np.argmax(weights)]
@@ -57,8 +57,9 @@ class SquaredLoss(Loss):
                 "a response's length is outside 1e-150 to 1e150. Change its units.", about_data=True
             )
         if targets.outputs:
-            self.responses, self.energies = responses.reshape(1, -1), self.energies.sum(keepdims=True)
-            self.means = self.means[None]
+            self.means = self.means.reshape(-1, targets.outputs)
+            self.responses = responses.reshape(len(self.means), -1)
+            self.energies = self.energies.reshape(self.means.shape).sum(axis=1)
 
     @classmethod
     def formula(cls, fit: str, weight: str) -> str:

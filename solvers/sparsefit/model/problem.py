@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, Records
-from sparsefit.design.in_memory import is_sparse, label_array, real_array
+from sparsefit.arrays import Floats, Indices, Records, from_pairs, to_pairs
+from sparsefit.design.in_memory import is_complex, is_sparse, label_array, number_array
 from sparsefit.design.operator import Operator
 from sparsefit.design.plan import Plan, plan
 from sparsefit.design.standardized import Layout, Standardized
@@ -18,6 +18,7 @@ from sparsefit.forms import PENALIZED, Form, NormBound
 from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss, Targets
 from sparsefit.losses.squared import without_offset
+from sparsefit.model.complex_data import check_complex_options, complex_response
 from sparsefit.model.groups import Partition, checked_weights, partition
 from sparsefit.model.offset import offset_of
 from sparsefit.model.penalty import Penalty
@@ -78,12 +79,14 @@ class Problem:
     findings: Findings = field(default_factory=Findings)
     # With several outputs, the design and the penalty of one.
     single: Problem | None = None
+    is_complex: bool = False  # whether the outputs are real and imaginary parts in turn
 
     def for_row(self, row: int) -> Problem:
         """The problem of one row of iterates, which is this one unless it has several responses."""
         targets = self.loss.targets
-        if len(targets.responses) > 1 and targets.first is not None and targets.outputs is None:
-            own = replace(targets, responses=targets.responses[row : row + 1])
+        count = targets.outputs or 1
+        if len(targets.responses) > count and targets.first is not None:
+            own = replace(targets, responses=targets.responses[count * row : count * (row + 1)])
             return replace(self, loss=type(self.loss)(own, self.loss.parameter))
         return self
 
@@ -99,7 +102,8 @@ class Problem:
         bound = None if design.layout.orthonormalize else int(figures["nonzeros"].sum())
         rows = SparseRows.of(table, design.source(index), design.shape[1], bound)
         figures = join_records([figures])  # a copy
-        figures["nonzeros"] = rows.starts[1:] - rows.starts[:-1]
+        starts = (rows.as_complex(rows.width // self.plan.outputs) if self.is_complex else rows).starts
+        figures["nonzeros"] = starts[1:] - starts[:-1]
         return Solutions(rows, figures)
 
 
@@ -158,6 +162,27 @@ def _with_outputs(single: Problem, count: int, is_joint: bool) -> Problem:
     )
 
 
+def _with_complex_outputs(parts: Problem, count: int) -> Problem:
+    """`parts` has the design of a complex matrix's parts, and still the penalty of its columns."""
+    from sparsefit.design.complex_outputs import ComplexOutputs
+
+    starts = parts.penalty.starts
+    return replace(
+        parts,
+        design=ComplexOutputs(parts.design, count // 2),  # type: ignore[arg-type]
+        penalty=replace(parts.penalty, starts=count * starts),
+        single=replace(parts, penalty=replace(parts.penalty, starts=2 * starts)),
+    )
+
+
+def _standardized(raw: Operator) -> type[Standardized]:
+    if not raw.is_complex:
+        return Standardized
+    from sparsefit.design.complex_outputs import StandardizedParts
+
+    return StandardizedParts
+
+
 def form_of(options: Options) -> Form:
     return PENALIZED if options.l1_bound is None else NormBound(options.l1_bound)
 
@@ -167,6 +192,7 @@ class Data:
     """The inputs of a fit, checked against each other. `response` is n x q; labels are 0, 1, ...
 
     Its columns are `many` responses that are fitted apart, or else the one response of one fit.
+    If the matrix or the response is complex, `response` is, and each of its columns is two real `outputs`.
     """
 
     raw: Operator
@@ -187,13 +213,30 @@ class Data:
     def loss_kind(self) -> type[Loss]:
         return LOSSES[self.options.loss]
 
+    @property
+    def is_complex(self) -> bool:
+        return is_complex(self.response)
+
+    @property
+    def shown_outputs(self) -> int | None:
+        """The outputs as callers count them, for whom a complex one is not two."""
+        if not self.is_complex:
+            return self.outputs
+        return self.response.shape[1] if self.options.joint else None
+
+    def shown(self, coefficients: Floats) -> Any:
+        """One point's coefficients, in the shape and type that callers have."""
+        table = coefficients.reshape(self.outputs or 1, -1)
+        table = from_pairs(table) if self.is_complex else table
+        return table[0] if self.shown_outputs is None else table
+
     @classmethod
     def of(cls, raw: Operator, response: Any, options: Options, grouped: bool) -> Data:
         height, width = raw.shape
         labels, response = None, response.toarray() if is_sparse(response) else response
         if LOSSES[options.loss].has_labels:
             labels, response = _numbered_labels(response, LOSSES[options.loss])
-        response = real_array(response, "the response")
+        response = number_array(response, "the response")
         if response.ndim not in (1, 2) or len(response) != height or response.size == 0:
             raise InputError(
                 f"the shapes do not match: the matrix has {height} rows and the response has shape "
@@ -214,6 +257,9 @@ class Data:
         stratum_labels, strata = _numbered_strata(options.strata, height)
         many = response.ndim == 2 and outputs is None and not LOSSES[options.loss].response_names
         table = response.reshape(height, -1)
+        if raw.is_complex or is_complex(table):
+            check_complex_options(options)
+            table, outputs = complex_response(table), 2 * (outputs or 1)
         return cls(
             raw,
             table,
@@ -232,7 +278,7 @@ class Data:
     def targets(self, first: int = 0, end: int = 1) -> Targets:
         columns = self.response[:, first:end] if self.many else self.response
         return Targets(
-            np.ascontiguousarray(columns.T, dtype=np.float64),
+            np.ascontiguousarray(to_pairs(columns.T) if self.is_complex else columns.T, dtype=np.float64),
             self.weights,
             self.offset,
             self.options.fits_intercept,
@@ -252,14 +298,14 @@ class Data:
 
     def plan(self, solves: int = 1, folds: int = 1) -> Plan:
         responses = self.response.shape[1] if self.many else 0
-        return plan(self.raw, self.loss_kind.is_quadratic, solves, responses, folds, self.outputs)
+        return plan(self.raw.parts, self.loss_kind.is_quadratic, solves, responses, folds, self.outputs)
 
     def summaries(self, folds: Indices | None = None) -> dict[int, Summary]:
         """By fold, or all under 0. Empty if time runs out."""
         self.targets().require_finite()
         centre = self.options.fits_intercept or self.options.standardize
         try:
-            return summarize(self.raw, self.summarized_responses(), self.weights, centre, folds=folds)
+            return summarize(self.raw.parts, self.summarized_responses(), self.weights, centre, folds=folds)
         except OutOfTime:
             return {}
 
@@ -283,7 +329,7 @@ class Data:
             groups.starts,
             excluded,
         )
-        design = Standardized(self.raw, self.weights, layout, summary)
+        design = _standardized(self.raw)(self.raw, self.weights, layout, summary)
         if chosen.summarizes and design.summary is None:
             # It was late, or is of other columns.
             chosen = replace(chosen, summarizes=False, keeps_gram=False)
@@ -299,8 +345,12 @@ class Data:
             options.delta,
             options.l1_ratio,
         )
-        problem = Problem(design, self.loss(), penalty, form_of(options), chosen)
-        return problem if self.outputs is None else _with_outputs(problem, self.outputs, options.joint)
+        problem = Problem(design, self.loss(), penalty, form_of(options), chosen, is_complex=self.is_complex)
+        if self.outputs is None:
+            return problem
+        if self.raw.is_complex:
+            return _with_complex_outputs(problem, self.outputs)
+        return _with_outputs(problem, self.outputs, options.joint or self.is_complex)
 
     def for_responses(self, problem: Problem, first: int, end: int) -> Problem:
         loss = self.loss(first, end)

@@ -69,7 +69,9 @@ def dependent_columns(problem: Problem, lam: float) -> int | None:
     if rank is None:
         return None
     count = len(index) if design.layout.excluded is None else np.count_nonzero(~design.layout.excluded[index])
-    return int(count - rank + (np.delete(lost, free).sum() if len(lost) else 0))
+    return int(
+        (count - rank) // design.raw.parts_per_entry + (np.delete(lost, free).sum() if len(lost) else 0)
+    )
 
 
 class _Grams:
@@ -179,7 +181,7 @@ class Screening:
         with suppress(OutOfTime), time_limit(self._seconds):
             gram_of = _Grams(problem)
             is_unique = _is_unique(problem, evaluation, self._undecided, gram_of)
-            if not is_unique:
+            if not is_unique and problem.design.raw.parts_per_entry == 1:
                 from sparsefit.model.stand_ins import StandIns  # The commonest run is spared the import.
 
                 gram_of = gram_of if problem.single is None else _Grams(problem.single)

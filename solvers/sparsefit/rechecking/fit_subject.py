@@ -56,7 +56,7 @@ class FitSubject(Subject):
 
     def copy_failures(self, figures: Figures) -> Iterator[str]:
         """`coef` is what people read, and the model is what predicts and is checked."""
-        if not is_copy_of(self._fit.coef, self.model.linear.rows):
+        if not is_copy_of(self._fit.coef, self.model.linear.shown_rows):
             yield "coef: differs from the coefficients that were certified"
 
     def coefficients(self) -> tuple[SparseRows, Floats]:

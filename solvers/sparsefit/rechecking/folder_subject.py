@@ -16,7 +16,7 @@ from sparsefit.rechecking.form_claims import choice_columns, coefficient_file, f
 from sparsefit.rechecking.point_claims import STATUS_CODES
 from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.records import cached_property
-from sparsefit.results.coefficients import coefficient_table, key_columns, parse_coefficients
+from sparsefit.results.coefficients import coefficient_table, key_columns, parse_coefficients, value_columns
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.loading import SavedResult
 from sparsefit.results.saving import ALL_NAMES, CONTAINERS, TABLES, event_table
@@ -57,7 +57,9 @@ class FolderSubject(Subject):
 
     @cached_property
     def _coefficient_table(self) -> Columns:
-        return self._read(self._coefficient_file, [*key_columns(self.model), "feature", "coefficient"])
+        return self._read(
+            self._coefficient_file, [*key_columns(self.model), "feature", *value_columns(self.model)]
+        )
 
     def figures(self) -> Figures:
         names = figure_names(self.certificate["solver"])

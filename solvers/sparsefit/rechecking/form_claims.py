@@ -108,7 +108,7 @@ def _wrong_types(prefix: str, document: dict[str, Any], names: tuple[str, ...], 
 
 def problem_form_failures(problem: dict[str, Any]) -> Iterator[str]:
     options = problem["options"]
-    yield from stray_names("problem.", problem, _PROBLEM_FIELDS, ["operator"])
+    yield from stray_names("problem.", problem, _PROBLEM_FIELDS, ["operator", "complex"])
     yield from stray_names("problem.options.", options, _OPTIONS)
     reading = [field.name for field in fields(InputOptions) if field.name != "time_column"]
     yield from stray_names("problem.input.", problem["input"], reading, ["arrays", "time_column"])

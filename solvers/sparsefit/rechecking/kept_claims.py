@@ -89,7 +89,7 @@ def check_path(
     ]
     if failures:
         return Findings(failures)
-    counts = np.diff(model.kept.get("penalized_path", path).linear.rows.starts)
+    counts = np.diff(model.kept.get("penalized_path", path).linear.shown_rows.starts)
     failures += differences("cv.csv:nonzeros", nonzeros.tolist(), counts.tolist())
     failures += _copy_failures("path", path.linear, marks[select], model.linear)
     if "penalized_path" in model.kept:

@@ -46,20 +46,25 @@ def statement_of(dataset: Dataset, options: dict[str, Any]) -> Statement:
     if options["loss"] in LOSSES and LOSSES[options["loss"]].has_output_for_each_label:
         outputs = len(dataset.labels or ())
     strata = None if dataset.strata is None else np.unique(dataset.strata, return_inverse=True)[1]
-    return Statement(dataset.matrix, response, weights, options, offset, strata, outputs)
+    return Statement.of(dataset.matrix, response, weights, options, offset, strata, outputs)
 
 
 def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
     problem = subject.certificate["problem"]
-    shape = [*statement.design.shape, statement.response.shape[1]]
+    shape = [*statement.design.shape, statement.response_count]
     recorded = [*problem["shape"], problem["responses"]]
     if shape != recorded:
         yield f"data: has rows, columns and responses {shape}, and the result is for {recorded}"
-    elif problem["outputs"] != statement.outputs:
-        yield from differences("problem.outputs", problem["outputs"], statement.outputs)
+    elif problem.get("complex") is not (statement.is_complex or None):
+        yield f"data: is {'complex' if statement.is_complex else 'real'}, and problem.complex says otherwise"
+    elif problem["outputs"] != statement.given_outputs:
+        yield from differences("problem.outputs", problem["outputs"], statement.given_outputs)
     else:
         yield from differences("model.json:width", subject.model.linear.width, shape[1])
-        yield from differences("model.json:outputs", subject.model.linear.outputs, statement.outputs)
+        yield from differences(
+            "model.json:outputs", subject.model.linear.shown_outputs, statement.given_outputs
+        )
+        yield from differences("model.json:complex", subject.model.linear.is_complex, statement.is_complex)
 
 
 def _check_dropped(subject: Subject, dataset: Dataset) -> Findings:
@@ -136,7 +141,7 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
         return verdict
     digest = data_digest(
         statement.design,
-        statement.response,
+        statement.given_response,
         dataset.row_weights,
         dataset.offset,
         dataset.exposure,

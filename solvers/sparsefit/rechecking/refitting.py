@@ -109,7 +109,9 @@ def check_by_refitting(
     """`statement` has the weights that were given, and not any that a first fit made."""
     options, adaptive = _refit_options(statement, curve), certificate.get("adaptive")
     stages = Stages(adaptive and adaptive["gamma"], "refit" in certificate)
-    with open_run(SOLVERS[curve.solver], statement.design, statement.fit_response.T, options, None) as run:
+    response = statement.given_response
+    response = response[:, 0] if response.shape[1] == 1 else response
+    with open_run(SOLVERS[curve.solver], statement.design, response, options, None) as run:
         groups = replace(run.data.groups, ridge_on_unweighted=statement.options["ridge_on_unweighted"])
         posed = replace(run, data=replace(run.data, groups=groups))
         fitter = FoldFitter(posed, _splits_of(curve.folds), filled, stages)

@@ -48,7 +48,7 @@ def _adaptive_tests(certificate: dict[str, Any], statement: Statement, first: Fi
     referee = Referee(first_statement(statement, adaptive))
     expected = default_ratio(statement.design.shape)
     yield Test("adaptive.lambda_ratio", ratio == expected, ratio, expected)
-    count = int(np.count_nonzero(first.values))
+    count = int(first.nonzeros(statement.is_complex)[0])
     yield Test("adaptive.nonzeros", adaptive["nonzeros"] == count, adaptive["nonzeros"], count)
     yield Test("adaptive.gamma", adaptive["gamma"] > 0, adaptive["gamma"], "a number above 0", not count)
     if is_miss(status):

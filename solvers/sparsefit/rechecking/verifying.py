@@ -69,7 +69,7 @@ def _is_loaded_from(loaded: SavedFit, saved: SavedResult) -> bool:
     """The folder is what is checked, and either of the two may have changed since it was loaded."""
     linear = saved.model.linear
     return (
-        is_copy_of(loaded.coef, linear.rows)
+        is_copy_of(loaded.coef, linear.shown_rows)
         and np.array_equal(loaded.model.intercepts, linear.intercepts)
         and json_text(loaded.written) == json_text({name: saved.written.get(name) for name in loaded.written})
     )

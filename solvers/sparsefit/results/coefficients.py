@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +18,7 @@ from sparsefit.solutions import SparseRows
 
 def key_columns(model: SavedModel) -> Columns:
     """The columns that come before `feature`, with a value for each point and output."""
-    count, columns = model.linear.outputs, {}
+    count, columns = model.linear.shown_outputs, {}
     if not model.is_single:
         name, keys = model.keys
         columns[name] = keys.repeat(count or 1)
@@ -26,9 +27,14 @@ def key_columns(model: SavedModel) -> Columns:
     return columns
 
 
+def value_columns(model: SavedModel) -> list[str]:
+    """The columns that come after `feature`."""
+    return ["real", "imaginary"] if model.linear.is_complex else ["coefficient"]
+
+
 def coefficient_table(model: SavedModel) -> Columns:
     """In the order of the features, as a result folder has it."""
-    rows = model.linear.by_output()
+    rows = model.linear.by_shown_output()
     rows = _with_zeros(rows) if model.is_single else rows
     return _table(model, rows.starts, rows.columns, rows.values)
 
@@ -47,8 +53,10 @@ def _with_zeros(rows: SparseRows) -> SparseRows:
 
 def ranked_table(model: SavedModel, zeros: bool = False) -> ShownColumns:
     """Each point and output in the order of its `Ranking`, after its intercept."""
-    ranking, rows = Ranking(model), model.linear.by_output()
+    ranking, rows = Ranking(model), model.linear.by_shown_output()
     rows = _with_zeros(rows) if zeros else rows
+    values = rows.values
+    rows = replace(rows, values=np.abs(values)) if model.linear.is_complex else rows
     order = ranking.order(rows)
     described: Columns = {} if model.profile is None else {"effect": ranking.effects(rows)}
     if model.loss.ratio_name:
@@ -64,7 +72,7 @@ def ranked_table(model: SavedModel, zeros: bool = False) -> ShownColumns:
         states = np.where(rows.values != 0, 0, np.maximum(states, 1))
         described["state"] = np.array(Ranking.STATES, object)[states]
         order = order[np.lexsort((states[order], rows.owners()))]
-    table = _table(model, rows.starts, rows.columns[order], rows.values[order])
+    table = _table(model, rows.starts, rows.columns[order], values[order])
     for name, column in described.items():
         blank = "" if column.dtype == object else np.nan
         table[name] = np.insert(column[order], rows.starts[:-1] if model.has_intercept else [], blank)
@@ -81,7 +89,7 @@ def coefficients_on(model: SavedModel, columns: Indices) -> Floats:
 
 
 def named_coefficients(model: SavedModel) -> dict[Any, Any]:
-    rows, count = model.linear.by_output(), model.linear.outputs
+    rows, count = model.linear.by_shown_output(), model.linear.shown_outputs
     if model.is_single:
         names = model.names_of(np.arange(rows.width))
         named = [dict(zip(names, rows.dense(row).tolist(), strict=True)) for row in range(len(rows))]
@@ -98,10 +106,12 @@ def named_coefficients(model: SavedModel) -> dict[Any, Any]:
 def _table(model: SavedModel, starts: Indices, columns: Indices, values: Floats) -> Columns:
     if model.has_intercept:
         columns = np.insert(columns, starts[:-1], -1)
-        values = np.insert(values, starts[:-1], model.linear.intercepts.ravel())
+        values = np.insert(values, starts[:-1], model.linear.shown_intercepts.ravel())
     sizes = np.diff(starts) + model.has_intercept
     keys = {name: column.repeat(sizes) for name, column in key_columns(model).items()}
-    return keys | {"feature": model.names_of(columns), "coefficient": values + 0.0}
+    parts = [values.real, values.imag] if model.linear.is_complex else [values]
+    numbers = {name: part + 0.0 for name, part in zip(value_columns(model), parts, strict=True)}
+    return keys | {"feature": model.names_of(columns)} | numbers
 
 
 def parse_coefficients(
@@ -121,13 +131,19 @@ def parse_coefficients(
         except KeyError as error:
             raise ValueError(f"it has an unknown {column}, {error}") from None
 
-    columns, values = positions("feature", names) - 1, table["coefficient"]
+    # A complex coefficient is in two outputs, its real and its imaginary part.
+    values = np.concatenate([table[column] for column in value_columns(model)])
+    parts = len(value_columns(model))
+    columns = np.tile(positions("feature", names) - 1, parts)
     if not np.isfinite(values).all():
         raise ValueError("it has a coefficient that is not finite")
     count = linear.outputs or 1
-    owners = np.zeros(len(values), np.int64) if model.is_single else count * positions(name, keys.tolist())
-    if linear.outputs is not None:
-        owners += positions("response", model.output_names.tolist())
+    owners = np.zeros(len(values) // parts, np.int64)
+    if not model.is_single:
+        owners += count * positions(name, keys.tolist())
+    if linear.shown_outputs is not None:
+        owners += parts * positions("response", model.output_names.tolist())
+    owners = np.add.outer(np.arange(parts), owners).ravel()
     order = np.lexsort((columns, owners))
     owners, columns, values = owners[order], columns[order], values[order]
     if ((np.diff(owners) == 0) & (np.diff(columns) == 0)).any():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,13 @@ class Kept:
         intercepts = intercepts.reshape(-1, *reported.intercepts.shape[1:])
         baseline = Baseline.of(document["baseline"], len(intercepts)) if "baseline" in document else None
         levels, misses = (document["levels"], document["misses"]) if "levels" in document else ([], {})
-        return cls(LinearModel(rows, intercepts, reported.loss, centres), deviances, levels, misses, baseline)
+        return cls(
+            replace(reported, rows=rows, intercepts=intercepts, centres=centres),
+            deviances,
+            levels,
+            misses,
+            baseline,
+        )
 
     def conditions(self) -> Iterator[Any]:
         yield self.deviances is None or self.deviances.shape == (len(self.linear.intercepts),)

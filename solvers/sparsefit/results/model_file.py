@@ -124,7 +124,7 @@ class SavedModel:
         """With several outputs: the labels as text, or else the responses' names, or their numbers."""
         if self.labels is not None:
             return np.array(list(map(str, self.labels)), object)
-        return self._response_names(self.linear.outputs or 1)
+        return self._response_names(self.linear.shown_outputs or 1)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -133,7 +133,8 @@ class SavedModel:
     def write(self, path: Path) -> None:
         rows = self.linear.rows
         document: dict[str, Any] = {"format_version": FORMAT_VERSION, "width": self.linear.width}
-        document |= {"outputs": self.linear.outputs, "loss": self.linear.loss}
+        document |= {"outputs": self.linear.shown_outputs, "loss": self.linear.loss}
+        document |= {"complex": True} if self.linear.is_complex else {}
         document |= {name: getattr(self, name) for name in _PLAIN}
         for name, kind in _ARRAYS.items():
             document[name] = json_array(getattr(self.linear if name == "intercepts" else rows, name), kind)
@@ -154,13 +155,18 @@ class SavedModel:
             array_of(document[name], kind) for name, kind in _ARRAYS.items()
         )
         width, outputs = document["width"], document.get("outputs")
+        complex_shape: tuple[int, ...] | None = None
+        if "complex" in document:
+            if document["complex"] is not True:
+                raise ValueError("its field complex can only be true")
+            complex_shape, outputs = ((), 2) if outputs is None else ((outputs,), 2 * outputs)
         if outputs is not None:
             width, intercepts = width * outputs, intercepts.reshape(len(starts) - 1, outputs)
         document = dict.fromkeys(("level_weights", "profile", "stand_ins")) | document  # Format 1 lacks them.
         centres, baseline = document.get("centres"), document.get("baseline")
         centres = None if centres is None else array_of(centres, "<f8")
         linear = LinearModel(
-            SparseRows(starts, columns, values, width), intercepts, document["loss"], centres
+            SparseRows(starts, columns, values, width), intercepts, document["loss"], centres, complex_shape
         )
         model = cls(
             linear,
@@ -219,10 +225,11 @@ class SavedModel:
     def _loss_conditions(self) -> Iterator[Any]:
         yield self.linear.loss in LOSSES and isinstance(self.has_offset, bool)
         yield self.loss.has_labels == (self.labels is not None)
+        yield self.loss.is_quadratic or not self.linear.is_complex
         if self.loss.has_output_for_each_label:
             yield len(self.output_names) == self.linear.outputs
         elif self.linear.outputs is not None:
-            yield self.loss.is_quadratic and len(self.output_names) == self.linear.outputs
+            yield self.loss.is_quadratic and len(self.output_names) == (self.linear.shown_outputs or 1)
         else:
             yield self.labels is None or len(self.labels) == 2
         centres = self.linear.centres
@@ -243,7 +250,7 @@ class SavedModel:
         yield isinstance(rows.width, int) and 0 < rows.width < 2**31
         yield isinstance(self.status, str)
         yield rows.values.ndim == 1 and len(intercepts) > 0
-        yield self.linear.outputs is None or self.kind != "responses"
+        yield self.linear.shown_outputs is None or self.kind != "responses"
         yield rows.starts.shape == (len(intercepts) + 1,) and rows.columns.shape == rows.values.shape
         yield (
             rows.starts[0] == 0 and rows.starts[-1] == len(rows.values) and (np.diff(rows.starts) >= 0).all()
@@ -262,6 +269,7 @@ _FIELDS = {
     "format_version",
     "width",
     "outputs",
+    "complex",
     "loss",
     "centres",
     "baseline",

@@ -102,7 +102,8 @@ def measure_profile(
     if not (np.isfinite(fitted).all() and np.isfinite(null).all()):
         return None
     columns, constants = distinct(np.append(rows.used_columns(), others)), design.constant_columns()
-    sets = _correlated_sets(result, rows, spreads, encoding) if result.run.solver.grouped else []
+    has_blocks = result.run.solver.grouped and not result.run.data.raw.is_complex
+    sets = _correlated_sets(result, rows, spreads, encoding) if has_blocks else []
     return Profile(
         is_centred=design.has_centred_moments,
         columns=columns,

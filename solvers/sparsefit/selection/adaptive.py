@@ -42,7 +42,7 @@ class FirstFit:
             "status": STATUS_WORDS[self.status],
             "lambda": self.solutions.figures["lambda"].item(),
             "lambda_ratio": self.ratio,
-            "nonzeros": len(self.solutions.rows.values),
+            "nonzeros": int(self.solutions.figures["nonzeros"][0]),
             "weights": None if set(weights) == {1} else ["inf" if w == np.inf else w for w in weights],
         }
 

@@ -190,7 +190,7 @@ def _fit_at(whole: Posed, curve: Curve, path: Solutions, point: int) -> Result:
     options = run.data.options
     options = replace(options, lam=level) if curve.over == "lambda" else replace(options, steps=level)
     if not run.solver.is_pursuit:
-        coefficients = path.rows.dense(point).reshape(*whole.problem.design.intercept_shape, -1)
+        coefficients = run.data.shown(path.rows.dense(point))
         options = replace(options, warm_start=_Start(coefficients, path.figures["intercept"][point]))
     stopping = replace(Stopping.of(options), started=run.stopping.started)
     return fit_one(Run(run.solver, replace(run.data, options=options), stopping, None), whole.problem)

@@ -115,7 +115,7 @@ def fit_responses(run: Run, earlier: Earlier | None = None) -> Result:
     is_threaded = problem.plan.solves_side_by_side()
     if problem.plan.keeps_gram:
         try:
-            problem.design.whole_gram  # noqa: B018  Computed once here, not once by each thread.
+            (problem.single or problem).design.whole_gram  # noqa: B018  Once here, not by each thread.
             batch = run.solver.batch(problem, data.options, stopping)
         except OutOfTime:
             problem = replace(problem, plan=replace(problem.plan, keeps_gram=False))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
-from sparsefit.design.in_memory import real_array
+from sparsefit.arrays import Floats, to_pairs
+from sparsefit.design.in_memory import number_array, real_array
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
@@ -76,13 +76,17 @@ class Run:
         warm = self.data.options.warm_start
         if warm is None:
             return null
-        coefficients = real_array(getattr(warm, "coef", warm), "--warm-start")
-        shape = (*problem.design.intercept_shape, self.data.raw.shape[1])
+        data, outputs = self.data, self.data.shown_outputs
+        as_array = number_array if data.is_complex else real_array
+        coefficients = as_array(getattr(warm, "coef", warm), "--warm-start")
+        shape = (*([] if outputs is None else [outputs]), data.raw.shape[1])
         if coefficients.shape != shape or not np.all(np.abs(coefficients) < 1e300):
             raise InputError(
                 f"--warm-start needs one fit with {' x '.join(map(str, shape))} finite coefficients, "
                 f"none past 1e300, and this has shape {coefficients.shape}."
             )
+        if data.is_complex:  # The squared loss takes the best intercept.
+            coefficients, warm = to_pairs(np.atleast_2d(coefficients)), None
         intercept = np.asarray(getattr(warm, "intercept", null.intercepts[0]), np.float64)
         start = observe_coefficients(problem, np.array(coefficients, dtype=np.float64).ravel(), intercept)
         if problem.loss.smoothness is None and not start.losses[0] <= null.losses[0]:

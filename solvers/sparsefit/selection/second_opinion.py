@@ -25,7 +25,9 @@ from sparsefit.threads.deadline import OutOfTime
 
 def statement_of(data: Data, options: dict[str, Any]) -> Statement:
     weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
-    return Statement(data.raw, data.response, weights, options, data.offset, data.strata, data.outputs)
+    return Statement.of(
+        data.raw, data.response, weights, options, data.offset, data.strata, data.shown_outputs
+    )
 
 
 def _overrule(point: Any, found: Recomputed) -> bool:
@@ -53,7 +55,9 @@ def consult_checker(
     """
     options = recorded_options(solver, data, stopping)
     statement = statement_of(data, options | {name: share * options[name] for name in ("ridge", "l1")})
-    responses = (data.response[:, response].astype(np.float64) if data.many else statement.fit_response)[None]
+    responses = (
+        statement.responses_apart(response, response + 1) if data.many else statement.fit_response[None]
+    )
     figures, is_overruled = solutions.figures, False
     with suppress(InputError, OutOfTime):
         referee = Referee(statement)

@@ -59,7 +59,7 @@ class _Residuals(Residuals):
         self.curvature = weights
         deviations, means = loss.deviations(responses)
         by_output = loss.by_output
-        best = means - np.vecdot(by_output(coefficients), by_output(given.means))
+        best = means - given.mean_fit(coefficients)
         # `_stray` is the energy that is due to an intercept other than the best, and `_inner` the rest.
         if fit is None:
             self._inner, self.gradients = columns.residual_products(coefficients, deviations)
@@ -91,7 +91,7 @@ class _Residuals(Residuals):
         if loss.offset.any():
             # The response less the offset is rounded before it is centred.
             self.sizes = self.sizes + given.total**0.5 * over_outputs(np.hypot, np.abs(means))
-        constants = constants + np.vecdot(magnitudes, by_output(np.abs(given.means)))
+        constants = constants + given.mean_fit_size(coefficients)
         self.constant_sizes = given.total**0.5 * over_outputs(np.hypot, constants)
         self.is_accurate = fit is not None
         self._error = growth(count) * self.sizes

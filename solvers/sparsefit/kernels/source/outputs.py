@@ -133,7 +133,9 @@ class Stacked(Quadratic):
     @cython.cfunc
     @cython.nogil
     def is_round(self, start: Index, size: Index) -> cython.bint:
-        return self.slots[start] == self.slots[start + size - 1] and size == self.count
+        features = size // self.count
+        is_run: cython.bint = self.slots[start + size - 1] - self.slots[start] == features - 1
+        return is_run and size == features * self.count and self.base.is_round(self.slots[start], features)
 
 
 @cython.cfunc
