@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Records
+from sparsefit.arrays import Floats, Mask, Records
 from sparsefit.design.digest import data_digest
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.problem import Separation
@@ -88,6 +88,13 @@ def worst_point(figures: Records) -> int:
     return int(np.argmax(np.where(figures["status"] == figures["status"].max(), badness, -1.0)))
 
 
+def energy_claims(energies: Floats, is_out_of_reach: Mask, bound: Any) -> dict[str, Any]:
+    """The most by which a point passes its bound, and the least bound that those out of reach could meet."""
+    least = float(energies[is_out_of_reach].max()) if is_out_of_reach.any() else None
+    excesses = energies - (bound[: len(energies)] if np.ndim(bound) else bound)
+    return {"energy_excess": float(np.max(excesses, initial=0.0)), "least_energy": least}
+
+
 def _has_lambda_max(result: Result) -> bool:
     findings = result.problem.findings
     parts = findings.parts.values() if result.kind == "responses" else [findings]
@@ -137,7 +144,13 @@ def certifier_of(
     figures = join_records([result.solutions.figures])  # a copy, since the caller gets views of them
     dependent = None
     if not run.solver.is_pursuit:
-        dependent = dependent_columns(result.problem, min(figures["lambda"].tolist()))
+        # Under an energy bound no column is freed of its penalty, but to prove the bound out of reach.
+        levels = (
+            1.0 - (figures["status"] == Status.ENERGY_NOT_REACHED)
+            if result.problem.form.bounds_loss
+            else figures["lambda"]
+        )
+        dependent = dependent_columns(result.problem, min(levels.tolist()))
     seconds = run.stopping.elapsed()
 
     def certify() -> Certificate:
@@ -178,6 +191,10 @@ def _claims(result: Result, figures: Records, dependent: int | None) -> dict[str
         fields["counts"] = {STATUS_WORDS[code]: count for code, count in enumerate(counts) if count}
     if options.l1_bound is not None:
         fields["bound_active"] = bool(point["lambda"] > 0 and result.lambda_max > 0)
+    if options.energy is not None and not solver.is_pursuit:
+        fields |= energy_claims(
+            figures["residual_energy"], figures["status"] == Status.ENERGY_NOT_REACHED, options.energy
+        )
     if not solver.is_pursuit:
         fields["dependent_columns"] = dependent
     if point["status"] == Status.NO_OPTIMUM:

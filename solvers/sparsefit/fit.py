@@ -298,6 +298,7 @@ class Fit(Predictor):
             level_weights=self._level_weights,
             kept=kept_fits(result, partial(_linear_model, result)),
             marks=marks_of(result),
+            dual_vectors=result.solutions.dual_vectors,
         )
 
     def save(

@@ -1,4 +1,4 @@
-"""The forms that a problem may take: with the penalty in the objective, or as a constraint."""
+"""The forms that a problem may take: the loss plus the penalty, or either one under a bound on the other."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.records import record
 
 
@@ -20,37 +20,42 @@ class PenalizedFigures:
     norm: Floats | None  # the penalty without lambda, if the form asks for it
     gap: Floats
     floor: Floats
+    loss_error: Floats | float  # what the fit's rounding does to the loss, if the form bounds that
 
 
 class Form(Protocol):
     # False if lambda is a multiplier that has to be found. The objective is then not the penalized one.
     has_given_lambda: bool
+    # True if the loss is a constraint. A point may then be infeasible, and an exact fit is not yet optimal.
+    bounds_loss: bool
 
     def figures(self, penalized: PenalizedFigures) -> tuple[Floats, Floats, Floats]:
         """The objective, the gap and its rounding floor, in this form."""
 
-    def formula(self, norm: str) -> tuple[list[str], list[str]]:
-        """The terms and the constraints that it adds to the loss, given the text of the penalty's norm."""
+    def formula(self, loss: str, norm: str) -> tuple[list[str], list[str]]:
+        """The objective's terms and the constraints, given the text of the loss and of the penalty's norm."""
 
 
 class Penalized:
     """Minimize loss + lambda*norm."""
 
     has_given_lambda = True
+    bounds_loss = False
 
     def figures(self, penalized: PenalizedFigures) -> tuple[Floats, Floats, Floats]:
         return penalized.loss + penalized.charge, penalized.gap, penalized.floor
 
-    def formula(self, norm: str) -> tuple[list[str], list[str]]:
-        return [f"lambda*{norm}"], []
+    def formula(self, loss: str, norm: str) -> tuple[list[str], list[str]]:
+        return [loss, f"lambda*{norm}"], []
 
 
 class NormBound:
-    """Minimize the loss subject to norm <= bound."""
+    """Minimize the loss subject to norm <= bound, which is a number or one for each point."""
 
     has_given_lambda = False
+    bounds_loss = False
 
-    def __init__(self, bound: float) -> None:
+    def __init__(self, bound: float | Floats) -> None:
         self.bound = bound
 
     def figures(self, penalized: PenalizedFigures) -> tuple[Floats, Floats, Floats]:
@@ -63,8 +68,37 @@ class NormBound:
         floor = penalized.floor + 4 * EPSILON * penalized.lambdas * self.bound + np.minimum(total, 0.0)
         return penalized.loss, np.maximum(total, 0.0), floor
 
-    def formula(self, norm: str) -> tuple[list[str], list[str]]:
-        return [], [f"{norm} <= l1_bound"]
+    def formula(self, loss: str, norm: str) -> tuple[list[str], list[str]]:
+        return [loss], [f"{norm} <= l1_bound"]
+
+
+class EnergyBound:
+    """Minimize the norm subject to ||r||^2 <= bound, which is a number or one for each point."""
+
+    has_given_lambda = False
+    bounds_loss = True
+
+    def __init__(self, bound: float | Floats) -> None:
+        self.bound = bound
+
+    def figures(self, penalized: PenalizedFigures) -> tuple[Floats, Floats, Floats]:
+        """For any lambda > 0, norm(b) - optimum <= (gap_lambda(b) + (bound - ||r||^2)/2) / lambda.
+
+        The gap is infinite where it would be no less than the norm, which is that of the dual point 0.
+        """
+        norm, lambdas = penalized.norm, penalized.lambdas
+        assert norm is not None
+        gap = np.maximum(penalized.gap + (self.bound / 2 - penalized.loss), 0.0) / lambdas
+        floor = (penalized.floor + 2 * EPSILON * self.bound + penalized.loss_error) / lambdas
+        return norm, np.where(gap < norm, gap, np.inf), np.where(gap < norm, floor, EPSILON * norm)
+
+    def is_met(self, energies: Floats, roundings: Floats) -> Mask:
+        """Whether each residual is no longer than the bound allows, but for a rounding of that length."""
+        is_met: Mask = np.sqrt(energies) <= np.sqrt(self.bound) + roundings
+        return is_met
+
+    def formula(self, loss: str, norm: str) -> tuple[list[str], list[str]]:
+        return [norm], [f"{loss.removeprefix('0.5*')} <= energy"]
 
 
 PENALIZED = Penalized()

@@ -175,7 +175,7 @@ class _Steps(TypedDict, total=False):
 
 
 class _Energy(TypedDict, total=False):
-    energy: Annotated[float | None, "Stop a pursuit once ||r||^2 <= energy."]
+    energy: Annotated[float | None, "Require ||r||^2 <= energy, in place of `lam`; a pursuit stops there."]
 
 
 class _Budgets(TypedDict, total=False):
@@ -194,11 +194,11 @@ class _Common(_Features, _Table, _Rows, _Budgets, _Resources):
     pass
 
 
-class LassoKeywords(_Strength, _Bound, _Convex, _Smooth, _Stages, _Method, _Start, _Common):
+class LassoKeywords(_Strength, _Bound, _Energy, _Convex, _Smooth, _Stages, _Method, _Start, _Common):
     pass
 
 
-class GroupLassoKeywords(_Strength, _Groups, _Convex, _Stages, _Method, _Start, _Common):
+class GroupLassoKeywords(_Strength, _Energy, _Groups, _Convex, _Stages, _Method, _Start, _Common):
     pass
 
 

@@ -52,6 +52,14 @@ _CONFLICTS = [
     ("orthonormalize", "positive", "an orthonormal basis has no natural signs"),
     ("orthonormalize", "l1", "an orthonormal basis has no natural coordinates"),
 ]
+# What an energy bound cannot take, and why. To a pursuit an energy is only a place to stop.
+_NOT_WITH_ENERGY = {
+    **dict.fromkeys(LEVELS, "each sets the penalty's strength, so give only one"),
+    **dict.fromkeys(("ridge", "l1", "l1_ratio", "smooth"), "what is minimized is the plain norm"),
+    "loss": "the energy is a sum of squares",
+    "warm_start": "the search for the bound starts from zero",
+    "algorithm": "the textbook iterations need a lambda",
+}
 # The loss that each of these options belongs to.
 OWNERS = {name: loss.name for loss in LOSSES.values() for name in loss.own_options}
 # What a fit with several outputs cannot take, and why.
@@ -203,6 +211,16 @@ class Options:
             if name in _ONE_OUTPUT_ONLY and self.has_outputs:
                 other = "--joint" if self.joint else f"--loss {self.loss}"
                 raise InputError(f"{flag(name)} cannot be combined with {other}: {_ONE_OUTPUT_ONLY[name]}.")
+
+    def check_energy_bound(self) -> None:
+        for name in self.given:
+            if name in _NOT_WITH_ENERGY:
+                raise InputError(f"--energy cannot be combined with {flag(name)}: {_NOT_WITH_ENERGY[name]}.")
+
+    @property
+    def bounds_energy(self) -> bool:
+        """Whether, for a convex solver, the energy stands in the place of a lambda."""
+        return self.energy is not None and all(getattr(self, name) is None for name in LEVELS)
 
     def check_event(self, event: Any) -> None:
         """The events are no option of a fit, but a column of its response."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsefit.certificate import describe_problem
 from sparsefit.design.memory import budget
+from sparsefit.model.problem import form_of
 from sparsefit.monitor import Monitor
 from sparsefit.paths import path_text
 from sparsefit.results.footprint import predicting_budget
@@ -52,14 +53,18 @@ def _points_of(saved: SavedResult, run: Run) -> Earlier:
     is_finished = (figures["status"] < FIRST_MISS) | (figures["status"] == Status.PRECISION_LIMIT)
     if solver.is_pursuit:
         is_finished &= figures["iterations"] <= run.stopping.iterations
-    return Earlier(Solutions(linear.rows, figures), is_finished, saved.certificate["lambda_max"])
+    return Earlier(
+        Solutions(linear.rows, figures, saved.model.dual_vectors),
+        is_finished,
+        saved.certificate["lambda_max"],
+    )
 
 
 def earlier_points(folder: str | os.PathLike[str], run: Run, kind: str) -> Earlier | None:
     """None if there is nothing to use. The monitor is told which."""
     place, monitor = Path(path_text("resume", folder)), run.monitor or Monitor()
-    if kind != "responses" and (run.solver.is_pursuit or run.data.options.l1_bound is not None):
-        what = run.solver.name if run.solver.is_pursuit else "the search for an l1 bound"
+    if kind != "responses" and (run.solver.is_pursuit or not form_of(run.data.options).has_given_lambda):
+        what = run.solver.name if run.solver.is_pursuit else "the search for a bound"
         monitor.note(f"{what} cannot go on from the coefficients in {place}, so it begins again.")
         return None
     if budget().is_limited:

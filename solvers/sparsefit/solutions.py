@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import field
 from enum import IntEnum
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,13 @@ def figure_type(duality: bool, pursuit: bool, intercept_shape: tuple[int, ...] =
     fields: list[Any] = [*_COMMON, ("intercept", "f8", intercept_shape)]
     fields += [(name, "f8") for name in _DUALITY * duality + _PURSUIT * pursuit]
     if duality:
-        fields += [("_exact_fit", "?"), ("_is_blurred", "?"), ("_is_separated", "?"), ("_is_delicate", "?")]
+        fields += [
+            ("_exact_fit", "?"),
+            ("_is_blurred", "?"),
+            ("_is_separated", "?"),
+            ("_is_out_of_reach", "?"),
+            ("_is_delicate", "?"),
+        ]
     if pursuit:
         fields += [("last_atom", "i8"), ("_spent", "?")]
     return np.dtype(fields)
@@ -162,15 +170,26 @@ class Solutions:
 
     rows: SparseRows
     figures: Records
+    # By point, the dual vectors that do not follow from the residuals.
+    dual_vectors: dict[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def join(cls, parts: Sequence[Solutions]) -> Solutions:
         if len(parts) == 1:
             return parts[0]
+        firsts = accumulate((len(part.figures) for part in parts), initial=0)
         return cls(
-            SparseRows.join([part.rows for part in parts]), join_records([part.figures for part in parts])
+            SparseRows.join([part.rows for part in parts]),
+            join_records([part.figures for part in parts]),
+            {
+                first + row: vector
+                for first, part in zip(firsts, parts, strict=False)
+                for row, vector in part.dual_vectors.items()
+            },
         )
 
     def take(self, rows: Any) -> Solutions:
         rows = np.asarray(rows, np.int64)
-        return Solutions(self.rows.take(rows), self.figures[rows])
+        stored = self.dual_vectors
+        kept = {new: stored[old] for new, old in enumerate(rows.tolist() if stored else ()) if old in stored}
+        return Solutions(self.rows.take(rows), self.figures[rows], kept)

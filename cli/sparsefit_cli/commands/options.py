@@ -75,7 +75,7 @@ TOLERANCES = {
 }
 STOPPING = {
     "steps": Option(int, "Take at most K steps.", "K", spellings=("--steps", "-k")),
-    "energy": Option(float, "Stop once ||r||^2 <= E.", "E"),
+    "energy": Option(float, "Require ||r||^2 <= E: a pursuit stops there, and a lasso needs no lambda.", "E"),
     **TOLERANCES,
     "max_iter": Option(int, "The budget of iterations or steps.", "N"),
     "time_limit": Option(float, "The budget of seconds.", "S"),

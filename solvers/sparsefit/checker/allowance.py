@@ -83,13 +83,15 @@ def energy_allowance(referee: Referee, residuals: Residuals, objective: Floats, 
     return 2 * (_summing(referee) * residuals.energy + change)
 
 
-def primal_allowance(referee: Referee, gaps: Gaps, objective: Floats) -> Floats:
+def charge_error(referee: Referee) -> float:
+    """The relative error of the penalty."""
     rebased = min(FLOAT64_ERROR * referee.units.condition, HALF_THE_DIGITS)
+    return scale_error(referee) + rebased + FLOAT64_ERROR
+
+
+def primal_allowance(referee: Referee, gaps: Gaps, objective: Floats) -> Floats:
     charge = 0.0 if referee.statement.options["l1_bound"] is not None else gaps.charge
-    return (
-        loss_allowance(referee, gaps.residuals, objective)
-        + (scale_error(referee) + rebased + FLOAT64_ERROR) * charge
-    )
+    return loss_allowance(referee, gaps.residuals, objective) + charge_error(referee) * charge
 
 
 def gap_allowance(referee: Referee, gaps: Gaps, objective: Floats, spread: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsefit.checker.claims import Claimed, Findings, Points, Test, agree, unchecked
 from sparsefit.checker.convex_claims import Recomputed, duality_tests, status_tests
+from sparsefit.checker.energy_claims import EnergyRecomputed, energy_tests
 from sparsefit.checker.lambda_claims import lambda_tests
 from sparsefit.checker.profile_claims import column_tests, deviance_tests
 from sparsefit.checker.pursuit_claims import energy_test, pursuit_tests
@@ -66,6 +67,16 @@ def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]
         if claimed.profile is not None:
             yield from deviance_tests(claimed.profile, referee, points, residuals, None)
         return
+    has_missed_first = certificate.get("adaptive", {}).get("status", "optimal") != "optimal"
+    if referee.statement.bounds_energy:
+        bounded = EnergyRecomputed(referee, points)
+        yield from energy_tests(bounded, has_missed_first)
+        if claimed.profile is not None:
+            yield from deviance_tests(claimed.profile, referee, points, bounded.lasso.residuals, None)
+        yield from lambda_tests(certificate, referee, points, 1)
+        yield from _absent(certificate, "unique", "proved_zero", "separation")
+        yield Test("undecided", claimed.undecided is None and not claimed.stand_ins, "some", "no such claim")
+        return
     found = Recomputed(referee, points, units=2 if solver == "penalized-mp" else 1)
     yield from duality_tests(found)
     if claimed.profile is not None:
@@ -74,7 +85,6 @@ def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]
     if solver == "penalized-mp":
         yield from pursuit_tests(certificate, referee, points, found.plain.gaps.residuals)
     else:
-        has_missed_first = certificate.get("adaptive", {}).get("status", "optimal") != "optimal"
         yield from status_tests(
             found, has_missed_first or bool(certificate.get("cv", {}).get("fold_fits_missed"))
         )
@@ -124,6 +134,8 @@ def check_claims(
     statement: Statement, claimed: Claimed, progress: Callable[[int, int], None] | None = None
 ) -> Findings:
     count, lambdas = len(claimed.intercepts), claimed.figures.get("lambda", np.ones(1))
+    if statement.bounds_energy:  # No column is freed of its penalty, but to prove the bound out of reach.
+        lambdas = 1.0 - (claimed.figures["status"] == "energy-not-reached")
     tally = _Tally(count)
     with np.errstate(all="ignore"):
         referee = Referee(statement)

@@ -33,6 +33,7 @@ class Claimed:
     undecided: list[int] | None = None
     stand_ins: Sequence[Sequence[int]] = ()
     profile: Any = None  # the `Profile` of model.json
+    dual_vectors: dict[int, Floats] = field(default_factory=dict)  # by point, where one is stored
 
     def points(self, statement: Statement, first: int, end: int) -> Points:
         figures = {name: column[first:end] for name, column in self.figures.items()}
@@ -40,7 +41,12 @@ class Claimed:
             responses = statement.responses_apart(first, end)
         else:
             responses = statement.fit_response[None]
-        return Points(first, figures, responses, self.coefficients(first, end), self.intercepts[first:end])
+        stored = {
+            point - first: self.dual_vectors[point] for point in self.dual_vectors.keys() & range(first, end)
+        }
+        return Points(
+            first, figures, responses, self.coefficients(first, end), self.intercepts[first:end], stored
+        )
 
 
 @record
@@ -52,6 +58,7 @@ class Points:
     responses: Floats
     coefficients: Floats
     intercepts: Floats
+    dual_vectors: dict[int, Floats] = field(default_factory=dict)  # by row
 
     def row(self, row: int) -> tuple[Floats, Floats, Floats]:
         """One point's response, coefficients and intercept."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Mask
+from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.checker import allowance
 from sparsefit.checker.claims import VAGUE, Figures, Points, Test, agree, targets
+from sparsefit.checker.gap import Gaps
 from sparsefit.checker.proof import EXACT_FIT, Proof, careful_proofs, proof_of
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.units import MOST_CANCELLATION
@@ -83,8 +85,11 @@ class Recomputed:
         index = np.union1d(long, statement.free_columns(self.plain.lambdas[row]))
         return bool(len(long)) and not referee.are_independent(index)
 
+    def is_status_proved(self) -> Mask:
+        return np.asarray((self.points.figures["status"] != "optimal") | self.is_optimal)
+
     def _lacks_proof(self) -> Mask:
-        return ~self.is_gap_proved() | ((self.points.figures["status"] == "optimal") & ~self.is_optimal)
+        return ~(self.is_gap_proved() & self.is_status_proved())
 
 
 def _scale_test(found: Recomputed, figures: Figures) -> Test:
@@ -103,15 +108,14 @@ def _scale_test(found: Recomputed, figures: Figures) -> Test:
     return Test("dual_scale", holds | (is_anchored & (recorded >= 1)), recorded, rho, is_vague)
 
 
-def _violation_test(found: Recomputed, figures: Figures) -> Test:
-    gaps, referee = found.plain.gaps, found.referee
+def violation_test(referee: Referee, gaps: Gaps, errors: Floats, figures: Figures, units: int) -> Test:
     gradients, penalty = referee.units.correlations(gaps.residuals.gradients), gaps.penalty
     worst = np.maximum(referee.violations(gaps).max(axis=1), abs(gaps.residuals.imbalance))
     scales = np.maximum(penalty.norms(gradients).max(axis=1), worst)
-    slack = found.errors.max(axis=1) + (allowance.scale_error(referee) + allowance.HALF_THE_DIGITS) * scales
+    slack = errors.max(axis=1) + (allowance.scale_error(referee) + allowance.HALF_THE_DIGITS) * scales
     if not referee.loss.is_quadratic:
         slack += allowance.residual_error(referee, gaps.residuals) * referee.columns.total**0.5
-    return agree("kkt_violation", figures, found.units * worst, found.units * slack, found.units * scales)
+    return agree("kkt_violation", figures, units * worst, units * slack, units * scales)
 
 
 def _is_gap_unknown(found: Recomputed) -> Mask:
@@ -148,15 +152,13 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     )
     yield agree("dual", figures, figures["primal"] - gap, slack)
     yield _scale_test(found, figures)
-    yield _violation_test(found, figures)
+    yield violation_test(found.referee, plain.gaps, found.errors, figures, units)
     yield Test(
         "rounding_floor", ~(figures["rounding_floor"] < 0), figures["rounding_floor"], "0 or more", True
     )
 
 
 def status_tests(found: Recomputed, has_other_misses: bool) -> Iterator[Test]:
-    """Why a target was missed leaves no mark in the data, but a miss must be one by its own figures,
-    unless it is that of other fits which the result rests on."""
     figures, options = found.points.figures, found.referee.statement.options
     status, target = figures["status"], targets(options, found.primal)
     is_optimal = status == "optimal"
@@ -165,10 +167,17 @@ def status_tests(found: Recomputed, has_other_misses: bool) -> Iterator[Test]:
     is_proved = found.is_optimal & (says_met | says_exact)
     gap = np.where(found.is_optimal, np.maximum(figures["gap"], figures["rounding_floor"]), found.bound)
     yield Test("status optimal: gap against its target", ~is_optimal | is_proved, target, gap)
+    yield miss_test(figures, options, says_met, is_optimal | (status == "no-optimum"), has_other_misses)
+
+
+def miss_test(
+    figures: Figures, options: dict[str, Any], says_met: Mask, has_proof: Mask, has_other_misses: bool
+) -> Test:
+    """Why a target was missed leaves no mark in the data, but a miss must be one by its own figures,
+    unless it is that of other fits which the result rests on. One that `has_proof` is tested elsewhere."""
+    status = figures["status"]
     may_be_spent = (figures["iterations"] >= options["max_iter"]) | (options["time_limit"] is not None)
     is_miss = np.isin(status, _MISSES) & (has_other_misses | ~says_met)
     is_miss &= (status != "budget-exhausted") | may_be_spent | has_other_misses
     is_unexplained = is_miss | (status == "interrupted")
-    yield Test(
-        "status", is_optimal | is_unexplained | (status == "no-optimum"), status, "another", is_unexplained
-    )
+    return Test("status", has_proof | is_unexplained, status, "another", is_unexplained)

@@ -201,6 +201,8 @@ def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
         )
     if statement.is_complex:
         raise InputError("--exact covers real data, since a modulus is no rational number. Leave it out.")
+    if statement.bounds_energy:
+        raise InputError("--exact does not cover --energy, which a fit meets only to rounding. Leave it out.")
     if statement.outputs:
         raise InputError("--exact covers fits with one output, and a --joint fit has several. Leave it out.")
     entries = plan(design, False).entries + 30 * sum(design.shape)

@@ -20,7 +20,7 @@ from sparsefit.checker.statement import Statement
 from sparsefit.design.narrow import narrowed
 from sparsefit.records import record
 
-_NO_LEVEL = dict.fromkeys(("lambda", "alpha", "lambda_ratio", "l1_bound"))
+_NO_LEVEL = dict.fromkeys(("lambda", "alpha", "lambda_ratio", "l1_bound", "energy"))
 _NO_PENALTY = _NO_LEVEL | {"ridge": 0.0, "l1": 0.0, "l1_ratio": 1.0, "orthonormalize": False}
 _NO_PENALTY |= {"groups": None, "unpenalized": None}
 

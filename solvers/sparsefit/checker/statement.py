@@ -84,6 +84,16 @@ class Statement:
         return bool(self.is_pursuit or self.options["standardize"] or self.options["orthonormalize"])
 
     @property
+    def bounds_energy(self) -> bool:
+        """To a pursuit, an energy is only a place to stop."""
+        return self.options["energy"] is not None and not self.is_pursuit
+
+    def energy_bounds(self, first: int, count: int) -> Floats:
+        """Those of `count` responses from the `first`."""
+        bounds = np.array(self.options["energy"], np.float64)
+        return bounds[first : first + count] if bounds.ndim else np.full(count, bounds)
+
+    @property
     def single(self) -> Statement:
         """The columns and groups of one output, which are the features and their groups."""
         return self if self.outputs is None else replace(self, outputs=None)

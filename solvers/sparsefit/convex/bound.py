@@ -1,22 +1,21 @@
-"""The constrained lasso: minimize the loss subject to sum_j w_j*|b_j| <= tau.
+"""The search for the lambda at which the penalized solution meets a bound, on its norm or on its energy.
 
-The norm of the penalized solution falls as lambda rises, so the engine is run in a search for the lambda at
-which it is tau. For any feasible b and any lambda >= 0,
-
-    loss(b) - optimum <= gap_lambda(b) + lambda * (tau - norm(b)).
+As lambda falls the norm rises and the energy falls, so the engine is run at lambdas that a secant chooses.
+`norm_search.py` and `energy_search.py` say what is measured, and make a feasible point of the solutions.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import Floats
 from sparsefit.convex.rounds import Engine
-from sparsefit.convex.segment import along_segment
+from sparsefit.convex.segment import Segment, along_segment
 from sparsefit.convex.steps import ConvexStep, Progress, convex_steps, past_rounding
 from sparsefit.driver import Task
 from sparsefit.forms import PENALIZED
@@ -32,129 +31,147 @@ _PATIENCE = 8
 # As shares of lambda_max: below the first, the search is helped by steps along a segment of the path, and
 # below the second it tries lambda 0.
 _SMALL_LAMBDA, _LEAST_LAMBDA = 1e-4, 1e-13
-# Where one rounding of the norm would cost more than the tolerance, the norm aims this far past the bound.
-_OVERSHOOT = 2.0**-44
+STRIDE = 4.0  # the most that lambda is divided by in one step
 
 
 @record
-class _Point:
+class Point:
+    """`level` rises as lambda falls. That of a rough solution may be on the wrong side of the goal."""
+
     lam: float
-    norm: float
+    level: float
     iterates: Iterates
+    is_rough: bool = False
 
 
-def _norm(problem: Problem, iterates: Iterates) -> float:
-    return float(np.abs(iterates.values[0]) @ problem.penalty.weights[iterates.index])
+def spread_out(problem: Problem, iterates: Iterates) -> Floats:
+    """One point's coefficients on every column."""
+    values = np.zeros(problem.design.shape[1])
+    values[iterates.index] = iterates.values[0]
+    return values
 
 
-def _between(problem: Problem, inside: _Point, outside: _Point, bound: float) -> Iterates:
-    """The mixture whose norms average to the bound. It is exact once both lie on one segment of the path."""
-    share = (bound - inside.norm) / (outside.norm - inside.norm)
-    values, intercept = np.zeros(problem.design.shape[1]), 0.0
-    for point, part in ((inside, 1 - share), (outside, share)):
-        values[point.iterates.index] += part * point.iterates.values[0]
-        intercept += part * point.iterates.intercepts[0]
-    index = np.flatnonzero(values)
-    return observe(problem, index, values[index][None], intercept=intercept)
+def observe_nonzeros(problem: Problem, values: Floats, intercept: Floats | float = 0.0) -> Iterates:
+    groups = np.flatnonzero(problem.penalty.group_norms(values))
+    return observe(problem, groups, values[None, problem.penalty.columns(groups)], intercept=intercept)
 
 
-def _next_lambda(
-    recent: deque[_Point], inside: _Point, outside: _Point | None, bound: float, least: float
-) -> float:
-    """The secant through the last two points, kept within what is known."""
-    lam, low = 0.0, inside.lam / 4 if outside is None else outside.lam
-    if len(recent) == 2 and recent[0].norm != recent[1].norm:
-        far, near = recent
-        lam = near.lam + (bound - near.norm) * (near.lam - far.lam) / (near.norm - far.norm)
-    if outside is None:
-        return max(min(0.98 * lam, 0.98 * inside.lam), low) if inside.lam > least else 0.0
-    return lam if low < lam < inside.lam else (low + inside.lam) / 2
+def mixture(problem: Problem, first: Iterates, second: Iterates, share: float) -> Iterates:
+    """The point that `share` of the way from the first to the second."""
+    values = (1 - share) * spread_out(problem, first) + share * spread_out(problem, second)
+    return observe_nonzeros(problem, values, (1 - share) * first.intercepts[0] + share * second.intercepts[0])
 
 
-def _least_lambda(problem: Problem, top: float) -> float:
-    """A long column inflates lambda_max, so measure from what that would be were it like the shortest."""
-    lengths = problem.design.norms / problem.penalty.weights
-    lengths = lengths[np.isfinite(lengths) & (lengths > 0)]
-    return _LEAST_LAMBDA * top * (lengths.min() / lengths.max() if len(lengths) else 1.0)
+class Search(ABC):
+    """`task.start` must be the solution at lambda_max.
 
+    `_short` is the nearest solution whose level falls short of the goal, and `_past` the nearest beyond it.
+    """
 
-def _certified(task: Task, iterates: Iterates, lam: float) -> Evaluation:
-    evaluation = evaluate(task.problem, iterates, np.array([lam]))
-    return past_rounding(task.problem, evaluation, task.stopping, is_idle=False)
+    power: int  # On a segment of the path, the level is linear in lambda to this power.
 
+    def __init__(self, task: Task, bound: float, engine_for: Callable[[Task], Engine]) -> None:
+        self._task, self._problem, self._stopping, self._bound = task, task.problem, task.stopping, bound
+        self._penalized = replace(task, problem=replace(task.problem, form=PENALIZED))
+        self._engine = engine_for(self._penalized)
+        self._top = float(lambda_max(task.problem, task.start)[0])
+        self._short = Point(self._top, self._level(task.start), task.start)
+        self._past: Point | None = None
+        self._recent = deque([self._short], maxlen=2)
+        self._progress = Progress()
 
-def _solved_on_support(task: Task, iterates: Iterates, bound: float) -> Evaluation | None:
-    """Two steps along the iterate's segment of the path. The second corrects the rounding of the first."""
-    goal, lam = bound, 0.0
-    for _ in range(2):
+    @abstractmethod
+    def _level(self, iterates: Iterates) -> float: ...
+
+    @abstractmethod
+    def _improve(self, last: Evaluation) -> Evaluation:
+        """Solve at another lambda, and return the best that can then be made of the solutions."""
+
+    @abstractmethod
+    def _has_arrived(self, last: Evaluation) -> bool:
+        """Until it has, lambda falls by a steady factor, and that has an end of its own."""
+
+    def steps(self) -> Iterator[ConvexStep]:
+        stopping, progress = self._stopping, self._progress
+        evaluation = self._certified(self._task.start, self._top)
+        for iteration in range(stopping.iterations + 1):
+            figures = evaluation.figures
+            figures["iterations"] = iteration
+            progress.record(figures)
+            is_floored = figures["gap"][0] <= figures["rounding_floor"][0]
+            if not self._has_arrived(evaluation):
+                progress.idle, is_floored = 0, False
+            is_stuck = self._short.lam == 0 or progress.idle >= _PATIENCE or is_floored
+            settled = bool(iteration == stopping.iterations or is_stuck or self._is_met(evaluation))
+            yield ConvexStep(self._problem, evaluation, settled)
+            if settled:
+                return
+            evaluation = self._improve(evaluation)
+
+    def _is_met(self, evaluation: Evaluation) -> bool:
+        return bool(self._stopping.is_met(evaluation.figures)[0])
+
+    def _target(self, objective: float) -> float:
+        return max(self._stopping.relative * objective, self._stopping.absolute)
+
+    def _certified(self, iterates: Iterates, lam: float) -> Evaluation:
+        evaluation = evaluate(self._problem, iterates, np.array([lam]))
+        return past_rounding(self._problem, evaluation, self._stopping, is_idle=False)
+
+    def _is_hard(self, evaluation: Evaluation) -> bool:
+        """Whether rounding may keep the secant from meeting the tolerance."""
+        is_small = self._recent[-1].lam < _SMALL_LAMBDA * self._top
+        return bool(is_small or self._progress.idle or compiled.is_near_floor(evaluation.figures)[0])
+
+    def _along_segment(
+        self, iterates: Iterates, lambda_on: Callable[[Segment], float]
+    ) -> tuple[Iterates, float] | None:
         try:
-            reached = along_segment(task.problem, iterates, goal)
+            return along_segment(self._problem, iterates, lambda_on)
         except NO_PROJECTION:
             return None
-        if reached is None:
-            return None
-        iterates, lam = reached
-        target = max(task.stopping.relative * iterates.losses[0], task.stopping.absolute)
-        if 64 * EPSILON * lam * bound > target:
-            goal = bound * (1 + _OVERSHOOT)
-    # Where the loss barely curves, the steps are too rough to land on the bound.
-    if _norm(task.problem, iterates) > bound * (1 + 1.5 * _OVERSHOOT):
-        return None
-    return _certified(task, iterates, lam)
 
-
-def _solve_penalized(task: Task, engine: Engine, start: Iterates, lam: float, share: float) -> Iterates:
-    """`share` of the tolerance is all that the penalized problem may use."""
-    stopping = task.stopping
-    tighter = replace(stopping, relative=share * stopping.relative, absolute=0.1 * stopping.absolute)
-    lambdas: Floats = np.array([lam])
-    inner = replace(task, stopping=tighter, start=start, lambdas=lambdas, is_path=True)
-    engine.retarget(tighter)
-    return deque(convex_steps(inner, engine.advance, engine.patience), maxlen=1)[0].points.iterates
-
-
-def bounded_steps(task: Task, bound: float, engine_for: Callable[[Task], Engine]) -> Iterator[ConvexStep]:
-    """`task.start` must be the solution at lambda_max."""
-    problem, stopping = task.problem, task.stopping
-    top = float(lambda_max(problem, task.start)[0])
-    inside, outside = _Point(top, 0.0, task.start), None
-    recent, progress = deque([inside], maxlen=2), Progress()
-    penalized = replace(task, problem=replace(problem, form=PENALIZED))
-    engine = engine_for(penalized)
-    evaluation = _certified(task, task.start, top)
-    for iteration in range(stopping.iterations + 1):
-        figures = evaluation.figures
-        figures["iterations"] = iteration
-        progress.record(figures)
-        # Until the bound is passed, lambda falls by a steady factor, and that has an end of its own.
-        is_stuck = inside.lam == 0 or (outside is not None and progress.idle >= _PATIENCE)
-        is_floored = outside is not None and figures["gap"][0] <= figures["rounding_floor"][0]
-        settled = bool(
-            iteration == stopping.iterations or is_stuck or is_floored or stopping.is_met(figures)[0]
+    def _is_at_bottom(self, lam: float) -> bool:
+        """A long column inflates lambda_max, so measure from what that would be were it like the shortest."""
+        if not lam < _SMALL_LAMBDA * self._top:
+            return False
+        lengths = (
+            self._problem.penalty.group_norms(self._problem.design.norms) / self._problem.penalty.weights
         )
-        yield ConvexStep(problem, evaluation, settled)
-        if settled:
-            return
-        least = _least_lambda(problem, top) if inside.lam < _SMALL_LAMBDA * top else 0.0
-        lam = _next_lambda(recent, inside, outside, bound, least)
-        # The penalized objective is larger than the loss, so ask for the loss's share of the tolerance.
-        share = 0.1 * figures["primal"][0] / (figures["primal"][0] + lam * bound)
-        iterates = _solve_penalized(penalized, engine, recent[-1].iterates, lam, share)
-        recent.append(_Point(lam, _norm(problem, iterates), iterates))
-        if outside is None:
-            progress.idle = 0
-        if recent[-1].norm <= bound:
-            inside = recent[-1]
-        else:
-            outside = recent[-1]
-        if outside is None:
-            evaluation = _certified(task, iterates, lam)
-        else:
-            # Where lambda is the largest correlation, the gap is tau*lambda - b'c: no rescaling is needed.
-            mixed = _between(problem, inside, outside, bound)
-            evaluation = _certified(task, mixed, float(lambda_max(problem, mixed)[0]))
-        is_hard = lam < _SMALL_LAMBDA * top or progress.idle or compiled.is_near_floor(evaluation.figures)[0]
-        if is_hard and not stopping.is_met(evaluation.figures)[0]:
-            solved = _solved_on_support(task, evaluation.iterates, bound)
-            if solved is not None and stopping.is_met(solved.figures)[0]:
-                evaluation = solved
+        lengths = lengths[np.isfinite(lengths) & (lengths > 0)]
+        return bool(
+            lam <= _LEAST_LAMBDA * self._top * (lengths.min() / lengths.max() if len(lengths) else 1.0)
+        )
+
+    def _secant(self, goal: float) -> float:
+        """The lambda at which the line through the last two solutions meets the goal, or else 0."""
+        far, near = self._recent[0], self._recent[-1]
+        if far.level == near.level or not near.lam:
+            return 0.0
+        step = (goal - near.level) / (near.level - far.level) * (1 - (far.lam / near.lam) ** self.power)
+        return float(near.lam * max(1 + step, 0.0) ** (1 / self.power))
+
+    def _within_bracket(self, lam: float, least_fall: float) -> float:
+        """Until the goal is passed, lambda falls by at least that share."""
+        short, past = self._short, self._past
+        if past is not None:
+            return lam if past.lam < lam < short.lam else (past.lam + short.lam) / 2
+        latest = self._recent[-1].lam
+        if self._is_at_bottom(latest):
+            return 0.0
+        return max(min(lam, (1 - least_fall) * short.lam), latest / STRIDE)
+
+    def _solve(self, lam: float, start: Iterates, relative: float, absolute: float) -> Evaluation:
+        """The penalized problem, to these tolerances."""
+        tighter = replace(self._stopping, relative=relative, absolute=absolute)
+        inner = replace(self._penalized, stopping=tighter, start=start, lambdas=np.array([lam]), is_path=True)
+        self._engine.retarget(tighter)
+        return deque(convex_steps(inner, self._engine.advance, self._engine.patience), maxlen=1)[0].points
+
+    def _record(self, lam: float, iterates: Iterates, goal: float, is_rough: bool = False) -> None:
+        point = Point(lam, self._level(iterates), iterates, is_rough)
+        self._recent.append(point)
+        if not is_rough and point.level <= goal:
+            self._short = point
+        elif not is_rough:
+            self._past = point

@@ -4,10 +4,13 @@ With G the support's Gram matrix, c its correlations and s its signed weights, t
 
     b(lambda) = b + inverse(G) (c - lambda*s),
 
-so its norm s'b(lambda) is linear in lambda. For a curved loss this is a Newton step.
+so its norm s'b(lambda) is linear in lambda, and its energy is that of least squares plus
+lambda^2 * s'inverse(G) s. For a curved loss this is a Newton step.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,12 +20,24 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
 from sparsefit.model.projection import can_factor, span_at
+from sparsefit.records import record
 
 _MOST_REMOVALS = 4
 
 
-def along_segment(problem: Problem, iterates: Iterates, norm: float) -> tuple[Iterates, float] | None:
-    """The point at which the norm is `norm`, or else lambda is 0, with its lambda.
+@record
+class Segment:
+    """At lambda its norm is `norm` - lambda*slope, and its energy is `energy` + lambda^2*slope."""
+
+    norm: float
+    energy: float
+    slope: float
+
+
+def along_segment(
+    problem: Problem, iterates: Iterates, lambda_on: Callable[[Segment], float]
+) -> tuple[Iterates, float] | None:
+    """The point at the lambda that is chosen for its segment, with that lambda.
 
     Coefficients that would reach zero on the way leave. None if that does not settle.
     """
@@ -36,12 +51,15 @@ def along_segment(problem: Problem, iterates: Iterates, norm: float) -> tuple[It
     noise = 64 * EPSILON * np.linalg.norm(values * lengths)
     span, kept = whole, np.ones(len(index), bool)
     for _ in range(_MOST_REMOVALS):
-        correlations = iterates.gradients[0, index[kept]]
-        correlations += whole.factor[:, ~kept] @ values[~kept] @ span.factor
+        removed = whole.factor[:, ~kept] @ values[~kept]
+        correlations = iterates.gradients[0, index[kept]] + removed @ span.factor
+        energy = (
+            iterates.energies[0] + 2 * iterates.gradients[0, index[~kept]] @ values[~kept] + removed @ removed
+        )
         pulls = (signs * weights)[kept]
-        unbounded, direction = values[kept] + span.solve(correlations), span.solve(pulls)
-        excess = pulls @ unbounded - norm
-        lam = float(excess / (pulls @ direction)) if excess > 0 else 0.0
+        step, direction = span.solve(correlations), span.solve(pulls)
+        unbounded = values[kept] + step
+        lam = float(lambda_on(Segment(pulls @ unbounded, energy - correlations @ step, pulls @ direction)))
         solved = np.zeros(len(index))
         solved[kept] = unbounded - lam * direction
         leaving = kept & has_corner & (signs * solved * lengths <= noise)

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Records
-from sparsefit.convex.bound import bounded_steps
 from sparsefit.convex.engine import QuadraticEngine
 from sparsefit.convex.inner import WORK_SLICE
 from sparsefit.convex.rounds import Engine
 from sparsefit.convex.steps import ConvexStep, convex_steps
 from sparsefit.convex.textbook import coordinate_descent, proximal_gradient
 from sparsefit.driver import COMMON_OPTIONS, DEFAULT_BUDGET, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
-from sparsefit.forms import PENALIZED, NormBound
+from sparsefit.forms import PENALIZED, EnergyBound, NormBound
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import evaluate, without_dual
 from sparsefit.model.iterates import Iterates
@@ -34,7 +33,7 @@ _TEXTBOOK_PATIENCE = 200
 _CONVEX_OPTIONS = frozenset(
     {"penalty_weights", "ridge", "positive", "tol", "abs_tol", "algorithm", "step", "warm_start"}
     | {"unpenalized", "loss", "power", "huber_delta", "exposure", "joint", "ties", "strata"}
-    | {"positive_label", "l1_ratio"}
+    | {"positive_label", "l1_ratio", "energy"}
 )
 
 
@@ -61,6 +60,11 @@ class ConvexSolver(Solver):
     example: str
     accepts: frozenset[str]
     grouped: bool
+
+    def check(self, options: Options) -> None:
+        super().check(options)
+        if options.energy is not None:
+            options.check_energy_bound()
 
     def null_fit(self, problem: Problem, from_summary: bool, stopping: Stopping) -> Iterates:
         zero = observe_zero(problem, from_summary)
@@ -100,8 +104,15 @@ class ConvexSolver(Solver):
 
     def _algorithm_steps(self, task: Task) -> Iterator[ConvexStep]:
         options = task.options
-        if isinstance(task.problem.form, NormBound):
-            return bounded_steps(task, task.problem.form.bound, engine_for)
+        form = task.problem.form
+        if isinstance(form, NormBound):
+            from sparsefit.convex.norm_search import NormSearch  # The commonest run is spared these imports.
+
+            return NormSearch(task, np.asarray(form.bound).item(), engine_for).steps()
+        if isinstance(form, EnergyBound):
+            from sparsefit.convex.energy_search import EnergySearch
+
+            return EnergySearch(task, np.asarray(form.bound).item(), engine_for).steps()
         if options.algorithm == "auto":
             return convex_steps(task, engine_for(task).advance, Engine.patience)
         try:
@@ -119,6 +130,7 @@ class ConvexSolver(Solver):
             spent &= figures["gap"] > figures["rounding_floor"]
             statuses[:] = np.where(spent, Status.BUDGET_EXHAUSTED.value, Status.PRECISION_LIMIT.value)
         statuses[is_met] = Status.OPTIMAL.value
+        statuses[figures["_is_out_of_reach"]] = Status.ENERGY_NOT_REACHED.value
         statuses[figures["_is_separated"]] = Status.NO_OPTIMUM.value
         return statuses
 

@@ -41,7 +41,10 @@ class ConvexStep:
 
     def solutions(self) -> Solutions:
         iterates = self.points.iterates
-        return self.problem.solutions(iterates.index, iterates.values, self._published.figures)
+        solutions = self.problem.solutions(iterates.index, iterates.values, self._published.figures)
+        if self.points.dual_vector is not None:
+            solutions.dual_vectors[0] = self.points.dual_vector
+        return solutions
 
     def evaluation(self) -> Evaluation:
         return self._published
@@ -55,6 +58,8 @@ class ConvexStep:
             row |= {name: point[name].item() for name in ("primal", "dual", "gap", "nonzeros")}
             if self.problem.is_complex:
                 row["nonzeros"] = (row["nonzeros"] + 1) // 2  # They were counted by parts.
+            if self.problem.form.bounds_loss:
+                row["energy"] = point["residual_energy"].item()
             row["seconds"] = None  # The driver has the clock.
             yield row
 

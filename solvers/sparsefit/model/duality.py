@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Records
-from sparsefit.forms import PenalizedFigures
+from sparsefit.arrays import EPSILON, Floats, Mask, Records
+from sparsefit.forms import EnergyBound, PenalizedFigures
 from sparsefit.kernels import compiled
 from sparsefit.model import rounding
 from sparsefit.model.anchoring import anchor, long_groups
@@ -29,7 +29,7 @@ from sparsefit.solutions import figure_type, join_records
 
 # Hostile problems that the checker could not prove had floors over 3e-9 of the objective, or anchors whose
 # condition number was over 1e7.
-_DELICATE_FLOOR = 2e-10
+DELICATE_FLOOR = 2e-10
 _DELICATE_MAGNIFICATION = 1e4
 
 
@@ -40,10 +40,13 @@ class Evaluation:
     iterates: Iterates
     figures: Records
     correlations: Floats
+    dual_vector: Floats | None = None  # of one point, if it does not follow from the residual
 
     def rows(self, first: int, end: int) -> Evaluation:
         part = slice(first, end)
-        return Evaluation(self.iterates.rows(first, end), self.figures[part], self.correlations[part])
+        return Evaluation(
+            self.iterates.rows(first, end), self.figures[part], self.correlations[part], self.dual_vector
+        )
 
 
 def lambda_max(problem: Problem, iterates: Iterates) -> Floats:
@@ -52,10 +55,20 @@ def lambda_max(problem: Problem, iterates: Iterates) -> Floats:
     return levels.max(axis=1)
 
 
+def norms_of(problem: Problem, iterates: Iterates) -> Floats:
+    """sum_g v_g*||b_g|| for each point."""
+    own = problem.penalty.restricted(iterates.groups)
+    return (
+        own.group_norms(iterates.values) @ own.weights if len(own.weights) else np.zeros(len(iterates.values))
+    )
+
+
 def evaluate(problem: Problem, iterates: Iterates, lambdas: Floats) -> Evaluation:
     """Certify row i of `iterates` at `lambdas[i]`."""
     penalty, count = problem.penalty, len(lambdas)
     nonzero = np.count_nonzero(lambdas)
+    if not nonzero and problem.form.bounds_loss:
+        return without_dual(problem, iterates, lambdas)
     if nonzero < count and not can_factor(problem, problem.design.shape[1]):
         evaluation = without_dual(problem, iterates, lambdas)
         if evaluation.figures["_exact_fit"].all():  # Any other fit needs the projection, and is refused.
@@ -74,6 +87,8 @@ def evaluate(problem: Problem, iterates: Iterates, lambdas: Floats) -> Evaluatio
 def _projected(
     problem: Problem, iterates: Iterates, lambdas: Floats, written: Written | None = None
 ) -> Evaluation:
+    if problem.form.bounds_loss and not lambdas[0]:
+        return without_dual(problem, iterates, lambdas, written)
     try:
         projection = project(problem, iterates, lambdas[0])
     except NO_PROJECTION:
@@ -87,7 +102,8 @@ def without_dual(
     """The figures at the dual point 0, which needs no projection. The gap is then the whole objective."""
     evaluation = _measure(problem, iterates, lambdas, None, written)
     figures = evaluation.figures
-    figures["gap"], figures["dual"], figures["dual_scale"] = figures["primal"], 0.0, np.inf
+    figures["gap"] = np.where(np.isinf(figures["gap"]), np.inf, figures["primal"])
+    figures["dual"], figures["dual_scale"] = 0.0, np.inf
     figures["_exact_fit"] &= figures["primal"] <= 64**2 * figures["rounding_floor"]
     return evaluation
 
@@ -97,6 +113,8 @@ def _anchored(problem: Problem, plain: Evaluation, written: Written | None) -> E
     iterates, lambdas = plain.iterates, plain.figures["lambda"].copy()
     long = long_groups(problem, lambdas[0])
     remainder = None if written is None else written.remainder
+    if problem.form.bounds_loss and not (lambdas[0] and np.isfinite(plain.figures["gap"][0])):
+        return plain  # There is no gap that anchoring could better.
     if not problem.form.has_given_lambda:
         # The tolerance is then a share of the loss alone, which any column's rounding may exceed.
         long[iterates.index[iterates.values[0] != 0]] = True
@@ -128,7 +146,7 @@ def with_care(problem: Problem, evaluation: Evaluation, row: int) -> Evaluation:
         return evaluation
     figures, correlations = evaluation.figures.copy(), evaluation.correlations.copy()
     figures[row], correlations[row] = best.figures[0], best.correlations[0]
-    for name in ("iterations", "nonzeros", "_is_separated"):
+    for name in ("iterations", "nonzeros", "_is_separated", "_is_out_of_reach"):
         figures[name] = evaluation.figures[name]
     return replace(evaluation, figures=figures, correlations=correlations)
 
@@ -177,11 +195,11 @@ def _measure(
     if iterates.summary_scales is not None and rounding.summary_can_certify(problem, lambdas):
         margin = rounding.summary_margin(problem, iterates, lambdas, rho, charge)
         gap, floor = gap + margin, floor + margin
-    norm = (
-        None if problem.form.has_given_lambda else np.abs(iterates.values) @ penalty.weights[iterates.index]
-    )
-    primal, gap, floor = problem.form.figures(PenalizedFigures(lambdas, loss, charge, norm, gap, floor))
-    if norm is not None:
+    form = problem.form
+    norm = None if form.has_given_lambda else norms_of(problem, iterates)
+    loss_error = noise.fit * np.sqrt(energy) if form.bounds_loss else 0.0
+    primal, gap, floor = form.figures(PenalizedFigures(lambdas, loss, charge, norm, gap, floor, loss_error))
+    if norm is not None and not form.bounds_loss:
         floor = np.maximum(floor, EPSILON * loss + noise.stiffness * noise.fit**2)
 
     figures = np.zeros(len(lambdas), figure_type(True, False, design.intercept_shape))
@@ -194,12 +212,23 @@ def _measure(
         figures["intercept"] = written.intercept
     else:
         figures["intercept"] = problem.loss.written_intercepts(iterates.intercepts - offsets)
-        figures["_is_blurred"] = compiled.is_blurred(primal, energy, errors, offset_error)
+        figures["_is_blurred"] = compiled.is_blurred(
+            loss if form.bounds_loss else primal, energy, errors, offset_error
+        )
         if design.orthonormalizer is not None and design.orthonormalizer.formed:
             figures["_is_blurred"] |= np.isin(iterates.groups, list(design.orthonormalizer.formed)).any()
+    if isinstance(form, EnergyBound):
+        _mark_infeasible(figures, form.is_met(energy, rounding.energy_rounding(problem, iterates)))
     if iterates.summary_scales is None:
         figures["_is_delicate"] = _is_delicate(problem, figures, projection, written)
     return Evaluation(iterates, figures, correlations)
+
+
+def _mark_infeasible(figures: Records, is_feasible: Mask) -> None:
+    """A point with too much energy has no gap."""
+    figures["_exact_fit"] = False
+    for name, value in (("gap", np.inf), ("dual", 0.0), ("dual_scale", np.inf)):
+        figures[name][~is_feasible] = value
 
 
 def _is_delicate(
@@ -209,5 +238,5 @@ def _is_delicate(
     span = None if projection is None or projection.anchored is None else projection.span
     is_magnified = span is not None and span.magnification > _DELICATE_MAGNIFICATION
     is_cancelled = written is not None and not problem.loss.is_quadratic
-    is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
+    is_near = figures["rounding_floor"] > DELICATE_FLOOR * figures["primal"]
     return (is_near | (is_magnified or is_cancelled)) & ~figures["_exact_fit"]

@@ -50,8 +50,7 @@ def objective_formula(options: Options, grouped: bool, lambda_units: int, ridge_
         squares = f"sum_g ({size})^2" if options.orthonormalize else f"||{b}||{'_F' * options.has_outputs}^2"
     if options.l1_ratio < 1:
         norm = f"(l1_ratio*{norm} + (1 - l1_ratio)/2*{squares})"
-    terms, constraints = form_of(options).formula(norm)
-    terms.insert(0, loss)
+    terms, constraints = form_of(options).formula(loss, norm)
     if options.l1:
         terms.append(f"l1*||{b}||_1" if options.unpenalized is None else f"l1*sum_(g penalized) ||{b}_g||_1")
     if options.ridge:

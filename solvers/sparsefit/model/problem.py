@@ -14,7 +14,7 @@ from sparsefit.design.plan import Plan, plan
 from sparsefit.design.standardized import Layout, Standardized
 from sparsefit.design.statistics import Summary, summarize
 from sparsefit.errors import InputError
-from sparsefit.forms import PENALIZED, Form, NormBound
+from sparsefit.forms import PENALIZED, EnergyBound, Form, NormBound
 from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss, Targets
 from sparsefit.losses.squared import without_offset
@@ -184,6 +184,8 @@ def _standardized(raw: Operator) -> type[Standardized]:
 
 
 def form_of(options: Options) -> Form:
+    if options.energy is not None and options.bounds_energy:
+        return EnergyBound(options.energy)
     return PENALIZED if options.l1_bound is None else NormBound(options.l1_bound)
 
 

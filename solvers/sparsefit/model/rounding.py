@@ -12,6 +12,7 @@ from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.kernels import compiled
 from sparsefit.model.iterates import Errors, Iterates, Projection
 from sparsefit.model.problem import Problem
+from sparsefit.model.quadratic import squared_loss
 
 
 def offset_error(problem: Problem, intercepts: Floats, offset_sizes: Floats) -> Floats:
@@ -20,6 +21,18 @@ def offset_error(problem: Problem, intercepts: Floats, offset_sizes: Floats) -> 
         intercepts, offset_sizes = np.linalg.norm([intercepts, offset_sizes], axis=2)
     error: Floats = compiled.intercept_rounding(intercepts, offset_sizes, problem.design.total_weight)
     return error
+
+
+def energy_rounding(problem: Problem, iterates: Iterates) -> Floats:
+    """By how much each residual may be longer than an energy bound allows. The checker allows more."""
+    size, offset_sizes = (
+        np.sqrt(squared_loss(problem).energies),
+        problem.design.offsets(iterates.index, iterates.values)[1],
+    )
+    terms = np.abs(iterates.values) @ iterates.norms / problem.plan.outputs**0.5
+    constants = 32 * offset_error(problem, iterates.intercepts, offset_sizes)
+    rounding: Floats = np.minimum(16 * EPSILON * (size + terms) + constants, 1e-10 * size)
+    return rounding
 
 
 def _leverage(problem: Problem, iterates: Iterates, lam: float, anchored: Mask) -> float:

@@ -148,7 +148,9 @@ class Screening:
     @cached_property
     def _evaluation(self) -> Evaluation | None:
         # Without entries the columns' lengths are only estimates, and prove nothing.
-        evaluation = self._evaluate() if self._problem.design.raw.has_entries else None
+        # The gap of an energy bound is no ball around the optimal dual point.
+        can_screen = self._problem.design.raw.has_entries and not self._problem.form.bounds_loss
+        evaluation = self._evaluate() if can_screen else None
         return None if evaluation is None or evaluation.figures["_is_separated"][0] else evaluation
 
     @cached_property

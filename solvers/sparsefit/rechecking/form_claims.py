@@ -125,6 +125,10 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
     problem, options = certificate["problem"], certificate["problem"]["options"]
     required = [*_FIELDS, *_KIND_FIELDS[kind], *PURSUIT_FIGURES * SOLVERS[solver].is_pursuit]
     required += ["bound_active"] * (options.get("l1_bound") is not None)
+    bounds_energy = options.get("energy") is not None and not SOLVERS[solver].is_pursuit
+    required += ["energy_excess", "least_energy"] * bounds_energy
+    if saved.model.dual_vectors and not bounds_energy:
+        yield "model.json:dual_vectors: does not belong in this result"
     container = coefficient_file(certificate).partition(".")[2]
     # `out` is in what --json prints, which may be saved as the certificate.
     optional = ["out"] if SOLVERS[solver].is_pursuit else ["out", "dependent_columns", "separation"]
@@ -157,6 +161,7 @@ def unconfirmed_options(certificate: dict[str, Any]) -> Iterator[str]:
     asked = [*_SETTINGS, *("steps", "energy") * solver.is_pursuit]
     # Each of these can change and leave the answer as it was.
     asked += [name for name in ("weights", "l1_bound") if options[name] is not None]
+    asked += ["energy"] * ("energy_excess" in certificate)
     asked += ["standardize"] * (options["orthonormalize"] or not solver.lambda_units)
     yield from (f"problem.options.{name}" for name in asked)
     yield "problem.input"

@@ -70,6 +70,7 @@ def _impossibilities(certificate: dict[str, Any], posed: Options, width: int) ->
     else:
         yield from differences("problem.options.group_labels", options["group_labels"], None)
     levels = [name for name in LEVELS if getattr(posed, name) is not None]
+    levels += ["energy"] * (posed.energy is not None and not solver.is_pursuit)
     is_grid = certificate["kind"] in ("path", "stability") and not solver.is_pursuit
     if bool(levels) != bool(solver.lambda_units and not is_grid):
         yield "problem.options: lambda, alpha, lambda_ratio and l1_bound do not suit this kind of result"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.certificate import worst_point
+from sparsefit.certificate import energy_claims, worst_point
 from sparsefit.checker.claims import Figures
 from sparsefit.losses import LOSSES
 from sparsefit.rechecking.comparing import differences
@@ -55,6 +55,11 @@ def headline_failures(certificate: dict[str, Any], figures: Figures) -> Iterator
         expected["relative_gap"] = gap / primal if primal else 0.0
     if "bound_active" in certificate:
         expected["bound_active"] = certificate["lambda"] > 0 and certificate["lambda_max"] > 0
+    if "energy_excess" in certificate:
+        bound = certificate["problem"]["options"]["energy"]
+        expected |= energy_claims(
+            figures["residual_energy"], figures["status"] == "energy-not-reached", bound
+        )
     for name, value in expected.items():
         yield from differences(name, certificate[name], value)
     responses, points = certificate["problem"]["responses"], len(figures["status"])

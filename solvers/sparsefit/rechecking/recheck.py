@@ -65,6 +65,10 @@ def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
             "model.json:outputs", subject.model.linear.shown_outputs, statement.given_outputs
         )
         yield from differences("model.json:complex", subject.model.linear.is_complex, statement.is_complex)
+        if any(
+            len(vector) != shape[0] * statement.output_count for vector in subject.model.dual_vectors.values()
+        ):
+            yield "model.json:dual_vectors: must have an entry for each row"
 
 
 def _check_dropped(subject: Subject, dataset: Dataset) -> Findings:
@@ -118,7 +122,14 @@ def _check_points(
         rows, intercepts, profile = penalized.linear.rows, penalized.linear.intercepts, penalized.profile
     points = partial(_dense_points, rows)
     claimed = Claimed(
-        certificate, figures, intercepts, points, model.undecided, model.stand_ins or (), profile
+        certificate,
+        figures,
+        intercepts,
+        points,
+        model.undecided,
+        model.stand_ins or (),
+        profile,
+        model.dual_vectors,
     )
     if exact:
         _check_exactly(statement, claimed, monitor, verdict)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Indices
+from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
@@ -57,6 +57,7 @@ class SavedModel:
     groups: Indices | None = None  # each column's, from 0. It is the certificate that holds them.
     kept: dict[str, Kept] = field(default_factory=dict)  # other fits, by their names in `KEPT_NAMES`
     marks: dict[str, int] = field(default_factory=dict)  # named points of its path, or of the kept one
+    dual_vectors: dict[int, Floats] = field(default_factory=dict)  # by point, where one is stored
     unknown_fields: tuple[str, ...] = ()  # what the file held besides
 
     @property
@@ -146,6 +147,9 @@ class SavedModel:
             document["marks"] = self.marks
         if self.kept:
             document["kept"] = {name: kept.document() for name, kept in self.kept.items()}
+        if self.dual_vectors:
+            values = json_array(list(self.dual_vectors.values()), "<f8")
+            document["dual_vectors"] = {"points": list(self.dual_vectors), "values": values}
         write_json(path, document)
 
     @classmethod
@@ -172,6 +176,7 @@ class SavedModel:
             linear,
             kept={name: Kept.of(own, linear) for name, own in document.get("kept", {}).items()},
             marks=document.get("marks", {}),
+            dual_vectors=_dual_vectors(document.get("dual_vectors"), len(intercepts)),
             baseline=None if baseline is None else Baseline.of(baseline, len(intercepts)),
             profile=None if document["profile"] is None else Profile.of(document["profile"]),
             **{name: document[name] for name in _PLAIN},
@@ -263,7 +268,17 @@ class SavedModel:
         yield len(self.keys[1]) == len(intercepts)
 
 
-_UNPLAIN = ("linear", "baseline", "profile", "groups", "kept", "marks", "unknown_fields")
+def _dual_vectors(document: dict[str, Any] | None, count: int) -> dict[int, Floats]:
+    if document is None:
+        return {}
+    points, values = document["points"], array_of(document["values"], "<f8")
+    is_listed = set(map(type, points)) == {int} and (np.diff(points, prepend=-1, append=count) > 0).all()
+    if not (is_listed and len(document) == 2 and np.isfinite(values).all()):
+        raise ValueError("its dual_vectors do not fit its points")
+    return dict(zip(points, values.reshape(len(points), -1), strict=True))
+
+
+_UNPLAIN = ("linear", "baseline", "profile", "groups", "kept", "marks", "dual_vectors", "unknown_fields")
 _PLAIN = [own.name for own in fields(SavedModel) if own.name not in _UNPLAIN]
 _FIELDS = {
     "format_version",
@@ -276,6 +291,7 @@ _FIELDS = {
     "profile",
     "kept",
     "marks",
+    "dual_vectors",
     *_PLAIN,
     *_ARRAYS,
 }

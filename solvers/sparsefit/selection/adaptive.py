@@ -48,7 +48,7 @@ class FirstFit:
 
 
 def _first_fit(run: Run, problem: Problem, gamma: float, is_fold: bool) -> FirstFit:
-    cleared: dict[str, Any] = dict.fromkeys([*LEVELS, "step"])
+    cleared: dict[str, Any] = dict.fromkeys([*LEVELS, "energy", "step"])
     data = replace(run.data, options=replace(run.data.options, algorithm="auto", **cleared))
     run, problem = replace(run, data=data, monitor=None), replace(problem, form=PENALIZED)
     null, tops = run.begin(problem)

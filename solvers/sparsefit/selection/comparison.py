@@ -11,6 +11,7 @@ from sparsefit.errors import InputError, Interrupted
 from sparsefit.model.duality import evaluate
 from sparsefit.model.groups import partition
 from sparsefit.model.observation import observe_coefficients
+from sparsefit.model.problem import form_of
 from sparsefit.options import Options
 from sparsefit.selection.run import Run, fit_one
 from sparsefit.solutions import Status
@@ -34,9 +35,10 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
     """Penalized-mp's objective has no 1/2, so it runs at twice the lambda to aim at the same minimizer."""
     lasso.require_level()
     data = lasso.data
-    if (data.many and data.response.shape[1] > 1) or data.options.l1_bound is not None:
+    if (data.many and data.response.shape[1] > 1) or not form_of(data.options).has_given_lambda:
         raise InputError(
-            "compare takes one fit at one lambda: not --l1-bound, nor many responses without --joint."
+            "compare takes one fit at one lambda: not --l1-bound, nor --energy alone, "
+            "nor many responses without --joint."
         )
     problem = lasso.data.problem()
     lambdas = lasso.lambdas(problem, lasso.begin(problem)[1])
@@ -52,6 +54,8 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
         lam = float(lambdas[0]) * solver.lambda_units if solver.lambda_units else None
         accepted: dict[str, Any] = {name: value for name, value in given.items() if name in solver.accepts}
         accepted["lam"] = lam
+        if not solver.is_pursuit:
+            accepted.pop("energy", None)
         options = Options(**accepted)
         own = replace(data, options=options, groups=partition(options, data.raw.shape[1], solver.grouped))
         run = Run(solver, own, Stopping.of(options), None)

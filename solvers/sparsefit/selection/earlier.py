@@ -47,10 +47,10 @@ class Earlier:
         return rest
 
     def started_at(self, run: Run, point: int) -> Run:
-        """A pursuit's next step depends on more than its coefficients, and the search for an l1 bound starts
+        """A pursuit's next step depends on more than its coefficients, and the search for a bound starts
         from zero, so those begin again."""
         options, rows = run.data.options, self.solutions.rows
-        if run.solver.is_pursuit or options.l1_bound is not None:
+        if run.solver.is_pursuit or options.l1_bound is not None or options.bounds_energy:
             return run
         if point >= len(rows) or rows.starts[point] == rows.starts[point + 1]:
             return run

@@ -63,7 +63,9 @@ class Grid:
             raise InputError(
                 f"{run.solver.name} runs over steps here, not over lambdas. Set their number with --steps."
             )
-        for name in LEVELS if over_lambda else ():
+        for name in (
+            (*LEVELS, "energy") if over_lambda and not run.solver.is_pursuit else LEVELS * over_lambda
+        ):
             if getattr(options, name) is not None:
                 raise InputError(
                     f"{flag(name)} fixes one point, and this tries many. List them with --lambdas."

@@ -46,7 +46,12 @@ class Run:
 
     def require_level(self) -> None:
         options = self.data.options
-        if self.solver.lambda_units and all(getattr(options, name) is None for name in LEVELS):
+        is_bounded = options.bounds_energy and not self.solver.is_pursuit
+        if (
+            self.solver.lambda_units
+            and not is_bounded
+            and all(getattr(options, name) is None for name in LEVELS)
+        ):
             raise InputError(
                 f"{self.solver.name} needs --lambda, --alpha or --lambda-ratio. If unsure, "
                 "`sparsefit cv` chooses."

@@ -13,6 +13,7 @@ import numpy as np
 
 from sparsefit.checker.claims import Points
 from sparsefit.checker.convex_claims import Recomputed
+from sparsefit.checker.energy_claims import EnergyRecomputed
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.statement import Statement
 from sparsefit.driver import Solver, Stopping
@@ -30,16 +31,16 @@ def statement_of(data: Data, options: dict[str, Any]) -> Statement:
     )
 
 
-def _overrule(point: Any, found: Recomputed) -> bool:
+def _overrule(point: Any, found: Recomputed | EnergyRecomputed) -> bool:
     """Replace the figures that the checker does not bear out. Return whether there were any."""
     is_loose = abs(point["primal"] - found.primal[0]) > found.allowed[0] + found.primal_error[0]
     is_loose |= abs(point["residual_energy"] - found.energy[0]) > found.energy_allowed[0]
-    is_unproved = point["status"] == Status.OPTIMAL and not found.is_optimal[0]
+    is_unproved = not found.is_status_proved()[0]
     if not (is_loose or is_unproved) and found.is_gap_proved()[0]:
         return False
     point["primal"], point["residual_energy"] = found.primal[0], found.energy[0]
     point["gap"] = max(point["gap"], found.bound[0])
-    point["dual"] = point["primal"] - point["gap"]
+    point["dual"] = point["primal"] - point["gap"] if np.isfinite(point["gap"]) else 0.0
     if is_unproved:
         point["status"] = Status.PRECISION_LIMIT
     return True
@@ -66,6 +67,14 @@ def consult_checker(
                 continue
             own = figures[row : row + 1]
             claims = {"lambda": own["lambda"], "gap": own["gap"], "status": STATUS_WORDS[own["status"]]}
-            points = Points(0, claims, responses, solutions.rows.dense(row)[None], own["intercept"])
-            is_overruled |= _overrule(figures[row], Recomputed(referee, points, 1))
+            stored = solutions.take([row]).dual_vectors
+            points = Points(
+                response, claims, responses, solutions.rows.dense(row)[None], own["intercept"], stored
+            )
+            found = (
+                EnergyRecomputed(referee, points)
+                if statement.bounds_energy
+                else Recomputed(referee, points, 1)
+            )
+            is_overruled |= _overrule(figures[row], found)
     return is_overruled

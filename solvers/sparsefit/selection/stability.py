@@ -34,7 +34,7 @@ Filled = tuple[Indices, Indices] | None
 _PASSES_OF_A_BATCH = 6
 _TABLES_OF_A_BATCH = 3  # for each one that a pass is allowed: the scales and the lengths stay beside it
 _LARGEST_BATCH = 100  # More halves make a pass no cheaper for each, and a time limit would lose them all.
-_REFUSED = dict.fromkeys(LEVELS, "each half finds its own lambda, from --expected-false") | {
+_REFUSED = dict.fromkeys((*LEVELS, "energy"), "each half finds its own lambda, from --expected-false") | {
     "smooth": "a smooth penalty leaves no coefficient at zero",
     "delta": "a smooth penalty leaves no coefficient at zero",
     "warm_start": "a start from all the rows would tell each half of the others",

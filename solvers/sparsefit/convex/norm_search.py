@@ -1,0 +1,76 @@
+"""The constrained lasso: minimize the loss subject to sum_j w_j*|b_j| <= tau.
+
+For any feasible b and any lambda >= 0,
+
+    loss(b) - optimum <= gap_lambda(b) + lambda * (tau - norm(b)).
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from sparsefit.arrays import EPSILON
+from sparsefit.convex.bound import Search, mixture
+from sparsefit.convex.segment import Segment
+from sparsefit.model.duality import Evaluation, lambda_max, norms_of
+from sparsefit.model.iterates import Iterates
+
+# Where one rounding of the norm would cost more than the tolerance, the norm aims this far past the bound.
+_OVERSHOOT = 2.0**-44
+_LEAST_FALL = 0.02  # of lambda beyond the secant's, so that the bound is soon passed
+
+
+def _lambda_at(norm: float, segment: Segment) -> float:
+    return (segment.norm - norm) / segment.slope if segment.norm > norm else 0.0
+
+
+class NormSearch(Search):
+    power = 1
+
+    def _level(self, iterates: Iterates) -> float:
+        return float(norms_of(self._problem, iterates)[0])
+
+    def _has_arrived(self, last: Evaluation) -> bool:
+        return self._past is not None
+
+    def _improve(self, last: Evaluation) -> Evaluation:
+        problem, bound, stopping = self._problem, self._bound, self._stopping
+        lam = self._secant(bound) * (1 - _LEAST_FALL * (self._past is None))
+        lam = self._within_bracket(lam, _LEAST_FALL)
+        # The penalized objective is larger than the loss, so ask for the loss's share of the tolerance.
+        loss = last.figures["primal"][0]
+        share = 0.1 * loss / (loss + lam * bound)
+        solved = self._solve(
+            lam, self._recent[-1].iterates, share * stopping.relative, 0.1 * stopping.absolute
+        )
+        self._record(lam, solved.iterates, bound)
+        short, past = self._short, self._past
+        if past is None:
+            evaluation = self._certified(solved.iterates, lam)
+        else:
+            # The mixture whose norms average to the bound is exact once both lie on one segment of the path.
+            mixed = mixture(
+                problem, short.iterates, past.iterates, (bound - short.level) / (past.level - short.level)
+            )
+            # Where lambda is the largest correlation, the gap is tau*lambda - b'c: no rescaling is needed.
+            evaluation = self._certified(mixed, float(lambda_max(problem, mixed)[0]))
+        if self._is_hard(evaluation) and not self._is_met(evaluation):
+            on_support = self._solved_on_support(evaluation.iterates)
+            if on_support is not None and self._is_met(on_support):
+                return on_support
+        return evaluation
+
+    def _solved_on_support(self, iterates: Iterates) -> Evaluation | None:
+        """Two steps along its segment of the path. The second corrects the rounding of the first."""
+        goal, lam = self._bound, 0.0
+        for _ in range(2):
+            reached = self._along_segment(iterates, partial(_lambda_at, goal))
+            if reached is None:
+                return None
+            iterates, lam = reached
+            if 64 * EPSILON * lam * self._bound > self._target(iterates.losses[0]):
+                goal = self._bound * (1 + _OVERSHOOT)
+        # Where the loss barely curves, the steps are too rough to land on the bound.
+        if self._level(iterates) > self._bound * (1 + 1.5 * _OVERSHOOT):
+            return None
+        return self._certified(iterates, lam)
