@@ -44,6 +44,7 @@ DIALECT = (
     "encoding",
     "skip_rows",
     "sheet",
+    "matrix",
 )
 
 
@@ -69,7 +70,8 @@ class InputOptions:
     encoding: str | None = None
     skip_rows: int | None = None
     sheet: str | None = None
-    # Each of these seven is a column, an array of the npz, or a file.
+    matrix: str | None = None
+    # Each of these seven is a column, an array of the file, or a file.
     row_weights: str | None = None
     fold_column: str | None = None
     time_column: str | None = None

@@ -36,9 +36,9 @@ _ARGUMENTS = {
     "refit_folds": "Check the curve of a `cv` by fitting its folds again.",
     "coef": "The coefficients in the input's units, or their file. An output has a row, any intercept first.",
     "intercept_value": "The intercept to judge. For the squared loss it may be left out: the best is taken.",
-    "source": "A table, an .npz or a matrix file; a folder or a glob of shards; or - for standard input.",
-    "target": "The response's column, or several: y unless given.",
-    "fold_column": "The column, the array of an .npz, or the file that gives each row's fold or group.",
+    "source": "A table; an .npz, .mat, HDF5 or matrix file; a folder or a glob of shards; or - for stdin.",
+    "target": "The response's column or array, or several: y unless given.",
+    "fold_column": "The column, the array, or the file that gives each row's fold or group.",
     "time_column": "Likewise, each row's time: a number or a date. Each fold is fitted to earlier rows only.",
     "folder": "A result folder, or its model.json alone.",
 }
@@ -57,7 +57,7 @@ _OWN_SENSES = {
         "time_column": "A time for each row, or their column. Each fold is then fitted to earlier rows only.",
     },
     "read": {
-        "row_weights": "The column, the array of an .npz, or the file that gives each row's weight.",
+        "row_weights": "The column, the array, or the file that gives each row's weight.",
         "offset": "Likewise, a known part of each row's fit.",
         "exposure": "Likewise, a positive number for each row, whose log is the offset.",
         "event": "Likewise, for Cox's loss: 1 for an event and 0 for a censored time. `target` is the time.",
@@ -65,7 +65,7 @@ _OWN_SENSES = {
     },
     "verify": {
         "A": "The data that was fitted: as for a fit, or the name of its file.",
-        "target": "The response's column in that file, if it is not the recorded one.",
+        "target": "The response's column or array in that file, if it is not the recorded one.",
     },
 }
 
@@ -82,6 +82,7 @@ class DialectKeywords(TypedDict, total=False):
     encoding: Annotated[str | None, "The text encoding."]
     skip_rows: Annotated[int | None, "Lines to skip above the table."]
     sheet: Annotated[str | None, "The sheet of a workbook, if several hold data."]
+    matrix: Annotated[str | None, "The matrix's name in an .npz, .mat or HDF5 file: A or X unless given."]
 
 
 class _Lambda(TypedDict, total=False):

@@ -102,9 +102,10 @@ DIALECT = {
     "encoding": Option(str, "The text encoding.", "NAME"),
     "skip_rows": Option(int, "Lines to skip above the table.", "N"),
     "sheet": Option(str, "The sheet of a workbook, if several hold data.", "NAME"),
+    "matrix": Option(str, "The matrix in an .npz, .mat or HDF5 file.  [default: A or X]", "NAME"),
 }
 TABLE = {
-    "target": Option(list[str], "The response column; repeat for several.  [default: y]", "NAME"),
+    "target": Option(list[str], "The response column or array; repeat for several.  [default: y]", "NAME"),
     "event": Option(
         str, "For --loss cox: 1 for an event, 0 if censored. --target is the time.", "COLUMN|FILE"
     ),
@@ -137,7 +138,7 @@ VERBATIM = {"verbatim": _switch("Do not guard CSV text that a spreadsheet would 
 OUTPUT = {
     "out": Option(str, "The result folder.  [default: under sparsefit-out]", "DIR"),
     "resume": _switch("Do nothing if this result is finished; go on from it if it is not."),
-    "format": Option(Literal["csv", "parquet", "npz"], "The container of the coefficients.", default="csv"),
+    "format": Option(Literal["csv", "parquet", "npz", "npy", "mat"], "The coefficients as a table or, in npy and mat, a plain array.", default="csv"),
     "plot": Option(Path, "Draw the run, as .png, .svg or .pdf.", "FILE"),
     **TRACE,
     **VERBATIM,
@@ -150,7 +151,7 @@ SOLVER = {
 SOLVING = STRENGTH | PROBLEM | STOPPING
 
 DATA = typer.Argument(
-    metavar="DATA", help="An npz, a table, a matrix file, shards, or - for stdin.", show_default=False
+    metavar="DATA", help="A table, an npz, mat, HDF5 or matrix file, shards, or - for stdin.", show_default=False
 )
 RESULT = typer.Argument(metavar="RESULT", help="A result folder.", show_default=False)
 

@@ -33,6 +33,9 @@ LABELS = {
     "positive_label": Option(str, "The label whose probability to give.  [default: as in the fit]", "LABEL"),
     "threshold": Option(float, "Choose that label above this probability.  [default: 0.5]", "P"),
 }
+RESPONSE = {
+    "target": Option(list[str], "The array of the new rows' response.  [default: the fit's]", "NAME"),
+}
 GAPS = {
     "missing": Option(
         Literal["error", "drop"],
@@ -70,7 +73,7 @@ def _point(text: str) -> float | str:
 
 
 @takes(
-    POINT | LABELS | SURVIVAL | GAPS | OFFSETS | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]},
+    POINT | LABELS | SURVIVAL | GAPS | OFFSETS | RESPONSE | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]},
     hidden={"scheduler"},
 )
 def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
@@ -84,7 +87,7 @@ def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
     if isinstance(saved, sparsefit.Stability):
         raise sparsefit.InputError(f"{result}: {NO_MODEL}")
     text = CsvText(given["verbatim"])
-    keywords = chosen(given, (*POINT, *LABELS, *SURVIVAL, *GAPS, *OFFSETS, *DIALECT, "threads"))
+    keywords = chosen(given, (*POINT, *LABELS, *SURVIVAL, *GAPS, *OFFSETS, *RESPONSE, *DIALECT, "threads"))
     if given["times"] is not None:
         keywords["times"] = number_list("times", given["times"], may_be_file=False)
     if given["lam"] is not None:

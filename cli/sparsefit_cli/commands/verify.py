@@ -33,7 +33,7 @@ OWN = {
         default=True,
         spellings=("--refit-folds/--no-refit-folds",),
     ),
-    "target": Option(list[str], "The response column, if it is not the recorded one.", "NAME"),
+    "target": Option(list[str], "The response column or array, if it is not the recorded one.", "NAME"),
     "row_weights": PROBLEM["row_weights"],
     **OFFSETS,
     "event": TABLE["event"],

@@ -7,16 +7,19 @@ from sparsefit.data.messages import quoted
 from sparsefit.data.source import Source
 from sparsefit.errors import InputError
 
-INPUT_FORMATS = ("csv", "tsv", "parquet", "arrow", "xlsx", "npz", "npy", "mtx", "svmlight")
+INPUT_FORMATS = ("csv", "tsv", "parquet", "arrow", "xlsx", "npz", "npy", "mat", "hdf5", "mtx", "svmlight")
 TABLE_FORMATS = ("csv", "tsv", "parquet", "arrow", "xlsx")
 
-_ALIASES = {"libsvm": "svmlight", "feather": "arrow"}
+_ALIASES = {"libsvm": "svmlight", "feather": "arrow", "matlab": "mat", "h5": "hdf5"}
 _SIGNATURES = {
     "npy": rb"\x93NUMPY",
     "npz": rb"PK(\x03\x04|\x05\x06)",
     "parquet": rb"PAR1[\x00-\x1f]",
     "arrow": rb"ARROW1\x00|\xff\xff\xff\xff",
     "mtx": rb"(\xef\xbb\xbf)?%%MatrixMarket",
+    "mat": rb"MATLAB \d\.\d MAT-file|.{124}(\x00[\x01\x02]IM|[\x01\x02]\x00MI)",
+    # A block of the user's own may come first.
+    "hdf5": rb"(|.{512}|.{1024}|.{2048})\x89HDF\r\n\x1a\n",
 }
 _SUFFIXES = {
     "svmlight": "svm|svmlight|libsvm",
@@ -26,6 +29,7 @@ _SUFFIXES = {
     "npz": "npz",
     "npy": "npy",
     "mtx": "mtx",
+    "hdf5": "h5|hdf5",
 }
 _SVMLIGHT_START = rb"(?:#.*\n|\s|[-+.\deE]++[ \t\r]*+\n)*+[-+.\deE]+[ \t]+(?:qid|\d+):[-+.\deE]+\s"
 _FOREIGN_TABLES = {
@@ -38,7 +42,7 @@ _FOREIGN = {
     **_FOREIGN_TABLES,
     "an old Excel file (.xls), or an Office file with a password": rb"\xd0\xcf\x11\xe0",
     "a Python pickle, which could run code if loaded": rb"\x80[\x02-\x05]",
-    "an HDF5, NetCDF or MATLAB file": rb"\x89HDF|MATLAB \d|CDF[\x01\x02\x05]",
+    "a NetCDF 3 or HDF4 file": rb"CDF[\x01\x02\x05]|\x0e\x03\x13\x01",
     "an R data file": rb"RD[XAB]\d\n|X\n\x00\x00\x00[\x02\x03]",
     "a Stata file": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01[\x00-\x08]",
     "an SPSS file": rb"\$FL[23]@\(#\)",
@@ -68,6 +72,7 @@ _FOREIGN_ARCHIVES = {
 # Text uses a few of these at most, as separators or as the high bytes of UTF-16.
 _CONTROL_BYTES = frozenset(range(32)) - frozenset(b"\t\n\r")
 _REMEDY = "Save the data as CSV, Parquet, .xlsx or .npz."
+_OCTAVE_BINARY, _OCTAVE_TEXT = b"Octave-1-", b"# Created by Octave"
 
 
 def detect_format(source: Source, given: str | None = None) -> str:
@@ -85,7 +90,13 @@ def detect_format(source: Source, given: str | None = None) -> str:
         raise InputError(f"{source.name}: is {description}. {_REMEDY}")
     if not signed and (description := _first_match(_PACKED, start)):
         raise InputError(f"{source.name}: is {description}. Unpack it first; gzip, bzip2 and xz are read.")
-    if is_compressed and signed in ("parquet", "arrow", "npz"):
+    is_named_mat = source.name.lower().endswith(".mat")
+    if start.startswith(_OCTAVE_BINARY) or (is_named_mat and start.startswith(_OCTAVE_TEXT)):
+        raise InputError(f"{source.name}: is in Octave's own format. Save it with -v7.")
+    # Version 4 has no signature. What `save -ascii` writes under this name is a table.
+    if not signed and is_named_mat and 0 in start[:4]:
+        signed = "mat"
+    if is_compressed and signed in ("parquet", "arrow", "npz", "mat", "hdf5"):
         raise InputError(f"{source.name}: is a binary file that was compressed as a whole. Unpack it first.")
     if signed:
         return _zip_format(source) if signed == "npz" else signed

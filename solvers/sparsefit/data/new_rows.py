@@ -31,24 +31,29 @@ def with_side_files(
     labels = encoding.get("labels")
     decimal = options.decimal or only_mark(encoding.get("decimal_marks", {}))
     vector = (
-        read_row_file(options.response, "--response", first, bool(labels), decimal)
+        read_row_file(options.response, "--response", first, bool(labels), decimal, options.target)
         if options.response
         else None
     )
-    response = vector.as_response(labels) if vector else None
-    if vector and check:
-        check(vector)
     is_offset_named = options.offset_kind is not None
     if not is_offset_named:
         options = replace(options, offset=encoding.get("offset"), exposure=encoding.get("exposure"))
 
+    def count_rows() -> int:
+        return sum(rows.matrix.shape[0] for rows in read(options))
+
+    if vector and vector.upright() is not vector:
+        vector = vector.upright(count_rows())
+    response = vector.as_response(labels) if vector else None
+    if vector and check:
+        check(vector)
     offsets = strata = None
     count = 0
 
     def row_file(path: str, option: str, labels: bool) -> Vector:
         """The rows are counted first, since a prediction with another row's value cannot be taken back."""
         values = read_row_file(path, option, first, labels, decimal)
-        values.require_rows(sum(rows.matrix.shape[0] for rows in read(options)), first.name)
+        values.require_rows(count_rows(), first.name)
         return values
 
     for rows in read(options):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -31,11 +31,11 @@ def read_named(
     """Read as `base` and then `keywords` say, within the memory limit, and note where the data came from."""
     options = input_options(keywords, base)
     limit = resources.memory_limit
-    # A table's chosen columns may have been saved as a matrix, which has no names to choose by.
-    choosers = ("features", "target") if options.response is None else ("features",)
-    unnamed: dict[str, Any] = {name: () for name in choosers if keywords.get(name) is None}
+    # The data may have been saved again in another format, or under other names.
+    choosers = ("features", "matrix", "target") if options.response is None else ("features", "matrix")
+    recorded = [name for name in choosers if keywords.get(name) is None]
     with within(Budget(limit) if limit else Budget()):
-        dataset = read_dataset(source, options, limit, resources.scheduler is not None, check, unnamed)
+        dataset = read_dataset(source, options, limit, resources.scheduler is not None, check, recorded)
     dataset.source = source
     dataset.name = "standard input" if source == "-" else source
     if keywords.get("response") is not None:
@@ -49,13 +49,13 @@ def read_dataset(
     memory_limit: int | None = None,
     spread: bool = False,
     check: ResponseCheck | None = None,
-    for_matrix: Mapping[str, Any] | None = None,
+    recorded: Collection[str] = (),
 ) -> Dataset:
     """Read a path, `-`, a folder or a glob.
 
     The matrix is left on disk if it would take over half of `memory_limit`, or if it is to be `spread`
-    over the workers of a cluster. The values are the same either way. If the source is no table,
-    `for_matrix` replaces those options.
+    over the workers of a cluster. The values are the same either way. The `recorded` options are an
+    earlier run's, and are dropped where they do not apply to this source.
     """
     limit = memory_limit or default_memory_limit()
     files = _find_files(source, options, limit)
@@ -64,18 +64,19 @@ def read_dataset(
         if kind in TABLE_FORMATS:
             from sparsefit.data.tables.table_dataset import read_table_dataset
 
+            options = replace(options, matrix=None) if "matrix" in recorded else options
+            _refuse_array_names(first, matrix=options.matrix)
             dataset = read_table_dataset(files, options, limit, spread, check)
+            dataset.reading = options
         else:
             from sparsefit.data.matrices.matrix_dataset import read_matrix_dataset
 
-            options = replace(options, **(for_matrix or {}))
-            dataset = read_matrix_dataset(first, kind, options, limit, spread, check)
+            dataset = read_matrix_dataset(first, kind, options, limit, spread, check, recorded)
     except MemoryError:
         raise first.too_large() from None
     if kind in TABLE_FORMATS:
         columns = [*dataset.encoding["columns"], *(dataset.response_names or ()), *options.drop]
         dataset.notes += unread_notes(source, [file for file, _ in files], columns)
-    dataset.reading = options
     dataset.files = [path for path in (*(file.path for file, _ in files), *options.side_files) if path]
     return dataset
 
@@ -97,12 +98,25 @@ def read_new_rows(
     limit = memory_limit or default_memory_limit()
     files, row_rules = _find_files(source, options, limit), rules or RowRules()
 
+    is_offset_named = options.offset_kind is not None
+
     def read(options: InputOptions) -> Iterator[NewRows]:
         for file, kind in files:
-            read_file = read_table_rows if kind in TABLE_FORMATS else read_matrix_rows
-            yield from read_file(file, kind, encoding, options, limit, check, row_rules)
+            if kind in TABLE_FORMATS:
+                _refuse_array_names(file, matrix=options.matrix, target=not options.response and options.target)
+                yield from read_table_rows(file, kind, encoding, options, limit, check, row_rules)
+            else:
+                yield from read_matrix_rows(file, kind, encoding, options, limit, check, row_rules, is_offset_named)
 
     return with_side_files(files[0][0], read, encoding, options, check, row_rules)
+
+
+def _refuse_array_names(table: Source, **given: Any) -> None:
+    for option in filter(given.get, given):
+        raise InputError(
+            f"{table.name}: is a table, and --{option} here names an array of an .npz, .mat or HDF5 file. "
+            "Leave it out."
+        )
 
 
 def _find_files(name: str, options: InputOptions, limit: int) -> list[tuple[Source, str]]:

@@ -75,4 +75,4 @@ def read_row_file(
 
     vector = read_columns(path, labels, chosen, decimal)
     vector.require_finite(allow_missing=True)
-    return vector if option == "--response" else vector.single()
+    return vector if option == "--response" else vector.upright().single()

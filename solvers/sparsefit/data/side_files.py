@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.data.formats import TABLE_FORMATS, detect_format
-from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
+from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, named_response, open_archive, read_matrix_file
 from sparsefit.data.matrices.numpy_files import Archive, read_header
 from sparsefit.data.messages import counted, listed, quoted
 from sparsefit.data.source import Source, open_source
@@ -28,10 +28,12 @@ _GROUP_HEADINGS = ("group", "groups")
 def read_columns(
     path: str, labels: bool = False, chosen: Sequence[str] = (), decimal: str | None = None
 ) -> Vector:
-    """Read every column of a file, or the `chosen` ones of a table."""
+    """Read every column of a file, or the `chosen` columns or arrays."""
     source, kind = _open(path)
     if kind in TABLE_FORMATS:
         return _table(source, kind, chosen).vector(labels, chosen, decimal)
+    if chosen and (archive := open_archive(source, kind)):
+        return named_response(archive, chosen, default_memory_limit(), labels)
     if chosen:
         raise InputError(f"{source.name}: has no named columns for --target to choose. Leave it out.")
     return Vector.of_array(source.name, _read_array(source, kind), labels)
@@ -103,7 +105,7 @@ def read_groups(path: str, names: list[str] | None, width: int) -> list[str]:
     """Return each feature's group, from a `column,group` table or from one label per feature."""
     source, kind = _open(path)
     if kind not in TABLE_FORMATS:
-        vector = Vector.of_array(source.name, _read_array(source, kind), labels=True)
+        vector = Vector.of_array(source.name, _read_array(source, kind), labels=True).upright()
         vector.require_finite()
         labels = [str(label) for label in vector.as_labels().tolist()]
     else:
@@ -180,12 +182,14 @@ def _read_array(source: Source, kind: str) -> Any:
     limit = default_memory_limit()
     if kind == "npy":
         return read_header(source).load(limit)
-    if kind == "npz":
-        archive = Archive(source)
-        stored = archive.find(*(archive.members if len(archive.members) == 1 else RESPONSE_KEYS))
+    if archive := open_archive(source, kind):
+        stored = archive.find(*(archive.names if len(archive.names) == 1 else RESPONSE_KEYS))
         if stored is None:
-            raise InputError(f"{source.name}: holds several arrays and none named y. Save one as .npy.")
-        return stored.load(limit)
+            raise InputError(
+                f"{source.name}: holds several arrays and none named y. {archive.contents()} "
+                "Save the one that is meant alone, or name a response's with --target."
+            )
+        return stored.load_dense(limit)
     matrix = read_matrix_file(source, kind, None, limit, spread=False).matrix
     source.require_room(8 * matrix.shape[0] * matrix.shape[1], limit)
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

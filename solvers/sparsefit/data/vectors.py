@@ -47,6 +47,11 @@ class Vector:
         with np.errstate(all="ignore"):
             return cls(origin, array.astype(np.float64, copy=False))
 
+    def upright(self, rows: int | None = None) -> Vector:
+        """A row vector as a column, unless the data has one row, of which these are several values."""
+        is_row = self.values.ndim == 2 and len(self.values) == 1 and self.names is None
+        return replace(self, values=self.values[0]) if is_row and rows != 1 else self
+
     def place(self, row: int) -> str:
         return self.locate(row) if self.locate else f"{self.origin}, row {row + 1}"
 
@@ -80,7 +85,9 @@ class Vector:
     def require_rows(self, rows: int, data_name: str) -> None:
         if len(self.values) != rows:
             remedy = "They must match, row for row."
-            if abs(len(self.values) - rows) == 1:
+            if self.values.shape[1:] == (rows,):
+                remedy = "It is probably transposed: save it with a column for each response."
+            elif abs(len(self.values) - rows) == 1:
                 remedy += " A header of numbers is read as data: name those columns, or use --header."
             raise InputError(
                 f"{self.origin}: has {counted(len(self.values), 'row')} but {data_name} has {rows}. {remedy}"

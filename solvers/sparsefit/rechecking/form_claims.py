@@ -110,8 +110,9 @@ def problem_form_failures(problem: dict[str, Any]) -> Iterator[str]:
     options = problem["options"]
     yield from stray_names("problem.", problem, _PROBLEM_FIELDS, ["operator", "complex"])
     yield from stray_names("problem.options.", options, _OPTIONS)
-    reading = [field.name for field in fields(InputOptions) if field.name != "time_column"]
-    yield from stray_names("problem.input.", problem["input"], reading, ["arrays", "time_column"])
+    optional = ["arrays", "time_column", "matrix"]
+    reading = [field.name for field in fields(InputOptions) if field.name not in optional]
+    yield from stray_names("problem.input.", problem["input"], reading, optional)
     yield from _wrong_types("problem.options.", options, _SWITCHES, bool)
 
 

@@ -61,12 +61,13 @@ def check_model(subject: Subject, dataset: Dataset, figures: Figures) -> Finding
         for key in _MEANING:
             claimed, found = model.encoding.get(key), dataset.encoding.get(key)
             findings.failures += differences(f"model.json:encoding.{key}", claimed, found)
-    # The same numbers may be saved in another style, and format 1 records none.
-    marks = model.encoding.get("decimal_marks")
-    if not has_arrays and marks != dataset.encoding.get("decimal_marks"):
-        encoding = {key: value for key, value in dataset.encoding.items() if key != "decimal_marks"}
-        from_data["encoding"] = encoding | ({} if marks is None else {"decimal_marks": marks})
-        findings.unchecked += [] if marks is None else ["model.json:encoding.decimal_marks"]
+    # The same numbers may be saved in another style or under other names, and format 1 records neither.
+    for key in () if has_arrays else ("decimal_marks", "arrays"):
+        claimed = model.encoding.get(key)
+        if claimed != dataset.encoding.get(key):
+            encoding = {name: value for name, value in from_data["encoding"].items() if name != key}
+            from_data["encoding"] = encoding | ({} if claimed is None else {key: claimed})
+            findings.unchecked += [] if claimed is None else [f"model.json:encoding.{key}"]
     if has_arrays or _is_other_form(model.encoding, dataset.encoding):
         differing = [name for name, value in from_data.items() if getattr(model, name) != value]
         findings.unchecked += [f"model.json:{name}" for name in differing]

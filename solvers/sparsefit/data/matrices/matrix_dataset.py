@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, MatrixFile, read_matrix_file
+from sparsefit.data.matrices.matrix_file import (RESPONSE_KEYS, MatrixFile, has_targets, named_response, no_named_arrays, open_archive, read_matrix_file)
+from sparsefit.data.matrices.named_arrays import NotNumbers
 from sparsefit.data.row_values import RowValues, read_row_file
 from sparsefit.data.source import Source
 from sparsefit.data.vectors import ResponseCheck, Vector, as_text
@@ -17,20 +21,43 @@ from sparsefit.options import flag
 
 
 def read_matrix_dataset(
-    source: Source, kind: str, options: InputOptions, limit: int, spread: bool, check: ResponseCheck | None
+    source: Source,
+    kind: str,
+    options: InputOptions,
+    limit: int,
+    spread: bool,
+    check: ResponseCheck | None,
+    recorded: Collection[str] = (),
 ) -> Dataset:
+    """The `recorded` options were not given for this file, and are dropped if it lacks what they name."""
+    options = replace(options, features=()) if "features" in recorded else options
     _refuse_table_options(source, options)
-    file = read_matrix_file(source, kind, options.encoding, limit, spread)
-    rows, width = file.matrix.shape
+    archive = open_archive(source, kind)
+    if "matrix" in recorded and not (archive and options.matrix and archive.key(options.matrix)):
+        options = replace(options, matrix=None)
+    file = read_matrix_file(source, kind, options.encoding, limit, spread, archive, options.matrix)
+    if "target" in recorded and not has_targets(archive, options.target, file.group):
+        options = replace(options, target=())
+    width = file.matrix.shape[1]
     room = max(limit, default_memory_limit())
 
     def named_vector(option: str, name: str) -> Vector:
         labels = option in LABEL_INPUTS
+        if archive and not archive.first_key([name], file.group) and not os.path.exists(name):
+            raise InputError(
+                f"{flag(option)} {name!r:.300}: is neither a file nor an array of {source.name}. "
+                f"{archive.contents()}"
+            )
         return file.vector((name,), room, labels) or read_row_file(
             name, flag(option), source, labels, options.decimal
         )
 
     response = find_response(source, file, options, options.labels)
+    if response is None and archive:
+        raise InputError(
+            f"{source.name}: has no response named y, b or Y. {archive.contents()} "
+            "Name it with --target, or its file with --response."
+        )
     if response is None:
         raise InputError(
             f"{source.name}: has no response. Name its file with --response, or save an .npz with A and y."
@@ -39,27 +66,41 @@ def read_matrix_dataset(
         response, {option: named_vector(option, name) for option, name in options.row_inputs.items()}
     )
     for vector in (response, *values.others.values()):
-        vector.require_rows(rows, f"the matrix in {source.name}")
+        file.require_rows(vector, f"the matrix in {source.name}")
         vector.require_finite()
     encoding: dict[str, Any] = {"kind": "matrix", "width": width}
     if file.index_base is not None:
         encoding["index_base"] = file.index_base
     for option, name in options.row_inputs.items():
-        if option in PREDICTION_INPUTS and file.archive and file.archive.find(name):
+        if option in PREDICTION_INPUTS and file.find(name):
             encoding[option] = name
+    chosen = {"matrix": options.matrix, "target": None if options.response else list(options.target)}
+    if any(chosen.values()):
+        encoding["arrays"] = {option: name for option, name in chosen.items() if name}
     dataset = values.dataset(file.matrix, encoding, options, check)
-    dataset.groups = _read_groups(file, room)
+    dataset.reading = options
+    try:
+        dataset.groups = _read_groups(file, room)
+    except NotNumbers:
+        # A saved workspace may well have a cell array of that name.
+        dataset.notes.append(f"{source.name}: 'groups' is not an array of labels, and is not read.")
     return dataset
 
 
 def find_response(source: Source, file: MatrixFile, options: InputOptions, labels: bool) -> Vector | None:
+    rows, limit = file.matrix.shape[0], default_memory_limit()
     if options.response is not None:
-        return read_row_file(options.response, "--response", source, labels, options.decimal, options.target)
-    return file.response or file.vector(RESPONSE_KEYS, default_memory_limit(), labels)
+        vector = read_row_file(options.response, "--response", source, labels, options.decimal, options.target)
+        return vector.upright(rows)
+    if not options.target:
+        return file.response or file.vector(RESPONSE_KEYS, limit, labels)
+    if file.archive is None:
+        raise no_named_arrays(source, "--target")
+    return named_response(file.archive, options.target, limit, labels, file.group, rows)
 
 
 def _read_groups(file: MatrixFile, limit: int) -> Any:
-    stored = file.archive.find("groups") if file.archive else None
+    stored = file.find("groups")
     if stored is None:
         return None
     width = file.matrix.shape[1]
@@ -67,7 +108,7 @@ def _read_groups(file: MatrixFile, limit: int) -> Any:
         raise InputError(
             f"{stored.origin}: has shape {stored.shape}. It needs one label for each of {width} columns."
         )
-    groups = np.ravel(stored.load(limit))
+    groups = np.ravel(stored.load_dense(limit))
     if groups.dtype.kind in "US":
         return as_text(stored.origin, groups)
     numbers = Vector.of_array(stored.origin, groups)
@@ -77,7 +118,6 @@ def _read_groups(file: MatrixFile, limit: int) -> Any:
 
 def _refuse_table_options(source: Source, options: InputOptions) -> None:
     given = {
-        "--target": options.target and options.response is None,
         "--features": options.features,
         "--drop": options.drop,
         "--categorical": options.categorical,

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from sparsefit.data.cells import number_of
-from sparsefit.data.matrices.matrix_file import RESPONSE_KEYS, read_matrix_file
+from sparsefit.data.matrices.matrix_file import (RESPONSE_KEYS, MatrixFile, default_matrix_key, has_targets, named_response, no_named_arrays, open_archive, read_matrix_file, target_names)
 from sparsefit.data.matrix_gaps import rows_of_matrix
-from sparsefit.data.messages import counted
+from sparsefit.data.messages import counted, quoted
 from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.row_rules import RowRules
 from sparsefit.data.source import Source
@@ -19,6 +20,7 @@ from sparsefit.data.vectors import ResponseCheck, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.design.mapped import FileMap, check_crc, pages_of
 from sparsefit.design.memory import default_memory_limit
+from sparsefit.design.shards import Shards
 from sparsefit.errors import InputError
 
 
@@ -30,6 +32,7 @@ def read_matrix_rows(
     limit: int,
     check: ResponseCheck | None,
     rules: RowRules,
+    is_offset_named: bool,
 ) -> Iterator[NewRows]:
     if encoding.get("factors"):
         raise InputError(
@@ -37,23 +40,36 @@ def read_matrix_rows(
         )
     if options.id:
         raise InputError(f"{source.name}: is a matrix, and --id applies only to tables. Leave it out.")
+    archive = open_archive(source, kind)
+    if archive is None and (options.matrix or (options.target and not options.response)):
+        raise no_named_arrays(source, "--matrix" if options.matrix else "--target")
     if kind == "svmlight":
         yield from _read_svmlight_rows(source, encoding, options, check)
         return
-    file = read_matrix_file(source, kind, options.encoding, limit, spread=False)
+    chosen = encoding.get("arrays", {})
+    fitted = archive.key(chosen["matrix"]) if archive and "matrix" in chosen else None
+    file = read_matrix_file(source, kind, options.encoding, limit, False, archive, options.matrix or fitted)
     rows, width = file.matrix.shape
     if width != encoding["width"]:
         raise InputError(
             f"{source.name}: has {counted(width, 'column')}, but the model needs {encoding['width']}."
+            + (f" {file.transposition}" if rows == encoding["width"] else "")
         )
-    labels = encoding.get("labels")
-    stored = None if options.response else file.vector(RESPONSE_KEYS, default_memory_limit(), bool(labels))
-    offsets = file.vector((options.offset_name,), default_memory_limit()) if options.offset_name else None
-    strata = file.vector((rules.strata,), default_memory_limit(), labels=True) if rules.strata else None
+    companions = _Companions(file, fitted or (archive and default_matrix_key(archive)))
+    labels, room = encoding.get("labels"), default_memory_limit()
+    stored = offsets = strata = None
+    if archive and not options.response:
+        targets = options.target or companions.targets(chosen.get("target"))
+        stored = named_response(archive, targets, room, bool(labels), file.group, rows) if targets else None
+    if name := options.offset_name:
+        offsets = file.vector([name] if is_offset_named else companions.of(name, f"--{options.offset_kind}"), room)
+    if name := rules.strata:
+        option = "--strata" if rules.needs_strata else None
+        strata = file.vector(companions.of(name, option) if name == encoding.get("strata") else [name], room, True)
     for vector in filter(None, (stored, offsets, strata)):
         vector.require_rows(rows, "the matrix")
     if stored and stored.values.ndim == 1 and "event" in encoding:
-        events = file.vector((encoding["event"],), default_memory_limit(), labels=True)
+        events = file.vector(companions.of(encoding["event"]), room, labels=True)
         if events:
             events.require_rows(rows, "the matrix")
         stored = events and stored.with_events(events)
@@ -74,7 +90,48 @@ def read_matrix_rows(
         start = end
 
 
+class _Companions:
+    """Which arrays go with the matrix to predict, given the names that the fit used.
+
+    If the file also holds the `fitted` matrix, those names are of its rows, and not of these. They then
+    count only within the HDF5 group of the new matrix, as test/y does for train/y.
+    """
+
+    def __init__(self, file: MatrixFile, fitted: str | None) -> None:
+        self._file, self._fitted = file, fitted
+        self._is_other = fitted not in (None, file.key) and bool(file.key)
+
+    def of(self, name: str, option: str | None = None) -> list[str]:
+        """The name to look for, if there is one. With an `option`, the array is needed."""
+        file = self._file
+        if not (self._is_other and file.archive):
+            return [name]
+        beside = f"/{file.group}/{posixpath.basename(name)}"
+        if file.group != posixpath.dirname(self._fitted or "") and file.archive.key(beside):
+            return [beside]
+        if option and file.find(name):
+            raise InputError(
+                f"{file.archive.source.name}: {quoted(name)} goes with the fitted matrix, "
+                f"{quoted(self._fitted)}. Name the array for {quoted(file.key)} with {option}."
+            )
+        return []
+
+    def targets(self, recorded: list[str] | None) -> list[str]:
+        archive, group = self._file.archive, self._file.group
+        assert archive is not None
+        candidates = [target_names(archive, recorded)] if recorded else [[key] for key in RESPONSE_KEYS]
+        for names in candidates:
+            own = [found for name in names for found in self.of(name)]
+            if len(own) == len(names) and has_targets(archive, own, group):
+                return own
+        return []
+
+
 def _row_blocks(matrix: Any, limit: int) -> Iterator[Any]:
+    if isinstance(matrix, Shards):
+        parts: Any = matrix.parts
+        yield from (block for part in parts for block in part.row_blocks())
+        return
     if not isinstance(matrix, np.ndarray):
         yield matrix
         return

@@ -7,7 +7,7 @@ import struct
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any, Literal
@@ -15,6 +15,7 @@ from typing import IO, Any, Literal
 import numpy as np
 from numpy.lib import format as npy
 
+from sparsefit.data.matrices.named_arrays import NamedArrays, Stored, array_origin
 from sparsefit.data.messages import quoted
 from sparsefit.data.source import Source
 from sparsefit.errors import InputError
@@ -25,7 +26,7 @@ _quietly = partial(warnings.catch_warnings, action="ignore")
 
 
 @record
-class StoredArray:
+class StoredArray(Stored):
     """An array whose header has been read, alone in its file or as the `member` of an archive."""
 
     source: Source
@@ -41,27 +42,19 @@ class StoredArray:
     def origin(self) -> str:
         return _origin(self.source, self.member)
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
     def load(self, limit: int, remedy: str = "") -> Any:
         self.source.require_room(self.size * self.dtype.itemsize, limit, remedy)
         with _open(self.source, self.member) as (stream, _), _quietly():
             return npy.read_array(stream)
 
-    def map(self) -> Any:
+    def on_disk(self, limit: int) -> Any:
         """A member's CRC is checked by the first pass over the map."""
+        if self.offset is None:
+            return None
         from sparsefit.design.crc import advanced
-        from sparsefit.design.mapped import FileMap
         from sparsefit.design.shards import ExpectedCrc
-        from sparsefit.design.stamps import FileStamp
 
-        assert self.offset is not None and self.source.path is not None
-        with self.source.reporting():
-            stamp = FileStamp.of(self.source.path)
-            matrix = FileMap(self.source.path, self.dtype, "r", self.offset, self.shape, self.order)
-        matrix.stamp = stamp
+        matrix = self.mapped(self.offset, self.order)
         if self.member is not None:
             with self.source.reporting(), self.source.open_raw() as raw:
                 raw.seek(self.offset - self.header_size)
@@ -71,7 +64,7 @@ class StoredArray:
         return matrix
 
 
-class Archive:
+class Archive(NamedArrays):
     """The arrays of an .npz file. Those not asked for are never opened."""
 
     def __init__(self, source: Source) -> None:
@@ -82,10 +75,19 @@ class Archive:
         if not members:
             raise InputError(f"{source.name}: is a zip archive with no arrays in it. Unzip it first.")
 
-    def find(self, *keys: str) -> StoredArray | None:
-        """Return the array under the first of these keys that exists."""
-        member = next((self.members[key] for key in keys if key in self.members), None)
-        return None if member is None else read_header(self.source, member)
+    @property
+    def names(self) -> Collection[str]:
+        return self.members
+
+    def _open(self, name: str) -> Stored:
+        return read_header(self.source, self.members[name])
+
+    def _described(self, name: str) -> str:
+        """A member that is pickled or damaged is no fault unless it is asked for."""
+        try:
+            return super()._described(name)
+        except InputError:
+            return quoted(name)
 
 
 def read_header(source: Source, member: zipfile.ZipInfo | None = None) -> StoredArray:
@@ -131,4 +133,4 @@ def _open(source: Source, member: zipfile.ZipInfo | None) -> Iterator[tuple[IO[b
 
 
 def _origin(source: Source, member: zipfile.ZipInfo | None) -> str:
-    return f"{source.name}, array {quoted(member.filename.removesuffix('.npy'))}" if member else source.name
+    return array_origin(source, member.filename.removesuffix(".npy")) if member else source.name

@@ -43,10 +43,42 @@ def read_sparse_archive(archive: Archive, limit: int) -> Any:
             raise InputError(f"{source.name}: is not a CSR, CSC or COO matrix. Save matrix.tocsr() instead.")
         check_shape(source, matrix.shape, limit)
         if matrix.format != "coo":
-            if matrix.nnz != arrays["data"].size or (matrix.indptr[1:] < matrix.indptr[:-1]).any():
-                raise source.damaged("its index pointers do not rise from 0 to the number of entries")
-            matrix.check_format(full_check=True)
-    matrix.data = matrix.data.astype(np.float32 if matrix.dtype == np.float32 else np.float64, copy=False)
+            _check_structure(source, matrix, arrays["data"].size)
+    return canonical(matrix)
+
+
+def checked_columns(
+    source: Source, shape: tuple[int, ...], values: Any, rows: Any, pointers: Any, limit: int
+) -> Any:
+    """From MATLAB's compressed columns, whose `values` and `rows` may have room to spare."""
+    with source.reporting():
+        height, width = shape
+        check_shape(source, (height, width), limit)
+        if rows.dtype.kind not in "iu" or pointers.dtype.kind not in "iu" or len(pointers) != width + 1:
+            raise source.damaged("a sparse matrix's indices do not suit its shape")
+        count = int(pointers[-1])
+        rows, values = rows[:count], values[:count].astype(values.dtype.newbyteorder("="), copy=False)
+        # Checked before they are narrowed, which could bring a wrong one into range.
+        for indices, end in ((rows, height), (pointers, len(rows) + 1)):
+            if len(indices) and not 0 <= indices.min() <= indices.max() < end:
+                raise source.damaged("a sparse matrix has an index that is out of range")
+        index_type = np.int32 if max(count, height, width) < 2**31 else np.int64
+        rows, pointers = rows.astype(index_type, copy=False), pointers.astype(index_type, copy=False)
+        matrix = sparse.csc_array((values, rows, pointers), shape=(height, width))
+        _check_structure(source, matrix, count)
+    return canonical(matrix)
+
+
+def _check_structure(source: Source, matrix: Any, entries: int) -> None:
+    if matrix.nnz != entries or (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+        raise source.damaged("its index pointers do not rise from 0 to the number of entries")
+    matrix.check_format(full_check=True)
+
+
+def canonical(matrix: Any) -> Any:
+    """As CSR or CSC of floats, with no entry repeated."""
+    if matrix.dtype != np.float32 and matrix.dtype.kind != "c":
+        matrix.data = matrix.data.astype(np.float64, copy=False)
     matrix = sparse.csr_array(matrix) if matrix.format == "csr" else sparse.csc_array(matrix)
     matrix.sum_duplicates()
     return matrix

@@ -40,8 +40,9 @@ class _RowColumn:
     def vector(self, tables: Sequence[Table], rows: int) -> Vector:
         source = tables[0].source
         if self.file:
-            self.file.require_rows(rows, source.name)
-            return self.file
+            file = self.file.upright(rows)
+            file.require_rows(rows, source.name)
+            return file
         values = np.concatenate(self.parts)
         levels = list(self.vocabulary.codes) if self.vocabulary else None
         origin = f"{source.name}, column {quoted(self.names[0])}"
@@ -89,7 +90,7 @@ class Survey:
                 )
                 if options.header:
                     file = _without_default_header(file, tables)
-                count = file.values[0].size
+                count = file.upright().values[0].size
                 self.row_columns[option] = _RowColumn([file.origin] * count, file, None)
         self.missing = MissingCounts()
         self.means = Means(features) if self.rule == "mean" else None
