@@ -312,11 +312,13 @@ class Fit(Predictor):
     ) -> SavedFit:
         """Write the result folder that the command writes, and return what `sparsefit.load` would.
 
-        `format` is the coefficients' container: "csv", "parquet" or "npz". Unless `verbatim`, CSV text that a
-        spreadsheet would run as a formula gets a leading quote. An earlier result there is replaced, and no
-        other file is; nor is one that the data was read from, or one in `keep`. An interrupted fit goes to
-        the subfolder `interrupted` if a finished one is there. `request` is for a front end: the digests from
-        `sparsefit.results.request_digests`, by which it can know the result again.
+        `format` is "csv", "parquet" or "npz" for a table of the coefficients, or "npy" or "mat" for a plain
+        array. Unless `verbatim`, CSV text that a spreadsheet would run as a formula gets a leading quote.
+
+        An earlier result there is replaced, and no other file is; nor is one that the data was read from, or
+        one in `keep`. An interrupted fit goes to the subfolder `interrupted` if a finished one is there.
+        `request` is for a front end: the digests from `sparsefit.results.request_digests`, by which it can
+        know the result again.
         """
         from sparsefit.data.identity import InputFiles
         from sparsefit.results.csv_text import CsvText

@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,8 +65,30 @@ def _by_name(run: Run, coef: Any, intercept: Any, names: list[str]) -> tuple[Flo
     return values, intercept
 
 
+def _from_arrays(run: Run, coef: Any, intercept: Any) -> tuple[Any, Any]:
+    """The plain arrays of --format npy or mat, if `coef` is such a file. Otherwise both as they were."""
+    if not is_path(coef):
+        return coef, intercept
+    from sparsefit.results.coefficient_arrays import read_coefficient_arrays
+
+    path = os.fspath(coef)
+    values, saved = read_coefficient_arrays(Path(coef)) or (coef, None)
+    if intercept is None and saved is not None and saved.any() and not run.data.options.fits_intercept:
+        raise InputError(
+            f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
+        )
+    shape = (*filter(None, [run.data.outputs]), run.data.raw.shape[1])
+    if values is not coef and values.size != math.prod(shape):
+        raise InputError(
+            f"{path}: has {values.size} coefficients, and one fit of this problem has "
+            f"{math.prod(shape)}. The array of a path or of many responses holds several fits."
+        )
+    return values, saved if intercept is None else intercept
+
+
 def checked_point(run: Run, coef: Any, intercept: Any, names: list[str]) -> tuple[Floats, float | None]:
     """The coefficients and the intercept. Other libraries keep one fit's as a table of one row or column."""
+    coef, intercept = _from_arrays(run, coef, intercept)
     if is_path(coef) or isinstance(coef, Mapping):
         coef, intercept = _by_name(run, coef, intercept, names)
     data = run.data
@@ -129,6 +152,7 @@ def checked_outputs(
     """The coefficients of one output after another, and the intercepts."""
     count, width, has_intercept = len(outputs), len(names), run.data.options.fits_intercept
     origin = os.fspath(coef) if is_path(coef) else "`coef`"
+    coef, intercept = _from_arrays(run, coef, intercept)
     if is_path(coef):
         from sparsefit.data.side_files import read_output_coefficients
 

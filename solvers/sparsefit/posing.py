@@ -184,11 +184,25 @@ def with_labels(data: Data, matrix: Any) -> Data:
     return data
 
 
+def _start_in_array(path: Path) -> Any:
+    """A plain array, which has no names to match."""
+    from sparsefit.data.side_files import read_columns
+    from sparsefit.results.coefficient_arrays import read_coefficient_arrays
+
+    coef, intercept = read_coefficient_arrays(path) or (read_columns(str(path)).upright().values, None)
+    if intercept is None:
+        return coef
+    if intercept.shape != coef.shape[:-1] or not np.isfinite(intercept).all():
+        raise InputError(f"--warm-start {path}: needs one finite intercept for each column of coef.")
+    return SimpleNamespace(coef=coef, intercept=intercept)
+
+
 def with_saved_start(options: Options, features: Sequence[Any] | None) -> Options:
     """A saved result, a Series or a dictionary is matched to the columns by name, if both have names."""
     start = by_label("--warm-start", options.warm_start, features or ())
     if not (is_path(start) or isinstance(start, SavedFit | Mapping)):
         return options
+    from sparsefit.data.result_marks import result_files
     from sparsefit.results.feature_order import in_feature_order
 
     if isinstance(start, Mapping):
@@ -196,6 +210,10 @@ def with_saved_start(options: Options, features: Sequence[Any] | None) -> Option
             raise InputError("--warm-start has names, and the columns of `A` have none. Give a vector.")
         keyed = keyed_numbers("--warm-start", start)
         return replace(options, warm_start=in_feature_order("--warm-start", keyed, features))
+    if is_path(start) and Path(start).name in result_files(Path(start).parent) - {"model.json"}:
+        start = Path(start).parent
+    elif is_path(start) and Path(start).suffix.lower() in (".npy", ".mat"):
+        return replace(options, warm_start=_start_in_array(Path(start)))
     saved = SavedFit.read(Path(start)) if is_path(start) else start
     origin = f"--warm-start {start if is_path(start) else saved.path}"
     if not saved.model_file.is_single:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -123,6 +123,7 @@ class SavedFit(Predictor):
         *,
         lam: Level = None,
         steps: Level = None,
+        target: str | Sequence[str] | None = None,
         offset: str | None = None,
         exposure: str | None = None,
         times: Any = None,
@@ -138,6 +139,7 @@ class SavedFit(Predictor):
 
         `take` is called with each run of rows, as the columns that the command prints. Return lines on the
         rows that had no prediction and, if the file has the response, on the measures that suit the loss.
+        In a file of named arrays, `matrix` and `target` are the fit's unless they are given.
         """
         from sparsefit.data.ranges import require_range
         from sparsefit.data.requests import input_options
@@ -154,6 +156,7 @@ class SavedFit(Predictor):
                 *DIALECT,
                 "lam",
                 "steps",
+                "target",
                 "offset",
                 "exposure",
                 "times",
@@ -196,7 +199,8 @@ class SavedFit(Predictor):
             self._one_point(lam, steps)  # Its refusals come first, as they are in the command's words.
             is_for_ranks = times is None and model.has_strata
             survival = self._survival(lam, steps, times, None if is_for_ranks else strata)
-            for table in tables(input_options({"offset": offset, "exposure": exposure, **dialect}), survival):
+            reading = input_options({"target": target, "offset": offset, "exposure": exposure, **dialect})
+            for table in tables(reading, survival):
                 take(table)
         return [*errors.lines(), *(survival.lines() if survival else ())]
 

@@ -73,7 +73,7 @@ def test_a_large_array_is_mapped_unless_compressed(files, order):
         ({"A": A, "y": [1, 2, 3]}, "has 3 rows"),
         ({"A": A, "y": [1, np.nan]}, "row 2: is missing"),
         ({"A": A}, "--response"),
-        ({"M": A, "y": Y}, "only 'M', 'y'"),
+        ({"M": A, "y": Y}, "holds 'M' (2 x 3), 'y' (2). Name the matrix with --matrix"),
         ({"A": A, "y": Y, "groups": [1, 2]}, "each of 3 columns"),
         (saved(np.savez, A=A, y=Y)[:-40], "cut short"),
         (saved(np.savez, A=A, y=Y).replace(A.tobytes(), (A + 1).tobytes()), "damaged"),

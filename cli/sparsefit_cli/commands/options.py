@@ -83,7 +83,7 @@ STOPPING = {
         Literal["auto", "cd", "proximal-gradient"], "auto is fast; the others are the textbook's."
     ),
     "step": Option(float, "Proximal gradient's step.  [default: 1/||A||^2]", "S"),
-    "warm_start": Option(Path, "Start from an earlier result.", "RESULT"),
+    "warm_start": Option(Path, "Start from an earlier result, or an .npy or .mat of coefficients.", "RESULT"),
 }
 GRID = {
     "lambdas": Option(str, "The lambdas to solve at.", "LIST|FILE"),
@@ -138,7 +138,11 @@ VERBATIM = {"verbatim": _switch("Do not guard CSV text that a spreadsheet would 
 OUTPUT = {
     "out": Option(str, "The result folder.  [default: under sparsefit-out]", "DIR"),
     "resume": _switch("Do nothing if this result is finished; go on from it if it is not."),
-    "format": Option(Literal["csv", "parquet", "npz", "npy", "mat"], "The coefficients as a table or, in npy and mat, a plain array.", default="csv"),
+    "format": Option(
+        Literal["csv", "parquet", "npz", "npy", "mat"],
+        "The coefficients as a table or, in npy and mat, a plain array.",
+        default="csv",
+    ),
     "plot": Option(Path, "Draw the run, as .png, .svg or .pdf.", "FILE"),
     **TRACE,
     **VERBATIM,
@@ -151,7 +155,9 @@ SOLVER = {
 SOLVING = STRENGTH | PROBLEM | STOPPING
 
 DATA = typer.Argument(
-    metavar="DATA", help="A table, an npz, mat, HDF5 or matrix file, shards, or - for stdin.", show_default=False
+    metavar="DATA",
+    help="A table, an npz, mat, HDF5 or matrix file, shards, or - for stdin.",
+    show_default=False,
 )
 RESULT = typer.Argument(metavar="RESULT", help="A result folder.", show_default=False)
 

@@ -73,7 +73,16 @@ def _point(text: str) -> float | str:
 
 
 @takes(
-    POINT | LABELS | SURVIVAL | GAPS | OFFSETS | RESPONSE | DIALECT | RESOURCES | VERBATIM | {"quiet": REPORT["quiet"]},
+    POINT
+    | LABELS
+    | SURVIVAL
+    | GAPS
+    | OFFSETS
+    | RESPONSE
+    | DIALECT
+    | RESOURCES
+    | VERBATIM
+    | {"quiet": REPORT["quiet"]},
     hidden={"scheduler"},
 )
 def predict(result: Path = RESULT, data: str = DATA, **given: Any) -> None:

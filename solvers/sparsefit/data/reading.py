@@ -103,10 +103,14 @@ def read_new_rows(
     def read(options: InputOptions) -> Iterator[NewRows]:
         for file, kind in files:
             if kind in TABLE_FORMATS:
-                _refuse_array_names(file, matrix=options.matrix, target=not options.response and options.target)
+                _refuse_array_names(
+                    file, matrix=options.matrix, target=not options.response and options.target
+                )
                 yield from read_table_rows(file, kind, encoding, options, limit, check, row_rules)
             else:
-                yield from read_matrix_rows(file, kind, encoding, options, limit, check, row_rules, is_offset_named)
+                yield from read_matrix_rows(
+                    file, kind, encoding, options, limit, check, row_rules, is_offset_named
+                )
 
     return with_side_files(files[0][0], read, encoding, options, check, row_rules)
 

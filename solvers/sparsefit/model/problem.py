@@ -236,9 +236,18 @@ class Data:
     def of(cls, raw: Operator, response: Any, options: Options, grouped: bool) -> Data:
         height, width = raw.shape
         labels, response = None, response.toarray() if is_sparse(response) else response
+        if isinstance(response, np.ndarray) and response.shape == (1, height) != (1, 1):
+            # A row vector, as from MATLAB. A row of a numpy.matrix would still have two axes.
+            response = response.A1 if isinstance(response, np.matrix) else response[0]
         if LOSSES[options.loss].has_labels:
             labels, response = _numbered_labels(response, LOSSES[options.loss])
         response = number_array(response, "the response")
+        if response.ndim in (1, 2) and len(response) == width != height:
+            raise InputError(
+                f"the shapes do not match: the matrix has {height} rows and {width} columns, and the "
+                f"response has shape {response.shape}. The matrix is probably transposed. Turn it round.",
+                about_data=True,
+            )
         if response.ndim not in (1, 2) or len(response) != height or response.size == 0:
             raise InputError(
                 f"the shapes do not match: the matrix has {height} rows and the response has shape "

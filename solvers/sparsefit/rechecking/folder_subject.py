@@ -19,7 +19,7 @@ from sparsefit.records import cached_property
 from sparsefit.results.coefficients import coefficient_table, key_columns, parse_coefficients, value_columns
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.loading import SavedResult
-from sparsefit.results.saving import ALL_NAMES, CONTAINERS, TABLES, event_table
+from sparsefit.results.saving import ALL_NAMES, ARRAY_CONTAINERS, CONTAINERS, INTERCEPT, TABLES, event_table
 from sparsefit.results.tables import Columns
 from sparsefit.solutions import SparseRows
 
@@ -57,9 +57,17 @@ class FolderSubject(Subject):
 
     @cached_property
     def _coefficient_table(self) -> Columns:
-        return self._read(
-            self._coefficient_file, [*key_columns(self.model), "feature", *value_columns(self.model)]
-        )
+        file = self._coefficient_file
+        if file.partition(".")[2] in ARRAY_CONTAINERS:
+            from sparsefit.results.coefficient_arrays import as_in_arrays
+
+            try:
+                return coefficient_table(as_in_arrays(self.model, file, self._saved.contents))
+            except KeyError as error:
+                raise Misshapen(f"{error.args[0]}: is missing") from None
+            except ValueError as error:
+                raise Misshapen(f"{file}: {str(error).removeprefix(f'{file}: ')}") from None
+        return self._read(file, [*key_columns(self.model), "feature", *value_columns(self.model)])
 
     def figures(self) -> Figures:
         names = figure_names(self.certificate["solver"])
@@ -127,6 +135,6 @@ class FolderSubject(Subject):
         if "out" in self.certificate:
             yield "out"
         # A user's file is no fault, but one with such a name could be taken for part of the result.
-        foreign = {*ALL_NAMES, *(f"coefficients.{container}" for container in CONTAINERS)}
+        foreign = {*ALL_NAMES, INTERCEPT, *(f"coefficients.{container}" for container in CONTAINERS)}
         foreign -= {CERTIFICATE, *self.certificate["files"]}
         yield from (name for name in sorted(foreign) if (self._saved.folder / name).exists())

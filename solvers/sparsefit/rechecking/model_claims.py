@@ -62,11 +62,13 @@ def check_model(subject: Subject, dataset: Dataset, figures: Figures) -> Finding
             claimed, found = model.encoding.get(key), dataset.encoding.get(key)
             findings.failures += differences(f"model.json:encoding.{key}", claimed, found)
     # The same numbers may be saved in another style or under other names, and format 1 records neither.
+    encoding = dataset.encoding
     for key in () if has_arrays else ("decimal_marks", "arrays"):
         claimed = model.encoding.get(key)
         if claimed != dataset.encoding.get(key):
-            encoding = {name: value for name, value in from_data["encoding"].items() if name != key}
-            from_data["encoding"] = encoding | ({} if claimed is None else {key: claimed})
+            encoding = {name: value for name, value in encoding.items() if name != key}
+            encoding |= {} if claimed is None else {key: claimed}
+            from_data["encoding"] = encoding
             findings.unchecked += [] if claimed is None else [f"model.json:encoding.{key}"]
     if has_arrays or _is_other_form(model.encoding, dataset.encoding):
         differing = [name for name, value in from_data.items() if getattr(model, name) != value]

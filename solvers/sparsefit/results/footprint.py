@@ -70,7 +70,7 @@ def checking_bytes(folder: Path, certificate: dict[str, Any]) -> float:
         tables += memory.SAVED_FOLD_BYTES * height * uses
     for path in (folder / Path(name).name for name in certificate["files"]):
         with suppress(FileNotFoundError):
-            # An archive's columns are unpacked whole.
-            tables += path.stat().st_size * (2 if path.suffix == ".npz" else 1)
+            # An archive's columns, and a plain array, are unpacked whole.
+            tables += path.stat().st_size * (2 if path.suffix in (".npz", ".npy", ".mat") else 1)
     held = size + memory.DOCUMENT_ITEM_BYTES * items + _parsed_bytes(*_size_and_items(folder / CERTIFICATE))
     return max(documents_bytes(folder), held + tables)

@@ -22,6 +22,7 @@ from sparsefit.results.tables import Columns, write_table
 from sparsefit.selection.curve import Curve
 
 MODEL = "model.json"
+INTERCEPT = "intercept.npy"
 CURVE = "cv.csv"
 # A stability selection has no model, and these files alone.
 TALLY = "stability.json"
@@ -34,14 +35,15 @@ TABLES = {
     "cv": (CURVE, "folds.csv"),
 }
 ALL_NAMES = {CERTIFICATE, MODEL, "coefficients.csv", *STABILITY_FILES}.union(*TABLES.values())
-CONTAINERS = ("csv", "parquet", "npz")
+ARRAY_CONTAINERS = ("npy", "mat")
+CONTAINERS = ("csv", "parquet", "npz", *ARRAY_CONTAINERS)
 _LEADING = ("lambda", "nonzeros", "primal", "gap")
 
 
 def file_names(kind: str, container: str) -> list[str]:
     if kind == "stability":
         return list(STABILITY_FILES)
-    return [f"coefficients.{container}", MODEL, *TABLES[kind]]
+    return [f"coefficients.{container}", *[INTERCEPT] * (container == "npy"), MODEL, *TABLES[kind]]
 
 
 def levels_of(certificate: dict[str, Any], points: Columns) -> tuple[str | None, list[float]]:
@@ -98,12 +100,18 @@ def _tables(model: SavedModel, points: Columns, curve: Curve | None) -> list[Col
     return [] if model.is_single else [_point_table(points, model)]
 
 
+def _coefficient_writers(model: SavedModel, container: str, text: CsvText) -> list[Callable[[Path], None]]:
+    if container not in ARRAY_CONTAINERS:
+        return [lambda path: write_table(path, coefficient_table(model), text)]
+    from sparsefit.results.coefficient_arrays import write_intercept, write_mat, write_npy
+
+    writers = [write_npy, write_intercept] if container == "npy" else [write_mat]
+    return [partial(write, model) for write in writers]
+
+
 def result_writers(
     model: SavedModel, points: Columns, curve: Curve | None, container: str, text: CsvText
 ) -> dict[str, Callable[[Path], None]]:
-    writers: list[Callable[[Path], None]] = [
-        lambda path: write_table(path, coefficient_table(model), text),
-        model.write,
-    ]
+    writers = [*_coefficient_writers(model, container, text), model.write]
     writers += [partial(write_table, columns=table, text=text) for table in _tables(model, points, curve)]
     return dict(zip(file_names(model.kind, container), writers, strict=True))

@@ -26,6 +26,7 @@ from sparsefit.errors import InputError
 _MOST_LINKS = 16  # on the way to one dataset, as in the HDF5 library
 _PARTS = ("real", "imag")
 _BROKEN = "a broken link"
+_CHECKSUM_BYTES = 4
 _TEXT_BYTES = 128  # for a string of any length, as a Python object
 _TRANSPOSING = "MATLAB, Julia, R and Fortran write HDF5 that way. Save its transpose."
 
@@ -201,8 +202,22 @@ class Hdf5Array(_Named):
             values = as_numbers(np.asarray(dataset[place[::-1] if self.is_transposed else place]))
         return values.T if self.is_transposed else values
 
+    def _check_chunks(self) -> None:
+        """The library trusts their sizes: as of 2.0 it crashes on a chunk that is shorter than its checksum."""
+        if not self.chunks:
+            return
+        size = self.source.size
+        with opened(self.source) as file:
+            dataset = reach(file, self.name)
+            is_filtered = bool(dataset.id.get_create_plist().get_nfilters())
+            least = 1 + _CHECKSUM_BYTES * dataset.fletcher32 if is_filtered else self.chunk_bytes
+            # The visit ends at the first answer that is not None.
+            if dataset.id.chunk_iter(lambda chunk: None if least <= chunk.size <= size else True):
+                raise self.source.damaged("a chunk has an impossible size")
+
     def load(self, limit: int, remedy: str = "") -> Any:
         self.source.require_room(max(self.size * self._item_bytes, self.chunk_bytes), limit, remedy)
+        self._check_chunks()
         with opened(self.source) as file:
             return self.read(file)
 
@@ -215,6 +230,7 @@ class Hdf5Array(_Named):
             return self.mapped(self._offset, "F" if self.is_transposed else "C")
         from sparsefit.data.matrices.hdf5_shards import chunked_shards
 
+        self._check_chunks()
         return chunked_shards(self, limit)
 
 

@@ -84,7 +84,8 @@ class _Panels:
 
     def __init__(self, shard: Hdf5Shard) -> None:
         self._shard = shard
-        self.matrix = np.broadcast_to(0.0, (shard.rows, shard.width))  # for its shape alone
+        # This is asked only for its shape and type.
+        self.matrix = np.broadcast_to(np.zeros((), shard.array.dtype), (shard.rows, shard.width))
         self.rows, self.block_height = shard.read, shard.block_height
 
     def parts(self) -> Iterator[tuple[slice, Any]]:
@@ -100,7 +101,9 @@ def chunked_shards(array: Hdf5Array, limit: int) -> Shards:
     assert source.path is not None
     # Chunks that were never written take no room, so a small file can declare any shape.
     if 8 * max(height, width) > max(limit, default_memory_limit()):
-        raise InputError(f"{array.origin}: has shape {array.shape}, and even one row or column is too large for memory.")
+        raise InputError(
+            f"{array.origin}: has shape {array.shape}, and even one row or column is too large for memory."
+        )
     reader_bytes = _CHUNK_COPIES * array.chunk_bytes
     source.require_room(reader_bytes, limit, "save it in smaller chunks")
     with source.reporting():
@@ -108,7 +111,7 @@ def chunked_shards(array: Hdf5Array, limit: int) -> Shards:
     chunk_height = array.chunks[0] if array.chunks else 1
     step = chunk_height * -(-height // (_PARTS * chunk_height))
     tops = range(0, height, step)
-    cell_bytes = _BLOCK_COPIES * max(8, array.dtype.itemsize) * min(thread_count(), len(tops))
+    cell_bytes = _BLOCK_COPIES * (16 if array.dtype.kind == "c" else 8) * min(thread_count(), len(tops))
     cells = min(int(limit * BLOCKS_SHARE) // cell_bytes, _MOST_CELLS)
     parts = [Hdf5Shard(array, stamp, top, min(top + step, height), cells) for top in tops]
-    return Shards(parts, width, reader_bytes=reader_bytes)
+    return Shards(parts, width, reader_bytes=reader_bytes, is_complex=array.dtype.kind == "c")

@@ -13,7 +13,19 @@ import numpy as np
 
 MATRIX, COMPRESSED = 14, 15
 # The last, UTF-8, is for names.
-_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8", 16: "u1"}
+_TYPES = {
+    1: "i1",
+    2: "u1",
+    3: "i2",
+    4: "u2",
+    5: "i4",
+    6: "u4",
+    7: "f4",
+    9: "f8",
+    12: "i8",
+    13: "u8",
+    16: "u1",
+}
 _PIECE = 1 << 16
 _LONGEST_LABEL = 1 << 12  # in bytes, of a name or a shape
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -77,6 +77,12 @@ class _Heading:
         return cls(elements.text(), kind, shape, flags)
 
 
+def _past_heading(raw: IO[bytes], start: int, byte_order: str) -> Elements:
+    elements = Elements(raw, start, byte_order)
+    _Heading.read(elements)
+    return elements
+
+
 class _Version5(NamedArrays):
     transposing = TRANSPOSING
 
@@ -101,11 +107,18 @@ class _Version5(NamedArrays):
 
     def _open(self, name: str) -> Stored | str:
         start, heading = self._variables[name]
-        if heading.kind == "sparse":
+        if heading.kind == "sparse" or self._is_sparse_logical(start, heading):
             return _SparseVariable(self.source, start, self._byte_order, heading)
         if heading.kind in NUMERIC_CLASSES:
             return _FullVariable(self.source, start, self._byte_order, heading)
         return class_description(heading.kind)
+
+    def _is_sparse_logical(self, start: int, heading: _Heading) -> bool:
+        """Octave gives it the class of a full one. Indices then come first, in place of bytes."""
+        if heading.kind != "uint8" or not heading.flags & _LOGICAL_FLAG:
+            return False
+        with self.source.reporting(), self.source.open_raw() as raw:
+            return _past_heading(raw, start, self._byte_order).tag()[0].itemsize == 4
 
 
 class _Variable(Stored):
@@ -121,11 +134,6 @@ class _Variable(Stored):
     def origin(self) -> str:
         return array_origin(self.source, self._heading.name)
 
-    def _past_heading(self, raw: Any) -> Elements:
-        elements = Elements(raw, self._start, self._byte_order)
-        _Heading.read(elements)
-        return elements
-
 
 class _FullVariable(_Variable):
     """Its type is the stored one: MATLAB saves whole doubles as the smallest integers that hold them."""
@@ -133,7 +141,7 @@ class _FullVariable(_Variable):
     def __init__(self, source: Source, start: int, byte_order: str, heading: _Heading) -> None:
         super().__init__(source, start, byte_order, heading)
         with source.reporting(), source.open_raw() as raw:
-            elements = self._past_heading(raw)
+            elements = _past_heading(raw, self._start, self._byte_order)
             part, length = self._tag(elements)
         self.dtype = complex_type(part) if self._is_complex else part
         self._offset = elements.end - elements.left if elements.is_plain else None
@@ -150,7 +158,7 @@ class _FullVariable(_Variable):
         # The two parts are held beside the complex array that is made of them.
         self.source.require_room(self.size * self.dtype.itemsize * (1 + self._is_complex), limit, remedy)
         with self.source.reporting(), self.source.open_raw() as raw:
-            elements = self._past_heading(raw)
+            elements = _past_heading(raw, self._start, self._byte_order)
             values = elements.values(*self._tag(elements))
             if self._is_complex:
                 values = joined_parts(values, elements.values(*self._tag(elements)))
@@ -170,7 +178,7 @@ class _SparseVariable(_Variable):
         from sparsefit.data.matrices.sparse_files import checked_columns
 
         with self.source.reporting(), self.source.open_raw() as raw:
-            elements = self._past_heading(raw)
+            elements = _past_heading(raw, self._start, self._byte_order)
             self.source.require_room(elements.left, limit)
             rows, pointers = elements.integers(np.inf), elements.integers(np.inf)
             dtype, length = elements.tag()
@@ -194,7 +202,7 @@ class _Version4(NamedArrays):
 
         self.source = source
         with source.reporting(), source.open_raw() as raw, warnings.catch_warnings(action="error"):
-            self._variables = {name: (shape, kind) for name, shape, kind in whosmat(raw)}
+            self._variables = {name: (shape, kind) for name, shape, kind in whosmat(raw)}  # type: ignore[arg-type]
 
     @property
     def names(self) -> Collection[str]:
@@ -225,10 +233,12 @@ class _OldVariable(Stored):
 
         source = self.source
         # SciPy copies the bytes that it has read.
-        source.require_room(2 * (source.size if self.is_sparse else min(source.size, 8 * self.size)), limit, remedy)
+        source.require_room(
+            2 * (source.size if self.is_sparse else min(source.size, 8 * self.size)), limit, remedy
+        )
         with source.reporting(), source.open_raw() as raw, warnings.catch_warnings(action="error"):
             warnings.simplefilter("ignore", DeprecationWarning)  # Of the class of a sparse matrix.
-            values = loadmat(raw, variable_names=[self._name])[self._name]
+            values = loadmat(raw, variable_names=[self._name])[self._name]  # type: ignore[arg-type]
         if not self.is_sparse:
             return values
         check_shape(source, values.shape, limit)

@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.data.matrices.matrix_file import (RESPONSE_KEYS, MatrixFile, has_targets, named_response, no_named_arrays, open_archive, read_matrix_file)
+from sparsefit.data.matrices.matrix_file import (
+    RESPONSE_KEYS,
+    MatrixFile,
+    has_targets,
+    named_response,
+    no_named_arrays,
+    open_archive,
+    read_matrix_file,
+)
 from sparsefit.data.matrices.named_arrays import NotNumbers
 from sparsefit.data.row_values import RowValues, read_row_file
 from sparsefit.data.source import Source
@@ -90,7 +98,9 @@ def read_matrix_dataset(
 def find_response(source: Source, file: MatrixFile, options: InputOptions, labels: bool) -> Vector | None:
     rows, limit = file.matrix.shape[0], default_memory_limit()
     if options.response is not None:
-        vector = read_row_file(options.response, "--response", source, labels, options.decimal, options.target)
+        vector = read_row_file(
+            options.response, "--response", source, labels, options.decimal, options.target
+        )
         return vector.upright(rows)
     if not options.target:
         return file.response or file.vector(RESPONSE_KEYS, limit, labels)

@@ -42,7 +42,7 @@ class MatrixFile:
 
     def vector(self, names: Sequence[str], limit: int, labels: bool = False) -> Vector | None:
         stored = self.find(*names)
-        return stored and stored_vector(stored, limit, labels).upright(self.matrix.shape[0])
+        return None if stored is None else stored_vector(stored, limit, labels).upright(self.matrix.shape[0])
 
     def require_rows(self, vector: Vector, data_name: str) -> None:
         height, width = self.matrix.shape
@@ -88,7 +88,12 @@ def has_targets(archive: NamedArrays | None, targets: Sequence[str], group: str 
 
 
 def named_response(
-    archive: NamedArrays, targets: Sequence[str], limit: int, labels: bool, group: str = "", rows: int | None = None
+    archive: NamedArrays,
+    targets: Sequence[str],
+    limit: int,
+    labels: bool,
+    group: str = "",
+    rows: int | None = None,
 ) -> Vector:
     """One array, or several vectors side by side."""
     names = target_names(archive, targets, group)
@@ -172,7 +177,7 @@ def _matrix(stored: Stored, limit: int, spread: bool) -> Any:
             f"{stored.origin}: has shape {stored.shape}. Save a matrix, with a column for each feature."
         )
     # A fit in memory may need a float64 copy, and room to work beside it.
-    if spread or 8 * stored.size > limit * LOADED_SHARE:
+    if spread or (16 if stored.dtype.kind == "c" else 8) * stored.size > limit * LOADED_SHARE:
         on_disk = stored.on_disk(limit)
         if on_disk is not None:
             return on_disk

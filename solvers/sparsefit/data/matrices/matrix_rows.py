@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from sparsefit.data.cells import number_of
-from sparsefit.data.matrices.matrix_file import (RESPONSE_KEYS, MatrixFile, default_matrix_key, has_targets, named_response, no_named_arrays, open_archive, read_matrix_file, target_names)
+from sparsefit.data.matrices.matrix_file import (
+    RESPONSE_KEYS,
+    MatrixFile,
+    default_matrix_key,
+    has_targets,
+    named_response,
+    no_named_arrays,
+    open_archive,
+    read_matrix_file,
+    target_names,
+)
 from sparsefit.data.matrix_gaps import rows_of_matrix
 from sparsefit.data.messages import counted, quoted
 from sparsefit.data.row_blocks import NewRows
@@ -55,17 +65,21 @@ def read_matrix_rows(
             f"{source.name}: has {counted(width, 'column')}, but the model needs {encoding['width']}."
             + (f" {file.transposition}" if rows == encoding["width"] else "")
         )
-    companions = _Companions(file, fitted or (archive and default_matrix_key(archive)))
+    companions = _Companions(file, (fitted or default_matrix_key(archive)) if archive else None)
     labels, room = encoding.get("labels"), default_memory_limit()
     stored = offsets = strata = None
     if archive and not options.response:
         targets = options.target or companions.targets(chosen.get("target"))
         stored = named_response(archive, targets, room, bool(labels), file.group, rows) if targets else None
     if name := options.offset_name:
-        offsets = file.vector([name] if is_offset_named else companions.of(name, f"--{options.offset_kind}"), room)
+        offsets = file.vector(
+            [name] if is_offset_named else companions.of(name, f"--{options.offset_kind}"), room
+        )
     if name := rules.strata:
         option = "--strata" if rules.needs_strata else None
-        strata = file.vector(companions.of(name, option) if name == encoding.get("strata") else [name], room, True)
+        strata = file.vector(
+            companions.of(name, option) if name == encoding.get("strata") else [name], room, True
+        )
     for vector in filter(None, (stored, offsets, strata)):
         vector.require_rows(rows, "the matrix")
     if stored and stored.values.ndim == 1 and "event" in encoding:

@@ -85,7 +85,7 @@ class NamedArrays(ABC):
 
     def key(self, name: str) -> str | None:
         """The one of `names` that a user's name stands for."""
-        return name if name in self.names else None
+        return next(filter(self.names.__contains__, (name, name.lstrip("/"))), None)
 
     def first_key(self, names: Sequence[str], group: str = "") -> str | None:
         """Those in an HDF5 `group` come before those at the top."""
@@ -111,7 +111,10 @@ class NamedArrays(ABC):
         return stored
 
     def _described(self, name: str) -> str:
-        stored = self._open(name)
+        try:
+            stored = self._open(name)
+        except InputError:
+            stored = "unreadable"  # That is no fault unless it is asked for.
         if isinstance(stored, str):
             return f"{quoted(name)} ({stored})"
         shape = " x ".join(map(str, stored.shape)) or "1"

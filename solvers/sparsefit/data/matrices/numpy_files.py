@@ -16,7 +16,6 @@ import numpy as np
 from numpy.lib import format as npy
 
 from sparsefit.data.matrices.named_arrays import NamedArrays, Stored, array_origin
-from sparsefit.data.messages import quoted
 from sparsefit.data.source import Source
 from sparsefit.errors import InputError
 from sparsefit.records import record
@@ -81,13 +80,6 @@ class Archive(NamedArrays):
 
     def _open(self, name: str) -> Stored:
         return read_header(self.source, self.members[name])
-
-    def _described(self, name: str) -> str:
-        """A member that is pickled or damaged is no fault unless it is asked for."""
-        try:
-            return super()._described(name)
-        except InputError:
-            return quoted(name)
 
 
 def read_header(source: Source, member: zipfile.ZipInfo | None = None) -> StoredArray:

@@ -143,7 +143,7 @@ class Survey:
             if column.file:
                 # A file that is too short is reported at the end, when the number of rows is known.
                 part = np.zeros((block.rows, count))
-                known = column.file.values[self.rows : self.rows + block.rows].reshape(-1, count)
+                known = column.file.upright().values[self.rows : self.rows + block.rows].reshape(-1, count)
                 part[: len(known)] = known
             elif column.vocabulary:
                 part = column.vocabulary.encode_floats(block.texts[next_text])[:, None]
