@@ -127,4 +127,4 @@ def test_a_large_mat_file_is_sparse(run, arrays, monkeypatch):
     monkeypatch.setattr(coefficient_arrays, "_MOST_FULL_ENTRIES", 10)
     run("path data.npz --n-lambdas 4 --format mat --out mat")
     run("verify mat data.npz")
-    assert (io.loadmat("mat/coefficients.mat")["coef"].T != sparsefit.load("mat").coef).nnz == 0
+    assert (sparsefit.load("mat").coef != io.loadmat("mat/coefficients.mat")["coef"].T).nnz == 0

@@ -127,9 +127,10 @@ def test_files_that_only_look_like_matlabs(files):
 
 
 def test_datasets_in_groups():
-    labels = np.array(["no", "sí", "sí", "no"], h5py.string_dtype())
+    labels = np.char.encode(["no", "sí", "sí", "no"], "utf-8")
     save_hdf5("data.h5", {"y": -Y, "train/A": A, "train/y": Y, "other/A": -A, "other/label": labels})
     with h5py.File("data.h5", "a") as file:
+        file["words"] = list("abab")
         file["latest"], file["loop"] = h5py.SoftLink("train"), h5py.SoftLink("/loop")
     for matrix in ("train/A", "/train/A", "latest/A"):
         assert np.array_equal(sparsefit.read("data.h5", matrix=matrix).response, Y)
@@ -137,6 +138,7 @@ def test_datasets_in_groups():
     assert np.array_equal(sparsefit.read("data.h5", matrix="other/A").response, -Y)
     assert sparsefit.read("data.h5", "label", matrix="other/A", loss="logistic").labels == ["no", "sí"]
     assert "'train/A' (4 x 3)" in refusal("data.h5")
+    assert "is text of variable length" in refusal("data.h5", matrix="train/A", target="words")
     assert "is a group" in refusal("data.h5", matrix="train")
     assert "is a broken link" in refusal("data.h5", matrix="loop")
 

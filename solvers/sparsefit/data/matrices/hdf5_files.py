@@ -27,7 +27,6 @@ _MOST_LINKS = 16  # on the way to one dataset, as in the HDF5 library
 _PARTS = ("real", "imag")
 _BROKEN = "a broken link"
 _CHECKSUM_BYTES = 4
-_TEXT_BYTES = 128  # for a string of any length, as a Python object
 _TRANSPOSING = "MATLAB, Julia, R and Fortran write HDF5 that way. Save its transpose."
 
 
@@ -86,7 +85,10 @@ def _unread_kind(dataset: Any) -> str | None:
     if dataset.shape is None:
         return "an empty dataset"
     dtype = _number_type(dataset.dtype)
-    if dtype.kind not in "biufc" and not h5py.check_string_dtype(dtype):
+    # Such text is kept in a heap, on which the library loops for ever if one of its lengths is damaged.
+    if dtype.hasobject and h5py.check_string_dtype(dtype):
+        return "text of variable length"
+    if dtype.kind not in "biufcS":
         return "a table of records" if dtype.names else "a dataset of neither numbers nor text"
     # NetCDF 4 is HDF5, and its stored numbers need not be the values.
     attributes = dataset.attrs
@@ -185,25 +187,20 @@ class Hdf5Array(_Named):
         self.source, self.name, self.is_transposed = source, name, is_transposed
         direction = -1 if is_transposed else 1
         self.shape, self.chunks = dataset.shape[::direction], dataset.chunks and dataset.chunks[::direction]
-        self._is_text = bool(h5py.check_string_dtype(dataset.dtype))
-        self.dtype = np.dtype(bytes) if self._is_text else _number_type(dataset.dtype)
+        self.dtype = _number_type(dataset.dtype)
         self.chunk_bytes = int(np.prod(dataset.chunks or 0, dtype=float)) * dataset.dtype.itemsize
-        self._item_bytes = dataset.dtype.itemsize + _TEXT_BYTES * self._is_text
-        self._item_bytes += self.dtype.itemsize if dataset.dtype.names else 0
+        self._item_bytes = dataset.dtype.itemsize + (self.dtype.itemsize if dataset.dtype.names else 0)
         # The library converts some types, such as integers of 12 bits, as it reads them.
         is_native = self.dtype.kind in "iuf" and dataset.id.get_type() == h5py.h5t.py_create(self.dtype)
         self._offset = dataset.id.get_offset() if is_native else None
 
     def read(self, file: Any, place: tuple[slice, ...] = ()) -> Any:
         dataset = reach(file, self.name)
-        if self._is_text:
-            values = np.array(dataset[()], bytes)
-        else:
-            values = as_numbers(np.asarray(dataset[place[::-1] if self.is_transposed else place]))
+        values = as_numbers(np.asarray(dataset[place[::-1] if self.is_transposed else place]))
         return values.T if self.is_transposed else values
 
     def _check_chunks(self) -> None:
-        """The library trusts their sizes: as of 2.0 it crashes on a chunk that is shorter than its checksum."""
+        """HDF5 trusts their sizes: as of 2.0 it crashes on a chunk that is shorter than its checksum."""
         if not self.chunks:
             return
         size = self.source.size
