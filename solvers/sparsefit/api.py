@@ -169,8 +169,6 @@ def _fit(
     solver.check(options)
     stages.check(solver, options)
     with open_run(solver, matrix, response, options, monitor, has_folds=folds is not None) as run:
-        if run.data.is_complex and stages.names:
-            raise InputError(f"--{stages.names[0]} takes real data.")
         origin = origin_of(matrix, response, options, run.data.raw.shape[1], run.data.labels, folds, filled)
         # A cluster closes with the run. Many responses defer only the digest, which costs less than a copy.
         is_borrowed = _is_borrowed(matrix)
@@ -209,8 +207,6 @@ def _fit_path(run: Run, stages: Stages, grid: Grid, select: str | None, resume: 
         return job()
     from sparsefit.selection.criteria import check_criterion, with_selection
 
-    if run.data.is_complex:
-        raise InputError("--select takes real data. Use `cv`.")
     check_criterion(select, run.solver, run.data.options)
     return with_selection(job(), select)
 

@@ -38,8 +38,9 @@ def description(model: SavedModel, certificate: Certificate | None) -> str:
     facts = [model.solver + " path" * (model.kind == "path")]
     if not model.loss.is_quadratic:
         facts.append(f"{model.loss.name} loss")
-    if model.linear.outputs is not None:
-        facts.append(counted(model.linear.outputs, "joint response" if model.labels is None else "label"))
+    facts += ["complex"] * model.linear.is_complex
+    if (outputs := model.linear.shown_outputs) is not None:
+        facts.append(counted(outputs, "joint response" if model.labels is None else "label"))
     if model.level_name is not None:
         levels = model.levels
         facts.append(

@@ -47,11 +47,15 @@ class LinearModel:
         """The outputs as callers count them."""
         return self.outputs if self.complex_shape is None else next(iter(self.complex_shape), None)
 
+    def shown(self, values: Floats) -> Any:
+        """A value for each point and output, in the shape and type in which callers have the intercepts."""
+        if self.complex_shape is None:
+            return values.reshape(self.intercepts.shape)
+        return from_pairs(values.ravel()).reshape(-1, *self.complex_shape)
+
     @property
     def shown_intercepts(self) -> Any:
-        if self.complex_shape is None:
-            return self.intercepts
-        return from_pairs(self.intercepts.ravel()).reshape(-1, *self.complex_shape)
+        return self.shown(self.intercepts) if self.is_complex else self.intercepts
 
     @property
     def shown_rows(self) -> SparseRows:

@@ -39,6 +39,7 @@ def _legend(model: SavedModel, more: str = "") -> Line:
         return field("ranked", "by the size of the coefficients, since this result has no spreads of columns")
     spread = "standard deviation" if model.profile.is_centred else "root mean square"
     size = "coefficient" if model.linear.outputs is None else "length of the coefficients"
+    size = "modulus" if model.linear.is_complex and model.linear.shown_outputs is None else size
     return field("effect", f"{size} x the column's {spread}{more}")
 
 
@@ -122,14 +123,12 @@ def fit_table(model: SavedModel, most: int, is_weighted: bool) -> Iterator[Part]
         found.rows.insert(0, _Row("(intercept)", dict(enumerate(model.linear.intercepts.ravel().tolist()))))
     heads: Heads = {0: "coefficient"} if ratio is None else {0: "coefficient", "ratio": ratio}
     if outputs is not None:
-        heads = {
-            place: str(name)[:_LONGEST_HEAD] for place, name in enumerate(model.output_names[:_SHOWN_OUTPUTS])
-        }
+        heads = {place: name[:_LONGEST_HEAD] for place, name in enumerate(model.part_names[:_SHOWN_OUTPUTS])}
     yield from found.parts(heads, is_weighted)
     if found.terms:
         yield from _ratio_lines(model)
     if outputs is not None and outputs > _SHOWN_OUTPUTS:
-        yield field("", f"the file of coefficients has all {outputs:,} outputs")
+        yield field("", f"the file of coefficients has all {model.linear.shown_outputs:,} outputs")
 
 
 def path_table(model: SavedModel, most: int, is_weighted: bool) -> Iterator[Part]:
@@ -139,6 +138,6 @@ def path_table(model: SavedModel, most: int, is_weighted: bool) -> Iterator[Part
 
 
 def responses_table(model: SavedModel, most: int, is_weighted: bool) -> Iterator[Part]:
-    counts = np.bincount(model.linear.rows.columns)
+    counts = np.bincount(model.linear.shown_rows.columns)
     found = _Rows(model, most, lambda column: {0: f"{counts[column]:,}"})
     yield from found.parts({0: "responses"}, is_weighted, ": its mean size over the responses")

@@ -10,7 +10,7 @@ from sparsefit_cli.display.look import Line, field, listed, whole
 
 
 def _response_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
-    options, count = certificate["problem"]["options"], model.linear.outputs
+    options, count = certificate["problem"]["options"], model.linear.shown_outputs
     if count is not None:
         names = listed(list(map(str, model.output_names[:10])), count)
         support = "with one support" if options["joint"] else "each with its own support (see --joint)"
@@ -43,6 +43,7 @@ def problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Li
         "intercept" if options["intercept"] else "no intercept",
         scaling,
     ]
+    facts += ["complex"] * model.linear.is_complex
     facts += [f"{count:,} {what.replace('_', ' ')}" for what, count in problem["dropped"].items()]
     if dependent := certificate.get("dependent_columns"):
         facts.append(f"{dependent:,} dependent column{'s' * (dependent > 1)}")

@@ -71,7 +71,7 @@ def _event_lines(model: SavedModel, most: int) -> Iterator[Line]:
 
 
 def _points_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Iterator[Part]:
-    rows = model.linear.rows
+    rows = model.linear.shown_rows
     counts = np.diff(rows.starts)
     yield from _explained_lines(model)
     yield _work_line(certificate, model)

@@ -17,7 +17,7 @@ def _names(model: SavedModel, columns: Any, most: int, total: int | None = None)
 
 def features_in_use(model: SavedModel) -> str:
     """With several outputs, the nonzeros are not a count of features."""
-    if model.linear.outputs is None:
+    if model.linear.shown_outputs is None:
         return ""
     counts = np.diff(model.linear.by_feature().starts)
     return f", in {'up to ' * (len(counts) > 1)}{counts.max():,} of {model.linear.width:,} features"
@@ -62,8 +62,8 @@ def _uniqueness_lines(certificate: dict[str, Any], model: SavedModel, most: int)
 
 def support_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Iterator[Line]:
     """Of one fit."""
-    rows = model.linear.rows
-    is_plain = model.group_labels is None and model.linear.outputs is None
+    rows = model.linear.shown_rows
+    is_plain = model.group_labels is None and model.linear.shown_outputs is None
     if not is_plain:
         yield field("nonzeros", f"{len(rows.values):,} of {rows.width:,}{features_in_use(model)}")
     yield field(

@@ -27,7 +27,7 @@ def freedom_bounds(referee: Referee, fit: Fits, lam: float | None) -> tuple[floa
     whole_groups = np.flatnonzero(point.norms[0, statement.group_of] > 0)
     if not len(whole_groups):
         return intercepts, intercepts
-    index = np.flatnonzero(b[0])
+    index = whole_groups if statement.is_complex else np.flatnonzero(b[0])
     hessian = np.zeros((len(index), len(index)))
     if lam is not None:
         penalty = Penalty(statement, np.array([lam]))

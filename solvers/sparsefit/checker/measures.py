@@ -100,6 +100,9 @@ class SquaredError(_OfHeldOutRows):
     """The mean of |y - prediction|^power, summed over the outputs. Two labels may share one output."""
 
     def _misses(self, table: Floats) -> Floats:
+        if self.fold.statement.is_complex:
+            parts = self.response - table
+            return np.hypot(parts[::2], parts[1::2])
         if not self.fold.loss.has_labels:
             return self.response - (np.exp(table) if self.fold.loss.has_log_link else table)
         probabilities = np.exp(table - np.logaddexp.reduce(table))

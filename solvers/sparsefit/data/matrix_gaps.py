@@ -17,13 +17,14 @@ def rows_of_matrix(name: str, matrix: Any, start: int, encoding: dict[str, Any],
     if np.isfinite(matrix.data if is_sparse(matrix) else matrix).all():
         return NewRows(matrix)
     used = np.arange(matrix.shape[1]) if rules.used is None else rules.used
+    kind = np.complex128 if np.iscomplexobj(matrix) else np.float64
     if is_sparse(matrix):
-        kept = matrix[:, used].tocoo().astype(np.float64)
+        kept = matrix[:, used].tocoo().astype(kind)
         values = kept.data
         bad = ~np.isfinite(values)
         rows, columns = kept.row[bad], used[kept.col[bad]]
     else:
-        values = kept = np.asarray(matrix[:, used], np.float64)
+        values = kept = np.asarray(matrix[:, used], kind)
         bad = ~np.isfinite(values)
         rows, columns = np.nonzero(bad)
         columns = used[columns]

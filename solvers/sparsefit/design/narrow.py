@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Indices
+from sparsefit.arrays import Indices, both_parts
 from sparsefit.design.in_memory import in_memory, is_sparse
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
@@ -26,6 +26,11 @@ def narrowed(design: Operator, index: Indices) -> tuple[Operator, Indices]:
 
     It is `design` itself if a copy would save little, or has no room.
     """
+    if design.is_complex:
+        from sparsefit.design.complex_storage import ComplexDesign
+
+        parts, kept = narrowed(design.parts, both_parts(index if len(index) else np.zeros(1, np.int64)))
+        return design if parts is design.parts else ComplexDesign(parts), kept[::2] // 2
     height, width = design.shape
     index = index if len(index) else np.zeros(1, np.int64)
     size = 8 * min(height * len(index), design.pass_cost) / _ROOM_SHARE

@@ -37,6 +37,7 @@ class Targets:
     labels: Sequence[Any] = ()  # what 0, 1, ... in the response stand for
     strata: Indices | None = None
     ties: str = "efron"
+    is_complex: bool = False  # whether the rows of `responses` are real and imaginary parts in turn
 
     @cached_property
     def row_weights(self) -> Floats:

@@ -79,7 +79,10 @@ class Problem:
     findings: Findings = field(default_factory=Findings)
     # With several outputs, the design and the penalty of one.
     single: Problem | None = None
-    is_complex: bool = False  # whether the outputs are real and imaginary parts in turn
+
+    @property
+    def is_complex(self) -> bool:
+        return self.loss.targets.is_complex
 
     def for_row(self, row: int) -> Problem:
         """The problem of one row of iterates, which is this one unless it has several responses."""
@@ -299,6 +302,7 @@ class Data:
             self.labels or (),
             self.strata,
             self.options.ties,
+            self.is_complex,
         )
 
     def loss(self, first: int = 0, end: int = 1) -> Loss:
@@ -356,7 +360,7 @@ class Data:
             options.delta,
             options.l1_ratio,
         )
-        problem = Problem(design, self.loss(), penalty, form_of(options), chosen, is_complex=self.is_complex)
+        problem = Problem(design, self.loss(), penalty, form_of(options), chosen)
         if self.outputs is None:
             return problem
         if self.raw.is_complex:

@@ -68,7 +68,7 @@ def _draw_curve(curve: Columns, score_name: str, axes: Any) -> None:
 
 
 def _draw_responses(model: SavedModel, axes: Any) -> None:
-    axes.bar(*np.unique(np.diff(model.linear.rows.starts), return_counts=True))
+    axes.bar(*np.unique(np.diff(model.linear.shown_rows.starts), return_counts=True))
     axes.set(xlabel="nonzeros", ylabel="responses")
     for axis in (axes.xaxis, axes.yaxis):
         axis.get_major_locator().set_params(integer=True, min_n_ticks=1)

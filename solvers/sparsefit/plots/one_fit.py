@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, from_pairs
 from sparsefit.errors import InputError
 from sparsefit.plots.figure import (
     MUTED,
@@ -36,6 +36,8 @@ _LEAST_TRACE_ROWS = 3
 
 def effect_label(model: SavedModel, is_length: bool) -> str:
     size = "length of the coefficients" if is_length else "coefficient"
+    if model.linear.is_complex and not (is_length and model.linear.shown_outputs):
+        size = "modulus of the coefficient"
     if model.profile is None:
         return size
     return f"{size} \N{MULTIPLICATION SIGN} {'sd' if model.profile.is_centred else 'rms'} of the column"
@@ -83,12 +85,16 @@ def _draw_bars(model: SavedModel, effects: Floats, is_grouped: bool, axes: Any) 
 
 def draw_coefficients(model: SavedModel, axes: Any) -> None:
     """A bar for each feature and output, or for each feature alone if the outputs are too many."""
-    outputs, count = model.linear.outputs or 1, len(model.linear.by_feature().values)
+    outputs, count = model.linear.shown_outputs or 1, len(model.linear.by_feature().values)
     is_grouped = 1 < outputs <= MOST_OUTPUTS
     parts = _leading_terms(model, min(_DRAWN_FEATURES, _GROUPED_BARS // outputs if is_grouped else count))
     columns = np.concatenate([np.zeros(0, np.int64), *parts])
     table = coefficients_on(model, columns)
-    effects = table if model.profile is None else table * model.profile.spreads_of(columns)[:, None]
+    effects = table
+    if model.linear.is_complex:
+        table = from_pairs(table.T).T
+        effects = np.abs(table)
+    effects = effects if model.profile is None else effects * model.profile.spreads_of(columns)[:, None]
     _draw_bars(model, effects, is_grouped, axes)
     name_rows(axes, model.names_of(columns).tolist())
     if is_grouped or len(parts) < len(columns):
@@ -141,7 +147,7 @@ def draw_agreement(model: SavedModel, agreements: list[Agreement] | None, axes: 
     else:
         axes.set(xlabel="fitted, with the means of tenths of the rows", ylabel="observed")
     if is_several:
-        add_legend(axes, lines, list(map(str, model.output_names[: len(lines)])))
+        add_legend(axes, lines, model.part_names[: len(lines)])
 
 
 def draw_fit(

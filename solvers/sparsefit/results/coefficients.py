@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -55,10 +54,10 @@ def ranked_table(model: SavedModel, zeros: bool = False) -> ShownColumns:
     """Each point and output in the order of its `Ranking`, after its intercept."""
     ranking, rows = Ranking(model), model.linear.by_shown_output()
     rows = _with_zeros(rows) if zeros else rows
-    values = rows.values
-    rows = replace(rows, values=np.abs(values)) if model.linear.is_complex else rows
     order = ranking.order(rows)
     described: Columns = {} if model.profile is None else {"effect": ranking.effects(rows)}
+    if described and model.linear.is_complex:
+        described["effect"] = np.abs(described["effect"])
     if model.loss.ratio_name:
         described[model.loss.ratio_name.replace(" ", "_")] = ratios(rows.values)
     if ranking.has_terms:
@@ -72,7 +71,7 @@ def ranked_table(model: SavedModel, zeros: bool = False) -> ShownColumns:
         states = np.where(rows.values != 0, 0, np.maximum(states, 1))
         described["state"] = np.array(Ranking.STATES, object)[states]
         order = order[np.lexsort((states[order], rows.owners()))]
-    table = _table(model, rows.starts, rows.columns[order], values[order])
+    table = _table(model, rows.starts, rows.columns[order], rows.values[order])
     for name, column in described.items():
         blank = "" if column.dtype == object else np.nan
         table[name] = np.insert(column[order], rows.starts[:-1] if model.has_intercept else [], blank)

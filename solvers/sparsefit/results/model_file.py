@@ -127,6 +127,15 @@ class SavedModel:
             return np.array(list(map(str, self.labels)), object)
         return self._response_names(self.linear.shown_outputs or 1)
 
+    @property
+    def part_names(self) -> list[str]:
+        """A name for each output as `linear` holds them, where a complex one is two."""
+        names = list(map(str, self.output_names))
+        if not self.linear.is_complex:
+            return names
+        prefixes = [""] if self.linear.shown_outputs is None else [f"{name} " for name in names]
+        return [prefix + part for prefix in prefixes for part in ("real", "imaginary")]
+
     @cached_property
     def events(self) -> list[Event]:
         return path_events(self.linear.by_feature(), self.levels, over_lambda=self.level_name == "lambda")

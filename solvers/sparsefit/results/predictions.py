@@ -54,10 +54,16 @@ def _response_columns(model: SavedModel, predictions: Floats, decision: Decision
 
 
 def prediction_table(model: SavedModel, rows: NewRows, predictions: Floats, decision: Decision) -> Columns:
-    if model.linear.outputs is None:
+    if model.linear.shown_outputs is None:
         table = _response_columns(model, predictions, decision)
     else:
         table = _output_columns(model, predictions[:, 0], decision)
+    if model.linear.is_complex:
+        table = {
+            f"{name}_{part}": values
+            for name, column in table.items()
+            for part, values in (("real", column.real), ("imaginary", column.imag))
+        }
     if rows.complete is not None:
         table = {name: np.where(rows.complete, column.astype(object), None) for name, column in table.items()}
     if rows.ids is None:

@@ -132,6 +132,9 @@ class Ranking:
 
     def term_effects(self, rows: SparseRows, owners: Indices) -> Floats:
         """For each entry, the effect of its term in all the rows that have the same one of `owners`."""
+        if np.iscomplexobj(rows.values):
+            parts = (replace(rows, values=part) for part in (rows.values.real, rows.values.imag))
+            return np.hypot(*(self.term_effects(part, owners) for part in parts))
         effects = self.effects(rows)
         scale = float(np.abs(effects).max(initial=0.0)) or 1.0  # so that no square overflows
         effects = effects / scale

@@ -14,7 +14,7 @@ from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.row_rules import RowRules
 from sparsefit.data.vectors import ResponseCheck
 from sparsefit.dataset import OFFSET_KINDS, InputOptions
-from sparsefit.design.in_memory import is_sparse, real_array
+from sparsefit.design.in_memory import is_sparse, number_array
 from sparsefit.design.memory import PRINTED_BYTES, budget
 from sparsefit.errors import InputError
 from sparsefit.model.offset import offset_of
@@ -69,7 +69,7 @@ class Scorer:
             assert model.level_weights is not None
             weights = model.level_weights[factor]
             effects = average_effects(self._linear.by_output(), model.encoding, factor, weights)
-            self._effects[factor] = effects.reshape(self._linear.intercepts.shape)
+            self._effects[factor] = self._linear.shown(effects)
         return self._effects[factor]
 
     def fitted(self, rows: NewRows) -> Floats:
@@ -99,7 +99,7 @@ class Scorer:
             self._survival.require_given(len(fitted))
         if np.isfinite(fitted).all():
             return self.answers(NewRows(matrix), fitted)
-        matrix = matrix.tocsc() if is_sparse(matrix) else real_array(matrix, "the matrix")
+        matrix = matrix.tocsc() if is_sparse(matrix) else number_array(matrix, "the matrix")
         rows = rows_of_matrix("the matrix", matrix, 0, self._model.encoding, self.rules)
         rows.offset = offset
         return self.answers(rows, self.fitted(rows))

@@ -79,6 +79,8 @@ class Freedom:
         # Within a group, a zero is held by a corner of its own, or else can move as freely as the rest.
         has_corners = lam is None or penalty.positive or penalty.l1s is not None
         moves = np.flatnonzero((values[index] != 0) | (not has_corners))
+        if problem.is_complex:  # Where a coefficient is real or imaginary, its other part is still free.
+            moves = np.arange(len(index))
         if lam is None or not _is_curved(penalty, lam, groups):
             return self._intercepts + self._rank(index, moves)
         if len(index) > MOST_COEFFICIENTS:

@@ -98,7 +98,7 @@ def _held_out_errors(
     data: Data, solutions: Solutions, weights: Floats, summary: Summary | None, kind: type[Measure]
 ) -> Floats:
     model = LinearModel(solutions.rows, solutions.figures["intercept"])
-    if summary is not None and kind in (Deviance, SquaredError):
+    if summary is not None and kind in (Deviance, SquaredError) and not data.raw.is_complex:
         errors = _summarized_errors(model, summary, data.outputs or 1)
         if errors is not None:
             return errors

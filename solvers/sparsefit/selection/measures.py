@@ -98,7 +98,10 @@ class _MeanMiss(Measure):
         seen = self.responses.T
         if self.loss.has_output_for_each_label:
             seen = seen == np.arange(means.shape[2])
-        return (np.abs(seen - means) ** self.power).sum(axis=2) @ self.shares
+        misses = np.abs(seen - means)
+        if self.whole.is_complex:
+            misses = np.hypot(misses[..., ::2], misses[..., 1::2])
+        return (misses**self.power).sum(axis=2) @ self.shares
 
 
 class SquaredError(_MeanMiss):

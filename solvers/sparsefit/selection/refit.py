@@ -114,14 +114,16 @@ class _Refitter:
             problem.findings.separations[True] = None
         if self._latest is not None and np.isin(self._latest[0], support).all():
             start = self._latest[1]
+        single = problem.single or problem
+        index = single.penalty.columns(support)  # two for each complex column
         try:
-            span = (problem.single or problem).design.span(support) if len(support) else None
+            span = single.design.span(index) if len(support) else None
         except OutOfTime:
             span = None
         is_linear = span is not None and not problem.penalty.positive
         if self._zero is not None and span is not None and is_linear:
             correlations = self._zero.gradients[0, problem.penalty.columns(support)]
-            values = span.solve(correlations.reshape(len(support), -1).T).T.reshape(1, -1)
+            values = span.solve(correlations.reshape(len(index), -1).T).T.reshape(1, -1)
             iterates = observe(problem, support, values, from_summary=self._trusts_summary)
         else:
             iterates = observe_coefficients(problem, start.rows.dense(0), start.intercepts[0])
@@ -136,7 +138,7 @@ class _Refitter:
             values = self._shortest(problem, support, span, solutions)
             solutions = self._solve(problem, observe(problem, support, values, intercept=intercept))[0]
         self._latest = support, LinearModel(solutions.rows, solutions.figures["intercept"])
-        return solutions, None, len(support) - span.rank
+        return solutions, None, (len(index) - span.rank) // single.design.raw.parts_per_entry
 
 
 def _widened(solutions: Solutions, features: Indices, width: int, outputs: int) -> Solutions:
@@ -151,6 +153,7 @@ def refit_points(run: Run, problem: Problem, penalized: Solutions, trusts_summar
     """`penalized` are solutions of `problem`. Points with one support share one refit."""
     single, data = problem.single or problem, run.data
     free = single.design.source(single.penalty.columns(single.penalty.free(1.0)))
+    free = free // single.design.raw.parts_per_entry
     model = LinearModel(penalized.rows, penalized.figures["intercept"])
     used = model.by_feature()
     wanted = np.union1d(used.used_columns(), free)
