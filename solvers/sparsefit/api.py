@@ -124,8 +124,6 @@ def open_run(
     ):
         options = by_position(options, features, design.shape[1], solver.grouped)
         data = with_labels(Data.of(design, response, options, solver.grouped), matrix)
-        if data.is_complex and solver.is_pursuit:
-            raise InputError(f"{solver.name} takes real data. Use the lasso.")
         try:
             with standing_memory(data, not solver.is_pursuit, has_folds, later_bytes):
                 yield Run(

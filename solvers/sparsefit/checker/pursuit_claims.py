@@ -61,7 +61,8 @@ def pursuit_tests(
     used = np.count_nonzero(is_used, axis=1)
     yield Test("steps, at least the nonzeros", used <= steps, steps, used)
     if solver == "penalized-mp":
-        correlations = correlations - figures["lambda"][:, None] / 2 * columns.scales * inverse
+        thresholds = referee.statement.by_group(np.maximum, columns.scales * inverse)
+        correlations = correlations - figures["lambda"][:, None] / 2 * thresholds
     is_spent = correlations.max(axis=1) <= level + slack + (solver == "omp") * _DEPENDENT_SINE * np.sqrt(
         energy
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
@@ -44,17 +46,25 @@ class _UnitAtoms:
     def correlations(self, coefficients: Floats) -> Floats:
         return self.columns.residual_products(coefficients, self.response)[1] * self.inverses
 
-    def gram_rows(self, used: Indices) -> Floats:
+    def by_atom(self, table: Floats) -> Any:
+        """For one response, with a complex number for an atom's two parts if it has them."""
+        if not self.fold.statement.is_complex:
+            return table
+        real, imaginary = np.split(table, 2, axis=-1)
+        return real + 1j * imaginary
+
+    def gram_rows(self, used: Indices) -> Any:
+        """`used` are features."""
         width = len(self.inverses)
         budget().require(8 * len(used) * width, f"the Gram rows of {len(used)} columns")
-        gram = np.empty((len(used), width))
+        gram = self.by_atom(np.zeros((len(used), width)))
         stride = _strip_height(width)
         for first in range(0, len(used), stride):
             strip = used[first : first + stride]
             units = np.zeros((len(strip), width))
             units[np.arange(len(strip)), strip] = -self.inverses[strip]
             products = self.columns.residual_products(units, np.zeros_like(self.response))[1]
-            gram[first : first + stride] = products * self.inverses
+            gram[first : first + stride] = self.by_atom(products * self.inverses)
         return gram
 
     def noise(self, fits: Fits) -> Floats:
@@ -131,12 +141,14 @@ class _Replay:
 
 def _replay(atoms: _UnitAtoms, gram: Floats, fits: Fits, lambdas: Floats) -> _Replay:
     """Run penalized-mp on the Gram rows of the atoms that the fits use, since they record no steps."""
-    options, columns, used = atoms.fold.statement.options, atoms.columns, fits.columns
-    places = np.full(fits.width, -1)
+    options, columns, (used, fitted) = atoms.fold.statement.options, atoms.columns, fits.by_feature()
+    fitted = atoms.by_atom(fitted.reshape(len(fitted), -1))
+    inverses = atoms.inverses[: atoms.fold.statement.design.shape[1]]
+    places = np.full(len(inverses), -1)
     places[used] = np.arange(len(used))
-    thresholds = np.outer(atoms.fold.share * lambdas / 2, columns.scales * atoms.inverses)
-    correlations = atoms.correlations(np.zeros((1, fits.width))).repeat(len(lambdas), axis=0)
-    values, excess, noise = np.zeros_like(fits.values), np.zeros(len(lambdas)), atoms.noise(fits)
+    thresholds = np.outer(atoms.fold.share * lambdas / 2, columns.scales[: len(inverses)] * inverses)
+    correlations = atoms.by_atom(atoms.correlations(np.zeros((1, fits.width)))).repeat(len(lambdas), axis=0)
+    values, excess, noise = np.zeros_like(fitted), np.zeros(len(lambdas)), atoms.noise(fits)
     strayed, moving = np.zeros(len(lambdas), bool), np.arange(len(lambdas))
     steps = np.inf if options["steps"] is None else options["steps"]
     for _ in range(int(min(steps, options["max_iter"]))):
@@ -148,17 +160,17 @@ def _replay(atoms: _UnitAtoms, gram: Floats, fits: Fits, lambdas: Floats) -> _Re
         for row in untied[margins <= 2 * noise[moving[untied]]]:
             point = moving[row]
             excess[point] = np.nanmax(
-                (scores[row] + noise[point]) / thresholds[point], where=atoms.inverses > 0, initial=0.0
+                (scores[row] + noise[point]) / thresholds[point], where=inverses > 0, initial=0.0
             )
         strayed[moving] = (places[picks] < 0) & (best > noise[moving])
         goes_on = (places[picks] >= 0) & (best > _STALL * atoms.length)
         moving, picks = moving[goes_on], picks[goes_on]
         if not len(moving):
             break
-        increments = np.copysign(best[goes_on], correlations[moving, picks])
+        increments = best[goes_on] * np.sign(correlations[moving, picks])
         values[moving, places[picks]] += increments
         correlations[moving] -= increments[:, None] * gram[places[picks]]
-    misses = np.abs(values - fits.values * columns.lengths[used]).max(axis=1, initial=0.0)
+    misses = np.abs(values - fitted * columns.lengths[used]).max(axis=1, initial=0.0)
     matches = ~strayed & (misses <= noise) & atoms.have_best_intercepts(fits)
     is_cut = np.isin(np.arange(len(lambdas)), moving) & (options["max_iter"] < steps)
     return _Replay(matches, is_cut, excess, np.abs(correlations) - thresholds)
@@ -168,7 +180,7 @@ def prove_penalized(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
     is_right, is_cut = np.zeros(len(lambdas), bool), np.zeros(len(lambdas), bool)
     if len(fits.columns) * fits.width <= _MOST_GRAM_CELLS:
         atoms, stride = _UnitAtoms(fold), _strip_height(fits.width)
-        gram = atoms.gram_rows(fits.columns)
+        gram = atoms.gram_rows(fits.by_feature()[0])
         for first in range(0, len(lambdas), stride):
             points = slice(first, first + stride)
             replay = _replay(atoms, gram, fits.take(points), lambdas[points])
@@ -185,7 +197,8 @@ def penalized_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
     within twice that of its threshold can have been taken since.
     """
     atoms = _UnitAtoms(fold)
-    replay = _replay(atoms, atoms.gram_rows(fit.columns), fit, lambdas)
+    replay = _replay(atoms, atoms.gram_rows(fit.by_feature()[0]), fit, lambdas)
     radius = 2 * np.sqrt(replay.excess[0]) * atoms.length + atoms.noise(fit)[0]
-    in_play = (fit.dense()[0] != 0) | ((replay.scores[0] >= -radius) & (atoms.inverses > 0))
+    is_near = (replay.scores[0] >= -radius) & (atoms.inverses[: replay.scores.shape[1]] > 0)
+    in_play = (atoms.by_atom(fit.dense()[0]) != 0) | is_near
     return leverage_of(fold, np.flatnonzero(in_play), fold.statement.row_weights).held_out * radius

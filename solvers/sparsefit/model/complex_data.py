@@ -16,7 +16,6 @@ _REFUSED = {
     "smooth": "it rounds each real coefficient on its own",
     "orthonormalize": "its bases are for real groups; use --standardize",
     "algorithm": "the textbook iterations are for real coefficients",
-    "l1_bound": "the search for the bound follows real coefficients; use `path`",
     "offset": "it is real; subtract it from the response",
 }
 

@@ -21,20 +21,21 @@ class Atoms:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.design = design = (problem.single or problem).design
+        self.design = (problem.single or problem).design
         self._whole, self.outputs = problem.design, problem.plan.outputs
         self.plan = problem.plan
-        width, norms = design.shape[1], design.exact_norms
+        norms = self._lengths()
+        width = len(norms)
         self.inverse_norms = np.divide(1.0, norms, out=np.zeros(width), where=norms > 0)
         self.column_scales = self.inverse_norms.repeat(self.outputs)
         self.slots: Indices = np.arange(width)
         if self.plan.is_gram_cheap(_SOLVES_PER_PURSUIT):
             if "unit gram" not in problem.cache:
-                gram = np.multiply(design.whole_gram, self.inverse_norms, out=aligned_table(width, width))
+                gram = np.multiply(self._gram(), self.inverse_norms, out=self._new_rows(width))
                 problem.cache["unit gram"] = np.multiply(gram, self.inverse_norms[:, None], out=gram)
             self.rows: Floats = problem.cache["unit gram"]
         else:
-            self.rows, self.slots[:] = aligned_table(self.plan.pursuit_rows(), width), -1
+            self.rows, self.slots[:] = self._new_rows(self.plan.pursuit_rows()), -1
         self._used = 0
 
     def fetch(self, atom: int, scores: Floats, wanted: int) -> bool:
@@ -51,12 +52,28 @@ class Atoms:
         scores = np.where(self.slots < 0, scores, -np.inf)
         scores[atom] = np.inf
         index = np.sort(np.argpartition(scores, -count)[-count:])
-        atoms = design.columns(index).dense() * self.inverse_norms[index, None]
-        rows = design.correlate(atoms if design.weights is None else atoms * design.weights)
-        np.multiply(rows, self.inverse_norms, out=self.rows[self._used : self._used + count])
+        np.multiply(
+            self._gram_rows(index), self.inverse_norms, out=self.rows[self._used : self._used + count]
+        )
         self.slots[index] = np.arange(self._used, self._used + count)
         self._used += count
         return overflows
+
+    def _lengths(self) -> Floats:
+        return self.design.exact_norms
+
+    def _new_rows(self, count: int) -> Floats:
+        rows: Floats = aligned_table(count, len(self.slots))
+        return rows
+
+    def _gram(self) -> Floats:
+        return self.design.whole_gram
+
+    def _gram_rows(self, index: Indices) -> Floats:
+        """Every column's correlation with each of these unit atoms."""
+        design = self.design
+        atoms = design.columns(index).dense() * self.inverse_norms[index, None]
+        return design.correlate(atoms if design.weights is None else atoms * design.weights)
 
     def residual_products(self, index: Indices, values: Floats, responses: Floats) -> tuple[Floats, Floats]:
         """||r||^2 and each atom's correlation with r, for coefficients on unit atoms."""
@@ -74,3 +91,11 @@ class Atoms:
         scaled = (table / units).reshape(len(table), -1, self.outputs)
         lengths: Floats = units * np.sqrt(np.einsum("ijk,ijk->ij", scaled, scaled))
         return lengths
+
+
+def atoms_of(problem: Problem) -> Atoms:
+    if problem.design.raw.parts_per_entry == 1:
+        return Atoms(problem)
+    from sparsefit.pursuit.complex_atoms import ComplexAtoms
+
+    return ComplexAtoms(problem)

@@ -55,8 +55,8 @@ class ComplexPursuit(SharedPursuit):
     factor: InverseFactor
 
     def __init__(self, atoms: Atoms, thresholds: Floats, refits: bool, goal: float) -> None:
-        super().__init__(atoms, thresholds, refits, goal)
-        self._atoms, self.has_thresholds = atoms, bool(thresholds.any())
+        super().__init__(thresholds, refits, goal)
+        self._atoms = atoms
         self.factor, self.chosen = InverseFactor(), np.empty(len(atoms.slots), np.int64)
         self.increments: deque[Any] = deque()
         self._table = np.empty((atoms.outputs // 2, len(atoms.slots)), np.complex128)

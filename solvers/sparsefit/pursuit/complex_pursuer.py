@@ -17,7 +17,9 @@ class ComplexPursuer(Pursuer):
 
     _loop: ComplexPursuit
 
-    def _new_loop(self, goal: float) -> ComplexPursuit:
+    def _new_loop(self) -> ComplexPursuit:
+        energy = self._task.stopping.energy
+        goal = -np.inf if energy is None else energy
         return ComplexPursuit(self._atoms, self._thresholds, self._refits, goal)
 
     def _refit_steps(self, correlations: Floats) -> Any:
@@ -43,7 +45,9 @@ class ComplexPursuer(Pursuer):
             loop.follows = False
             loop.accept_mixture(mixture, pivot, log)
 
-    def _row(self, step: int, atom: int | None, increment: Any, energy: float, score: float) -> dict[str, Any]:
+    def _row(
+        self, step: int, atom: int | None, increment: Any, energy: float, score: float
+    ) -> dict[str, Any]:
         if atom is not None:
             increments = self._loop.increments.popleft()
             increment = increments.item() if len(increments) == 1 else increment

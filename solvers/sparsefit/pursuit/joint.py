@@ -10,10 +10,12 @@ with that atom and 0 with the rest. If that changes the coefficients by d and th
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.kernels import compiled
 from sparsefit.pursuit.atoms import Atoms
 
@@ -23,32 +25,51 @@ _DRIFT = 1e-11
 _STALE = 1e-5
 
 
-class JointPursuit:
-    """Stands in for `compiled.Pursuit`. A threshold is 0, or infinite for an atom that is to be skipped.
+class SharedPursuit(ABC):
+    """Stands in for `compiled.Pursuit` where an atom has several coefficients.
 
     The logged increment is the length of the atom's increments.
     """
 
-    def __init__(self, atoms: Atoms, thresholds: Floats, refits: bool, goal: float) -> None:
-        width = len(atoms.slots)
-        self._single = single = compiled.Pursuit(atoms.rows, atoms.slots, np.zeros(width), refits, -np.inf)
-        self.factor, self.chosen, self.solve = single.factor, single.chosen, single.solve
-        self.steps, self.atom, self.follows, self.has_thresholds = 0, 0, True, False
+    factor: Any
+    chosen: Indices
+    # The correlations, with a row for each response, in a unit that keeps squares in range.
+    _table: Any
+
+    def __init__(self, thresholds: Floats, refits: bool, goal: float) -> None:
+        self.steps, self.atom, self.follows = 0, 0, True
+        self.has_thresholds = bool(thresholds.any())
         self._thresholds, self._refits, self._goal = thresholds, refits, goal * (1 + 8 * EPSILON)
-        self._change, self._impulse = np.zeros(width), np.zeros(width)
-        self._table, self._product = np.empty((2, atoms.outputs, width))
+
+    @property
+    def moves(self) -> int:
+        return self.steps
+
+    @abstractmethod
+    def _load(self) -> None:
+        """Fill the table from the caller's correlations."""
+
+    @abstractmethod
+    def _store(self) -> None:
+        """The reverse."""
+
+    @abstractmethod
+    def _squares(self) -> Floats:
+        """The squared length of each atom's column of the table."""
+
+    @abstractmethod
+    def _step(self, log: Floats) -> str | None:
+        """Take the picked atom, or say what that needs."""
 
     def restart(self, values: Floats, correlations: Floats, energy: float, response_energy: float) -> None:
-        """The table of correlations has a row for each response, in a unit that keeps squares in range."""
-        self._values = values.reshape(-1, len(self._table))
-        self._correlations = correlations.reshape(self._values.shape)
+        self._values, self._correlations = values, correlations
         self.energy = self._measured_energy = energy
         self._response_energy, self._drift = response_energy, 0.0
         self._unit = 2.0 ** math.frexp(response_energy**0.5)[1]
-        np.divide(self._correlations.T, self._unit, out=self._table)
+        self._load()
 
     def advance(self, limit: int, log: Floats) -> str:
-        first, single = self.steps, self._single
+        first = self.steps
         while True:
             if self.energy <= self._goal + self._drift:
                 return "finished"
@@ -58,31 +79,66 @@ class JointPursuit:
                 return "paused"
             if not self._pick():
                 return "finished"
-            self._start_impulse()
-            reason: str = single.advance(self.steps + 1, log[self.steps - first :])
-            if single.steps == self.steps:
-                # The caller ranks the atoms whose rows it may fetch.
-                np.multiply(self._table.T, self._unit, out=self._correlations)
-                return reason
-            self._spread(log[self.steps - first])
+            if need := self._step(log[self.steps - first :]):
+                self._store()  # The caller ranks the atoms whose rows it may fetch.
+                return need
             if not self.follows:
                 return "stale"
+
+    def _pick(self) -> bool:
+        """Return whether the best atom passes its threshold by more than the rounding level."""
+        squares = self._squares()
+        squares[self.chosen[: self.factor.size]] = 0.0
+        if self.has_thresholds:
+            squares = np.maximum(np.sqrt(squares) - self._thresholds / self._unit, 0.0) ** 2
+        best = squares.max()
+        self.atom = int((squares >= _SAME_SQUARE * best).argmax())
+        level = 64 * EPSILON * math.sqrt(self._response_energy + np.vdot(self._values, self._values))
+        return bool(self._unit * math.sqrt(best) > level)
+
+    def _record(self, entry: Floats, increment: float, fall: float, score: float) -> None:
+        self.steps += 1
+        self.energy -= fall
+        self._drift = _DRIFT * self._measured_energy
+        entry[:] = self.atom, increment, max(self.energy, 0.0), score
+
+
+class JointPursuit(SharedPursuit):
+    """For real atoms. A threshold is 0, or infinite for an atom that is to be skipped."""
+
+    def __init__(self, atoms: Atoms, thresholds: Floats, refits: bool, goal: float) -> None:
+        super().__init__(thresholds, refits, goal)
+        width = len(atoms.slots)
+        self._single = single = compiled.Pursuit(atoms.rows, atoms.slots, np.zeros(width), refits, -np.inf)
+        self.factor, self.chosen, self.solve = single.factor, single.chosen, single.solve
+        self._change, self._impulse = np.zeros(width), np.zeros(width)
+        self._table, self._product = np.empty((2, atoms.outputs, width))
+
+    def _by_atom(self, vector: Floats) -> Floats:
+        return vector.reshape(-1, len(self._table))
+
+    def _load(self) -> None:
+        np.divide(self._by_atom(self._correlations).T, self._unit, out=self._table)
+
+    def _store(self) -> None:
+        np.multiply(self._table.T, self._unit, out=self._by_atom(self._correlations))
+
+    def _squares(self) -> Floats:
+        squares: Floats = np.einsum("kj,kj->j", self._table, self._table)
+        return squares
+
+    def _step(self, log: Floats) -> str | None:
+        self._start_impulse()
+        reason: str = self._single.advance(self.steps + 1, log)
+        if self._single.steps == self.steps:
+            return reason
+        self._spread(log[0])
+        return None
 
     def accept_pivot(self, column: Floats, pivot: float, log: Floats) -> None:
         self._start_impulse()
         self._single.accept_pivot(column, pivot, log)
         self._spread(log[0])
-
-    def _pick(self) -> bool:
-        """Return whether the best atom's correlations are above the rounding level."""
-        squares = np.einsum("kj,kj->j", self._table, self._table)
-        squares[self.chosen[: self.factor.size]] = 0.0
-        if self.has_thresholds:
-            squares[self._thresholds > 0] = 0.0
-        best = squares.max()
-        self.atom = int((squares >= _SAME_SQUARE * best).argmax())
-        level = 64 * EPSILON * math.sqrt(self._response_energy + np.vdot(self._values, self._values))
-        return bool(self._unit * math.sqrt(best) > level)
 
     def _start_impulse(self) -> None:
         self._impulse.fill(0.0)
@@ -96,11 +152,8 @@ class JointPursuit:
         moved = self.chosen[: self.factor.size] if self._refits else slice(atom, atom + 1)
         score = self._unit * math.sqrt(picked @ picked)
         increment = score * self._change[atom]
-        self._values[moved] += self._change[moved, None] * (self._unit * picked)
+        self._by_atom(self._values)[moved] += self._change[moved, None] * (self._unit * picked)
         self._change[moved] = 0.0
         self._impulse[atom] -= 1.0
         self._table += np.multiply(picked[:, None], self._impulse, out=self._product)
-        self.steps += 1
-        self.energy -= score * increment
-        self._drift = _DRIFT * self._measured_energy
-        entry[:] = atom, increment, max(self.energy, 0.0), score
+        self._record(entry, increment, score * increment, score)

@@ -15,7 +15,7 @@ from sparsefit.driver import Stopping, Task
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.quadratic import squared_loss
-from sparsefit.pursuit.atoms import Atoms
+from sparsefit.pursuit.atoms import Atoms, atoms_of
 from sparsefit.pursuit.joint import JointPursuit
 from sparsefit.pursuit.measure import States
 from sparsefit.records import record
@@ -60,9 +60,9 @@ class Pursuer:
 
     def __init__(self, task: Task, refits: bool, lam: float | None) -> None:
         self._task, self._loss, self._refits, self._lam = task, squared_loss(task.problem), refits, lam
-        self._atoms = atoms = Atoms(task.problem)
+        self._atoms = atoms = atoms_of(task.problem)
         self._thresholds = (lam or 0.0) / 2 * atoms.inverse_norms
-        self._loop = greedy_loop(atoms, self._thresholds, refits, task.stopping)
+        self._loop = self._new_loop()
         self._values = np.zeros(len(atoms.column_scales))
         self._correlations = task.start.gradients[0] * atoms.column_scales
         self._loop.restart(self._values, self._correlations, self._loss.energies[0], self._loss.energies[0])
@@ -70,6 +70,13 @@ class Pursuer:
         self._last_atom = -1
         self._totals: dict[int, float] = defaultdict(float)
         self._l1_norm = 0.0
+
+    def _new_loop(self) -> Any:
+        return greedy_loop(self._atoms, self._thresholds, self._refits, self._task.stopping)
+
+    def _refit_steps(self, correlations: Floats) -> Any:
+        """The change that makes the chosen atoms' correlations vanish, with a row for each output."""
+        return [self._loop.solve(side, True) for side in correlations]
 
     def steps(self) -> Iterator[PursuitStep]:
         loop, limit, is_path = self._loop, step_limit(self._task.stopping), self._task.is_path
@@ -146,7 +153,7 @@ class Pursuer:
                 np.abs(left) > 16 * EPSILON * np.sqrt(self._loss.energies + values @ values)
             ):
                 break
-            values[chosen] += [loop.solve(side, True) for side in left]
+            values[chosen] += self._refit_steps(left)
         assert self._products is not None
         self._correlations[:] = self._products[1][0]
         loop.restart(values, self._correlations, self._products[0][0], self._loss.energies[0])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, Records
+from sparsefit.arrays import Floats, Indices, Records, distinct
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation, as_published, evaluate
 from sparsefit.model.iterates import Errors
@@ -50,11 +50,17 @@ class States:
             self.problem.design.exact_norms,
         )
         values, means = (
-            self.values * self.atoms.inverse_norms[self.index],
-            np.broadcast_to(loss.means, len(energies)),
+            self.values * self.atoms.column_scales[self.index],
+            np.broadcast_to(loss.means, (len(energies), *loss.means.shape[1:])),
         )
+        groups, index = self.index, self.index
+        if self.atoms.outputs > 1:  # Both parts of a complex coefficient are needed, even if one is zero.
+            groups = distinct(self.index // self.atoms.outputs)
+            index, given = self.problem.penalty.columns(groups), values
+            values = np.zeros((len(given), len(index)))
+            values[:, np.searchsorted(index, self.index)] = given
         iterates = QuadraticIterates(
-            self.index, self.index, norms[self.index], values, means, energies / 2, correlations * norms, None
+            groups, index, norms[index], values, means, energies / 2, correlations * norms, None
         )
         return as_published(
             self.problem, evaluate(self.problem, iterates, np.full(len(energies), self.lam / 2))

@@ -15,13 +15,22 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.options import Options
-from sparsefit.pursuit.atoms import Atoms
+from sparsefit.pursuit.atoms import Atoms, atoms_of
 from sparsefit.pursuit.loop import Pursuer, PursuitStep, greedy_loop, step_limit
 from sparsefit.pursuit.measure import States
 from sparsefit.solutions import Solutions, Status
 
 _PURSUIT_OPTIONS = COMMON_OPTIONS | {"steps", "energy"}
 _MOST_BATCH_STEPS = 10_000  # keeps a chunk short enough to interrupt
+
+
+def _pursuer_for(problem: Problem) -> type[Pursuer]:
+    """On real atoms, several complex responses are a joint pursuit of their parts."""
+    if not problem.is_complex or (problem.design.raw.parts_per_entry == 1 and problem.plan.outputs > 2):
+        return Pursuer
+    from sparsefit.pursuit.complex_pursuer import ComplexPursuer
+
+    return ComplexPursuer
 
 
 @dataclass
@@ -46,7 +55,9 @@ class PursuitSolver(Solver):
         return observe_zero(problem, from_summary)
 
     def steps(self, task: Task) -> Iterator[PursuitStep]:
-        return Pursuer(task, self.refits, float(task.lambdas[0]) if self.lambda_units else None).steps()
+        return _pursuer_for(task.problem)(
+            task, self.refits, float(task.lambdas[0]) if self.lambda_units else None
+        ).steps()
 
     def judge(self, figures: Records, stopping: Stopping) -> Any:
         if stopping.energy is not None:
@@ -59,6 +70,8 @@ class PursuitSolver(Solver):
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
         if options.lambda_ratio is not None:
             return None  # Each response has its own thresholds.
+        if problem.is_complex:
+            return None  # The compiled loop is real.
         atoms = Atoms(problem)
 
         def solve(chunk: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
@@ -77,14 +90,14 @@ class PursuitSolver(Solver):
         return solve
 
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
-        atoms, count = Atoms(problem), len(lambdas)
+        atoms, count = atoms_of(problem), len(lambdas)
         if self.lambda_units and np.ptp(lambdas):  # Each response has its own thresholds.
             rows = ((problem.for_row(row), zero.rows(row, row + 1), lambdas[[row]]) for row in range(count))
             return Solutions.join([self.unstarted(*row) for row in rows])
         lam = float(lambdas[0]) if self.lambda_units else None
         thresholds, steps = (lam or 0.0) / 2 * atoms.inverse_norms, np.zeros(count, np.int64)
         context = problem, atoms, self.refits, lam, thresholds
-        products = zero.energies, zero.gradients * atoms.inverse_norms
+        products = zero.energies, zero.gradients * atoms.column_scales
         return States(*context, zero.index, zero.values, steps, steps - 1, products).solutions()
 
     def needs_care(self, figures: Records, stopping: Stopping) -> Any:

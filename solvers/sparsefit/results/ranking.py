@@ -8,6 +8,7 @@ spreads, and is ranked by the size of its coefficients.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
