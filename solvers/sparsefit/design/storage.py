@@ -77,7 +77,7 @@ def open_design(
     if not mapped and not isinstance(matrix, Shards):
         if scheduler is not None:
             raise InputError(
-                "--scheduler needs data that workers can read: Parquet, CSV, .npy or a plain .npz."
+                "--scheduler needs data that workers can read: Parquet, CSV, HDF5, .npy or a plain .npz."
             )
         chosen = Budget(memory_limit, threads=thread_count()) if memory_limit else budget()
         with within(chosen):

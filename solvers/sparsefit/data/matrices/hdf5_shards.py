@@ -6,18 +6,21 @@ if one fits in memory, and otherwise a panel of columns, which suits the tall ch
 
 from __future__ import annotations
 
+import tempfile
+import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from sparsefit.data.matrices.hdf5_files import Hdf5Array, opened
+from sparsefit.data.messages import reason, size_text
 from sparsefit.design.memory import BLOCKS_SHARE, default_memory_limit
 from sparsefit.design.panels import PanelDesign
 from sparsefit.design.shards import Shards
 from sparsefit.design.stamps import FileStamp
 from sparsefit.errors import InputError
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 from sparsefit.threads import thread_count
 
 _PARTS = 8
@@ -67,33 +70,61 @@ class Hdf5Shard:
     def block_height(self) -> int:
         return _whole_chunks(self.cells // self.width, self.chunks[0])
 
+    @property
+    def needs_panels(self) -> bool:
+        height, width = self.chunks
+        return min(height, self.rows) * self.width > max(self.cells, self.rows * width)
+
     def row_blocks(self) -> Iterator[Any]:
-        step = self.block_height()
-        return (self.read(top, top + step) for top in range(0, self.rows, step))
+        read, step = _Panels(self).rows if self.needs_panels else self.read, self.block_height()
+        return (read(top, top + step) for top in range(0, self.rows, step))
 
     def blocks(self) -> Iterator[Any]:
-        height, width = self.chunks
-        band, panel = min(height, self.rows) * self.width, self.rows * width
-        if band <= max(self.cells, panel):
-            return self.row_blocks()
-        return iter([PanelDesign(_Panels(self))])  # type: ignore[arg-type]
+        if self.needs_panels:
+            return iter([PanelDesign(_Panels(self))])  # type: ignore[arg-type]
+        return self.row_blocks()
 
 
 class _Panels:
-    """What `PanelDesign` asks of the `Pages` of a map."""
+    """What `PanelDesign` asks of the `Pages` of a map.
+
+    Each block of rows would unpack every chunk again, so those come from a copy in a temporary file.
+    """
 
     def __init__(self, shard: Hdf5Shard) -> None:
-        self._shard = shard
+        self._shard, self.block_height = shard, shard.block_height
         # This is asked only for its shape and type.
         self.matrix = np.broadcast_to(np.zeros((), shard.array.dtype), (shard.rows, shard.width))
-        self.rows, self.block_height = shard.read, shard.block_height
+        step = _whole_chunks(shard.cells // shard.rows, shard.chunks[1])
+        self._places = [slice(left, min(left + step, shard.width)) for left in range(0, shard.width, step)]
 
     def parts(self) -> Iterator[tuple[slice, Any]]:
-        shard = self._shard
-        step = _whole_chunks(shard.cells // shard.rows, shard.chunks[1])
-        for left in range(0, shard.width, step):
-            place = slice(left, min(left + step, shard.width))
-            yield place, shard.read(0, shard.rows, place)
+        return ((place, self._shard.read(0, self._shard.rows, place)) for place in self._places)
+
+    @cached_property
+    def _copy(self) -> IO[bytes]:
+        """One panel after another, each by rows. The file has no name, and goes with this object."""
+        try:
+            file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, file.close)
+            for _, panel in self.parts():
+                file.write(np.ascontiguousarray(panel, self.matrix.dtype).data)
+            file.flush()
+        except OSError as error:
+            raise InputError(
+                f"{self._shard.array.origin}: unpacking its chunks to a temporary file failed "
+                f"({reason(error)}). Set TMPDIR to a folder with {size_text(self.matrix.nbytes)} free for "
+                "each thread, or raise --memory-limit."
+            ) from None
+        return file
+
+    def rows(self, top: int, bottom: int) -> Any:
+        block = np.empty_like(self.matrix[top:bottom], order="C")
+        for place in self._places:
+            part = block[:, place]
+            self._copy.seek((place.start * len(self.matrix) + top * part.shape[1]) * block.itemsize)
+            part[:] = np.frombuffer(self._copy.read(part.nbytes), block.dtype).reshape(part.shape)
+        return block
 
 
 def chunked_shards(array: Hdf5Array, limit: int) -> Shards:
