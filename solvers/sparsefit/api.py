@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 
@@ -37,6 +37,7 @@ from sparsefit.posing import (
     with_frame,
     with_labels,
     with_saved_start,
+    with_signal,
 )
 from sparsefit.public import public
 from sparsefit.registry import SOLVERS, infer_solver
@@ -313,6 +314,10 @@ def cv(
         if fold_column is not None:
             raise InputError("`folds` and `fold_column` each give a label for each row. Leave one out.")
         folds, fold_column = None, folds
+    if options.get("dictionary") is not None:
+        A, y, posed = with_signal(A, y, {**options, "fold_column": fold_column, "time_column": time_column})
+        fold_column, time_column = posed["fold_column"], posed["time_column"]
+        options = cast("CvKeywords", {name: posed[name] for name in options if name in posed})
     request = FoldRequest(folds, fold_column, time_column, repeats, seed)
     if is_frame(A):
         request = replace(request, labels=None, times=None)  # They are read with the frame.

@@ -33,6 +33,8 @@ PREDICTION_INPUTS = (*OFFSET_KINDS, "event", "strata")
 # The options that say which columns of a table are features, and how they are encoded. The events become
 # a column of the response.
 TABLE_KEYWORDS = ("features", "drop", "categorical", "id", "missing", "event")
+# The options that make the data a signal, and give it its matrix.
+SIGNAL_KEYWORDS = ("dictionary", "mask", "measured_in")
 # The options that say how a file is written, which need not be the same for two files of one model.
 DIALECT = (
     "response",
@@ -111,11 +113,11 @@ class Dataset:
     `sparsefit.read` makes one, and the other functions take it in place of `A` and `y`.
     """
 
-    # An array, a memory map, a CSR or CSC matrix, or Shards.
+    # An array, a memory map, a CSR or CSC matrix, Shards, or a signal's dictionary.
     matrix: Any
     response: Floats
     # None stands for x1..xp.
-    names: list[str] | None = None
+    names: Sequence[str] | None = None
     response_names: list[str] | None = None
     # The labels that 0, 1, ... in the response stand for.
     labels: list[Any] | None = None
@@ -182,7 +184,7 @@ class Origin:
     """What a fit keeps of its data, for the result folder. The fields are those of `Dataset`."""
 
     reading: InputOptions
-    names: list[str] | None
+    names: Sequence[str] | None
     response_names: list[str] | None
     labels: list[Any] | None
     encoding: dict[str, Any]

@@ -6,12 +6,13 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from sparsefit.dataset import Dataset, InputOptions
 from sparsefit.losses import LOSSES
 from sparsefit.options import Options
 from sparsefit.paths import path_text
+from sparsefit.posing import signal_request
 from sparsefit.public import public
 from sparsefit.saved_fit import SavedFit
 from sparsefit.stable_selection import Stability
@@ -36,6 +37,9 @@ def read(
     strata: str | None = None,
     fold_column: str | None = None,
     time_column: str | None = None,
+    dictionary: Any = None,
+    mask: Any = None,
+    measured_in: str | None = None,
     intercept: bool | None = None,
     standardize: bool = False,
     orthonormalize: bool = False,
@@ -51,6 +55,8 @@ def read(
     The model's keywords only steer the reading, and the fit needs them again. With an intercept a factor of
     two levels gets one indicator; the loss says whether the response is labels, and what range it must lie
     in. Data that is too large for `memory_limit`, or is meant for a `scheduler`, stays on disk.
+
+    With a `dictionary` the file is a signal: an array, a column of a table, or a WAV file.
     """
     from sparsefit.data.ranges import require_fittable
     from sparsefit.data.reading import read_named
@@ -86,7 +92,8 @@ def read(
     }
     base = InputOptions(intercept=model.absorbs_constants, labels=LOSSES[loss].has_labels)
     check = partial(require_fittable, LOSSES[loss], model.loss_parameter)
-    return read_named(path_text("source", source), keywords, base, model, check)
+    signal = signal_request({"dictionary": dictionary, "mask": mask, "measured_in": measured_in})
+    return read_named(path_text("source", source), keywords, base, model, check, signal)
 
 
 @public

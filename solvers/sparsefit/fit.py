@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -113,7 +113,7 @@ class Fit(Predictor):
     """
 
     def __init__(
-        self, result: Result, origin: Origin, features: list[Any] | None = None, watches: bool = False
+        self, result: Result, origin: Origin, features: Sequence[Any] | None = None, watches: bool = False
     ) -> None:
         self.features = features
         self.origin = origin
@@ -142,6 +142,8 @@ class Fit(Predictor):
         self._curve_table = None if self.curve is None else self.curve.table()
         self._measure = "deviance" if self.curve is None else self.curve.measure
         self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
+        if "operator" in origin.encoding:
+            self._samples = result.run.data.response.copy()
         self._has_offset = self.offset is not None
         self._loss_parameter = result.run.data.options.loss_parameter
         self._has_intercept = result.run.data.options.fits_intercept

@@ -108,6 +108,12 @@ class _Table(TypedDict, total=False):
     ]
 
 
+class _Signal(TypedDict, total=False):
+    dictionary: Annotated[Any, 'Makes the data a signal, and gives its atoms: "dct", "wavelet:db4", ...']
+    mask: Annotated[Any, "Which of the signal's samples were seen, in its shape. The others may be NaN."]
+    measured_in: Annotated[str | None, 'The samples are of its "fourier" transform; or "fourier:real".']
+
+
 class _Features(TypedDict, total=False):
     features: Annotated[Any, "The only columns of a table to use. They keep the table's order."]
 
@@ -191,7 +197,7 @@ class _Resources(TypedDict, total=False):
     monitor: Annotated[Monitor | None, "Receives the trace and the progress."]
 
 
-class _Common(_Features, _Table, _Rows, _Budgets, _Resources):
+class _Common(_Features, _Table, _Signal, _Rows, _Budgets, _Resources):
     pass
 
 
@@ -235,7 +241,9 @@ class SolveKeywords(_Bound, PathKeywords):
     """Every keyword."""
 
 
-class CertifyKeywords(_Strength, _Bound, _Groups, _Convex, _Smooth, _Table, _Rows, _Budgets, _Resources):
+class CertifyKeywords(
+    _Strength, _Bound, _Groups, _Convex, _Smooth, _Table, _Signal, _Rows, _Budgets, _Resources
+):
     pass
 
 

@@ -8,19 +8,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparsefit.dataset import (
     PREDICTION_INPUTS,
     ROW_VECTORS,
+    SIGNAL_KEYWORDS,
     TABLE_KEYWORDS,
     Dataset,
     InputOptions,
     Origin,
 )
-from sparsefit.design.in_memory import keyed_numbers, label_array, plain_label, real_array
+from sparsefit.design.in_memory import is_dictionary, keyed_numbers, label_array, plain_label, real_array
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
@@ -35,9 +36,42 @@ from sparsefit.saved_fit import SavedFit
 from sparsefit.selection.folds import FoldRequest
 from sparsefit.selection.stages import STAGE_KEYWORDS
 
+if TYPE_CHECKING:
+    from sparsefit.data.signals import SignalRequest
 
-def feature_names(matrix: Any) -> list[Any] | None:
-    return matrix.names if isinstance(matrix, Dataset) else None
+_NOT_PLAIN = (*TABLE_KEYWORDS, *SIGNAL_KEYWORDS, *ROW_VECTORS)
+
+
+def feature_names(matrix: Any) -> Sequence[Any] | None:
+    return matrix.names if isinstance(matrix, Dataset) or is_dictionary(matrix) else None
+
+
+def signal_request(keywords: Mapping[str, Any]) -> SignalRequest | None:
+    if all(keywords.get(name) is None for name in SIGNAL_KEYWORDS):
+        return None
+    from sparsefit.data.signals import SignalRequest
+
+    return SignalRequest.of(keywords)
+
+
+def with_signal(
+    matrix: Any, response: Any, keywords: Mapping[str, Any]
+) -> tuple[Any, Any, Mapping[str, Any]]:
+    """With a dictionary, make an operator and a response of a signal. Other data passes."""
+    request = signal_request(keywords)
+    keywords = {name: value for name, value in keywords.items() if name not in SIGNAL_KEYWORDS}
+    if request is None and (response is None or not is_dictionary(matrix)):
+        return matrix, response, keywords
+    from sparsefit.data.signals import operator_response, pose_signal, with_row_values
+
+    if request is None:
+        return matrix, operator_response(matrix, response), keywords
+    if response is not None:
+        raise InputError(
+            "with --dictionary, `A` is the signal, so leave out `y`, and give what follows it by keyword."
+        )
+    matrix, response = pose_signal(matrix, request)
+    return matrix, response, with_row_values(matrix, keywords)
 
 
 def with_events(times: Any, events: Any) -> Any:
@@ -57,9 +91,10 @@ def with_frame(
     matrix: Any, response: Any, keywords: Mapping[str, Any], folds: Any = None, times: Any = None
 ) -> tuple[Any, Any, Mapping[str, Any]]:
     """Make a Dataset of a data frame, and return it with the keywords that are left. Other data passes."""
-    is_plain = isinstance(matrix, np.ndarray) and keywords.keys().isdisjoint((*TABLE_KEYWORDS, *ROW_VECTORS))
+    is_plain = isinstance(matrix, np.ndarray) and keywords.keys().isdisjoint(_NOT_PLAIN)
     if is_plain and folds is None and times is None:
         return matrix, response, keywords  # What follows would add 2% to a small fit.
+    matrix, response, keywords = with_signal(matrix, response, keywords)
     reading = {name: keywords[name] for name in TABLE_KEYWORDS if keywords.get(name) is not None}
     keywords = {name: value for name, value in keywords.items() if name not in TABLE_KEYWORDS}
     vectors = {name: keywords[name] for name in ROW_VECTORS if name in keywords}
@@ -140,7 +175,7 @@ def _require_suited(dataset: Dataset, options: Options) -> None:
             )
 
 
-def _split_lists(items: Any, names: list[str] | None, width: int) -> Any:
+def _split_lists(items: Any, names: Sequence[str] | None, width: int) -> Any:
     """As in reading, an item that is no column's name may be several names with commas between."""
     if not isinstance(items, str | list | tuple):
         return items
@@ -265,4 +300,7 @@ def origin_of(
         )
     labels = labels and list(map(plain_label, labels))
     encoding = {"kind": "matrix", "width": width, **columns, "targets": None, "labels": labels}
-    return Origin(InputOptions(**recorded), None, None, labels, encoding, dropped, is_from_arrays=True)
+    names = None
+    if is_dictionary(matrix):
+        names, encoding["operator"] = matrix.names, matrix.record()
+    return Origin(InputOptions(**recorded), names, None, labels, encoding, dropped, is_from_arrays=True)

@@ -22,6 +22,7 @@ from sparsefit.records import cached_property
 from sparsefit.wording import naming_keywords
 
 if TYPE_CHECKING:
+    from sparsefit.operators import Dictionary
     from sparsefit.results.agreement import Agreement
     from sparsefit.results.baseline import Baseline
     from sparsefit.results.model_file import SavedModel
@@ -39,12 +40,13 @@ def _has_names(rows: Any) -> bool:
 
 class Predictor(ABC):
     model: LinearModel
-    features: list[Any] | None  # the columns' names, if they had any
+    features: Sequence[Any] | None  # the columns' names, if they had any
     labels: list[Any] | None
     _is_single: bool
     _has_offset: bool
     _curve_table: dict[str, Any] | None  # the columns of cv.csv
     _measure: str  # of its errors
+    _samples: Any = None  # with a dictionary, the response, unless the fit was loaded
 
     @cached_property
     def coef(self) -> Any:
@@ -208,6 +210,26 @@ class Predictor(ABC):
                 model = replace(model, undecided=self._undecided_list())
             return ranked_table(model, zeros)
 
+    @property
+    def dictionary(self) -> Dictionary | None:
+        """The operator of a fit to a signal, with its mask. None for any other fit."""
+        return self._named_model.dictionary
+
+    def fitted(self, lam: Level = None, steps: Level = None) -> Any:
+        """With a dictionary, the whole signal that the fit makes, seen or not, before any offset or link.
+
+        Several channels add a last axis. `lam`, or `steps` for a pursuit, picks one point of a path.
+        """
+        from sparsefit.results.fitted import fitted_signal
+
+        with naming_keywords():
+            if self.dictionary is None:
+                raise InputError("only a fit with a --dictionary has a signal of its own. Use `predict`.")
+            model = self._chosen(lam, steps)
+            if model is self.model and self._named_model.kind == "path":
+                raise InputError("a path has a signal at each point. Pick one with `lam` or `steps`.")
+            return fitted_signal(self.dictionary, model, self._is_single or model is not self.model)
+
     def plot(
         self,
         file: str | os.PathLike[str] | None = None,
@@ -224,7 +246,7 @@ class Predictor(ABC):
         effects by lambda or step, and "responses" their counts of nonzeros. One fit has "coefficients", its
         greatest effects, as has the point that `lam` or `steps` picks; "fitted", against observed, while it
         has its data; and "convergence", given `trace`, the rows that its `Monitor` was given. Its default,
-        "fit", has them all.
+        "fit", has them all. With a dictionary the default is "signal": the signal, its fit and the atoms.
         `file` ends in .png, .svg or .pdf.
         """
         from sparsefit.plots.fits import plot
@@ -236,7 +258,9 @@ class Predictor(ABC):
             )
             name = None if file is None else path_text("file", file)
             agreement = self.agreement if model is self._reported_model else lambda: None
-            return plot(model, self._curve_table, self._measure, trace, agreement, kind, axes, name)
+            return plot(
+                model, self._curve_table, self._measure, trace, agreement, self._samples, kind, axes, name
+            )
 
     def predict(
         self,
@@ -352,7 +376,7 @@ class KeptFit(Predictor):
         """`name` is theirs in model.json, or None for the owner's own path without its mark."""
         self._owner, self._name = owner, name
         self.features, self.labels, self._has_offset = owner.features, owner.labels, owner._has_offset
-        self._curve_table, self._measure = None, owner._measure
+        self._curve_table, self._measure, self._samples = None, owner._measure, owner._samples
         self.model, self._is_single = self._named_model.linear, self._named_model.is_single
         self.levels = None if self._is_single else np.array(self._named_model.levels)
 

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from sparsefit.dataset import DIALECT, TABLE_KEYWORDS
+from sparsefit.dataset import DIALECT, SIGNAL_KEYWORDS, TABLE_KEYWORDS
 from sparsefit.errors import InputError
 from sparsefit.options import DEFAULTS
 from sparsefit.records import cached_property
@@ -15,7 +15,10 @@ from sparsefit.wording import naming_keywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # The keywords that pass, by the name of the parameter that gathers them.
-_GATHERED = {"options": {*DEFAULTS, *TABLE_KEYWORDS, *STAGE_KEYWORDS, "monitor"}, "dialect": set(DIALECT)}
+_GATHERED = {
+    "options": {*DEFAULTS, *TABLE_KEYWORDS, *SIGNAL_KEYWORDS, *STAGE_KEYWORDS, "monitor"},
+    "dialect": set(DIALECT),
+}
 
 
 class _Public:

@@ -15,7 +15,7 @@ from sparsefit.driver import Solver
 from sparsefit.errors import InputError
 from sparsefit.model.formula import objective_formula
 from sparsefit.options import Options
-from sparsefit.posing import origin_of, with_frame
+from sparsefit.posing import feature_names, origin_of, with_frame
 from sparsefit.public import public
 from sparsefit.registry import infer_solver
 from sparsefit.stable_selection import RowInputs, Stability
@@ -74,12 +74,12 @@ def stability(
         origin = origin_of(A, y, checked, data.raw.shape[1], data.labels, None, filled)
         votes = count_votes(run, control, filled)
         problem, seconds = describe_problem(run), run.stopping.elapsed()
-    names = problem["options"]["group_labels"] or (A.names if isinstance(A, Dataset) else None)
+    names = problem["options"]["group_labels"] or feature_names(A)
     is_free = groups.weights == 0
     tally = Tally(
         control,
         len(is_free),
-        names and list(map(str, names)),
+        list(map(str, names)) if names else None,
         np.flatnonzero(is_free),
         np.flatnonzero(~is_free & ~votes.candidates),
         votes.fits,

@@ -16,7 +16,7 @@ import scipy.sparse
 
 import sparsefit
 from examples import regression
-from sparsefit.dataset import TABLE_KEYWORDS
+from sparsefit.dataset import SIGNAL_KEYWORDS, TABLE_KEYWORDS
 from sparsefit.options import DEFAULTS
 from sparsefit.registry import SOLVERS
 from sparsefit.wording import in_keywords
@@ -39,7 +39,7 @@ def refusal(function, *arguments, **keywords):
 
 @pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)
 def test_a_solver_s_signature_is_what_it_accepts(solver):
-    shared = {"A", "y", "monitor", *TABLE_KEYWORDS}
+    shared = {"A", "y", "monitor", *TABLE_KEYWORDS, *SIGNAL_KEYWORDS}
     stages = set() if solver.is_pursuit else {"adaptive", "refit"}
     assert parameters(solver.name.replace("-", "_")).keys() == solver.accepts | shared | stages
 
@@ -50,7 +50,7 @@ def test_solve_takes_every_option_with_its_default():
     assert (
         defaults
         == DEFAULTS
-        | dict.fromkeys(["y", "resume", "monitor", "adaptive", "refit", *TABLE_KEYWORDS])
+        | dict.fromkeys(["y", "resume", "monitor", "adaptive", "refit", *TABLE_KEYWORDS, *SIGNAL_KEYWORDS])
         | required
     )
 

@@ -25,6 +25,7 @@ def checked_destination(source: str, given: Given) -> Destination:
         format=given.get("format", "csv"),
         side_files=[value for name, value in given.items() if isinstance(value, str) and name not in OUTPUT],
         warm_start=given.get("warm_start"),
+        dictionary=given.get("dictionary"),
     )
     destination.check_files(
         {flag(name): path for name, path in chosen(given, ("trace_file", "plot")).items()}

@@ -104,6 +104,18 @@ DIALECT = {
     "sheet": Option(str, "The sheet of a workbook, if several hold data.", "NAME"),
     "matrix": Option(str, "The matrix in an .npz, .mat or HDF5 file.  [default: A or X]", "NAME"),
 }
+SIGNAL = {
+    "dictionary": Option(
+        str,
+        "DATA is a signal, with these atoms: identity, dct, fourier, wavelet:db4, gabor:LENGTHS, "
+        "convolve:FILE, or several joined by +.",
+        "SPEC",
+    ),
+    "mask": Option(str, "1 for each sample that was seen, and 0 for the others.", "FILE"),
+    "measured_in": Option(
+        Literal["fourier", "fourier:real"], "The samples are of the signal's Fourier transform."
+    ),
+}
 TABLE = {
     "target": Option(list[str], "The response column or array; repeat for several.  [default: y]", "NAME"),
     "event": Option(
@@ -114,6 +126,7 @@ TABLE = {
     "categorical": Option(list[str], "Treat these columns as factors.", "NAMES"),
     "missing": Option(Literal["error", "drop", "mean"], "What to do with missing values.  [default: error]"),
     **DIALECT,
+    **SIGNAL,
 }
 RESOURCES = {
     "threads": Option(int, "The most threads to use.  [default: all]", "N"),

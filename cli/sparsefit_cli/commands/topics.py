@@ -24,6 +24,7 @@ _TOPICS = {
     "The grid of lambdas": options.GRID,
     "Loss and rows": _LOSS,
     "Penalty and groups": options.STRENGTH | options.PROBLEM | options.STAGES,
+    "Signals": options.SIGNAL,
     "Reading the data": options.TABLE,
     "Solving and stopping": options.STOPPING,
     "Output": (*options.OUTPUT, "help"),

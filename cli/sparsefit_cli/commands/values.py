@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from sparsefit import InputError
@@ -62,7 +63,7 @@ def weights(name: str, text: str) -> Any:
     return keyed
 
 
-def group_labels(text: str, names: list[str] | None, width: int) -> list[str]:
+def group_labels(text: str, names: Sequence[str] | None, width: int) -> list[str]:
     if os.path.exists(text):
         return read_groups(text, names, width)
     labels = [label.strip() for label in text.split(",")]

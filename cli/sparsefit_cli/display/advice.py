@@ -22,6 +22,8 @@ def _intercept_notes(options: dict[str, Any], model: SavedModel, response: Any) 
         return
     if model.profile is not None and set(model.profile.constants) & set(model.linear.rows.used_columns()):
         return  # A constant column is serving as one.
+    if model.dictionary is not None and "convolve" not in model.dictionary.spec:
+        return  # The other families have slow atoms, which serve.
     mean, spread = response.mean(), response.std()
     if abs(mean) > spread * (1 if len(response) >= 8 else 3):
         yield f"the response is far off centre (mean {mean:.4g}, sd {spread:.4g}). Did you mean --intercept?"

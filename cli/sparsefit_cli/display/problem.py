@@ -28,6 +28,17 @@ def _response_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[
         yield field("responses", f"fitted apart, each with its own support{hint}")
 
 
+def _signal_lines(model: SavedModel) -> Iterator[Line]:
+    if model.dictionary is None:
+        return
+    samples = model.dictionary.samples
+    facts = [" x ".join(f"{side:,}" for side in samples.shape) + " samples"]
+    facts += [f"{samples.count:,} seen"] * (samples.mask is not None)
+    facts += [f"measured in {samples.domain}"] * (samples.domain is not None)
+    yield field("signal", ", ".join(map(whole, facts)))
+    yield field("dictionary", model.dictionary.spec)
+
+
 def problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
     problem = certificate["problem"]
     options, (rows, columns) = problem["options"], problem["shape"]
@@ -48,6 +59,7 @@ def problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Li
     if dependent := certificate.get("dependent_columns"):
         facts.append(f"{dependent:,} dependent column{'s' * (dependent > 1)}")
     yield field("problem", ", ".join(map(whole, facts)))
+    yield from _signal_lines(model)
     yield field("objective", certificate["objective"])
     if model.loss.parameter_name:
         yield field("loss", f"{model.loss.name}, {model.loss.parameter_name} {model.loss_parameter:g}")

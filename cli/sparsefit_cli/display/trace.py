@@ -16,6 +16,7 @@ from sparsefit_cli.display.table import StreamedTable
 
 Row = Mapping[str, Any]
 _BRIEF_ROWS = 8
+_MEASURED_NAMES = 5000  # A dictionary makes each name as it is asked for.
 
 
 def _telling_rows(rows: Sequence[Row]) -> Sequence[Row]:
@@ -44,7 +45,9 @@ def _formatter(
         return "", as_json
     if style == "csv":
         return csv.line(first), lambda row: csv.line(row.values())
-    longest = max(map(len, names)) if names and "feature" in first else 0
+    longest = 0
+    if names and "feature" in first:
+        longest = max(map(len, names[:: len(names) // _MEASURED_NAMES + 1]))
     table = StreamedTable(list(first), longest, on_terminal)
     return table.header(), table.line
 

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from sparsefit.arrays import Floats
 from sparsefit.wording import naming_keywords
@@ -21,7 +22,7 @@ def read_numbers(path: str | os.PathLike[str]) -> dict[str, float] | Floats:
         return side_files.read_keyed_numbers(os.fspath(path))
 
 
-def read_groups(path: str | os.PathLike[str], names: list[str] | None, width: int) -> list[str]:
+def read_groups(path: str | os.PathLike[str], names: Sequence[str] | None, width: int) -> list[str]:
     """Read the group of each of `width` features: from a `column,group` table, or one label for each.
 
     `names` are the features', or None for x1, x2 and so on.
@@ -29,4 +30,4 @@ def read_groups(path: str | os.PathLike[str], names: list[str] | None, width: in
     from sparsefit.data import side_files
 
     with naming_keywords():
-        return side_files.read_groups(os.fspath(path), names, width)
+        return side_files.read_groups(os.fspath(path), None if names is None else list(names), width)

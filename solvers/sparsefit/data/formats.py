@@ -9,6 +9,7 @@ from sparsefit.errors import InputError
 
 INPUT_FORMATS = ("csv", "tsv", "parquet", "arrow", "xlsx", "npz", "npy", "mat", "hdf5", "mtx", "svmlight")
 TABLE_FORMATS = ("csv", "tsv", "parquet", "arrow", "xlsx")
+WAV_START = rb"(RIFF|RIFX|RF64).{4}WAVE"
 
 _ALIASES = {"libsvm": "svmlight", "feather": "arrow", "matlab": "mat", "h5": "hdf5"}
 _SIGNATURES = {
@@ -48,7 +49,6 @@ _FOREIGN = {
     "an SPSS file": rb"\$FL[23]@\(#\)",
     "a SAS file": rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}",
     "a database": rb"SQLite format 3\x00|.{8}DUCK.\x00|\x00\x01\x00\x00Standard (Jet|ACE)",
-    "a WAV file": rb"(RIFF|RF64).{4}WAVE",
     "sound or video": rb"fLaC\x00|OggS\x00|ID3[\x02-\x04]|\x00.{3}ftyp",
     "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*",
     "a PDF file": rb"%PDF-\d",
@@ -86,6 +86,10 @@ def detect_format(source: Source, given: str | None = None) -> str:
             raise InputError(f"--input-format {quoted(given)}: choose one of {', '.join(INPUT_FORMATS)}.")
         return kind
     signed = _first_match(_SIGNATURES, start)
+    if re.match(WAV_START, start, re.DOTALL):
+        raise InputError(
+            f"{source.name}: is a WAV file, which holds a signal. Give its atoms with --dictionary."
+        )
     if not signed and (description := _first_match(_FOREIGN, start)):
         raise InputError(f"{source.name}: is {description}. {_REMEDY}")
     if not signed and (description := _first_match(_PACKED, start)):

@@ -19,6 +19,7 @@ from sparsefit.options import Options
 if TYPE_CHECKING:
     from sparsefit.data.row_blocks import NewRows
     from sparsefit.data.row_rules import RowRules
+    from sparsefit.data.signals import SignalRequest
 
 
 def read_named(
@@ -27,6 +28,7 @@ def read_named(
     base: InputOptions,
     resources: Options,
     check: ResponseCheck | None = None,
+    signal: SignalRequest | None = None,
 ) -> Dataset:
     """Read as `base` and then `keywords` say, within the memory limit, and note where the data came from."""
     options = input_options(keywords, base)
@@ -35,7 +37,12 @@ def read_named(
     choosers = ("features", "matrix", "target") if options.response is None else ("features", "matrix")
     recorded = [name for name in choosers if keywords.get(name) is None]
     with within(Budget(limit) if limit else Budget()):
-        dataset = read_dataset(source, options, limit, resources.scheduler is not None, check, recorded)
+        if signal is None:
+            dataset = read_dataset(source, options, limit, resources.scheduler is not None, check, recorded)
+        else:
+            from sparsefit.data.signals import read_signal_dataset
+
+            dataset = read_signal_dataset(source, options, signal, limit or default_memory_limit(), check)
     dataset.source = source
     dataset.name = "standard input" if source == "-" else source
     if keywords.get("response") is not None:

@@ -36,7 +36,7 @@ def read_columns(
         return named_response(archive, chosen, default_memory_limit(), labels)
     if chosen:
         raise InputError(f"{source.name}: has no named columns for --target to choose. Leave it out.")
-    return Vector.of_array(source.name, _read_array(source, kind), labels)
+    return Vector.of_array(source.name, read_array(source, kind), labels)
 
 
 def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
@@ -47,7 +47,7 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
         _refuse_repeats(source, keys, _ONE_NUMBER)
         return dict(zip(keys, values, strict=True))
     if kind not in TABLE_FORMATS:
-        return _complete(Vector.of_array(source.name, _read_array(source, kind)))
+        return _complete(Vector.of_array(source.name, read_array(source, kind)))
     table = _table(source, kind)
     table.narrow(("coefficient", "weight"))
     key = table.key_column()
@@ -78,7 +78,7 @@ def read_output_coefficients(path: str) -> dict[str, dict[str, float]] | Floats:
     if kind == "npz" and set(headings) <= Archive(source).members.keys():
         (outputs, features), values = _archived_coefficients(source, headings[:2])
     elif kind not in TABLE_FORMATS:
-        return Vector.of_array(source.name, _read_array(source, kind)).values
+        return Vector.of_array(source.name, read_array(source, kind)).values
     elif not (table := _table(source, kind, headings)).named:
         return table.vector().values
     else:
@@ -105,7 +105,7 @@ def read_groups(path: str, names: list[str] | None, width: int) -> list[str]:
     """Return each feature's group, from a `column,group` table or from one label per feature."""
     source, kind = _open(path)
     if kind not in TABLE_FORMATS:
-        vector = Vector.of_array(source.name, _read_array(source, kind), labels=True).upright()
+        vector = Vector.of_array(source.name, read_array(source, kind), labels=True).upright()
         vector.require_finite()
         labels = [str(label) for label in vector.as_labels().tolist()]
     else:
@@ -178,8 +178,8 @@ def _table(source: Source, kind: str, chosen: Sequence[str] = (), header: bool |
     return SideTable(source, kind, chosen, header)
 
 
-def _read_array(source: Source, kind: str) -> Any:
-    limit = default_memory_limit()
+def read_array(source: Source, kind: str, limit: int | None = None) -> Any:
+    limit = limit or default_memory_limit()
     if kind == "npy":
         return read_header(source).load(limit)
     if archive := open_archive(source, kind):

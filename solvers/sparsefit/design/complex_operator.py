@@ -64,7 +64,7 @@ def _of_parts(source: Any) -> Any:
         return sparse_parts(source.sparse_columns(atoms))[:, 2 * places + index % 2].sorted_indices()
 
     for method in (column_squares, sparse_columns):
-        if hasattr(source, method.__name__):
+        if getattr(source, method.__name__, None) is not None:
             setattr(parts, method.__name__, method)
     return parts
 
@@ -74,7 +74,7 @@ class _FreeParts(MatrixFree):
 
     def __init__(self, source: Any, pairs: MatrixFree) -> None:
         super().__init__(_of_parts(source))
-        self._pairs, self._type = pairs, type(source).__name__
+        self._pairs, self._whole = pairs, MatrixFree(source)
 
     def columns(self, index: Indices) -> Packed:
         if self.is_sparse:
@@ -97,7 +97,7 @@ class _FreeParts(MatrixFree):
         return replace(own, squares=squares, spreads=spreads)
 
     def record(self) -> dict[str, Any]:
-        return super().record() | {"type": self._type}
+        return self._whole.record()
 
 
 class ComplexOperator(ComplexDesign):

@@ -21,6 +21,11 @@ def is_operator(matrix: Any) -> bool:
     return hasattr(matrix, "matvec") and hasattr(matrix, "rmatvec") and hasattr(matrix, "shape")
 
 
+def is_dictionary(matrix: Any) -> bool:
+    """Whether it is one of `sparsefit.operators`, asked without importing them."""
+    return getattr(type(matrix), "is_dictionary", False)
+
+
 def is_complex(values: Any) -> bool:
     """For anything that states its `dtype`."""
     return getattr(getattr(values, "dtype", None), "kind", None) == "c"

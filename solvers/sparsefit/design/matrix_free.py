@@ -9,8 +9,9 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, length_of
 from sparsefit.design.dense import DenseDesign
+from sparsefit.design.in_memory import is_dictionary
 from sparsefit.design.memory import budget
-from sparsefit.design.operator import Moments, Operator
+from sparsefit.design.operator import GramRuns, Moments, Operator
 from sparsefit.design.packed import Packed, SparseColumns
 from sparsefit.errors import InputError
 from sparsefit.threads import split_among_threads
@@ -44,7 +45,7 @@ class MatrixFree(Operator):
         self.shape = int(shape[0]), int(shape[1])
         size = sum(self.shape)
         self.pass_cost = getattr(source, "cost", _CALL_WORK + _TRANSFORM_WORK * size * math.log2(size))
-        self.is_sparse = hasattr(source, "sparse_columns")
+        self.is_sparse = getattr(source, "sparse_columns", None) is not None
         self.is_thread_safe = getattr(source, "is_thread_safe", False)
 
     def _product(self, method: str, vector: Floats, length: int) -> Any:
@@ -164,7 +165,11 @@ class MatrixFree(Operator):
         return self._with_far_columns(moments, weights)
 
     def record(self) -> dict[str, Any]:
-        return {"type": type(self.source).__name__, "rests_on": RESTS_ON}
+        own = self.source.record() if is_dictionary(self.source) else {}
+        return {"type": type(self.source).__name__, "rests_on": RESTS_ON, **own}
+
+    def gram_runs(self, weights: Floats | None) -> GramRuns | None:
+        return self.source.gram_runs(weights) if is_dictionary(self.source) else None
 
     def require_adjoint(self) -> None:
         """The dot test: z'(A x) = x'(A'z) for random x and z."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +20,8 @@ from sparsefit.records import record
 from sparsefit.threads.deadline import check_time
 
 Result = TypeVar("Result")
+# From a column to its row of A'WA, as the start and the values of each run outside which that is zero.
+GramRuns = Callable[[int], Iterator[tuple[int, Floats]]]
 
 _UNIT_VECTOR_CELLS = 1 << 20  # the numbers in one batch of products with unit vectors
 
@@ -101,6 +103,10 @@ class Operator(ABC):
 
     def record(self) -> dict[str, Any] | None:
         """What a certificate must say of a matrix that has no entries."""
+        return None
+
+    def gram_runs(self, weights: Floats | None) -> GramRuns | None:
+        """None unless that is cheaper than a column and a pass."""
         return None
 
     @abstractmethod

@@ -13,7 +13,7 @@ from sparsefit.arrays import EPSILON, LONGEST, SHORTEST, Floats, Indices, Mask
 from sparsefit.design.accurate import accurate_product, centred
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import TEMPORARY_CELLS, budget, formed_bytes, setting_aside
-from sparsefit.design.operator import Moments, Operator, Result
+from sparsefit.design.operator import GramRuns, Moments, Operator, Result
 from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.span import Span, triangular_factors
 from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
@@ -288,6 +288,10 @@ class Standardized(Operator):
             products = self._shifted.products_of(packed.multiply(values), responses, self.weights)
         energies, sums, correlations = products
         return energies, self._finish(correlations, sums)
+
+    def gram_runs(self, weights: Floats | None) -> GramRuns | None:
+        is_plain = self.means is None and self.layout.order is None and self._find_scales() is None
+        return self.raw.gram_runs(weights) if is_plain else None
 
     def columns(self, index: Indices) -> Packed:
         source, block = self.source(index), self._transform.block(index)

@@ -99,6 +99,7 @@ def plot(
     measure: str,
     trace: Sequence[Mapping[str, Any]],
     agreement: Callable[[], list[Agreement] | None],
+    samples: Any,
     kind: str | None,
     axes: Any,
     file: str | None,
@@ -108,10 +109,16 @@ def plot(
     kinds = list(drawings)
     if model.is_single and axes is None:
         kinds.insert(kinds.index("coefficients"), "fit")
+    if model.dictionary is not None and model.kind != "path" and axes is None:
+        kinds.insert(model.kind == "cv", "signal")
     kind = kinds[0] if kind is None else kind
     if kind not in kinds:
         hint = " Pick a point with `lam` or `steps` for its coefficients." * (model.kind == "path")
         raise InputError(f"`kind` must be {' or '.join(map(repr, kinds))} for this fit, not {kind!r}.{hint}")
+    if kind == "signal":
+        from sparsefit.plots.signal import draw_signal
+
+        return draw_signal(model, samples, file)
     if kind == "fit":
         return draw_fit(model, agreement(), trace if "convergence" in drawings else (), file)
     axes = new_figure(file is not None).subplots() if axes is None else axes

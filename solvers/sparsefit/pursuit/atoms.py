@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
@@ -9,6 +11,7 @@ from sparsefit.design.memory import budget
 from sparsefit.model.problem import Problem
 
 _FETCHED_CELLS = 1 << 23
+_WORK_BETWEEN_LOOKS = 1e9  # at the clock, in passes whose rows are made on the way
 _SOLVES_PER_PURSUIT = 10  # Fetching rows costs a pursuit as much as choosing columns costs these.
 
 
@@ -37,6 +40,41 @@ class Atoms:
         else:
             self.rows, self.slots[:] = self._new_rows(self.plan.pursuit_rows()), -1
         self._used = 0
+        self._gram_runs = self.design.gram_runs(self.design.weights)
+        # The atom whose row was made last, and the parts of that row that are not zero.
+        self._latest: tuple[int, list[slice]] | None = None
+
+    def advance(self, loop: Any, limit: int, log: Floats, refits: bool) -> str:
+        """`loop.advance`. A dictionary's rows are made on the way, from only the atoms that overlap.
+
+        Without refits a row serves one step, so the next one takes its place, which is still in the cache.
+        """
+        first = loop.steps
+        reason: str = loop.advance(limit, log)
+        for _ in range(int(_WORK_BETWEEN_LOOKS / self.plan.pass_work) if self._gram_runs else 0):
+            replaces = not refits and self._latest is not None
+            if reason != "needs-row" or (self._used == len(self.rows) and not replaces):
+                break
+            self._make_row(loop.atom, replaces)
+            reason = loop.advance(limit, log[loop.steps - first :])
+        return reason
+
+    def _make_row(self, atom: int, replaces: bool) -> None:
+        assert self._gram_runs is not None
+        parts = [slice(None)]
+        if replaces and self._latest is not None:
+            replaced, parts = self._latest
+            self.slots[replaced] = -1
+        else:
+            self._used += 1
+        row = self.rows[self._used - 1]
+        for part in parts:
+            row[part] = 0.0
+        self._latest, self.slots[atom] = (atom, []), self._used - 1
+        for start, products in self._gram_runs(atom):
+            part = slice(start, start + len(products))
+            np.multiply(products * self.inverse_norms[atom], self.inverse_norms[part], out=row[part])
+            self._latest[1].append(part)
 
     def fetch(self, atom: int, scores: Floats, wanted: int) -> bool:
         """Fetch the atom's row with those of the likeliest others, in one pass. Return whether older rows
@@ -48,6 +86,9 @@ class Atoms:
         overflows = self._used + count > len(self.rows) and len(self.rows) < len(self.slots)
         if overflows:
             self.slots[:], self._used = -1, 0
+        if self._gram_runs is not None:
+            self._make_row(atom, replaces=False)
+            return overflows
         count = min(count, len(self.rows) - self._used)
         scores = np.where(self.slots < 0, scores, -np.inf)
         scores[atom] = np.inf

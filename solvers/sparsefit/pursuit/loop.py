@@ -88,7 +88,7 @@ class Pursuer:
             before, was_fresh = loop.steps, self._products is not None
             work = width * (loop.factor.size + 4 * self._atoms.outputs)
             stride = 1 if is_path else int(min(_WORK_SLICE / work + 1, _MOST_LOGGED))
-            reason = loop.advance(min(before + stride, limit), log)
+            reason = self._atoms.advance(loop, min(before + stride, limit), log, self._refits)
             taken = loop.steps - before
             if reason == "needs-row":
                 scores = np.abs(self._atoms.by_atom(self._correlations[None])[0]) - self._thresholds

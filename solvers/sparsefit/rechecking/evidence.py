@@ -10,6 +10,7 @@ from typing import Any
 
 from sparsefit.data.positive_label import place_of
 from sparsefit.data.reading import read_named
+from sparsefit.data.signals import SignalRequest, with_row_values
 from sparsefit.dataset import FOLD_INPUTS, OFFSET_KINDS, ROW_INPUTS, ROW_VECTORS, Dataset, InputOptions
 from sparsefit.design.in_memory import label_array
 from sparsefit.errors import InputError
@@ -17,9 +18,11 @@ from sparsefit.fit import Fit
 from sparsefit.frames import is_frame
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
+from sparsefit.operators.recording import rebuilt
 from sparsefit.options import Options, flag
 from sparsefit.paths import is_path
-from sparsefit.posing import require_response, with_events
+from sparsefit.posing import feature_names, require_response, with_events, with_signal
+from sparsefit.rechecking.signal_claims import dictionary_record
 from sparsefit.records import record
 
 
@@ -42,9 +45,15 @@ class Evidence:
             name: value for name, value in self.given.items() if name in ROW_VECTORS and not is_path(value)
         }
         reading = {name: value for name, value in self.given.items() if name not in arrays}
+        recorded = dictionary_record(problem)
+        # Whatever comes with no response is the signal, and the result gives its operator.
+        signal = None
+        if recorded is not None and self.response is None and not isinstance(self.matrix, Dataset):
+            signal = SignalRequest(rebuilt(recorded))
+            arrays = with_row_values(signal.dictionary, arrays)
         if is_path(self.matrix):
-            dataset = self._read(problem["input"], reading, arrays)
-        elif is_frame(self.matrix):
+            dataset = self._read(problem["input"], reading, arrays, signal)
+        elif is_frame(self.matrix) and signal is None:
             dataset = self._read_frame(problem, encoding, fit)
             arrays = {}
         else:
@@ -55,7 +64,7 @@ class Evidence:
                 raise InputError(
                     f"{flag(next(iter(reading)))} names a part of a file or a frame, and the data is neither."
                 )
-            dataset = self._in_memory(response)
+            dataset = self._in_memory(response, signal)
             arrays = _with_own_vectors(arrays, dataset, problem["options"], fit)
         if fit is not None and dataset.filled is None and not is_path(self.matrix):
             dataset = replace(dataset, filled=fit.filled)
@@ -68,7 +77,13 @@ class Evidence:
             options = problem["options"]
             yield _with_positive_label(_with_arrays(opened, arrays, options), options["positive_label"])
 
-    def _read(self, recorded: dict[str, Any], reading: dict[str, Any], arrays: dict[str, Any]) -> Dataset:
+    def _read(
+        self,
+        recorded: dict[str, Any],
+        reading: dict[str, Any],
+        arrays: dict[str, Any],
+        signal: SignalRequest | None,
+    ) -> Dataset:
         if self.response is not None:
             raise InputError(
                 "`y` is read with the file, so leave it out. `response` names a file of its own."
@@ -78,7 +93,7 @@ class Evidence:
             raise InputError(
                 f"{base.response}: the recorded response is no longer there. Give --response again."
             )
-        return read_named(os.fspath(self.matrix), reading, base, self.resources)
+        return read_named(os.fspath(self.matrix), reading, base, self.resources, signal=signal)
 
     def _read_frame(
         self, problem: dict[str, Any], encoding: dict[str, Any] | None, fit: Fit | None
@@ -116,9 +131,11 @@ class Evidence:
                     keywords[name] = _own_vector(fit, name, [name])
         return read_frame(table, keywords, base, order=columns)
 
-    def _in_memory(self, response: Any) -> Dataset:
-        require_response(self.matrix, response)
-        return self.matrix if isinstance(self.matrix, Dataset) else Dataset(self.matrix, response)
+    def _in_memory(self, response: Any, signal: SignalRequest | None) -> Dataset:
+        keywords = {"dictionary": signal and signal.dictionary}
+        matrix, response, _ = with_signal(self.matrix, response, keywords)
+        require_response(matrix, response)
+        return matrix if isinstance(matrix, Dataset) else Dataset(matrix, response, feature_names(matrix))
 
 
 def _recorded_options(recorded: dict[str, Any], unread: Collection[str] = ()) -> InputOptions:

@@ -14,6 +14,7 @@ from sparsefit.rechecking.comparing import table_differences
 from sparsefit.rechecking.fold_claims import fold_columns
 from sparsefit.rechecking.form_claims import choice_columns, coefficient_file, figure_names
 from sparsefit.rechecking.point_claims import STATUS_CODES
+from sparsefit.rechecking.signal_claims import fitted_failures
 from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.records import cached_property
 from sparsefit.results.coefficients import coefficient_table, key_columns, parse_coefficients, value_columns
@@ -101,6 +102,7 @@ class FolderSubject(Subject):
         yield from table_differences(
             file, self._coefficient_table, coefficient_table(model), self._text_in(file)
         )
+        yield from fitted_failures(self._saved)
         rows = model.linear.rows
         if model.linear.intercepts.any() and not model.has_intercept:
             yield "model.json:intercepts: must be 0, since the problem has none"

@@ -142,7 +142,8 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
             "refit" in certificate
         )
         yield from stray_names("separation.", certificate["separation"], _SEPARATION_FIELDS, part)
-    yield from stray_names("files.", certificate["files"], file_names(kind, container))
+    is_signal = saved.model.dictionary is not None
+    yield from stray_names("files.", certificate["files"], file_names(kind, container, is_signal))
     yield from problem_form_failures(problem)
     yield from stray_names("model.json:", saved.model.unknown_fields, ())
     yield from _wrong_types("", certificate, _COUNTS, int)

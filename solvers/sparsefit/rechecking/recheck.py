@@ -28,6 +28,7 @@ from sparsefit.rechecking.level_claims import level_failures
 from sparsefit.rechecking.model_claims import check_model
 from sparsefit.rechecking.option_claims import check_options
 from sparsefit.rechecking.point_claims import headline_failures
+from sparsefit.rechecking.signal_claims import record_failures
 from sparsefit.rechecking.stage_claims import check_adaptive, check_refits, penalized_claims
 from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.registry import SOLVERS
@@ -148,6 +149,7 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
     statement = replace(statement, is_pursuit=SOLVERS[certificate["solver"]].is_pursuit)
     unchecked = [*beyond_data(certificate), *subject.untested_parts()]
     verdict = Verdict(list(_shape_failures(subject, statement)), unchecked)
+    verdict.failures += record_failures(problem, subject.model.encoding, statement.design)
     if verdict.failures:
         return verdict
     digest = data_digest(

@@ -19,8 +19,8 @@ class Destination:
     """Where a run on the data `source` will write.
 
     Its result goes to `folder`, or to a folder in `parent` whose name is not known yet, or with neither
-    nowhere. `inputs` lists the data's files and the `side_files`, for `Fit.save` to keep. The `warm_start` is
-    not among them: a result may replace its own start.
+    nowhere. `inputs` lists the data's files, a `dictionary`'s and the `side_files`, for `Fit.save` to
+    keep. The `warm_start` is not among them: a result may replace its own start.
     """
 
     def __init__(
@@ -32,8 +32,14 @@ class Destination:
         format: str = "csv",
         side_files: Iterable[str] = (),
         warm_start: Path | None = None,
+        dictionary: str | None = None,
     ) -> None:
         self.inputs = [*find_paths(source), *side_files]
+        if dictionary is not None:
+            from sparsefit.operators.specs import kernel_files
+
+            self.inputs += kernel_files(dictionary)
+        self._is_signal = dictionary is not None
         self._source = source
         self._folder = folder
         self._parent = parent
@@ -44,7 +50,8 @@ class Destination:
         """Refuse unless a result of this kind, as a certificate names it, could be written."""
         with naming_keywords({"out": "folder"}):
             if self._folder is not None:
-                check_folder(self._folder, file_names(kind, self._container), InputFiles(self.inputs))
+                names = file_names(kind, self._container, self._is_signal)
+                check_folder(self._folder, names, InputFiles(self.inputs))
             elif self._parent is not None:
                 check_folder(self._parent)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from sparsefit.results.profile import Profile
 from sparsefit.selection.events import Event, path_events
 from sparsefit.solutions import SparseRows
 
+if TYPE_CHECKING:
+    from sparsefit.operators import Dictionary
+
 _ARRAYS = {"intercepts": "<f8", "starts": "<i8", "columns": "<i8", "values": "<f8"}
 
 
@@ -42,7 +45,7 @@ class SavedModel:
     loss_parameter: float | None  # the value of the option that the loss names
     has_intercept: bool
     has_offset: bool
-    features: list[str] | None  # None stands for x1..xp
+    features: Sequence[str] | None  # None stands for x1..xp
     responses: list[str] | None
     labels: list[Any] | None
     level_name: str | None  # "lambda" or "step", for a path
@@ -63,6 +66,11 @@ class SavedModel:
     @property
     def loss(self) -> type[Loss]:
         return LOSSES[self.linear.loss]
+
+    @property
+    def dictionary(self) -> Dictionary | None:
+        """That of a signal, whose atoms are the features. The file has its record, and not their names."""
+        return getattr(self.features, "dictionary", None)
 
     @property
     def has_strata(self) -> bool:
@@ -107,7 +115,10 @@ class SavedModel:
         used[columns] = True
         names = np.full(len(used), "(intercept)", object)
         distinct = np.flatnonzero(used[:-1])
-        names[distinct] = list(map(self.name_of, distinct.tolist()))
+        if self.dictionary is None:
+            names[distinct] = list(map(self.name_of, distinct.tolist()))
+        else:
+            names[distinct] = self.dictionary.names.take(distinct)
         return names[columns]
 
     @cached_property
@@ -146,6 +157,8 @@ class SavedModel:
         document |= {"outputs": self.linear.shown_outputs, "loss": self.linear.loss}
         document |= {"complex": True} if self.linear.is_complex else {}
         document |= {name: getattr(self, name) for name in _PLAIN}
+        if self.dictionary is not None:
+            document["features"] = None
         for name, kind in _ARRAYS.items():
             document[name] = json_array(getattr(self.linear if name == "intercepts" else rows, name), kind)
         document["profile"] = self.profile and self.profile.document()
@@ -176,6 +189,12 @@ class SavedModel:
         if outputs is not None:
             width, intercepts = width * outputs, intercepts.reshape(len(starts) - 1, outputs)
         document = dict.fromkeys(("level_weights", "profile", "stand_ins")) | document  # Format 1 lacks them.
+        if "operator" in document["encoding"]:
+            from sparsefit.operators.recording import rebuilt
+
+            if document["features"] is not None:
+                raise ValueError("it names features, and its dictionary does too")
+            document["features"] = rebuilt(document["encoding"]["operator"]).names
         centres, baseline = document.get("centres"), document.get("baseline")
         centres = None if centres is None else array_of(centres, "<f8")
         linear = LinearModel(
@@ -271,9 +290,9 @@ class SavedModel:
         )
         yield ((rows.columns >= 0) & (rows.columns < rows.width)).all()
         yield np.isfinite(rows.values).all() and np.isfinite(intercepts).all()
-        yield self.features is None or (
-            len(self.features) == self.linear.width and set(map(type, self.features)) == {str}
-        )
+        if self.features is not None:
+            yield len(self.features) == self.linear.width
+            yield self.dictionary is not None or set(map(type, self.features)) == {str}
         yield len(self.keys[1]) == len(intercepts)
 
 

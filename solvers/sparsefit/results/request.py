@@ -25,7 +25,8 @@ _PROVENANCE = ("name", "source", "files", "notes", "reading")
 def _words(value: Any) -> Iterator[str]:
     """Values that differ give different words. A type that is not known here is taken by its repr."""
     if isinstance(value, Operator):
-        yield f"matrix {value.shape} {value.checksum()}"
+        recorded = value.record() or {}
+        yield f"matrix {value.shape} {recorded if 'dictionary' in recorded else value.checksum()}"
     elif isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size:
         yield from _words(in_memory(value.reshape(len(value), -1)))
         yield str(value.ndim)

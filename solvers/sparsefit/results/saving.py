@@ -17,6 +17,7 @@ from sparsefit.losses import LOSSES
 from sparsefit.registry import SOLVERS
 from sparsefit.results.coefficients import coefficient_table
 from sparsefit.results.csv_text import CsvText
+from sparsefit.results.fitted import write_fitted
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns, write_table
 from sparsefit.selection.curve import Curve
@@ -24,6 +25,7 @@ from sparsefit.selection.curve import Curve
 MODEL = "model.json"
 INTERCEPT = "intercept.npy"
 CURVE = "cv.csv"
+FITTED = "fitted.npy"
 # A stability selection has no model, and these files alone.
 TALLY = "stability.json"
 STABILITY_FILES = ("stability.csv", "halves.csv", TALLY)
@@ -34,16 +36,17 @@ TABLES = {
     "responses": ("responses.csv",),
     "cv": (CURVE, "folds.csv"),
 }
-ALL_NAMES = {CERTIFICATE, MODEL, "coefficients.csv", *STABILITY_FILES}.union(*TABLES.values())
+ALL_NAMES = {CERTIFICATE, MODEL, "coefficients.csv", FITTED, *STABILITY_FILES}.union(*TABLES.values())
 ARRAY_CONTAINERS = ("npy", "mat")
 CONTAINERS = ("csv", "parquet", "npz", *ARRAY_CONTAINERS)
 _LEADING = ("lambda", "nonzeros", "primal", "gap")
 
 
-def file_names(kind: str, container: str) -> list[str]:
+def file_names(kind: str, container: str, is_signal: bool = False) -> list[str]:
     if kind == "stability":
         return list(STABILITY_FILES)
-    return [f"coefficients.{container}", *[INTERCEPT] * (container == "npy"), MODEL, *TABLES[kind]]
+    names = [f"coefficients.{container}", *[INTERCEPT] * (container == "npy"), MODEL, *TABLES[kind]]
+    return names + [FITTED] * (is_signal and kind != "path")
 
 
 def levels_of(certificate: dict[str, Any], points: Columns) -> tuple[str | None, list[float]]:
@@ -62,6 +65,8 @@ def loss_parameter(options: dict[str, Any]) -> float | None:
 
 def require_distinct_names(origin: Origin) -> None:
     """The table of coefficients is keyed by name. A data frame's need not be distinct, as a file's must."""
+    if "operator" in origin.encoding:
+        return  # Atoms are named apart.
     for names in (["(intercept)", *(origin.names or ())], origin.response_names or []):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         if repeated:
@@ -114,4 +119,7 @@ def result_writers(
 ) -> dict[str, Callable[[Path], None]]:
     writers = [*_coefficient_writers(model, container, text), model.write]
     writers += [partial(write_table, columns=table, text=text) for table in _tables(model, points, curve)]
-    return dict(zip(file_names(model.kind, container), writers, strict=True))
+    names = file_names(model.kind, container, model.dictionary is not None)
+    if model.dictionary is not None and FITTED in names:
+        writers.append(partial(write_fitted, model.dictionary, model.linear, model.is_single))
+    return dict(zip(names, writers, strict=True))

@@ -25,10 +25,17 @@ _USUAL_NAMES = ("y", "coefficient", "weight", "fold", "label")
 
 class SideTable:
     def __init__(
-        self, source: Source, kind: str, expected: Sequence[str] = (), header: bool | None = None
+        self,
+        source: Source,
+        kind: str,
+        expected: Sequence[str] = (),
+        header: bool | None = None,
+        dialect: InputOptions | None = None,
     ) -> None:
         self.source = source
-        self.table = open_table(source, kind, InputOptions(header=header), expected or _USUAL_NAMES)
+        self.table = open_table(
+            source, kind, dialect or InputOptions(header=header), expected or _USUAL_NAMES
+        )
         self.named = self.table.columns.named
         self.columns = data_columns([self.table])
         if not self.columns:
