@@ -23,6 +23,7 @@ from sparsefit.convex import inner, working_set
 from sparsefit.convex.operator_engine import OperatorEngine
 from sparsefit.design import plan
 from sparsefit.design.shards import Shards
+from sparsefit.options import PER_RESPONSE
 
 MISSES = ("precision-limit", "budget-exhausted")
 
@@ -53,6 +54,16 @@ class Outcome:
             self.wrong.append(f"the true error is at least {excess}, and the gap is {gap}")
 
 
+def one_of_many(y, options, number):
+    """A response and its own options. The response is None if it has no samples."""
+    own = {name: options[name][number] for name in PER_RESPONSE if np.ndim(options.get(name))}
+    if np.ndim(options.get("row_weights")) < 2:
+        return y[:, number], options | own
+    weights = options["row_weights"][:, number]
+    response = np.where(weights > 0, y[:, number], y[weights.argmax(), number])
+    return response if weights.any() else None, options | own | {"row_weights": weights}
+
+
 def judged(fit, A, y, options):
     outcome = Outcome(
         fit.certificate.status, failures(fit, A, y, options.get("row_weights"), offset_of(options))
@@ -60,9 +71,13 @@ def judged(fit, A, y, options):
     if fit.certificate.solver in ("lasso", "group-lasso"):
         points = fit.points
         for point in np.flatnonzero(points["status"] != "no-optimum"):
+            own, posed = (
+                one_of_many(y, options, point) if fit.certificate.kind == "responses" else (y, options)
+            )
+            if own is None:
+                continue
             level = {} if "l1_bound" in options else {"lam": points["lambda"][point]}
-            own = y[:, point] if fit.certificate.kind == "responses" else y
-            reference = reference_of(A, own, **options | level)
+            reference = reference_of(A, own, **posed | level)
             outcome.compare(
                 reference, fit.model.rows.dense(point), fit.model.intercepts[point], points["gap"][point]
             )
@@ -97,7 +112,31 @@ def batch(seed):
         if "loss" in options
         else [y[::-1], 0 * y, dense(A)[:, 0] / (abs(A).max() or 1) * abs(y).max()]
     )
-    return solved(name, A, np.column_stack([y, *others]), options)
+    Y, random = np.column_stack([y, *others]), np.random.default_rng(seed)
+    kind = random.choice(["plain", "masks", "levels", "warm", "positive", "bound"])
+    if kind in ("positive", "bound") and name == "lasso":
+        dropped = ("lam", "lambda_ratio", "l1_bound", "smooth", "delta", "ridge", "algorithm")
+        options = {key: value for key, value in options.items() if key not in dropped}
+        if kind == "positive":
+            options |= {"lam": 0.0, "positive": True}
+        else:
+            sizes = abs(sparsefit.lasso(A, Y, lambda_ratio=1e-3, **options).coef).sum(axis=1)
+            sizes[sizes == 0] = sizes.max() or 1
+            options["l1_bound"] = sizes * random.choice([1e-9, 0.1, 0.9, 3], len(sizes))
+    if name in ("mp", "omp") and (kind == "positive" or random.uniform() < 0.3):
+        options["positive"] = True
+    for key in options.keys() & PER_RESPONSE if kind == "levels" else ():
+        if options[key] is not None:
+            options[key] = options[key] * random.integers(key == "l1_bound", 3, size=Y.shape[1])
+    if kind == "warm" and name.endswith("lasso") and "l1_bound" not in options:
+        options["warm_start"] = sparsefit.solve(name, A, Y[:, ::-1], **options)
+    if kind == "masks" or (not name.endswith("lasso") and random.uniform() < 0.4):
+        is_seen = random.uniform(size=Y.shape) < random.choice([0, 0.3, 0.7, 0.9, 1], Y.shape[1])
+        is_seen[-2:] |= is_seen.any(axis=0) & ("loss" in options)  # both labels
+        is_seen[:, random.integers(Y.shape[1])] = True
+        options["row_weights"] = is_seen * np.reshape(options.get("row_weights", 1.0), (-1, 1))
+        Y = np.where(is_seen, Y, np.nan)
+    return solved(name, A, Y, options)
 
 
 @dataclass

@@ -14,6 +14,7 @@ from sparsefit.checker.check import check_claims
 from sparsefit.checker.claims import Claimed
 from sparsefit.checker.statement import Statement
 from sparsefit.design.in_memory import in_memory
+from sparsefit.model.masks import with_unseen_filled
 
 
 def dense(A):
@@ -378,6 +379,8 @@ def statement_of(fit, A, y, row_weights=None, offset=None):
     weights = np.ones(len(y)) if row_weights is None else np.asarray(row_weights, dtype=float)
     offset = None if offset is None else np.asarray(offset, dtype=float)
     problem, response = fit.certificate.problem, y.reshape(len(y), -1)
+    response = with_unseen_filled(response, weights, problem["options"]["loss"])
+    masks, weights = (weights, np.ones(len(y))) if weights.ndim == 2 else (None, weights)
     return Statement(
         in_memory(A),
         response,
@@ -387,14 +390,15 @@ def statement_of(fit, A, y, row_weights=None, offset=None):
         strata=fit.strata,
         outputs=problem["outputs"],
         is_pursuit=fit.certificate.solver not in ("lasso", "group-lasso"),
+        masks=masks,
     )
 
 
 def claims_of(fit):
     table, undecided = fit.model.rows.to_scipy(), None if fit.undecided is None else fit.undecided.tolist()
 
-    def coefficients(first, end):
-        return table[first:end].toarray()
+    def coefficients(numbers):
+        return table[numbers].toarray()
 
     reported = undecided, fit.stand_ins, fit._profile
     return Claimed(fit.certificate.to_dict(), fit.points, fit.model.intercepts, coefficients, *reported)

@@ -29,6 +29,7 @@ from sparsefit.model.problem import Data, Problem
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, Smoothing, check_number
 from sparsefit.posing import (
+    by_response,
     feature_names,
     open_matrix,
     origin_of,
@@ -163,6 +164,7 @@ def _fit(
     """`folds` and `filled` are a cross-validation's."""
     stages = Stages.of(*map(keywords.get, STAGE_KEYWORDS))
     matrix, response, keywords = with_frame(matrix, response, keywords)
+    keywords = by_response(keywords, matrix, response)
     options, monitor = split_keywords({**keywords, **dict.fromkeys(STAGE_KEYWORDS)})
     solver = infer_solver(name, options)
     solver.check(options)
@@ -217,35 +219,31 @@ def solve(solver: str, A: Any, y: Any = None, *, resume: Any = None, **options: 
 
 
 @public
-def lasso(A: Any, y: Any = None, lam: float | None = None, **options: Unpack[LassoKeywords]) -> Fit:
+def lasso(A: Any, y: Any = None, lam: Any = None, **options: Unpack[LassoKeywords]) -> Fit:
     """Minimize 0.5*||y - A b||^2 + lam*||b||_1."""
     return _fit("lasso", A, y, {"lam": lam, **options}, _fit_each)
 
 
 @public
-def group_lasso(
-    A: Any, y: Any = None, lam: float | None = None, **options: Unpack[GroupLassoKeywords]
-) -> Fit:
+def group_lasso(A: Any, y: Any = None, lam: Any = None, **options: Unpack[GroupLassoKeywords]) -> Fit:
     """Minimize 0.5*||y - A b||^2 + lam * sum_g w_g*||b_g||, over `groups=` or runs of `group_size=`."""
     return _fit("group-lasso", A, y, {"lam": lam, **options}, _fit_each)
 
 
 @public
-def mp(A: Any, y: Any = None, steps: int | None = None, **options: Unpack[PursuitKeywords]) -> Fit:
+def mp(A: Any, y: Any = None, steps: Any = None, **options: Unpack[PursuitKeywords]) -> Fit:
     """Matching pursuit: add a'r/||a||^2 to the coefficient of the atom with the greatest |a'r|/||a||."""
     return _fit("mp", A, y, {"steps": steps, **options}, _fit_each)
 
 
 @public
-def omp(A: Any, y: Any = None, steps: int | None = None, **options: Unpack[PursuitKeywords]) -> Fit:
+def omp(A: Any, y: Any = None, steps: Any = None, **options: Unpack[PursuitKeywords]) -> Fit:
     """Orthogonal matching pursuit: pick atoms as `mp` does, and refit them all by least squares."""
     return _fit("omp", A, y, {"steps": steps, **options}, _fit_each)
 
 
 @public
-def penalized_mp(
-    A: Any, y: Any = None, lam: float | None = None, **options: Unpack[PenalizedPursuitKeywords]
-) -> Fit:
+def penalized_mp(A: Any, y: Any = None, lam: Any = None, **options: Unpack[PenalizedPursuitKeywords]) -> Fit:
     """Add soft(a'r, lam/2)/||a||^2 to the best atom's coefficient, which lowers ||r||^2 + lam*||b||_1."""
     return _fit("penalized-mp", A, y, {"lam": lam, **options}, _fit_each)
 

@@ -74,7 +74,9 @@ def describe_problem(run: Run) -> dict[str, Any]:
         "responses": data.response.shape[1],
         "outputs": data.shown_outputs,
         "options": recorded_options(run.solver, data, run.stopping),
-        "digest": data_digest(data.raw, data.response, data.weights, data.offset, data.exposure, data.strata),
+        "digest": data_digest(
+            data.raw, data.response, data.given_weights, data.offset, data.exposure, data.strata
+        ),
     }
 
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
+
+import numpy as np
 
 from sparsefit.arrays import Floats, Mask, Records
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.problem import Problem
+from sparsefit.model.problem import Data, Problem
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
 from sparsefit.records import record
@@ -40,7 +42,10 @@ LAMBDA_OPTIONS = frozenset({"lam", "alpha", "lambda_ratio"})
 
 @dataclass(eq=False, repr=False)
 class Stopping:
-    """The targets and budgets of one run, shared by all its threads."""
+    """The targets and budgets of one run, shared by all its threads.
+
+    With many responses, `steps` and `energy` may have a value for each.
+    """
 
     relative: float
     absolute: float
@@ -50,17 +55,25 @@ class Stopping:
     seconds: float | None
     started: float = field(default_factory=time.perf_counter)
     cancelled: bool = False
+    whole: Stopping | None = None  # of the run that this is for a part of
 
     @classmethod
     def of(cls, options: Options) -> Stopping:
         # --abs-tol alone replaces the default tolerance, which might otherwise stop the run short of it.
         default = DEFAULT_TOLERANCE if options.abs_tol is None else 0.0
-        budget = max(DEFAULT_BUDGET, options.steps or 0) if options.algorithm == "auto" else TEXTBOOK_BUDGET
+        steps = options.for_each["steps"].max().item() if "steps" in options.for_each else options.steps
+        budget = max(DEFAULT_BUDGET, steps or 0) if options.algorithm == "auto" else TEXTBOOK_BUDGET
         relative = default if options.tol is None else options.tol
         iterations = budget if options.max_iter is None else options.max_iter
         return cls(
             relative, options.abs_tol or 0.0, iterations, options.steps, options.energy, options.time_limit
         )
+
+    def for_part(self, options: Options) -> Stopping:
+        """With the targets in the options of some of the responses."""
+        if np.iterable(self.steps) or np.iterable(self.energy):
+            return replace(self, steps=options.steps, energy=options.energy, whole=self)
+        return self
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.started
@@ -69,7 +82,7 @@ class Stopping:
         return None if self.seconds is None else self.seconds - self.elapsed()
 
     def is_over(self) -> bool:
-        return self.cancelled or (self.seconds is not None and self.elapsed() >= self.seconds)
+        return (self.whole or self).cancelled or (self.seconds is not None and self.elapsed() >= self.seconds)
 
     def is_met(self, figures: Records) -> Mask:
         """A gap below its rounding floor proves no more than the floor does."""
@@ -140,6 +153,10 @@ class Solver(ABC):
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
         """A first attempt at a chunk of responses at once, from the whole Gram matrix, if there is one."""
 
+    def masked_batch(self, problem: Problem) -> MaskedBatch | None:
+        """The same for responses that each have their own row weights."""
+        return None
+
     @abstractmethod
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
         """The responses that time did not reach, at zero and with their true figures."""
@@ -149,7 +166,18 @@ class Solver(ABC):
         return figures["status"] >= FIRST_MISS
 
 
-Batch = Callable[[Problem, Iterates, Floats], Solutions]
+@record
+class Attempt:
+    """The figures of a response that `is_unsound` are not to be published: it must be solved alone."""
+
+    solutions: Solutions
+    null_energies: Floats
+    is_unsound: Mask
+
+
+# The task has a row of its start, and a lambda, for each response.
+Batch = Callable[[Task], Solutions]
+MaskedBatch = Callable[[Data, Stopping], Attempt]
 
 
 @record

@@ -132,7 +132,7 @@ class Fit(Predictor):
         self._columns = result.details.get("columns", {})
         self._estimate = None if self.model.centres is None else partial(_baseline_of, result)
         # What `verify` needs beside the matrix and the response.
-        self.row_weights = result.run.data.weights
+        self.row_weights = result.run.data.given_weights
         self.offset = result.run.data.offset
         self.exposure = result.run.data.exposure
         strata = result.run.data.strata

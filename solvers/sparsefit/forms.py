@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -35,6 +35,9 @@ class Form(Protocol):
     def formula(self, loss: str, norm: str) -> tuple[list[str], list[str]]:
         """The objective's terms and the constraints, given the text of the loss and of the penalty's norm."""
 
+    def for_rows(self, rows: Any) -> Form:
+        """That of some of several responses, each of which may have its own bound."""
+
 
 class Penalized:
     """Minimize loss + lambda*norm."""
@@ -47,6 +50,9 @@ class Penalized:
 
     def formula(self, loss: str, norm: str) -> tuple[list[str], list[str]]:
         return [loss, f"lambda*{norm}"], []
+
+    def for_rows(self, rows: Any) -> Form:
+        return self
 
 
 class NormBound:
@@ -70,6 +76,9 @@ class NormBound:
 
     def formula(self, loss: str, norm: str) -> tuple[list[str], list[str]]:
         return [loss], [f"{norm} <= l1_bound"]
+
+    def for_rows(self, rows: Any) -> Form:
+        return NormBound(np.take(self.bound, rows, mode="clip"))
 
 
 class EnergyBound:
@@ -99,6 +108,9 @@ class EnergyBound:
 
     def formula(self, loss: str, norm: str) -> tuple[list[str], list[str]]:
         return [norm], [f"{loss.removeprefix('0.5*')} <= energy"]
+
+    def for_rows(self, rows: Any) -> Form:
+        return EnergyBound(np.take(self.bound, rows, mode="clip"))
 
 
 PENALIZED = Penalized()

@@ -10,7 +10,7 @@ from sparsefit.api import split_keywords
 from sparsefit.design.memory import return_freed_blocks
 from sparsefit.driver import Solver
 from sparsefit.losses import LOSSES
-from sparsefit.options import Options, flag
+from sparsefit.options import PER_RESPONSE, Options, flag
 from sparsefit.registry import SOLVERS, infer_solver
 from sparsefit.resampling import check_stability
 from sparsefit.selection.folds import FoldRequest
@@ -22,6 +22,7 @@ from sparsefit.wording import naming_flags, naming_keywords
 
 __all__ = [
     "LOSSES",
+    "PER_RESPONSE",
     "SOLVERS",
     "FoldRequest",
     "Solver",

@@ -86,16 +86,16 @@ class DialectKeywords(TypedDict, total=False):
 
 
 class _Lambda(TypedDict, total=False):
-    lam: Annotated[float | None, "The penalty's strength, against a loss that is a sum over the rows."]
+    lam: Annotated[Any, "The penalty's strength, against a loss summed over the rows; or each response's."]
 
 
 class _Strength(TypedDict, total=False):
-    alpha: Annotated[float | None, "Lambda per row, for `lam`: scikit-learn's alpha, glmnet's lambda."]
-    lambda_ratio: Annotated[float | None, "In place of `lam`, lambda as a share of lambda_max."]
+    alpha: Annotated[Any, "Lambda per row, for `lam`: scikit-learn's alpha, glmnet's lambda."]
+    lambda_ratio: Annotated[Any, "In place of `lam`, lambda as a share of lambda_max."]
 
 
 class _Bound(TypedDict, total=False):
-    l1_bound: Annotated[float | None, "In place of `lam`, require ||b||_1 <= l1_bound."]
+    l1_bound: Annotated[Any, "In place of `lam`, require ||b||_1 <= l1_bound."]
 
 
 class _Table(TypedDict, total=False):
@@ -121,7 +121,9 @@ class _Features(TypedDict, total=False):
 class _Rows(TypedDict, total=False):
     intercept: Annotated[bool | None, "Whether there is an intercept, which is never penalized."]
     standardize: Annotated[bool, "Scale columns to unit standard deviation. Implies an intercept."]
-    row_weights: Annotated[Any, "A weight for each row, or their column; 3 counts as three copies."]
+    row_weights: Annotated[
+        Any, "A weight for each row, or their column; 3 counts as three copies. Shaped like a 2-D `y`, masks."
+    ]
     offset: Annotated[Any, "A known part of each row's fit, added before the link; or its column."]
 
 
@@ -129,7 +131,11 @@ class _Joint(TypedDict, total=False):
     joint: Annotated[bool, "The responses, or the labels, share one support."]
 
 
-class _Convex(_Joint, total=False):
+class _Positive(TypedDict, total=False):
+    positive: Annotated[bool, "Require b >= 0."]
+
+
+class _Convex(_Joint, _Positive, total=False):
     loss: Annotated[str, f"One of {', '.join(LOSSES)}."]
     power: Annotated[float | None, 'For loss="tweedie": above 1 and at most 2, which is the gamma loss.']
     positive_label: Annotated[Any, "Which of two labels the model predicts: the later one by default."]
@@ -143,7 +149,6 @@ class _Convex(_Joint, total=False):
     unpenalized: Annotated[Any, "Columns or factors, by name or position, free of lambda, `ridge` and `l1`."]
     l1_ratio: Annotated[Any, "The elastic net: lambda*(l1_ratio*penalty + (1 - l1_ratio)/2*||b||^2)."]
     ridge: Annotated[float, "Add ridge/2*||b||^2, whatever lambda is."]
-    positive: Annotated[bool, "Require b >= 0."]
     tol: Annotated[float | None, "The gap that counts as optimal, over the objective: 1e-8 by default."]
     abs_tol: Annotated[float | None, "The gap that counts as optimal. Given alone, it replaces `tol`."]
 
@@ -167,7 +172,9 @@ class _Method(TypedDict, total=False):
 
 
 class _Start(TypedDict, total=False):
-    warm_start: Annotated[Any, "A fit, a result folder or a vector of coefficients to start from."]
+    warm_start: Annotated[
+        Any, "A fit, a result folder or coefficients to start from: a row for each response."
+    ]
 
 
 class _Stages(TypedDict, total=False):
@@ -178,11 +185,11 @@ class _Stages(TypedDict, total=False):
 
 
 class _Steps(TypedDict, total=False):
-    steps: Annotated[int | None, "The most steps that a pursuit takes."]
+    steps: Annotated[Any, "The most steps that a pursuit takes, or those for each response."]
 
 
 class _Energy(TypedDict, total=False):
-    energy: Annotated[float | None, "Require ||r||^2 <= energy, in place of `lam`; a pursuit stops there."]
+    energy: Annotated[Any, "Require ||r||^2 <= energy, in place of `lam`; a pursuit stops there."]
 
 
 class _Budgets(TypedDict, total=False):
@@ -209,7 +216,7 @@ class GroupLassoKeywords(_Strength, _Energy, _Groups, _Convex, _Stages, _Method,
     pass
 
 
-class PursuitKeywords(_Energy, _Joint, _Common):
+class PursuitKeywords(_Energy, _Joint, _Positive, _Common):
     pass
 
 

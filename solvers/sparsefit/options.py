@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from typing import Any, Literal, get_args
+
+import numpy as np
 
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
@@ -39,6 +42,8 @@ _SWITCHES = ("intercept", "standardize", "orthonormalize", "positive", "joint")
 _POSITIVE = ("delta", "step", "power", "huber_delta")
 _LEAST_COUNTS = {"max_iter": 0, "steps": 0, "threads": 1, "group_size": 1, "memory_limit": 1}
 LEVELS = ("lam", "alpha", "lambda_ratio", "l1_bound")
+# Each of these may be a vector, with a value for each of many responses.
+PER_RESPONSE = (*LEVELS, "energy", "steps")
 _CONFLICTS = [
     ("offset", "exposure", "an exposure is an offset already, through its logarithm"),
     ("groups", "group_size", "give the groups one way"),
@@ -87,6 +92,28 @@ def check_count(name: str, value: Any, least: int) -> int:
     if not isinstance(value, numbers.Integral) or not least <= int(value) < 2**62:
         raise InputError(f"{flag(name)} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
+
+
+def _checked_for_each(name: str, given: Any) -> Any:
+    """A vector, or a number if there is only one."""
+    try:
+        values = np.array(list(given.values()) if isinstance(given, Mapping) else given)
+    except ValueError:
+        values = np.empty(0)
+    if values.ndim != 1 or not len(values) or values.dtype.kind not in "iuf":
+        raise InputError(f"{flag(name)} must be a number, or a list of one for each response.")
+    is_count = name in _LEAST_COUNTS
+    is_valid = (values >= 0) & (
+        (values < 2**62) & (values == np.round(values)) if is_count else values < np.inf
+    )
+    for response in np.flatnonzero(~is_valid)[:1]:
+        kind = "a whole number" if is_count else "finite"
+        raise InputError(
+            f"{flag(name)} is {values[response]} for response {response + 1}. "
+            f"It must be {kind}, and 0 or more."
+        )
+    values = values.astype(np.int64 if is_count else np.float64)
+    return values if len(values) > 1 else values.item()
 
 
 @record
@@ -138,6 +165,9 @@ class Options:
         given = self.given
         for name in given:
             value = getattr(self, name)
+            if name in PER_RESPONSE and not isinstance(value, numbers.Real | str) and np.iterable(value):
+                object.__setattr__(self, name, _checked_for_each(name, value))
+                continue
             if name in CHOICES and value not in CHOICES[name]:
                 raise InputError(f"{flag(name)} must be one of {', '.join(CHOICES[name])}, not {value!r}.")
             if name in _SWITCHES and value not in (True, False):
@@ -221,6 +251,16 @@ class Options:
     def bounds_energy(self) -> bool:
         """Whether, for a convex solver, the energy stands in the place of a lambda."""
         return self.energy is not None and all(getattr(self, name) is None for name in LEVELS)
+
+    @cached_property
+    def for_each(self) -> dict[str, Any]:
+        """The options that have a value for each response."""
+        values = self.__dict__
+        return {name: values[name] for name in PER_RESPONSE if isinstance(values[name], np.ndarray)}
+
+    def for_responses(self, first: int, end: int) -> Options:
+        own = {name: values[first:end] for name, values in self.for_each.items()}
+        return replace(self, **own) if own else self
 
     def check_event(self, event: Any) -> None:
         """The events are no option of a fit, but a column of its response."""

@@ -20,17 +20,18 @@ from sparsefit.dataset import (
     Dataset,
     InputOptions,
     Origin,
+    response_names,
 )
 from sparsefit.design.in_memory import is_dictionary, keyed_numbers, label_array, plain_label, real_array
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
-from sparsefit.frames import by_label, is_frame, require_one_order
+from sparsefit.frames import by_label, is_frame, is_series, require_one_order
 from sparsefit.losses import LOSSES
 from sparsefit.model.column_names import ColumnNames
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
-from sparsefit.options import Options, flag
+from sparsefit.options import PER_RESPONSE, Options, flag
 from sparsefit.paths import is_path
 from sparsefit.saved_fit import SavedFit
 from sparsefit.selection.folds import FoldRequest
@@ -126,6 +127,31 @@ def with_frame(
     for note in dataset.notes:
         (keywords.get("monitor") or Monitor()).note(note)
     return dataset, None, {name: value for name, value in keywords.items() if name not in vectors}
+
+
+def by_response(keywords: Mapping[str, Any], matrix: Any, response: Any) -> Mapping[str, Any]:
+    """Put the values for each response that come with names in the order of the responses."""
+    given = {name: keywords[name] for name in (*PER_RESPONSE, "row_weights") if name in keywords}
+    if not any(isinstance(value, Mapping) or is_series(value) or is_frame(value) for value in given.values()):
+        return keywords
+    names = (matrix.response_names if isinstance(matrix, Dataset) else response_names(response)) or []
+    if is_frame(masks := given.pop("row_weights", None)):
+        columns = response_names(masks) or []
+        if columns != names and set(columns) & set(names):
+            raise InputError(
+                "--row-weights has the responses' names in another order. Put them in one order."
+            )
+    ordered = dict(keywords)
+    for name, value in given.items():
+        ordered[name] = value = by_label(flag(name), value, names)
+        if isinstance(value, Mapping):
+            keyed = {str(key): number for key, number in value.items()}
+            if keyed.keys() != set(names):
+                stray = min(keyed.keys() ^ set(names))
+                fault = "has no value for the response" if stray in names else "names no response by"
+                raise InputError(f"{flag(name)} {fault} {stray!r}. Name each once, or give a plain list.")
+            ordered[name] = [keyed[key] for key in names]
+    return ordered
 
 
 def require_response(matrix: Any, response: Any) -> None:
@@ -232,6 +258,24 @@ def _start_in_array(path: Path) -> Any:
     return SimpleNamespace(coef=coef, intercept=intercept)
 
 
+def _saved_starts(saved: SavedFit, origin: str, features: Sequence[Any] | None) -> Any:
+    """Those of many responses, which are paired with the data's by position."""
+    from scipy.sparse import csr_array
+
+    from sparsefit.results.feature_order import in_feature_order
+
+    rows = saved.model.shown_rows
+    columns, width = rows.columns, rows.width
+    if saved.features is not None and features is not None:
+        keyed = {saved.features[column]: column + 1.0 for column in rows.used_columns().tolist()}
+        sources = in_feature_order(origin, keyed, list(map(str, features))).astype(np.int64)
+        places = np.zeros(width + 1, np.int64)
+        places[sources] = np.arange(len(sources))
+        columns, width = places[columns + 1], len(features)
+    coefficients = csr_array((rows.values, columns, rows.starts), shape=(len(rows), width))
+    return SimpleNamespace(coef=coefficients, intercept=saved.intercept)
+
+
 def with_saved_start(options: Options, features: Sequence[Any] | None) -> Options:
     """A saved result, a Series or a dictionary is matched to the columns by name, if both have names."""
     start = by_label("--warm-start", options.warm_start, features or ())
@@ -251,6 +295,8 @@ def with_saved_start(options: Options, features: Sequence[Any] | None) -> Option
         return replace(options, warm_start=_start_in_array(Path(start)))
     saved = SavedFit.read(Path(start)) if is_path(start) else start
     origin = f"--warm-start {start if is_path(start) else saved.path}"
+    if saved.model_file.kind == "responses":
+        return replace(options, warm_start=_saved_starts(saved, origin, features))
     if not saved.model_file.is_single:
         raise InputError(f"{origin}: holds several fits. Name the result of one.")
     coefficients = saved.coef

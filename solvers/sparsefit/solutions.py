@@ -188,6 +188,12 @@ class Solutions:
             },
         )
 
+    def replaced(self, rows: Indices, others: Sequence[Solutions]) -> Solutions:
+        """With the points of `others`, in turn, for those rows."""
+        order = np.arange(len(self.figures))
+        order[rows] = len(order) + np.arange(len(rows))
+        return Solutions.join([self, *others]).take(order) if len(rows) else self
+
     def take(self, rows: Any) -> Solutions:
         rows = np.asarray(rows, np.int64)
         stored = self.dual_vectors

@@ -155,7 +155,7 @@ def test_notes(run, line, words):
         ("lasso pickled.npz --lambda 1", "pickle"),
         ("lasso cut.npz --lambda 1", "cut.npz"),
         ("lasso nan.npz --lambda 1", "nan.npz: the matrix has NaN in row 2, column 1"),
-        ("omp data.npz --positive", "--positive does not apply to omp"),
+        ("omp data.npz --ridge 1", "--ridge does not apply to omp"),
         ("group-lasso data.npz --lambda 1 --groups 1+2,2", "overlapping"),
         ("lasso data.npz --lambda 1 --memory-limit lots", "500MB"),
         ("lasso data.npz --lambda 1 --trace-file data.npz", "would be overwritten"),

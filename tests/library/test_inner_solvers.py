@@ -128,7 +128,7 @@ def test_active_set_solves_each_response_afresh(data, random):
     responses = np.array([y, -2 * y, 0 * y, random.standard_normal(HEIGHT)])
     out = np.empty((4, WIDTH))
     sizes = np.linalg.norm(responses, axis=1)
-    active_set_on(Z, SINGLES).solve_each(LAMBDAS, responses @ Z, sizes, out, np.inf)
+    active_set_on(Z, SINGLES).solve_each(LAMBDAS, responses @ Z, sizes, out, np.inf, False)
     for response, b, lam in zip(responses, out, LAMBDAS, strict=True):
         assert_exact(Z, response, b, SINGLES, lam)
 

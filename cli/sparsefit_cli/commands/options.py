@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import typer
 
-from sparsefit.frontend import LOSSES, flag
+from sparsefit.frontend import LOSSES, PER_RESPONSE, flag
 
 Command = Callable[..., None]
 
@@ -47,7 +47,9 @@ PROBLEM = {
         str, "One per column, or some by name (age=2). 0 frees, inf excludes.", "LIST|FILE"
     ),
     "unpenalized": Option(list[str], "Columns or factors free of lambda, --ridge and --l1.", "NAMES"),
-    "row_weights": Option(str, "One weight per row; 3 equals three copies.", "COLUMN|FILE"),
+    "row_weights": Option(
+        str, "One weight per row; 3 equals three copies. A column per response masks each.", "COLUMN|FILE"
+    ),
     "l1_ratio": Option(float, "The elastic net: lambda*(R*penalty + (1 - R)/2*||b||^2).", "R"),
     "ridge": Option(float, "Add MU/2*||b||^2, whatever lambda is.", "MU"),
     "l1": Option(float, "Add NU*||b||_1 (the sparse-group lasso).", "NU"),
@@ -166,6 +168,12 @@ SOLVER = {
     )
 }
 SOLVING = STRENGTH | PROBLEM | STOPPING
+# A solver's own command also takes a list of these, or a file, with one for each response.
+FOR_EACH = {
+    name: option._replace(kind=str, help=f"{option.help} A list or file has one per response.")
+    for name, option in SOLVING.items()
+    if name in PER_RESPONSE
+}
 
 DATA = typer.Argument(
     metavar="DATA",

@@ -72,10 +72,11 @@ def _going_on(kind: str, earlier: Found | None, tracer: Tracer) -> dict[str, Pat
     return {}
 
 
-def run_and_save(kind: str, source: str, given: Given, job: Job) -> None:
+def run_and_save(kind: str, source: str, given: Given, job: Job, parsed: Given | None = None) -> None:
+    """`parsed` has the values of options that the command has read already."""
     destination = checked_destination(source, given)
     dataset = read_data(source, given)
-    keywords = fit_keywords(dataset, given)
+    keywords = fit_keywords(dataset, given) | dict(parsed or {})
     is_one_fit = given["joint"] or LOSSES[given["loss"] or "squared"].response_names
     result_kind = "responses" if dataset.response.ndim == 2 and not is_one_fit else kind
     tracer = Tracer(given, dataset.names, has_points=kind != "fit")

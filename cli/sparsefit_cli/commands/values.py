@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from sparsefit import InputError
 from sparsefit.data import read_groups, read_numbers
-from sparsefit.frontend import flag
+from sparsefit.frontend import PER_RESPONSE, flag
 
 _UNITS = "kmgt"
 
@@ -31,6 +32,7 @@ def number_list(name: str, text: str, may_be_file: bool = True) -> list[float]:
         return [float(item) for item in text.split(",")]
     except ValueError:
         wanted = "a list of numbers, such as 2,1"
+        wanted = f"a number or {wanted}" if name in PER_RESPONSE else wanted
         fault = f"neither {wanted}, nor a file" if may_be_file else f"not {wanted}"
         raise InputError(f"{flag(name)} {text:.60}: is {fault}.") from None
 
@@ -40,6 +42,14 @@ def numbers(name: str, text: str) -> Any:
     if not os.path.exists(text):
         return number_list(name, text)
     return read_numbers(text)
+
+
+def for_each_response(name: str, text: str) -> Any:
+    """One number, or else as `numbers`."""
+    with suppress(ValueError):
+        return int(text) if name == "steps" else float(text)
+    found = numbers(name, text)
+    return found[0] if isinstance(found, list) and len(found) == 1 else found
 
 
 def weights(name: str, text: str) -> Any:

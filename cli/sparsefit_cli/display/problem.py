@@ -70,13 +70,19 @@ def problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Li
     if certificate["lambda"] is None:
         return
     text = f"{certificate['lambda']:.10g}"
+    listed_options = {name for name, value in options.items() if isinstance(value, list)}
     if model.level_name == "lambda":
         text = f"{max(model.levels):.6g} down to {min(model.levels):.6g}"
+    elif listed_options & {"lambda", "alpha", "lambda_ratio"}:
+        text = "each response's own"
     elif certificate["kind"] == "responses" and options["lambda_ratio"] is not None:
         text = f"{options['lambda_ratio']:g} of each response's lambda_max"
     elif certificate["kind"] == "responses" and options["l1_bound"] is not None:
         text = "each response's own"
-    others = [f"{name} {options[name]:g}" for name in ("l1_bound", "ridge", "l1", "delta") if options[name]]
+    shown = [
+        name for name in ("l1_bound", "ridge", "l1", "delta") if options[name] and name not in listed_options
+    ]
+    others = [f"{name} {options[name]:g}" for name in shown]
     others += [f"l1_ratio {options['l1_ratio']:g}"] * (options["l1_ratio"] < 1)
     if certificate["lambda_max"] is not None:
         text += f" (lambda_max {certificate['lambda_max']:.6g})"

@@ -55,7 +55,9 @@ def _remedy(certificate: dict[str, Any]) -> str:
         other = "" if is_scaled else ", or rescale the columns"
         return f"float64 cannot prove a smaller gap here. Loosen --tol{other}."
     if status == "energy-not-reached":
-        if options["steps"] is not None and certificate["iterations"] >= options["steps"]:
+        steps = options["steps"]
+        steps = steps[certificate["point"] - 1] if isinstance(steps, list) else steps
+        if steps is not None and certificate["iterations"] >= steps:
             return "Allow more --steps, or a larger --energy."
         is_spent = certificate["iterations"] >= options["max_iter"] or options["time_limit"] is not None
         if is_spent:

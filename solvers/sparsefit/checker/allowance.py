@@ -6,7 +6,7 @@ comes from the certificate. docs/rounding.md derives them.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,11 +27,11 @@ HALF_THE_DIGITS = 2.0**-26
 _TEN_DIGITS = 1e-10
 
 
-def length_error(referee: Referee) -> float:
+def length_error(referee: Referee) -> Any:
     """The relative error of a centred column's length, if it is merged from those of blocks of rows."""
     columns = referee.columns
-    offsets = np.abs(columns.means) * columns.total**0.5 / np.where(columns.varies, columns.lengths, np.inf)
-    return float(FLOAT64_ERROR * (len(columns.weights) ** 0.5 + offsets.max()))
+    offsets = (np.abs(columns.means) / np.where(columns.varies, columns.lengths, np.inf)).max(axis=-1)
+    return FLOAT64_ERROR * (len(columns.weights) ** 0.5 + offsets * columns.total**0.5)
 
 
 def scale_error(referee: Referee) -> float:
@@ -39,7 +39,7 @@ def scale_error(referee: Referee) -> float:
     options = referee.statement.options
     if not (options["standardize"] or options["orthonormalize"]):
         return 0.0
-    return length_error(referee) * min(referee.units.condition, MOST_CANCELLATION)
+    return float(length_error(referee)) * min(referee.units.condition, MOST_CANCELLATION)
 
 
 def ceiling(residuals: Residuals, objective: Floats) -> Floats:

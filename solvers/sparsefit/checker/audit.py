@@ -116,7 +116,7 @@ def _stand_ins(
     intercepts = (
         np.zeros((1, *statement.intercept_shape)) if solution.intercepts is None else solution.intercepts
     )
-    points = Points(0, figures, statement.fit_response[None], solution.coefficients, intercepts)
+    points = Points(figures, statement.fit_response[None], solution.coefficients, intercepts)
     found = Recomputed(referee, points, units=1)
     exchanges = list(exchanges_by_set(found, [np.array(members) for members in sets]))
     moves, undecided = list(chain(*exchanges)), ~statement.in_every_output(is_zero)

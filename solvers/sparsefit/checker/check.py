@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.claims import Claimed, Findings, Points, Test, agree, unchecked
 from sparsefit.checker.convex_claims import Recomputed, duality_tests, status_tests
 from sparsefit.checker.energy_claims import EnergyRecomputed, energy_tests
 from sparsefit.checker.lambda_claims import lambda_tests
+from sparsefit.checker.masked_columns import signals_at_once
 from sparsefit.checker.profile_claims import column_tests, deviance_tests
 from sparsefit.checker.pursuit_claims import energy_test, pursuit_tests
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.screening_claims import dependence_test, screening_tests
 from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement
+from sparsefit.checker.unseen_claims import unseen_tests
 
 _GAP_FIGURES = (
     "lambda",
@@ -49,7 +52,7 @@ def _separation_tests(certificate: dict[str, Any], referee: Referee, points: Poi
     if certificate["kind"] == "responses":
         if len(rows) > 1:
             yield unchecked("status")
-        rows = rows[points.first + rows + 1 == proof["response"]]
+        rows = rows[points.numbers[rows] + 1 == proof["response"]]
     if len(rows) and not (certificate["kind"] == "cv" and "fold" in proof):
         row = rows[np.argmax(points.figures["lambda"][rows])]
         holds = separates(referee.statement, points.row(row)[0][0], proof, points.figures["lambda"][row])
@@ -105,7 +108,7 @@ class _Tally:
         # For a claim that one point is enough for: its failure, or None once some point has borne it out.
         self._awaited: dict[str, str | None] = {}
 
-    def add(self, test: Test, first: int) -> None:
+    def add(self, test: Test, numbers: Indices) -> None:
         holds = np.atleast_1d(test.holds)
         if np.any(test.is_vague):
             self._unchecked[test.claim] = None
@@ -113,7 +116,7 @@ class _Tally:
             self._awaited[test.claim] = None if holds.any() else test.describe(0, "")
         elif not test.needs_one and not holds.all():
             row = int(holds.argmin())
-            place = f" at point {first + row + 1}" if self._has_many else ""
+            place = f" at point {numbers[row] + 1}" if self._has_many else ""
             self._failures.setdefault(test.claim, test.describe(row, place))
 
     def findings(self) -> Findings:
@@ -126,28 +129,50 @@ def findings_of(tests: Iterable[Test], points: int = 1) -> Findings:
     tally = _Tally(points)
     with np.errstate(all="ignore"):
         for test in tests:
-            tally.add(test, 0)
+            tally.add(test, np.arange(points))
     return tally.findings()
+
+
+def _runs(numbers: Indices, step: int) -> Iterator[Indices]:
+    return (numbers[first : first + step] for first in range(0, len(numbers), step))
+
+
+def _chunks(claimed: Claimed, referee: Referee, numbers: Indices, lambdas: Floats) -> Iterator[Indices]:
+    """Sets of those points that can be tested together."""
+    if claimed.certificate["kind"] != "responses":
+        yield from _runs(numbers, referee.points_at_once(lambdas))
+    elif referee.statement.masks is not None:
+        is_greedy = claimed.certificate["solver"] in ("mp", "omp")
+        yield from _runs(numbers, signals_at_once(referee.statement) if is_greedy else 1)
+    else:
+        # Lambda 0 leaves more columns unpenalized than any other.
+        for alike in filter(len, (numbers[lambdas != 0], numbers[lambdas == 0])):
+            yield from _runs(alike, referee.points_at_once(lambdas[alike], holds_apart=True))
 
 
 def check_claims(
     statement: Statement, claimed: Claimed, progress: Callable[[int, int], None] | None = None
 ) -> Findings:
-    count, lambdas = len(claimed.intercepts), claimed.figures.get("lambda", np.ones(1))
+    count = len(claimed.intercepts)
+    lambdas, numbers = claimed.figures.get("lambda", np.ones(count)), np.arange(count)
     if statement.bounds_energy:  # No column is freed of its penalty, but to prove the bound out of reach.
         lambdas = 1.0 - (claimed.figures["status"] == "energy-not-reached")
-    tally = _Tally(count)
+    is_seen = np.ones(count, bool) if statement.masks is None else statement.masks[:, :count].any(axis=0)
+    tally, done = _Tally(count), int(np.count_nonzero(~is_seen))
     with np.errstate(all="ignore"):
         referee = Referee(statement)
         if claimed.certificate.get("dependent_columns") is not None:
-            tally.add(dependence_test(claimed.certificate, referee, lambdas.min()), 0)
+            tally.add(dependence_test(claimed.certificate, referee, lambdas.min()), numbers)
         for test in () if claimed.profile is None else column_tests(claimed.profile, referee):
-            tally.add(test, 0)
-        step = referee.points_at_once(lambdas)
-        for first in range(0, count, step):
-            end = min(first + step, count)
-            for test in _tests(claimed, referee, claimed.points(statement, first, end)):
-                tally.add(test, first)
+            tally.add(test, numbers)
+        for chunk in _runs(numbers[~is_seen], referee.points_at_once(np.ones(1)) if done else 1):
+            options = statement.for_responses(chunk).options
+            for test in unseen_tests(claimed, options, claimed.points(statement, chunk)):
+                tally.add(test, chunk)
+        for chunk in _chunks(claimed, referee, numbers[is_seen], lambdas[is_seen]):
+            for test in _tests(claimed, referee.for_points(chunk), claimed.points(statement, chunk)):
+                tally.add(test, chunk)
+            done += len(chunk)
             if progress is not None:
-                progress(end, count)
+                progress(done, count)
     return tally.findings()

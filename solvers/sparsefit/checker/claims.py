@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
+from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.statement import Statement
 from sparsefit.records import record
 
@@ -21,7 +21,7 @@ _SUMMING = 2.0**-42  # the rounding of a sum of a million terms, such as the row
 
 @record
 class Claimed:
-    """`coefficients(first, end)` returns those points' coefficients as a dense table.
+    """`coefficients(numbers)` returns those points' coefficients as a dense table.
 
     `undecided` lists, from 0, the groups that the result does not claim to be zero in every optimum.
     """
@@ -29,36 +29,35 @@ class Claimed:
     certificate: dict[str, Any]
     figures: Figures
     intercepts: Floats
-    coefficients: Callable[[int, int], Floats]
+    coefficients: Callable[[Indices], Floats]
     undecided: list[int] | None = None
     stand_ins: Sequence[Sequence[int]] = ()
     profile: Any = None  # the `Profile` of model.json
     dual_vectors: dict[int, Floats] = field(default_factory=dict)  # by point, where one is stored
 
-    def points(self, statement: Statement, first: int, end: int) -> Points:
-        figures = {name: column[first:end] for name, column in self.figures.items()}
+    def points(self, statement: Statement, numbers: Indices) -> Points:
+        figures = {name: column[numbers] for name, column in self.figures.items()}
         if self.certificate["kind"] == "responses":
-            responses = statement.responses_apart(first, end)
+            responses = statement.responses_apart(numbers)
         else:
             responses = statement.fit_response[None]
-        stored = {
-            point - first: self.dual_vectors[point] for point in self.dual_vectors.keys() & range(first, end)
-        }
+        listed = enumerate(numbers.tolist() if self.dual_vectors else ())
+        stored = {row: self.dual_vectors[point] for row, point in listed if point in self.dual_vectors}
         return Points(
-            first, figures, responses, self.coefficients(first, end), self.intercepts[first:end], stored
+            figures, responses, self.coefficients(numbers), self.intercepts[numbers], stored, numbers
         )
 
 
 @record
 class Points:
-    """A run of a result's points, from the `first`. `responses` has one row for all, or one for each."""
+    """Some of a result's points, by their `numbers` from 0. `responses` has one row for all, or for each."""
 
-    first: int
     figures: Figures
     responses: Floats
     coefficients: Floats
     intercepts: Floats
     dual_vectors: dict[int, Floats] = field(default_factory=dict)  # by row
+    numbers: Indices = field(default_factory=lambda: np.zeros(1, np.int64))
 
     def row(self, row: int) -> tuple[Floats, Floats, Floats]:
         """One point's response, coefficients and intercept."""

@@ -172,11 +172,13 @@ class Columns:
 
     def mean_fit(self, coefficients: Floats) -> Floats:
         """m'b, for each point and output."""
-        return coefficients @ self.means
+        fits: Floats = np.vecdot(coefficients, self.means)
+        return fits
 
     def mean_fit_size(self, coefficients: Floats) -> Floats:
         """What its rounding is in proportion to."""
-        return np.abs(coefficients) @ np.abs(self.means)
+        sizes: Floats = np.vecdot(np.abs(coefficients), np.abs(self.means))
+        return sizes
 
     def times(self, coefficients: Floats) -> Floats:
         """X b."""

@@ -58,8 +58,9 @@ class Recomputed:
                     break
 
     def careful(self, row: int) -> Iterator[Proof]:
-        point = self.referee.accurate_point(*self.points.row(row))
-        return careful_proofs(self.referee, point, float(self.plain.lambdas[row]), self.units)
+        referee = self.referee.for_point(row)
+        point = referee.accurate_point(*self.points.row(row))
+        return careful_proofs(referee, point, float(self.plain.lambdas[row]), self.units)
 
     def _adopt(self, row: int, proof: Proof) -> None:
         residuals = proof.gaps.residuals
@@ -133,9 +134,8 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     figures, units, plain = found.points.figures, found.units, found.plain
     options, gap = found.referee.statement.options, figures["gap"]
     limit = options["l1_bound"]
-    yield Test(
-        "feasibility", plain.is_feasible, "none" if limit is None else f"a bound of {limit}", plain.norm
-    )
+    recorded = "none" if limit is None else limit if np.ndim(limit) else f"a bound of {limit}"
+    yield Test("feasibility", plain.is_feasible, recorded, plain.norm)
     yield agree("primal", figures, units * found.primal, units * (found.allowed + found.primal_error))
     yield agree("residual_energy", figures, found.energy, found.energy_allowed)
     is_unknown = _is_gap_unknown(found)

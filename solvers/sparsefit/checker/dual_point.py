@@ -8,6 +8,7 @@ target exactly, and that vector is the dual point.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -42,10 +43,10 @@ class DualPoint:
     noise: Floats
     shift: Floats
     held: Indices
-    span: Span | None = None  # of the held columns
+    span: Any = None  # the `Span` of the held columns, or `Spans` if each point holds some of them
     # Whether the held columns' correlations are a subgradient at the point itself, so that they add no gap.
     is_tight: bool = False
-    dropped: float | None = None  # as in `Span`, of all that were to be held
+    dropped: Any = None  # as in `Span` or `Spans`, of all that were to be held
     stretch: float = 0.0  # as `_stretch` gives for the held columns
 
 

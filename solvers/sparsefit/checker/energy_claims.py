@@ -23,7 +23,7 @@ class EnergyRecomputed:
     def __init__(self, referee: Referee, points: Points) -> None:
         self.referee, self.points = referee, points
         figures, count = points.figures, len(points.coefficients)
-        self.bounds = referee.statement.energy_bounds(points.first, count)
+        self.bounds = np.full(count, referee.statement.options["energy"], np.float64)
         self.is_stored = np.isin(np.arange(count), list(points.dual_vectors))
         point = referee.point(points.responses, points.coefficients, points.intercepts)
         residual = residual_table(referee, point, points.responses, points.coefficients)

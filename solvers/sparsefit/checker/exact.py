@@ -267,9 +267,15 @@ def _exact_gap(exact: ExactReferee, options: dict[str, Any], points: Points) -> 
 
 def exact_gaps(statement: Statement, claimed: Claimed) -> Iterator[ExactGap]:
     lambdas = claimed.figures.get("lambda", np.ones(1))
+    solver = claimed.certificate["solver"]
     with np.errstate(all="ignore"):
-        exact = ExactReferee(statement, claimed.certificate["solver"], lambdas)
-    for point in range(len(lambdas)):
+        exact = ExactReferee(statement, solver, lambdas)
+    for point in np.arange(len(lambdas))[:, None]:
+        own, points = statement.for_responses(point), claimed.points(statement, point)
+        if not own.row_weights.any():
+            yield ExactGap(math.inf if points.coefficients.any() else 0.0, not points.coefficients.any(), 0)
+            continue
         with np.errstate(all="ignore"):
-            found = _exact_gap(exact, statement.options, claimed.points(statement, point, point + 1))
+            referee = exact if own is statement else ExactReferee(own, solver, lambdas[point])
+            found = _exact_gap(referee, own.options, points)
         yield found

@@ -55,7 +55,7 @@ def _leak(point: Primal, dual: DualPoint, units: ScaledUnits) -> Floats:
         if dual.dropped is None:
             return 0 * length
         sizes = np.linalg.norm(point.coordinates[:, held] * units.lengths[held], axis=1)
-        return (dual.dropped + growth(len(held))) * sizes * length
+        return np.where(np.isnan(dual.dropped), 0.0, (dual.dropped + growth(len(held))) * sizes * length)
     weights = units.columns.weights
     product = np.sum((dual.move.vector() * point.fit) @ weights)
     difference = np.vecdot(point.coordinates, dual.correlations) - product

@@ -29,7 +29,7 @@ def half_tests(
     halved = {name: whole.options[name] / 2 for name in ("ridge", "l1")}
     statement = replace(Fold(whole, ~rows, filled).statement, options=whole.options | halved)
     intercepts = intercept.reshape(1, *whole.intercept_shape)
-    points = Points(0, figures, whole.fit_response[None], coefficients.reshape(1, -1), intercepts)
+    points = Points(figures, whole.fit_response[None], coefficients.reshape(1, -1), intercepts)
     found = Recomputed(Referee(statement), points, 1)
     yield Test("feasibility", found.plain.is_feasible, "a feasible fit", "one that is not")
     yield Test("intercept", whole.options["intercept"] or not intercept.any(), intercept.tolist(), 0)

@@ -51,7 +51,7 @@ def _lambda_max_tests(
         return
     if certificate["kind"] != "responses" and ratio is not None:
         yield agree("lambda", figures, ratio * recorded, 0.0)
-    if certificate["kind"] != "responses" and points.first:
+    if certificate["kind"] != "responses" and points.numbers[0]:
         return  # The points share one lambda_max, which was tested with the first.
     # Otherwise lambda_max depends on a fit of the unweighted groups that no projection gives.
     statement = referee.statement

@@ -12,6 +12,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.columns import Columns
+from sparsefit.checker.masked_columns import MaskedColumns
 from sparsefit.checker.product_columns import feature_columns
 from sparsefit.checker.statement import Statement
 
@@ -97,4 +98,6 @@ def columns_of(statement: Statement) -> Columns:
         from sparsefit.checker.complex_columns import ComplexColumns
 
         return ComplexColumns(statement)
+    if statement.row_weights.ndim > 1:
+        return MaskedColumns(statement)
     return feature_columns(statement) if statement.outputs is None else OutputColumns(statement)

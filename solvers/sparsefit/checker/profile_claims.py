@@ -73,8 +73,7 @@ def column_tests(profile: Any, referee: Referee) -> Iterator[Test]:
 
 
 def _null_test(profile: Any, referee: Referee, points: Points, residuals: Residuals) -> Test:
-    first = points.first if len(profile.null_deviances) > 1 else 0
-    recorded = profile.null_deviances[first : first + len(points.responses)]
+    recorded = profile.null_deviances[points.numbers if len(profile.null_deviances) > 1 else [0]]
     if referee.loss.is_quadratic:
         # The response less its offset is rounded before it is centred.
         sizes = np.abs(points.responses - referee.loss.offset).reshape(len(recorded), -1).max(axis=1)
@@ -92,12 +91,12 @@ def deviance_tests(
     profile: Any, referee: Referee, points: Points, residuals: Residuals, found: Recomputed | None
 ) -> Iterator[Test]:
     """That of the squared loss is the residual energy, which has its own test."""
-    recorded = profile.deviances[points.first : points.first + len(points.intercepts)]
+    recorded = profile.deviances[points.numbers]
     if referee.loss.is_quadratic or found is None:
         energies = points.figures["residual_energy"]
         yield Test("model.json:profile.deviances", recorded == energies, recorded, energies)
     else:
         slack = found.allowed + residuals.loss_error() + allowance.HALF_THE_DIGITS * found.primal
         yield _close("deviances", recorded, 2 * residuals.loss, 2 * slack)
-    if not points.first or len(profile.null_deviances) > 1:
+    if not points.numbers[0] or len(profile.null_deviances) > 1:
         yield _null_test(profile, referee, points, residuals)

@@ -21,9 +21,10 @@ def energy_test(referee: Referee, points: Points, residuals: Residuals) -> Test:
     energy, error = residuals.energy.copy(), residuals.loss_error()
     allowed = allowance.energy_allowance(referee, residuals, residuals.loss, error)
     for row in np.flatnonzero(~(error <= allowance.ceiling(residuals, residuals.loss) / 16)).tolist():
-        own = referee.accurate_point(*points.row(row)).residuals
+        alone = referee.for_point(row)
+        own = alone.accurate_point(*points.row(row)).residuals
         energy[row] = own.energy[0]
-        allowed[row] = allowance.energy_allowance(referee, own, own.loss, own.loss_error())[0]
+        allowed[row] = allowance.energy_allowance(alone, own, own.loss, own.loss_error())[0]
     return agree("residual_energy", points.figures, energy, allowed)
 
 
@@ -33,11 +34,16 @@ def pursuit_tests(
     """A correlation is claimed only down to the rounding level, which is defined by the coefficients.
 
     In a joint fit an atom is a group, and its correlation is the length of those with all the responses.
+    Under b >= 0, a negative correlation counts only where the coefficient can fall.
     """
     solver, options, columns = certificate["solver"], referee.statement.options, referee.columns
     figures, coefficients = points.figures, points.coefficients
     inverse = np.where(columns.lengths > 0, 1 / columns.lengths, 0.0)
-    correlations = referee.statement.by_group(np.hypot, np.abs(residuals.gradients) * inverse)
+    pulls = residuals.gradients
+    if options["positive"]:
+        yield Test("feasibility", (coefficients >= 0).all(axis=1), "b >= 0", coefficients.min(axis=1))
+        pulls = np.where(coefficients > 0, pulls, np.maximum(pulls, 0.0))
+    correlations = referee.statement.by_group(np.hypot, np.abs(pulls) * inverse)
     is_used = referee.statement.by_group(np.logical_or, coefficients != 0)
     slack = allowance.FLOAT64_ERROR * (4 * residuals.sizes + residuals.constant_sizes)
     scale = np.sqrt(residuals.null_energy)

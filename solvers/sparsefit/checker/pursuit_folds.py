@@ -95,7 +95,15 @@ def follow_steps(fold: Fold, fits: Fits, refits: bool) -> tuple[Mask, Mask]:
     stride = _strip_height(fits.width)
     for first in range(0, count - 1, stride):
         table = fits.take(slice(first, first + stride + 1)).dense()
-        correlations = atoms.correlations(table).reshape(-1, *shape)
+        correlations = atoms.correlations(table)
+        if fold.statement.options["positive"]:
+            is_greedy[first : first + len(table)] &= (table >= 0).all(axis=1)
+            correlations = np.where(table > 0, correlations, np.maximum(correlations, 0.0))
+            # mp cuts its increment short at zero.
+            increments = np.maximum(correlations, -table * atoms.columns.lengths).reshape(-1, *shape)
+        else:
+            increments = correlations.reshape(-1, *shape)
+        correlations = correlations.reshape(-1, *shape)
         all_scores = np.hypot.reduce(np.abs(correlations), axis=1)
         for row in range(len(table) - 1):
             step, scores = first + row + 1, all_scores[row]
@@ -107,7 +115,7 @@ def follow_steps(fold: Fold, fits: Fits, refits: bool) -> tuple[Mask, Mask]:
                 miss = np.inf if table[row + 1].reshape(shape)[:, ~chosen].any() else left
                 gained = scores[atom] * chosen[atom]
             else:
-                change[:, atom] -= correlations[row, :, atom]
+                change[:, atom] -= increments[row, :, atom]
                 miss = np.abs(change).sum()
                 gained = scores[atom]
             is_greedy[step] &= max(miss, scores.max() - gained) <= noise[step]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.checker.accurate import added, centred
 from sparsefit.checker.dual_point import anchored_point, newton_steps, plain_point
 from sparsefit.checker.gap import Gaps, Primal, gaps_at
+from sparsefit.checker.held_apart import points_held_apart
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.outputs import columns_of
 from sparsefit.checker.penalty import Penalty
@@ -37,11 +39,30 @@ class Referee:
     def units(self) -> ScaledUnits:
         return units_of(self.statement, self.columns)
 
-    def points_at_once(self, lambdas: Floats) -> int:
-        """How many points one call of `gaps` can take. Some need a projection of their own."""
+    def for_points(self, numbers: Indices) -> Referee:
+        """Itself, unless each response has options or weights of its own."""
+        statement = self.statement.for_responses(numbers)
+        if statement is self.statement:
+            return self
+        if self.statement.masks is not None:
+            return Referee(statement)
+        other = copy(self)
+        other.statement, other.units = statement, self.units
+        return other
+
+    def for_point(self, row: int) -> Referee:
+        return self.for_points(np.array([row]))
+
+    def points_at_once(self, lambdas: Floats, holds_apart: bool = False) -> int:
+        """How many points one call of `gaps` can take. Some need a projection of their own.
+
+        Under b >= 0 each does, but if it `holds_apart`, those are found together.
+        """
         options, (height, width) = self.statement.options, self.statement.design.shape
-        has_free = len(self.statement.free_columns(lambdas.min())) > 0
-        projects_each = has_free and (options["positive"] or lambdas.min() == 0 < lambdas.max())
+        free = len(self.statement.free_columns(lambdas.min()))
+        projects_each = free and (
+            (options["positive"] and not holds_apart) or lambdas.min() == 0 < lambdas.max()
+        )
         if not self.loss.is_quadratic or projects_each or self.units.is_rebased:
             return 1
         count = self.statement.output_count
@@ -50,7 +71,8 @@ class Referee:
         )
         # A gap takes about four times as many tables as a pass does.
         cells = budget().table_cells(1 << 21) // (4 * count)
-        return max(cells // (width if shares_rows else max(height // 8, width)), 1)
+        basis = options["positive"] * free * min(free, height + 1)
+        return max(cells // max(width, basis, 0 if shares_rows else height // 8), 1)
 
     def residuals(
         self,
@@ -92,8 +114,11 @@ class Referee:
         """At the dual point that the manual defines: the residual, projected and rescaled."""
         statement = self.statement
         free: Indices = statement.free_columns(lambdas[0])
-        held = free[point.coordinates[0, free] > 0] if statement.options["positive"] else free
-        dual = plain_point(point.residuals, self.units, free, held)
+        if statement.options["positive"] and len(free) and len(lambdas) > 1:
+            dual = points_held_apart(point.residuals, self.units, free, point.coordinates[:, free] > 0)
+        else:
+            held = free[point.coordinates[0, free] > 0] if statement.options["positive"] else free
+            dual = plain_point(point.residuals, self.units, free, held)
         return gaps_at(point, dual, Penalty(statement, lambdas), self.units)
 
     def gaps(

@@ -29,7 +29,7 @@ def _points(statement: Statement, fits: Fits, figures: Figures) -> Points:
     """Unless the figures say otherwise, they are said to be optimal, with no claim on their gaps."""
     count = len(fits.values)
     claims = {"status": np.full(count, "optimal", object), "gap": np.full(count, np.inf)} | figures
-    return Points(0, claims, statement.fit_response[None], fits.dense(), fits.intercepts)
+    return Points(claims, statement.fit_response[None], fits.dense(), fits.intercepts)
 
 
 def _batches(referee: Referee, lambdas: Floats) -> Iterator[slice]:

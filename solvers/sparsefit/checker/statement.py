@@ -12,6 +12,8 @@ from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.operator import Operator
 from sparsefit.records import record
 
+_PER_RESPONSE = ("lambda", "alpha", "lambda_ratio", "l1_bound", "energy", "steps")
+
 
 @record
 class Statement:
@@ -36,6 +38,7 @@ class Statement:
     outputs: int | None = None  # None for one
     is_pursuit: bool = False
     is_complex: bool = False
+    masks: Floats | None = None  # n x q, if each response has row weights of its own; those above are then 1
 
     @classmethod
     def of(cls, *fields: Any) -> Statement:
@@ -61,10 +64,10 @@ class Statement:
     def response_count(self) -> int:
         return int(self.response.shape[1] // (1 + self.is_complex))
 
-    def responses_apart(self, first: int, end: int) -> Floats:
+    def responses_apart(self, numbers: Any) -> Floats:
         """Each of these, of many, as a `fit_response`."""
         table = self.response.T.reshape(-1, *self.intercept_shape, len(self.response))
-        return np.array(table[first:end], np.float64)
+        return np.asarray(table[numbers], np.float64, order="C")
 
     def count_nonzeros(self, coefficients: Floats) -> Indices:
         """For each row of coefficients. A complex one counts once."""
@@ -78,6 +81,24 @@ class Statement:
         """The columns of one response that span what these features do."""
         return np.append(features, features + self.design.shape[1]) if self.design.is_complex else features
 
+    @cached_property
+    def for_each(self) -> dict[str, Any]:
+        """The options that have a value for each response."""
+        listed = (name for name in _PER_RESPONSE if np.iterable(self.options.get(name)))
+        return {name: np.asarray(self.options[name]) for name in listed}
+
+    def for_responses(self, numbers: Indices) -> Statement:
+        """With their own options and weights: for several, a vector of each option and a table."""
+        if self.masks is None and not self.for_each:
+            return self
+        own = numbers if len(numbers) > 1 else numbers[0]
+        options = self.options | {name: values[own] for name, values in self.for_each.items()}
+        part = replace(self, options=options)
+        if self.masks is None:
+            return part
+        weights = np.ascontiguousarray(self.masks[:, own])
+        return replace(part, row_weights=weights, masks=weights if len(numbers) > 1 else None)
+
     @property
     def needs_lengths(self) -> bool:
         """Whether the columns' lengths are part of the problem, and not only the scale of its rounding."""
@@ -87,11 +108,6 @@ class Statement:
     def bounds_energy(self) -> bool:
         """To a pursuit, an energy is only a place to stop."""
         return self.options["energy"] is not None and not self.is_pursuit
-
-    def energy_bounds(self, first: int, count: int) -> Floats:
-        """Those of `count` responses from the `first`."""
-        bounds = np.array(self.options["energy"], np.float64)
-        return bounds[first : first + count] if bounds.ndim else np.full(count, bounds)
 
     @property
     def single(self) -> Statement:

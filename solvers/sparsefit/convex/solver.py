@@ -11,16 +11,14 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Records
 from sparsefit.convex.engine import QuadraticEngine
-from sparsefit.convex.inner import WORK_SLICE
 from sparsefit.convex.rounds import Engine
 from sparsefit.convex.steps import ConvexStep, convex_steps
 from sparsefit.convex.textbook import coordinate_descent, proximal_gradient
 from sparsefit.driver import COMMON_OPTIONS, DEFAULT_BUDGET, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
 from sparsefit.forms import PENALIZED, EnergyBound, NormBound
-from sparsefit.kernels import compiled
-from sparsefit.model.duality import evaluate, without_dual
+from sparsefit.model.duality import without_dual
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.observation import observe, observe_zero
+from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.model.separation import find_separation
 from sparsefit.options import Options
@@ -135,27 +133,12 @@ class ConvexSolver(Solver):
         return statuses
 
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
-        penalty = problem.penalty
-        plain = penalty.singles and not penalty.smooth and not len(penalty.unweighted)
-        if (
-            not plain
-            or options.algorithm != "auto"
-            or not problem.form.has_given_lambda
-            or not stopping.iterations
-        ):
-            return None
-        gram = problem.design.whole_gram
+        from sparsefit.convex.batch import convex_batch  # One response is spared the import.
 
-        def solve(chunk: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
-            active, values = compiled.ActiveSet(), np.empty(zero.gradients.shape)
-            active.attach(gram, penalty.terms, penalty.everything)
-            sizes = np.sqrt(zero.energies)
-            active.solve_each(lambdas, zero.gradients, sizes, values, WORK_SLICE / len(lambdas))
-            points = evaluate(chunk, observe(chunk, penalty.everything, values), lambdas)
-            points.figures["iterations"] = 1
-            return ConvexStep(chunk, points, True).solutions()
+        return convex_batch(problem, options, stopping)
 
-        return solve
+    def needs_care(self, figures: Records, stopping: Stopping) -> Any:
+        return super().needs_care(figures, stopping) | figures["_is_delicate"]
 
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
         problem.findings.has_lambda_max = not len(problem.penalty.unweighted)

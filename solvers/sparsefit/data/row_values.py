@@ -61,7 +61,13 @@ class RowValues:
 
 
 def read_row_file(
-    path: str, option: str, data: Source, labels: bool, decimal: str | None, chosen: Sequence[str] = ()
+    path: str,
+    option: str,
+    data: Source,
+    labels: bool,
+    decimal: str | None,
+    chosen: Sequence[str] = (),
+    may_be_table: bool = False,
 ) -> Vector:
     """Read the file that an option names, after no column of the data was found to have that name.
 
@@ -75,4 +81,6 @@ def read_row_file(
 
     vector = read_columns(path, labels, chosen, decimal)
     vector.require_finite(allow_missing=True)
-    return vector if option == "--response" else vector.upright().single()
+    if option == "--response":
+        return vector
+    return vector.upright() if may_be_table else vector.upright().single()

@@ -106,10 +106,34 @@ class Vector:
         return self
 
     def as_weights(self) -> Floats:
-        negative = np.flatnonzero(self.single().values < 0)
-        if len(negative):
-            raise InputError(f"{self.origin}, row {negative[0] + 1}: is negative. Weights must be 0 or more.")
+        if (self.values < 0).any():
+            row = np.argwhere(self.values < 0)[0, 0]
+            raise InputError(f"{self.origin}, row {row + 1}: is negative. Weights must be 0 or more.")
         return self.values
+
+    def seen_by(self, weights: Vector) -> Vector:
+        """Return this response with NaN for each sample that has no weight, and require the rest finite.
+
+        The weights may have a column for each response. Under shared ones, a finite sample stays as it is.
+        """
+        is_unseen, names = weights.values == 0, weights.names or []
+        if weights.values.ndim == 1:
+            is_unseen = (~np.isfinite(self.values).T & is_unseen).T
+        elif weights.values.shape != self.values.shape:
+            raise InputError(
+                f"{weights.origin}: has {weights.values.shape[1]} columns. It must have one, or one for each "
+                "response."
+            )
+        elif names != self.names and set(names) & set(self.names or ()):
+            raise InputError(
+                f"{weights.origin}: has the columns {listed(names)}, and the responses are "
+                f"{listed(self.names or [])}. Put them in one order."
+            )
+        if not is_unseen.any():
+            self.require_finite()
+            return self
+        replace(self, values=np.where(is_unseen, 0.0, self.values)).require_finite()
+        return replace(self, values=np.where(is_unseen, np.nan, self.values), parts=())
 
     def as_offsets(self, kind: str) -> Floats:
         """Return the values of an "offset" or an "exposure", as they were given. NaN stays NaN."""

@@ -18,6 +18,8 @@ from sparsefit.kernels import compiled
 from sparsefit.threads import serial_blas, split_among_threads, threaded_map
 
 _TILE_CELLS = 1 << 16  # stays in the second-level cache
+_FIRST_LEVEL_CELLS = 4096
+_MANY_RESPONSES = 64
 _TILE_SIDE = 2048  # along the direction in which the matrix is stored
 
 
@@ -109,6 +111,18 @@ class DenseDesign(Probed):
         self, index: Indices, values: Floats, intercepts: Floats, responses: Floats, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
         """On tall data, many residuals are formed a few rows at a time, and never leave the cache."""
+        if self.pass_cost <= _FIRST_LEVEL_CELLS and len(values) == len(responses) >= _MANY_RESPONSES:
+            columns = self.columns(np.arange(self.shape[1])).dense()
+            weights = np.ones(self.shape[0]) if weights is None else np.ascontiguousarray(weights)
+            products: tuple[Floats, Floats, Floats] = compiled.small_residual_products(
+                columns,
+                np.ascontiguousarray(index),
+                values,
+                intercepts,
+                np.ascontiguousarray(responses),
+                weights,
+            )
+            return products
         step = max(_TILE_CELLS // len(values), 512)
         if len(values) < 8 or self.shape[0] < 4 * max(step, self.shape[1]):
             return super().residual_products(index, values, intercepts, responses, weights)

@@ -43,7 +43,7 @@ def data_digest(
     ]
     for name, vector in vectors.items():
         if vector is not None:
-            checksums += [*_MARKS[name], in_memory(vector[:, None]).checksum()]
+            checksums += [*_MARKS[name], in_memory(vector.reshape(len(vector), -1)).checksum()]
     return hashlib.sha256(
         " ".join(map(str, (*design.shape, response.shape[1], *checksums))).encode()
     ).hexdigest()

@@ -96,6 +96,13 @@ def _projected(
     return _measure(problem, iterates, lambdas, projection, written)
 
 
+def evaluate_projected(
+    problem: Problem, iterates: Iterates, lambdas: Floats, projection: Projection | None
+) -> Evaluation:
+    """The same at dual points that the caller has made feasible for the unpenalized columns."""
+    return _measure(problem, iterates, lambdas, projection)
+
+
 def without_dual(
     problem: Problem, iterates: Iterates, lambdas: Floats, written: Written | None = None
 ) -> Evaluation:

@@ -34,7 +34,7 @@ def objective_formula(options: Options, grouped: bool, lambda_units: int, ridge_
     """`lambda_units` is the solver's: 0 if it has no penalty, and 2 if its loss has no 1/2."""
     loss = _loss(options, halved=lambda_units == 1)
     if not lambda_units:
-        return loss
+        return loss + " subject to b >= 0" * options.positive
     b = "sd*" * options.standardize + ("B" if options.has_outputs else "b")
     index = "g" if grouped else "j"
     output = "k" * (options.has_outputs and not options.joint)

@@ -20,9 +20,10 @@ from sparsefit.losses.base import Loss, Targets
 from sparsefit.losses.squared import without_offset
 from sparsefit.model.complex_data import check_complex_options, complex_response
 from sparsefit.model.groups import Partition, checked_weights, partition
+from sparsefit.model.masks import checked_masks, with_unseen_filled
 from sparsefit.model.offset import offset_of
 from sparsefit.model.penalty import Penalty
-from sparsefit.options import Options
+from sparsefit.options import Options, flag
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, SparseRows, join_records
 from sparsefit.threads.deadline import OutOfTime
@@ -86,12 +87,18 @@ class Problem:
 
     def for_row(self, row: int) -> Problem:
         """The problem of one row of iterates, which is this one unless it has several responses."""
+        return self.for_rows(row)
+
+    def for_rows(self, rows: Indices | int) -> Problem:
         targets = self.loss.targets
         count = targets.outputs or 1
-        if len(targets.responses) > count and targets.first is not None:
-            own = replace(targets, responses=targets.responses[count * row : count * (row + 1)])
-            return replace(self, loss=type(self.loss)(own, self.loss.parameter))
-        return self
+        if len(targets.responses) <= count or targets.first is None:
+            return self
+        height = targets.responses.shape[1]
+        own = replace(
+            targets, responses=targets.responses.reshape(-1, count, height)[rows].reshape(-1, height)
+        )
+        return replace(self, loss=type(self.loss)(own, self.loss.parameter), form=self.form.for_rows(rows))
 
     def with_ratio(self, l1_ratio: float) -> Problem:
         """The same design, with another mix of the penalty and the ridge."""
@@ -186,6 +193,14 @@ def _standardized(raw: Operator) -> type[Standardized]:
     return StandardizedParts
 
 
+def _require_one_for_each(options: Options, count: int) -> None:
+    """`count` is that of the responses that are fitted apart."""
+    for name, values in options.for_each.items():
+        if len(values) != count:
+            what = f"{count} responses. Give one, or one for each" if count > 1 else "one fit. Give one"
+            raise InputError(f"{flag(name)} has {len(values)} values for {what}.")
+
+
 def form_of(options: Options) -> Form:
     if options.energy is not None and options.bounds_energy:
         return EnergyBound(options.energy)
@@ -213,6 +228,12 @@ class Data:
     strata: Indices | None = None
     stratum_labels: Any = None  # what 0, 1, ... in `strata` stand for
     has_reversed_labels: bool = False  # from sorted order, by `positive_label`
+    masks: Floats | None = None  # in place of `weights`, a column of them for each of many responses
+    first_response: int = 0  # the place of the first column among all the responses, if this is a `part`
+
+    @property
+    def given_weights(self) -> Floats | None:
+        return self.weights if self.masks is None else self.masks
 
     @property
     def loss_kind(self) -> type[Loss]:
@@ -242,6 +263,10 @@ class Data:
         if isinstance(response, np.ndarray) and response.shape == (1, height) != (1, 1):
             # A row vector, as from MATLAB. A row of a numpy.matrix would still have two axes.
             response = response.A1 if isinstance(response, np.matrix) else response[0]
+        weights, masks = options.row_weights, checked_masks(options, response)
+        if masks is not None:
+            weights, masks = (None, masks) if masks.shape[1] > 1 else (masks[:, 0], None)
+            response = with_unseen_filled(response, masks, options.loss)
         if LOSSES[options.loss].has_labels:
             labels, response = _numbered_labels(response, LOSSES[options.loss])
         response = number_array(response, "the response")
@@ -257,13 +282,13 @@ class Data:
                 f"{response.shape}. Give one response value, or one row of them, for each row of the matrix.",
                 about_data=True,
             )
-        weights = options.row_weights
         if weights is not None:
             weights = checked_weights("row_weights", weights, height, "row", infinite=False)
             if not 1e-100 < weights.sum() < 1e100:
                 raise InputError(
                     f"--row-weights sum to {weights.sum()}. The sum must be from 1e-100 to 1e100."
                 )
+            response = with_unseen_filled(response, weights, options.loss)
         offset = offset_of(options.offset, options.exposure, height)
         exposure = None if options.exposure is None else np.asarray(options.exposure, np.float64)
         groups = partition(options, width, grouped)
@@ -274,6 +299,7 @@ class Data:
         if raw.is_complex or is_complex(table):
             check_complex_options(options)
             table, outputs = complex_response(table), 2 * (outputs or 1)
+        _require_one_for_each(options, table.shape[1] if many else 1)
         return cls(
             raw,
             table,
@@ -287,6 +313,7 @@ class Data:
             outputs,
             strata,
             stratum_labels,
+            masks=masks,
         )
 
     def targets(self, first: int = 0, end: int = 1) -> Targets:
@@ -296,7 +323,7 @@ class Data:
             self.weights,
             self.offset,
             self.options.fits_intercept,
-            first if self.many or (self.outputs and self.labels is None) else None,
+            self.first_response + first if self.many or (self.outputs and self.labels is None) else None,
             self.outputs,
             self.loss_kind.response_names,
             self.labels or (),
@@ -367,6 +394,16 @@ class Data:
             return _with_complex_outputs(problem, self.outputs)
         return _with_outputs(problem, self.outputs, options.joint or self.is_complex)
 
-    def for_responses(self, problem: Problem, first: int, end: int) -> Problem:
-        loss = self.loss(first, end)
-        return replace(problem, loss=loss, findings=problem.findings.part(first))
+    def part(self, first: int, end: int) -> Data:
+        """Some of many responses, with their own options. One alone has its mask for its `weights`."""
+        weights, masks = self.weights, None if self.masks is None else self.masks[:, first:end]
+        if masks is not None and end - first == 1:
+            weights = np.ascontiguousarray(masks[:, 0])
+        return replace(
+            self,
+            response=self.response[:, first:end],
+            options=self.options.for_responses(first, end),
+            weights=weights,
+            masks=masks,
+            first_response=self.first_response + first,
+        )

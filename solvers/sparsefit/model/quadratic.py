@@ -90,7 +90,7 @@ class QuadraticIterates(Iterates):
         slack: Floats = shrinkage**2 * self.losses
         if projection is None:
             return slack
-        along = np.vecdot(projection.steps, self.gradients[:, projection.index])
+        along = np.vecdot(projection.steps, self.gradients.take(projection.index, axis=1))
         return np.maximum(slack + (shrinkage * along + projection.change / (2 * rho)) / rho, 0.0)
 
     def least_scales(self, projection: Projection | None) -> Floats:

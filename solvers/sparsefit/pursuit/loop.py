@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.memory import FACTOR_SQUARES, PURSUIT_ROWS_SHARE, budget, square_bytes
 from sparsefit.driver import Stopping, Task
 from sparsefit.kernels import compiled
@@ -17,7 +17,7 @@ from sparsefit.model.duality import Evaluation
 from sparsefit.model.quadratic import squared_loss
 from sparsefit.pursuit.atoms import Atoms, atoms_of
 from sparsefit.pursuit.joint import JointPursuit
-from sparsefit.pursuit.measure import States
+from sparsefit.pursuit.measure import States, usable
 from sparsefit.records import record
 from sparsefit.solutions import Solutions
 
@@ -25,18 +25,30 @@ from sparsefit.solutions import Solutions
 DEPENDENT_SINE = 1e-8
 _WORK_SLICE = 3e8
 _MOST_LOGGED = 256
+_MOST_BATCH_STEPS = 10_000  # keeps a chunk of signals short enough to interrupt
 _BATCH = 32  # the points of a path that one pass measures
 
 
-def step_limit(stopping: Stopping) -> int:
-    return stopping.iterations if stopping.steps is None else min(stopping.steps, stopping.iterations)
+def step_limit(stopping: Stopping) -> Any:
+    return stopping.iterations if stopping.steps is None else np.minimum(stopping.steps, stopping.iterations)
 
 
-def greedy_loop(atoms: Atoms, thresholds: Floats, refits: bool, stopping: Stopping) -> Any:
-    goal = -np.inf if stopping.energy is None else stopping.energy
+def _goal(stopping: Stopping) -> float:
+    return -np.inf if stopping.energy is None else stopping.energy
+
+
+def batch_targets(stopping: Stopping, count: int) -> tuple[Indices, Floats]:
+    """For each of that many signals, the most steps and the energy to stop at."""
+    return np.full(count, np.minimum(step_limit(stopping), _MOST_BATCH_STEPS)), np.full(
+        count, _goal(stopping)
+    )
+
+
+def _greedy_loop(atoms: Atoms, thresholds: Floats, refits: bool, task: Task) -> Any:
+    goal = _goal(task.stopping)
     if atoms.outputs > 1:
         return JointPursuit(atoms, thresholds, refits, goal)
-    return compiled.Pursuit(atoms.rows, atoms.slots, thresholds, refits, goal)
+    return compiled.Pursuit(atoms.rows, atoms.slots, thresholds, refits, goal, task.problem.penalty.positive)
 
 
 @record
@@ -72,36 +84,39 @@ class Pursuer:
         self._l1_norm = 0.0
 
     def _new_loop(self) -> Any:
-        return greedy_loop(self._atoms, self._thresholds, self._refits, self._task.stopping)
+        return _greedy_loop(self._atoms, self._thresholds, self._refits, self._task)
 
     def _refit_steps(self, correlations: Floats) -> Any:
         """The change that makes the chosen atoms' correlations vanish, with a row for each output."""
         return [self._loop.solve(side, True) for side in correlations]
 
     def steps(self) -> Iterator[PursuitStep]:
-        loop, limit, is_path = self._loop, step_limit(self._task.stopping), self._task.is_path
+        loop, limit, is_path = self._loop, int(step_limit(self._task.stopping)), self._task.is_path
         width, log = len(self._atoms.slots), np.empty((_MOST_LOGGED, 4))
         rows, visited = [self._row(0, None, 0.0, loop.energy, 0.0)], [self._snapshot()]
         yield PursuitStep(self._states(visited, self._products), rows, False)
         while True:
             self._require_room(limit)
-            before, was_fresh = loop.steps, self._products is not None
+            before, moves, was_fresh = loop.steps, loop.moves, self._products is not None
             work = width * (loop.factor.size + 4 * self._atoms.outputs)
             stride = 1 if is_path else int(min(_WORK_SLICE / work + 1, _MOST_LOGGED))
             reason = self._atoms.advance(loop, min(before + stride, limit), log, self._refits)
-            taken = loop.steps - before
             if reason == "needs-row":
-                scores = np.abs(self._atoms.by_atom(self._correlations[None])[0]) - self._thresholds
+                pulls = usable(self._task.problem, self._correlations, self._values)
+                scores = np.abs(self._atoms.by_atom(pulls[None])[0]) - self._thresholds
                 if self._atoms.fetch(loop.atom, scores, 2 * (limit - loop.steps)) and self._refits:
                     loop.follows = False
             elif reason == "needs-pivot":
                 # With a running residual the pivot would be exact and the step would not.
-                if was_fresh and not taken:
+                if was_fresh and (loop.moves, loop.steps) == (moves, before):
                     self._take_carefully(log)
-                reason, taken = "stale", loop.steps - before
+                reason = "stale"
+            taken = loop.steps - before
+            if loop.moves > moves:
+                self._products = None
             if taken:
-                self._products, self._last_atom = None, int(log[taken - 1, 0])
-            finished = loop.steps >= limit or (reason == "finished" and was_fresh and not taken)
+                self._last_atom = int(log[taken - 1, 0])
+            finished = loop.steps >= limit or (reason == "finished" and self._products is not None)
             if finished or reason in ("finished", "stale"):
                 self._refresh()
                 log[max(taken - 1, 0), 2] = loop.energy
@@ -154,6 +169,8 @@ class Pursuer:
             ):
                 break
             values[chosen] += self._refit_steps(left)
+            if self._task.problem.penalty.positive:
+                np.maximum(values, 0.0, out=values)
         assert self._products is not None
         self._correlations[:] = self._products[1][0]
         loop.restart(values, self._correlations, self._products[0][0], self._loss.energies[0])
@@ -193,7 +210,7 @@ class Pursuer:
         table = np.zeros((len(snapshots), len(index)))
         for row, own, entries in zip(table, indices, values, strict=True):
             row[np.searchsorted(index, own)] = entries
-        context = self._task.problem, self._atoms, self._refits, self._lam, self._thresholds
+        context = self._task.problem, self._atoms, self._refits, self._lam, self._thresholds[None]
         return States(*context, index, table, np.array(steps), np.array(last_atoms), products)
 
     def _row(

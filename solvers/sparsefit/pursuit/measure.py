@@ -17,7 +17,14 @@ from sparsefit.pursuit.atoms import Atoms
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, figure_type
 
-_LEVEL_OVER_ERROR = 128  # `rounding_level` is 64*eps times the lengths, and a typical error eps/2 times.
+LEVEL_OVER_ERROR = 128  # `rounding_level` is 64*eps times the lengths, and a typical error eps/2 times.
+
+
+def usable(problem: Problem, correlations: Floats, values: Floats) -> Floats:
+    """Under b >= 0, a coefficient of zero cannot follow a negative correlation, which then counts as none."""
+    if not problem.penalty.positive:
+        return correlations
+    return np.where(values > 0, correlations, np.maximum(correlations, 0.0))
 
 
 @record
@@ -27,8 +34,8 @@ class States:
     problem: Problem
     atoms: Atoms
     refits: bool
-    lam: float | None
-    thresholds: Floats
+    lam: Floats | float | None
+    thresholds: Floats  # a row for all the states, or for each
     index: Indices
     values: Floats
     steps: Indices
@@ -80,7 +87,7 @@ class States:
             whole = np.zeros(correlations.shape)
             whole[:, self.index] = self.values
         starting = loss.energies if len(loss.energies) == count else loss.energies.repeat(count)
-        correlations = self.atoms.by_atom(correlations)
+        correlations = self.atoms.by_atom(usable(self.problem, correlations, whole))
         largest, score, on_support, level = compiled.inspect_pursuits(
             self.atoms.by_atom(whole), correlations, self.thresholds, starting
         )
@@ -104,7 +111,7 @@ class States:
     def _restate(self, figures: Records, values: Floats, starting: Floats, offset_errors: Floats) -> None:
         """Where large terms cancel, give the energy of the coefficients as they are written."""
         energies, weights = figures["residual_energy"], self.problem.design.row_weights
-        error = figures["rounding_level"] / _LEVEL_OVER_ERROR
+        error = figures["rounding_level"] / LEVEL_OVER_ERROR
         errors = Errors(error, error, 1.0, starting, starting)
         blurred = compiled.is_blurred(energies / 2, energies, errors, offset_errors)
         for row in np.flatnonzero(blurred).tolist():

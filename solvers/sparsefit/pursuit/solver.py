@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Records
-from sparsefit.driver import COMMON_OPTIONS, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
+from sparsefit.driver import COMMON_OPTIONS, LAMBDA_OPTIONS, Batch, MaskedBatch, Solver, Stopping, Task
 from sparsefit.errors import InputError
+from sparsefit.kernels import compiled
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Problem
 from sparsefit.options import Options
 from sparsefit.pursuit.atoms import Atoms, atoms_of
-from sparsefit.pursuit.loop import Pursuer, PursuitStep, greedy_loop, step_limit
+from sparsefit.pursuit.loop import Pursuer, PursuitStep, batch_targets, step_limit
 from sparsefit.pursuit.measure import States
 from sparsefit.solutions import Solutions, Status
 
 _PURSUIT_OPTIONS = COMMON_OPTIONS | {"steps", "energy"}
-_MOST_BATCH_STEPS = 10_000  # keeps a chunk short enough to interrupt
 
 
 def _pursuer_for(problem: Problem) -> type[Pursuer]:
@@ -49,6 +49,11 @@ class PursuitSolver(Solver):
                 f"--joint does not apply to {self.name}, which charges for each coefficient on its own. "
                 "The lasso takes it with a penalty, and mp and omp without one."
             )
+        if options.joint and options.positive and not self.lambda_units:
+            raise InputError(
+                f"--positive cannot be combined with --joint for {self.name}: each response would drop "
+                "atoms of its own, and they would share no support. The lasso takes both."
+            )
         super().check(options)
 
     def null_fit(self, problem: Problem, from_summary: bool, stopping: Stopping) -> Iterates:
@@ -67,36 +72,39 @@ class PursuitSolver(Solver):
         statuses = np.where(figures["_spent"], natural_end, Status.BUDGET_EXHAUSTED)
         return np.where(figures["iterations"] == stopping.steps, Status.STEPS_REACHED, statuses)
 
+    def _charges(self, atoms: Atoms, lambdas: Floats) -> tuple[Floats | None, Floats]:
+        """The lambdas, if it has any, and the atoms' thresholds, in one row if the signals share them."""
+        distinct = lambdas if np.ptp(lambdas) else lambdas[:1]
+        return lambdas if self.lambda_units else None, np.outer(distinct / 2, atoms.inverse_norms)
+
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
-        if options.lambda_ratio is not None:
-            return None  # Each response has its own thresholds.
         if problem.is_complex:
             return None  # The compiled loop is real.
         atoms = Atoms(problem)
 
-        def solve(chunk: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
-            lam = float(lambdas[0]) if self.lambda_units else None
-            thresholds, values = (lam or 0.0) / 2 * atoms.inverse_norms, np.empty(zero.gradients.shape)
-            loop = greedy_loop(atoms, thresholds, self.refits, stopping)
-            limit = min(step_limit(stopping), _MOST_BATCH_STEPS)
+        def solve(task: Task) -> Solutions:
+            zero, (lambdas, thresholds) = task.start, self._charges(atoms, task.lambdas)
+            loop = compiled.Pursuit(
+                atoms.rows, atoms.slots, thresholds[0], self.refits, 0.0, options.positive
+            )
+            values, targets = np.empty(zero.gradients.shape), batch_targets(task.stopping, len(task.lambdas))
             steps, last_atoms = loop.run_each(
-                zero.gradients, atoms.inverse_norms, zero.energies, limit, values
+                zero.gradients, atoms.inverse_norms, zero.energies, thresholds, *targets, values
             )
-            states = States(
-                chunk, atoms, self.refits, lam, thresholds, atoms.slots, values, steps, last_atoms
-            )
-            return states.solutions()
+            context = task.problem, atoms, self.refits, lambdas, thresholds
+            return States(*context, atoms.slots, values, steps, last_atoms).solutions()
 
         return solve
 
+    def masked_batch(self, problem: Problem) -> MaskedBatch | None:
+        from sparsefit.pursuit import masked  # Only masks need it.
+
+        is_suited = not self.lambda_units and masked.suits_masked_batch(problem)
+        return masked.MaskedPursuits(problem, self.refits) if is_suited else None
+
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
-        atoms, count = atoms_of(problem), len(lambdas)
-        if self.lambda_units and np.ptp(lambdas):  # Each response has its own thresholds.
-            rows = ((problem.for_row(row), zero.rows(row, row + 1), lambdas[[row]]) for row in range(count))
-            return Solutions.join([self.unstarted(*row) for row in rows])
-        lam = float(lambdas[0]) if self.lambda_units else None
-        thresholds, steps = (lam or 0.0) / 2 * atoms.inverse_norms, np.zeros(count, np.int64)
-        context = problem, atoms, self.refits, lam, thresholds
+        atoms, steps = atoms_of(problem), np.zeros(len(lambdas), np.int64)
+        context = problem, atoms, self.refits, *self._charges(atoms, lambdas)
         products = zero.energies, zero.gradients * atoms.column_scales
         return States(*context, zero.index, zero.values, steps, steps - 1, products).solutions()
 
@@ -110,7 +118,7 @@ MP = PursuitSolver(
     "mp",
     "Matching pursuit: add the best atom, step by step.",
     "sample_data/atoms.npz --steps 4",
-    _PURSUIT_OPTIONS | {"joint"},
+    _PURSUIT_OPTIONS | {"joint", "positive"},
     refits=False,
     lambda_units=0,
 )
@@ -118,7 +126,7 @@ OMP = PursuitSolver(
     "omp",
     "Orthogonal matching pursuit: refit after each atom.",
     "sample_data/diabetes.csv --intercept --steps 3",
-    _PURSUIT_OPTIONS | {"joint"},
+    _PURSUIT_OPTIONS | {"joint", "positive"},
     refits=True,
     lambda_units=0,
 )

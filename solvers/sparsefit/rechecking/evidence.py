@@ -189,7 +189,11 @@ def _with_arrays(dataset: Dataset, arrays: dict[str, Any], options: dict[str, An
         return dataset
     loss = {name: options[name] for name in ("loss", "power", "huber_delta", "joint")}
     data = Data.of(dataset.matrix, dataset.response, Options(**loss, **arrays), grouped=False)
-    checked: dict[str, Any] = {"row_weights": data.weights, "offset": data.offset, "exposure": data.exposure}
+    checked: dict[str, Any] = {
+        "row_weights": data.given_weights,
+        "offset": data.offset,
+        "exposure": data.exposure,
+    }
     checked["strata"] = None if data.strata is None else label_array(arrays["strata"], "--strata")
     dataset = replace(dataset, **{name: checked[name] for name in arrays})
     return replace(dataset, response=data.response, labels=dataset.labels or data.labels)

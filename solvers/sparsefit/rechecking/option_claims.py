@@ -16,7 +16,7 @@ from sparsefit.losses import LOSSES
 from sparsefit.model.column_names import by_position
 from sparsefit.model.formula import objective_formula
 from sparsefit.model.groups import partition
-from sparsefit.options import LEVELS, Options
+from sparsefit.options import LEVELS, PER_RESPONSE, Options, flag
 from sparsefit.rechecking.comparing import differences
 from sparsefit.registry import SOLVERS
 
@@ -69,6 +69,11 @@ def _impossibilities(certificate: dict[str, Any], posed: Options, width: int) ->
             yield "problem.options.group_labels: must name each group once"
     else:
         yield from differences("problem.options.group_labels", options["group_labels"], None)
+    count = certificate["problem"]["responses"] if certificate["kind"] == "responses" else 1
+    for name in PER_RESPONSE:
+        recorded = options["lambda" if name == "lam" else name]
+        if np.iterable(recorded) and not (isinstance(recorded, list) and 1 < len(recorded) == count):
+            yield f"problem.options: {flag(name)} does not have one value for each response"
     levels = [name for name in LEVELS if getattr(posed, name) is not None]
     levels += ["energy"] * (posed.energy is not None and not solver.is_pursuit)
     is_grid = certificate["kind"] in ("path", "stability") and not solver.is_pursuit

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
+from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.check import check_claims
 from sparsefit.checker.claims import Claimed, Figures, Findings
 from sparsefit.checker.statement import Statement
 from sparsefit.dataset import Dataset
 from sparsefit.design.digest import data_digest
 from sparsefit.losses import LOSSES
+from sparsefit.model.masks import with_unseen_filled
 from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking.baseline_claims import baseline_failures
@@ -40,14 +41,19 @@ from sparsefit.verdict import Verdict
 def statement_of(dataset: Dataset, options: dict[str, Any]) -> Statement:
     """`dataset` is open, and `options` is a certificate's `problem.options`."""
     height = dataset.matrix.shape[0]
-    weights = np.ones(height) if dataset.row_weights is None else dataset.row_weights
+    given = dataset.row_weights
+    masks = given if given is not None and given.ndim == 2 else None
+    weights = np.ones(height) if given is None or masks is not None else given
     offset = offset_of(dataset.offset, dataset.exposure, height)
     response = dataset.response.reshape(height, -1)
+    if options["loss"] in LOSSES:
+        response = with_unseen_filled(response, given, options["loss"])
     outputs = response.shape[1] if options["joint"] else None
     if options["loss"] in LOSSES and LOSSES[options["loss"]].has_output_for_each_label:
         outputs = len(dataset.labels or ())
     strata = None if dataset.strata is None else np.unique(dataset.strata, return_inverse=True)[1]
-    return Statement.of(dataset.matrix, response, weights, options, offset, strata, outputs)
+    statement = Statement.of(dataset.matrix, response, weights, options, offset, strata, outputs)
+    return replace(statement, masks=masks)
 
 
 def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
@@ -80,9 +86,9 @@ def _check_dropped(subject: Subject, dataset: Dataset) -> Findings:
     return Findings(list(differences("problem.dropped", recorded, dataset.dropped)))
 
 
-def _dense_points(rows: SparseRows, first: int, end: int) -> Floats:
-    part = rows.take(np.arange(first, end))
-    table = np.zeros((end - first, rows.width))
+def _dense_points(rows: SparseRows, numbers: Indices) -> Floats:
+    part = rows.take(numbers)
+    table = np.zeros((len(numbers), rows.width))
     table[part.owners(), part.columns] = part.values
     return table
 

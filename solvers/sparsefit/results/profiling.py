@@ -11,7 +11,7 @@ from sparsefit.arrays import Floats, Indices, distinct
 from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, span_bytes
 from sparsefit.design.span import triangular_factors
 from sparsefit.design.standardized import Standardized
-from sparsefit.model.deviance import null_deviances
+from sparsefit.model.deviance import deviances, null_deviances
 from sparsefit.results.profile import NAMED_CONSTANTS, Block, Profile
 from sparsefit.results.ranking import factor_numbers
 from sparsefit.selection.run import Result
@@ -76,17 +76,34 @@ def _blocks(design: Standardized, sets: list[Indices]) -> list[Block]:
     return blocks
 
 
+def _deviances(result: Result) -> Floats:
+    """A curved loss is what the penalty leaves of the objective, and under a mask that has its own scales."""
+    data, solutions = result.run.data, result.solutions
+    if data.masks is None or data.loss_kind.is_quadratic:
+        return stages_of(result).deviances(result.problem)
+    found = np.zeros(len(solutions.figures))
+    for response in np.flatnonzero(solutions.figures["primal"]).tolist():
+        found[response] = deviances(data.part(response, response + 1).problem(), solutions.take([response]))[
+            0
+        ]
+    return found
+
+
 def _null_deviances(result: Result) -> Floats:
     """A batch has noted its own, but for the responses that it kept from an earlier result."""
     problem, data = result.problem, result.run.data
     if problem.findings.null_deviances is None:
         return null_deviances(problem)
     noted = problem.findings.null_deviances[: len(result.solutions.figures)].copy()
-    step = budget().temporary_lines(data.raw.shape[0]) if problem.loss.is_quadratic else 1
-    for first in range(0, len(noted), step):
+    is_shared = problem.loss.is_quadratic and data.masks is None
+    step = budget().temporary_lines(data.raw.shape[0]) if is_shared else 1
+    for first in (step * distinct(np.flatnonzero(np.isnan(noted)) // step)).tolist():
         end = min(first + step, len(noted))
-        if np.isnan(noted[first:end]).any():
-            noted[first:end] = null_deviances(replace(problem, loss=data.loss(first, end)))
+        part = data.part(first, end)
+        is_seen = part.weights is None or part.weights.any()
+        noted[first:end] = (
+            null_deviances(replace(problem, loss=part.loss(0, end - first))) if is_seen else 0.0
+        )
     return noted
 
 
@@ -98,7 +115,7 @@ def measure_profile(
     None if a deviance overflows.
     """
     design, spreads = _design(result), column_spreads(result)
-    fitted, null = stages_of(result).deviances(result.problem), _null_deviances(result)
+    fitted, null = _deviances(result), _null_deviances(result)
     if not (np.isfinite(fitted).all() and np.isfinite(null).all()):
         return None
     columns, constants = distinct(np.append(rows.used_columns(), others)), design.constant_columns()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -56,4 +55,4 @@ class Earlier:
             return run
         intercept = self.solutions.figures["intercept"][point]
         start = SimpleNamespace(coef=rows.dense(point).reshape(*intercept.shape, -1), intercept=intercept)
-        return replace(run, data=replace(run.data, options=replace(options, warm_start=start)))
+        return run.started_from(start)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from sparsefit.design.in_memory import plain_label
 from sparsefit.driver import Solver, Stopping
 from sparsefit.model.problem import Data
@@ -25,7 +27,7 @@ def recorded_options(solver: Solver, data: Data, stopping: Stopping) -> dict[str
     recorded |= {"time_limit": options.time_limit, "steps": options.steps, "energy": options.energy}
     groups, grouped = data.groups, solver.grouped
     recorded["offset"] = options.has_offset
-    recorded["row_weights"] = data.weights is not None
+    recorded["row_weights"] = data.given_weights is not None
     recorded["ties"] = options.ties if "ties" in data.loss_kind.own_options else None
     recorded["strata"] = data.strata is not None
     is_named = options.positive_label is not None
@@ -38,4 +40,6 @@ def recorded_options(solver: Solver, data: Data, stopping: Stopping) -> dict[str
     )
     recorded["unpenalized"] = options.unpenalized and [column + 1 for column in options.unpenalized]
     recorded["ridge_on_unweighted"] = groups.ridge_on_unweighted
-    return recorded
+    return {
+        name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in recorded.items()
+    }

@@ -3,78 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import closing
 
 import numpy as np
 
 from sparsefit.design.memory import budget, result_bytes
-from sparsefit.driver import Batch, Task, drive
-from sparsefit.errors import InputError, Interrupted
-from sparsefit.model.deviance import null_deviances
-from sparsefit.model.observation import observe_zero
-from sparsefit.model.problem import Problem
+from sparsefit.errors import Interrupted
 from sparsefit.selection.earlier import Earlier
 from sparsefit.selection.run import Result, Run
+from sparsefit.selection.signals import Signals
 from sparsefit.solutions import FIRST_MISS, Solutions, Status
 from sparsefit.threads import threaded_map
-from sparsefit.threads.deadline import OutOfTime, time_limit
+from sparsefit.threads.deadline import time_limit
 
 _CHUNK_CELLS = 1 << 17
 _ESTIMATE_MARGIN = 1.1  # Later responses may have more nonzeros than the first.
 # A run of responses: the first, the end, and whether an earlier result has finished them.
 Span = tuple[int, int, bool]
-
-
-def _posed(run: Run, problem: Problem, first: int, end: int) -> Problem:
-    own = run.data.for_responses(problem, first, end)
-    assert problem.findings.null_deviances is not None
-    problem.findings.null_deviances[first:end] = null_deviances(own)
-    return own
-
-
-def _solve_alone(
-    run: Run, problem: Problem, response: int, earlier: Earlier | None
-) -> tuple[Solutions, float]:
-    own = _posed(run, problem, response, response + 1)
-    null, tops = run.begin(own)
-    start = null if earlier is None else earlier.started_at(run, response).start(own, null)
-    task = Task(own, run.data.options, run.stopping, start, run.lambdas(own, tops))
-    outcome = drive(run.solver, task)
-    if outcome.interrupted:
-        raise Interrupted
-    run.confirm(outcome.solutions, response)
-    return outcome.solutions, float(tops[0])
-
-
-def _solve_chunk(
-    run: Run, problem: Problem, batch: Batch | None, first: int, end: int, earlier: Earlier | None
-) -> tuple[Solutions, float]:
-    if batch is None:
-        parts, levels = zip(
-            *(_solve_alone(run, problem, response, earlier) for response in range(first, end)), strict=True
-        )
-        return Solutions.join(parts), max(levels)
-    chunk = _posed(run, problem, first, end)
-    null, tops = run.begin(chunk)
-    solutions = batch(chunk, null, run.lambdas(chunk, tops))
-    solutions.figures["status"] = run.solver.judge(solutions.figures, run.stopping)
-    hard = np.flatnonzero(run.solver.needs_care(solutions.figures, run.stopping))
-    if len(hard) and not run.stopping.is_over():
-        order = np.arange(end - first)
-        order[hard] = end - first + np.arange(len(hard))
-        redone = [_solve_alone(run, problem, first + response, earlier)[0] for response in hard.tolist()]
-        solutions = Solutions.join([solutions, *redone]).take(order)
-    return solutions, float(tops.max())
-
-
-def _unstarted(run: Run, problem: Problem, first: int, end: int) -> tuple[Solutions, float]:
-    chunk = _posed(run, problem, first, end)
-    zero = observe_zero(chunk)
-    tops = run.tops(chunk, zero)
-    solutions = run.solver.unstarted(chunk, zero, run.lambdas(chunk, tops))
-    solutions.figures["status"] = run.solver.judge(solutions.figures, run.stopping)
-    return solutions, float(tops.max())
 
 
 def _cut(spans: list[Span], size: int, done: int = 0) -> list[Span]:
@@ -86,7 +31,7 @@ def _cut(spans: list[Span], size: int, done: int = 0) -> list[Span]:
     return pieces
 
 
-def _kept_top(run: Run, problem: Problem, earlier: Earlier, is_complete: bool) -> float:
+def _kept_top(run: Run, signals: Signals, earlier: Earlier, is_complete: bool) -> float:
     """At least the lambda_max of the responses that were kept, and at most that of all.
 
     A result that ran out of time may lack it. Finding it again then waits until nothing else is left to do.
@@ -95,36 +40,21 @@ def _kept_top(run: Run, problem: Problem, earlier: Earlier, is_complete: bool) -
         return earlier.lambda_max or 0.0
     responses = np.flatnonzero(earlier.is_finished).tolist()
     if not is_complete:
-        run.data.for_responses(problem, 0, 1).findings.has_lambda_max = False
+        signals.problem.findings.part(0).has_lambda_max = False
         return 0.0
-    untimed = replace(run, stopping=replace(run.stopping, seconds=None, cancelled=False))
     with time_limit(None):
-        owns = (run.data.for_responses(problem, response, response + 1) for response in responses)
-        return max((float(untimed.begin(own)[1][0]) for own in owns), default=0.0)
+        return max(map(signals.top, responses), default=0.0)
 
 
 def fit_responses(run: Run, earlier: Earlier | None = None) -> Result:
     """If interrupted, the result holds the responses finished by then, and the last is marked."""
     run.require_level()
     data, stopping = run.data, run.stopping
-    if data.options.warm_start is not None:
-        raise InputError("--warm-start holds one fit, so it cannot be combined with many responses.")
-    count = data.response.shape[1]
-    problem, batch = data.problem(solves=count), None
-    problem.findings.null_deviances = np.full(count, np.nan)
-    is_threaded = problem.plan.solves_side_by_side()
-    if problem.plan.keeps_gram:
-        try:
-            (problem.single or problem).design.whole_gram  # noqa: B018  Once here, not by each thread.
-            batch = run.solver.batch(problem, data.options, stopping)
-        except OutOfTime:
-            problem = replace(problem, plan=replace(problem.plan, keeps_gram=False))
-    if is_threaded:
-        with suppress(OutOfTime):
-            problem.design.norms  # noqa: B018  Likewise, or the count of passes would depend on a race.
+    count, signals = data.response.shape[1], Signals(run, earlier)
+    is_threaded = signals.problem.plan.solves_side_by_side()
     chunk = max(_CHUNK_CELLS // max(data.raw.shape), 16)
     chunk = min(chunk, budget().table_lines(max(data.raw.shape), chunk * max(data.raw.shape)))
-    size = 1 if batch is None else chunk
+    size = chunk if signals.has_batch else 1
 
     spans = [(0, count, False)] if earlier is None else earlier.spans(count)
 
@@ -132,9 +62,7 @@ def fit_responses(run: Run, earlier: Earlier | None = None) -> Result:
         first, end, is_kept = span
         if earlier is not None and is_kept:
             return earlier.solutions.take(np.arange(first, end)), 0.0
-        if has_time:
-            return _solve_chunk(run, problem, batch, first, end, earlier)
-        return _unstarted(run, problem, first, end)
+        return signals.solve(first, end) if has_time else signals.unstarted(first, end)
 
     def chunks() -> Generator[tuple[Solutions, float], None, None]:
         done, pieces = 0, _cut(spans, size)
@@ -172,8 +100,8 @@ def fit_responses(run: Run, earlier: Earlier | None = None) -> Result:
     solutions = Solutions.join(parts)
     if earlier is not None:
         is_complete = solutions.figures["status"].max() < Status.BUDGET_EXHAUSTED
-        top = max(top, _kept_top(run, problem, earlier, is_complete))
-    return Result("responses", run, problem, solutions, top)
+        top = max(top, _kept_top(run, signals, earlier, is_complete))
+    return Result("responses", run, signals.problem, solutions, top)
 
 
 def _require_room(count: int, done: int, nonzeros: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -62,9 +62,12 @@ class Run:
         options = self.data.options
         if options.lambda_ratio is not None:
             lambdas = options.lambda_ratio * tops
+        elif options.alpha is not None:
+            lambdas = np.full(
+                len(tops), options.alpha * problem.design.total_weight * self.solver.lambda_units
+            )
         else:
-            by_alpha = (options.alpha or 0.0) * problem.design.total_weight * self.solver.lambda_units
-            lambdas = np.full(len(tops), options.lam or by_alpha)
+            lambdas = np.full(len(tops), 0.0 if options.lam is None else options.lam)
         if not compiled.all_finite(lambdas):
             raise InputError("lambda overflows float64. Give a smaller --alpha or --lambda-ratio.")
         return lambdas
@@ -76,6 +79,10 @@ class Run:
         from sparsefit.selection.second_opinion import consult_checker  # Most runs are spared the checker.
 
         return not consult_checker(self.solver, self.data, self.stopping, solutions, response, share)
+
+    def started_from(self, warm_start: Any) -> Run:
+        options = replace(self.data.options, warm_start=warm_start)
+        return replace(self, data=replace(self.data, options=options))
 
     def start(self, problem: Problem, null: Iterates) -> Iterates:
         warm = self.data.options.warm_start
@@ -94,6 +101,8 @@ class Run:
             coefficients, warm = to_pairs(np.atleast_2d(coefficients)), None
         intercept = np.asarray(getattr(warm, "intercept", null.intercepts[0]), np.float64)
         start = observe_coefficients(problem, np.array(coefficients, dtype=np.float64).ravel(), intercept)
+        if not null.losses[0]:
+            return null  # It is exact, and from anywhere else no relative gap could be reached.
         if problem.loss.smoothness is None and not start.losses[0] <= null.losses[0]:
             return null  # Down an exponential, a Newton step gains only a factor e.
         return start if np.isfinite(start.energies[0] + start.losses[0]) else null

@@ -56,9 +56,7 @@ def consult_checker(
     """
     options = recorded_options(solver, data, stopping)
     statement = statement_of(data, options | {name: share * options[name] for name in ("ridge", "l1")})
-    responses = (
-        statement.responses_apart(response, response + 1) if data.many else statement.fit_response[None]
-    )
+    responses = statement.responses_apart([response]) if data.many else statement.fit_response[None]
     figures, is_overruled = solutions.figures, False
     with suppress(InputError, OutOfTime):
         referee = Referee(statement)
@@ -68,9 +66,7 @@ def consult_checker(
             own = figures[row : row + 1]
             claims = {"lambda": own["lambda"], "gap": own["gap"], "status": STATUS_WORDS[own["status"]]}
             stored = solutions.take([row]).dual_vectors
-            points = Points(
-                response, claims, responses, solutions.rows.dense(row)[None], own["intercept"], stored
-            )
+            points = Points(claims, responses, solutions.rows.dense(row)[None], own["intercept"], stored)
             found = (
                 EnergyRecomputed(referee, points)
                 if statement.bounds_energy

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+import numpy as np
+
 from sparsefit.design import memory
 from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Data
@@ -14,14 +16,16 @@ def _vector_bytes(data: Data, has_folds: bool) -> float:
     size = memory.solving_bytes(
         data.raw.shape, data.loss_kind, data.weights is not None, has_folds, data.outputs
     )
-    return size + data.many * data.response.nbytes
+    # Masks are copied, and so is the response, to fill what was not seen.
+    return size + data.many * data.response.nbytes + (0 if data.masks is None else 3 * data.masks.nbytes)
 
 
 def _free_columns(data: Data) -> int:
     """How many coefficients the options leave unpenalized."""
     options, groups = data.options, data.groups
     penalty = Penalty(groups.starts, groups.weights, groups.ridges(options.ridge), groups.l1s(options.l1))
-    lam = 0.0 if 0 in (options.lam, options.alpha, options.lambda_ratio) else 1.0
+    levels = (options.lam, options.alpha, options.lambda_ratio)
+    lam = 0.0 if any(level is not None and not np.all(level) for level in levels) else 1.0
     return int(penalty.sizes(penalty.free(lam)).sum()) * (data.outputs or 1)
 
 

@@ -80,7 +80,7 @@ class _Residuals(Residuals):
         self.energy = self._inner + self._stray
         self.length = np.sqrt(self.energy)
         self.loss = self.energy / 2
-        self.null_energy = over_outputs(np.add, np.square(deviations) @ weights)
+        self.null_energy = over_outputs(np.add, np.vecdot(weights.T, np.square(deviations)))
         self.response_size = np.sqrt(self.null_energy)
 
         magnitudes = by_output(np.abs(coefficients))
@@ -151,12 +151,13 @@ class Squared(RowLoss[_Rows]):
         deviations = responses - self.offset if has_offset else responses
         if not self.options["intercept"]:
             return deviations, np.zeros(responses.shape[:-1])
-        total = self.weights.sum()
-        means = deviations @ self.weights / total
+        weights = self.weights.T  # They may have a column for each response.
+        total = weights.sum(axis=-1)
+        means = np.vecdot(weights, deviations) / total
         deviations = (
             added(responses, -self.offset, -means[..., None]) if has_offset else responses - means[..., None]
         )
-        shifts = deviations @ self.weights / total
+        shifts = np.vecdot(weights, deviations) / total
         deviations -= shifts[..., None]
         return deviations, means + shifts
 

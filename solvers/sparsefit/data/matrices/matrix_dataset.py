@@ -57,7 +57,7 @@ def read_matrix_dataset(
                 f"{archive.contents()}"
             )
         return file.vector((name,), room, labels) or read_row_file(
-            name, flag(option), source, labels, options.decimal
+            name, flag(option), source, labels, options.decimal, may_be_table=option == "row_weights"
         )
 
     response = find_response(source, file, options, options.labels)
@@ -70,12 +70,16 @@ def read_matrix_dataset(
         raise InputError(
             f"{source.name}: has no response. Name its file with --response, or save an .npz with A and y."
         )
-    values = RowValues(
-        response, {option: named_vector(option, name) for option, name in options.row_inputs.items()}
-    )
-    for vector in (response, *values.others.values()):
+    others = {option: named_vector(option, name) for option, name in options.row_inputs.items()}
+    for vector in (response, *others.values()):
         file.require_rows(vector, f"the matrix in {source.name}")
+    for vector in others.values():
         vector.require_finite()
+    if "row_weights" in others and not options.labels:
+        response = response.seen_by(others["row_weights"])
+    else:
+        response.require_finite()
+    values = RowValues(response, others)
     encoding: dict[str, Any] = {"kind": "matrix", "width": width}
     if file.index_base is not None:
         encoding["index_base"] = file.index_base

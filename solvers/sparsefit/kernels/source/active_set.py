@@ -132,15 +132,27 @@ class ActiveSet:
                     self.settle(self.factor.size, False)
 
     def solve_each(
-        self, lambdas: Vector, correlations: Table, sizes: Vector, out: Table, work: float
+        self,
+        lambdas: Vector,
+        correlations: Table,
+        sizes: Vector,
+        out: Table,
+        work: float,
+        is_warm: cython.bint,
     ) -> None:
-        """Solve one response per row, each from zero and within `work`. Overwrites `correlations`."""
+        """Solve one response per row, each within `work`, and from zero unless `out` holds warm starts.
+
+        Overwrites `correlations`, which are those of the starts.
+        """
         with cython.nogil:
             for row in range(lambdas.shape[0]):
                 self.b, self.c, self.work = row_of(out, row), row_of(correlations, row), work
                 self.factor.size = 0
-                fill(self.b, 0.0, self.width)
                 self.move_to(lambdas[row])
+                if is_warm:
+                    self.adopt_support()
+                else:
+                    fill(self.b, 0.0, self.width)
                 self.solve(sizes[row])
 
     @cython.cfunc

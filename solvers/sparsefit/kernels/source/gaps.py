@@ -29,6 +29,11 @@ def dual_scale(terms: Terms, c: Reals, lam: float, scratch: Reals, worst: Reals)
     Also sets `worst` to the largest excess_g - t_g, or 0.
     """
     rho, worst[0] = 1.0, 0.0
+    if lam == 0 and terms.widest == 1 and not terms.has_l1:  # Every branch below would be a toss of a coin.
+        lowest = 0.0 if terms.positive else -1.0
+        for group in range(terms.count):
+            worst[0] = max(worst[0], max(c[group], lowest * c[group]))
+        return rho
     for first in range(0, terms.count, 32):
         end = min(first + 32, terms.count)
         if terms.widest == 1 and largest_magnitude(c + first, end - first) <= lam * terms.least_weight:

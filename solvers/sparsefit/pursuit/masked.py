@@ -1,0 +1,91 @@
+"""mp and omp for a chunk of signals that each have their own row weights."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sparsefit.arrays import LONGEST, SHORTEST, Floats, Mask, aligned_table
+from sparsefit.design.memory import budget
+from sparsefit.driver import Attempt, Stopping
+from sparsefit.kernels import compiled
+from sparsefit.model.iterates import Errors
+from sparsefit.model.problem import Data, Problem
+from sparsefit.pursuit.loop import batch_targets
+from sparsefit.pursuit.measure import LEVEL_OVER_ERROR
+from sparsefit.solutions import Solutions, SparseRows, figure_type
+from sparsefit.threads import thread_count
+
+_MOST_CELLS = 1 << 23  # of a matrix that is copied
+# Past this share of nonzeros, a dense copy in single precision is read faster than a sparse matrix.
+_LEAST_DENSITY = 0.02
+_ALWAYS_DENSE = 1 << 18
+_FIGURES = ("iterations", "last_atom", "residual_energy", "largest_correlation", "orthogonality")
+
+
+def suits_masked_batch(problem: Problem) -> bool:
+    """The copies take 20 bytes an entry, and each thread may hold every atom once more."""
+    cells = math.prod(problem.design.shape)
+    is_dense = cells <= _ALWAYS_DENSE or problem.plan.entries >= _LEAST_DENSITY * cells
+    if problem.is_complex:
+        return False
+    return cells <= _MOST_CELLS and is_dense and budget().fits((28 + 8 * thread_count()) * cells)
+
+
+class MaskedPursuits:
+    """Each column is scaled by a power of two, which rounds nothing, to a largest entry near 1."""
+
+    def __init__(self, problem: Problem, refits: bool) -> None:
+        problem.design.norms  # noqa: B018  It refuses a matrix with an entry that is not finite.
+        height, width = problem.design.shape
+        columns = problem.design.raw.columns(np.arange(width)).dense()
+        self._scales = np.ldexp(1.0, -np.frexp(np.abs(columns).max(axis=1))[1])
+        self._columns = np.multiply(columns, self._scales[:, None], out=aligned_table(width, height))
+        self._squares = np.square(self._columns)
+        self._rounded = aligned_table(height, width, np.float32)
+        self._rounded[:] = self._columns.T
+        self._refits, self._positive = refits, problem.penalty.positive
+
+    def __call__(self, data: Data, stopping: Stopping) -> Attempt:
+        assert data.masks is not None
+        weights, centres = np.ascontiguousarray(data.masks.T), data.options.fits_intercept
+        responses = data.targets(0, len(weights)).responses
+        responses = responses if data.offset is None else responses - data.offset
+        totals, means = weights.sum(axis=1), np.zeros((1, len(self._columns)))
+        if centres:
+            means = weights @ self._columns.T / np.where(totals > 0, totals, 1.0)[:, None]
+        limits, goals = batch_targets(stopping, len(weights))
+        loop = compiled.MaskedPursuit(
+            self._columns, self._rounded, self._refits, self._positive, centres, limits.max()
+        )
+        values = weights @ self._squares.T
+        found = loop.run_each(responses, weights, values, means, limits, goals, self._scales, values)
+
+        figures = np.zeros(len(weights), figure_type(False, True))
+        for name in (*_FIGURES, "rounding_level"):
+            figures[name] = found[name]
+        figures["intercept"] = found["mean"] - found["offset"]
+        figures["_spent"] = found["largest_correlation"] <= found["rounding_level"]
+        width = values.shape[1]
+        rows = SparseRows.of(values, np.arange(width), width, int(figures["iterations"].sum()) + len(values))
+        figures["nonzeros"] = np.diff(rows.starts)
+        is_doubtful = (found["is_doubtful"] != 0) | _is_blurred(found, totals)
+        # A response that is not finite, or is out of range, is refused when it is posed alone.
+        null = found["null_energy"]
+        is_unusual = ~((null > SHORTEST**2) & (null < LONGEST**2)) & (found["peak"] != 0)
+        return Attempt(Solutions(rows, figures), null, is_doubtful | is_unusual)
+
+
+def _is_blurred(found: dict[str, Floats], totals: Floats) -> Mask:
+    """Whether large terms cancel, so that the energy may not be that of the coefficients as written."""
+    error, null, energies = (
+        found["rounding_level"] / LEVEL_OVER_ERROR,
+        found["null_energy"],
+        found["residual_energy"],
+    )
+    offset_errors = compiled.intercept_rounding(found["mean"], found["offset_size"], 1.0) * np.sqrt(totals)
+    blurred: Mask = compiled.is_blurred(
+        energies / 2, energies, Errors(error, error, 1.0, null, null), offset_errors
+    )
+    return blurred
