@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from sparsefit.api import posed_by, require_one_problem
+from sparsefit.arrays import to_pairs
 from sparsefit.checker.audit import GROUP_LISTS, Proposal, audit, place_of
 from sparsefit.checker.columns import vector_bytes
 from sparsefit.design.memory import CERTIFIED_ROW_BYTES
@@ -69,12 +72,15 @@ def audit_coefficients(
     """The fields of their certificate."""
     names = _names(features, run.data.raw.shape[1])
     require_one_problem(run)
-    if run.data.outputs is None:
+    if run.data.shown_outputs is None:
         values, intercept = checked_point(
             run, by_label("`coef`", coef, names if features else []), intercept, names
         )
     else:
         values, intercept = checked_outputs(run, coef, intercept, outputs, names)
+    if run.data.is_complex:
+        values = to_pairs(values.reshape(-1, len(names))).ravel()
+        intercept = None if intercept is None else to_pairs(np.atleast_1d(intercept))
     posed, proposal = _posed_and_solved(run)
     options = posed["problem"]["options"]
     statement = statement_of(run.data, options)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import os
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Complex, Real
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.data.messages import listed
 from sparsefit.dataset import Dataset
-from sparsefit.design.in_memory import is_sparse, keyed_numbers, plain_label, real_array
+from sparsefit.design.in_memory import is_sparse, keyed_numbers, plain_label
 from sparsefit.errors import InputError
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
@@ -31,7 +32,7 @@ def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tu
         intercept = found.pop("(intercept)", as_in_r)
         found = in_feature_order(path, found, names)
     elif has_intercept and len(found) == len(names) + 1:
-        intercept = float(found[0])
+        intercept = found.item(0)
         found = found[1:]
     if not np.isfinite([*found, intercept or 0.0]).all():
         raise InputError(f"{path}: has a value that is not finite. Give finite coefficients.")
@@ -50,10 +51,15 @@ def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tu
 def _by_name(run: Run, coef: Any, intercept: Any, names: list[str]) -> tuple[Floats, Any]:
     """From a file or a dictionary."""
     from sparsefit.data import read_numbers
+    from sparsefit.data.side_files import read_complex_coefficients
 
     has_intercept = run.data.options.fits_intercept
     path = os.fspath(coef) if is_path(coef) else "`coef`"
-    given = read_numbers(path) if is_path(coef) else keyed_numbers(path, coef)
+    if is_path(coef) and run.data.is_complex:
+        given = read_complex_coefficients(path, has_outputs=False)
+        given = given if isinstance(given, dict) else np.ravel(given)
+    else:
+        given = read_numbers(path) if is_path(coef) else keyed_numbers(path, coef)
     values, found = in_order(path, given, names, has_intercept)
     intercept = found if intercept is None else intercept
     if intercept is None and has_intercept:
@@ -77,7 +83,7 @@ def _from_arrays(run: Run, coef: Any, intercept: Any) -> tuple[Any, Any]:
         raise InputError(
             f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
         )
-    shape = (*filter(None, [run.data.outputs]), run.data.raw.shape[1])
+    shape = (*filter(None, [run.data.shown_outputs]), run.data.raw.shape[1])
     if values is not coef and values.size != math.prod(shape):
         raise InputError(
             f"{path}: has {values.size} coefficients, and one fit of this problem has "
@@ -94,8 +100,8 @@ def checked_point(run: Run, coef: Any, intercept: Any, names: list[str]) -> tupl
     data = run.data
     width = data.raw.shape[1]
     has_intercept = data.options.fits_intercept
-    table = real_array(coef.toarray() if is_sparse(coef) else coef, "`coef`")
-    values = np.array(np.squeeze(table), np.float64, ndmin=1)
+    table = data.given_numbers(coef.toarray() if is_sparse(coef) else coef, "`coef`")
+    values = np.atleast_1d(np.squeeze(table))
     if has_intercept and intercept is None and values.shape == (width + 1,):
         intercept = values[0]
         values = values[1:]
@@ -108,17 +114,19 @@ def checked_point(run: Run, coef: Any, intercept: Any, names: list[str]) -> tupl
             raise InputError(f"--loss {data.options.loss} needs the intercept too. Give `intercept_value`.")
         return values, None
     number = np.squeeze(intercept)[()]
-    if not (isinstance(number, Real) and math.isfinite(number)):
+    if not (isinstance(number, Complex if data.is_complex else Real) and cmath.isfinite(number)):
         raise InputError(f"`intercept_value` must be a finite number, not {intercept!r}.")
     if number and not has_intercept:
         raise InputError("`intercept_value` is given, and the problem has none. Add `intercept=True`.")
-    return values, float(number) if has_intercept else None
+    return values, values.dtype.type(number).item() if has_intercept else None
 
 
 def output_names(matrix: Any, data: Data) -> list[str]:
     """As a result's table of coefficients has them: the labels, or the responses' names or numbers."""
     names = (matrix.labels or matrix.response_names) if isinstance(matrix, Dataset) else None
-    return [str(plain_label(name)) for name in names or data.labels or range(1, (data.outputs or 0) + 1)]
+    return [
+        str(plain_label(name)) for name in names or data.labels or range(1, (data.shown_outputs or 0) + 1)
+    ]
 
 
 def _in_output_order(
@@ -154,12 +162,13 @@ def checked_outputs(
     origin = os.fspath(coef) if is_path(coef) else "`coef`"
     coef, intercept = _from_arrays(run, coef, intercept)
     if is_path(coef):
-        from sparsefit.data.side_files import read_output_coefficients
+        from sparsefit.data.side_files import read_complex_coefficients, read_output_coefficients
 
-        coef = read_output_coefficients(origin)
+        is_complex = run.data.is_complex
+        coef = read_complex_coefficients(origin, True) if is_complex else read_output_coefficients(origin)
     if isinstance(coef, Mapping):
         coef = _in_output_order(origin, coef, outputs, names, has_intercept)
-    table = np.array(real_array(coef.toarray() if is_sparse(coef) else coef, origin), np.float64)
+    table = run.data.given_numbers(coef.toarray() if is_sparse(coef) else coef, origin)
     if has_intercept and table.shape == (count, width + 1):
         intercept = table[:, 0] if intercept is None else intercept
         table = table[:, 1:]
@@ -177,7 +186,7 @@ def checked_outputs(
         if has_intercept and origin != "`coef`":
             (run.monitor or Monitor()).note(f"{origin} has no (intercept), so the best ones are assumed.")
         return table.ravel(), None
-    intercepts = np.array(real_array(intercept, "`intercept_value`"), np.float64).ravel()
+    intercepts = run.data.given_numbers(intercept, "`intercept_value`").ravel()
     if intercepts.any() and not has_intercept:
         raise InputError("`intercept_value` is given, and the problem has none. Add `intercept=True`.")
     if has_intercept and not (len(intercepts) == count and np.isfinite(intercepts).all()):

@@ -20,7 +20,7 @@ def _intercept_notes(options: dict[str, Any], model: SavedModel, response: Any) 
     is_fitted_directly = not (model.loss.has_labels or model.loss.has_log_link or options["offset"])
     if options["intercept"] or not is_fitted_directly or response.ndim > 1 or len(response) <= 2:
         return
-    if model.profile is not None and set(model.profile.constants) & set(model.linear.rows.used_columns()):
+    if model.profile is not None and set(model.profile.constants) & set(model.linear.by_feature().columns):
         return  # A constant column is serving as one.
     if model.dictionary is not None and "convolve" not in model.dictionary.spec:
         return  # The other families have slow atoms, which serve.

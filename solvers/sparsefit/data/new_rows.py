@@ -60,7 +60,7 @@ def with_side_files(
         start, count = count, count + rows.matrix.shape[0]
         if response is not None:
             # A file that is too short is reported at the end, when the number of rows is known.
-            rows.response = np.full((count - start, *response.shape[1:]), np.nan)
+            rows.response = np.full((count - start, *response.shape[1:]), np.nan, response.dtype)
             rows.response[: len(response[start:count])] = response[start:count]
         if options.offset_kind is not None and rows.offset is None:
             if not is_offset_named:

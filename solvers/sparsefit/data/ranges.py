@@ -29,6 +29,11 @@ def require_range(loss: type[Loss], parameter: float | None, response: Vector) -
     """Missing values pass. A quadratic loss takes any number, and labels are checked as they are read."""
     if loss.is_quadratic or loss.has_labels:
         return
+    if np.iscomplexobj(response.values):
+        raise InputError(
+            f"{response.origin}: holds complex numbers, for which --loss {loss.name} is not defined. Use the "
+            "squared loss."
+        )
     columns = list(response.columns())
     subjects = loss.response_names or ("response",)
     if loss.response_names and len(columns) != len(subjects):

@@ -83,4 +83,4 @@ def read_row_file(
     vector.require_finite(allow_missing=True)
     if option == "--response":
         return vector
-    return vector.upright() if may_be_table else vector.upright().single()
+    return vector.real().upright() if may_be_table else vector.real().upright().single()

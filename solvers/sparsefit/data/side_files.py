@@ -21,6 +21,7 @@ from sparsefit.errors import InputError
 if TYPE_CHECKING:
     from sparsefit.data.tables.side_tables import SideTable
 
+_PARTS = ("real", "imaginary")
 _ONE_NUMBER = "Give each name one number; the table of a path or of many responses holds several fits."
 _GROUP_HEADINGS = ("group", "groups")
 
@@ -47,7 +48,7 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
         _refuse_repeats(source, keys, _ONE_NUMBER)
         return dict(zip(keys, values, strict=True))
     if kind not in TABLE_FORMATS:
-        return _complete(Vector.of_array(source.name, read_array(source, kind)))
+        return _complete(Vector.of_array(source.name, read_array(source, kind)).real())
     table = _table(source, kind)
     table.narrow(("coefficient", "weight"))
     key = table.key_column()
@@ -58,12 +59,39 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
     return dict(zip(keys, _complete(table.vector(chosen=table.columns[-1:])).tolist(), strict=True))
 
 
-def _archived_coefficients(source: Source, key_names: Sequence[str]) -> tuple[list[list[str]], list[float]]:
+def read_complex_coefficients(path: str, has_outputs: bool) -> Any:
+    """Read a table with the columns `real` and `imaginary`, by any output and by feature; or else an array."""
+    source, kind = _open(path)
+    key_names = ("response", "feature")[not has_outputs :]
+    headings = (*key_names, *_PARTS)
+    if kind == "npz" and set(headings) <= Archive(source).members.keys():
+        (keys, real), (_, imaginary) = (_archived_coefficients(source, key_names, part) for part in _PARTS)
+    elif kind not in TABLE_FORMATS:
+        return Vector.of_array(source.name, read_array(source, kind)).values
+    else:
+        table = _table(source, kind, headings)
+        names = [*filter(None, map(table.table.columns.match, headings))]
+        if len(names) < len(headings):
+            raise InputError(
+                f"{source.name}: has the columns {listed(table.columns)}. For complex data it needs "
+                f"{', '.join(headings[:-1])} and imaginary."
+            )
+        keys = [table.texts(name, required=True) for name in names[:-2]]
+        real, imaginary = (_complete(table.vector(chosen=[name])).tolist() for name in names[-2:])
+    values = list(map(complex, real, imaginary))
+    if has_outputs:
+        return _by_output(source, keys[0], keys[1], values)
+    _refuse_repeats(source, keys[0], _ONE_NUMBER)
+    return dict(zip(keys[0], values, strict=True))
+
+
+def _archived_coefficients(
+    source: Source, key_names: Sequence[str], value_name: str = "coefficient"
+) -> tuple[list[list[str]], list[float]]:
     """The table that a result holds under --format npz: those columns as text, and the coefficients."""
     members = Archive(source).members
     *keys, values = (
-        read_header(source, members[name]).load(default_memory_limit())
-        for name in (*key_names, "coefficient")
+        read_header(source, members[name]).load(default_memory_limit()) for name in (*key_names, value_name)
     )
     if values.ndim != 1 or any(column.shape != values.shape for column in keys):
         raise source.damaged("it does not have one coefficient for each feature")
@@ -78,7 +106,7 @@ def read_output_coefficients(path: str) -> dict[str, dict[str, float]] | Floats:
     if kind == "npz" and set(headings) <= Archive(source).members.keys():
         (outputs, features), values = _archived_coefficients(source, headings[:2])
     elif kind not in TABLE_FORMATS:
-        return Vector.of_array(source.name, read_array(source, kind)).values
+        return Vector.of_array(source.name, read_array(source, kind)).real().values
     elif not (table := _table(source, kind, headings)).named:
         return table.vector().values
     else:
@@ -90,7 +118,11 @@ def read_output_coefficients(path: str) -> dict[str, dict[str, float]] | Floats:
             )
         outputs, features = (table.texts(name, required=True) for name in names[:2])
         values = _complete(table.vector(chosen=names[2:])).tolist()
-    found: dict[str, dict[str, float]] = {}
+    return _by_output(source, outputs, features, values)
+
+
+def _by_output(source: Source, outputs: list[str], features: list[str], values: list[Any]) -> dict[str, Any]:
+    found: dict[str, dict[str, Any]] = {}
     for output, feature, value in zip(outputs, features, values, strict=True):
         if feature in found.setdefault(output, {}):
             raise InputError(

@@ -43,9 +43,11 @@ class Vector:
             levels = [level_of(word) for word in words.tolist()]
             values = np.where(np.array([level is None for level in levels])[codes], np.nan, codes)
             return cls(origin, values, levels=[level or "" for level in levels])
-        require_real(origin, array.dtype)
+        (require_real if labels else require_numbers)(origin, array.dtype)
         with np.errstate(all="ignore"):
-            return cls(origin, array.astype(np.float64, copy=False))
+            return cls(
+                origin, array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
+            )
 
     def upright(self, rows: int | None = None) -> Vector:
         """A row vector as a column, unless the data has one row, of which these are several values."""
@@ -105,8 +107,13 @@ class Vector:
             raise InputError(f"{self.origin}: has {self.values.shape[1]} columns. It must have one.")
         return self
 
+    def real(self) -> Vector:
+        """Only a response or coefficients may be complex."""
+        require_real(self.origin, self.values.dtype)
+        return self
+
     def as_weights(self) -> Floats:
-        if (self.values < 0).any():
+        if (self.real().values < 0).any():
             row = np.argwhere(self.values < 0)[0, 0]
             raise InputError(f"{self.origin}, row {row + 1}: is negative. Weights must be 0 or more.")
         return self.values
@@ -137,7 +144,7 @@ class Vector:
 
     def as_offsets(self, kind: str) -> Floats:
         """Return the values of an "offset" or an "exposure", as they were given. NaN stays NaN."""
-        values = self.single().values
+        values = self.real().single().values
         self.refuse(f"the {kind}", np.abs(values) >= LONGEST, "Its size must be under 1e150.")
         if kind == "exposure":
             self.refuse("the exposure", values <= 0, "It must be above 0: correct or remove that row.")
@@ -145,7 +152,7 @@ class Vector:
 
     def as_labels(self) -> np.ndarray[Any, Any]:
         """Return each row's label: numbers if all are numbers, and otherwise text."""
-        values = self.single().values
+        values = self.real().single().values
         if self.levels is not None:
             used, codes = np.unique(values.astype(np.int64), return_inverse=True)
             words = [self.levels[code] for code in used]
@@ -232,3 +239,8 @@ def require_real(origin: str, dtype: Any) -> None:
     if dtype.kind not in "biuf":
         what = {"c": "complex numbers", "U": "text", "S": "text", "V": "records"}.get(dtype.kind, str(dtype))
         raise InputError(f"{origin}: holds {what}. Save it as real numbers.")
+
+
+def require_numbers(origin: str, dtype: Any) -> None:
+    if dtype.kind != "c":
+        require_real(origin, dtype)

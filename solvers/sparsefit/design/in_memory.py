@@ -63,9 +63,9 @@ def real_array(values: Any, name: str) -> Any:
     return array
 
 
-def keyed_numbers(name: str, given: Mapping[Any, Any]) -> dict[str, float]:
+def keyed_numbers(name: str, given: Mapping[Any, Any]) -> dict[str, Any]:
     """Return the same dictionary with text for keys and plain numbers for values."""
-    numbers = real_array(list(given.values()), name)
+    numbers = number_array(list(given.values()), name)
     if numbers.ndim != 1:
         raise InputError(f"{name} must have one number for each name.")
     return dict(zip(map(str, given), numbers.tolist(), strict=True))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Records, from_pairs, to_pairs
-from sparsefit.design.in_memory import is_complex, is_sparse, label_array, number_array
+from sparsefit.design.in_memory import is_complex, is_sparse, label_array, number_array, real_array
 from sparsefit.design.operator import Operator
 from sparsefit.design.plan import Plan, plan
 from sparsefit.design.standardized import Layout, Standardized
@@ -249,6 +249,12 @@ class Data:
         if not self.is_complex:
             return self.outputs
         return self.response.shape[1] if self.options.joint else None
+
+    def given_numbers(self, values: Any, name: str) -> Any:
+        """A caller's coefficients or intercepts, in a new array of the response's kind."""
+        if self.is_complex:
+            return np.array(number_array(values, name), np.complex128)
+        return np.array(real_array(values, name), np.float64)
 
     def shown(self, coefficients: Floats) -> Any:
         """One point's coefficients, in the shape and type that callers have."""

@@ -24,7 +24,7 @@ def unguarded(keyed: Mapping[Any, float], names: Sequence[str]) -> dict[Any, flo
 def in_feature_order(origin: str, keyed: Mapping[str, float], names: Sequence[str]) -> Floats:
     """A coefficient for each name: 0 for those that are left out."""
     places = {name: place for place, name in enumerate(names)}
-    values = np.zeros(len(names))
+    values = np.zeros(len(names), np.result_type(np.array(list(keyed.values())), np.float64))
     for key, value in unguarded(keyed, names).items():
         if key not in places:
             raise InputError(

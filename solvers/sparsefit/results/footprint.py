@@ -60,7 +60,7 @@ def checking_bytes(folder: Path, certificate: dict[str, Any]) -> float:
     points = certificate.get("points", 1)
     size, items = _size_and_items(folder / MODEL)
     is_single = certificate["kind"] in ("fit", "cv")
-    outputs = certificate["problem"]["outputs"] or 1
+    outputs = (certificate["problem"]["outputs"] or 1) * (1 + ("complex" in certificate["problem"]))
     coefficients = (
         outputs * width if is_single else outputs * points + size // _ENCODED_NONZERO_BYTES + items // 2
     )

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, to_pairs
-from sparsefit.design.in_memory import number_array, real_array
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
@@ -89,8 +88,7 @@ class Run:
         if warm is None:
             return null
         data, outputs = self.data, self.data.shown_outputs
-        as_array = number_array if data.is_complex else real_array
-        coefficients = as_array(getattr(warm, "coef", warm), "--warm-start")
+        coefficients = data.given_numbers(getattr(warm, "coef", warm), "--warm-start")
         shape = (*([] if outputs is None else [outputs]), data.raw.shape[1])
         if coefficients.shape != shape or not np.all(np.abs(coefficients) < 1e300):
             raise InputError(

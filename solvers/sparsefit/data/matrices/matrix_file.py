@@ -13,7 +13,7 @@ from sparsefit.data.matrices.named_arrays import NamedArrays, Stored
 from sparsefit.data.matrices.numpy_files import Archive, read_header
 from sparsefit.data.messages import counted
 from sparsefit.data.source import Source
-from sparsefit.data.vectors import Vector, require_real
+from sparsefit.data.vectors import Vector, require_numbers
 from sparsefit.design.memory import LOADED_SHARE
 from sparsefit.errors import InputError
 from sparsefit.records import record
@@ -167,7 +167,7 @@ def _read_archive(archive: NamedArrays, name: str | None, limit: int, spread: bo
 
 
 def _matrix(stored: Stored, limit: int, spread: bool) -> Any:
-    require_real(stored.origin, stored.dtype)
+    require_numbers(stored.origin, stored.dtype)
     if not stored.size:
         raise InputError(
             f"{stored.origin}: is empty, with shape {stored.shape}. It needs a row and a column."

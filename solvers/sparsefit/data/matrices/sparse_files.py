@@ -10,7 +10,7 @@ from scipy import sparse
 from sparsefit.data.matrices.numpy_files import Archive
 from sparsefit.data.messages import size_text
 from sparsefit.data.source import Source
-from sparsefit.data.vectors import require_real
+from sparsefit.data.vectors import require_numbers
 from sparsefit.errors import InputError
 
 # A fit keeps a few float64 vectors as long as each side, however few entries there are.
@@ -34,7 +34,7 @@ def read_sparse_archive(archive: Archive, limit: int) -> Any:
     source = archive.source
     arrays = {key: stored for key in ("data", "format", *_INDEX_KEYS) if (stored := archive.find(key))}
     source.require_room(sum(stored.size * stored.dtype.itemsize for stored in arrays.values()), limit)
-    require_real(source.name, arrays["data"].dtype)
+    require_numbers(source.name, arrays["data"].dtype)
     if any(stored.dtype.kind not in "iu" for key, stored in arrays.items() if key in _INDEX_KEYS):
         raise source.damaged("its shape or its indices are not whole numbers")
     with source.reporting(), source.open_raw() as raw:

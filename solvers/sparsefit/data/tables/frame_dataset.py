@@ -24,7 +24,7 @@ from sparsefit.dataset import (
     InputOptions,
     response_names,
 )
-from sparsefit.design.in_memory import is_sparse, labels_and_gaps, plain_label, real_array
+from sparsefit.design.in_memory import is_sparse, labels_and_gaps, number_array, plain_label, real_array
 from sparsefit.errors import InputError
 from sparsefit.frames import require_one_order
 from sparsefit.paths import is_path
@@ -124,7 +124,9 @@ def _vector(keyword: str, values: Any, rows: int, is_labels: bool) -> tuple[Vect
     else:
         values = values.toarray() if is_sparse(values) else values
         is_masked = isinstance(values, np.ndarray) and hasattr(values, "mask")
-        numbers = np.array(real_array(values.data if is_masked else values, f"`{keyword}`"), np.float64)
+        as_array = number_array if keyword == "y" else real_array
+        numbers = as_array(values.data if is_masked else values, f"`{keyword}`")
+        numbers = np.array(numbers, np.complex128 if np.iscomplexobj(numbers) else np.float64)
         if is_masked:
             numbers[values.mask] = np.nan
     if is_labels and numbers.shape == (rows, 1):

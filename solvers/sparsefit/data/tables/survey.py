@@ -142,7 +142,7 @@ class Survey:
             count = len(column.names)
             if column.file:
                 # A file that is too short is reported at the end, when the number of rows is known.
-                part = np.zeros((block.rows, count))
+                part = np.zeros((block.rows, count), column.file.values.dtype)
                 known = column.file.upright().values[self.rows : self.rows + block.rows].reshape(-1, count)
                 part[: len(known)] = known
             elif column.vocabulary:
@@ -162,7 +162,7 @@ class Survey:
         vectors = {
             option: column.vector(self.tables, self.rows) for option, column in self.row_columns.items()
         }
-        if vectors["response"].levels is None:
+        if vectors["response"].levels is None and not np.iscomplexobj(vectors["response"].values):
             refuse_totals(self.tables, self.features, vectors["response"].values.reshape(self.rows, -1)[:, 0])
         for factor in self.factors:
             factor.check()
