@@ -18,6 +18,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 import hostile_problems as problems
 import sparsefit
+from complex_oracle import ComplexReference
 from oracle import Reference, certified, dense, failures, offset_of, reference_of
 from sparsefit.convex import inner, working_set
 from sparsefit.convex.operator_engine import OperatorEngine
@@ -42,7 +43,7 @@ class Outcome:
         rival = reference.solve()
         reach = np.abs(reference.A - reference.means).max(axis=0)
         # Coefficients 1e10 times the data's scale lean on columns that count as dependent.
-        if rival is None or not reach @ np.abs(rival[0]) <= 1e10 * reference.fit_size:
+        if rival is None or not np.max(np.abs(rival[0]) @ reach) <= 1e10 * reference.fit_size:
             self.skipped += 1
             return
         self.compared += 1
@@ -231,6 +232,27 @@ def multinomial(seed):
     return by_any_route(seed, problems.with_many_labels)
 
 
+def complex_numbers(seed):
+    """In any storage. The conic solver's variables are complex too."""
+    random = np.random.default_rng(seed)
+    name, A, y, options = problems.with_complex_numbers(random)
+    storages = np.asarray, np.asfortranarray, scipy.sparse.csr_array, aslinearoperator
+    stored = storages[random.integers(len(storages))](A)
+    with patch.object(plan, "_suits_summary", return_value=stored is A and len(A) >= 2 * A.shape[1]):
+        fit = sparsefit.solve(name, stored, y, **options)
+    outcome = Outcome(fit.certificate.status, sparsefit.verify(fit, stored, y).failures)
+    if name not in ("lasso", "group-lasso"):
+        return outcome
+    if outcome.status == "optimal" and fit.certificate.kind == "fit" and seed % 3 == 0:
+        report = sparsefit.certify(stored, y, fit.coef, intercept_value=fit.intercept, solver=name, **options)
+        outcome.wrong += ["certify does not accept the solver's own optimum"] * (report.status != "optimal")
+    coef, intercept = dense(fit.coef), fit.intercept
+    if fit.certificate.kind == "responses":
+        y, coef, intercept = y[:, -1], coef[-1], intercept[-1]
+    outcome.compare(ComplexReference(A, y, **options), coef, intercept, fit.points["gap"][-1])
+    return outcome
+
+
 def solved_on_disk(name, A, y, options):
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/A.npy", dense(A))
@@ -349,6 +371,7 @@ JOBS = {
         cox,
         mixed,
         operator,
+        complex_numbers,
     )
 }
 

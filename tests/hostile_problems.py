@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse
 
 import sparsefit
+from complex_oracle import ComplexReference
 from oracle import Reference, dense
 
 FLAWS = (
@@ -270,6 +271,73 @@ def with_joint_responses(random):
     if random.uniform() < 0.1:
         options["positive"] = True
     return _for_several_outputs(random, A, y, options)
+
+
+def with_complex_numbers(random):
+    """The hostile data with its flaws kept, as each row and column is turned, or with one part flawed."""
+    A, y = _mixed_fits(random)
+    rows, columns = A.shape
+
+    def sometimes(share):
+        return random.uniform() < share
+
+    def phases(*shape):
+        return (
+            np.exp(2j * np.pi * random.uniform(size=shape))
+            if sometimes(0.7)
+            else 1j ** random.integers(4, size=shape)
+        )
+
+    kind = random.choice(["columns", "both", "parts", "real matrix", "real response"])
+    if kind == "parts":
+        A, y = A + 1j * A[::-1, ::-1], y + 1j * y[::-1]
+    else:
+        turns = phases(rows, 1) if kind == "both" else 1
+        A = A if kind == "real matrix" else turns * A * phases(columns)
+        y = (
+            y
+            if kind == "real response"
+            else turns * (y + 1j * sometimes(0.5) * y[:, ::-1]) * phases(y.shape[1])
+        )
+    options = {"joint": True} if sometimes(0.3) else {}
+    y = y if options or sometimes(0.15) else y[:, 0]
+    if rows > 1 and sometimes(0.3):
+        options["row_weights"] = np.append(random.choice([0, 0.5, 1, 3], rows - 2), [1, 2])
+    if sometimes(0.6):
+        options[str(random.choice(["intercept", "standardize"]))] = True
+    if sometimes(0.2):
+        A, y = A * 10.0 ** random.integers(-60, 61), y * 10.0 ** random.integers(-60, 61)
+    if sometimes(0.2):
+        name = str(random.choice(["mp", "omp", "omp" if "joint" in options else "penalized-mp"]))
+        options |= {"lambda_ratio": 0.1} if name == "penalized-mp" else {}
+        return (
+            name,
+            A,
+            y,
+            options | ({"steps": int(random.integers(12))} if name == "mp" or sometimes(0.5) else {}),
+        )
+    name, labels = "lasso", np.arange(columns)
+    if sometimes(0.3):
+        labels = random.integers(max(columns // 2, 1), size=columns)
+        name, options["groups"] = "group-lasso", labels
+    if sometimes(0.15):
+        options["unpenalized"] = np.flatnonzero(labels == labels[0]).tolist()
+    elif sometimes(0.25):
+        options["penalty_weights"] = random.choice([0.3, 1, 1, 4, np.inf], len(set(labels)))
+    probe = sparsefit.solve(name, A, y, lambda_ratio=0.3, max_iter=20, **options)
+    top = probe.certificate.lambda_max or 0.0
+    size = float(np.abs(dense(probe.coef) * ComplexReference(A, y, **options).scales).max())
+    options["lam"] = top * random.choice([1.0, 0.5, 0.1, 1e-2, 1e-4, 0.0])
+    model = random.choice(["plain", "plain", "plain", "ridge", "mix", "bound", "long"])
+    if model == "ridge" and size:
+        options["ridge"] = top / size * 10.0 ** random.integers(-4, 2)
+    elif model == "mix":
+        options["l1_ratio"] = random.choice([0, 0.5, 0.9])
+    elif model == "bound" and name == "lasso" and size:
+        options |= {"lam": None, "l1_bound": size * random.choice([0.5, 2, 10])}
+    elif model == "long":
+        A[:, random.integers(columns)] *= 10.0 ** random.integers(6, 19)
+    return name, A, y, options
 
 
 def with_many_labels(random):

@@ -70,7 +70,6 @@ OWNERS = {name: loss.name for loss in LOSSES.values() for name in loss.own_optio
 # What a fit with several outputs cannot take, and why.
 _ONE_OUTPUT_ONLY = {
     "orthonormalize": "its bases are for the groups of one output; use --standardize",
-    "l1_bound": "the search for the bound follows one output; use `path`",
     "smooth": "it rounds each coefficient of one output on its own",
     "algorithm": "the textbook iterations are for one output",
 }
@@ -211,6 +210,11 @@ class Options:
         if self.loss_parameter is not None:
             loss.check_parameter(self.loss_parameter)
         self._check_own_options()
+        if self.l1_bound is not None and loss.has_output_for_each_label:
+            raise InputError(
+                f"--l1-bound cannot be combined with --loss {self.loss}: the search for the bound follows one "
+                "intercept; use `path`."
+            )
         if self.exposure is not None and not loss.has_log_link:
             raise InputError(f"--exposure needs a log link, which --loss {self.loss} lacks. Use --offset.")
         if self.algorithm == "cd" and not loss.is_quadratic:

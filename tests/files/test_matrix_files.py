@@ -67,7 +67,7 @@ def test_a_large_array_is_mapped_unless_compressed(files, order):
     ("content", "expected"),
     [
         ({"A": np.array([[None]]), "y": Y}, "pickled"),
-        ({"A": A + 1j, "y": Y}, "complex"),
+        ({"A": A.astype(str), "y": Y}, "text"),
         ({"A": A[:, :0], "y": Y}, "empty"),
         ({"A": Y, "y": Y}, "has shape (2,)"),
         ({"A": A, "y": [1, 2, 3]}, "has 3 rows"),
@@ -135,7 +135,7 @@ def test_matrix_market_agrees_with_scipy(files, matrix, storage):
         (BANNER + "2 2 2\n1 1 1\n", "declares 2 entries"),
         (BANNER + f"2 {10**12} 1\n1 1 1\n", "memory limit"),
         (BANNER + f"2 2 {10**12}\n1 1 1\n", "--memory-limit"),
-        (BANNER.replace("real", "complex") + "1 1 1\n1 1 1 1\n", "line 1"),
+        (BANNER.replace("real", "complex") + "1 1 1\n1 1 1\n", "line 3: is not 4 numbers"),
     ],
 )
 def test_bad_matrix_market_is_refused(files, text, expected):

@@ -18,8 +18,10 @@ import sparsefit
 from examples import regression
 from sparsefit.design import dense, products
 from sparsefit.design import mapped as mapped_module
+from sparsefit.design.complex_outputs import ComplexOutputs, StandardizedParts
 from sparsefit.design.operator import Operator
 from sparsefit.design.shards import Shards
+from sparsefit.design.standardized import Layout
 from sparsefit.design.storage import open_design
 from sparsefit.threads import serial_blas
 
@@ -92,7 +94,7 @@ def stored(request, tmp_path, monkeypatch):
         if kind.startswith("tiles"):
             monkeypatch.setattr(dense, "TEMPORARY_CELLS", 100)
             monkeypatch.setattr(dense, "_TILE_CELLS", 2048)
-            matrix = matrix.astype(np.float32)
+            matrix = matrix.astype(np.complex64 if np.iscomplexobj(A) else np.float32)
         elif kind == "strided":
             matrix = np.repeat(A[::-1], 2, axis=1)[::-1, ::2]
         elif kind == "pages-view":
@@ -112,7 +114,11 @@ def stored(request, tmp_path, monkeypatch):
             matrix[:, ends] = 0.0
             matrix = Products(matrix).replaced(ends[:1], A.T[:1]).replaced(ends[1:], A.T[-1:])
         if kind.endswith("shards"):
-            matrix = Shards([Held(matrix[:20]), Held(matrix[20:20]), Held(matrix[20:])], A.shape[1])
+            matrix = Shards(
+                [Held(matrix[:20]), Held(matrix[20:20]), Held(matrix[20:])],
+                A.shape[1],
+                is_complex=np.iscomplexobj(A),
+            )
         limit = None
         if kind.startswith("pages"):
             # Room for a third of the matrix, under a limit that leaves the solvers as they are.
@@ -153,6 +159,40 @@ def test_operations(stored, random):
         assert design.shifted(means).correlate(vectors) == pytest.approx(vectors @ (A - means), abs=1e-9)
         patched = design.patched(np.array([30]), np.array([2]), np.array([5.0]))
         assert patched.columns(np.array([2])).dense()[0] == pytest.approx(A[:, 2] + 5 * (np.arange(50) == 30))
+
+
+@pytest.mark.parametrize("responses", [1, 2])
+@pytest.mark.parametrize(
+    "stored", [kind for kind in STORAGES if kind not in ("products", "views")], indirect=True
+)
+def test_the_view_of_complex_numbers_as_pairs(stored, random, responses):
+    A = exact_in_float32(50, 70)[0]
+    A = A + 1j * np.roll(A, 1, axis=1)[::-1]
+    weights, order = random.choice([0.0, 1, 2], 50), random.permutation(70)
+    centred = A - weights @ A / weights.sum()
+    Z = (centred / np.sqrt(weights @ np.abs(centred) ** 2 / weights.sum()))[:, order]
+    blocks = np.kron(np.eye(responses), np.block([[Z.real, -Z.imag], [Z.imag, Z.real]]))
+    pairs = blocks.reshape(-1, responses, 2, 70).transpose(0, 3, 2, 1).reshape(len(blocks), -1)
+    vectors, tiled = random.standard_normal((3, len(pairs))), np.tile(weights, 2 * responses)
+    with stored(A) as design:
+        assert design.shape == A.shape
+        assert design.checksum() == dense.DenseDesign(A.view(float)).checksum()
+        parts = StandardizedParts(design, weights, Layout(centre=True, standardize=True, order=order), None)
+        view = ComplexOutputs(parts, responses)
+        assert view.shape == pairs.shape
+        assert view.correlate(vectors) == pytest.approx(vectors @ pairs)
+        assert view.exact_norms == pytest.approx(np.sqrt(tiled @ pairs**2))
+        for index in (np.array([9, 0, 4]), np.arange(8), random.permutation(view.shape[1])):
+            values, own = random.standard_normal((3, len(index))), pairs[:, index]
+            assert view.multiply(index, values) == pytest.approx(values @ own.T)
+            assert view.columns(index).correlate(vectors) == pytest.approx(vectors @ own)
+            residuals = vectors - values @ own.T
+            energies, correlations = view.fresh_products(index, values, vectors)
+            assert energies == pytest.approx(residuals**2 @ tiled)
+            assert correlations == pytest.approx(residuals * tiled @ pairs)
+        gram, factor = pairs[:, :8].T * tiled @ pairs[:, :8], view.span(np.arange(8)).factor
+        assert view.gram(np.arange(8)) == pytest.approx(gram, abs=1e-9)
+        assert factor.T @ factor == pytest.approx(gram, abs=1e-9)
 
 
 def test_shifts_and_patches_compose(stored):

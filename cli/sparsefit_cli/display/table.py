@@ -10,7 +10,9 @@ from sparsefit_cli.display.look import printable
 
 # Significant digits where there is room, and where there is not.
 _PRECISE = dict.fromkeys(("primal", "dual", "energy", "objective"), (10, 6))
-_PRECISE |= dict.fromkeys(("lambda", "increment", "improvement", "mean_error", "standard_error"), (6, 4))
+_PRECISE |= dict.fromkeys(
+    ("lambda", "increment", "phase", "improvement", "mean_error", "standard_error"), (6, 4)
+)
 _PRECISE["l1_ratio"] = (4, 4)
 _TEXT_WIDTHS = {"solver": 12, "status": 13}
 _COUNT_WIDTH = 5

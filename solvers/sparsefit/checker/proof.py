@@ -70,15 +70,19 @@ def multipliers(referee: Referee, point: Primal) -> list[float]:
     The largest correlation suits a bound that is active, and 0 one that is slack. If the support has a long
     column, its correlation is rounding, so the others' are averaged by their precision.
     """
-    weights, lengths = referee.statement.group_weights, referee.units.lengths
+    statement = referee.statement
+    weights, lengths = statement.group_weights, statement.by_group(np.hypot, referee.units.lengths)
     correlations = referee.plain_gaps(point, np.ones(1)).dual_point.correlations[0]
     is_penalized = (weights > 0) & np.isfinite(weights) & (lengths > 0)
-    pulls = correlations if referee.statement.options["positive"] else np.abs(correlations)
+    pulls = np.maximum(correlations, 0.0) if statement.options["positive"] else np.abs(correlations)
+    pulls = statement.by_group(np.hypot, pulls)
     found = [float(np.max(pulls[is_penalized] / weights[is_penalized], initial=0.0))]
-    used = is_penalized & (point.coordinates[0] != 0)
+    used = is_penalized & (point.norms[0] > 0)
     if used.any():
         precisions = weights[used] / lengths[used]
-        levels = np.sign(point.coordinates[0, used]) * correlations[used] / weights[used]
+        norms = point.norms[0, statement.group_of]
+        directions = np.divide(point.coordinates[0], norms, out=np.zeros(len(norms)), where=norms > 0)
+        levels = statement.by_group(np.add, directions * correlations)[used] / weights[used]
         found.append(max(float(np.average(levels, weights=(precisions / precisions.max()) ** 2)), 0.0))
     return [*found, 0.0]
 

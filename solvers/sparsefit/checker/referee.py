@@ -25,6 +25,8 @@ from sparsefit.design.plan import plan
 
 # A group is long if its length times the response's is this many times its threshold.
 _LONG = 2.0**16
+# Those may be too many to be independent. Short of this, rounding is still under 1e-9 of the threshold.
+_VERY_LONG = 2.0**22
 
 
 class Referee:
@@ -151,7 +153,7 @@ class Referee:
         )
         return int(units.deficiencies(cut)[is_apart].sum()) + len(free) - rank
 
-    def long_groups(self, residuals: Residuals, penalty: Penalty) -> Mask:
+    def long_groups(self, residuals: Residuals, penalty: Penalty, factor: float = _LONG) -> Mask:
         """Those whose correlations rounding may blur. A ridge acts as a threshold of sqrt(ridge)*||y||."""
         size = residuals.response_size[:, None]
         limits = (
@@ -160,7 +162,7 @@ class Referee:
             + np.sqrt(penalty.ridges) * np.sqrt(residuals.null_energy)[:, None]
         )
         lengths = self.statement.by_group(np.hypot, self.units.lengths)
-        long: Mask = (limits > 0) & (lengths * size > _LONG * limits)
+        long: Mask = (limits > 0) & (lengths * size > factor * limits)
         return long
 
     def careful_gaps(self, point: Primal, lam: float) -> Iterator[Gaps]:
@@ -194,3 +196,6 @@ class Referee:
         if steps is not None:
             yield from anchored(long, steps)
             yield from anchored(in_use, steps)
+        very_long = self.long_groups(residuals, penalty, _VERY_LONG)[0]
+        if very_long.any() and (very_long != long).any():
+            yield from anchored(very_long, None)

@@ -54,7 +54,7 @@ class NormSearch(Search):
             )
             # Where lambda is the largest correlation, the gap is tau*lambda - b'c: no rescaling is needed.
             evaluation = self._certified(mixed, float(lambda_max(problem, mixed)[0]))
-        if self._is_hard(evaluation) and not self._is_met(evaluation):
+        if problem.penalty.singles and self._is_hard(evaluation) and not self._is_met(evaluation):
             on_support = self._solved_on_support(evaluation.iterates)
             if on_support is not None and self._is_met(on_support):
                 return on_support

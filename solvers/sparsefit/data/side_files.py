@@ -60,7 +60,7 @@ def read_keyed_numbers(path: str) -> dict[str, float] | Floats:
 
 
 def read_complex_coefficients(path: str, has_outputs: bool) -> Any:
-    """Read a table with the columns `real` and `imaginary`, by any output and by feature; or else an array."""
+    """Read a table with the columns `real` and `imaginary`, by any output and by feature, or an array."""
     source, kind = _open(path)
     key_names = ("response", "feature")[not has_outputs :]
     headings = (*key_names, *_PARTS)

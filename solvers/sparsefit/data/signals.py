@@ -195,7 +195,7 @@ def read_signal_dataset(
             vector = read_row_file(given, flag(option), source, labels, options.decimal)
             array = vector.values
         else:
-            vector = Vector.of_array(given, array.ravel(), labels)
+            vector = Vector.of_array(given, array.ravel(), labels).real()
         rows = row_values_of(dictionary, given, vector.values.reshape(array.shape))
         _require_finite(dictionary, given, rows, "Fill it in.")
         return located(given, rows, levels=vector.levels)

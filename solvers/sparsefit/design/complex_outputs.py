@@ -151,9 +151,11 @@ class ComplexOutputs(Outputs):
         return self.single.from_input_units(table).T.ravel()
 
     def multiply(self, index: Indices, values: Floats) -> Floats:
-        places = self.places(index).by_response
-        product = self.single.complex_product(places.features, places.by_output(values))
-        return to_pairs(product).reshape(len(values), -1)
+        table = values
+        if self._responses > 1 or not np.array_equal(index, both_parts(index[::2] // 2)):
+            places = self.places(index).by_response
+            index, table = places.features, places.by_output(values)
+        return to_pairs(self.single.complex_product(index, table)).reshape(len(values), -1)
 
     def correlate(self, vectors: Floats) -> Floats:
         products = self.single.complex_correlations(from_pairs(vectors.reshape(-1, self.single.shape[0])))

@@ -273,7 +273,7 @@ class Data:
         if masks is not None:
             weights, masks = (None, masks) if masks.shape[1] > 1 else (masks[:, 0], None)
             response = with_unseen_filled(response, masks, options.loss)
-        if LOSSES[options.loss].has_labels:
+        if LOSSES[options.loss].has_labels and not is_complex(response):
             labels, response = _numbered_labels(response, LOSSES[options.loss])
         response = number_array(response, "the response")
         if response.ndim in (1, 2) and len(response) == width != height:

@@ -1,0 +1,136 @@
+"""Independent answers in complex numbers: a conic solver, the objective, and the pursuits as plain loops."""
+
+import warnings
+from fractions import Fraction
+from itertools import compress
+
+import cvxpy
+import numpy as np
+
+from oracle import dense
+
+
+def complex_normal(random, *shape):
+    return random.standard_normal(shape) + 1j * random.standard_normal(shape)
+
+
+def _exact_dot(left, right):
+    """The sum of the products, rounded once."""
+    real = imaginary = Fraction(0)
+    for one, other in zip(left.tolist(), right.tolist(), strict=True):
+        a, b, c, d = map(Fraction, (one.real, one.imag, other.real, other.imag))
+        real, imaginary = real + a * c - b * d, imaginary + a * d + b * c
+    return complex(real, imaginary)
+
+
+class ComplexReference:
+    """A problem written out plainly. Coefficients are a row for each response."""
+
+    def __init__(self, A, y, **options):
+        self.A, self.get = np.array(dense(A), complex), options.get
+        self.y = np.array(y, complex).reshape(len(self.A), -1)
+        self.weights = np.array(options.get("row_weights", np.ones(len(self.A))), np.longdouble)
+        self.centre = options.get("intercept", self.get("standardize"))
+        self.origin = np.argmax(self.weights)
+        self.columns, means = self._centred(self.A)
+        deviations = np.sqrt(np.average(np.abs(self.columns) ** 2, axis=0, weights=self.weights))
+        varies = deviations > 16 * 2.0**-52 * np.maximum(np.abs(means.real), np.abs(means.imag))
+        self.scales = np.where(varies & bool(self.get("standardize")), deviations, 1)
+        self.responses = self._centred(self.y)[0] if self.centre else self.y.astype(np.clongdouble)
+        self.columns = self.columns if self.centre else self.A.astype(np.clongdouble)
+        labels = np.asarray(options.get("groups", np.arange(self.A.shape[1])))
+        self.groups = [np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())]
+        self.factors = np.array(options.get("penalty_weights", np.ones(len(self.groups))), float)
+        self.factors[[group[0] in options.get("unpenalized", ()) for group in self.groups]] = 0
+        lam, ratio = np.longdouble(self.get("lam") or 0), self.get("l1_ratio", 1)
+        self.lam, self.ridge = lam * ratio, self.get("ridge", 0) + lam * (1 - ratio)
+        self.means = means if self.centre else 0 * means
+        self.fit_size = np.abs(self.responses).max()
+        self.null_objective = (self.weights @ np.abs(self.responses) ** 2).sum() / 2
+
+    def _centred(self, table):
+        moved = table.astype(np.clongdouble) - table[self.origin]
+        means = np.average(moved, axis=0, weights=self.weights)
+        return moved - means, means + table[self.origin]
+
+    def energy(self, coef, intercept=None):
+        """With the best intercept, unless one is given."""
+        coef = np.atleast_2d(coef)
+        if intercept is None or not self.centre:
+            return (self.weights @ np.abs(self.responses - self.columns @ coef.T) ** 2).sum()
+        row, first = self.A[self.origin], self.y[self.origin]
+        constants = [
+            _exact_dot(np.append(row, [1, -1]), np.append(own, [constant, value]))
+            for own, constant, value in zip(coef, np.atleast_1d(intercept), first, strict=True)
+        ]
+        misses = (self.A.astype(np.clongdouble) - row) @ coef.T - (self.y.astype(np.clongdouble) - first)
+        return (self.weights @ np.abs(misses + constants) ** 2).sum()
+
+    def _lengths(self, coef):
+        sizes = np.abs(np.atleast_2d(coef)) * self.scales
+        return np.array([np.sqrt(np.sum(sizes[:, group] ** 2)) for group in self.groups])
+
+    def norm(self, coef):
+        lengths = self._lengths(coef)
+        return lengths[lengths > 0] @ self.factors[lengths > 0]
+
+    def objective(self, coef, intercept=None):
+        if self.get("energy") is not None:
+            return self.norm(coef)
+        squares = np.sum(self._lengths(coef)[self.factors > 0] ** 2)
+        return self.energy(coef, intercept) / 2 + self.lam * self.norm(coef) + self.ridge / 2 * squares
+
+    def solve(self):
+        """The coefficients and None for the best intercept; or None if the conic solver fails."""
+        roots, size = np.sqrt(self.weights)[:, None], np.sqrt(2 * self.null_objective) or 1
+        columns = roots * self.columns / self.scales
+        units = np.ones(columns.shape[1], np.longdouble)
+        for group in self.groups:
+            units[group] = np.sqrt(np.sum(np.abs(columns[:, group]) ** 2, axis=0)).max() or 1
+        values = cvxpy.Variable((len(units), self.y.shape[1]), complex=True)
+        misses = (roots * self.responses / size).astype(complex) - (columns / units).astype(complex) @ values
+        norm, squares, constraints = 0, 0, []
+        lightest = units.min()
+        for group, factor in zip(self.groups, self.factors, strict=True):
+            unit = units[group[0]]
+            if np.isinf(factor):
+                constraints.append(values[group] == 0)
+            elif factor:
+                norm += float(factor * lightest / unit) * cvxpy.norm(cvxpy.vec(values[group], "C"))
+                squares += float(self.ridge / unit**2) * cvxpy.sum_squares(values[group]) if self.ridge else 0
+        objective = (cvxpy.sum_squares(misses) + squares) / 2 + float(self.lam / size / lightest) * norm
+        if self.get("l1_bound") is not None:
+            constraints.append(cvxpy.Constant(0) + norm <= float(self.get("l1_bound") * lightest / size))
+        if self.get("energy") is not None:
+            objective = norm
+            constraints.append(cvxpy.norm(cvxpy.vec(misses, "C")) <= float(self.get("energy") ** 0.5 / size))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                problem = cvxpy.Problem(cvxpy.Minimize(objective), constraints)
+                problem.solve("CLARABEL", tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
+        except (cvxpy.SolverError, ValueError):
+            return None
+        if values.value is None:
+            return None
+        coef = (values.value.T * size / units / self.scales).astype(complex)
+        for group in compress(self.groups, np.isinf(self.factors)):
+            coef[:, group] = 0
+        if self.get("l1_bound") is None or self.norm(coef) <= self.get("l1_bound"):
+            return coef, None
+        return coef * float(self.get("l1_bound") / self.norm(coef)) * (1 - 1e-15), None
+
+
+def plain_pursuit(name, A, Y, steps, lam=0.0):
+    """The coefficients, with a row for each column of Y, and the atoms in the order taken."""
+    norms = np.linalg.norm(A, axis=0)
+    coef, taken = np.zeros((A.shape[1], Y.shape[1]), complex), []
+    for _ in range(steps):
+        correlations = A.conj().T @ (Y - A @ coef)
+        lengths = np.linalg.norm(correlations, axis=1)
+        atom = int(np.argmax((lengths - lam / 2) / norms))
+        taken.append(atom)
+        if name == "omp":
+            coef[taken] = np.linalg.lstsq(A[:, taken], Y)[0]
+        else:
+            coef[atom] += correlations[atom] * (1 - lam / 2 / lengths[atom]) / norms[atom] ** 2
+    return coef.T, taken
