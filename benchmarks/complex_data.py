@@ -15,10 +15,10 @@ import numpy as np
 import pylops
 import scipy.fft
 import spgl1
-from dictionaries import fastest
 from scipy.sparse.linalg import LinearOperator
 
 import sparsefit
+from dictionaries import fastest
 
 GAP = 1e-6
 NOISE = 0.01

@@ -212,8 +212,8 @@ class Options:
         self._check_own_options()
         if self.l1_bound is not None and loss.has_output_for_each_label:
             raise InputError(
-                f"--l1-bound cannot be combined with --loss {self.loss}: the search for the bound follows one "
-                "intercept; use `path`."
+                f"--l1-bound cannot be combined with --loss {self.loss}: the search for the bound follows "
+                "one intercept; use `path`."
             )
         if self.exposure is not None and not loss.has_log_link:
             raise InputError(f"--exposure needs a log link, which --loss {self.loss} lacks. Use --offset.")

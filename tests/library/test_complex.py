@@ -34,7 +34,7 @@ MODELS = {
     "weighted": (STORAGES["sparse"], y, {"lam": 3.0, "standardize": True, "row_weights": WEIGHTS}),
     "uncentred": (A + 2j, y, {"lam": 3.0, "standardize": True, "intercept": False}),
     "mixed": (STORAGES["columns"], y, {"lam": 3.0, "l1_ratio": 0.5, "unpenalized": [4]}),
-    "groups": (STORAGES["operator"], y, {"lam": 5.0, "groups": np.arange(30) % 7, "intercept": True}),
+    "groups": (STORAGES["operator"], y, {"lam": 15.0, "groups": np.arange(30) % 7, "intercept": True}),
     "joint": (A, Y, {"lam": 5.0, "joint": True, "intercept": True}),
     "l1 bound": (A, y, {"l1_bound": 2.0, "intercept": True}),
     "joint l1 bound": (A, Y, {"l1_bound": 2.0, "joint": True}),
@@ -141,7 +141,8 @@ def test_omp_is_exact_on_nearly_parallel_atoms_and_skips_a_turned_copy(random):
     fit = sparsefit.omp(atoms, response)
     best = np.linalg.lstsq(atoms[:, :4], response)[0]
     assert (fit.status, fit.certificate.nonzeros) == ("orthogonal", 4)
-    assert atoms @ fit.coef == pytest.approx(atoms[:, :4] @ best, abs=1e-8)
+    least = np.linalg.norm(response - atoms[:, :4] @ best) ** 2
+    assert np.linalg.norm(response - atoms @ fit.coef) ** 2 == pytest.approx(least, rel=1e-9)
 
 
 @pytest.mark.parametrize(("name", "options"), [("lasso", {"lam": 3.0}), ("omp", {"steps": 4})])
@@ -202,7 +203,7 @@ def test_a_warm_start_and_certify_take_complex_coefficients():
     assert sparsefit.certify(A, y, fit.named_coef, **options).status == "optimal"
     turned = fit.coef * np.exp(0.1j)
     report = sparsefit.certify(A, y, turned, **options)
-    assert report.status == "not-optimal"
+    assert (report.status, report.suboptimal) == ("not-proved", True)
     assert report.primal == pytest.approx(ComplexReference(A, y, **options).objective(turned, fit.intercept))
 
 

@@ -18,7 +18,6 @@ from sparsefit.forms import PENALIZED, EnergyBound, Form, NormBound
 from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss, Targets
 from sparsefit.losses.squared import without_offset
-from sparsefit.model.complex_data import check_complex_options, complex_response
 from sparsefit.model.groups import Partition, checked_weights, partition
 from sparsefit.model.masks import checked_masks, with_unseen_filled
 from sparsefit.model.offset import offset_of
@@ -303,6 +302,8 @@ class Data:
         many = response.ndim == 2 and outputs is None and not LOSSES[options.loss].response_names
         table = response.reshape(height, -1)
         if raw.is_complex or is_complex(table):
+            from sparsefit.model.complex_data import check_complex_options, complex_response
+
             check_complex_options(options)
             table, outputs = complex_response(table), 2 * (outputs or 1)
         _require_one_for_each(options, table.shape[1] if many else 1)

@@ -14,7 +14,6 @@ from sparsefit.design.memory import budget
 from sparsefit.design.operator import Moments
 from sparsefit.design.plan import Plan
 from sparsefit.errors import InputError
-from sparsefit.model.complex_data import refusal
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import LEVELS, Options, flag
@@ -130,6 +129,8 @@ def count_votes(run: Run, control: Control, filled: Filled) -> Votes:
     if data.many and data.response.shape[1] > 1:
         raise InputError("stability takes one response. Give one, or add --joint.", about_data=True)
     if data.is_complex:
+        from sparsefit.model.complex_data import refusal
+
         raise refusal("stability", "its search for each half's lambda is written for real columns. Use `cv`")
     plan = data.plan()
     # It is never solved, so it needs no summary.
