@@ -107,6 +107,31 @@ def test_a_plain_array_starts_a_fit_and_is_certified(run, arrays, kind, options)
         assert again["iterations"] == 0 or (start == "copy.npy" and again["status"] == "optimal")
 
 
+@pytest.mark.parametrize("kind", ["npy", "mat"])
+def test_complex_coefficients(run, arrays, kind):
+    matrix = arrays[0] + 1j * arrays[0][::-1]
+    many = matrix[:, :2] @ [[1, 2j], [1 - 1j, 3]] + 2j
+    io.savemat("complex.mat", {"A": matrix, "y": many[:, 0], "many": many})
+    for options in ("", "--target many --joint", "--target many"):
+        problem = f"complex.mat --lambda 1 --intercept {options}"
+        run(f"lasso {problem} --format {kind} --out result")
+        run("verify result complex.mat")
+        if kind == "npy":
+            coef, intercept = np.load("result/coefficients.npy").T, np.load("result/intercept.npy")
+        else:
+            coef, intercept = map(io.loadmat("result/coefficients.mat").get, ("coef", "intercept"))
+        assert np.allclose(
+            (matrix @ coef + intercept).ravel(), sparsefit.load("result").predict(matrix).ravel()
+        )
+        if options != "--target many":
+            run(f"certify {problem} --coefficients result/coefficients.{kind}")
+            Path(f"copy.{kind}").write_bytes(Path(f"result/coefficients.{kind}").read_bytes())
+            again = run(f"lasso {problem} --warm-start copy.{kind} --out again --json").json()
+            assert again["iterations"] == 0 or (kind == "npy" and again["status"] == "optimal")
+    run(f"path complex.mat --n-lambdas 3 --target many --joint --format {kind} --out path")
+    run("verify path complex.mat")
+
+
 def test_a_forged_array_fails(run, arrays):
     run("path data.npz --n-lambdas 4 --format mat --out mat")
     true = {name: io.loadmat("mat/coefficients.mat")[name] for name in ("coef", "intercept", "lambda")}

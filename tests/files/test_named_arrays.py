@@ -103,6 +103,18 @@ def test_what_octave_writes(name, files):
         assert np.array_equal(files.dense(dataset.matrix), matrix) and np.array_equal(dataset.response, Y)
 
 
+@pytest.mark.parametrize("name", WRITERS)
+def test_complex_arrays(name, files):
+    matrix, response = A + 2j * A[::-1], Y * (1 - 1j)
+    forms = [matrix, matrix.astype(np.complex64), *[sparse.csc_array(matrix)] * (name in MATLAB)]
+    for form in forms:
+        dataset = read(name, {"A": form, "y": response[None]})
+        assert np.array_equal(files.dense(dataset.matrix), matrix)
+        assert np.array_equal(dataset.response, response)
+    for key in ("Z", "SZ") if (OCTAVE / name).exists() else ():
+        assert np.array_equal(files.dense(sparsefit.read(OCTAVE / name, matrix=key).matrix), matrix)
+
+
 def test_other_classes_are_refused_by_name():
     save_7_3("v73.mat", {"A": A, "y": Y, "c": [1.0], "s": {"A": A}, "t": "text", "groups": [1.0], "e": A[:0]})
     Path("v7.mat").write_bytes((OCTAVE / "v7.mat").read_bytes() + object_variable("T", "table"))
@@ -203,15 +215,23 @@ def test_without_h5py(monkeypatch):
         ("v73.mat", {"chunks": (3, 250), "compression": "gzip"}),
     ],
 )
-def test_a_large_matrix_stays_on_disk(name, storage, random):
-    matrix, response = random.normal(size=(400, 60)), random.normal(size=400)
+@pytest.mark.parametrize("unit", [0, 1j])
+def test_a_large_matrix_stays_on_disk(name, storage, unit, random):
+    matrix, response = (
+        random.normal(size=size) + unit * random.normal(size=size) for size in [(400, 60), 400]
+    )
     WRITERS[name](name, {"A": matrix, "y": response}, **({"A": storage} if storage else {}))
+    if unit and name == "v6.mat":
+        assert "-v7.3" in refusal(name, memory_limit=150_000)  # Its two parts lie apart.
+        return
     dataset = sparsefit.read(name, memory_limit=150_000)
-    assert isinstance(dataset.matrix, Shards if storage else np.memmap)
+    assert isinstance(dataset.matrix, Shards if storage or unit else np.memmap)
     fit, expected = (
         sparsefit.lasso(*data, lambda_ratio=0.5, standardize=True) for data in ([dataset], [matrix, response])
     )
-    assert np.allclose(fit.coef, expected.coef, rtol=0, atol=1e-10)
+    # A complex fit is found only to within its gap, so each is proved on the other's data.
+    assert unit or np.allclose(fit.coef, expected.coef, rtol=0, atol=1e-10)
+    assert fit.status == "optimal" and sparsefit.verify(fit, matrix, response).verified
     assert sparsefit.verify(expected, dataset).verified
     blocks = [rows.matrix for rows in read_new_rows(name, dataset.encoding, InputOptions(), 150_000)]
     assert len(blocks) > 1 and np.array_equal(np.vstack(blocks), matrix)
