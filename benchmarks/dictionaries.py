@@ -3,7 +3,7 @@
 python benchmarks/dictionaries.py inpainting [IMAGE.png] | deconvolution | gabor
 
 PyLops takes 1000 steps, and sparsefit is timed to the relative gap that those reach. Each time is the least
-of a few runs. The command's is the whole process, with its files; the peer's script is timed likewise.
+of a few runs. The command's is the whole process, with its files.
 """
 
 import subprocess
@@ -15,6 +15,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pylops
+
+import sparsefit
 
 STEPS = 1000
 RUNS = 3
@@ -37,14 +40,18 @@ def fastest(job, runs=RUNS):
     return min(times), result
 
 
-def process(*words, runs=RUNS):
-    """The seconds and the peak megabytes of a Python process."""
-    line = [sys.executable, "-c", MEASURED, sys.executable, *map(str, words)]
-    return min(tuple(map(float, subprocess.check_output(line).split())) for _ in range(runs))
-
-
 def command(*words):
-    seconds, megabytes = process("-m", "sparsefit_cli", *words, "--quiet")
+    line = [
+        sys.executable,
+        "-c",
+        MEASURED,
+        sys.executable,
+        "-m",
+        "sparsefit_cli",
+        *map(str, words),
+        "--quiet",
+    ]
+    seconds, megabytes = min(tuple(map(float, subprocess.check_output(line).split())) for _ in range(RUNS))
     return f"{seconds:.2f} s, {megabytes:.0f} MB"
 
 
@@ -57,8 +64,6 @@ def relative_gap(operator, y, coefficients, lam):
 
 def pylops_fista(name, folder, lam):
     """Its own operators, and the largest safe step. Return the job and what it solves."""
-    import pylops
-
     warnings.simplefilter("ignore")
     signal = np.load(folder / "signal.npy")
     if name == "inpainting":
@@ -76,13 +81,10 @@ def pylops_fista(name, folder, lam):
 
 
 def race(name, folder, lam, **keywords):
-    import sparsefit
-
     job, operator, y = pylops_fista(name, folder, lam)
     theirs, coefficients = fastest(job, 2)
     gap = relative_gap(operator, y, coefficients, lam)
-    script, megabytes = process(__file__, "pylops", name, folder, lam, runs=1)
-    print(f"PyLops: {theirs:.2f} s to a gap of {gap:.1e}; as a script {script:.2f} s, {megabytes:.0f} MB")
+    print(f"PyLops: {theirs:.2f} s to a gap of {gap:.1e}")
     signal, options = np.load(folder / "signal.npy"), [f"--{key}={own}" for key, own in keywords.items()]
     options += [f"--lambda={lam}", f"--out={folder / 'result'}"]
     for tol in (gap, 1e-8):
@@ -145,8 +147,6 @@ def plain_pursuit(signal, lengths):
 
 
 def gabor(folder, random):
-    import sparsefit
-
     for rate, lengths in (
         (8000, [256]),
         (8000, [64, 256, 1024]),
@@ -171,9 +171,6 @@ def gabor(folder, random):
 
 if __name__ == "__main__":
     case, *arguments = sys.argv[1:]
-    if case == "pylops":
-        pylops_fista(arguments[0], Path(arguments[1]), float(arguments[2]))[0]()
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            cases = {"inpainting": inpainting, "deconvolution": deconvolution, "gabor": gabor}
-            cases[case](Path(scratch), np.random.default_rng(0), *arguments)
+    cases = {"inpainting": inpainting, "deconvolution": deconvolution, "gabor": gabor}
+    with tempfile.TemporaryDirectory() as scratch:
+        cases[case](Path(scratch), np.random.default_rng(0), *arguments)

@@ -1,5 +1,8 @@
 """Sparse regression and sparse approximation, with certificates that anyone can recheck."""
 
+from importlib import import_module
+from types import ModuleType
+
 from sparsefit.api import compare, cv, group_lasso, lasso, mp, omp, path, penalized_mp, prox, solve
 from sparsefit.certificate import Certificate
 from sparsefit.checking import certify, verify
@@ -44,3 +47,10 @@ __all__ = [
     "stability",
     "verify",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`sparsefit.operators` needs no import of its own, and costs nothing until it is used."""
+    if name != "operators":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")

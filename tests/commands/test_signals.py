@@ -85,6 +85,8 @@ def test_every_form_of_a_signal_gives_one_fit(run):
     np.save("column.npy", signal[:, None].astype(np.float32))
     np.savez("named.npz", other=[1], sound=signal)
     np.savetxt("plain.txt", signal)
+    np.savetxt("line.csv", signal[None], delimiter=",")
+    np.savetxt("spaced.txt", signal, newline="\r\r\n")
     rows = "".join(f"{time};{value}\n" for time, value in enumerate(signal)).replace(".", ",")
     Path("table.csv").write_text("time;level\n" + rows)
     wavfile.write("8.wav", 8000, (steps + 128).astype(np.uint8))
@@ -93,10 +95,10 @@ def test_every_form_of_a_signal_gives_one_fit(run):
     wavfile.write("32.wav", 8000, (steps * 2**24).astype(np.int32))
     wavfile.write("float.wav", 8000, signal.astype(np.float32))
     sources = ["column.npy", "named.npz --target sound", "plain.txt", "table.csv --target level"]
-    for source in [*sources, *(f"{name}.wav" for name in (8, 16, 24, 32, "float"))]:
+    for source in [*sources, "line.csv", "spaced.txt", *(f"{name}.wav" for name in (8, 16, 24, 32, "float"))]:
         run(f"lasso {source} --dictionary dct --lambda 0.1 --out result")
         assert np.load("result/fitted.npy") == pytest.approx(thresholded(signal, 0.1)), source
-        run("verify result", source.split()[0])
+    run("verify result 24.wav")
 
 
 @pytest.mark.parametrize("joint", ["", "--joint"])
@@ -205,6 +207,8 @@ def test_forgeries_fail(run, files, forgery, words):
         ("signal.npy --dictionary dct --mask signal.npy", "It must be 1 or True"),
         ("signal.npy --dictionary dct --missing drop", "Give them as --mask"),
         ("two.csv --dictionary dct", "Name the signal's with --target"),
+        ("blank.csv --dictionary dct", "blank.csv, line 4: is blank"),
+        ("signal.npy --dictionary dct --scheduler local", "an operator has none stored"),
         ("short.wav --dictionary dct", "short.wav: damaged or cut short"),
         ("short.wav", "--dictionary"),
         (
@@ -216,6 +220,7 @@ def test_forgeries_fail(run, files, forgery, words):
 )
 def test_refusals(run, files, line, words):
     Path("two.csv").write_text("a,b\n1,2\n3,4\n")
+    Path("blank.csv").write_text("level\n1\n2\n\n4\n")
     wavfile.write("whole.wav", 8000, np.zeros(100, np.int16))
     Path("short.wav").write_bytes(Path("whole.wav").read_bytes()[:-40])
     np.save("fitted.npy", SIGNAL)

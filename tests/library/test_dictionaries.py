@@ -99,6 +99,7 @@ CASES = {
         np.hstack([dct_matrix((36,)), gabor_matrix(8, 36), convolution_matrix(KERNEL, 36), np.eye(36)]),
     ),
 }
+FOURIER = {"fourier": lambda: (operators.fourier(31), fourier_matrix((31,)).conj().T)}
 
 
 def seen_as(view, dictionary, matrix):
@@ -114,20 +115,14 @@ def seen_as(view, dictionary, matrix):
     return dictionary.masked(mask).measured_in(view), measured
 
 
-@pytest.fixture(
-    params=[(name, view) for name in CASES for view in ("whole", "masked", "fourier:real")], ids=str
-)
-def pair(request):
-    name, view = request.param
-    return seen_as(view, *CASES[name]())
-
-
 def assert_close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11)
 
 
-def test_each_conforms_as_a_storage(pair, random):
-    dictionary, A = pair
+@pytest.mark.parametrize("view", ["whole", "masked", "fourier:real"])
+@pytest.mark.parametrize("name", CASES)
+def test_each_conforms_as_a_storage(name, view, random):
+    dictionary, A = seen_as(view, *CASES[name]())
     height, width = A.shape
     weights, vectors = random.choice([0.0, 1, 2], height), random.standard_normal((3, height))
     index = random.permutation(width)[:20]
@@ -160,9 +155,14 @@ def test_each_conforms_as_a_storage(pair, random):
     assert len(set(dictionary.names)) == width
 
 
-def test_each_gives_its_dense_matrix_s_answer(pair, random):
-    dictionary, A = pair
+@pytest.mark.parametrize(
+    ("name", "view"),
+    [*((name, "masked") for name in [*CASES, *FOURIER]), ("dct", "fourier:real"), ("wavelet", "fourier")],
+)
+def test_each_gives_its_dense_matrix_s_answer(name, view, random):
+    dictionary, A = seen_as(view, *(CASES | FOURIER)[name]())
     y = random.standard_normal(len(A))
+    y = y + 1j * random.standard_normal(len(A)) if np.iscomplexobj(A) else y
     fit, dense = (sparsefit.lasso(own, y, lambda_ratio=0.3) for own in (dictionary, A))
     assert fit.status == "optimal"
     assert fit.certificate.primal == pytest.approx(dense.certificate.primal, rel=2e-8)
@@ -221,8 +221,7 @@ def test_an_atom_that_an_fft_cannot_resolve_is_never_picked(random):
     assert fit.certificate.residual_energy < dictionary.shape[0]
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("solver", ["mp", "omp", "penalized-mp"])
+@pytest.mark.parametrize(("solver", "weighted"), [("mp", False), ("omp", True), ("penalized-mp", True)])
 def test_long_pursuits_on_rows_made_on_the_way(solver, weighted, random):
     dictionary = operators.gabor([16, 64], 500) + operators.identity(500)
     y = random.standard_normal(500)

@@ -88,7 +88,7 @@ def detect_format(source: Source, given: str | None = None) -> str:
     signed = _first_match(_SIGNATURES, start)
     if re.match(WAV_START, start, re.DOTALL):
         raise InputError(
-            f"{source.name}: is a WAV file, which holds a signal. Give its atoms with --dictionary."
+            f"{source.name}: is a WAV file, which is read only as a signal to fit with --dictionary."
         )
     if not signed and (description := _first_match(_FOREIGN, start)):
         raise InputError(f"{source.name}: is {description}. {_REMEDY}")

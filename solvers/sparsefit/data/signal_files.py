@@ -6,6 +6,8 @@ import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sparsefit.data.formats import TABLE_FORMATS, WAV_START, detect_format
 from sparsefit.data.matrices.matrix_file import open_archive
 from sparsefit.data.messages import listed
@@ -94,10 +96,12 @@ class SignalFile:
     def _table_signal(self, table: SideTable) -> Signal:
         """Several columns that were asked for are channels."""
         chosen = self._options.target or ["y"] * bool(table.named and table.table.columns.match("y"))
+        if not (chosen or table.named) and len(table.columns) > 2 and self.grid().ndim == 1:
+            return Signal(self.source.name, self.grid())  # typed on one line
         if not chosen and len(table.columns) > 1:
             raise InputError(
                 f"{self.source.name}: has the columns {listed(table.columns)}. Name the signal's with "
-                "--target, or give --decimal if that is what parts them. Save an image as .npy."
+                "--target. For one column with decimal commas, add a header line. Save an image as .npy."
             )
         vector = table.vector(chosen=chosen, decimal=self._options.decimal)
         return Signal(self.source.name, vector.values, vector.values.ndim == 2, vector.names)
@@ -118,9 +122,21 @@ class SignalFile:
             return _read_wav(source, self._limit)
         return Signal.of_array(source.name, read_array(source, self._kind, self._limit))
 
+    def refuse_blank_rows(self) -> None:
+        """Tables skip them, which would move every later sample. One after each row moves nothing."""
+        lines = [] if self._table is None else self._table.table.row_lines()
+        steps = np.diff(lines)
+        for row in np.flatnonzero(steps > steps.min(initial=2))[:1]:
+            raise InputError(
+                f"{self.source.name}, line {lines[row] + 1}: is blank. Delete it or, if a sample is missing "
+                "there, give --mask."
+            )
+
     def grid(self) -> Any:
         """All its numbers, as they are laid out."""
-        return squeezed(self.signal().values if self._table is None else self._table.vector().values)
+        if self._table is None:
+            return squeezed(self.signal().values)
+        return squeezed(self._table.vector(decimal=self._options.decimal).values)
 
 
 def read_grid(path: str) -> Any:

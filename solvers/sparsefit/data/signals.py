@@ -26,12 +26,17 @@ from sparsefit.records import record
 def _read_kernel(path: str) -> Any:
     if not path:
         raise InputError("--dictionary convolve needs its kernel. Write convolve:FILE.")
-    return _numbers(path, read_grid(path))
+    kernel = _numbers(path, read_grid(path))
+    if kernel.ndim > 2:
+        raise InputError(f"{path}: has shape {kernel.shape}. A kernel is a vector or a matrix.")
+    for tap in np.flatnonzero(~np.isfinite(kernel))[:1]:
+        raise InputError(f"{path}, {sample_words(tap, kernel.shape)}: is missing or infinite. Correct it.")
+    return kernel
 
 
 def _numbers(origin: str, array: Any) -> Any:
     if array.dtype.kind not in "biufc":
-        raise InputError(f"{origin}: holds {array.dtype}, and must hold numbers.")
+        raise InputError(f"{origin}: holds values of type {array.dtype}. Give numbers.")
     with np.errstate(all="ignore"):
         return as_numbers(array)
 
@@ -104,7 +109,7 @@ def seen_values(dictionary: Dictionary, origin: str, values: Any) -> Any:
     if values.ndim in (1, 2) and len(values) == samples.count:
         return values
     packed = f", or a value for each of the {samples.count} samples in the mask" * (samples.mask is not None)
-    raise InputError(f"{origin}: has shape {values.shape}. It needs the signal's shape, {shape}{packed}.")
+    raise InputError(f"{origin}: has shape {values.shape}. It needs the shape {shape}{packed}.")
 
 
 def _place(dictionary: Dictionary, origin: str, row: int) -> str:
@@ -183,6 +188,8 @@ def read_signal_dataset(
     file = SignalFile(source, options, limit)
     signal = file.signal()
     dictionary = request.operator_for(signal)
+    if dictionary.samples.mask is None:  # A mask gives the length, and so tells what a blank row is.
+        file.refuse_blank_rows()
 
     def located(origin: str, rows: Any, **fields: Any) -> Vector:
         return Vector(origin, rows, locate=lambda row: _place(dictionary, origin, row), **fields)

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sparsefit.design.in_memory import in_memory, is_sparse, number_array
+from sparsefit.design.in_memory import in_memory, is_operator, is_sparse, number_array
 from sparsefit.design.memory import (
     BLOCKS_SHARE,
     MAPPED_BLOCKS_SHARE,
@@ -75,6 +75,10 @@ def open_design(
         return
     mapped = _stays_on_disk(matrix, is_asked=memory_limit is not None or scheduler is not None)
     if not mapped and not isinstance(matrix, Shards):
+        if scheduler is not None and is_operator(matrix):
+            raise InputError(
+                "--scheduler shares out a matrix's rows, and an operator has none stored. Leave it out."
+            )
         if scheduler is not None:
             raise InputError(
                 "--scheduler needs data that workers can read: Parquet, CSV, HDF5, .npy or a plain .npz."

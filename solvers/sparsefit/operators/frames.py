@@ -11,7 +11,7 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.errors import InputError
 from sparsefit.operators.family import Family, Run, Shape, fft_work
-from sparsefit.operators.waves import wave, wave_squares
+from sparsefit.operators.waves import sines, wave_angles, wave_squares
 
 
 class Gabor(Family):
@@ -52,6 +52,10 @@ class Gabor(Family):
         return 2 / self.length**0.5 * np.sin(np.pi * (np.arange(self.length) + 0.5) / self.length)
 
     @cached_property
+    def _sines(self) -> Floats:
+        return sines(np.arange(2 * self.length), self.length)
+
+    @cached_property
     def _turns(self) -> Any:
         """From a frame's FFT to its products with cos k - i sin k."""
         turns = np.exp(-1j * np.pi * np.arange(self.hop + 1) / self.length)
@@ -68,8 +72,9 @@ class Gabor(Family):
 
     def _analyze_lines(self, samples: Floats, start: int = 0) -> Floats:
         spectra = np.fft.rfft(self._frames(start, samples) * self._window)
+        spectra *= self._turns
         # These are cos 0, sin 0, cos 1, ..., cos L/2, sin L/2. The second and the last but one vanish.
-        parts = np.conjugate(spectra * self._turns).view(np.float64)
+        parts = np.conjugate(spectra, out=spectra).view(np.float64)
         parts[..., 1], parts[..., -2] = parts[..., 0], parts[..., -1]
         return parts[..., 1:-1].reshape(*samples.shape[:-1], -1)
 
@@ -121,7 +126,8 @@ class Gabor(Family):
         start = (frame - 1) * self.hop
         first, end = max(-start, 0), min(self.size - start, self.length)
         frequency, is_sine = self._waves(slot)
-        samples = self._window[first:end] * wave(frequency, np.arange(first, end), is_sine, self.length)
+        angles = wave_angles(frequency, np.arange(first, end), is_sine, self.length)
+        samples = self._window[first:end] * self._sines[angles]
         return start + first, samples if 0 < frequency < self.hop else samples * 0.5**0.5
 
     def analyze_run(self, start: int, samples: Floats) -> Iterator[Run]:

@@ -26,15 +26,17 @@ def wave_squares(weights: Floats, frequencies: Indices, is_sine: bool, period: i
     step = _CELLS // max(len(times), 1) + 1
     for first in range(0, len(rows), step):
         row, place = rows[first : first + step, None], places[first : first + step, None]
-        waves = wave(frequencies[place], times, is_sine, period)
+        waves = sines(wave_angles(frequencies[place], times, is_sine, period), period)
         squares[row[:, 0], place[:, 0]] = np.vecdot(lines[row, times], waves**2)
     return squares.reshape(*weights.shape[:-1], len(frequencies))
 
 
-def wave(frequencies: Indices | int, times: Indices, is_sine: bool, period: int) -> Floats:
-    """cos(2*pi*k*(t + 1/2)/period), or the sine. The angle is reduced in integers, so its zeros are exact."""
-    # As a sine of pi*turn/period, with `turn` folded into [-period/2, period/2].
+def wave_angles(frequencies: Indices | int, times: Indices, is_sine: bool, period: int) -> Indices:
+    """The j for which sin(pi*j/period) is cos(2*pi*k*(t + 1/2)/period), or the sine. It is below 2*period."""
+    return (2 * frequencies * times + (frequencies + (0 if is_sine else period // 2))) % (2 * period)
+
+
+def sines(angles: Indices, period: int) -> Floats:
+    """sin(pi*j/period). The angle is folded into [-pi/2, pi/2] in integers, so that the zeros are exact."""
     half = period // 2
-    turn = frequencies * (2 * times + 1) + (0 if is_sine else half)
-    turn = half - np.abs((turn + half) % (2 * period) - period)
-    return np.sin(np.pi / period * turn)
+    return np.sin(np.pi / period * (half - np.abs((angles + half) % (2 * period) - period)))

@@ -14,6 +14,7 @@ from sparsefit.results.model_file import SavedModel
 
 _MOST_FAMILIES = 4
 _MOST_MARKED = 1000  # samples or atoms that get a dot of their own
+_UNSEEN_SHARE = 1e-3  # of a signal's size: no plot would show an imaginary part under this
 _DECADES = 4  # of the coefficients' sizes that the colours span
 
 
@@ -90,7 +91,10 @@ def draw_signal(model: SavedModel, response: Any, file: str | None) -> Any:
     samples, rows = dictionary.samples, linear.by_shown_output()
     fitted = fitted_signal(dictionary, linear, is_one_point=False)[..., 0]
     seen = None if response is None else response.reshape(len(response), -1)[:, 0]
-    is_complex = bool(np.iscomplex(fitted if seen is None or samples.domain else seen).any())
+    if not linear.is_complex and linear.outputs is None:
+        fitted = linear.mean(fitted)
+    telling = fitted if seen is None or samples.domain else seen
+    is_complex = bool(np.abs(telling.imag).max() > _UNSEEN_SHARE * np.abs(telling).max())
     if seen is not None:
         seen = samples.restore(seen) if samples.domain else samples.spread(seen, np.nan)
         seen = _shown(seen, is_complex)

@@ -183,6 +183,10 @@ class Table(ABC):
         """What reading these columns holds, however small the blocks are."""
         return 0
 
+    def row_lines(self) -> list[int]:
+        """The line of any header and of each row, if the format can have blank ones between them."""
+        return []
+
     def split(self, parts: int) -> Sequence[Table]:
         """Return up to this many tables that hold the same rows in the same order."""
         return [self]

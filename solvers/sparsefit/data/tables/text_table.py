@@ -55,6 +55,13 @@ class TextTable(Table):
     def first_records(self) -> list[Record]:
         return sample_records(self.source.name, self._read_sample(self.skip), self.delimiter)
 
+    def row_lines(self) -> list[int]:
+        numbers, blanks = [self.skip] * self.columns.named, b" \t" + self.delimiter.encode()
+        for chunk in read_chunks(self.source, self.encoding, skip=self.skip):
+            lines = enumerate(chunk.data.split(b"\n"), chunk.first_line)
+            numbers += [number for number, line in lines if line.strip(blanks)]
+        return numbers
+
     def _read_sample(self, skip: int) -> Chunk:
         """Return the first lines: several of them, however long they are."""
         data = b""

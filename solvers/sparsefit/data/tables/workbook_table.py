@@ -64,6 +64,7 @@ class WorkbookTable(Table):
         if heading.titles:
             self.notes = [f"{name}: skipped {counted(heading.titles, 'row')} above the table."]
         self.rows = rows.select(rows.numbers > heading.skip)
+        self._header_rows = [heading.skip] * bool(heading.names)
         self.declared_rows = len(self.rows.numbers)
         written = heading.names or [""] * rows.values.shape[1]
         self.columns = Columns(self.source, written, bool(heading.names))
@@ -79,6 +80,9 @@ class WorkbookTable(Table):
         self.flaws = [flaw for flaw in sheet.flaws if flaw.rows[-1] >= top]
         if heading.names:
             self._refuse_flaws([flaw for flaw in self.flaws if top in flaw.rows], self.columns.names)
+
+    def row_lines(self) -> list[int]:
+        return [*self._header_rows, *self.rows.numbers.tolist()]
 
     def blocks(self, numbers: Sequence[str], texts: Sequence[str], size: int) -> Iterator[Block]:
         self.columns.refuse_unmeasured(numbers)
