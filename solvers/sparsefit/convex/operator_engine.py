@@ -2,6 +2,7 @@
 
 The accelerated method needs no columns, but is slow if they are coherent. A working set is not, but must buy
 them. So the first runs until it has spent what the columns would cost, and then gives way if they fit.
+Sparse columns cost little time, so they come first, until there are too many to hold without need.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ from sparsefit.model.duality import Evaluation, evaluate
 # A working set has about this many columns for each one in use, and these few more.
 _SET_PER_SUPPORT = 3
 _FIRST_SET = 128
+_FEW_ENTRIES = 1 << 22  # in a working set of sparse columns
+_COHERENT_STEPS = 3000  # A lambda that takes this many needs the columns, however many.
 _MOST_STEPS = 500  # to a round
 _ROUND_WORK = 2e9  # between two looks at the clock
 _GAP_SHARE = 0.8  # of the tolerance, since the method's own gap is an estimate
@@ -31,6 +34,7 @@ class OperatorEngine(Engine):
         self._columns: Engine | None = None
         self._accelerator = Accelerator(task.problem)
         self._latest: Floats | None = None  # the coefficients at which the accelerator stands
+        self._earlier_steps = 0  # that it took for other lambdas
 
     def retarget(self, stopping: Stopping) -> None:
         super().retarget(stopping)
@@ -41,6 +45,10 @@ class OperatorEngine(Engine):
         plan = self._problem.plan
         height, width = plan.shape
         count = min(_SET_PER_SUPPORT * nonzeros + _FIRST_SET, width)
+        if not plan.buys_columns:
+            if count * plan.entries / width <= _FEW_ENTRIES or plan.keeps_gram:
+                return 0
+            return _COHERENT_STEPS + self._earlier_steps - self._accelerator.steps
         if count * height > plan.column_cells and not plan.keeps_gram:
             return float("inf")
         if self._columns is not None or plan.keeps_gram or width <= _FIRST_SET:
@@ -50,6 +58,8 @@ class OperatorEngine(Engine):
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
         row = min(finished, len(evaluation.figures) - 1)
         point, plan = evaluation.figures[row], self._problem.plan
+        if finished and self._columns is None:
+            self._earlier_steps = self._accelerator.steps
         allowed = self._steps_before_columns(int(point["nonzeros"]) // plan.outputs)
         if allowed <= 0:
             self._columns = self._columns or self._on_columns(self._task)

@@ -44,7 +44,7 @@ def _on_columns(task: Task) -> Engine:
 
 
 def engine_for(task: Task) -> Engine:
-    if not task.problem.plan.buys_columns:
+    if not task.problem.plan.is_matrix_free:
         return _on_columns(task)
     from sparsefit.convex.operator_engine import OperatorEngine
 
@@ -76,7 +76,8 @@ class ConvexSolver(Solver):
         problem = replace(
             problem, penalty=replace(problem.penalty, smooth=None, delta=None, l1_ratio=1.0), form=PENALIZED
         )
-        problem = replace(problem, plan=replace(problem.plan, buys_columns=False))  # These are needed anyway.
+        plan = replace(problem.plan, buys_columns=False, is_matrix_free=False)  # These columns are needed.
+        problem = replace(problem, plan=plan)
         task = Task(problem, Options(), tight, zero, np.array([np.finfo(np.float64).max]), is_path=True)
         points = deque(self._algorithm_steps(task), maxlen=1)[0].points
         if self.judge(points.figures, tight)[0] == Status.BUDGET_EXHAUSTED:

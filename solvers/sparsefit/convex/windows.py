@@ -23,6 +23,7 @@ from sparsefit.model.penalty import Penalty
 _CORE = 128
 _MOST_NEIGHBOURS = 256  # of a column, on average
 _SAMPLE = 32  # columns whose neighbours are counted
+_MOST_KEPT = 1 << 21  # entries of a Gram matrix whose windows keep their parts, which are four times as many
 _MOST_PASSES = 30  # to one solve, whose goal may lie under its rounding
 _WINDOW_WORK = 7e5  # to solve one, with the Python around it
 _MAKING_WORK = 2.5e6  # to find one, and its Gram matrix
@@ -52,9 +53,15 @@ def _overlaps(gram: Any, penalty: Penalty) -> Any:
     """For each pair of groups, the sum of their columns' squared cosines."""
     squares = gram.diagonal()
     inverse = np.divide(1.0, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
-    cosines = gram.multiply(inverse).multiply(inverse[:, None])
-    members = csr_array((np.ones(len(squares)), np.arange(len(squares)), penalty.starts))
-    return members @ cosines.power(2) @ members.T
+    cosines = inverse.repeat(np.diff(gram.indptr))
+    cosines *= gram.data
+    cosines *= inverse[gram.indices]
+    cosines = np.square(cosines, dtype=np.float32)
+    overlaps = csr_array((cosines, gram.indices.copy(), gram.indptr), gram.shape)
+    if len(penalty.weights) == len(squares):
+        return overlaps
+    members = csr_array((np.ones(len(squares), np.float32), np.arange(len(squares)), penalty.starts))
+    return members @ overlaps @ members.T
 
 
 def _cores(overlaps: Any, groups: Indices, most: int) -> Iterator[Indices]:
@@ -64,7 +71,8 @@ def _cores(overlaps: Any, groups: Indices, most: int) -> Iterator[Indices]:
     if len(groups) <= most:
         yield groups
         return
-    order = groups[reverse_cuthill_mckee(overlaps[groups][:, groups], symmetric_mode=True)]
+    is_everything = len(groups) == overlaps.shape[0]
+    order = groups[reverse_cuthill_mckee(overlaps if is_everything else overlaps[groups][:, groups], True)]
     for half in np.array_split(order, 2):
         yield from _cores(overlaps, half, most)
 
@@ -78,17 +86,27 @@ def _with_neighbours(overlaps: Any, core: Indices, most: int) -> Indices:
 
 
 class _Window:
-    """`rows` are its columns' rows of the Gram matrix, from which centring takes the products of `means`."""
+    """Centring takes the products of `means` from the Gram matrix."""
 
     def __init__(self, gram: Any, means: Floats, penalty: Penalty, groups: Indices) -> None:
         self.index = penalty.columns(groups)
-        self.rows, self.means = gram[self.index], means[self.index]
+        self._gram, self.means = gram, means[self.index]
         self._penalty = penalty.restricted(groups)
-        self._block = self.rows[:, self.index]
+        self._kept: tuple[Any, Any] | None = None
 
-    def solve(self, lam: float, values: Floats, correlation: Floats, energy: float) -> None:
+    def parts(self) -> tuple[Any, Any]:
+        """Its columns' rows of the Gram matrix, and their block among themselves."""
+        if self._kept is not None:
+            return self._kept
+        rows = self._gram[self.index]
+        parts = rows, rows[:, self.index]
+        if self._gram.nnz <= _MOST_KEPT:
+            self._kept = parts
+        return parts
+
+    def solve(self, block: Floats, lam: float, values: Floats, correlation: Floats, energy: float) -> None:
         """In place."""
-        terms, block = self._penalty.terms, self._block.toarray()
+        terms = self._penalty.terms
         if self.means.any():
             block -= np.outer(self.means, self.means)
         if self._penalty.singles and not self._penalty.smooth:
@@ -109,7 +127,7 @@ class Windows:
     def __init__(self, columns: SparseColumns, penalty: Penalty) -> None:
         self._descent = compiled.Descent(penalty.terms, columns.quadratic(), False)
         self._means = columns.means * columns.weight**0.5
-        gram = (columns.matrix.T @ columns.matrix).tocsr()
+        gram = columns.matrix.T @ columns.matrix
         overlaps, most = _overlaps(gram, penalty), _CORE * len(penalty.weights) // len(self._means)
         self._windows = [
             _Window(gram, self._means, penalty, _with_neighbours(overlaps, core, most))
@@ -140,8 +158,9 @@ class Windows:
             index = window.index
             before = values[index]
             own = before.copy()
-            pull = correlation[index] - window.rows @ changes + shift * window.means
-            window.solve(lam, own, pull, self._energy)
+            rows, block = window.parts()
+            pull = correlation[index] - rows @ changes + shift * window.means
+            window.solve(block.toarray(), lam, own, pull, self._energy)
             values[index] = own
             changes[index] += own - before
             shift += float(window.means @ (own - before))

@@ -78,6 +78,8 @@ class Plan:
     outputs: int = 1
     # Each column costs a product, and is as long as the response.
     buys_columns: bool = False
+    # No matrix is stored, so a large working set would be most of the run's memory.
+    is_matrix_free: bool = False
     is_thread_safe: bool = True
 
     @property
@@ -171,5 +173,6 @@ def plan(
         pass_batch=(_SPARSE_BATCH if design.is_sparse else _DENSE_BATCH) if design.has_entries else 1,
         outputs=outputs or 1,
         buys_columns=buys_columns,
+        is_matrix_free=not design.has_entries,
         is_thread_safe=design.is_thread_safe,
     )
