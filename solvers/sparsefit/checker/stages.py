@@ -17,7 +17,7 @@ from sparsefit.checker.lambda_claims import lambda_tests
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement
-from sparsefit.design.narrow import narrowed
+from sparsefit.design.narrow import with_only
 from sparsefit.records import record
 
 _NO_LEVEL = dict.fromkeys(("lambda", "alpha", "lambda_ratio", "l1_bound", "energy"))
@@ -102,7 +102,7 @@ class Refit:
         """The support of one fit is the features that it uses, and those that nothing penalizes."""
         used = whole.feature_of[penalized.columns[penalized.values[0] != 0]]
         support = np.union1d(used, whole.single.free_columns(1.0))
-        design, features = narrowed(whole.design, support)
+        design, features = with_only(whole.design, support)
         weights = np.where(np.isin(features, support), 0.0, np.inf).tolist()
         options = whole.options | _NO_PENALTY | {"weights": weights}
         return cls(replace(whole, design=design, options=options), features, support)

@@ -21,7 +21,7 @@ def _strips(index: Indices, block: Any) -> list[Any]:
     return [block[:, index]]
 
 
-def narrowed(design: Operator, index: Indices) -> tuple[Operator, Indices]:
+def with_only(design: Operator, index: Indices) -> tuple[Operator, Indices]:
     """A matrix with at least these columns, which rise, and the columns that it has.
 
     It is `design` itself if a copy would save little, or has no room.
@@ -29,7 +29,7 @@ def narrowed(design: Operator, index: Indices) -> tuple[Operator, Indices]:
     if design.is_complex:
         from sparsefit.design.complex_storage import ComplexDesign
 
-        parts, kept = narrowed(design.parts, both_parts(index if len(index) else np.zeros(1, np.int64)))
+        parts, kept = with_only(design.parts, both_parts(index if len(index) else np.zeros(1, np.int64)))
         return design if parts is design.parts else ComplexDesign(parts), kept[::2] // 2
     height, width = design.shape
     index = index if len(index) else np.zeros(1, np.int64)

@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.convex.solver import LASSO
-from sparsefit.design.narrow import narrowed
+from sparsefit.design.narrow import with_only
 from sparsefit.design.span import Span
 from sparsefit.driver import Task, drive
 from sparsefit.errors import Interrupted
@@ -49,7 +49,7 @@ class Refits:
 def _unpenalized(data: Data, problem: Problem, features: Indices) -> tuple[Problem, Indices]:
     """A problem on at least these features, each a group, and the features that it has."""
     given, summary = data.options, problem.design.summary
-    raw, features = narrowed(data.raw, features if summary is None else np.arange(data.raw.shape[1]))
+    raw, features = with_only(data.raw, features if summary is None else np.arange(data.raw.shape[1]))
     options = Options(
         intercept=given.fits_intercept,
         joint=given.has_outputs,
