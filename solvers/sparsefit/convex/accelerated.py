@@ -18,14 +18,17 @@ from sparsefit.model.duality import lambda_max
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
+from sparsefit.model.quadratic import QuadraticIterates, squared_loss
 from sparsefit.records import record
 
 # These took the fewest products on a partial DCT and on wavelet inpainting.
 _OVERSTEP = 1.3  # The curvature met may be this many times that assumed. Under 2, a step still descends.
 _RELAXATION = 0.9  # of the assumed curvature, at each step
-# Far above its lambda, the method solves for ones that fall by this factor, each to this relative gap.
-_CONTINUATION = 2.0
-_ROUGH_GAP = 0.5
+# Far above its lambda, a step takes this share of the largest correlation, and at most this of the last lambda.
+_CONTINUATION, _LEAST_FALL = 0.55, 0.98
+_AIMING = 0.5  # A support's mean curvature is taken to be this share of the step's.
+# The share of the tolerance by which the energy aims under its bound. It grows while that alone is not met.
+_FIRST_DEFICIT, _DEFICIT_GROWTH = 1e-3, 4
 # The gap is estimated, at the cost of a product, only when it might have met its goal at this pace.
 _FASTEST_PACE = 0.6  # the logarithm of its fall in one step
 _MOST_UNCHECKED = 12
@@ -147,28 +150,86 @@ class Accelerator:
                 objective, self._momentum = taken[0], float(taken[1] >= 0)
         self.steps += count
 
-    def run(self, lam: float, relative: float, absolute: float, reduction: float, steps: int) -> Iterates:
+    def _step_at(self, level: float) -> None:
+        self._level, here = level, self._here
+        self._take(1, here.loss + self._problem.penalty.terms.evaluate(here.values[: self._width], level))
+
+    def _lowered(self) -> float:
+        """The next lambda of a continuation, which follows the largest correlation down."""
+        penalty, here = self._problem.penalty, self._here
+        pulls = here.slopes[: self._width]
+        if penalty.has_ridge:
+            pulls = (
+                pulls
+                - np.repeat(penalty.ridges_at(self._level), np.diff(penalty.starts))
+                * here.values[: self._width]
+            )
+        return float(
+            min(_CONTINUATION * penalty.terms.entry_levels(pulls[None]).max(), _LEAST_FALL * self._level)
+        )
+
+    def run(self, lam: float, relative: float, absolute: float, reduction: float, steps: int) -> None:
         """Until the gap is within the tolerance, and has fallen by `reduction`; or for that many steps."""
-        self._level = max(self._level, lam) if lam else 0.0
-        gap, objective = self._estimate(self._level)
-        most = reduction * gap if self._level == lam else np.inf
-        end, pace = self.steps + steps, _FASTEST_PACE
+        end, pace, is_led = self.steps + steps, _FASTEST_PACE, False
+        while lam and self._level > lam and (level := self._lowered()) > lam:
+            if self.steps == end:
+                return
+            self._step_at(level)
+            is_led = True
+        self._level = lam
+        gap, objective = self._estimate(lam)
+        most = np.inf if is_led else reduction * gap
         while self.steps < end:
             goal = min(max(relative * objective, absolute), most)
-            if self._level > lam:
-                goal = _ROUGH_GAP * objective
-                if not gap > goal:
-                    self._level = max(self._level / _CONTINUATION, lam)
-                    gap, objective = self._estimate(self._level)
-                    continue
-            elif gap <= goal:
+            if gap <= goal:
                 break
             count = int(
                 np.fmin(np.log(np.divide(gap, goal)) / pace + 1, min(end - self.steps, _MOST_UNCHECKED))
             )
             self._take(count, objective)
-            before, (gap, objective) = gap, self._estimate(self._level)
+            before, (gap, objective) = gap, self._estimate(lam)
             pace = np.fmin(np.fmax(2 * np.log(np.divide(before, gap)) / count, pace / 2), _FASTEST_PACE)
-        here = self._here
-        values = here.values[None, self._problem.penalty.columns(here.groups)]
-        return observe(self._problem, here.groups, values, intercept=self._intercepts(here.values))
+
+    def _multiplier(self, energy: float) -> tuple[float, float]:
+        """The lambda that would bring the energy to this, and the norm.
+
+        On a support whose Gram matrix is m*I, the energy grows by sum(v^2)/m for each unit of lambda^2. That
+        is counted from the lambda that the support's correlations show, which lags behind the last one used.
+        """
+        here, penalty = self._here, self._problem.penalty
+        own, index = penalty.restricted(here.groups), penalty.columns(here.groups)
+        squares = own.weights @ own.weights
+        if not squares:
+            return 0.0, 0.0
+        values = here.values[index]
+        sizes = own.group_norms(values)
+        shown = own.weights @ (own.group_sums(values * here.slopes[index]) / sizes) / squares
+        square = max(shown, 0.0) ** 2 + (energy - 2 * here.loss) * _AIMING * self._curvature / squares
+        return float(max(square, 0.0) ** 0.5), float(own.weights @ sizes)
+
+    def approach(self, energy: float, least: float, relative: float, absolute: float, steps: int) -> float:
+        """Move lambda at every step, until it falls to `least` or the energy bound is solved. Return it."""
+        deficit, goal = _FIRST_DEFICIT, 0.0
+        for _ in range(steps):
+            wanted, norm = self._multiplier(energy - deficit * goal) if energy else (0.0, 0.0)
+            lowered = self._lowered() if wanted < _LEAST_FALL * self._level else 0.0
+            self._step_at(min(max(wanted, lowered, least), 2 * self._level))
+            goal = self._level * max(relative * norm, absolute)
+            room = energy / 2 - self._here.loss
+            if self._level == least:
+                break
+            if abs(room) < goal and self._estimate(self._level)[0] + room <= goal:
+                if room >= 0:
+                    break
+                deficit = min(_DEFICIT_GROWTH * deficit, 1.0)
+        return self._level
+
+    def iterates(self) -> Iterates:
+        """The squared loss's are known already, since each step forms its residual afresh."""
+        problem, here = self._problem, self._here
+        index = problem.penalty.columns(here.groups)
+        values = here.values[None, index]
+        if not problem.loss.is_quadratic or problem.design.orthonormalizer is not None:
+            return observe(problem, here.groups, values, intercept=self._intercepts(here.values))
+        figures = squared_loss(problem).means, np.array([here.loss]), here.slopes[None, : self._width].copy()
+        return QuadraticIterates(here.groups, index, problem.design.norms[index], values, *figures, None)

@@ -88,7 +88,7 @@ class Search(ABC):
         """Solve at another lambda, and return the best that can then be made of the solutions."""
 
     @abstractmethod
-    def _has_arrived(self, last: Evaluation) -> bool:
+    def _has_arrived(self) -> bool:
         """Until it has, lambda falls by a steady factor, and that has an end of its own."""
 
     def steps(self) -> Iterator[ConvexStep]:
@@ -99,7 +99,7 @@ class Search(ABC):
             figures["iterations"] = iteration
             progress.record(figures)
             is_floored = figures["gap"][0] <= figures["rounding_floor"][0]
-            if not self._has_arrived(evaluation):
+            if not self._has_arrived():
                 progress.idle, is_floored = 0, False
             is_stuck = self._short.lam == 0 or progress.idle >= _PATIENCE or is_floored
             settled = bool(iteration == stopping.iterations or is_stuck or self._is_met(evaluation))

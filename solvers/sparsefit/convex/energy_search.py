@@ -4,34 +4,44 @@ On a segment of the path the energy is linear in lambda^2. For any feasible b an
 
     norm(b) - optimum <= (gap_lambda(b) + (E - ||r||^2)/2) / lambda.
 
-Where lambda would have to be 0, or so small that r/lambda is mostly rounding, `exact_fit.py` finishes.
+At first the engine moves lambda itself, within its rounds, which costs no more than one solve. If that stops
+gaining, each lambda is solved in full. Where lambda would have to be 0, or so small that r/lambda is mostly
+rounding, `exact_fit.py` finishes.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON
 from sparsefit.convex.bound import STRIDE, Point, Search, mixture, spread_out
-from sparsefit.convex.exact_fit import dual_vectors, exact_fit
-from sparsefit.convex.rounds import Engine
+from sparsefit.convex.exact_fit import dual_vectors, exact_fit, has_settled
+from sparsefit.convex.rounds import Aim, Engine
 from sparsefit.convex.segment import Segment
+from sparsefit.convex.steps import Pacer
 from sparsefit.driver import Task
+from sparsefit.kernels import compiled
 from sparsefit.model.dual_vector import evaluate_at
-from sparsefit.model.duality import Evaluation, as_published, norms_of, without_dual
+from sparsefit.model.duality import Evaluation, as_published, evaluate, lambda_max, norms_of, without_dual
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.projection import NO_PROJECTION, can_factor
 from sparsefit.model.rounding import energy_rounding
+from sparsefit.threads.deadline import OutOfTime
 
-_SHARE = 0.4  # of the tolerance, for the penalized problem
-_ROUGH = 0.03  # its relative gap while lambda is far from right
+_SHARE = 0.4  # of the tolerance, for a lambda that is solved in full
+_SPARE = 0.1  # of the tolerance, for an energy that is under its bound
+_ENERGY_PRECISION = 1e-3  # A gap of this share of the loss settles the energy to a few per cent.
+_IDLE_ROUNDS = 3  # after which the engine is no longer left to move lambda
+_LEAST_STRIDE = 1.5
 _MOST_FALL = 0.02  # that is forced on lambda, when the secant creeps up on the bound without passing it
 _NEARLY_EXACT = 1e-4  # A bound under this share of a solution's energy may be met by a limit of solutions.
-_STALLED = 0.01  # If a whole stride removes under this share of the excess, least squares may not remove it.
+# If this many strides in a row each remove under this share of the excess, least squares may not remove it.
+_STALLS, _STALLED = 2, 0.02
 
 
 def _lambda_at(energy: float, segment: Segment) -> float:
@@ -44,107 +54,132 @@ def _better(first: Evaluation, second: Evaluation | None) -> Evaluation:
 
 
 class EnergySearch(Search):
+    """A point's level is minus its energy."""
+
     power = 2
 
     def __init__(self, task: Task, bound: float, engine_for: Callable[[Task], Engine]) -> None:
         super().__init__(task, bound, engine_for)
-        self._roughness = _ROUGH
+        self._pacer = Pacer(task)
+        self._round: Evaluation | None = None  # the engine's last, while it moves lambda itself
+        self._patience, self._least_miss = _IDLE_ROUNDS, np.inf
         self._least_fall = EPSILON
-        self._has_tried_zero = False
-        self._fit: Iterates | None = None  # an exact one
+        self._stalls = 0
+        self._has_exact_fit = False
 
     def _level(self, iterates: Iterates) -> float:
         return -float(iterates.energies[0])
 
-    def _has_arrived(self, last: Evaluation) -> bool:
-        return self._past is not None or self._fit is not None
+    def _has_arrived(self) -> bool:
+        return not self._patience and (self._past is not None or self._has_exact_fit)
+
+    def _norm(self, iterates: Iterates) -> float:
+        return float(norms_of(self._problem, iterates)[0])
 
     def _aim(self) -> float:
         """A little under the bound, so that rounding seldom passes it, if the tolerance can spare that."""
-        latest, radius = self._recent[-1], self._bound**0.5
-        spare = 0.1 * self._target(norms_of(self._problem, latest.iterates)[0]) * latest.lam
-        return max(
-            self._bound - min(2 * radius * energy_rounding(self._problem, latest.iterates)[0], spare), 0.0
-        )
-
-    def _is_stalled(self) -> bool:
-        far, near = self._recent[0], self._recent[-1]
-        is_stride = near.lam * STRIDE <= far.lam
-        return is_stride and near.level - far.level < _STALLED * (-near.level - self._bound)
+        latest = self._recent[-1]
+        rounding = 2 * self._bound**0.5 * energy_rounding(self._problem, latest.iterates)[0]
+        spare = _SPARE * self._target(self._norm(latest.iterates)) * latest.lam
+        return float(max(self._bound - min(rounding, spare), 0.0))
 
     def _improve(self, last: Evaluation) -> Evaluation:
-        aim, latest = self._aim(), self._recent[-1]
-        lam = min(self._within_bracket(self._secant(-aim), self._least_fall), STRIDE * latest.lam or np.inf)
-        if not lam or (self._is_stalled() and not self._has_tried_zero):
-            ending = self._at_zero(last, is_last_resort=not lam)
-            if ending is not None:
-                return ending
-        is_near = lam * STRIDE > latest.lam
-        if is_near:  # The next step is about the square of this one, and this solve need be no finer.
-            self._roughness = (
-                min(self._roughness / 4, _ROUGH * (lam / latest.lam - 1) ** 2) if latest.lam else 0.0
-            )
-        if self._fit is not None:
-            self._roughness = 0.0
-        relative = _SHARE * self._stopping.relative
-        is_rough = self._roughness > relative
-        # The gap is divided by lambda, and is held to a share of the norm alone.
-        charge = lam * norms_of(self._problem, latest.iterates)[0]
-        share = max(charge / (charge - latest.level / 2), _ROUGH * is_rough)
-        solved = self._solve(
-            lam,
-            latest.iterates,
-            share * max(relative, self._roughness),
-            _SHARE * lam * self._stopping.absolute,
-        )
-        figures = solved.figures[0]
-        is_rough &= figures["gap"] > relative * share * figures["primal"]
-        self._record(lam, solved.iterates, -aim, is_rough)
-        if is_near and not is_rough:
-            self._least_fall = min(100 * self._least_fall, _MOST_FALL)
+        is_at_bottom = self._past is None and self._is_at_bottom(self._recent[-1].lam)
+        if is_at_bottom or self._stalls == _STALLS:
+            self._stalls += 1  # It is tried once.
+            proof = None if np.isfinite(last.figures["gap"][0]) else self._out_of_reach()
+            if proof is not None or is_at_bottom:
+                self._short = replace(self._short, lam=0.0)
+                return proof or last
+        aim = self._aim()
+        with suppress(OutOfTime):
+            if self._patience:
+                self._approach(aim)
+            else:
+                self._solve_next(aim)
+        far, near = self._recent[0], self._recent[-1]
+        if self._stalls < _STALLS and near.lam * _LEAST_STRIDE < far.lam:
+            is_stalled = near.level - far.level < _STALLED * (-near.level - self._bound)
+            self._stalls = self._stalls + 1 if is_stalled else 0
         return _better(last, self._candidate(aim))
+
+    def _approach(self, aim: float) -> None:
+        """One round, in which lambda falls by a stride or to where the energy is `aim`."""
+        problem, latest = self._penalized.problem, self._recent[-1]
+        start = self._round or evaluate(problem, latest.iterates, np.array([latest.lam]))
+        # Correlations that are still far past the last lambda hold the next one back.
+        least = min(max(float(lambda_max(problem, latest.iterates)[0]), latest.lam) / STRIDE, latest.lam)
+        is_near = abs(latest.level + aim) < _STALLED * aim
+        guess = latest.lam if is_near else min(max(self._secant(-aim), least), latest.lam)
+        self._round = self._pacer.run(self._engine.approach, start, Aim(aim, guess if aim else least, least))
+        [figures] = self._round.figures
+        lam = float(figures["lambda"])
+        self._record(lam, self._round.iterates, -aim, is_rough=True)
+        miss = (figures["gap"] + abs(figures["residual_energy"] - aim) / 2) / figures["primal"]
+        if lam * _LEAST_STRIDE < latest.lam:
+            self._patience, self._least_miss = _IDLE_ROUNDS, np.inf
+        elif miss < self._least_miss / 2 and not compiled.is_near_floor(self._round.figures)[0]:
+            self._patience, self._least_miss = _IDLE_ROUNDS, miss
+        else:
+            self._patience -= 1
+
+    def _solve_next(self, aim: float) -> None:
+        latest, stopping = self._recent[-1], self._stopping
+        lam = latest.lam
+        if not latest.is_rough:
+            # The secant through a rough solution may point the wrong way.
+            lam = self._secant(-aim)
+            if (lam - latest.lam) * (latest.level + aim) < 0:
+                lam = latest.lam * (aim / -latest.level) ** 0.5
+            lam = min(self._within_bracket(lam, self._least_fall), STRIDE * latest.lam)
+            self._least_fall = (
+                min(100 * self._least_fall, _MOST_FALL) if lam * _LEAST_STRIDE > latest.lam else EPSILON
+            )
+        # The gap is divided by lambda, and is held to a share of the norm alone.
+        charge, loss = lam * self._norm(latest.iterates), -latest.level / 2
+        relative = min(_SHARE * stopping.relative * charge, _ENERGY_PRECISION * loss) / (charge + loss)
+        absolute = min(_SHARE * stopping.absolute * lam, _ENERGY_PRECISION * loss)
+        self._record(lam, self._solve(lam, latest.iterates, relative, absolute).iterates, -aim)
 
     def _candidate(self, aim: float) -> Evaluation:
         latest = self._recent[-1]
         best = self._certified(latest.iterates, latest.lam)
-        for attempt in (self._on_line, self._on_support, self._at_limit):
-            if self._is_met(best) and attempt != self._on_line:
+        for attempt in (self._at_limit, self._on_line, self._on_support):
+            if self._is_met(best):
                 break
             with suppress(*NO_PROJECTION):
                 best = _better(best, attempt(aim, best))
         return best
 
-    def _share_between(self, first: Iterates, second: Iterates, aim: float) -> float:
-        """How far along their line the energy is `aim`. It is a parabola, known without a pass."""
-        step = spread_out(self._problem, second) - spread_out(self._problem, first)
-        slope, bend = step @ first.gradients[0], step @ (first.gradients[0] - second.gradients[0])
-        excess = first.energies[0] - aim
-        return float(excess / (slope + np.copysign(np.sqrt(slope**2 - bend * excess), slope)))
+    def _share_towards(self, lower: Iterates, higher: Iterates, aim: float) -> float:
+        """How far from the lower energy towards the higher it is `aim`: a parabola, known without a pass."""
+        step = spread_out(self._problem, higher) - spread_out(self._problem, lower)
+        slope, bend = -step @ lower.gradients[0], step @ (lower.gradients[0] - higher.gradients[0])
+        room = aim - lower.energies[0]
+        return float(room / (slope + np.sqrt(slope**2 + bend * room)))
 
     def _on_line(self, aim: float, best: Evaluation) -> Evaluation | None:
         """The line through two solutions is exact if they lie on one segment of the path."""
-        near, far = self._recent[-1], self._recent[0]
-        if near.is_rough or -near.level * _NEARLY_EXACT > self._bound:
-            return None
+        problem = self._problem
+        higher, lower = sorted(self._recent, key=lambda point: point.level)
         if self._progress.idle and self._past is not None:
-            near, far = self._past, self._short
-        elif not np.array_equal(*(np.sign(self._support_of(point)) for point in (near, far))):
+            higher, lower = self._short, self._past
+        elif higher.is_rough or lower.is_rough or not np.array_equal(*map(self._support_of, (higher, lower))):
             return None
-        share = self._share_between(near.iterates, far.iterates, aim)
-        if not EPSILON < abs(share) <= 1:
+        share = self._share_towards(lower.iterates, higher.iterates, aim)
+        lam = lower.lam + share * (higher.lam - lower.lam)
+        if not (-1 <= share <= 2 and lam * STRIDE > lower.lam):
             return None
-        mixed = mixture(self._problem, near.iterates, far.iterates, share)
-        lam = near.lam + share * (far.lam - near.lam)
-        is_allowed = lam > 0 and not (self._problem.penalty.positive and (mixed.values < 0).any())
-        return self._certified(mixed, lam) if is_allowed else None
+        mixed = mixture(problem, lower.iterates, higher.iterates, share)
+        return None if problem.penalty.positive and (mixed.values < 0).any() else self._certified(mixed, lam)
 
     def _support_of(self, point: Point) -> np.ndarray:
-        return self._problem.penalty.group_norms(spread_out(self._problem, point.iterates))
+        return spread_out(self._problem, point.iterates) != 0
 
     def _on_support(self, aim: float, best: Evaluation) -> Evaluation | None:
         """Two steps along a segment of the path. The second corrects the rounding of the first."""
         latest = self._recent[-1]
-        if latest.is_rough or not (self._problem.penalty.singles and self._is_hard(best)):
+        if latest.is_rough or not (aim and self._problem.penalty.singles and self._is_hard(best)):
             return None
         iterates, lam = latest.iterates, 0.0
         for _ in range(2):
@@ -156,46 +191,38 @@ class EnergySearch(Search):
 
     def _at_limit(self, aim: float, best: Evaluation) -> Evaluation | None:
         problem, far, near = self._problem, self._recent[0], self._recent[-1]
-        ratio = (far.lam / near.lam) ** 2 * near.level / far.level
-        if not (self._bound < -_NEARLY_EXACT * near.level and near.lam < far.lam and ratio < 1.1):
+        if not self._bound < -_NEARLY_EXACT * near.level or (
+            near.is_rough and not has_settled(problem, far, near)
+        ):
             return None
-        fit = exact_fit(problem, far, near, aim**0.5, is_thorough=ratio < 1.001)
+        fit = exact_fit(problem, far, near, aim**0.5)
         if fit is None:
             return None
-        self._fit = point = fit
-        norm = norms_of(problem, fit)[0]
-        if (-near.level * self._bound) ** 0.5 / near.lam > _SHARE * self._target(norm) and fit.energies[
-            0
-        ] < aim:
-            # The bound leaves room that the tolerance cannot waste, so go back towards the solution.
-            point = mixture(
-                problem,
-                fit,
-                near.iterates,
-                float(np.sqrt((aim - fit.energies[0]) / (-near.level - fit.energies[0]))),
-            )
-        found, gap = None, np.inf
-        for round_, dual in enumerate(dual_vectors(problem, near, point, _SHARE * self._target(norm) / norm)):
-            evaluation = evaluate_at(problem, point, dual, self._bound)
-            found = evaluation if found is None else _better(found, evaluation)
-            if self._is_met(found) or (round_ > 2 and not evaluation.figures["gap"][0] < gap / 2):
+        self._has_exact_fit, self._patience = True, 0
+        norm = self._norm(fit)
+        # Room under the bound is worth sqrt(E)*||theta|| of the norm, which the tolerance may not spare.
+        if (-near.level * aim) ** 0.5 / near.lam > _SPARE * self._target(norm) and fit.energies[0] < aim:
+            fit = mixture(problem, fit, near.iterates, self._share_towards(fit, near.iterates, aim))
+        found = as_published(problem, without_dual(problem, fit, np.zeros(1)))
+        for dual in dual_vectors(problem, near, fit, _SHARE * self._target(norm) / norm if norm else 1.0):
+            found = _better(found, evaluate_at(problem, fit, dual, self._bound))
+            if self._is_met(found):
                 break
-            gap = evaluation.figures["gap"][0]
         return found
 
-    def _at_zero(self, last: Evaluation, is_last_resort: bool) -> Evaluation | None:
-        """Least squares, which proves the bound out of reach if its dual value is above it. None to go on."""
-        problem, latest, stopping = self._problem, self._recent[-1], self._stopping
-        self._has_tried_zero = True
-        ending = last
-        if can_factor(problem, problem.design.shape[1]) and not np.isfinite(last.figures["gap"][0]):
-            solved = self._solve(0.0, latest.iterates, _SHARE * stopping.relative, _SHARE * stopping.absolute)
-            [figures] = as_published(self._penalized.problem, solved).figures
-            ending = as_published(problem, without_dual(problem, solved.iterates, np.zeros(1)))
-            least = 2 * (figures["dual"] - figures["rounding_floor"])
-            if np.isinf(ending.figures["gap"][0]) and least > self._bound and self._is_met(solved):
-                ending.figures["_is_out_of_reach"] = ending.figures["_is_delicate"] = is_last_resort = True
-        if not is_last_resort:
+    def _out_of_reach(self) -> Evaluation | None:
+        """Least squares, if its dual value proves that every fit has more energy than the bound."""
+        problem, stopping = self._problem, self._stopping
+        if not can_factor(problem, problem.design.shape[1]):
             return None
-        self._short = Point(0.0, latest.level, latest.iterates)
+        solved = self._solve(
+            0.0, self._recent[-1].iterates, _SHARE * stopping.relative, _SHARE * stopping.absolute
+        )
+        solved = as_published(self._penalized.problem, solved)
+        [figures] = solved.figures
+        ending = as_published(problem, without_dual(problem, solved.iterates, np.zeros(1)))
+        least = 2 * (figures["dual"] - figures["rounding_floor"])
+        if not (np.isinf(ending.figures["gap"][0]) and least > self._bound and self._is_met(solved)):
+            return None
+        ending.figures["_is_out_of_reach"] = ending.figures["_is_delicate"] = True
         return ending

@@ -10,16 +10,22 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.convex.inner import InnerSolver, Model
-from sparsefit.convex.rounds import Rounds, working_set_for
+from sparsefit.convex.rounds import Aim, Rounds, working_set_for
 from sparsefit.design.memory import budget
 from sparsefit.driver import Task
-from sparsefit.model.duality import Evaluation, evaluate
+from sparsefit.model.duality import Evaluation, evaluate, lambda_max, norms_of
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe
 from sparsefit.model.projection import project
 from sparsefit.model.rounding import summary_can_certify
 
 _SPAN = 10  # lambdas to a round, at first
+# On wide data, a tiny lambda would fill every early working set with columns that fit the noise. So far below
+# the largest correlation, a round solves for that over the stride.
+_FAR, _STRIDE = 500, 6
+_MOST_AIMS = 8  # lambdas that a round tries, in search of an energy
+_ROUGH_AIM = 0.01  # the share of that energy by which it may miss, while the set is still wrong
+_AIM_SHARE = 0.2  # otherwise, the share of the tolerance by which it may fall short
 
 
 class QuadraticEngine(Rounds):
@@ -27,11 +33,19 @@ class QuadraticEngine(Rounds):
         working = working_set_for(task.problem)
         super().__init__(task, working, InnerSolver(working))
         self._span, self._last_gap = _SPAN, np.inf
+        self._stage = np.inf  # the last lambda that was solved for
+        self._slope = np.nan  # of the energy in lambda^2
 
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
         row = min(finished, len(evaluation.figures) - 1)
         base, point = evaluation.iterates.rows(row, row + 1), evaluation.figures[row]
         batch = lambdas[: self._next_span(finished, len(evaluation.figures))]
+        stage = self._next_stage(base, float(batch[0]))
+        if stage > batch[0]:
+            self._prepare(evaluate(self._problem, base, np.array([self._stage])), 0, np.array([stage]), 1, 0)
+            self._stage = stage
+            return evaluate(self._problem, self._descend(base, np.array([stage]), 1, 1.0, True), batch[:1])
+        self._stage = float(batch[-1])
         is_rough = self._prepare(evaluation, finished, batch, len(lambdas), idle)
         if self._working.is_everything:
             batch = lambdas[: self._span_without_choosing()]
@@ -45,12 +59,58 @@ class QuadraticEngine(Rounds):
         result = evaluate(self._problem, iterates, batch[: len(iterates.values)])
         return result if self._is_no_worse(result, point) else evaluate(self._problem, base, batch[:1])
 
+    def _next_stage(self, base: Iterates, lam: float) -> float:
+        """The lambda to solve for on the way to `lam`. Only a start from zero, or a path, is led down."""
+        problem, (height, width) = self._problem, self._problem.design.shape
+        if not (lam and height < width) or self._stage < _STRIDE * lam or self._wants_everything():
+            return lam
+        top = float(lambda_max(problem, base)[0])
+        if self._stage == np.inf:
+            is_cold = top > _FAR * lam and not norms_of(problem, base)[0]
+            self._stage = top if is_cold else lam
+        return max(min(top / _STRIDE, self._stage / 2), lam) if self._stage > lam else lam
+
+    def approach(self, evaluation: Evaluation, aim: Aim) -> Evaluation:
+        """The energy is found on the working set, by a secant in lambda^2 that takes no pass."""
+        point, lam, self._stage = evaluation.figures[0], aim.lam, 0.0
+        is_rough = self._prepare(evaluation, 0, np.array([lam]), 1, 0)
+        model, last = self._model(evaluation.iterates), float(point["lambda"])
+        is_rough = is_rough or (lam == aim.least and lam < last)
+        share = 1.0 if lam < last else min(point["gap"] / point["primal"], 1.0)
+        relative, absolute = self._tolerances(share, is_rough)
+        charge = point["primal"] - model.energy / 2
+        relative *= 1.0 if is_rough else max(charge / point["primal"], _AIM_SHARE**4)
+        slack = _AIM_SHARE * max(self._stopping.relative * charge, self._stopping.absolute * lam)
+        goal, low, high = aim.energy, 0.0, np.inf
+        for attempt in range(_MOST_AIMS):
+            [values] = self._inner.solve(model, np.array([lam]), 1, relative, absolute * lam, is_rough)
+            change = (model.values - values) @ (model.gradient + self._inner.correlation)
+            model = Model(values, self._inner.correlation, model.energy + change, model.size)
+            # The first change is also that of the set, unless lambda moved far.
+            if (attempt or lam < 0.9 * last) and change * (lam - last) > 0:
+                self._slope = change / (lam**2 - last**2)
+            excess, last = model.energy - aim.energy, lam
+            if -slack <= excess <= 0 or (is_rough and abs(excess) < _ROUGH_AIM * aim.energy):
+                break
+            if 0 < excess < slack:  # The solves are too inexact to land on the edge.
+                goal = aim.energy - min(4 * excess + aim.energy - goal, slack / 2)
+            low, high = (low, lam) if model.energy > goal else (lam, high)
+            slope = self._slope if self._slope > 0 else model.energy / lam**2
+            lam = max(lam**2 + (goal - model.energy) / slope, aim.least**2, (aim.lam / 1.5) ** 2) ** 0.5
+            if lam == last:
+                break
+            lam = min(lam, 2 * last) if low < lam < high else (low + high) / 2
+        return evaluate(self._problem, self._observe(model.values[None]), np.array([last]))
+
+    def _model(self, base: Iterates) -> Model:
+        working = self._working
+        values, gradient = working.spread(base.index, base.values[0]), base.gradients[0, working.index]
+        return Model(values, gradient, float(base.energies[0]), self._problem.loss.residual_size)
+
     def _descend(
         self, base: Iterates, batch: Floats, remaining: int, share: float | None, is_rough: bool
     ) -> Iterates:
-        problem, working = self._problem, self._working
-        values, gradient = working.spread(base.index, base.values[0]), base.gradients[0, working.index]
-        model = Model(values, gradient, float(base.energies[0]), problem.loss.residual_size)
+        problem, model = self._problem, self._model(base)
         solved = self._inner.solve(model, batch, remaining, *self._tolerances(share, is_rough), is_rough)
         return self._observe(solved, self._task.trusts_summary and summary_can_certify(problem, batch))
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Mask
+from sparsefit.arrays import Floats, Mask
 from sparsefit.convex.bound import Point, observe_nonzeros, spread_out
 from sparsefit.convex.normal_equations import NormalEquations
 from sparsefit.model.dual_vector import DualVector, observe_dual, residual_of, violating, with_held
@@ -19,103 +19,130 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Problem
 from sparsefit.model.rounding import energy_rounding
 
-_MOST_ROUNDS = 6
+_MOST_FITS, _MOST_MOVES = 6, 10
+_FEW_ENTERING = 3  # groups in one stride of lambda. The next stride would bring about a third as many.
 # A group is vanishing if the line through two solutions takes it under the first share of its size, or least
 # squares under the second.
 _VANISHING_ON_LINE, _VANISHING = 0.25, 1e-2
 _FIRST_REDUCTION = 1e-4  # by conjugate gradients, before the groups are pruned
-_LEAST_GAIN = 100  # A round must divide the energy by this, or the columns do not span the response.
+_UNSPANNED = 1e-5  # If least squares leaves this share of the energy, the columns do not span the response.
+_CROWDED = 0.5  # of the rows. Fewer columns than this are well conditioned, if they are incoherent.
+# A rough dual point is given up to this much room under the weights, and is then corrected in rough moves.
+_MOST_MARGIN, _ROUGH_REDUCTION = 0.1, 0.1
 
 
-def _inner(problem: Problem, left: Floats, right: Floats) -> Floats:
-    """Group by group."""
+def _by_column(problem: Problem, by_group: Floats | Mask) -> np.ndarray:
+    return by_group if problem.penalty.singles else np.repeat(by_group, np.diff(problem.penalty.starts))
+
+
+def has_settled(problem: Problem, far: Point, near: Point) -> bool:
+    """Whether hardly a group grew, between two solutions, as one does that has just entered."""
     penalty = problem.penalty
-    return left * right if penalty.singles else np.add.reduceat(left * right, penalty.starts[:-1])
+    sizes, earlier = (penalty.group_norms(spread_out(problem, point.iterates)) for point in (near, far))
+    # The lasso shrinks a group by about this much, and holds those that will vanish at less.
+    shrinkage = (
+        near.lam * penalty.weights * len(problem.design.norms) / (problem.design.norms @ problem.design.norms)
+    )
+    return np.count_nonzero(sizes > 2 * earlier + shrinkage) <= _FEW_ENTERING
 
 
 def _pruned(problem: Problem, values: Floats, solution: Floats, share: float, noise: float) -> Floats:
     """Without the groups that keep under that share of the `solution`, or whose fit is under `noise`."""
     penalty = problem.penalty
     values = np.maximum(values, 0.0) if penalty.positive else values
-    is_kept: Mask = _inner(problem, values, solution) > share * _inner(problem, solution, solution)
+    is_kept = penalty.group_sums((values - share * solution) * solution) > 0
     is_kept &= penalty.group_norms(values * problem.design.norms) > noise
-    is_kept |= penalty.weights == 0
-    return np.where(is_kept if penalty.singles else np.repeat(is_kept, np.diff(penalty.starts)), values, 0.0)
+    return np.where(_by_column(problem, is_kept | (penalty.weights == 0)), values, 0.0)
+
+
+def _movable(problem: Problem, values: Floats) -> Mask:
+    penalty = problem.penalty
+    is_used = (penalty.group_norms(values) > 0) | (penalty.weights == 0)
+    return values > 0 if penalty.positive else _by_column(problem, is_used)
 
 
 def _least_squares(
-    problem: Problem, values: Floats, solution: Floats, share: float, radius: float
+    problem: Problem, start: Iterates, solution: Floats, share: float, radius: float
 ) -> Iterates | None:
-    """From `values`, a fit on some of their groups whose residual is within `radius`, but for rounding."""
-    iterates, before = observe_nonzeros(problem, values), np.inf
-    for attempt in range(_MOST_ROUNDS):
+    """A fit on some of the start's groups, whose residual is within `radius` but for rounding."""
+    iterates = start
+    for attempt in range(_MOST_FITS):
         energy, rounding = float(iterates.energies[0]), float(energy_rounding(problem, iterates)[0])
-        if attempt and energy**0.5 <= max(radius, rounding / 2):
-            return iterates
-        if not (len(iterates.index) and energy < before / _LEAST_GAIN):
-            break
-        equations = NormalEquations(
-            problem, iterates.index[iterates.values[0] > 0] if problem.penalty.positive else iterates.index
-        )
-        reduction = max(rounding / 8 / max(energy**0.5, rounding), _FIRST_REDUCTION * (not attempt))
         values = spread_out(problem, iterates)
-        values[equations.index] += equations.solve(
-            iterates.gradients[0, equations.index], reduction, (energy - radius**2) * (not attempt)
-        )
-        pruned = _pruned(problem, values, solution, share, rounding)
-        # What is pruned puts energy back.
-        before = energy if np.count_nonzero(pruned) == np.count_nonzero(values) else np.inf
-        if (
-            before == np.inf
-            and attempt == 0
-            and energy - (values - spread_out(problem, iterates)) @ iterates.gradients[0]
-            > radius**2 + energy / _LEAST_GAIN + rounding**2
-        ):
+        if (attempt and energy**0.5 <= max(radius, rounding / 2)) or not values.any():
+            break
+        equations = NormalEquations(problem, _movable(problem, values))
+        gradient, excess = iterates.gradients[0, equations.index], energy - (radius + rounding) ** 2
+        reduction = max(rounding / 4 / max(energy**0.5, rounding), 0.0 if attempt else _FIRST_REDUCTION)
+        step = equations.solve(gradient, reduction, excess - _UNSPANNED * energy)
+        if excess - step @ gradient > _UNSPANNED * energy:
             return None
-        iterates = observe_nonzeros(problem, pruned)
-    is_within = iterates.energies[0] ** 0.5 <= radius + energy_rounding(problem, iterates)[0]
-    return iterates if is_within else None
+        values[equations.index] += step
+        iterates = observe_nonzeros(problem, _pruned(problem, values, solution, share, rounding))
+    return iterates if iterates.energies[0] ** 0.5 <= radius + energy_rounding(problem, iterates)[0] else None
 
 
-def exact_fit(problem: Problem, far: Point, near: Point, radius: float, is_thorough: bool) -> Iterates | None:
-    """The limit of two solutions, or None if its residual is longer than `radius`.
-
-    If it `is_thorough`, a second attempt keeps the groups that are merely small.
-    """
-    solution = spread_out(problem, near.iterates)
-    limit = solution + near.lam / (far.lam - near.lam) * (solution - spread_out(problem, far.iterates))
-    start = _pruned(problem, limit, solution, _VANISHING_ON_LINE, 0.0)
-    fit = _least_squares(problem, start, solution, _VANISHING, radius)
-    return _least_squares(problem, solution, solution, 0.0, radius) if fit is None and is_thorough else fit
-
-
-def dual_vectors(problem: Problem, near: Point, fit: Iterates, reduction: float) -> Iterator[DualVector]:
-    """Ever better dual points for a fit, from the residual of a solution over its lambda.
-
-    The first is only made orthogonal to the unpenalized columns. The others are moved until the fit's
-    groups, and any that would pass their weights, have the correlations that prove it optimal.
-    """
-    penalty, values = problem.penalty, spread_out(problem, fit)
-    dual = observe_dual(problem, residual_of(problem, near.iterates) / near.lam)
-    is_used = penalty.group_norms(values) > 0
-    is_held = (penalty.weights == 0) & (is_used | (not penalty.positive))
-    for _ in range(_MOST_ROUNDS):
-        if is_held.any():
-            targets = penalty.terms.nearest_subgradient(values, dual.correlations, 1.0)
-            dual = _moved(problem, dual, is_held, targets, reduction)
-        yield dual
-        is_held |= is_used | violating(problem, dual)
+def exact_fit(problem: Problem, far: Point, near: Point, radius: float) -> Iterates | None:
+    """The limit of two solutions, or None if its residual is longer than `radius`."""
+    solution, fit = spread_out(problem, near.iterates), None
+    if (
+        near.lam < far.lam
+        and not problem.penalty.singles
+        and np.count_nonzero(solution) > _CROWDED * problem.design.shape[0]
+    ):
+        # Least squares may have many solutions on so many columns, and would not say which groups vanish.
+        limit = solution + near.lam / (far.lam - near.lam) * (solution - spread_out(problem, far.iterates))
+        start = observe_nonzeros(problem, _pruned(problem, limit, solution, _VANISHING_ON_LINE, 0.0))
+        fit = _least_squares(problem, start, solution, _VANISHING, radius)
+    # A tight solution may be close enough to the limit for a group that is merely small to be needed.
+    for share in (_VANISHING,) if near.is_rough else (_VANISHING, 0.0):
+        fit = fit or _least_squares(problem, near.iterates, solution, share, radius)
+    return fit
 
 
-def _moved(
-    problem: Problem, dual: DualVector, is_held: Mask, targets: Floats, reduction: float
-) -> DualVector:
-    """The nearest vector that gives these groups their targets. A second step corrects rounding."""
-    index = problem.penalty.columns(np.flatnonzero(is_held))
-    equations = NormalEquations(problem, index)
+def _moved(problem: Problem, dual: DualVector, chosen: Mask, targets: Floats, reduction: float) -> DualVector:
+    """The nearest vector that gives these columns their targets. A second step corrects rounding."""
+    equations = NormalEquations(problem, chosen)
+    index = equations.index
     for _ in range(1 if equations.span is None else 2):
-        misses = targets[index] - dual.correlations[index]
-        step = equations.solve(misses, max(reduction / max(np.abs(misses).max(), reduction), EPSILON))
+        step = equations.solve(targets[index] - dual.correlations[index], reduction)
         dual = observe_dual(problem, dual.theta + problem.design.multiply(index, step[None])[0])
     is_factored = equations.span is not None and equations.span.rank == len(index)
     return with_held(problem, dual, index, targets[index]) if is_factored else dual
+
+
+def dual_vectors(problem: Problem, near: Point, fit: Iterates, tolerance: float) -> Iterator[DualVector]:
+    """Dual points for a fit, from the residual of a solution over its lambda.
+
+    The first is only made orthogonal to the unpenalized columns. The others are moved until the fit's groups
+    have the correlations that prove it optimal, with any group that passes its weight held back.
+    """
+    penalty, values, height = problem.penalty, spread_out(problem, fit), problem.design.shape[0]
+    theta = residual_of(problem, near.iterates) / near.lam
+    dual = observe_dual(problem, theta)
+    is_used, is_free = _movable(problem, values), _by_column(problem, penalty.weights == 0)
+    if not near.is_rough:
+        is_held = is_free & (is_used | (dual.correlations > 0))
+        yield _moved(problem, dual, is_held, np.zeros(len(values)), tolerance) if is_held.any() else dual
+    targets = penalty.terms.nearest_subgradient(values, dual.correlations, 1.0)
+    weights = _by_column(problem, np.where(penalty.weights > 0, penalty.weights, np.inf))
+    margin = min(np.max(np.abs(targets - dual.correlations) / weights), _MOST_MARGIN) * near.is_rough
+    is_held = is_used.copy()
+    is_finished = False
+    for _ in range(_MOST_MOVES):
+        is_rising = _by_column(problem, violating(problem, dual, 1 - margin / 2)) & ~is_held
+        if penalty.positive:  # Any correlation under 0 will do for a zero.
+            is_rising = (is_rising | _by_column(problem, penalty.group_norms(values) > 0)) & ~is_held
+            is_rising &= dual.correlations > 0
+        if is_finished and not is_rising.any():
+            return
+        is_held |= is_rising
+        if np.count_nonzero(is_held) > height * (_CROWDED if margin else 1.0) and near.is_rough:
+            return
+        targets[is_rising] = penalty.terms.nearest_subgradient(values, dual.correlations, 1 - margin)[
+            is_rising
+        ]
+        miss = np.max(np.abs(targets - dual.correlations) / weights, where=is_held, initial=tolerance)
+        is_finished = not (margin and is_rising.any())
+        dual = _moved(problem, dual, is_held, targets, tolerance / miss if is_finished else _ROUGH_REDUCTION)
+        yield dual

@@ -90,6 +90,7 @@ class InnerSolver:
         self._passes, self._are_local = _FIRST_PASSES, False
         self._recent: deque[tuple[float, Indices, Floats]] = deque(maxlen=2)
         self.work = 0.0  # that descent spent on its last lambda
+        self.correlation: Floats = np.empty(0)  # the model's, at the last solution
 
     def moved(self, positions: Indices) -> None:
         before, self._are_local = self._positions, False
@@ -115,6 +116,7 @@ class InnerSolver:
         """
         out = np.empty((len(lambdas), len(model.values)))
         values, correlation = model.values.copy(), model.gradient.copy()
+        self.correlation = correlation
         done, work, method = 0, WORK_SLICE, ""
         while done < len(lambdas) and work > 0:
             chosen, allowance = self._choose(values, remaining - done, FROM_AFAR)

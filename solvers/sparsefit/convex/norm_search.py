@@ -30,7 +30,7 @@ class NormSearch(Search):
     def _level(self, iterates: Iterates) -> float:
         return float(norms_of(self._problem, iterates)[0])
 
-    def _has_arrived(self, last: Evaluation) -> bool:
+    def _has_arrived(self) -> bool:
         return self._past is not None
 
     def _improve(self, last: Evaluation) -> Evaluation:

@@ -4,26 +4,34 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Mask
 from sparsefit.design.span import Span
 from sparsefit.model.problem import Problem
 from sparsefit.model.projection import can_factor
 from sparsefit.threads.deadline import check_time
 
 _MOST_STEPS = 400
-_STAGNATION = 0.01  # A step that removes less than this share of the energy will not be followed by enough.
 _FEW_COLUMNS = 48  # of an operator, which cost no more to form than conjugate gradients would
+_STAGNATION = 0.02  # A step that removes less than this share of the energy will not be followed by enough.
 
 
 class NormalEquations:
-    """`span` is None for as long as conjugate gradients serve."""
+    """On the `chosen` columns, which `index` lists. `span` is None for as long as conjugate gradients serve."""
 
-    def __init__(self, problem: Problem, index: Indices) -> None:
-        self._problem, self.index = problem, index
-        self._count = len(self.index) // problem.plan.outputs
-        self._can_factor = can_factor(problem, len(self.index))
-        is_cheap = not problem.plan.buys_columns or self._count <= _FEW_COLUMNS
-        self.span: Span | None = problem.design.span(self.index) if self._can_factor and is_cheap else None
+    def __init__(self, problem: Problem, chosen: Mask) -> None:
+        self._problem, self.index = problem, np.flatnonzero(chosen)
+        penalty, plan = problem.penalty, problem.plan
+        self._whole = penalty.columns(np.flatnonzero(penalty.group_norms(chosen.astype(np.float64))))
+        self._purchases = len(self._whole) // plan.outputs
+        self._can_factor = can_factor(problem, len(self._whole))
+        is_cheap = not plan.buys_columns or self._purchases <= _FEW_COLUMNS
+        self.span = self._factored() if self._can_factor and is_cheap else None
+
+    def _factored(self) -> Span:
+        """A design factors only whole groups."""
+        span = self._problem.design.span(self._whole)
+        is_chosen = np.isin(self._whole, self.index)
+        return span if is_chosen.all() else Span.of_factor(span.factor[:, is_chosen])
 
     def solve(self, sides: Floats, reduction: float, energy: float = 0.0) -> Floats:
         """Conjugate gradients stop once what is left of the `sides` has fallen by `reduction`.
@@ -31,11 +39,11 @@ class NormalEquations:
         If the step is to remove this `energy` from a residual, they give up when it plainly will not.
         """
         if self.span is None:
-            most = min(self._count, _MOST_STEPS) if self._can_factor else _MOST_STEPS
+            most = min(self._purchases, _MOST_STEPS) if self._can_factor else _MOST_STEPS
             step, is_finished = self._conjugate_gradients(sides, reduction, energy, most)
             if is_finished or not self._can_factor:
                 return step
-            self.span = self._problem.design.span(self.index)
+            self.span = self._factored()
         return self.span.solve(sides)
 
     def _conjugate_gradients(
@@ -50,11 +58,11 @@ class NormalEquations:
             check_time()
             fit = design.multiply(self.index, direction[None])
             weighted = fit if design.weights is None else design.weights * fit
-            length = float(square / np.vdot(fit, weighted))
+            length = square / np.vdot(fit, weighted)
             if not np.isfinite(length):
                 break
             step += length * direction
-            energy -= length * float(square)
+            energy -= float(length * square)
             if length * square < _STAGNATION * energy:
                 return step, True
             left -= length * design.correlate(weighted)[0, self.index]

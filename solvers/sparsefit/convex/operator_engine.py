@@ -9,9 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from sparsefit.arrays import Floats
 from sparsefit.convex.accelerated import Accelerator
-from sparsefit.convex.rounds import Engine
+from sparsefit.convex.rounds import Aim, Engine
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation, evaluate
 
@@ -55,7 +57,8 @@ class OperatorEngine(Engine):
             return 0
         return count / (2 * plan.outputs) - self._accelerator.steps
 
-    def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
+    def _begin_round(self, evaluation: Evaluation, finished: int) -> int:
+        """Return the steps that the accelerator may take, or 0 if it is the turn of the columns."""
         row = min(finished, len(evaluation.figures) - 1)
         point, plan = evaluation.figures[row], self._problem.plan
         if finished and self._columns is None:
@@ -64,15 +67,33 @@ class OperatorEngine(Engine):
         if allowed <= 0:
             self._columns = self._columns or self._on_columns(self._task)
             self._columns.retarget(self._stopping)
-            return self._columns.advance(evaluation, finished, lambdas, idle)
+            return 0
         self._columns = None
         is_resumed = evaluation.iterates.values is self._latest
         if not is_resumed:
             solved_at = point["lambda"] if finished > row else float("inf")
             self._accelerator.start(evaluation.iterates.rows(row, row + 1), solved_at)
-        steps = min(allowed, _MOST_STEPS, _ROUND_WORK / (2 * plan.outputs * plan.pass_work))
-        tolerances = _GAP_SHARE * self._stopping.relative, _GAP_SHARE * self._stopping.absolute
-        reduction = _RETRY_REDUCTION if finished == row else 1.0
-        iterates = self._accelerator.run(float(lambdas[0]), *tolerances, reduction, int(steps) + 4)
+        return int(min(allowed, _MOST_STEPS, _ROUND_WORK / (2 * plan.outputs * plan.pass_work))) + 4
+
+    def _end_round(self, lam: float) -> Evaluation:
+        iterates = self._accelerator.iterates()
         self._latest = iterates.values
-        return evaluate(self._problem, iterates, lambdas[:1])
+        return evaluate(self._problem, iterates, np.array([lam]))
+
+    @property
+    def _tolerances(self) -> tuple[float, float]:
+        return _GAP_SHARE * self._stopping.relative, _GAP_SHARE * self._stopping.absolute
+
+    def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
+        steps = self._begin_round(evaluation, finished)
+        if self._columns is not None:
+            return self._columns.advance(evaluation, finished, lambdas, idle)
+        reduction = _RETRY_REDUCTION if finished < len(evaluation.figures) else 1.0
+        self._accelerator.run(float(lambdas[0]), *self._tolerances, reduction, steps)
+        return self._end_round(float(lambdas[0]))
+
+    def approach(self, evaluation: Evaluation, aim: Aim) -> Evaluation:
+        steps = self._begin_round(evaluation, 0)
+        if self._columns is not None:
+            return self._columns.approach(evaluation, aim)
+        return self._end_round(self._accelerator.approach(aim.energy, aim.least, *self._tolerances, steps))

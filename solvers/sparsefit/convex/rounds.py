@@ -18,6 +18,7 @@ from sparsefit.design.memory import NONZERO_BYTES, budget, result_bytes
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.problem import Problem
+from sparsefit.records import record
 
 # The inner problem gets this share of the tolerance, since its gap is only an estimate of the true one.
 _INNER_SHARE = 0.6
@@ -38,6 +39,15 @@ def working_set_for(problem: Problem) -> ColumnSet:
     return OutputSet(problem) if problem.loss.is_quadratic else SoftmaxSet(problem)
 
 
+@record
+class Aim:
+    """A round is to end with this `energy`, which is expected at `lam`, but may go no lower than `least`."""
+
+    energy: float
+    lam: float
+    least: float
+
+
 class Engine(ABC):
     patience = 5
 
@@ -51,6 +61,10 @@ class Engine(ABC):
     @abstractmethod
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
         """One round, as `steps.Advance` describes it."""
+
+    def approach(self, evaluation: Evaluation, aim: Aim) -> Evaluation:
+        """One round of the squared loss, which chooses its own lambda and is evaluated there."""
+        raise NotImplementedError
 
 
 class Rounds(Engine):

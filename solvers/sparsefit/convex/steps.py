@@ -93,6 +93,22 @@ class Progress:
         return self.idle >= patience or self.blind >= 3 * patience
 
 
+class Pacer:
+    """Runs an engine's rounds, on another thread once they prove slow."""
+
+    def __init__(self, task: Task) -> None:
+        self._stopping, self._plan = task.stopping, task.problem.plan
+        self._is_slow = self._plan.has_slow_passes
+
+    def run(self, advance: Callable[..., Evaluation], *arguments: Any) -> Evaluation:
+        began = self._stopping.elapsed()
+        # Passes over files report their progress, which belongs on the caller's thread.
+        is_apart = self._is_slow and not self._plan.streams
+        evaluation = interruptible(advance, *arguments) if is_apart else advance(*arguments)
+        self._is_slow = self._is_slow or self._stopping.elapsed() - began > _SLOW_SECONDS
+        return evaluation
+
+
 def _has_vanished(problem: Problem, evaluation: Evaluation) -> bool:
     """Whether an objective that can fall for ever is so small that its curvature will soon underflow."""
     if problem.loss.is_quadratic:
@@ -138,7 +154,7 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
     rounds, or has used its iterations. When time is up, those left are certified at the last iterate."""
     problem, stopping, lambdas = task.problem, task.stopping, task.lambdas
     evaluation, progress, iteration = evaluate(problem, task.start, lambdas[:1]), Progress(), 0
-    is_slow = problem.plan.has_slow_passes
+    pacer = Pacer(task)
     while True:
         is_last_chance = not stopping.iterations or stopping.is_over()
         evaluation = _confirmed(task, evaluation, is_start=not iteration and not is_last_chance)
@@ -167,15 +183,11 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
         if over or not stopping.iterations:
             evaluation = evaluate(problem, evaluation.iterates.rows(len(done) - 1, len(done)), lambdas[:1])
         else:
-            arguments, began = (evaluation, finished, lambdas, progress.idle), stopping.elapsed()
             try:
-                # Passes over files report their progress, which belongs on the caller's thread.
-                is_apart = is_slow and not problem.plan.streams
-                evaluation = interruptible(advance, *arguments) if is_apart else advance(*arguments)
+                evaluation = pacer.run(advance, evaluation, finished, lambdas, progress.idle)
             except OutOfTime:
                 if finished:
                     row = min(finished, len(done) - 1)
                     evaluation = evaluate(problem, evaluation.iterates.rows(row, row + 1), lambdas[:1])
                 continue
             iteration += 1
-            is_slow = is_slow or stopping.elapsed() - began > _SLOW_SECONDS

@@ -64,11 +64,13 @@ def _noise(problem: Problem, dual: DualVector) -> Floats:
     return noise
 
 
-def violating(problem: Problem, dual: DualVector) -> Mask:
-    """The groups whose correlations are past their weights, or may be for all that rounding lets one tell."""
+def violating(problem: Problem, dual: DualVector, share: float) -> Mask:
+    """The groups whose correlations pass that share of their weights, or may for all that rounding shows."""
     penalty = problem.penalty
     pulls = np.maximum(dual.correlations, 0.0) if penalty.positive else dual.correlations
-    is_past: Mask = penalty.group_norms(pulls) + _NOISE / EPSILON * _noise(problem, dual) > penalty.weights
+    is_past: Mask = (
+        penalty.group_norms(pulls) + _NOISE / EPSILON * _noise(problem, dual) > share * penalty.weights
+    )
     return is_past
 
 

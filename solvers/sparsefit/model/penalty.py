@@ -93,6 +93,9 @@ class Penalty:
             starts, self.weights[groups], ridges, l1s, self.positive, self.smooth, self.delta, self.l1_ratio
         )
 
+    def group_sums(self, values: Floats) -> Floats:
+        return values if self.singles else np.add.reduceat(values, self.starts[:-1], axis=-1)
+
     def group_norms(self, values: Floats) -> Floats:
         """Each group's Euclidean norm, along the last axis."""
         return (
