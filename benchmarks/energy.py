@@ -40,7 +40,9 @@ def partial_dct(random: np.random.Generator, rows: int, columns: int) -> LinearO
         whole[seen] = residual
         return scipy.fft.idct(whole, norm="ortho")
 
-    return LinearOperator((rows, columns), lambda b: scipy.fft.dct(b, norm="ortho")[seen], adjoint, dtype=float)
+    return LinearOperator(
+        (rows, columns), lambda b: scipy.fft.dct(b, norm="ortho")[seen], adjoint, dtype=float
+    )
 
 
 def make(name: str, seed: int) -> Case:
@@ -62,18 +64,26 @@ def ours(case: Case, tolerance: float | None = None) -> np.ndarray:
 
 
 def peers(case: Case, tolerance: float | None = None) -> np.ndarray:
-    tolerances = {} if tolerance is None else {"opt_tol": tolerance, "bp_tol": min(tolerance, ACCURACY), "iter_lim": 2000}
+    tolerances = (
+        {}
+        if tolerance is None
+        else {"opt_tol": tolerance, "bp_tol": min(tolerance, ACCURACY), "iter_lim": 2000}
+    )
     return spgl1.spgl1(case.A, case.y, sigma=case.radius, **tolerances)[0]
 
 
 def error(case: Case, optimum: float, coefficients: np.ndarray) -> float:
     excess = np.linalg.norm(case.y - case.A @ coefficients) - case.radius
-    return max(abs(np.abs(coefficients).sum() / optimum - 1), excess / (case.radius or np.linalg.norm(case.y)))
+    return max(
+        abs(np.abs(coefficients).sum() / optimum - 1), excess / (case.radius or np.linalg.norm(case.y))
+    )
 
 
 def loosest(solver: Callable[..., np.ndarray], case: Case, optimum: float) -> float:
     """The loosest tolerance that is accurate enough, or else the tightest."""
-    accurate = (tolerance for tolerance in TOLERANCES if error(case, optimum, solver(case, tolerance)) <= ACCURACY)
+    accurate = (
+        tolerance for tolerance in TOLERANCES if error(case, optimum, solver(case, tolerance)) <= ACCURACY
+    )
     return next(accurate, TOLERANCES[-1])
 
 
@@ -106,7 +116,9 @@ def row(name: str, seed: int) -> str:
 
 def main(*seeds: str) -> None:
     logging.disable()
-    print("| Case, seed | SPGL1 to 1e-6 | sparsefit to 1e-6 | with 1e-6 proved | SPGL1's default | sparsefit's default |")
+    print(
+        "| Case, seed | SPGL1 to 1e-6 | sparsefit to 1e-6 | with 1e-6 proved | SPGL1's default | sparsefit's default |"
+    )
     print("|---" * 6 + "|")
     for name in ("dense-noisy", "dense-exact", "dct-noisy", "dct-exact"):
         for seed in seeds or "0":

@@ -41,9 +41,7 @@ class Outcome:
     def compare(self, reference, coef, intercept, gap):
         """Whatever the status, no other coefficients may be better by more than the gap."""
         rival = reference.solve()
-        reach = np.abs(reference.A - reference.means).max(axis=0)
-        # Coefficients 1e10 times the data's scale lean on columns that count as dependent.
-        if rival is None or not np.max(np.abs(rival[0]) @ reach) <= 1e10 * reference.fit_size:
+        if rival is None or not reference.is_modest(rival[0]):
             self.skipped += 1
             return
         self.compared += 1
@@ -53,6 +51,36 @@ class Outcome:
         rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
         if not excess <= gap + rounding:
             self.wrong.append(f"the true error is at least {excess}, and the gap is {gap}")
+
+    def compare_bounded(self, reference, coef, intercept, point, multiplier):
+        """Under an energy bound. A rival pays for any excess in its residual at the dual point's length."""
+        radius, size = np.sqrt(np.longdouble(reference.get("energy"))), np.sqrt(reference.null_objective)
+        norm, length = reference.norm_and_length(coef, intercept)
+        if np.isfinite(point["gap"]) and not length <= radius * (1 + 1e-13) + 2e-10 * size:
+            self.wrong.append(f"the residual has the length {length}, and may have {radius}")
+        rival = reference.solve()
+        if point["status"] == "energy-not-reached":
+            self.compared += 1
+            if (
+                rival is not None
+                and reference.is_modest(rival[0])
+                and reference.norm_and_length(*rival)[1] <= radius
+            ):
+                self.wrong.append("the bound is said to be out of reach, and another solver meets it")
+        elif rival is None or not reference.is_modest(rival[0]) or not np.isfinite(point["gap"]):
+            self.skipped += 1
+        else:
+            self.compared += 1
+            least, other = reference.norm_and_length(*rival)
+            least += multiplier * (max(other - radius, 0) + 1e-15 * size)
+            if not norm - least <= point["gap"] + 1e-13 * norm:
+                self.wrong.append(f"the true error is at least {norm - least}, and the gap is {point['gap']}")
+
+
+def dual_length(fit, point, reference):
+    if point in fit.dual_vectors:
+        return np.sqrt(reference.weights @ fit.dual_vectors[point].astype(np.longdouble) ** 2)
+    return np.sqrt(fit.points["residual_energy"][point]) / (fit.points["lambda"][point] or np.inf)
 
 
 def one_of_many(y, options, number):
@@ -78,6 +106,12 @@ def judged(fit, A, y, options):
             if own is None:
                 continue
             level = {} if "l1_bound" in options else {"lam": points["lambda"][point]}
+            if "energy" in options:
+                figures = {name: column[point] for name, column in points.items()}
+                coefficients = fit.model.rows.dense(point), fit.model.intercepts[point]
+                reference = reference_of(A, own, **posed)
+                outcome.compare_bounded(reference, *coefficients, figures, dual_length(fit, point, reference))
+                continue
             reference = reference_of(A, own, **posed | level)
             outcome.compare(
                 reference, fit.model.rows.dense(point), fit.model.intercepts[point], points["gap"][point]
@@ -316,6 +350,27 @@ def bound(seed):
     return solved(*problems.with_a_bound_near_an_exact_fit(np.random.default_rng(seed)))
 
 
+def energy(seed):
+    random = np.random.default_rng(seed)
+    name, A, y, options = problems.with_an_energy_bound(random)
+    route = random.choice(
+        ["memory", "memory", "memory", "shards", "operator", "accelerated", "batch", "gram"]
+    )
+    if route == "shards":
+        return solved_in_shards(seed, name, A, y, options)
+    if route == "batch" and y.ndim == 1:
+        return solved(name, A, np.column_stack([y, y[::-1], 0 * y]), options)
+    if route == "accelerated":
+        with patch.object(OperatorEngine, "_steps_before_columns", _after_some_steps):
+            return solved(name, aslinearoperator(A), y, options)
+    with patch.object(plan, "_suits_summary", return_value=route == "gram" and A.shape[0] >= A.shape[1]):
+        return solved(name, aslinearoperator(A) if route == "operator" else A, y, options)
+
+
+def _after_some_steps(engine, nonzeros):
+    return 300 - engine._accelerator.steps
+
+
 def spoiled_and_certified(seed, name, A, y, options):
     best, random = sparsefit.solve(name, A, y, **options), np.random.default_rng(seed)
     has_intercept = best.certificate.problem["options"]["intercept"]
@@ -362,6 +417,7 @@ JOBS = {
         separation,
         long,
         bound,
+        energy,
         certify,
         losses,
         zeros,

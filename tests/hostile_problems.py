@@ -410,6 +410,30 @@ def with_a_bound_near_an_exact_fit(random):
     return "lasso", A, y, options | {"l1_bound": norm * (1 - shortfall)}
 
 
+def with_an_energy_bound(random):
+    """From nothing to all of the energy, and at times just above or below the least there can be."""
+    kind = random.choice(["plain", "plain", "plain", "joint", "long", "unpenalized"])
+    while True:
+        seed = int(random.integers(2**31))
+        name, A, y, options = {
+            "plain": lambda seed=seed: convex_problem(seed),
+            "joint": lambda: with_joint_responses(random),
+            "long": lambda: with_long_columns(random),
+            "unpenalized": lambda seed=seed: unpenalized_problem(seed),
+        }[kind]()
+        if "loss" not in options:
+            break
+    dropped = ("lam", "lambda_ratio", "l1_bound", "ridge", "l1", "smooth", "delta")
+    options = {key: value for key, value in options.items() if key not in dropped}
+    most, least = (
+        sparsefit.solve(name, A, y, lambda_ratio=ratio, max_iter=20, **options).certificate.residual_energy
+        for ratio in (1, 0)
+    )
+    shares = [1e-20, 1e-12, 1e-6, 1e-3, 0.1, 0.5, 0.9, 1.5]
+    energies = [0.0] * 5 + [0.9 * least] + [least + share * most for share in shares]
+    return name, A, y, options | {"energy": energies[random.integers(len(energies))]}
+
+
 def spoiled(random, A, coef, intercept, has_intercept):
     """Coefficients that are slightly off, and half the time moved far along a direction that cancels."""
     A = dense(A)

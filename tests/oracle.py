@@ -166,9 +166,19 @@ class Reference:
             total += self.get("l1", 0) * has_l1 * np.abs(coef * self.scales)[group].sum()
         return total
 
+    def norm_and_length(self, coef, intercept):
+        """The penalty without lambda, and the length of the residual."""
+        coef = np.array(coef, dtype=np.longdouble)
+        lengths = np.array([self._length(group, coef) for group in self.groups])
+        return lengths[lengths > 0] @ self.factors[lengths > 0], np.sqrt(2 * self._loss(coef, intercept))
+
     @property
     def fit_size(self):
         return 1 if self.has_link else max(np.abs(self.y).max(), np.abs(self.offset).max()) or 1
+
+    def is_modest(self, coef):
+        """Coefficients 1e10 times the data's scale lean on columns that count as dependent."""
+        return np.abs(self.A - self.means).max(axis=0) @ np.abs(coef) <= 1e10 * self.fit_size
 
     @property
     def null_objective(self):
@@ -220,7 +230,8 @@ class Reference:
         if self.loss == "huber":
             width = float(min(self.get("huber_delta") / size, 1e6))
             return shares @ cvxpy.huber(misses, width) / (2 * min(width, 1)), size**2 * total * min(width, 1)
-        return cvxpy.sum_squares(cvxpy.multiply(np.sqrt(shares), misses)) / 2, size**2 * total
+        self._misses = cvxpy.multiply(np.sqrt(shares), misses)
+        return cvxpy.sum_squares(self._misses) / 2, size**2 * total
 
     def solve(self):
         """Return Clarabel's coefficients and intercept, made feasible, or None if it fails.
@@ -270,6 +281,12 @@ class Reference:
         if self.get("l1_bound"):
             used_share = (charges / self.get("l1_bound")).astype(float) @ norms
             constraints.append(used_share <= 1)
+        if self.get("energy") is not None:
+            radius = float(np.sqrt(self.get("energy") / unit))
+            constraints.append(cvxpy.norm(self._misses) <= radius if radius else self._misses == 0)
+            total = (charges / (np.median(charges[charges > 0]) if charges.any() else 1)).astype(
+                float
+            ) @ norms
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -400,7 +417,7 @@ def claims_of(fit):
     def coefficients(numbers):
         return table[numbers].toarray()
 
-    reported = undecided, fit.stand_ins, fit._profile
+    reported = undecided, fit.stand_ins, fit._profile, fit.dual_vectors
     return Claimed(fit.certificate.to_dict(), fit.points, fit.model.intercepts, coefficients, *reported)
 
 

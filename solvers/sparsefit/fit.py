@@ -168,6 +168,11 @@ class Fit(Predictor):
         return figures | {"status": STATUS_WORDS[self._figures["status"]]} | self._columns
 
     @property
+    def dual_vectors(self) -> dict[int, Floats]:
+        """By point, from 0: the dual point of an energy bound, where the residual is too small to give it."""
+        return self._named_model.dual_vectors
+
+    @property
     def lambdas(self) -> Floats | None:
         return self._figures["lambda"] if "lambda" in (self._figures.dtype.names or ()) else None
 

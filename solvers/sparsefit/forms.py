@@ -99,7 +99,8 @@ class EnergyBound:
         assert norm is not None
         gap = np.maximum(penalized.gap + (self.bound / 2 - penalized.loss), 0.0) / lambdas
         floor = (penalized.floor + 2 * EPSILON * self.bound + penalized.loss_error) / lambdas
-        return norm, np.where(gap < norm, gap, np.inf), np.where(gap < norm, floor, EPSILON * norm)
+        floor = np.where(lambdas > 0, np.fmin(floor, norm), EPSILON * norm)
+        return norm, np.where(gap < norm, gap, np.inf), floor
 
     def is_met(self, energies: Floats, roundings: Floats) -> Mask:
         """Whether each residual is no longer than the bound allows, but for a rounding of that length."""

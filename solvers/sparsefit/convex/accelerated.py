@@ -198,14 +198,17 @@ class Accelerator:
         """
         here, penalty = self._here, self._problem.penalty
         own, index = penalty.restricted(here.groups), penalty.columns(here.groups)
-        squares = own.weights @ own.weights
-        if not squares:
-            return 0.0, 0.0
         values = here.values[index]
         sizes = own.group_norms(values)
-        shown = own.weights @ (own.group_sums(values * here.slopes[index]) / sizes) / squares
+        weights = own.weights * (sizes > 0)
+        squares = weights @ weights
+        if not squares:
+            return 0.0, 0.0
+        shown = (
+            weights @ (own.group_sums(values * here.slopes[index]) / np.where(sizes, sizes, 1.0)) / squares
+        )
         square = max(shown, 0.0) ** 2 + (energy - 2 * here.loss) * _AIMING * self._curvature / squares
-        return float(max(square, 0.0) ** 0.5), float(own.weights @ sizes)
+        return float(max(square, 0.0) ** 0.5), float(weights @ sizes)
 
     def approach(self, energy: float, least: float, relative: float, absolute: float, steps: int) -> float:
         """Move lambda at every step, until it falls to `least` or the energy bound is solved. Return it."""

@@ -79,6 +79,7 @@ class Search(ABC):
         self._past: Point | None = None
         self._recent = deque([self._short], maxlen=2)
         self._progress = Progress()
+        self._is_exhausted = False  # There is no other lambda to try.
 
     @abstractmethod
     def _level(self, iterates: Iterates) -> float: ...
@@ -101,7 +102,7 @@ class Search(ABC):
             is_floored = figures["gap"][0] <= figures["rounding_floor"][0]
             if not self._has_arrived():
                 progress.idle, is_floored = 0, False
-            is_stuck = self._short.lam == 0 or progress.idle >= _PATIENCE or is_floored
+            is_stuck = self._is_exhausted or progress.idle >= _PATIENCE or is_floored
             settled = bool(iteration == stopping.iterations or is_stuck or self._is_met(evaluation))
             yield ConvexStep(self._problem, evaluation, settled)
             if settled:
@@ -133,7 +134,7 @@ class Search(ABC):
 
     def _is_at_bottom(self, lam: float) -> bool:
         """A long column inflates lambda_max, so measure from what that would be were it like the shortest."""
-        if not lam < _SMALL_LAMBDA * self._top:
+        if lam > _SMALL_LAMBDA * self._top:
             return False
         lengths = (
             self._problem.penalty.group_norms(self._problem.design.norms) / self._problem.penalty.weights

@@ -13,15 +13,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON
+from sparsefit.convex.aiming import Aim
 from sparsefit.convex.bound import STRIDE, Point, Search, mixture, spread_out
 from sparsefit.convex.exact_fit import dual_vectors, exact_fit, has_settled
-from sparsefit.convex.rounds import Aim, Engine
+from sparsefit.convex.rounds import Engine
 from sparsefit.convex.segment import Segment
 from sparsefit.convex.steps import Pacer
 from sparsefit.driver import Task
@@ -71,7 +71,11 @@ class EnergySearch(Search):
         return -float(iterates.energies[0])
 
     def _has_arrived(self) -> bool:
-        return not self._patience and (self._past is not None or self._has_exact_fit)
+        is_at_limit = self._has_exact_fit and self._is_nearly_exact()
+        return not self._patience and (self._past is not None or is_at_limit)
+
+    def _is_nearly_exact(self) -> bool:
+        return self._bound < -_NEARLY_EXACT * self._recent[-1].level
 
     def _norm(self, iterates: Iterates) -> float:
         return float(norms_of(self._problem, iterates)[0])
@@ -89,7 +93,7 @@ class EnergySearch(Search):
             self._stalls += 1  # It is tried once.
             proof = None if np.isfinite(last.figures["gap"][0]) else self._out_of_reach()
             if proof is not None or is_at_bottom:
-                self._short = replace(self._short, lam=0.0)
+                self._is_exhausted = True
                 return proof or last
         aim = self._aim()
         with suppress(OutOfTime):
@@ -114,7 +118,10 @@ class EnergySearch(Search):
         self._round = self._pacer.run(self._engine.approach, start, Aim(aim, guess if aim else least, least))
         [figures] = self._round.figures
         lam = float(figures["lambda"])
-        self._record(lam, self._round.iterates, -aim, is_rough=True)
+        relative, absolute = self._tolerances(lam, self._round.iterates)
+        self._record(
+            lam, self._round.iterates, -aim, not figures["gap"] <= max(relative * figures["primal"], absolute)
+        )
         miss = (figures["gap"] + abs(figures["residual_energy"] - aim) / 2) / figures["primal"]
         if lam * _LEAST_STRIDE < latest.lam:
             self._patience, self._least_miss = _IDLE_ROUNDS, np.inf
@@ -124,7 +131,7 @@ class EnergySearch(Search):
             self._patience -= 1
 
     def _solve_next(self, aim: float) -> None:
-        latest, stopping = self._recent[-1], self._stopping
+        latest = self._recent[-1]
         lam = latest.lam
         if not latest.is_rough:
             # The secant through a rough solution may point the wrong way.
@@ -135,11 +142,14 @@ class EnergySearch(Search):
             self._least_fall = (
                 min(100 * self._least_fall, _MOST_FALL) if lam * _LEAST_STRIDE > latest.lam else EPSILON
             )
-        # The gap is divided by lambda, and is held to a share of the norm alone.
-        charge, loss = lam * self._norm(latest.iterates), -latest.level / 2
+        solved = self._solve(lam, latest.iterates, *self._tolerances(lam, latest.iterates))
+        self._record(lam, solved.iterates, -aim)
+
+    def _tolerances(self, lam: float, near: Iterates) -> tuple[float, float]:
+        """Those of a full solve. Its gap is divided by lambda, and is held to a share of the norm alone."""
+        stopping, charge, loss = self._stopping, lam * self._norm(near), near.losses[0]
         relative = min(_SHARE * stopping.relative * charge, _ENERGY_PRECISION * loss) / (charge + loss)
-        absolute = min(_SHARE * stopping.absolute * lam, _ENERGY_PRECISION * loss)
-        self._record(lam, self._solve(lam, latest.iterates, relative, absolute).iterates, -aim)
+        return relative, min(_SHARE * stopping.absolute * lam, _ENERGY_PRECISION * loss)
 
     def _candidate(self, aim: float) -> Evaluation:
         latest = self._recent[-1]
@@ -191,9 +201,7 @@ class EnergySearch(Search):
 
     def _at_limit(self, aim: float, best: Evaluation) -> Evaluation | None:
         problem, far, near = self._problem, self._recent[0], self._recent[-1]
-        if not self._bound < -_NEARLY_EXACT * near.level or (
-            near.is_rough and not has_settled(problem, far, near)
-        ):
+        if not self._is_nearly_exact() or (self._patience and not has_settled(problem, far, near)):
             return None
         fit = exact_fit(problem, far, near, aim**0.5)
         if fit is None:

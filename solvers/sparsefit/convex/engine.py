@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats
+from sparsefit.convex.aiming import Aim, Aimer
 from sparsefit.convex.inner import InnerSolver, Model
-from sparsefit.convex.rounds import Aim, Rounds, working_set_for
+from sparsefit.convex.rounds import Rounds, working_set_for
 from sparsefit.design.memory import budget
 from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate, lambda_max, norms_of
@@ -23,8 +24,7 @@ _SPAN = 10  # lambdas to a round, at first
 # On wide data, a tiny lambda would fill every early working set with columns that fit the noise. So far below
 # the largest correlation, a round solves for that over the stride.
 _FAR, _STRIDE = 500, 6
-_MOST_AIMS = 8  # lambdas that a round tries, in search of an energy
-_ROUGH_AIM = 0.01  # the share of that energy by which it may miss, while the set is still wrong
+_ROUGH_AIM = 0.01  # the share of an energy by which a round may miss it, while the set is still wrong
 _AIM_SHARE = 0.2  # otherwise, the share of the tolerance by which it may fall short
 
 
@@ -34,7 +34,7 @@ class QuadraticEngine(Rounds):
         super().__init__(task, working, InnerSolver(working))
         self._span, self._last_gap = _SPAN, np.inf
         self._stage = np.inf  # the last lambda that was solved for
-        self._slope = np.nan  # of the energy in lambda^2
+        self._aimer = Aimer()
 
     def advance(self, evaluation: Evaluation, finished: int, lambdas: Floats, idle: int) -> Evaluation:
         row = min(finished, len(evaluation.figures) - 1)
@@ -71,36 +71,23 @@ class QuadraticEngine(Rounds):
         return max(min(top / _STRIDE, self._stage / 2), lam) if self._stage > lam else lam
 
     def approach(self, evaluation: Evaluation, aim: Aim) -> Evaluation:
-        """The energy is found on the working set, by a secant in lambda^2 that takes no pass."""
-        point, lam, self._stage = evaluation.figures[0], aim.lam, 0.0
-        is_rough = self._prepare(evaluation, 0, np.array([lam]), 1, 0)
-        model, last = self._model(evaluation.iterates), float(point["lambda"])
-        is_rough = is_rough or (lam == aim.least and lam < last)
-        share = 1.0 if lam < last else min(point["gap"] / point["primal"], 1.0)
+        point, stopping, self._stage = evaluation.figures[0], self._stopping, 0.0
+        last, charge = float(point["lambda"]), point["primal"] - point["residual_energy"] / 2
+        is_rough = self._prepare(evaluation, 0, np.array([aim.lam]), 1, 0) or aim.least == aim.lam < last
+        share = 1.0 if aim.lam < last else min(point["gap"] / point["primal"], 1.0)
         relative, absolute = self._tolerances(share, is_rough)
-        charge = point["primal"] - model.energy / 2
-        relative *= 1.0 if is_rough else max(charge / point["primal"], _AIM_SHARE**4)
-        slack = _AIM_SHARE * max(self._stopping.relative * charge, self._stopping.absolute * lam)
-        goal, low, high = aim.energy, 0.0, np.inf
-        for attempt in range(_MOST_AIMS):
+        # The gap is divided by lambda, and is held to a share of the norm alone.
+        relative *= 1.0 if is_rough else charge / point["primal"]
+
+        def solve(model: Model, lam: float) -> Model:
             [values] = self._inner.solve(model, np.array([lam]), 1, relative, absolute * lam, is_rough)
             change = (model.values - values) @ (model.gradient + self._inner.correlation)
-            model = Model(values, self._inner.correlation, model.energy + change, model.size)
-            # The first change is also that of the set, unless lambda moved far.
-            if (attempt or lam < 0.9 * last) and change * (lam - last) > 0:
-                self._slope = change / (lam**2 - last**2)
-            excess, last = model.energy - aim.energy, lam
-            if -slack <= excess <= 0 or (is_rough and abs(excess) < _ROUGH_AIM * aim.energy):
-                break
-            if 0 < excess < slack:  # The solves are too inexact to land on the edge.
-                goal = aim.energy - min(4 * excess + aim.energy - goal, slack / 2)
-            low, high = (low, lam) if model.energy > goal else (lam, high)
-            slope = self._slope if self._slope > 0 else model.energy / lam**2
-            lam = max(lam**2 + (goal - model.energy) / slope, aim.least**2, (aim.lam / 1.5) ** 2) ** 0.5
-            if lam == last:
-                break
-            lam = min(lam, 2 * last) if low < lam < high else (low + high) / 2
-        return evaluate(self._problem, self._observe(model.values[None]), np.array([last]))
+            return Model(values, self._inner.correlation, float(model.energy + change), model.size)
+
+        over = _ROUGH_AIM * aim.energy * is_rough
+        under = max(over, _AIM_SHARE * max(stopping.relative * charge, stopping.absolute * aim.lam))
+        model, lam = self._aimer.solve(solve, self._model(evaluation.iterates), last, aim, under, over)
+        return evaluate(self._problem, self._observe(model.values[None]), np.array([lam]))
 
     def _model(self, base: Iterates) -> Model:
         working = self._working

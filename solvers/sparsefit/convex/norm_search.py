@@ -45,6 +45,7 @@ class NormSearch(Search):
         )
         self._record(lam, solved.iterates, bound)
         short, past = self._short, self._past
+        self._is_exhausted = not short.lam
         if past is None:
             evaluation = self._certified(solved.iterates, lam)
         else:

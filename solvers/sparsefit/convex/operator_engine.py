@@ -13,7 +13,8 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.convex.accelerated import Accelerator
-from sparsefit.convex.rounds import Aim, Engine
+from sparsefit.convex.aiming import Aim
+from sparsefit.convex.rounds import Engine
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation, evaluate
 

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.convex.aiming import Aim
 from sparsefit.convex.candidates import Change, Chooser
 from sparsefit.convex.column_set import ColumnSet
 from sparsefit.convex.inner import InnerSolver
@@ -18,7 +19,6 @@ from sparsefit.design.memory import NONZERO_BYTES, budget, result_bytes
 from sparsefit.driver import Stopping, Task
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.problem import Problem
-from sparsefit.records import record
 
 # The inner problem gets this share of the tolerance, since its gap is only an estimate of the true one.
 _INNER_SHARE = 0.6
@@ -37,15 +37,6 @@ def working_set_for(problem: Problem) -> ColumnSet:
     from sparsefit.convex.output_set import OutputSet, SoftmaxSet  # The commonest run is spared the import.
 
     return OutputSet(problem) if problem.loss.is_quadratic else SoftmaxSet(problem)
-
-
-@record
-class Aim:
-    """A round is to end with this `energy`, which is expected at `lam`, but may go no lower than `least`."""
-
-    energy: float
-    lam: float
-    least: float
 
 
 class Engine(ABC):

@@ -124,9 +124,8 @@ def _anchored(problem: Problem, plain: Evaluation, written: Written | None) -> E
         return plain  # There is no gap that anchoring could better.
     if not problem.form.has_given_lambda:
         # The tolerance is then a share of the loss alone, which any column's rounding may exceed.
-        long[
-            iterates.groups[problem.penalty.restricted(iterates.groups).group_norms(iterates.values[0]) > 0]
-        ] = True
+        own = problem.penalty.restricted(iterates.groups)
+        long[iterates.groups[own.group_norms(iterates.values[0]) > 0]] = True
     if not long.any() and remainder is None:
         return plain
     # Rounding sets the plain gap in part, so it is known only to within its floor.
