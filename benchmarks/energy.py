@@ -116,9 +116,7 @@ def row(name: str, seed: int) -> str:
 
 def main(*seeds: str) -> None:
     logging.disable()
-    print(
-        "| Case, seed | SPGL1 to 1e-6 | sparsefit to 1e-6 | with 1e-6 proved | SPGL1's default | sparsefit's default |"
-    )
+    print("| Case, seed | SPGL1 to 1e-6 | sparsefit to 1e-6 | proved | SPGL1's default | sparsefit's |")
     print("|---" * 6 + "|")
     for name in ("dense-noisy", "dense-exact", "dct-noisy", "dct-exact"):
         for seed in seeds or "0":

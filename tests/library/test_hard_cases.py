@@ -10,6 +10,7 @@ from oracle import dense, failures
 SAMPLE = [(job, first) for job in hostile.JOBS for first in range(0, 150 if job == "fit" else 15, 15)]
 # The only misses allowed in it: an exact fit whose intercept no float64 gives, and powers left unpenalized.
 BEYOND_FLOAT64 = {"fit": {11, 105}, "batch": {11}, "shards": {11}, "float32": {11}, "unpenalized": {11}}
+BEYOND_FLOAT64["energy"] = {8}  # Its columns differ in length by 1e18.
 # Seeds that once showed a fault. 2193 and 2677 need the allowance for rounding the data by one unit.
 SOLVED = [("fit", seed) for seed in (310, 390, 430, 443, 481, 561, 1245, 1343, 1996, 3304, 4384, 5486, 8189)]
 SOLVED += [("fit", 9743), ("fit", 9900), ("separation", 166), ("gram", 724), ("bound", 35), ("bound", 77)]

@@ -34,8 +34,9 @@ class EnergyRecomputed:
         unprojected = stepped(point.residuals, referee.units, None)
         self.lasso = gaps_at(point, unprojected, Penalty(referee.statement, figures["lambda"]), referee.units)
         self.scale_spread = self._scale_spread()
-        self.spread = self.scale_spread * plain.primal + np.nan_to_num(plain.bound - plain.gap)
-        self.spread += plain.theta_length * allowance.residual_error(referee, point.residuals)
+        self._spread = self.scale_spread * plain.primal
+        self._spread += plain.theta_length * allowance.residual_error(referee, point.residuals)
+        self.spread = self._spread.copy()  # with our own rounding
         self.primal, self.primal_error, self.allowed, self.energy, self.energy_allowed = np.empty((5, count))
         self.bound, self.is_optimal = np.full(count, np.inf), np.zeros(count, bool)
         self._adopt(slice(None), plain)
@@ -79,6 +80,7 @@ class EnergyRecomputed:
         self.energy_allowed[rows] = allowance.energy_allowance(
             referee, residuals, residuals.loss, residuals.loss_error()
         )
+        self.spread[rows] = np.fmax(self.spread[rows], self._spread[rows] + proof.bound - proof.gap)
         self.bound[rows] = np.minimum(self.bound[rows], proof.bound)
         self.is_optimal[rows] |= proof.is_optimal
 
@@ -109,7 +111,12 @@ def _gap_tests(found: EnergyRecomputed) -> Iterator[Test]:
     looseness = np.where(
         found.is_stored, 0.0, (length - np.sqrt(found.bounds)) ** 2 / (2 * figures["lambda"])
     )
-    most = plain.gap + looseness + found.spread + targets(found.referee.statement.options, found.primal)
+    most = (
+        np.where(plain.is_feasible, plain.gap, found.bound)
+        + looseness
+        + found.spread
+        + targets(found.referee.statement.options, found.primal)
+    )
     yield Test("gap", found.is_gap_proved() & (gap >= 0), gap, found.bound, has_dual & (gap > most))
     yield Test("gap", has_dual | (gap == primal) | np.isinf(gap), gap, "the objective, at the dual point 0")
     slack = 8 * EPSILON * primal

@@ -24,8 +24,10 @@ from sparsefit.records import record
 # These took the fewest products on a partial DCT and on wavelet inpainting.
 _OVERSTEP = 1.3  # The curvature met may be this many times that assumed. Under 2, a step still descends.
 _RELAXATION = 0.9  # of the assumed curvature, at each step
-# Far above its lambda, a step takes this share of the largest correlation, and at most this of the last lambda.
+# Far above its lambda, a step takes this share of the largest correlation, and at most this of the last.
 _CONTINUATION, _LEAST_FALL = 0.55, 0.98
+
+_LAST_JUMP = 4.0  # A given lambda is taken at once when it is no further down than this.
 _AIMING = 0.5  # A support's mean curvature is taken to be this share of the step's.
 # The share of the tolerance by which the energy aims under its bound. It grows while that alone is not met.
 _FIRST_DEFICIT, _DEFICIT_GROWTH = 1e-3, 4
@@ -33,6 +35,7 @@ _FIRST_DEFICIT, _DEFICIT_GROWTH = 1e-3, 4
 _FASTEST_PACE = 0.6  # the logarithm of its fall in one step
 _MOST_UNCHECKED = 12
 _OBJECTIVE_ROUNDING = 2.0**-40
+_CLEAR_SHARE = 2.0**-8  # of the loss: a penalty this large is not lost in their sum's rounding
 
 
 @record
@@ -63,7 +66,7 @@ class Accelerator:
             problem.penalty.terms, scales, *no_terms, problem.loss.scale_stiffness
         )
         self._curvature = length**2 * (problem.loss.smoothness or 1.0) or 1.0
-        self._level = self._momentum = 0.0
+        self._level = self._objective = self._momentum = 0.0
         self.steps = 0
 
     def start(self, iterates: Iterates, solved_at: float) -> None:
@@ -83,8 +86,8 @@ class Accelerator:
         slopes = self._slopes(gradients, residuals)
         point = _Point(iterates.groups, values, slopes, fitted, float(iterates.losses[0]))
         self._here = self._earlier = point
-        self._level = min(solved_at, float(lambda_max(self._problem, iterates)[0]))
-        self._momentum = 0.0
+        self._level = self._momentum = 0.0
+        self._move_to(min(solved_at, float(lambda_max(self._problem, iterates)[0])))
 
     def _intercepts(self, values: Floats) -> Floats:
         return self._unit * values[self._width :].reshape(1, *self._problem.design.intercept_shape)
@@ -143,27 +146,32 @@ class Accelerator:
         imbalance = length_of(here.slopes[self._width :])
         return gap + imbalance * length_of(here.values) / 4 if imbalance else gap, objective
 
-    def _take(self, count: int, objective: float) -> None:
+    def _take(self, count: int) -> None:
         for _ in range(count):
-            taken = self._try(self._level, objective * (1 + _OBJECTIVE_ROUNDING))
+            taken = self._try(self._level, self._objective * (1 + _OBJECTIVE_ROUNDING))
             if taken is not None:
-                objective, self._momentum = taken[0], float(taken[1] >= 0)
+                self._objective, self._momentum = taken[0], float(taken[1] >= 0)
         self.steps += count
 
-    def _step_at(self, level: float) -> None:
-        self._level, here = level, self._here
-        self._take(1, here.loss + self._problem.penalty.terms.evaluate(here.values[: self._width], level))
+    def _move_to(self, level: float) -> None:
+        penalty, here = self._problem.penalty, self._here
+        is_clear = self._objective > (1 + _CLEAR_SHARE) * here.loss
+        if self._level and is_clear and penalty.ridges is None and penalty.l1s is None:
+            charge = (self._objective - here.loss) * (level / self._level)
+        else:
+            charge = penalty.terms.evaluate(here.values[: self._width], level)
+        self._level, self._objective = level, here.loss + charge
 
     def _lowered(self) -> float:
         """The next lambda of a continuation, which follows the largest correlation down."""
         penalty, here = self._problem.penalty, self._here
+        move = here.values - self._earlier.values
+        # A step longer than the residual is still catching up, in directions that the fit hardly sees.
+        if self._curvature * (move @ move) > 2 * here.loss:
+            return self._level
         pulls = here.slopes[: self._width]
         if penalty.has_ridge:
-            pulls = (
-                pulls
-                - np.repeat(penalty.ridges_at(self._level), np.diff(penalty.starts))
-                * here.values[: self._width]
-            )
+            pulls = pulls - penalty.by_column(penalty.ridges_at(self._level)) * here.values[: self._width]
         return float(
             min(_CONTINUATION * penalty.terms.entry_levels(pulls[None]).max(), _LEAST_FALL * self._level)
         )
@@ -171,23 +179,24 @@ class Accelerator:
     def run(self, lam: float, relative: float, absolute: float, reduction: float, steps: int) -> None:
         """Until the gap is within the tolerance, and has fallen by `reduction`; or for that many steps."""
         end, pace, is_led = self.steps + steps, _FASTEST_PACE, False
-        while lam and self._level > lam and (level := self._lowered()) > lam:
+        while lam and self._level > _LAST_JUMP * lam and (level := self._lowered()) > _LAST_JUMP * lam:
             if self.steps == end:
                 return
-            self._step_at(level)
+            self._move_to(level)
+            self._take(1)
             is_led = True
         self._level = lam
-        gap, objective = self._estimate(lam)
+        gap, self._objective = self._estimate(lam)
         most = np.inf if is_led else reduction * gap
         while self.steps < end:
-            goal = min(max(relative * objective, absolute), most)
+            goal = min(max(relative * self._objective, absolute), most)
             if gap <= goal:
                 break
             count = int(
                 np.fmin(np.log(np.divide(gap, goal)) / pace + 1, min(end - self.steps, _MOST_UNCHECKED))
             )
-            self._take(count, objective)
-            before, (gap, objective) = gap, self._estimate(lam)
+            self._take(count)
+            before, (gap, self._objective) = gap, self._estimate(lam)
             pace = np.fmin(np.fmax(2 * np.log(np.divide(before, gap)) / count, pace / 2), _FASTEST_PACE)
 
     def _multiplier(self, energy: float) -> tuple[float, float]:
@@ -212,19 +221,25 @@ class Accelerator:
 
     def approach(self, energy: float, least: float, relative: float, absolute: float, steps: int) -> float:
         """Move lambda at every step, until it falls to `least` or the energy bound is solved. Return it."""
-        deficit, goal = _FIRST_DEFICIT, 0.0
+        deficit, goal, next_check = _FIRST_DEFICIT, 0.0, 0.0
         for _ in range(steps):
             wanted, norm = self._multiplier(energy - deficit * goal) if energy else (0.0, 0.0)
             lowered = self._lowered() if wanted < _LEAST_FALL * self._level else 0.0
-            self._step_at(min(max(wanted, lowered, least), 2 * self._level))
+            self._move_to(min(max(wanted, lowered, least), 2 * self._level))
+            self._take(1)
             goal = self._level * max(relative * norm, absolute)
             room = energy / 2 - self._here.loss
             if self._level == least:
                 break
-            if abs(room) < goal and self._estimate(self._level)[0] + room <= goal:
-                if room >= 0:
-                    break
+            if not abs(room) < goal or self.steps < next_check:
+                continue
+            gap = self._estimate(self._level)[0] + room
+            if gap <= goal and room >= 0:
+                break
+            if gap <= goal:
                 deficit = min(_DEFICIT_GROWTH * deficit, 1.0)
+            else:
+                next_check = self.steps + min(np.log(gap / goal) / _FASTEST_PACE, _MOST_UNCHECKED)
         return self._level
 
     def iterates(self) -> Iterates:

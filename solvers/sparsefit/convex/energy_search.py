@@ -20,7 +20,8 @@ import numpy as np
 from sparsefit.arrays import EPSILON
 from sparsefit.convex.aiming import Aim
 from sparsefit.convex.bound import STRIDE, Point, Search, mixture, spread_out
-from sparsefit.convex.exact_fit import dual_vectors, exact_fit, has_settled
+from sparsefit.convex.exact_dual import dual_vectors
+from sparsefit.convex.exact_fit import exact_fit, has_settled
 from sparsefit.convex.rounds import Engine
 from sparsefit.convex.segment import Segment
 from sparsefit.convex.steps import Pacer
@@ -42,15 +43,21 @@ _MOST_FALL = 0.02  # that is forced on lambda, when the secant creeps up on the 
 _NEARLY_EXACT = 1e-4  # A bound under this share of a solution's energy may be met by a limit of solutions.
 # If this many strides in a row each remove under this share of the excess, least squares may not remove it.
 _STALLS, _STALLED = 2, 0.02
+# The checker allows a correlation the first, times sqrt(rows), and allows a gap this many of our floors.
+_NOISE, _FLOORS = 16 * EPSILON, 50
 
 
 def _lambda_at(energy: float, segment: Segment) -> float:
     return float(np.sqrt(max(energy - segment.energy, 0.0) / segment.slope))
 
 
+def _doubt(evaluation: Evaluation) -> float:
+    return float(max(evaluation.figures["gap"][0], evaluation.figures["rounding_floor"][0]))
+
+
 def _better(first: Evaluation, second: Evaluation | None) -> Evaluation:
-    """The second, unless its gap is greater."""
-    return first if second is None or second.figures["gap"][0] > first.figures["gap"][0] else second
+    """The second, unless it proves less."""
+    return first if second is None or _doubt(second) > _doubt(first) else second
 
 
 class EnergySearch(Search):
@@ -154,11 +161,12 @@ class EnergySearch(Search):
     def _candidate(self, aim: float) -> Evaluation:
         latest = self._recent[-1]
         best = self._certified(latest.iterates, latest.lam)
-        for attempt in (self._at_limit, self._on_line, self._on_support):
+        for attempt in (self._at_limit, self._on_line, self._on_support, self._past_rounding):
             if self._is_met(best):
                 break
             with suppress(*NO_PROJECTION):
                 best = _better(best, attempt(aim, best))
+        self._mark_if_delicate(best)
         return best
 
     def _share_towards(self, lower: Iterates, higher: Iterates, aim: float) -> float:
@@ -206,17 +214,40 @@ class EnergySearch(Search):
         fit = exact_fit(problem, far, near, aim**0.5)
         if fit is None:
             return None
-        self._has_exact_fit, self._patience = True, 0
-        norm = self._norm(fit)
+        self._has_exact_fit = True
         # Room under the bound is worth sqrt(E)*||theta|| of the norm, which the tolerance may not spare.
-        if (-near.level * aim) ** 0.5 / near.lam > _SPARE * self._target(norm) and fit.energies[0] < aim:
+        worth = (-near.level * aim) ** 0.5 / near.lam
+        if worth > _SPARE * self._target(self._norm(fit)) and fit.energies[0] < aim:
             fit = mixture(problem, fit, near.iterates, self._share_towards(fit, near.iterates, aim))
-        found = as_published(problem, without_dual(problem, fit, np.zeros(1)))
-        for dual in dual_vectors(problem, near, fit, _SHARE * self._target(norm) / norm if norm else 1.0):
-            found = _better(found, evaluate_at(problem, fit, dual, self._bound))
+        else:
+            self._patience = 0
+        return self._with_dual_vector(fit)
+
+    def _past_rounding(self, aim: float, best: Evaluation) -> Evaluation | None:
+        """A stored dual point can be corrected where r/lambda cannot."""
+        return self._with_dual_vector(best.iterates) if compiled.is_near_floor(best.figures)[0] else None
+
+    def _with_dual_vector(self, iterates: Iterates) -> Evaluation:
+        problem, norm = self._problem, self._norm(iterates)
+        found = as_published(problem, without_dual(problem, iterates, np.zeros(1)))
+        for dual in (
+            dual_vectors(problem, self._recent[-1], iterates, _SHARE * self._target(norm) / norm)
+            if norm
+            else ()
+        ):
+            found = _better(found, evaluate_at(problem, iterates, dual, self._bound))
             if self._is_met(found):
                 break
         return found
+
+    def _mark_if_delicate(self, evaluation: Evaluation) -> None:
+        """Have the checker confirm a gap that its bound on the rounding of the correlations might spoil."""
+        problem, latest, [figures] = self._problem, self._recent[-1], evaluation.figures
+        lengths = problem.penalty.group_norms(problem.design.norms)
+        reach = np.max(lengths / np.where(problem.penalty.weights > 0, problem.penalty.weights, np.inf))
+        doubt = _NOISE * (4 + problem.design.shape[0] ** 0.5) * reach * (-latest.level) ** 0.5 / latest.lam
+        margin = doubt * figures["primal"] + _FLOORS * figures["rounding_floor"]
+        evaluation.figures["_is_delicate"] |= figures["gap"] + margin > self._target(figures["primal"])
 
     def _out_of_reach(self) -> Evaluation | None:
         """Least squares, if its dual value proves that every fit has more energy than the bound."""

@@ -16,7 +16,7 @@ _STAGNATION = 0.02  # A step that removes less than this share of the energy wil
 
 
 class NormalEquations:
-    """On the `chosen` columns, which `index` lists. `span` is None for as long as conjugate gradients serve."""
+    """On the `chosen` columns, which `index` lists. `span` is None while conjugate gradients serve."""
 
     def __init__(self, problem: Problem, chosen: Mask) -> None:
         self._problem, self.index = problem, np.flatnonzero(chosen)

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
-from sparsefit.model.duality import DELICATE_FLOOR, Evaluation, as_published, without_dual
+from sparsefit.model.duality import Evaluation, as_published, without_dual
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Problem
 from sparsefit.model.quadratic import squared_loss
@@ -101,6 +101,4 @@ def evaluate_at(problem: Problem, iterates: Iterates, dual: DualVector, energy: 
         return evaluation
     figures["gap"], figures["dual"], figures["dual_scale"] = gap, point["primal"] - gap, 1.0
     figures["rounding_floor"] = floor
-    is_anchored = len(dual.held) > 0 and _NOISE * dual.length * problem.design.norms.max() > DELICATE_FLOOR
-    figures["_is_delicate"] = is_anchored or floor > DELICATE_FLOOR * point["primal"]
     return Evaluation(iterates, figures, dual.correlations[None] / scale, dual.theta / scale)

@@ -29,7 +29,7 @@ from sparsefit.solutions import figure_type, join_records
 
 # Hostile problems that the checker could not prove had floors over 3e-9 of the objective, or anchors whose
 # condition number was over 1e7.
-DELICATE_FLOOR = 2e-10
+_DELICATE_FLOOR = 2e-10
 _DELICATE_MAGNIFICATION = 1e4
 
 
@@ -246,5 +246,5 @@ def _is_delicate(
     span = None if projection is None or projection.anchored is None else projection.span
     is_magnified = span is not None and span.magnification > _DELICATE_MAGNIFICATION
     is_cancelled = written is not None and not problem.loss.is_quadratic
-    is_near = figures["rounding_floor"] > DELICATE_FLOOR * figures["primal"]
+    is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
     return (is_near | (is_magnified or is_cancelled)) & ~figures["_exact_fit"]

@@ -93,6 +93,10 @@ class Penalty:
             starts, self.weights[groups], ridges, l1s, self.positive, self.smooth, self.delta, self.l1_ratio
         )
 
+    def by_column(self, values: Any) -> Any:
+        """Each group's value, for each of its columns."""
+        return values if self.singles else np.repeat(values, np.diff(self.starts))
+
     def group_sums(self, values: Floats) -> Floats:
         return values if self.singles else np.add.reduceat(values, self.starts[:-1], axis=-1)
 
