@@ -12,6 +12,7 @@ from sparsefit.api import posed_by, require_one_problem
 from sparsefit.arrays import to_pairs
 from sparsefit.checker.audit import GROUP_LISTS, Proposal, audit, place_of
 from sparsefit.checker.columns import vector_bytes
+from sparsefit.checker.energy_audit import energy_audit
 from sparsefit.design.memory import CERTIFIED_ROW_BYTES
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
@@ -38,6 +39,8 @@ def certifying_solver(name: str | None, options: Options) -> Solver:
         raise InputError(
             f"{solver.name} claims no optimum, so there is nothing to certify. Choose a solver with a lambda."
         )
+    if solver.is_pursuit and options.energy is not None:
+        raise InputError(f"--energy only stops {solver.name}, and poses no problem to certify. Leave it out.")
     # The tolerances judge the coefficients, so they apply even if the solver would not stop by them.
     solver.check(replace(options, tol=None, abs_tol=None))
     return solver
@@ -84,7 +87,12 @@ def audit_coefficients(
     posed, proposal = _posed_and_solved(run)
     options = posed["problem"]["options"]
     statement = statement_of(run.data, options)
-    report = posed | audit(statement, values, intercept, posed["lambda"], run.solver.lambda_units, proposal)
+    if statement.bounds_energy:
+        report = posed | energy_audit(statement, values, intercept, proposal)
+    else:
+        report = posed | audit(
+            statement, values, intercept, posed["lambda"], run.solver.lambda_units, proposal
+        )
 
     def name_of(place: dict[str, int]) -> str:
         labels, group = options["group_labels"], place["group"] - 1

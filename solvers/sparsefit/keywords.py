@@ -249,7 +249,7 @@ class SolveKeywords(_Bound, PathKeywords):
 
 
 class CertifyKeywords(
-    _Strength, _Bound, _Groups, _Convex, _Smooth, _Table, _Signal, _Rows, _Budgets, _Resources
+    _Strength, _Energy, _Bound, _Groups, _Convex, _Smooth, _Table, _Signal, _Rows, _Budgets, _Resources
 ):
     pass
 

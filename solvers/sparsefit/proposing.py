@@ -21,7 +21,7 @@ _TOLERANCE = 1e-13
 def propose(run: Run, problem: Problem, lam: float) -> Proposal | None:
     """None if the solve does not fit in memory. It starts from zero, whatever is being judged."""
     options, monitor = run.data.options, run.monitor or Monitor()
-    if options.l1_bound is None:
+    if problem.form.has_given_lambda:
         options = replace(options, lam=lam / run.solver.lambda_units, alpha=None, lambda_ratio=None)
     stopping = replace(run.stopping, relative=min(_TOLERANCE, run.stopping.relative / 16), absolute=0.0)
     solver = SOLVERS["lasso"] if run.solver.is_pursuit else run.solver
@@ -42,6 +42,7 @@ def propose(run: Run, problem: Problem, lam: float) -> Proposal | None:
         figures["intercept"] if options.fits_intercept else None,
         float(figures["lambda"]),
         stand_ins=stand_ins,
+        dual_vector=result.solutions.dual_vectors.get(0),
         is_cut_short=figures["status"] == Status.BUDGET_EXHAUSTED,
         separation=separation_of(result) if figures["status"] == Status.NO_OPTIMUM else None,
     )

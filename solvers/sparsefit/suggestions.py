@@ -37,6 +37,7 @@ _COUNTERPARTS = {
     "thresh": ("tol", "threshold"),
     "maxit": ("max_iter",),
     "n_nonzero_coefs": ("steps",),
+    "sigma": ("energy",),
     "coef_init": ("warm_start",),
     "cv": ("folds",),
     "nfolds": ("folds",),
@@ -55,6 +56,7 @@ _CAUTIONS = {
     "c": "Lambda is 1/C.",
     "exclude": "A weight of inf excludes its column.",
     "lower_limits": "The only limit is 0, for all columns.",
+    "sigma": "It is the square of a bound on the residual's length.",
     "epsilon": "It is in the response's units.",
 }
 

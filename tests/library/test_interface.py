@@ -61,7 +61,7 @@ def test_solve_takes_every_option_with_its_default():
         ("path", {"l1_bound"}),
         ("compare", {"l1_bound"}),
         ("cv", {"lam", "alpha", "lambda_ratio", "l1_bound", "energy", "warm_start"}),
-        ("certify", {"algorithm", "step", "steps", "energy", "warm_start"}),
+        ("certify", {"algorithm", "step", "steps", "warm_start"}),
     ],
 )
 def test_the_other_signatures_leave_out_what_is_refused(function, refused):

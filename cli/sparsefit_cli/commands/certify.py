@@ -25,6 +25,7 @@ from sparsefit_cli.commands.verify import NOT_PROVED
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.audit import audit_lines
 
+BOUND = {"energy": Option(float, "In place of lambda, require ||r||^2 <= E.", "E")}
 BUDGETS = {
     "max_iter": Option(int, "The budget of iterations for the solve.", "N"),
     "time_limit": Option(float, "The budget of seconds for the solve.", "S"),
@@ -37,7 +38,8 @@ class _Notes(sparsefit.Monitor):
 
 
 @takes(
-    SOLVER | STRENGTH | PROBLEM | TOLERANCES | BUDGETS | TABLE | RESOURCES | REPORT | STAGES, hidden=STAGES
+    SOLVER | STRENGTH | BOUND | PROBLEM | TOLERANCES | BUDGETS | TABLE | RESOURCES | REPORT | STAGES,
+    hidden=STAGES,
 )
 def certify(
     data: str = DATA,

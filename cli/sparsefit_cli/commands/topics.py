@@ -48,6 +48,9 @@ def _is_number(word: str) -> bool:
 class CommandByTopic(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no option whose value may be left out, and --adaptive must not take DATA for its own."""
+        has_energy = any(parameter.name == "energy" for parameter in self.params)
+        if has_energy and any(word.partition("=")[0] == "--sigma" for word in args):
+            ctx.fail("there is no --sigma. For ||r|| <= sigma, give its square as --energy.")
         pairs = pairwise([*args, ""])
         words = [
             f"{word}=1" if word == "--adaptive" and not _is_number(after) else word for word, after in pairs

@@ -81,6 +81,13 @@ def _edge_notes(certificate: dict[str, Any], levels: Any) -> Iterator[str]:
         yield f"the least error is at the edge of the grid, so a better choice may lie beyond it. {remedy}"
 
 
+def _is_any_exact_fit(certificate: dict[str, Any]) -> bool:
+    options, (rows, columns) = certificate["problem"]["options"], certificate["problem"]["shape"]
+    is_free = any(options[name] == 0 for name in ("lambda", "alpha", "lambda_ratio"))
+    is_plain = options["loss"] == "squared" and not (options["ridge"] or options["l1"])
+    return is_free and is_plain and rows < columns and not SOLVERS[certificate["solver"]].is_pursuit
+
+
 def advice(certificate: dict[str, Any], model: SavedModel, fit: Fit, response: Any | None) -> Iterator[str]:
     """`response` is None if the lack of an intercept was asked for."""
     options, top = certificate["problem"]["options"], certificate["lambda_max"]
@@ -93,8 +100,17 @@ def advice(certificate: dict[str, Any], model: SavedModel, fit: Fit, response: A
             "Drop --smooth for zeros."
         )
     is_empty = certificate["kind"] == "fit" and not certificate["nonzeros"]
-    if is_empty and top and options["l1_bound"] is None and certificate["lambda"] > top:
+    if "energy_excess" in certificate:
+        if is_empty and certificate["status"] == "optimal":
+            most = certificate["residual_energy"]
+            yield f"nothing is selected, since the empty fit meets the bound. Go below {most:.6g}."
+    elif is_empty and top and options["l1_bound"] is None and certificate["lambda"] > top:
         yield f"nothing is selected, since lambda is above lambda_max. Go below {top:.6g}, or let cv choose."
+    if _is_any_exact_fit(certificate):
+        yield (
+            "with lambda 0 and more columns than rows, many fits may be as good. "
+            "For the exact fit of least norm, give --energy 0."
+        )
     if certificate.get("bound_active") is False:
         where = " for some response" * (certificate["kind"] == "responses")
         yield f"the l1 bound is not active{where}: the fit with no bound already meets it, and lambda is 0."

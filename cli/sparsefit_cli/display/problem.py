@@ -77,12 +77,14 @@ def problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Li
         text = "each response's own"
     elif certificate["kind"] == "responses" and options["lambda_ratio"] is not None:
         text = f"{options['lambda_ratio']:g} of each response's lambda_max"
-    elif certificate["kind"] == "responses" and options["l1_bound"] is not None:
+    elif certificate["kind"] == "responses" and {"bound_active", "energy_excess"} & certificate.keys():
         text = "each response's own"
     shown = [
         name for name in ("l1_bound", "ridge", "l1", "delta") if options[name] and name not in listed_options
     ]
     others = [f"{name} {options[name]:g}" for name in shown]
+    if "energy_excess" in certificate and "energy" not in listed_options:
+        others.append(f"energy {options['energy']:g}")
     others += [f"l1_ratio {options['l1_ratio']:g}"] * (options["l1_ratio"] < 1)
     if certificate["lambda_max"] is not None:
         text += f" (lambda_max {certificate['lambda_max']:.6g})"

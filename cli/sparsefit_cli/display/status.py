@@ -50,6 +50,15 @@ def _remedy(certificate: dict[str, Any]) -> str:
     if status == "budget-exhausted":
         budgets = "--max-iter" if options["time_limit"] is None else "--max-iter or --time-limit"
         return f"Raise {budgets}, or ask for less."
+    if certificate.get("least_energy") is not None and status == "energy-not-reached":
+        return (
+            f"No fit has less energy than this one, {certificate['least_energy']:.10g}. Allow more --energy."
+        )
+    if status == "precision-limit" and "energy_excess" in certificate and certificate["gap"] is None:
+        return (
+            f"The energy stays at {certificate['residual_energy']:.10g}, though no proof was found that this is "
+            "the least. Allow more --energy."
+        )
     if status == "precision-limit":
         is_scaled = options["standardize"] or options["orthonormalize"]
         other = "" if is_scaled else ", or rescale the columns"
@@ -84,6 +93,8 @@ def status_lines(certificate: dict[str, Any], model: SavedModel) -> list[Line]:
         # A pursuit's path is described by its last step.
         is_last = certificate["kind"] == "path" and model.level_name == "step"
         facts.append(f"{'last' if is_last else 'worst'} {gap}" if "counts" in certificate else gap)
+    elif certificate.get("energy_excess"):
+        facts.append(f"the energy is {certificate['energy_excess']:.3g} above its bound")
     heading = f"{status}: {'; '.join(facts)}" if facts else status
     lines = [(heading, "bold red" if is_miss(status) else "bold green")]
     if missed := certificate.get("cv", {}).get("fold_fits_missed"):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit import SavedFit
+from sparsefit.frontend import SOLVERS
 from sparsefit.results import SavedModel
 from sparsefit_cli.display import effects, support
 from sparsefit_cli.display.choice import choice_facts
@@ -38,7 +39,7 @@ def _explained_lines(model: SavedModel) -> Iterator[Line]:
 
 def _work_line(certificate: dict[str, Any], model: SavedModel) -> Line:
     """The iterations of a cv are only those of its last fit, which starts at its answer."""
-    is_pursuit = certificate["gap"] is None or certificate["solver"] == "penalized-mp"
+    is_pursuit = SOLVERS[certificate["solver"]].is_pursuit
     facts = [f"{certificate['seconds']:.3f} s"]
     if model.kind == "fit" or (model.is_single and is_pursuit):
         facts.insert(0, counted(certificate["iterations"], "step" if is_pursuit else "iteration"))

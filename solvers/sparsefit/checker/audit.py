@@ -39,10 +39,11 @@ class Proposal:
 
     coefficients: Floats
     intercept: Floats | float | None
-    lam: float  # that it found for an l1 bound
+    lam: float  # that it found for a bound
     is_cut_short: bool = False
     separation: dict[str, Any] | None = None  # as in a certificate
     stand_ins: Sequence[list[int]] = ()  # as in a model file
+    dual_vector: Floats | None = None  # likewise
 
 
 def place_of(statement: Statement, group: int) -> dict[str, int]:
@@ -69,7 +70,7 @@ def _violated(referee: Referee, gaps: Gaps, units: int) -> list[dict[str, Any]]:
     ]
 
 
-def _broken(statement: Statement, coefficients: Floats, norm: float) -> list[tuple[int | None, str]]:
+def broken_rules(statement: Statement, coefficients: Floats, norm: float) -> list[tuple[int | None, str]]:
     """The first few constraints that fail, each with its feature if it has one."""
     excluded, options = np.isinf(statement.group_weights[statement.group_of]), statement.options
     rules = {
@@ -200,7 +201,7 @@ def audit(
         primal, own_gap = units * proof.primal[0], _own_gap(statement, proof, units)
         feasible = bool(proof.is_feasible[0] and np.isfinite(primal))
         solve, solution = _solution(referee, proposal if feasible else None, lam / units, units)
-        lower, upper = (units * bound for bound in excess_bounds(proof, solution))
+        lower, upper = (units * bound for bound in excess_bounds(proof, solution.proof if solution else None))
         gap, target = min(own_gap, upper), targets(statement.options, primal)
         status = "optimal" if feasible and (proof.is_optimal[0] or upper <= target) else "not-proved"
         status = solve if solve == "no-optimum" else status
@@ -227,7 +228,7 @@ def audit(
             **{name: float(value) if np.isfinite(value) else None for name, value in figures.items()},
             "nonzeros": int(statement.count_nonzeros(coefficients.reshape(1, -1))[0]),
             "dependent_columns": referee.dependent_columns(proof.lambdas[0], RANK_CUT) if feasible else None,
-            "broken": [] if feasible else _broken(statement, coefficients, proof.norm[0]),
+            "broken": [] if feasible else broken_rules(statement, coefficients, proof.norm[0]),
             "violated": _violated(referee, proof.gaps, units) if feasible else [],
             **dict.fromkeys(GROUP_LISTS, np.zeros(0, np.int64)),
             "undecided": None,

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.claims import Claimed, Findings, Points, Test, agree, unchecked
+from sparsefit.checker.columns import block_height
 from sparsefit.checker.convex_claims import Recomputed, duality_tests, status_tests
 from sparsefit.checker.energy_claims import EnergyRecomputed, energy_tests
 from sparsefit.checker.lambda_claims import lambda_tests

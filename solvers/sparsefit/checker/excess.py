@@ -63,12 +63,11 @@ def prove_solution(
     return Witness(coefficients, intercepts, best)
 
 
-def excess_bounds(given: Proof, solution: Witness | None) -> tuple[float, float]:
+def excess_bounds(given: Proof, solution: Proof | None) -> tuple[float, float]:
     """Bounds on P(given) - optimum, from P(solution) - gap(solution) <= optimum <= P(solution)."""
     if solution is None:
         return 0.0, float(given.bound[0])
-    other = solution.proof
-    difference = float(given.primal[0] - other.primal[0])
-    error = float(given.primal_error[0] + other.primal_error[0])
-    upper = min(max(difference + error + float(other.bound[0]), 0.0), float(given.bound[0]))
+    difference = float(given.primal[0] - solution.primal[0])
+    error = float(given.primal_error[0] + solution.primal_error[0])
+    upper = min(max(difference + error + float(solution.bound[0]), 0.0), float(given.bound[0]))
     return min(max(difference - error, 0.0), upper), upper

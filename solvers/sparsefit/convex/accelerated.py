@@ -216,8 +216,8 @@ class Accelerator:
         shown = (
             weights @ (own.group_sums(values * here.slopes[index]) / np.where(sizes, sizes, 1.0)) / squares
         )
-        square = max(shown, 0.0) ** 2 + (energy - 2 * here.loss) * _AIMING * self._curvature / squares
-        return float(max(square, 0.0) ** 0.5), float(weights @ sizes)
+        square = max(float(shown), 0.0) ** 2 + (energy - 2 * here.loss) * _AIMING * self._curvature / squares
+        return max(float(square), 0.0) ** 0.5, float(weights @ sizes)
 
     def approach(self, energy: float, least: float, relative: float, absolute: float, steps: int) -> float:
         """Move lambda at every step, until it falls to `least` or the energy bound is solved. Return it."""

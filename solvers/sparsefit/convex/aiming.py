@@ -41,7 +41,7 @@ class Aimer:
         under: float,
         over: float,
     ) -> tuple[Model, float]:
-        """From the model around a solution at `last`, to one whose energy is at most that far from the aim."""
+        """From a solution's model at `last`, to one whose energy is at most that far from the aim."""
         lam, goal, least = aim.lam, aim.energy, max(aim.least, aim.lam / _REACH)
         low, high = 0.0, np.inf
         for attempt in range(_MOST_SOLVES):

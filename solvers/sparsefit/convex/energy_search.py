@@ -182,7 +182,7 @@ class EnergySearch(Search):
         higher, lower = sorted(self._recent, key=lambda point: point.level)
         if self._progress.idle and self._past is not None:
             higher, lower = self._short, self._past
-        elif higher.is_rough or lower.is_rough or not np.array_equal(*map(self._support_of, (higher, lower))):
+        elif higher.is_rough or lower.is_rough or not self._share_support(higher, lower):
             return None
         share = self._share_towards(lower.iterates, higher.iterates, aim)
         lam = lower.lam + share * (higher.lam - lower.lam)
@@ -191,8 +191,9 @@ class EnergySearch(Search):
         mixed = mixture(problem, lower.iterates, higher.iterates, share)
         return None if problem.penalty.positive and (mixed.values < 0).any() else self._certified(mixed, lam)
 
-    def _support_of(self, point: Point) -> np.ndarray:
-        return spread_out(self._problem, point.iterates) != 0
+    def _share_support(self, *points: Point) -> bool:
+        first, second = (spread_out(self._problem, point.iterates) != 0 for point in points)
+        return np.array_equal(first, second)
 
     def _on_support(self, aim: float, best: Evaluation) -> Evaluation | None:
         """Two steps along a segment of the path. The second corrects the rounding of the first."""

@@ -33,7 +33,7 @@ def has_settled(problem: Problem, far: Point, near: Point) -> bool:
     shrinkage = (
         near.lam * penalty.weights * len(problem.design.norms) / (problem.design.norms @ problem.design.norms)
     )
-    return np.count_nonzero(sizes > 2 * earlier + shrinkage) <= _FEW_ENTERING
+    return int(np.count_nonzero(sizes > 2 * earlier + shrinkage)) <= _FEW_ENTERING
 
 
 def _pruned(problem: Problem, values: Floats, solution: Floats, share: float, noise: float) -> Floats:

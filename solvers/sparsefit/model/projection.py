@@ -42,11 +42,18 @@ def can_factor(problem: Problem, count: int) -> bool:
     return _is_small_enough(problem, count) and problem.design.raw.can_form(count) and budget().fits(need)
 
 
+def _is_underdetermined(problem: Problem, count: int) -> bool:
+    height, width = problem.design.shape
+    return problem.loss.is_quadratic and height < count == width
+
+
 def require_factor(problem: Problem, count: int) -> None:
     if not _is_small_enough(problem, count):
         raise InputError(
             f"{count} unpenalized columns on {problem.design.shape[0]} rows are too many to certify; the "
             "limit is about 5000. Give them a positive weight, and a positive lambda or a small --ridge."
+            + " For the exact fit of least norm, give --energy 0."
+            * _is_underdetermined(problem, count)
         )
     budget().require(
         _factoring_bytes(problem, count, CHOLESKY_SPAN_SQUARES),
