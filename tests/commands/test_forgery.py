@@ -22,6 +22,7 @@ RESULTS = [
     "path matrix.npz --intercept --n-lambdas 3 --min-ratio 0.1 --penalty-weights 1,2,inf,1 --format npz",
     "path matrix.npz --intercept --solver omp -k 2",
     f"lasso {TABLE} --target y,w --drop label --l1-bound 0.2",
+    "lasso wide.npz --energy 0",
     "penalized-mp many.npz --alpha 0.1 --format parquet",
     f"cv {TABLE} --drop label --folds 3 --seed 4 --lambdas 30,3,0.3",
     "cv matrix.npz --fold-column folds --solver omp -k 2",
@@ -38,7 +39,7 @@ RESULTS = [
 TEXTS = {"feature", "status", "penalized_status", "refit_status", "event"}
 # Another value that the field could truly have, where adding to it would be refused too easily.
 OTHER_WORDS = {
-    "status": ["optimal", "precision-limit", "steps-reached", "orthogonal"],
+    "status": ["optimal", "precision-limit", "steps-reached", "orthogonal", "energy-not-reached"],
     "solver": ["lasso", "omp", "mp"],
     "kind": ["fit", "cv", "table", "matrix"],
     "refit_status": ["optimal", "precision-limit", "no-optimum"],
@@ -60,6 +61,7 @@ def data(run, random):
     y = 2 * A[:, 0] - A[:, 1] + level + random.standard_normal(30)
     np.savez("matrix.npz", A=A, y=y, folds=np.arange(30) // 10, sites=np.arange(30) ** 2 // 90)
     np.savez("many.npz", A=A, y=np.column_stack([y, A[:, 2] - y]))
+    np.savez("wide.npz", A=A[:3], y=y[:3])
     np.savez("counts.npz", A=A, y=np.round(np.exp(y / 3)), time=1 + level / 2)
     times = np.column_stack([A[:, :2], level, np.ceil(np.exp(-y / 2)), A[:, 3] < 1])
     np.savetxt("times.csv", times, delimiter=",", header="u,v,f,time,died", comments="")

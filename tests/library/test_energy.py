@@ -107,14 +107,14 @@ def test_coefficients_of_very_different_sizes_are_all_recovered():
 
 
 def test_a_complex_fourier_operator_too_large_to_factor_gives_the_planted_signal():
-    A, planted = partial_transform(2**18, 4000, is_complex=True)
+    A, planted = partial_transform(2**18, 300, is_complex=True)
     fit = solved(A, A @ planted, energy=0)
     assert fit.status == "optimal" and np.array_equal(fit.coef != 0, planted != 0)
     assert np.abs(fit.coef - planted).max() < 1e-11
 
 
 @pytest.mark.parametrize(
-    ("count", "noise", "most"), [(500, 5e-3, 200), (500, 0, 260), (500, 1e-7, 800), (930, 0, 1500)]
+    ("count", "noise", "most"), [(500, 5e-3, 200), (500, 0, 260), (500, 1e-7, 800), (960, 0, 1500)]
 )
 def test_the_search_on_an_operator_takes_few_products(count, noise, most):
     A, planted = partial_transform(2**14, count, is_complex=False)

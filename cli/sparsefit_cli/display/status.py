@@ -56,7 +56,7 @@ def _remedy(certificate: dict[str, Any]) -> str:
         )
     if status == "precision-limit" and "energy_excess" in certificate and certificate["gap"] is None:
         return (
-            f"The energy stays at {certificate['residual_energy']:.10g}, though no proof was found that this is "
+            f"The energy stays at {certificate['residual_energy']:.10g}, but is not proved to be "
             "the least. Allow more --energy."
         )
     if status == "precision-limit":

@@ -140,15 +140,19 @@ def _runs(numbers: Indices, step: int) -> Iterator[Indices]:
 
 def _chunks(claimed: Claimed, referee: Referee, numbers: Indices, lambdas: Floats) -> Iterator[Indices]:
     """Sets of those points that can be tested together."""
+    statement = referee.statement
     if claimed.certificate["kind"] != "responses":
         yield from _runs(numbers, referee.points_at_once(lambdas))
-    elif referee.statement.masks is not None:
+    elif statement.masks is not None:
         is_greedy = claimed.certificate["solver"] in ("mp", "omp")
-        yield from _runs(numbers, signals_at_once(referee.statement) if is_greedy else 1)
+        yield from _runs(numbers, signals_at_once(statement) if is_greedy else 1)
     else:
         # Lambda 0 leaves more columns unpenalized than any other.
         for alike in filter(len, (numbers[lambdas != 0], numbers[lambdas == 0])):
-            yield from _runs(alike, referee.points_at_once(lambdas[alike], holds_apart=True))
+            step = referee.points_at_once(lambdas[alike], holds_apart=not statement.bounds_energy)
+            if statement.bounds_energy:  # Its dual points are held as vectors, in a few tables.
+                step = min(step, block_height(4 * statement.output_count * statement.design.shape[0]))
+            yield from _runs(alike, step)
 
 
 def check_claims(

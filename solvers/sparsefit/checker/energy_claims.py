@@ -119,6 +119,9 @@ def _gap_tests(found: EnergyRecomputed) -> Iterator[Test]:
     )
     yield Test("gap", found.is_gap_proved() & (gap >= 0), gap, found.bound, has_dual & (gap > most))
     yield Test("gap", has_dual | (gap == primal) | np.isinf(gap), gap, "the objective, at the dual point 0")
+    # Anchoring could mend a false vector, so a stored one must also give the gap as it stands.
+    is_own = ~(plain.gaps.gap > gap + found.spread) | ~found.is_stored
+    yield Test("model.json:dual_vectors", is_own, "a dual point", "a larger gap at it")
     slack = 8 * EPSILON * primal
     yield agree("dual", figures, np.where(has_dual, primal - gap, 0.0), slack)
     is_near = (

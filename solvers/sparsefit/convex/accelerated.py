@@ -24,9 +24,10 @@ from sparsefit.records import record
 # These took the fewest products on a partial DCT and on wavelet inpainting.
 _OVERSTEP = 1.3  # The curvature met may be this many times that assumed. Under 2, a step still descends.
 _RELAXATION = 0.9  # of the assumed curvature, at each step
-# Far above its lambda, a step takes this share of the largest correlation, and at most this of the last.
-_CONTINUATION, _LEAST_FALL = 0.55, 0.98
-
+# Far above its lambda, a step takes a share of the largest correlation. It goes from the first to the second
+# as the support fills the rows, when it takes more steps to drop the groups that entered by mistake.
+_CONTINUATION, _CROWDED_CONTINUATION = 0.55, 0.8
+_LEAST_FALL = 0.98
 _LAST_JUMP = 4.0  # A given lambda is taken at once when it is no further down than this.
 _AIMING = 0.5  # A support's mean curvature is taken to be this share of the step's.
 # The share of the tolerance by which the energy aims under its bound. It grows while that alone is not met.
@@ -169,12 +170,12 @@ class Accelerator:
         # A step longer than the residual is still catching up, in directions that the fit hardly sees.
         if self._curvature * (move @ move) > 2 * here.loss:
             return self._level
+        crowding = len(here.groups) / self._problem.design.shape[0] * self._outputs
+        share = _CONTINUATION + (_CROWDED_CONTINUATION - _CONTINUATION) * min(crowding, 1.0) ** 2
         pulls = here.slopes[: self._width]
         if penalty.has_ridge:
             pulls = pulls - penalty.by_column(penalty.ridges_at(self._level)) * here.values[: self._width]
-        return float(
-            min(_CONTINUATION * penalty.terms.entry_levels(pulls[None]).max(), _LEAST_FALL * self._level)
-        )
+        return float(min(share * penalty.terms.entry_levels(pulls[None]).max(), _LEAST_FALL * self._level))
 
     def run(self, lam: float, relative: float, absolute: float, reduction: float, steps: int) -> None:
         """Until the gap is within the tolerance, and has fallen by `reduction`; or for that many steps."""

@@ -21,7 +21,7 @@ from sparsefit.arrays import EPSILON
 from sparsefit.convex.aiming import Aim
 from sparsefit.convex.bound import STRIDE, Point, Search, mixture, spread_out
 from sparsefit.convex.exact_dual import dual_vectors
-from sparsefit.convex.exact_fit import exact_fit, has_settled
+from sparsefit.convex.exact_fit import exact_fit, has_settled, last_lambda
 from sparsefit.convex.rounds import Engine
 from sparsefit.convex.segment import Segment
 from sparsefit.convex.steps import Pacer
@@ -40,6 +40,7 @@ _ENERGY_PRECISION = 1e-3  # A gap of this share of the loss settles the energy t
 _IDLE_ROUNDS = 3  # after which the engine is no longer left to move lambda
 _LEAST_STRIDE = 1.5
 _MOST_FALL = 0.02  # that is forced on lambda, when the secant creeps up on the bound without passing it
+_DEEP = 1e-5  # Under this share of lambda_max, an exact fit is tried even if the support seems unsettled.
 _NEARLY_EXACT = 1e-4  # A bound under this share of a solution's energy may be met by a limit of solutions.
 # If this many strides in a row each remove under this share of the excess, least squares may not remove it.
 _STALLS, _STALLED = 2, 0.02
@@ -72,13 +73,13 @@ class EnergySearch(Search):
         self._patience, self._least_miss = _IDLE_ROUNDS, np.inf
         self._least_fall = EPSILON
         self._stalls = 0
-        self._has_exact_fit = False
+        self._exact_fit: Iterates | None = None
 
     def _level(self, iterates: Iterates) -> float:
         return -float(iterates.energies[0])
 
     def _has_arrived(self) -> bool:
-        is_at_limit = self._has_exact_fit and self._is_nearly_exact()
+        is_at_limit = self._exact_fit is not None and self._is_nearly_exact()
         return not self._patience and (self._past is not None or is_at_limit)
 
     def _is_nearly_exact(self) -> bool:
@@ -96,6 +97,8 @@ class EnergySearch(Search):
 
     def _improve(self, last: Evaluation) -> Evaluation:
         is_at_bottom = self._past is None and self._is_at_bottom(self._recent[-1].lam)
+        if is_at_bottom and self._recent[-1].is_rough:
+            is_at_bottom, self._patience = False, 0
         if is_at_bottom or self._stalls == _STALLS:
             self._stalls += 1  # It is tried once.
             proof = None if np.isfinite(last.figures["gap"][0]) else self._out_of_reach()
@@ -125,7 +128,7 @@ class EnergySearch(Search):
         self._round = self._pacer.run(self._engine.approach, start, Aim(aim, guess if aim else least, least))
         [figures] = self._round.figures
         lam = float(figures["lambda"])
-        relative, absolute = self._tolerances(lam, self._round.iterates)
+        relative, absolute = self._tolerances(lam, Point(lam, 0.0, self._round.iterates))
         self._record(
             lam, self._round.iterates, -aim, not figures["gap"] <= max(relative * figures["primal"], absolute)
         )
@@ -139,7 +142,11 @@ class EnergySearch(Search):
 
     def _solve_next(self, aim: float) -> None:
         latest = self._recent[-1]
-        lam = latest.lam
+        lam, start = latest.lam, latest.iterates
+        if latest.is_rough and self._exact_fit is not None:
+            # Only the dual point is lacking, and r/lambda gives it with less rounding at a larger lambda.
+            higher = min(last_lambda(self._problem, self._exact_fit), self._top / STRIDE)
+            lam, start = (higher, self._exact_fit) if higher > STRIDE * lam else (lam, start)
         if not latest.is_rough:
             # The secant through a rough solution may point the wrong way.
             lam = self._secant(-aim)
@@ -149,12 +156,13 @@ class EnergySearch(Search):
             self._least_fall = (
                 min(100 * self._least_fall, _MOST_FALL) if lam * _LEAST_STRIDE > latest.lam else EPSILON
             )
-        solved = self._solve(lam, latest.iterates, *self._tolerances(lam, latest.iterates))
+        solved = self._solve(lam, start, *self._tolerances(lam, latest))
         self._record(lam, solved.iterates, -aim)
 
-    def _tolerances(self, lam: float, near: Iterates) -> tuple[float, float]:
+    def _tolerances(self, lam: float, near: Point) -> tuple[float, float]:
         """Those of a full solve. Its gap is divided by lambda, and is held to a share of the norm alone."""
-        stopping, charge, loss = self._stopping, lam * self._norm(near), near.losses[0]
+        stopping, charge = self._stopping, lam * self._norm(near.iterates)
+        loss = near.iterates.losses[0] * max(lam / near.lam, 1.0) ** 2
         relative = min(_SHARE * stopping.relative * charge, _ENERGY_PRECISION * loss) / (charge + loss)
         return relative, min(_SHARE * stopping.absolute * lam, _ENERGY_PRECISION * loss)
 
@@ -210,12 +218,14 @@ class EnergySearch(Search):
 
     def _at_limit(self, aim: float, best: Evaluation) -> Evaluation | None:
         problem, far, near = self._problem, self._recent[0], self._recent[-1]
-        if not self._is_nearly_exact() or (self._patience and not has_settled(problem, far, near)):
+        if not self._is_nearly_exact():
+            return None
+        if self._patience and near.lam > _DEEP * self._top and not has_settled(problem, far, near):
             return None
         fit = exact_fit(problem, far, near, aim**0.5)
         if fit is None:
             return None
-        self._has_exact_fit = True
+        self._exact_fit = fit
         # Room under the bound is worth sqrt(E)*||theta|| of the norm, which the tolerance may not spare.
         worth = (-near.level * aim) ** 0.5 / near.lam
         if worth > _SPARE * self._target(self._norm(fit)) and fit.energies[0] < aim:

@@ -20,20 +20,29 @@ _FEW_ENTERING = 3  # groups in one stride of lambda. The next stride would bring
 # A group is vanishing if the line through two solutions takes it under the first share of its size, or least
 # squares under the second.
 _VANISHING_ON_LINE, _VANISHING = 0.25, 1e-2
+_LAST_SHARE = 0.01  # of the lambda that would shrink the smallest group away
 _FIRST_REDUCTION = 1e-4  # by conjugate gradients, before the groups are pruned
 _UNSPANNED = 1e-5  # If least squares leaves this share of the energy, the columns do not span the response.
 CROWDED = 0.5  # of the rows. Fewer columns than this are well conditioned, if they are incoherent.
 
 
+def _shrinkages(problem: Problem) -> Floats:
+    """About how much the lasso shrinks each group, for each unit of lambda."""
+    lengths = problem.design.norms
+    shrinkages: Floats = problem.penalty.weights * len(lengths) / (lengths @ lengths)
+    return shrinkages
+
+
 def has_settled(problem: Problem, far: Point, near: Point) -> bool:
     """Whether hardly a group grew, between two solutions, as one does that has just entered."""
-    penalty = problem.penalty
-    sizes, earlier = (penalty.group_norms(spread_out(problem, point.iterates)) for point in (near, far))
-    # The lasso shrinks a group by about this much, and holds those that will vanish at less.
-    shrinkage = (
-        near.lam * penalty.weights * len(problem.design.norms) / (problem.design.norms @ problem.design.norms)
-    )
-    return int(np.count_nonzero(sizes > 2 * earlier + shrinkage)) <= _FEW_ENTERING
+    sizes, earlier = (problem.penalty.group_norms(spread_out(problem, each.iterates)) for each in (near, far))
+    return int(np.count_nonzero(sizes > 2 * earlier + near.lam * _shrinkages(problem))) <= _FEW_ENTERING
+
+
+def last_lambda(problem: Problem, fit: Iterates) -> float:
+    """A lambda that is likely to be under the last at which a group of the fit enters."""
+    sizes = problem.penalty.group_norms(spread_out(problem, fit))
+    return _LAST_SHARE * float(np.min(sizes / _shrinkages(problem), where=sizes > 0, initial=np.inf))
 
 
 def _pruned(problem: Problem, values: Floats, solution: Floats, share: float, noise: float) -> Floats:
