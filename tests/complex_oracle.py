@@ -74,6 +74,12 @@ class ComplexReference:
         lengths = self._lengths(coef)
         return lengths[lengths > 0] @ self.factors[lengths > 0]
 
+    def norm_and_length(self, coef, intercept):
+        return self.norm(coef), np.sqrt(self.energy(coef, intercept))
+
+    def is_modest(self, coef):
+        return np.max(np.abs(coef) @ np.abs(self.A - self.means).max(axis=0)) <= 1e10 * self.fit_size
+
     def objective(self, coef, intercept=None):
         if self.get("energy") is not None:
             return self.norm(coef)

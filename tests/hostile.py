@@ -79,7 +79,8 @@ class Outcome:
 
 def dual_length(fit, point, reference):
     if point in fit.dual_vectors:
-        return np.sqrt(reference.weights @ fit.dual_vectors[point].astype(np.longdouble) ** 2)
+        theta = fit.dual_vectors[point].astype(np.longdouble).reshape(-1, len(reference.weights))
+        return np.sqrt(np.sum(theta**2 @ reference.weights))
     return np.sqrt(fit.points["residual_energy"][point]) / (fit.points["lambda"][point] or np.inf)
 
 
@@ -367,6 +368,20 @@ def energy(seed):
         return solved(name, aslinearoperator(A) if route == "operator" else A, y, options)
 
 
+def complex_energy(seed):
+    random = np.random.default_rng(seed)
+    name, A, y, options = problems.with_an_energy_bound(random, ["complex"])
+    stored = (np.asarray, scipy.sparse.csr_array, aslinearoperator)[random.integers(3)](A)
+    fit = sparsefit.solve(name, stored, y, **options)
+    outcome, reference = (
+        Outcome(fit.status, sparsefit.verify(fit, stored, y).failures),
+        ComplexReference(A, y, **options),
+    )
+    figures = {name: column[0] for name, column in fit.points.items()}
+    outcome.compare_bounded(reference, fit.coef, fit.intercept, figures, dual_length(fit, 0, reference))
+    return outcome
+
+
 def _after_some_steps(engine, nonzeros):
     return 300 - engine._accelerator.steps
 
@@ -418,6 +433,7 @@ JOBS = {
         long,
         bound,
         energy,
+        complex_energy,
         certify,
         losses,
         zeros,

@@ -410,20 +410,21 @@ def with_a_bound_near_an_exact_fit(random):
     return "lasso", A, y, options | {"l1_bound": norm * (1 - shortfall)}
 
 
-def with_an_energy_bound(random):
+def with_an_energy_bound(random, kinds=("plain", "plain", "plain", "joint", "long", "unpenalized")):
     """From nothing to all of the energy, and at times just above or below the least there can be."""
-    kind = random.choice(["plain", "plain", "plain", "joint", "long", "unpenalized"])
+    kind = random.choice(kinds)
     while True:
         seed = int(random.integers(2**31))
         name, A, y, options = {
             "plain": lambda seed=seed: convex_problem(seed),
             "joint": lambda: with_joint_responses(random),
+            "complex": lambda: with_complex_numbers(random),
             "long": lambda: with_long_columns(random),
             "unpenalized": lambda seed=seed: unpenalized_problem(seed),
         }[kind]()
-        if "loss" not in options:
+        if "loss" not in options and name.endswith("lasso") and (y.ndim == 1 or "joint" in options):
             break
-    dropped = ("lam", "lambda_ratio", "l1_bound", "ridge", "l1", "smooth", "delta")
+    dropped = ("lam", "lambda_ratio", "l1_bound", "l1_ratio", "ridge", "l1", "smooth", "delta")
     options = {key: value for key, value in options.items() if key not in dropped}
     most, least = (
         sparsefit.solve(name, A, y, lambda_ratio=ratio, max_iter=20, **options).certificate.residual_energy
