@@ -212,13 +212,15 @@ class Accelerator:
         sizes = own.group_norms(values)
         weights = own.weights * (sizes > 0)
         squares = weights @ weights
-        if not squares:
+        if not (squares and self._level):
             return 0.0, 0.0
         shown = (
             weights @ (own.group_sums(values * here.slopes[index]) / np.where(sizes, sizes, 1.0)) / squares
         )
-        square = max(float(shown), 0.0) ** 2 + (energy - 2 * here.loss) * _AIMING * self._curvature / squares
-        return max(float(square), 0.0) ** 0.5, float(weights @ sizes)
+        # As shares of the last lambda, whose own square may overflow.
+        growth = (energy - 2 * here.loss) / self._level * (_AIMING * self._curvature / self._level) / squares
+        square = np.square(np.fmax(shown / self._level, 0.0)) + growth
+        return self._level * float(np.sqrt(np.fmax(square, 0.0))), float(weights @ sizes)
 
     def approach(self, energy: float, least: float, relative: float, absolute: float, steps: int) -> float:
         """Move lambda at every step, until it falls to `least` or the energy bound is solved. Return it."""

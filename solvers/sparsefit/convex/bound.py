@@ -136,9 +136,8 @@ class Search(ABC):
         """A long column inflates lambda_max, so measure from what that would be were it like the shortest."""
         if lam > _SMALL_LAMBDA * self._top:
             return False
-        lengths = (
-            self._problem.penalty.group_norms(self._problem.design.norms) / self._problem.penalty.weights
-        )
+        penalty = self._problem.penalty
+        lengths = self._problem.design.norms / penalty.by_column(penalty.weights)
         lengths = lengths[np.isfinite(lengths) & (lengths > 0)]
         return bool(
             lam <= _LEAST_LAMBDA * self._top * (lengths.min() / lengths.max() if len(lengths) else 1.0)

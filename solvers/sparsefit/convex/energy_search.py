@@ -21,7 +21,7 @@ from sparsefit.arrays import EPSILON
 from sparsefit.convex.aiming import Aim
 from sparsefit.convex.bound import STRIDE, Point, Search, mixture, spread_out
 from sparsefit.convex.exact_dual import dual_vectors
-from sparsefit.convex.exact_fit import exact_fit, has_settled, last_lambda
+from sparsefit.convex.exact_fit import exact_fit, has_settled, last_lambda, refined
 from sparsefit.convex.rounds import Engine
 from sparsefit.convex.segment import Segment
 from sparsefit.convex.steps import Pacer
@@ -49,7 +49,7 @@ _NOISE, _FLOORS = 16 * EPSILON, 50
 
 
 def _lambda_at(energy: float, segment: Segment) -> float:
-    return float(np.sqrt(max(energy - segment.energy, 0.0) / segment.slope))
+    return float(np.sqrt(max(energy - segment.energy, 0.0)) / np.sqrt(segment.slope))
 
 
 def _doubt(evaluation: Evaluation) -> float:
@@ -96,6 +96,17 @@ class EnergySearch(Search):
         return float(max(self._bound - min(rounding, spare), 0.0))
 
     def _improve(self, last: Evaluation) -> Evaluation:
+        start = self._task.start
+        if (
+            self._recent[-1].iterates is start
+            and start.energies[0] < EPSILON * self._problem.loss.residual_size**2
+        ):
+            # The unpenalized columns may fit exactly, and lambda_max be only their rounding.
+            with suppress(*NO_PROJECTION):
+                fit = refined(self._problem, start, self._bound**0.5)
+                if fit is not None:
+                    self._is_exhausted = True
+                    return self._with_dual_vector(fit)
         is_at_bottom = self._past is None and self._is_at_bottom(self._recent[-1].lam)
         if is_at_bottom and self._recent[-1].is_rough:
             is_at_bottom, self._patience = False, 0
@@ -182,7 +193,7 @@ class EnergySearch(Search):
         step = spread_out(self._problem, higher) - spread_out(self._problem, lower)
         slope, bend = -step @ lower.gradients[0], step @ (lower.gradients[0] - higher.gradients[0])
         room = aim - lower.energies[0]
-        return float(room / (slope + np.sqrt(slope**2 + bend * room)))
+        return float(room / bend / (slope / bend + np.sqrt((slope / bend) ** 2 + room / bend)))
 
     def _on_line(self, aim: float, best: Evaluation) -> Evaluation | None:
         """The line through two solutions is exact if they lie on one segment of the path."""
@@ -222,12 +233,11 @@ class EnergySearch(Search):
             return None
         if self._patience and near.lam > _DEEP * self._top and not has_settled(problem, far, near):
             return None
-        fit = exact_fit(problem, far, near, aim**0.5)
+        self._exact_fit = fit = exact_fit(problem, far, near, aim**0.5)
         if fit is None:
             return None
-        self._exact_fit = fit
         # Room under the bound is worth sqrt(E)*||theta|| of the norm, which the tolerance may not spare.
-        worth = (-near.level * aim) ** 0.5 / near.lam
+        worth = (-near.level) ** 0.5 / near.lam * aim**0.5
         if worth > _SPARE * self._target(self._norm(fit)) and fit.energies[0] < aim:
             fit = mixture(problem, fit, near.iterates, self._share_towards(fit, near.iterates, aim))
         else:

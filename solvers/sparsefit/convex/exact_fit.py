@@ -49,7 +49,7 @@ def _pruned(problem: Problem, values: Floats, solution: Floats, share: float, no
     """Without the groups that keep under that share of the `solution`, or whose fit is under `noise`."""
     penalty = problem.penalty
     values = np.maximum(values, 0.0) if penalty.positive else values
-    is_kept = penalty.group_sums((values - share * solution) * solution) > 0
+    is_kept = penalty.group_sums((values - share * solution) * (solution / np.abs(solution).max())) > 0
     is_kept &= penalty.group_norms(values * problem.design.norms) > noise
     return np.where(penalty.by_column(is_kept | (penalty.weights == 0)), values, 0.0)
 
@@ -80,6 +80,11 @@ def _least_squares(
         values[equations.index] += step
         iterates = observe_nonzeros(problem, _pruned(problem, values, solution, share, rounding))
     return iterates if iterates.energies[0] ** 0.5 <= radius + energy_rounding(problem, iterates)[0] else None
+
+
+def refined(problem: Problem, start: Iterates, radius: float) -> Iterates | None:
+    """Least squares on the start's own groups, if that brings its residual within `radius`."""
+    return _least_squares(problem, start, spread_out(problem, start), 0.0, radius)
 
 
 def exact_fit(problem: Problem, far: Point, near: Point, radius: float) -> Iterates | None:

@@ -40,9 +40,12 @@ class NormalEquations:
         """
         if self.span is None:
             most = min(self._purchases, _MOST_STEPS) if self._can_factor else _MOST_STEPS
-            step, is_finished = self._conjugate_gradients(sides, reduction, energy, most)
+            scale = float(np.abs(sides).max()) or 1.0  # Their squares may overflow.
+            step, is_finished = self._conjugate_gradients(
+                sides / scale, reduction, energy / scale / scale, most
+            )
             if is_finished or not self._can_factor:
-                return step
+                return step * scale
             self.span = self._factored()
         return self.span.solve(sides)
 
