@@ -149,30 +149,47 @@ def batch(seed):
         else [y[::-1], 0 * y, dense(A)[:, 0] / (abs(A).max() or 1) * abs(y).max()]
     )
     Y, random = np.column_stack([y, *others]), np.random.default_rng(seed)
-    kind = random.choice(["plain", "masks", "levels", "warm", "positive", "bound"])
-    if kind in ("positive", "bound") and name == "lasso":
+    is_convex, count = name.endswith("lasso"), Y.shape[1]
+    kind = random.choice(["plain", "masks", "levels", "warm", "positive", "bound", "energy"])
+    if kind in ("positive", "bound", "energy") and name == "lasso":
         dropped = ("lam", "lambda_ratio", "l1_bound", "smooth", "delta", "ridge", "algorithm")
         options = {key: value for key, value in options.items() if key not in dropped}
-        if kind == "positive":
-            options |= {"lam": 0.0, "positive": True}
-        else:
+        if kind == "energy" and "loss" not in options:
+            return solved_under_energies(random, A, Y, options)
+        if kind == "bound":
             sizes = abs(sparsefit.lasso(A, Y, lambda_ratio=1e-3, **options).coef).sum(axis=1)
             sizes[sizes == 0] = sizes.max() or 1
-            options["l1_bound"] = sizes * random.choice([1e-9, 0.1, 0.9, 3], len(sizes))
-    if name in ("mp", "omp") and (kind == "positive" or random.uniform() < 0.3):
+            options["l1_bound"] = sizes * random.choice([1e-9, 0.1, 0.9, 3], count)
+        else:
+            options |= {"lam": 0.0, "positive": True}
+    if name in ("mp", "omp") and random.uniform() < 0.5:
         options["positive"] = True
-    for key in options.keys() & PER_RESPONSE if kind == "levels" else ():
+    for key in sorted(options.keys() & PER_RESPONSE) if kind == "levels" else ():
         if options[key] is not None:
-            options[key] = options[key] * random.integers(key == "l1_bound", 3, size=Y.shape[1])
-    if kind == "warm" and name.endswith("lasso") and "l1_bound" not in options:
+            options[key] = options[key] * random.integers(key == "l1_bound", 3, size=count)
+    if kind == "warm" and is_convex and "l1_bound" not in options:
         options["warm_start"] = sparsefit.solve(name, A, Y[:, ::-1], **options)
-    if kind == "masks" or (not name.endswith("lasso") and random.uniform() < 0.4):
-        is_seen = random.uniform(size=Y.shape) < random.choice([0, 0.3, 0.7, 0.9, 1], Y.shape[1])
+    if kind == "masks" or (not is_convex and random.uniform() < 0.4):
+        is_seen = random.uniform(size=Y.shape) < random.choice([0, 0.3, 0.7, 0.9, 1], count)
         is_seen[-2:] |= is_seen.any(axis=0) & ("loss" in options)  # both labels
-        is_seen[:, random.integers(Y.shape[1])] = True
+        is_seen[:, random.integers(count)] = True
         options["row_weights"] = is_seen * np.reshape(options.get("row_weights", 1.0), (-1, 1))
         Y = np.where(is_seen, Y, np.nan)
     return solved(name, A, Y, options)
+
+
+def solved_under_energies(random, A, Y, options):
+    """The energies of penalized fits, whose norms no fit of as much energy can better."""
+    penalized = sparsefit.lasso(
+        A, Y, lambda_ratio=random.choice([1e-4, 0.1, 0.9], Y.shape[1]), **options
+    ).points
+    fit = sparsefit.lasso(A, Y, energy=penalized["residual_energy"], **options)
+    outcome = Outcome(fit.certificate.status, sparsefit.verify(fit, A, Y).failures)
+    slack = penalized["gap"] + penalized["rounding_floor"] + 1e-7 * penalized["primal"]
+    objectives = penalized["lambda"] * fit.points["dual"] + penalized["residual_energy"] / 2
+    if (objectives > penalized["primal"] + slack).any():
+        outcome.wrong.append("the dual value is above the norm of a penalized fit that meets the bound")
+    return outcome
 
 
 @dataclass

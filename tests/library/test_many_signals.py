@@ -309,3 +309,15 @@ def test_a_fit_that_leaves_out_a_useful_column_is_not_optimal_among_many():
         figures["primal"][6] = figures["dual"][6] = figures["residual_energy"][6] / 2
 
     assert "status optimal: gap against its target at point 7" in refutations(best, A, Y, forge)
+
+
+@pytest.mark.parametrize("shift", [-1.0, 1.0])
+def test_many_short_residuals_keep_their_weights_and_intercepts(shift):
+    """Enough responses for the loop of small matrices, with a support that is mostly empty or mostly full."""
+    A, _, random = problem(rows=30, columns=7)
+    Y = A @ (shift + random.standard_normal((7, 70))) + 5 + random.standard_normal((30, 70))
+    weights = random.uniform(size=30)
+    fit = sparsefit.lasso(A, Y, 0.0, positive=True, intercept=True, row_weights=weights)
+    assert_verified(fit, A, Y)
+    Z, centred = (np.sqrt(weights)[:, None] * (X - np.average(X, axis=0, weights=weights)) for X in (A, Y))
+    np.testing.assert_allclose(fit.coef.toarray(), [nnls(Z, y)[0] for y in centred.T], atol=1e-10)

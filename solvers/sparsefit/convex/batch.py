@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, aligned_table
@@ -13,7 +11,7 @@ from sparsefit.design.span import Span
 from sparsefit.driver import Batch, Stopping, Task
 from sparsefit.forms import EnergyBound, NormBound
 from sparsefit.kernels import compiled
-from sparsefit.model.duality import Evaluation, evaluate, evaluate_projected, lambda_max
+from sparsefit.model.duality import Evaluation, evaluate, evaluate_projected, lambda_max, with_care
 from sparsefit.model.iterates import Iterates, Projection
 from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
@@ -45,18 +43,40 @@ def _whole_span(problem: Problem) -> Span | None:
     return span if span.rank == len(everything) and span.magnification < _MOST_MAGNIFICATION else None
 
 
+def _solve_each(task: Task, gram: Floats, gradients: Floats, starts: Floats | None) -> Floats:
+    """`gradients` are those at the `starts`, or else at zero. They become those at the solutions."""
+    penalty, lambdas = task.problem.penalty, task.lambdas
+    active, values = compiled.ActiveSet(), np.empty(gradients.shape) if starts is None else starts
+    active.attach(gram, penalty.terms, penalty.everything)
+    sizes, work = np.sqrt(task.start.energies), WORK_SLICE / len(lambdas)
+    active.solve_each(lambdas, gradients, sizes, values, work, starts is not None)
+    return values
+
+
+def _non_negative(task: Task, span: Span) -> Floats:
+    """Least squares under b >= 0, from the fit x that has no constraint.
+
+    The multipliers m of the constraints solve the same kind of problem, with inverse(G) for G and -x for the
+    gradient, and b = x + inverse(G) m. Their support is the zeros of b, so the sparser of the two is solved.
+    """
+    gram, gradients = task.problem.design.whole_gram, task.start.gradients
+    free = span.solve(gradients)
+    if 2 * np.count_nonzero(free > 0) < free.size:
+        starts = np.maximum(free, 0.0)
+        return _solve_each(task, gram, gradients - starts @ gram, starts)
+    negated = -free
+    multipliers = _solve_each(task, span.basis @ span.basis.T, negated, None)
+    return np.maximum(-negated, 0.0) * (multipliers == 0)
+
+
 def _penalized(task: Task) -> Solutions:
     problem, start, lambdas = task.problem, task.start, task.lambdas
-    penalty, gram, is_warm = problem.penalty, problem.design.whole_gram, bool(len(start.index))
-    values, gradients = start.values if is_warm else np.empty(start.gradients.shape), start.gradients
-    is_least_squares = not (is_warm or lambdas.any() or penalty.has_ridge or penalty.l1s is not None)
+    penalty, starts = problem.penalty, start.values if len(start.index) else None
+    is_least_squares = starts is None and not (lambdas.any() or penalty.has_ridge or penalty.l1s is not None)
     if is_least_squares and penalty.positive and (span := _whole_span(problem)) is not None:
-        # The positive part of the fit with no constraint has nearly the right support.
-        values, is_warm = np.maximum(span.solve(gradients), 0.0), True
-        gradients = gradients - values @ gram
-    active = compiled.ActiveSet()
-    active.attach(gram, penalty.terms, penalty.everything)
-    active.solve_each(lambdas, gradients, np.sqrt(start.energies), values, WORK_SLICE / len(lambdas), is_warm)
+        values = _non_negative(task, span)
+    else:
+        values = _solve_each(task, problem.design.whole_gram, start.gradients, starts)
     return _certified(task, observe(problem, penalty.everything, values), lambdas)
 
 
@@ -97,7 +117,7 @@ def _held_together(iterates: Iterates, span: Span) -> Projection:
     Where those are rounding, this is the dual point of `_held_apart`, to rounding.
     """
     gradients = iterates.gradients
-    excess = np.where(iterates.values > 0, gradients, np.maximum(gradients, 0.0))
+    excess = gradients * ((iterates.values > 0) | (gradients > 0))
     coordinates = excess @ span.basis
     changes = np.vecdot(coordinates, coordinates)
     return Projection(iterates.index, coordinates @ span.basis.T, gradients - excess, changes, span)
@@ -111,15 +131,13 @@ def _held_apart(problem: Problem, iterates: Iterates) -> Projection:
     return Projection(iterates.index, steps, correlations, changes)
 
 
-def _refined(problem: Problem, values: Floats) -> Solutions:
+def _refined(problem: Problem, values: Floats, steps: Floats) -> Solutions:
     """A Gram matrix leaves an error that can hide an exact fit. The steps of a projection undo it."""
     penalty = problem.penalty
-    refined = values + _held_apart(problem, observe(problem, penalty.everything, values)).steps
-    refined = np.maximum(refined, 0.0) if penalty.positive else refined
+    refined = np.maximum(values + steps, 0.0) if penalty.positive else values + steps
     if isinstance(problem.form, NormBound):
-        refined = np.where(
-            (np.abs(refined) @ penalty.weights <= problem.form.bound)[:, None], refined, values
-        )
+        is_within = np.abs(refined) @ penalty.weights <= problem.form.bound
+        refined = np.where(is_within[:, None], refined, values)
     iterates = observe(problem, penalty.everything, refined)
     projection = _held_apart(problem, iterates)
     return _published(problem, evaluate_projected(problem, iterates, np.zeros(len(values)), projection))
@@ -132,28 +150,45 @@ def _unpenalized(problem: Problem, stopping: Stopping, iterates: Iterates) -> So
         return _published(problem, evaluate(problem, iterates, lambdas))
     projection = _held_apart(problem, iterates) if span is None else _held_together(iterates, span)
     points = evaluate_projected(problem, iterates, lambdas, projection)
-    return _published_but(problem, points, np.flatnonzero(~stopping.is_met(points.figures)), _refined)
+    rows = np.flatnonzero(~stopping.is_met(points.figures))
+    if not len(rows):
+        return _published(problem, points)
+    own, values = problem.for_rows(rows), iterates.values[rows]
+    if span is None:
+        steps = projection.steps[rows]
+    else:
+        steps = _held_apart(own, observe(own, own.penalty.everything, values)).steps
+    return _published_but(problem, points, rows, [_refined(own, values, steps)])
+
+
+def _with_care(problem: Problem, points: Evaluation, row: int) -> Solutions:
+    own, given = problem.for_row(row), points.rows(row, row + 1)
+    used = np.flatnonzero(given.iterates.values[0])
+    iterates = observe(own, used, given.iterates.values.take(used, axis=1))
+    return _published(own, with_care(own, evaluate(own, iterates, given.figures["lambda"].copy()), 0))
 
 
 def _certified(task: Task, iterates: Iterates, lambdas: Floats) -> Solutions:
-    problem, rows = task.problem, np.flatnonzero(lambdas == 0)
-    if not len(rows) or not len(problem.penalty.free(0.0)):
-        return _published(problem, evaluate(problem, iterates, lambdas))
-    if len(rows) == len(lambdas):
-        return _unpenalized(problem, task.stopping, iterates)
+    problem, stopping = task.problem, task.stopping
+    is_free = (lambdas == 0) & bool(len(problem.penalty.free(0.0)))
+    if is_free.all():
+        return _unpenalized(problem, stopping, iterates)
+    points = evaluate_projected(problem, iterates, lambdas, None)
+    # Rounding alone may be what keeps these from their target.
+    is_near = compiled.is_near_floor(points.figures) & ~stopping.is_met(points.figures) & ~is_free
+    near, free = np.flatnonzero(is_near & (not stopping.is_over())), np.flatnonzero(is_free)
+    others = [_with_care(problem, points, row) for row in near.tolist()]
+    if len(free):
+        own = problem.for_rows(free)
+        others.append(
+            _unpenalized(own, stopping, observe(own, own.penalty.everything, iterates.values[free]))
+        )
+    return _published_but(problem, points, np.append(near, free), others)
 
-    def apart(own: Problem, values: Floats) -> Solutions:
-        return _unpenalized(own, task.stopping, observe(own, own.penalty.everything, values))
 
-    return _published_but(problem, evaluate_projected(problem, iterates, lambdas, None), rows, apart)
-
-
-def _published_but(
-    problem: Problem, points: Evaluation, rows: Indices, certify: Callable[[Problem, Floats], Solutions]
-) -> Solutions:
-    """Those rows are left to `certify`, which gets their problem and their coefficients."""
+def _published_but(problem: Problem, points: Evaluation, rows: Indices, others: list[Solutions]) -> Solutions:
+    """With the points of `others` in place of those rows."""
     points.figures["_is_blurred"][rows] = False
-    others = [certify(problem.for_rows(rows), points.iterates.values[rows])] if len(rows) else []
     return _published(problem, points).replaced(rows, others)
 
 

@@ -138,9 +138,6 @@ class ConvexSolver(Solver):
 
         return convex_batch(problem, options, stopping)
 
-    def needs_care(self, figures: Records, stopping: Stopping) -> Any:
-        return super().needs_care(figures, stopping) | figures["_is_delicate"]
-
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
         problem.findings.has_lambda_max = not len(problem.penalty.unweighted)
         return ConvexStep(problem, without_dual(problem, zero, lambdas), True).solutions()

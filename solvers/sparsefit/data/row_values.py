@@ -83,4 +83,10 @@ def read_row_file(
     vector.require_finite(allow_missing=True)
     if option == "--response":
         return vector
-    return vector.real().upright() if may_be_table else vector.real().upright().single()
+    vector = vector.real().upright()
+    if option == "--row-weights" and vector.values.ndim > 1 and not may_be_table:
+        raise InputError(
+            f"{vector.origin}: has {vector.values.shape[1]} columns, and a table takes one weight for each "
+            "row. For a mask for each response, save the data as a matrix, such as an .npz."
+        )
+    return vector if may_be_table else vector.single()

@@ -111,7 +111,8 @@ class DenseDesign(Probed):
         self, index: Indices, values: Floats, intercepts: Floats, responses: Floats, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
         """On tall data, many residuals are formed a few rows at a time, and never leave the cache."""
-        if self.pass_cost <= _FIRST_LEVEL_CELLS and len(values) == len(responses) >= _MANY_RESPONSES:
+        is_small = self.pass_cost <= _FIRST_LEVEL_CELLS and self.shape[0] >= 2 * self.shape[1]
+        if is_small and len(values) == len(responses) >= _MANY_RESPONSES:
             columns = self.columns(np.arange(self.shape[1])).dense()
             weights = np.ones(self.shape[0]) if weights is None else np.ascontiguousarray(weights)
             products: tuple[Floats, Floats, Floats] = compiled.small_residual_products(

@@ -21,6 +21,7 @@ _MOST_CELLS = 1 << 23  # of a matrix that is copied
 # Past this share of nonzeros, a dense copy in single precision is read faster than a sparse matrix.
 _LEAST_DENSITY = 0.02
 _ALWAYS_DENSE = 1 << 18
+_WORK_SLICE = 2e9  # multiplications in single precision
 _FIGURES = ("iterations", "last_atom", "residual_energy", "largest_correlation", "orthogonality")
 
 
@@ -47,6 +48,30 @@ class MaskedPursuits:
         self._rounded[:] = self._columns.T
         self._refits, self._positive = refits, problem.penalty.positive
 
+    def _pursue(
+        self,
+        stopping: Stopping,
+        centres: bool,
+        responses: Floats,
+        weights: Floats,
+        means: Floats,
+        table: Floats,
+    ) -> dict[str, Floats]:
+        """In calls short enough to interrupt. `table` has the sums of squares, and gets the coefficients."""
+        limits, goals = batch_targets(stopping, len(weights))
+        most = int(_WORK_SLICE / self._rounded.size)
+        np.minimum(limits, most, out=limits)
+        loop = compiled.MaskedPursuit(
+            self._columns, self._rounded, self._refits, self._positive, centres, limits.max()
+        )
+        parts, stride = [], max(most // max(limits.max(), 1), 1)
+        for first in range(0, len(weights), stride):
+            rows = slice(first, first + stride)
+            signals = responses[rows], weights[rows], table[rows], means[rows] if centres else means
+            own = limits[rows] * (not stopping.is_over())
+            parts.append(loop.run_each(*signals, own, goals[rows], self._scales, table[rows]))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
     def __call__(self, data: Data, stopping: Stopping) -> Attempt:
         assert data.masks is not None
         weights, centres = np.ascontiguousarray(data.masks.T), data.options.fits_intercept
@@ -55,12 +80,8 @@ class MaskedPursuits:
         totals, means = weights.sum(axis=1), np.zeros((1, len(self._columns)))
         if centres:
             means = weights @ self._columns.T / np.where(totals > 0, totals, 1.0)[:, None]
-        limits, goals = batch_targets(stopping, len(weights))
-        loop = compiled.MaskedPursuit(
-            self._columns, self._rounded, self._refits, self._positive, centres, limits.max()
-        )
         values = weights @ self._squares.T
-        found = loop.run_each(responses, weights, values, means, limits, goals, self._scales, values)
+        found = self._pursue(stopping, centres, responses, weights, means, values)
 
         figures = np.zeros(len(weights), figure_type(False, True))
         for name in (*_FIGURES, "rounding_level"):

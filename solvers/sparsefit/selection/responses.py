@@ -22,6 +22,17 @@ _ESTIMATE_MARGIN = 1.1  # Later responses may have more nonzeros than the first.
 Span = tuple[int, int, bool]
 
 
+def _chunk_size(shape: tuple[int, int], count: int) -> int:
+    """Tables as wide as the matrix are read many times, and those as long as a response two or three.
+
+    So on a tall matrix a chunk may be larger, for as long as that leaves the threads many to share.
+    """
+    height, width = shape
+    largest = min(_CHUNK_CELLS // max(height // 4, width), count // 16)
+    size = max(_CHUNK_CELLS // max(shape), largest, 16)
+    return min(size, budget().table_lines(max(shape), size * max(shape)))
+
+
 def _cut(spans: list[Span], size: int, done: int = 0) -> list[Span]:
     """From response `done` on, with at most `size` in each span that is to be solved."""
     pieces: list[Span] = []
@@ -52,8 +63,7 @@ def fit_responses(run: Run, earlier: Earlier | None = None) -> Result:
     data, stopping = run.data, run.stopping
     count, signals = data.response.shape[1], Signals(run, earlier)
     is_threaded = signals.problem.plan.solves_side_by_side()
-    chunk = max(_CHUNK_CELLS // max(data.raw.shape), 16)
-    chunk = min(chunk, budget().table_lines(max(data.raw.shape), chunk * max(data.raw.shape)))
+    chunk = _chunk_size(data.raw.shape, count)
     size = chunk if signals.has_batch else 1
 
     spans = [(0, count, False)] if earlier is None else earlier.spans(count)

@@ -16,7 +16,7 @@ from sparsefit.model.problem import Problem, form_of
 from sparsefit.selection.earlier import Earlier
 from sparsefit.selection.run import Run
 from sparsefit.selection.starts import Starts
-from sparsefit.solutions import Solutions, SparseRows, figure_type
+from sparsefit.solutions import FIRST_MISS, Solutions, SparseRows, figure_type
 from sparsefit.threads.deadline import OutOfTime
 
 # Some responses' solutions, and the greatest of their lambda_max.
@@ -138,6 +138,16 @@ class Signals:
         _judge(run, attempt.solutions)
         return attempt.solutions, attempt.is_unsound
 
+    def _overruled(self, solutions: Solutions, first: int) -> Mask:
+        """Of the responses that met their target near their rounding, those that the checker corrected."""
+        figures = solutions.figures
+        is_overruled = np.zeros(len(figures), bool)
+        if self._run.solver.is_pursuit:
+            return is_overruled
+        for row in np.flatnonzero(figures["_is_delicate"] & (figures["status"] < FIRST_MISS)).tolist():
+            is_overruled[row] = not self._part(first + row, first + row + 1).confirm(solutions.take([row]))
+        return is_overruled
+
     def solve(self, first: int, end: int) -> Solved:
         if not self.has_batch:
             return _joined([self._alone(response) for response in range(first, end)])
@@ -146,7 +156,8 @@ class Signals:
             (solutions, is_redone), top = self._masked(self._masked_batch, run, run.stopping), 0.0
         else:
             assert self._batch is not None
-            (solutions, top), is_redone = self._at_once(self._batch, run), np.zeros(end - first, bool)
+            solutions, top = self._at_once(self._batch, run)
+            is_redone = self._overruled(solutions, first)
         if not run.stopping.is_over():
             is_redone |= run.solver.needs_care(solutions.figures, run.stopping)
         rows = np.flatnonzero(is_redone)

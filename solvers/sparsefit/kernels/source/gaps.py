@@ -184,16 +184,26 @@ def measure(
     """
     result, buffer = np.empty((lambdas.shape[0], 8)), np.empty(terms.widest)
     out = cython.cast(cython.pointer[Measures], reals(result.reshape(-1)))
-    scratch = reals(buffer)
+    scratch, count = reals(buffer), groups.shape[0]
+    # Where zeros have no term, a batch lists the others first, since a branch on each would be a coin's toss.
+    packs: cython.bint = lambdas.shape[0] > 1 and terms.widest == 1 and not (terms.has_ridge or terms.smooth)
+    whole, real = np.empty(packs * count + 1, np.int64), np.empty(2 * (packs * count + 1))
+    listed, b = integers(whole) if packs else integers(groups), reals(real)
+    lengths = b + count + 1 if packs else reals(norms)
     with cython.nogil:
         for row in range(lambdas.shape[0]):
+            given = row_of(values, row)
+            used: Index = 0 if packs else count
+            for i in range(count if packs else 0):
+                listed[used], b[used], lengths[used] = groups[i], given[i], norms[i]
+                used += given[i] != 0
             out[row] = measure_row(
                 terms,
                 lambdas[row],
-                integers(groups),
-                groups.shape[0],
-                row_of(values, row),
-                reals(norms),
+                listed,
+                used,
+                b if packs else given,
+                lengths,
                 row_of(gradients, row),
                 row_of(correlations, row),
                 least_scales[row],

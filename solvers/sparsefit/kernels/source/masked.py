@@ -36,9 +36,20 @@ SINGLE_EPSILON = cython.declare(cython.double, 2.0**-23)
 MOST_CENTRING = cython.declare(cython.double, 8)
 # Seen by less than this share of its squared length, a column might underflow in single precision.
 LEAST_SEEN = cython.declare(cython.double, 1e-24)
-MASKED_FIGURES = (
-    *("iterations", "last_atom", "is_doubtful", "null_energy", "mean", "residual_energy"),
-    *("largest_correlation", "orthogonality", "rounding_level", "offset", "offset_size", "peak"),
+# Of one signal. `mean` and `peak` are its response's, and `offset` is what the columns' means add to its fit.
+MaskedFigures = cython.struct(
+    iterations=cython.double,
+    last_atom=cython.double,
+    is_doubtful=cython.double,
+    null_energy=cython.double,
+    mean=cython.double,
+    residual_energy=cython.double,
+    largest_correlation=cython.double,
+    orthogonality=cython.double,
+    rounding_level=cython.double,
+    offset=cython.double,
+    offset_size=cython.double,
+    peak=cython.double,
 )
 
 
@@ -117,28 +128,30 @@ class MaskedPursuit:
     ) -> object:
         """One signal per row, with its weights, and the columns' weighted sums of squares and means.
 
-        `out` gets the coefficients times `scales`, and may be `squares`. Return `MASKED_FIGURES` by name.
+        `out` gets the coefficients times `scales`, and may be `squares`. Return the figures by name.
         """
-        table = np.zeros((responses.shape[0], len(MASKED_FIGURES)))
-        results: Table = table
+        blank = cython.declare(MaskedFigures, MaskedFigures(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0))
+        names = list(cython.cast(object, blank))
+        table = np.zeros((responses.shape[0], len(names)))
+        results = cython.cast(cython.pointer[MaskedFigures], reals(table.reshape(-1)))
         with cython.nogil:
             for row in range(responses.shape[0]):
-                figures, coefficients = row_of(results, row), row_of(out, row)
+                figures, coefficients = results + row, row_of(out, row)
                 self.means = row_of(means, row)
-                figures[4] = self.gather(row_of(responses, row), row_of(weights, row))
-                figures[3] = dot(self.response, self.response, self.seen)
-                figures[11] = largest_magnitude(self.response, self.seen)
+                figures.mean = self.gather(row_of(responses, row), row_of(weights, row))
+                figures.null_energy = dot(self.response, self.response, self.seen)
+                figures.peak = largest_magnitude(self.response, self.seen)
                 is_safe = self.measure_atoms(row_of(squares, row))
                 self.pursue(limits[row] if is_safe else 0, goals[row], figures)
-                figures[2] = self.loop.is_refitting or not is_safe
+                figures.is_doubtful = self.loop.is_refitting or not is_safe
                 fill(coefficients, 0.0, self.width)
                 for i in range(self.used_count):
                     atom = self.used[i]
                     value = self.values[atom] * self.inverse_norms[atom]
                     coefficients[atom], self.places[atom] = value * scales[atom], -1
-                    figures[9] += value * self.means[atom]
-                    figures[10] += fabs(value * self.means[atom])
-        return dict(zip(MASKED_FIGURES, table.T, strict=True))
+                    figures.offset += value * self.means[atom]
+                    figures.offset_size += fabs(value * self.means[atom])
+        return dict(zip(names, table.T, strict=True))
 
     @cython.cfunc
     @cython.nogil
@@ -282,21 +295,23 @@ class MaskedPursuit:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def pursue(self, limit: Index, goal: float, figures: Reals) -> cython.int:
+    def pursue(self, limit: Index, goal: float, figures: cython.pointer[MaskedFigures]) -> cython.int:
         self.loop.begin(self.values, goal)
         while True:
-            self.loop.resume(self.observe(), figures[3])
+            self.loop.resume(self.observe(), figures.null_energy)
             # The loop has no rows, so it stops at each atom that it wants.
             if self.loop.run(limit, cython.NULL) != NEEDS_ROW:
                 break
             self.use(self.loop.atom)
             if not self.loop.move(self.loop.rows, cython.NULL):
                 break
-        figures[0], figures[1] = self.loop.steps, self.loop.last + 1
-        figures[5], figures[6] = self.loop.energy, self.largest
+        figures.iterations, figures.last_atom = self.loop.steps, self.loop.last + 1
+        figures.residual_energy, figures.largest_correlation = self.loop.energy, self.largest
         for i in range(self.loop.factor.size):
-            figures[7] = max(figures[7], fabs(self.correlation(self.loop.members[i])))
+            figures.orthogonality = max(figures.orthogonality, fabs(self.correlation(self.loop.members[i])))
         if self.loop.steps and not self.loop.refits:
-            figures[7] = fabs(self.correlation(self.loop.last))
-        figures[8] = rounding_level(figures[3] + dot(self.values, self.values, self.width))
+            figures.orthogonality = fabs(self.correlation(self.loop.last))
+        figures.rounding_level = rounding_level(
+            figures.null_energy + dot(self.values, self.values, self.width)
+        )
         return 0

@@ -318,18 +318,25 @@ class Terms:
         """For each row and group, the lambda below which that zero group stops being optimal."""
         result, buffer = np.empty((correlations.shape[0], self.count)), np.empty(self.widest)
         levels, scratch = reals(result.reshape(-1)), reals(buffer)
+        count, weights, ratio, lowest = (
+            self.count,
+            self.weights,
+            self.l1_ratio,
+            0.0 if self.positive else -1.0,
+        )
         with cython.nogil:
             for row in range(correlations.shape[0]):
                 c, out = row_of(correlations, row), levels + row * self.count
                 if self.widest == 1 and not self.has_l1:
-                    for group in range(self.count):
-                        out[group] = self.beyond(c[group], 0.0)
+                    for group in range(count):
+                        out[group] = max(max(c[group], lowest * c[group]), 0.0)
                 else:
-                    for group in range(self.count):
+                    for group in range(count):
                         out[group] = self.excess(
                             group, c + self.starts[group], self.size(group), 1.0, scratch
                         )
-                for group in range(self.count):
-                    is_pulled: cython.bint = (self.weights[group] > 0) & (out[group] != 0)
-                    out[group] = out[group] / self.threshold(group, 1.0) if is_pulled else 0.0
+                for group in range(count):
+                    is_pulled: cython.bint = (weights[group] > 0) & (out[group] != 0)
+                    level = out[group] / (ratio * weights[group])
+                    out[group] = level if is_pulled else 0.0
         return result
