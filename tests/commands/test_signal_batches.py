@@ -48,15 +48,15 @@ def test_masks_and_levels_may_come_in_tables(run, data):
     pandas.DataFrame(np.where(seen, Y, np.nan), columns=list("abc")).to_csv(
         "y.csv", index=False, na_rep="NaN"
     )
-    pandas.DataFrame(1 * seen, columns=list("abc")).to_csv("seen.csv", index=False)
-    pandas.DataFrame(1 * seen, columns=list("cba")).to_csv("turned.csv", index=False)
+    pandas.DataFrame(1 * seen, columns=list("abc"))[list("bca")].to_csv("seen.csv", index=False)
+    pandas.DataFrame(1 * seen, columns=list("cbd")).to_csv("other.csv", index=False)
     Path("levels.csv").write_text("response,lambda\nc,3\na,1\nb,2\n")
     line = "lasso A.npy --response y.csv --lambda levels.csv --out result --row-weights"
     run(line, "seen.csv")
     run("verify result A.npy")
     expected = sparsefit.lasso(A, Y, [1, 2, 3], row_weights=seen)
     np.testing.assert_allclose(sparsefit.load("result").coef.toarray(), expected.coef.toarray())
-    assert "Put them in one order" in run(line, "turned.csv", code=2).err
+    assert "the same names" in " ".join(run(line, "other.csv", code=2).err.split())
 
 
 @pytest.mark.parametrize(

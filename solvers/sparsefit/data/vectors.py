@@ -118,6 +118,13 @@ class Vector:
             raise InputError(f"{self.origin}, row {row + 1}: is negative. Weights must be 0 or more.")
         return self.values
 
+    def in_order_of(self, names: list[str] | None) -> Vector:
+        """Return these columns in that order, if they have just those names."""
+        if not (names and self.names and self.values.ndim > 1 and sorted(names) == sorted(self.names)):
+            return self
+        places = {name: place for place, name in enumerate(self.names)}
+        return replace(self, values=self.values[:, [places[name] for name in names]], names=names, parts=())
+
     def seen_by(self, weights: Vector) -> Vector:
         """Return this response with NaN for each sample that has no weight, and require the rest finite.
 
@@ -134,7 +141,7 @@ class Vector:
         elif names != self.names and set(names) & set(self.names or ()):
             raise InputError(
                 f"{weights.origin}: has the columns {listed(names)}, and the responses are "
-                f"{listed(self.names or [])}. Put them in one order."
+                f"{listed(self.names or [])}. Give them the same names."
             )
         if not is_unseen.any():
             self.require_finite()

@@ -76,6 +76,7 @@ def read_matrix_dataset(
     for vector in others.values():
         vector.require_finite()
     if "row_weights" in others and not options.labels:
+        others["row_weights"] = others["row_weights"].in_order_of(response.names)
         response = response.seen_by(others["row_weights"])
     else:
         response.require_finite()
