@@ -37,6 +37,7 @@ HONEST += [
 ]
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
 SOLVED += [("cox", 447)]
+SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
 
 
 @pytest.mark.parametrize("name", HARD_CASES)

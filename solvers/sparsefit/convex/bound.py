@@ -80,6 +80,7 @@ class Search(ABC):
         self._recent = deque([self._short], maxlen=2)
         self._progress = Progress()
         self._is_exhausted = False  # There is no other lambda to try.
+        self._has_missed = False  # whether the latest solve fell short of its tolerance
 
     @abstractmethod
     def _level(self, iterates: Iterates) -> float: ...
@@ -98,11 +99,12 @@ class Search(ABC):
         for iteration in range(stopping.iterations + 1):
             figures = evaluation.figures
             figures["iterations"] = iteration
-            progress.record(figures)
+            # On solutions that are wrong, the search could creep on for ever.
+            progress.record(figures, is_blind=self._has_missed)
             is_floored = figures["gap"][0] <= figures["rounding_floor"][0]
             if not self._has_arrived():
-                progress.idle, is_floored = 0, False
-            is_stuck = self._is_exhausted or progress.idle >= _PATIENCE or is_floored
+                progress.idle, progress.blind, is_floored = 0, 0, False
+            is_stuck = self._is_exhausted or progress.has_stalled(_PATIENCE) or is_floored
             settled = bool(iteration == stopping.iterations or is_stuck or self._is_met(evaluation))
             yield ConvexStep(self._problem, evaluation, settled)
             if settled:
@@ -166,7 +168,9 @@ class Search(ABC):
         tighter = replace(self._stopping, relative=relative, absolute=absolute)
         inner = replace(self._penalized, stopping=tighter, start=start, lambdas=np.array([lam]), is_path=True)
         self._engine.retarget(tighter)
-        return deque(convex_steps(inner, self._engine.advance, self._engine.patience), maxlen=1)[0].points
+        solved = deque(convex_steps(inner, self._engine.advance, self._engine.patience), maxlen=1)[0].points
+        self._has_missed = not tighter.is_met(solved.figures)[0]
+        return solved
 
     def _record(self, lam: float, iterates: Iterates, goal: float, is_rough: bool = False) -> None:
         point = Point(lam, self._level(iterates), iterates, is_rough)
