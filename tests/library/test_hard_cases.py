@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from scipy.sparse.linalg import aslinearoperator
 
 import hostile
 import sparsefit
 from examples import HARD_CASES, hard_case
-from hostile_problems import convex_problem, with_any_loss
+from hostile_problems import convex_problem, with_any_loss, with_complex_numbers
 from oracle import dense, failures
 
 SAMPLE = [(job, first) for job in hostile.JOBS for first in range(0, 150 if job == "fit" else 15, 15)]
@@ -37,7 +38,7 @@ HONEST += [
 ]
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
 SOLVED += [("cox", 447)]
-SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
+SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174)]
 
 
 @pytest.mark.parametrize("name", HARD_CASES)
@@ -92,3 +93,10 @@ def test_penalized_copies_of_a_free_column_are_proved_zero_under_positivity():
     assert options["positive"]
     assert fit.status == "optimal"
     assert sparsefit.verify(fit, A, y).failures == []
+
+
+def test_the_checker_holds_only_the_longest_column_where_an_operator_makes_all_seem_long():
+    _, A, y, options = with_complex_numbers(np.random.default_rng(222))
+    fit = sparsefit.lasso(A, y, **options)
+    report = sparsefit.certify(aslinearoperator(A), y, fit.coef, intercept_value=fit.intercept, **options)
+    assert report.status == "optimal"
