@@ -20,8 +20,8 @@ from scipy.sparse.linalg import LinearOperator
 import sparsefit
 
 ACCURACY = 1e-6
-TOLERANCES = 10 ** -np.arange(2, 10.1, 0.5)
-REPEATS = 9
+TOLERANCES = 10 ** -np.arange(3, 9.1, 0.5)
+REPEATS = 7
 _NOISE = 0.005
 
 
