@@ -131,6 +131,12 @@ def test_a_tiny_energy_is_solved_too(keywords, energy):
     assert fit.status == "optimal" and fit.coef == pytest.approx(PLANTED, abs=energy**0.5 + 1e-13)
 
 
+@pytest.mark.parametrize("energy", [0, 1e-40])
+def test_a_tolerance_of_zero_ends_at_the_limit_of_precision(energy):
+    fit = solved(np.eye(3), np.array([3, -2, 0.5]), energy=energy, tol=0)
+    assert fit.status == "precision-limit" and fit.coef == pytest.approx([3, -2, 0.5], abs=1e-15)
+
+
 def test_an_energy_that_the_empty_fit_meets_selects_nothing():
     fit = solved(WIDE, NOISY, energy=NOISY @ NOISY * 1.01)
     assert (fit.status, fit.certificate.primal, fit.certificate.gap, fit.coef.any()) == (

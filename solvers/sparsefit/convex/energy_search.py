@@ -139,10 +139,9 @@ class EnergySearch(Search):
         self._round = self._pacer.run(self._engine.approach, start, Aim(aim, guess if aim else least, least))
         [figures] = self._round.figures
         lam = float(figures["lambda"])
-        relative, absolute = self._tolerances(lam, Point(lam, 0.0, self._round.iterates))
-        self._record(
-            lam, self._round.iterates, -aim, not figures["gap"] <= max(relative * figures["primal"], absolute)
-        )
+        relative, absolute = self._tolerances(lam, self._round.iterates, lam)
+        is_rough = not figures["gap"] <= max(relative * figures["primal"], absolute)
+        self._record(lam, self._round.iterates, -aim, is_rough)
         miss = (figures["gap"] + abs(figures["residual_energy"] - aim) / 2) / figures["primal"]
         if lam * _LEAST_STRIDE < latest.lam:
             self._patience, self._least_miss = _IDLE_ROUNDS, np.inf
@@ -162,18 +161,18 @@ class EnergySearch(Search):
             # The secant through a rough solution may point the wrong way.
             lam = self._secant(-aim)
             if (lam - latest.lam) * (latest.level + aim) < 0:
-                lam = latest.lam * (aim / -latest.level) ** 0.5
+                lam = latest.lam * (aim / -latest.level) ** 0.5 if latest.level else np.inf
             lam = min(self._within_bracket(lam, self._least_fall), STRIDE * latest.lam)
             self._least_fall = (
                 min(100 * self._least_fall, _MOST_FALL) if lam * _LEAST_STRIDE > latest.lam else EPSILON
             )
-        solved = self._solve(lam, start, *self._tolerances(lam, latest))
+        solved = self._solve(lam, start, *self._tolerances(lam, latest.iterates, latest.lam))
         self._record(lam, solved.iterates, -aim)
 
-    def _tolerances(self, lam: float, near: Point) -> tuple[float, float]:
+    def _tolerances(self, lam: float, near: Iterates, solved_at: float) -> tuple[float, float]:
         """Those of a full solve. Its gap is divided by lambda, and is held to a share of the norm alone."""
-        stopping, charge = self._stopping, lam * self._norm(near.iterates)
-        loss = near.iterates.losses[0] * max(lam / near.lam, 1.0) ** 2
+        stopping, charge = self._stopping, lam * self._norm(near)
+        loss = near.losses[0] * max(lam / solved_at, 1.0) ** 2
         relative = min(_SHARE * stopping.relative * charge, _ENERGY_PRECISION * loss) / (charge + loss)
         return relative, min(_SHARE * stopping.absolute * lam, _ENERGY_PRECISION * loss)
 
@@ -251,11 +250,10 @@ class EnergySearch(Search):
     def _with_dual_vector(self, iterates: Iterates) -> Evaluation:
         problem, norm = self._problem, self._norm(iterates)
         found = as_published(problem, without_dual(problem, iterates, np.zeros(1)))
-        for dual in (
-            dual_vectors(problem, self._recent[-1], iterates, _SHARE * self._target(norm) / norm)
-            if norm
-            else ()
-        ):
+        if not norm:
+            return found
+        tolerance = max(_SHARE * self._target(norm) / norm, EPSILON)
+        for dual in dual_vectors(problem, self._recent[-1], iterates, tolerance):
             found = _better(found, evaluate_at(problem, iterates, dual, self._bound))
             if self._is_met(found):
                 break
