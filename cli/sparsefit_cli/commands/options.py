@@ -170,7 +170,7 @@ SOLVER = {
 SOLVING = STRENGTH | PROBLEM | STOPPING
 # A solver's own command also takes a list of these, or a file, with one for each response.
 FOR_EACH = {
-    name: option._replace(kind=str, help=f"{option.help} A list or file has one per response.")
+    name: Option(str, f"{option.help} A list or file has one per response.", *option[2:])
     for name, option in SOLVING.items()
     if name in PER_RESPONSE
 }
