@@ -1,7 +1,11 @@
 """Fits whose gap is so near its rounding that the solver's estimate of that is not enough."""
 
+from itertools import product
+
 import numpy as np
 import pytest
+import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator
 
 import hostile
 import sparsefit
@@ -41,3 +45,18 @@ def test_an_ordinary_fit_is_not(random, monkeypatch):
     A[:, 0] = 1e9 * np.exp(A[:, 0])
     y = A[:, 1] + random.standard_normal(300)
     assert set(sparsefit.path(A, y, [100.0, 10.0, 1.0], intercept=True).status) == {"optimal"}
+
+
+@pytest.mark.parametrize(
+    ("stored", "options"),
+    [
+        *product([scipy.sparse.csc_array, aslinearoperator], [{}, {"tol": 1e-11}, {"ridge": 0.1}]),
+        (scipy.sparse.csc_array, {"loss": "huber", "huber_delta": 1.0}),
+    ],
+)
+def test_a_support_too_large_to_factor_claims_only_what_verify_proves(stored, options):
+    A = stored(scipy.sparse.diags_array([0.2, 1, -0.3], offsets=[-1, 0, 1], shape=(60_000, 60_000)).tocsc())
+    y = np.random.default_rng(0).standard_normal(60_000)
+    fit = sparsefit.lasso(A, y, lambda_ratio=0.05, **options)
+    assert fit.status == "optimal" or "tol" in options
+    assert sparsefit.verify(fit, A, y).failures == []

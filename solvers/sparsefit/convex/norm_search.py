@@ -12,8 +12,10 @@ from functools import partial
 from sparsefit.arrays import EPSILON
 from sparsefit.convex.bound import Search, mixture
 from sparsefit.convex.segment import Segment
+from sparsefit.convex.steps import mark_thin_margins
 from sparsefit.model.duality import Evaluation, lambda_max, norms_of
 from sparsefit.model.iterates import Iterates
+from sparsefit.model.margins import is_beyond_factoring
 
 # Where one rounding of the norm would cost more than the tolerance, the norm aims this far past the bound.
 _OVERSHOOT = 2.0**-44
@@ -32,6 +34,12 @@ class NormSearch(Search):
 
     def _has_arrived(self) -> bool:
         return self._past is not None
+
+    def _certified(self, iterates: Iterates, lam: float) -> Evaluation:
+        evaluation = super()._certified(iterates, lam)
+        if is_beyond_factoring(self._problem, evaluation):
+            mark_thin_margins(self._problem, evaluation, self._stopping)
+        return evaluation
 
     def _improve(self, last: Evaluation) -> Evaluation:
         problem, bound, stopping = self._problem, self._bound, self._stopping

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Records
+from sparsefit.arrays import EPSILON, Floats, Mask, Records
 from sparsefit.driver import Stopping, Task
 from sparsefit.kernels import compiled
 from sparsefit.model.curved import curved_loss
 from sparsefit.model.duality import Evaluation, as_published, evaluate, with_care
+from sparsefit.model.margins import checkable_gaps, is_beyond_factoring
 from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
 from sparsefit.model.rounding import summary_can_certify
@@ -22,6 +23,7 @@ from sparsefit.threads import interruptible
 from sparsefit.threads.deadline import OutOfTime
 
 _REFINING_ROUNDS = 3
+_LEAST_SHARE = 0.05  # of its target, under which a smaller gap would hardly help the checker
 _SLOW_SECONDS = 0.06  # A longer round is run on another thread, so that Ctrl-C is answered.
 
 # advance(last evaluation, how many of its rows are finished, lambdas left, rounds without progress)
@@ -149,6 +151,20 @@ def past_rounding(problem: Problem, evaluation: Evaluation, stopping: Stopping, 
     return evaluation
 
 
+def mark_thin_margins(problem: Problem, evaluation: Evaluation, stopping: Stopping) -> Mask:
+    """Have the checker confirm a gap that its rounding might take past the target.
+
+    Return which of those gaps are worth making smaller first.
+    """
+    figures = evaluation.figures
+    targets = np.maximum(stopping.relative * figures["primal"], stopping.absolute)
+    is_thin = (checkable_gaps(problem, evaluation) > targets) & (figures["gap"] <= targets)
+    is_thin &= ~figures["_exact_fit"]
+    figures["_is_delicate"] |= is_thin
+    is_worth_it: Mask = is_thin & (figures["gap"] > _LEAST_SHARE * targets)
+    return is_worth_it
+
+
 def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[ConvexStep]:
     """A lambda is finished when its gap meets the target, reaches its floor, stops improving for `patience`
     rounds, or has used its iterations. When time is up, those left are certified at the last iterate."""
@@ -163,6 +179,8 @@ def convex_steps(task: Task, advance: Advance, patience: int) -> Iterator[Convex
         figures = evaluation.figures
         done = stopping.is_met(figures)
         if evaluation.iterates.summary_scales is None:
+            if is_beyond_factoring(problem, evaluation):
+                done &= ~mark_thin_margins(problem, evaluation, stopping)
             # An objective under the floor may be one refinement short of an exact fit.
             may_refine = (figures["primal"] <= figures["rounding_floor"]) & (iteration < _REFINING_ROUNDS)
             done |= (figures["gap"] <= figures["rounding_floor"]) & ~may_refine

@@ -11,6 +11,7 @@ from sparsefit.arrays import Floats, Indices, distinct
 from sparsefit.design.memory import CHOLESKY_SPAN_SQUARES, SUMMARY_SQUARES, budget, square_bytes
 from sparsefit.model.dependence import are_independent
 from sparsefit.model.duality import Evaluation
+from sparsefit.model.margins import checkable_gaps
 from sparsefit.model.problem import Problem
 from sparsefit.records import cached_property
 from sparsefit.threads.deadline import OutOfTime, time_limit
@@ -30,7 +31,7 @@ def _undecided_groups(problem: Problem, evaluation: Evaluation) -> Indices:
     sizes = penalty.group_norms(design.norms)
     correlations = evaluation.correlations / figures["dual_scale"]
     smoothness = np.inf if problem.loss.smoothness is None else problem.loss.smoothness
-    radius = np.sqrt(2 * smoothness * (figures["gap"] + 64 * figures["rounding_floor"]))
+    radius = np.sqrt(2 * smoothness * checkable_gaps(problem, evaluation)[0])
     weighted = penalty.weights > 0
     reach = np.divide(
         radius * sizes,

@@ -29,6 +29,7 @@ from sparsefit.model.dependence import (
     repeated_groups,
 )
 from sparsefit.model.duality import Evaluation
+from sparsefit.model.margins import checkable_gaps
 from sparsefit.model.problem import Problem
 from sparsefit.records import cached_property, record
 from sparsefit.threads.deadline import within_time
@@ -194,7 +195,7 @@ class StandIns:
     @cached_property
     def _gap(self) -> float:
         figures = self._evaluation.figures[0]
-        gap = figures["gap"] + 64 * figures["rounding_floor"]
+        gap = checkable_gaps(self._problem, self._evaluation)[0]
         return float(_GAP_MARGIN * max(gap, _LEAST_GAP * figures["primal"]))
 
     @cached_property

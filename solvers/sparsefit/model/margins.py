@@ -1,0 +1,41 @@
+"""How far the checker's bound on a gap may lie above the solver's figure.
+
+The floor is an estimate of typical rounding. The checker bounds each correlation's by
+(4 + sqrt(n))*eps*||a||*||theta||. It can undo that by factoring the columns in use, unless they are too many
+or an operator's. Then each coefficient pays for it, and the whole penalty pays for that of the dual scale.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsefit.arrays import EPSILON, Floats
+from sparsefit.model.duality import Evaluation, norms_of
+from sparsefit.model.problem import Problem
+
+_FLOORS = 64
+_FACTORED_COLUMNS = 1000
+# The checker's lengths are bounds: of an operator's columns, of uncentred ones, of a curved loss's theta.
+_SLACK = 16
+
+
+def is_beyond_factoring(problem: Problem, evaluation: Evaluation) -> bool:
+    if problem.plan.is_matrix_free:
+        return True
+    is_large = len(evaluation.iterates.index) > _FACTORED_COLUMNS
+    return is_large and evaluation.figures["nonzeros"].max() > _FACTORED_COLUMNS
+
+
+def checkable_gaps(problem: Problem, evaluation: Evaluation) -> Floats:
+    """For each point of a problem whose objective has the loss in it."""
+    figures, iterates, penalty = evaluation.figures, evaluation.iterates, problem.penalty
+    gaps: Floats = figures["gap"] + _FLOORS * figures["rounding_floor"]
+    if not is_beyond_factoring(problem, evaluation):
+        return gaps
+    noise = (4 + problem.plan.shape[0] ** 0.5) * EPSILON * np.sqrt(figures["residual_energy"])
+    weights = np.where(penalty.weights > 0, penalty.weights, np.inf)
+    reach = np.max(penalty.group_norms(problem.design.norms) / weights)
+    norms, lambdas = norms_of(problem, iterates), figures["lambda"]
+    if not problem.loss.is_quadratic:  # Where a loss is straight, as Huber's is, it pays for the scale too.
+        norms += figures["primal"] / np.where(lambdas > 0, lambdas, np.inf)
+    return gaps + _SLACK * noise * (np.abs(iterates.values) @ iterates.norms + reach * norms)
