@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,25 +11,14 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, both_parts, length_of, side_by_side
 from sparsefit.design.complex_storage import ComplexDesign, pooled, sparse_parts
-from sparsefit.design.matrix_free import MatrixFree
+from sparsefit.design.matrix_free import MatrixFree, checked_product
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Moments
 from sparsefit.design.packed import DenseColumns, Packed
 from sparsefit.errors import InputError
 
 _LINEARITY_TOLERANCE = EPSILON**0.5
-
-
-def _product(source: Any, method: str, vector: Any) -> Any:
-    length = source.shape[method == "rmatvec"]
-    product = np.asarray(getattr(source, method)(vector))
-    if product.size != length or product.dtype.kind not in "biufc":
-        raise InputError(
-            f"the operator has shape {tuple(source.shape)}, so `{method}` must give {length} numbers. "
-            f"It gave {product.size} of type {product.dtype}.",
-            about_data=True,
-        )
-    return product.reshape(length)
+_product = partial(checked_product, is_real=False)
 
 
 def _real_source(source: Any, **attributes: Any) -> Any:

@@ -32,6 +32,24 @@ _FORMED_CELLS = 1 << 22  # the most numbers in columns that are formed at once
 _FAR_SHARE = 63 / 64
 
 
+def checked_product(source: Any, method: str, vector: Any, is_real: bool = True) -> Any:
+    """The operator's `matvec` or `rmatvec`, as a vector."""
+    shape = tuple(map(int, source.shape))
+    length = shape[method == "rmatvec"]
+    try:
+        product = np.asarray(getattr(source, method)(vector))
+    except NotImplementedError:
+        raise InputError(f"the operator has no `{method}`. Every solver needs both products.") from None
+    kinds, numbers = ("biuf", "real numbers") if is_real else ("biufc", "numbers")
+    if product.size != length or product.dtype.kind not in kinds:
+        raise InputError(
+            f"the operator has shape {shape}, so `{method}` must give {length} {numbers}. "
+            f"It gave {product.size} of type {product.dtype}.",
+            about_data=True,
+        )
+    return product.reshape(length)
+
+
 class MatrixFree(Operator):
     """`source` has `shape`, `matvec` and `rmatvec`. docs/operators.md lists what else it may offer."""
 
@@ -48,19 +66,6 @@ class MatrixFree(Operator):
         self.is_sparse = getattr(source, "sparse_columns", None) is not None
         self.is_thread_safe = getattr(source, "is_thread_safe", False)
 
-    def _product(self, method: str, vector: Floats, length: int) -> Any:
-        try:
-            product = np.asarray(getattr(self.source, method)(vector))
-        except NotImplementedError:
-            raise InputError(f"the operator has no `{method}`. Every solver needs both products.") from None
-        if product.size != length or product.dtype.kind not in "biuf":
-            raise InputError(
-                f"the operator has shape {self.shape}, so `{method}` must give {length} real numbers. "
-                f"It gave {product.size} of type {product.dtype}.",
-                about_data=True,
-            )
-        return product.reshape(length)
-
     def _each(self, product: Any, count: int, length: int) -> Floats:
         """The table whose row i is `product(i)`."""
         table = np.empty((count, length))
@@ -76,7 +81,7 @@ class MatrixFree(Operator):
         width = self.shape[1]
         # The source gets a copy, since some work in place.
         return self._each(
-            lambda row: self._product("rmatvec", vectors[row].copy(), width), len(vectors), width
+            lambda row: checked_product(self.source, "rmatvec", vectors[row].copy()), len(vectors), width
         )
 
     def multiply(self, index: Indices, values: Floats) -> Floats:
@@ -87,7 +92,7 @@ class MatrixFree(Operator):
         def product(row: int) -> Any:
             whole = np.zeros(width)
             whole[index] = values[row]
-            return self._product("matvec", whole, height)
+            return checked_product(self.source, "matvec", whole)
 
         return self._each(product, len(values), height)
 
