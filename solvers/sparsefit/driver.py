@@ -84,6 +84,10 @@ class Stopping:
     def is_over(self) -> bool:
         return (self.whole or self).cancelled or (self.seconds is not None and self.elapsed() >= self.seconds)
 
+    def target(self, objective: Any) -> Any:
+        """The gap that is asked for, of one objective or of each."""
+        return np.maximum(self.relative * objective, self.absolute)
+
     def is_met(self, figures: Records) -> Mask:
         """A gap below its rounding floor proves no more than the floor does."""
         result: Mask = compiled.meets_target(figures, self.relative, self.absolute)

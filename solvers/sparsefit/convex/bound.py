@@ -114,9 +114,6 @@ class Search(ABC):
     def _is_met(self, evaluation: Evaluation) -> bool:
         return bool(self._stopping.is_met(evaluation.figures)[0])
 
-    def _target(self, objective: float) -> float:
-        return max(self._stopping.relative * objective, self._stopping.absolute)
-
     def _certified(self, iterates: Iterates, lam: float) -> Evaluation:
         evaluation = evaluate(self._problem, iterates, np.array([lam]))
         return past_rounding(self._problem, evaluation, self._stopping, is_idle=False)

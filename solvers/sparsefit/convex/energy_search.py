@@ -30,6 +30,7 @@ from sparsefit.kernels import compiled
 from sparsefit.model.dual_vector import evaluate_at
 from sparsefit.model.duality import Evaluation, as_published, evaluate, lambda_max, norms_of, without_dual
 from sparsefit.model.iterates import Iterates
+from sparsefit.model.margins import correlation_noise, scale_reach
 from sparsefit.model.projection import NO_PROJECTION, can_factor
 from sparsefit.model.rounding import energy_rounding
 from sparsefit.threads.deadline import OutOfTime
@@ -44,8 +45,7 @@ _DEEP = 1e-5  # Under this share of lambda_max, an exact fit is tried even if th
 _NEARLY_EXACT = 1e-4  # A bound under this share of a solution's energy may be met by a limit of solutions.
 # If this many strides in a row each remove under this share of the excess, least squares may not remove it.
 _STALLS, _STALLED = 2, 0.02
-# The checker allows a correlation the first, times sqrt(rows), and allows a gap this many of our floors.
-_NOISE, _FLOORS = 16 * EPSILON, 50
+_FLOORS = 50  # of ours, that the checker allows a gap
 
 
 def _lambda_at(energy: float, segment: Segment) -> float:
@@ -92,7 +92,7 @@ class EnergySearch(Search):
         """A little under the bound, so that rounding seldom passes it, if the tolerance can spare that."""
         latest = self._recent[-1]
         rounding = 2 * self._bound**0.5 * energy_rounding(self._problem, latest.iterates)[0]
-        spare = _SPARE * self._target(self._norm(latest.iterates)) * latest.lam
+        spare = _SPARE * self._stopping.target(self._norm(latest.iterates)) * latest.lam
         return float(max(self._bound - min(rounding, spare), 0.0))
 
     def _improve(self, last: Evaluation) -> Evaluation:
@@ -237,7 +237,7 @@ class EnergySearch(Search):
             return None
         # Room under the bound is worth sqrt(E)*||theta|| of the norm, which the tolerance may not spare.
         worth = (-near.level) ** 0.5 / near.lam * aim**0.5
-        if worth > _SPARE * self._target(self._norm(fit)) and fit.energies[0] < aim:
+        if worth > _SPARE * self._stopping.target(self._norm(fit)) and fit.energies[0] < aim:
             fit = mixture(problem, fit, near.iterates, self._share_towards(fit, near.iterates, aim))
         else:
             self._patience = 0
@@ -252,7 +252,7 @@ class EnergySearch(Search):
         found = as_published(problem, without_dual(problem, iterates, np.zeros(1)))
         if not norm:
             return found
-        tolerance = max(_SHARE * self._target(norm) / norm, EPSILON)
+        tolerance = max(_SHARE * self._stopping.target(norm) / norm, EPSILON)
         for dual in dual_vectors(problem, self._recent[-1], iterates, tolerance):
             found = _better(found, evaluate_at(problem, iterates, dual, self._bound))
             if self._is_met(found):
@@ -262,11 +262,12 @@ class EnergySearch(Search):
     def _mark_if_delicate(self, evaluation: Evaluation) -> None:
         """Have the checker confirm a gap that its bound on the rounding of the correlations might spoil."""
         problem, latest, [figures] = self._problem, self._recent[-1], evaluation.figures
-        lengths = problem.penalty.group_norms(problem.design.norms)
-        reach = np.max(lengths / np.where(problem.penalty.weights > 0, problem.penalty.weights, np.inf))
-        doubt = _NOISE * (4 + problem.design.shape[0] ** 0.5) * reach * (-latest.level) ** 0.5 / latest.lam
+        noise = correlation_noise(problem.design.shape[0])
+        doubt = noise * scale_reach(problem) * (-latest.level) ** 0.5 / latest.lam
         margin = doubt * figures["primal"] + _FLOORS * figures["rounding_floor"]
-        evaluation.figures["_is_delicate"] |= figures["gap"] + margin > self._target(figures["primal"])
+        evaluation.figures["_is_delicate"] |= figures["gap"] + margin > self._stopping.target(
+            figures["primal"]
+        )
 
     def _out_of_reach(self) -> Evaluation | None:
         """Least squares, if its dual value proves that every fit has more energy than the bound."""

@@ -77,7 +77,7 @@ class NormSearch(Search):
             if reached is None:
                 return None
             iterates, lam = reached
-            if 64 * EPSILON * lam * self._bound > self._target(iterates.losses[0]):
+            if 64 * EPSILON * lam * self._bound > self._stopping.target(iterates.losses[0]):
                 goal = self._bound * (1 + _OVERSHOOT)
         # Where the loss barely curves, the steps are too rough to land on the bound.
         if self._level(iterates) > self._bound * (1 + 1.5 * _OVERSHOOT):

@@ -157,7 +157,7 @@ def mark_thin_margins(problem: Problem, evaluation: Evaluation, stopping: Stoppi
     Return which of those gaps are worth making smaller first.
     """
     figures = evaluation.figures
-    targets = np.maximum(stopping.relative * figures["primal"], stopping.absolute)
+    targets = stopping.target(figures["primal"])
     is_thin = (checkable_gaps(problem, evaluation) > targets) & (figures["gap"] <= targets)
     is_thin &= ~figures["_exact_fit"]
     figures["_is_delicate"] |= is_thin

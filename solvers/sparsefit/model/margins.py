@@ -19,6 +19,18 @@ _FACTORED_COLUMNS = 1000
 _SLACK = 16
 
 
+def correlation_noise(height: int) -> float:
+    """The most that the checker allows a correlation, over the lengths of its column and of theta."""
+    return float(_SLACK * EPSILON * (4 + height**0.5))
+
+
+def scale_reach(problem: Problem) -> float:
+    """The greatest length over weight of a penalized group. That group's noise moves the dual scale most."""
+    penalty = problem.penalty
+    weights = np.where(penalty.weights > 0, penalty.weights, np.inf)
+    return float(np.max(penalty.group_norms(problem.design.norms) / weights))
+
+
 def is_beyond_factoring(problem: Problem, evaluation: Evaluation) -> bool:
     if problem.plan.is_matrix_free:
         return True
@@ -28,14 +40,12 @@ def is_beyond_factoring(problem: Problem, evaluation: Evaluation) -> bool:
 
 def checkable_gaps(problem: Problem, evaluation: Evaluation) -> Floats:
     """For each point of a problem whose objective has the loss in it."""
-    figures, iterates, penalty = evaluation.figures, evaluation.iterates, problem.penalty
+    figures, iterates = evaluation.figures, evaluation.iterates
     gaps: Floats = figures["gap"] + _FLOORS * figures["rounding_floor"]
     if not is_beyond_factoring(problem, evaluation):
         return gaps
-    noise = (4 + problem.plan.shape[0] ** 0.5) * EPSILON * np.sqrt(figures["residual_energy"])
-    weights = np.where(penalty.weights > 0, penalty.weights, np.inf)
-    reach = np.max(penalty.group_norms(problem.design.norms) / weights)
+    noise = correlation_noise(problem.plan.shape[0]) * np.sqrt(figures["residual_energy"])
     norms, lambdas = norms_of(problem, iterates), figures["lambda"]
     if not problem.loss.is_quadratic:  # Where a loss is straight, as Huber's is, it pays for the scale too.
         norms += figures["primal"] / np.where(lambdas > 0, lambdas, np.inf)
-    return gaps + _SLACK * noise * (np.abs(iterates.values) @ iterates.norms + reach * norms)
+    return gaps + noise * (np.abs(iterates.values) @ iterates.norms + scale_reach(problem) * norms)

@@ -66,7 +66,7 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
         iterates = observe_coefficients(problem, solutions.rows.dense(0), figures["intercept"])
         score = evaluate(problem, iterates, lambdas).figures[0]
         status = Status(figures["status"]).word
-        target = max(lasso.stopping.relative * score["primal"], lasso.stopping.absolute)
+        target = lasso.stopping.target(score["primal"])
         if status == "optimal" and solver.grouped and score["gap"] > target and not score["_exact_fit"]:
             status = "own-optimum"  # The gap beside it is the lasso's.
         yield {
