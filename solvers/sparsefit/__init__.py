@@ -1,7 +1,6 @@
 """Sparse regression and sparse approximation, with certificates that anyone can recheck."""
 
-from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING
 
 from sparsefit.api import compare, cv, group_lasso, lasso, mp, omp, path, penalized_mp, prox, solve
 from sparsefit.certificate import Certificate
@@ -10,13 +9,19 @@ from sparsefit.dataset import Dataset
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.files import load, read
 from sparsefit.fit import Fit
+from sparsefit.lazy import lazy_names
 from sparsefit.monitor import Monitor
 from sparsefit.predictor import KeptFit
 from sparsefit.resampling import stability
 from sparsefit.saved_fit import SavedFit
-from sparsefit.selection.curve import Curve
 from sparsefit.stable_selection import Stability
 from sparsefit.verdict import Verdict
+
+if TYPE_CHECKING:
+    from sparsefit import operators as operators
+    from sparsefit.selection.curve import Curve
+else:
+    __getattr__ = lazy_names(__name__, Curve="sparsefit.selection.curve", operators="sparsefit.operators")
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,10 +52,3 @@ __all__ = [
     "stability",
     "verify",
 ]
-
-
-def __getattr__(name: str) -> ModuleType:
-    """`sparsefit.operators` needs no import of its own, and costs nothing until it is used."""
-    if name != "operators":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"{__name__}.{name}")

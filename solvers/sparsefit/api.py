@@ -42,12 +42,6 @@ from sparsefit.posing import (
 )
 from sparsefit.public import public
 from sparsefit.registry import SOLVERS, infer_solver
-from sparsefit.selection.comparison import compare_solvers
-from sparsefit.selection.cross_validation import Search, cross_validate, listed_ratios
-from sparsefit.selection.earlier import Earlier
-from sparsefit.selection.folds import FoldRequest, is_splits
-from sparsefit.selection.path import Grid, fit_path
-from sparsefit.selection.responses import fit_responses
 from sparsefit.selection.run import Result, Run, fit_one
 from sparsefit.selection.stages import STAGE_KEYWORDS, Stages, fit_in_stages
 from sparsefit.selection.standing import standing_memory
@@ -65,6 +59,9 @@ if TYPE_CHECKING:
         PursuitKeywords,
         SolveKeywords,
     )
+    from sparsefit.selection.earlier import Earlier
+    from sparsefit.selection.folds import FoldRequest
+    from sparsefit.selection.path import Grid
 
 _SLOW_RATE = 1e10  # multiplications a second, on one core with AVX2
 
@@ -190,6 +187,8 @@ def _earlier(resume: Any, run: Run, kind: str) -> Earlier | None:
 
 def _fit_penalized(run: Run, resume: Any) -> Result:
     if run.data.many:
+        from sparsefit.selection.responses import fit_responses
+
         return fit_responses(run, _earlier(resume, run, "responses"))
     earlier = _earlier(resume, run, "fit")
     return fit_one(run if earlier is None else earlier.started_at(run, 0))
@@ -201,6 +200,8 @@ def _fit_each(run: Run, stages: Stages, resume: Any = None) -> Result:
 
 
 def _fit_path(run: Run, stages: Stages, grid: Grid, select: str | None, resume: Any) -> Result:
+    from sparsefit.selection.path import fit_path
+
     grid = replace(grid, is_adaptive=stages.adaptive is not None)
     grid.check(run, over_lambda=not run.solver.is_pursuit)
     job = partial(fit_in_stages, run, stages, lambda run: fit_path(run, grid, _earlier(resume, run, "path")))
@@ -262,12 +263,16 @@ def path(
     **options: Unpack[PathKeywords],
 ) -> Fit:
     """Solve and certify at every lambda, or keep every step of a pursuit. Groups imply the group lasso."""
+    from sparsefit.selection.path import Grid
+
     grid = Grid(lambdas, n_lambdas, min_ratio)
     return _fit(solver, A, y, options, partial(_fit_path, grid=grid, select=select, resume=resume))
 
 
 def _with_own_folds(request: FoldRequest, dataset: Dataset) -> FoldRequest:
     """With the labels and the times that were read beside the data."""
+    from sparsefit.selection.folds import is_splits
+
     for given, own, keyword in (
         (request.labels, dataset.folds, "fold_column"),
         (request.times, dataset.times, "time_column"),
@@ -306,6 +311,10 @@ def cv(
     **options: Unpack[CvKeywords],
 ) -> Fit:
     """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`."""
+    from sparsefit.selection.cross_validation import Search, cross_validate, listed_ratios
+    from sparsefit.selection.folds import FoldRequest, is_splits
+    from sparsefit.selection.path import Grid
+
     grid, ratios = Grid(lambdas, n_lambdas, min_ratio), listed_ratios(options.get("l1_ratio"))
     options["l1_ratio"] = min(ratios or [1.0])  # What suits the least suits them all.
     if np.iterable(folds) and not is_splits(folds):
@@ -335,6 +344,8 @@ def compare(
     A: Any, y: Any = None, lam: float | None = None, **options: Unpack[CompareKeywords]
 ) -> list[dict[str, Any]]:
     """One row for each solver that suits the options: its energy, lasso objective, gap, nonzeros and time."""
+    from sparsefit.selection.comparison import compare_solvers
+
     A, y, keywords = with_frame(A, y, {"lam": lam, **options})
     checked, monitor = split_keywords(keywords)
     monitor = monitor or Monitor()

@@ -25,7 +25,6 @@ from sparsefit.prediction import LinearModel
 from sparsefit.predictor import Predictor
 from sparsefit.records import cached_property
 from sparsefit.saved_fit import SavedFit
-from sparsefit.selection.curve import Curve
 from sparsefit.selection.events import Event, path_events
 from sparsefit.selection.run import Result
 from sparsefit.selection.stages import stages_of
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
     from sparsefit.results.kept import Kept
     from sparsefit.results.model_file import SavedModel
     from sparsefit.results.profile import Profile
+    from sparsefit.selection.curve import Curve
 
 Value = TypeVar("Value")
 

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sparsefit.api import split_keywords
 from sparsefit.design.memory import return_freed_blocks
 from sparsefit.driver import Solver
+from sparsefit.lazy import lazy_names
 from sparsefit.losses import LOSSES
 from sparsefit.options import PER_RESPONSE, Options, flag
 from sparsefit.registry import SOLVERS, infer_solver
 from sparsefit.resampling import check_stability
-from sparsefit.selection.folds import FoldRequest
-from sparsefit.selection.measures import measure_for
 from sparsefit.selection.stages import STAGE_KEYWORDS, Stages
 from sparsefit.solutions import is_miss
 from sparsefit.threads.deadline import has_abandoned_work
 from sparsefit.wording import naming_flags, naming_keywords
+
+if TYPE_CHECKING:
+    from sparsefit.selection.folds import FoldRequest
+    from sparsefit.selection.measures import measure_for
+else:
+    __getattr__ = lazy_names(
+        __name__, FoldRequest="sparsefit.selection.folds", measure_for="sparsefit.selection.measures"
+    )
 
 __all__ = [
     "LOSSES",

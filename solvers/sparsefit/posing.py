@@ -34,11 +34,11 @@ from sparsefit.monitor import Monitor
 from sparsefit.options import PER_RESPONSE, Options, flag
 from sparsefit.paths import is_path
 from sparsefit.saved_fit import SavedFit
-from sparsefit.selection.folds import FoldRequest
 from sparsefit.selection.stages import STAGE_KEYWORDS
 
 if TYPE_CHECKING:
     from sparsefit.data.signals import SignalRequest
+    from sparsefit.selection.folds import FoldRequest
 
 _NOT_PLAIN = (*TABLE_KEYWORDS, *SIGNAL_KEYWORDS, *ROW_VECTORS)
 

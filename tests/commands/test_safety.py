@@ -10,11 +10,13 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import sparsefit
 from examples import certificate
 from sparsefit.data.reading import read_dataset
 from sparsefit.results.loading import read_result
@@ -171,6 +173,14 @@ def test_a_file_system_without_locks_still_takes_runs_in_turn(run, number):
     assert len(os.listdir("result")) == 3
 
 
+def test_threads_that_save_to_one_folder_take_turns():
+    fits = [sparsefit.lasso(np.eye(2), [3.0, 4.0], lam) for lam in (1, 2)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda fit: fit.save("result"), 10 * fits))
+    assert sparsefit.load("result").certificate.lam in (1, 2)
+    assert len(os.listdir("result")) == 3
+
+
 @pytest.mark.parametrize("out", ["new/result", "result", "."])
 def test_other_people_s_locks_are_not_waited_for(run, command, out):
     Path("result").mkdir()
@@ -191,7 +201,7 @@ def test_a_result_opens_where_nothing_can_be_written(run, monkeypatch, damaged):
     run("lasso data.npz --lambda 1 --out result")
     if damaged:
         Path("result/coefficients.csv").write_text("feature,coefficient\n")
-    monkeypatch.setattr("fasteners.InterProcessLock.acquire", refuse)
+    monkeypatch.setattr("sparsefit.results.locking._acquire", refuse)
     monkeypatch.setattr("time.sleep", lambda seconds: None)
     written = os.stat("result").st_mtime_ns
     run("verify result data.npz", code=1 if damaged else 0)
@@ -318,4 +328,5 @@ def test_a_dense_run_imports_no_heavy_library(tmp_path):
     }
     assert "numpy" in imported
     assert not imported & {"scipy", "pyarrow", "pandas", "matplotlib", "pydantic", "dask", "filelock"}
-    assert not imported & {"rich", "numpy.ma"}
+    assert not imported & {"rich", "numpy.ma", "logging"}
+    assert not imported & {f"sparsefit.selection.{name}" for name in ("folds", "measures", "path")}

@@ -13,7 +13,6 @@ from sparsefit.frontend import is_miss
 from sparsefit.results import (
     INTERRUPTED,
     expecting_damage,
-    intact_certificate,
     is_finished,
     remove_result,
     request_digests,
@@ -67,6 +66,8 @@ class Found(NamedTuple):
 
 def _found_in(folder: Path, place: Path, given: Given, request: dict[str, str]) -> Found | str | None:
     """The result, or why the one there is of no use."""
+    from sparsefit.results import intact_certificate  # Only --resume reads a result.
+
     path = place / "certificate.json"
     if not os.path.exists(path):
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sparsefit.frontend import LOSSES, measure_for
+from sparsefit.frontend import LOSSES
 from sparsefit_cli.display.look import whole
 
 # A label, which is empty if the fact continues the one before it, and its text.
@@ -19,6 +19,8 @@ def _folds(cv: dict[str, Any]) -> str:
 
 
 def _cv_facts(cv: dict[str, Any], loss: Any) -> Iterator[Fact]:
+    from sparsefit.frontend import measure_for  # Only a cv loads the measures.
+
     measure = measure_for(cv["measure"], loss).title(loss)
     over, error = cv["over"], f"{measure} " + whole(f"{cv['mean_error']:.6g} +- {cv['standard_error']:.3g}")
     yield "cv", f"{_folds(cv)}, chose {cv['select']}: {error}"

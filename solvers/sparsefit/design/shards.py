@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from sparsefit.errors import InputError
@@ -33,7 +32,7 @@ class ExpectedCrc:
             raise InputError(self.complaint)
 
 
-@dataclass(frozen=True)
+@record
 class Shards:
     """A matrix given as its shards, top to bottom. The solvers accept it wherever they accept an array."""
 

@@ -5,13 +5,12 @@ It is on a hidden file of our own, which exists only while the lock is held, or 
 
 from __future__ import annotations
 
+import fcntl
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-
-import fasteners
+from typing import IO
 
 from sparsefit.errors import InputError
 
@@ -21,21 +20,24 @@ _MARKER = ".sparsefit-marker"
 _MARKER_SECONDS = 120
 
 
-def _acquire(path: Path) -> fasteners.InterProcessLock | None:
-    """Wait for the system's lock, which a kill frees. Return None if the file system has no locks."""
+def _acquire(path: Path) -> IO[bytes] | None:
+    """Wait for the system's lock, which closing the file or a kill frees. None if the file system has none.
+
+    `flock` keeps the threads of one process apart too, which `lockf` does not.
+    """
     while True:
-        lock = fasteners.InterProcessLock(path)
+        file = path.open("ab")
         try:
-            lock.acquire()
-        except threading.ThreadError:
-            lock.lockfile.close()
+            fcntl.flock(file, fcntl.LOCK_EX)
+        except OSError:
+            file.close()
             path.unlink(missing_ok=True)
             return None
         # Each holder removes the file, so the one that we waited on may no longer be the lock.
         with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(lock.lockfile.fileno()), path.stat()):
-                return lock
-        lock.release()
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                return file
+        file.close()
 
 
 def _hold_marker(path: Path) -> AbstractContextManager[object]:
@@ -59,4 +61,5 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         (folder / _LOCK).unlink(missing_ok=True)
-        lock.release()
+        fcntl.flock(lock, fcntl.LOCK_UN)  # A child that was forked meanwhile has the file open too.
+        lock.close()

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from sparsefit.results.csv_text import CsvText
 from sparsefit.results.fitted import write_fitted
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.tables import Columns, write_table
-from sparsefit.selection.curve import Curve
+
+if TYPE_CHECKING:
+    from sparsefit.selection.curve import Curve
 
 MODEL = "model.json"
 INTERCEPT = "intercept.npy"

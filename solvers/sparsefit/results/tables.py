@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -68,6 +67,8 @@ def write_table(path: Path, columns: Columns, text: CsvText) -> None:
 
 
 def _csv_pieces(content: bytes) -> Pieces:
+    import csv
+
     with io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="") as file:
         reader = filter(None, csv.reader(file))
         names = dict.fromkeys(next(reader), ())
