@@ -1,13 +1,12 @@
 """Independent answers in complex numbers: a conic solver, the objective, and the pursuits as plain loops."""
 
-import warnings
 from fractions import Fraction
 from itertools import compress
 
 import cvxpy
 import numpy as np
 
-from oracle import dense
+from oracle import as_table, dense, is_solved
 
 
 def complex_normal(random, *shape):
@@ -93,32 +92,32 @@ class ComplexReference:
         units = np.ones(columns.shape[1], np.longdouble)
         for group in self.groups:
             units[group] = np.sqrt(np.sum(np.abs(columns[:, group]) ** 2, axis=0)).max() or 1
-        values = cvxpy.Variable((len(units), self.y.shape[1]), complex=True)
-        misses = (roots * self.responses / size).astype(complex) - (columns / units).astype(complex) @ values
-        norm, squares, constraints = 0, 0, []
-        lightest = units.min()
-        for group, factor in zip(self.groups, self.factors, strict=True):
-            unit = units[group[0]]
-            if np.isinf(factor):
-                constraints.append(values[group] == 0)
-            elif factor:
-                norm += float(factor * lightest / unit) * cvxpy.norm(cvxpy.vec(values[group], "C"))
-                squares += float(self.ridge / unit**2) * cvxpy.sum_squares(values[group]) if self.ridge else 0
-        objective = (cvxpy.sum_squares(misses) + squares) / 2 + float(self.lam / size / lightest) * norm
+        # The variables are the real parts and then the imaginary parts, with a column for each response.
+        width, count = len(units), self.y.shape[1]
+        values = cvxpy.Variable(2 * width * count)
+        matrix, responses = (columns / units).astype(complex), (roots * self.responses / size).astype(complex)
+        doubled = np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
+        fits = doubled @ cvxpy.reshape(values, (2 * width, count), "F")
+        misses = np.vstack([responses.real, responses.imag]) - fits
+        places = [np.add.outer(width * np.arange(2 * count), group).ravel() for group in self.groups]
+        images = as_table([np.eye(len(place)) for place in places], places, values)
+        is_dead, lightest = np.isinf(self.factors), units.min()
+        factors, group_units = np.where(is_dead, 0, self.factors), units[[own[0] for own in self.groups]]
+        constraints = [images[:, is_dead] == 0] if is_dead.any() else []
+        norm = (factors * lightest / group_units).astype(float) @ cvxpy.norm(images, axis=0)
+        objective = cvxpy.sum_squares(misses) / 2 + float(self.lam / size / lightest) * norm
+        if self.ridge:
+            ridges = (self.ridge * (factors > 0) / group_units**2).astype(float)
+            objective += ridges @ cvxpy.sum(cvxpy.square(images), axis=0) / 2
         if self.get("l1_bound") is not None:
-            constraints.append(cvxpy.Constant(0) + norm <= float(self.get("l1_bound") * lightest / size))
+            constraints.append(norm <= float(self.get("l1_bound") * lightest / size))
         if self.get("energy") is not None:
             objective = norm
             constraints.append(cvxpy.norm(cvxpy.vec(misses, "C")) <= float(self.get("energy") ** 0.5 / size))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                problem = cvxpy.Problem(cvxpy.Minimize(objective), constraints)
-                problem.solve("CLARABEL", tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
-        except (cvxpy.SolverError, ValueError):
+        if not is_solved(objective, constraints):
             return None
-        if values.value is None:
-            return None
-        coef = (values.value.T * size / units / self.scales).astype(complex)
+        parts = values.value.reshape(count, 2, width)
+        coef = ((parts[:, 0] + 1j * parts[:, 1]) * size / units / self.scales).astype(complex)
         for group in compress(self.groups, np.isinf(self.factors)):
             coef[:, group] = 0
         if self.get("l1_bound") is None or self.norm(coef) <= self.get("l1_bound"):

@@ -4,8 +4,8 @@ Run `python tests/hostile.py 0 10000` for the full set. Add the names of jobs to
 list the misses and the slow ones too.
 """
 
+import signal
 import sys
-import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -16,6 +16,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import aslinearoperator
 
+import hostile_large
 import hostile_problems as problems
 import sparsefit
 from complex_oracle import ComplexReference
@@ -27,6 +28,7 @@ from sparsefit.design.shards import Shards
 from sparsefit.options import PER_RESPONSE
 
 MISSES = ("precision-limit", "budget-exhausted")
+HANG_SECONDS = 60  # of the processor
 
 
 @dataclass
@@ -256,24 +258,16 @@ def zeros(seed):
     return solved_unless_separated(*problems.with_free_columns_and_few_counts(np.random.default_rng(seed)))
 
 
-def losses(seed):
-    random = np.random.default_rng(seed)
-    problem = problems.with_any_loss(random)
-    routes = (
-        solved,
-        solved,
-        solved_as_a_path,
-        partial(solved_in_shards, seed),
-        partial(spoiled_and_certified, seed),
-    )
-    return routes[random.integers(len(routes))](*problem)
-
-
-def by_any_route(seed, pose):
+def by_any_route(seed, pose, *more_routes):
     random = np.random.default_rng(seed)
     problem = pose(random)
     routes = (solved, solved_as_a_path, partial(solved_in_shards, seed), partial(spoiled_and_certified, seed))
+    routes = (*more_routes, *routes)
     return routes[random.integers(len(routes))](*problem)
+
+
+def losses(seed):
+    return by_any_route(seed, problems.with_any_loss, solved)
 
 
 def joint(seed):
@@ -292,24 +286,31 @@ def complex_numbers(seed):
     stored = storages[random.integers(len(storages))](A)
     with patch.object(plan, "_suits_summary", return_value=stored is A and len(A) >= 2 * A.shape[1]):
         fit = sparsefit.solve(name, stored, y, **options)
-    outcome = Outcome(fit.certificate.status, sparsefit.verify(fit, stored, y).failures)
-    if name not in ("lasso", "group-lasso"):
-        return outcome
+    outcome = judged_as_complex(fit, stored, y, options)
     if outcome.status == "optimal" and fit.certificate.kind == "fit" and seed % 3 == 0:
         report = sparsefit.certify(stored, y, fit.coef, intercept_value=fit.intercept, solver=name, **options)
         outcome.wrong += ["certify does not accept the solver's own optimum"] * (report.status != "optimal")
+    return outcome
+
+
+def judged_as_complex(fit, A, y, options):
+    outcome = Outcome(fit.certificate.status, sparsefit.verify(fit, A, y).failures)
+    if not fit.certificate.solver.endswith("lasso"):
+        return outcome
     coef, intercept = dense(fit.coef), fit.intercept
     if fit.certificate.kind == "responses":
         y, coef, intercept = y[:, -1], coef[-1], intercept[-1]
-    outcome.compare(ComplexReference(A, y, **options), coef, intercept, fit.points["gap"][-1])
+    reference = ComplexReference(A, y, **options)
+    if "energy" in options:
+        figures = {name: column[0] for name, column in fit.points.items()}
+        outcome.compare_bounded(reference, coef, intercept, figures, dual_length(fit, 0, reference))
+    else:
+        outcome.compare(reference, coef, intercept, fit.points["gap"][-1])
     return outcome
 
 
 def solved_on_disk(name, A, y, options):
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(f"{folder}/A.npy", dense(A))
-        mapped = np.load(f"{folder}/A.npy", mmap_mode="r")
-        return judged(sparsefit.solve(name, mapped, y, **options), mapped, y, options)
+    return solved(name, problems.on_disk(dense(A)), y, options)
 
 
 def cox(seed):
@@ -323,10 +324,7 @@ def mixed(seed):
     """The elastic net, whose ridge moves with lambda, on any of the kinds of problem above."""
     random = np.random.default_rng(seed)
     poses = (
-        problems.with_any_loss,
-        problems.with_joint_responses,
-        problems.with_many_labels,
-        problems.with_survival_times,
+        *problems.OTHER_MODELS,
         problems.with_long_columns,
         lambda _: problems.unpenalized_problem(seed),
         *[lambda _: problems.convex_problem(seed)] * 3,
@@ -344,13 +342,7 @@ def mixed(seed):
 def operator(seed):
     """Known only by its products. Half the time the accelerated method is left to itself for a while."""
     random = np.random.default_rng(seed)
-    poses = (
-        problems.with_any_loss,
-        problems.with_joint_responses,
-        problems.with_many_labels,
-        problems.with_survival_times,
-        *[lambda _: problems.hostile_problem(seed)[1:]] * 4,
-    )
+    poses = (*problems.OTHER_MODELS, *[lambda _: problems.hostile_problem(seed)[1:]] * 4)
     name, A, y, options = poses[random.integers(len(poses))](random)
     A = aslinearoperator(A.astype(float))
     if name not in ("lasso", "group-lasso") or random.uniform() < 0.5:
@@ -389,14 +381,7 @@ def complex_energy(seed):
     random = np.random.default_rng(seed)
     name, A, y, options = problems.with_an_energy_bound(random, ["complex"])
     stored = (np.asarray, scipy.sparse.csr_array, aslinearoperator)[random.integers(3)](A)
-    fit = sparsefit.solve(name, stored, y, **options)
-    outcome, reference = (
-        Outcome(fit.status, sparsefit.verify(fit, stored, y).failures),
-        ComplexReference(A, y, **options),
-    )
-    figures = {name: column[0] for name, column in fit.points.items()}
-    outcome.compare_bounded(reference, fit.coef, fit.intercept, figures, dual_length(fit, 0, reference))
-    return outcome
+    return judged_as_complex(sparsefit.solve(name, stored, y, **options), stored, y, options)
 
 
 def _after_some_steps(engine, nonzeros):
@@ -437,6 +422,64 @@ def certify(seed):
     return spoiled_and_certified(seed, *problems.convex_problem(seed))
 
 
+def storages(seed):
+    """Any loss and form, real or complex, in any storage and either precision."""
+    random = np.random.default_rng(seed)
+    name, A, y, options = problems.of_any_kind(random)
+    A = problems.in_any_storage(random, dense(A))
+    is_complex = np.iscomplexobj(A) or np.iscomplexobj(y)
+    return (judged_as_complex if is_complex else judged)(
+        sparsefit.solve(name, A, y, **options), A, y, options
+    )
+
+
+def chosen(seed):
+    """A lambda chosen by folds or a criterion, the stages around a fit, and stability selection."""
+    random = np.random.default_rng(seed)
+    poses = (*problems.OTHER_MODELS, *[lambda _: problems.convex_problem(seed)] * 3)
+    name, A, y, options = poses[random.integers(len(poses))](random)
+    A = problems.in_any_storage(random, dense(A))
+    lam = options.pop("lam") or 0.0
+    options.pop("l1_bound", None)
+    stages = [{}, {}, {"refit": True}, {"adaptive": 1.0}][random.integers(4)]
+    grid = {"n_lambdas": 4, "min_ratio": 1e-2}
+    runs = (
+        *[partial(sparsefit.cv, folds=3, **grid, **stages)] * 2,
+        partial(sparsefit.path, select="bic", **grid, **stages),
+        partial(sparsefit.solve, name, lam=lam, **stages or {"refit": True}),
+        partial(sparsefit.stability, pairs=2, expected_false=0.9),
+    )
+    run = runs[random.integers(len(runs))]
+    try:
+        result = run(A, y, **options, **({} if run.args else {"solver": name}))
+    except sparsefit.InputError:  # Such as too few rows for the folds.
+        return Outcome("refused")
+    status = result.status if np.ndim(result.status) == 0 else result.certificate.status
+    return Outcome(status, sparsefit.verify(result, A, y).failures)
+
+
+def large(seed):
+    """Too large for the conic solver. The gap is recomputed plainly instead."""
+    random = np.random.default_rng(seed)
+    name, A, y, options = hostile_large.large_problem(random)
+    if (
+        name.endswith("lasso")
+        and options.keys().isdisjoint({"energy", "l1_bound"})
+        and random.uniform() < 0.25
+    ):
+        lambdas = options.pop("lam") * np.geomspace(2, 1, 12)
+        fit = sparsefit.path(A, y, lambdas, solver=name, **options)
+    else:
+        fit = sparsefit.solve(name, A, y, **options)
+    outcome = Outcome(fit.certificate.status, sparsefit.verify(fit, A, y).failures)
+    if outcome.status == "optimal":
+        primal, gap = hostile_large.PlainProblem(A, y, options).primal_and_gap(fit)
+        outcome.compared += 1
+        if not gap <= options.get("tol", 1e-8) * primal + fit.points["rounding_floor"][-1]:
+            outcome.wrong.append(f"optimal, and the plain gap is {gap} of {primal}")
+    return outcome
+
+
 JOBS = {
     job.__name__: job
     for job in (
@@ -461,19 +504,28 @@ JOBS = {
         mixed,
         operator,
         complex_numbers,
+        storages,
+        chosen,
+        large,
     )
 }
 
 
+def _give_up(*_):
+    raise TimeoutError("it seems to hang")
+
+
 def main(first, end, *words):
+    signal.signal(signal.SIGPROF, _give_up)
     tallies, slowest = {name: Counter() for name in JOBS if name in words or not JOBS.keys() & words}, 0.0
     for seed in range(int(first), int(end)):
-        name, started = list(tallies)[seed % len(tallies)], time.perf_counter()
+        name, started = list(tallies)[seed % len(tallies)], time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
         try:
             outcome = JOBS[name](seed)
         except Exception as error:
             outcome = Outcome("crash", [repr(error)])
-        seconds = time.perf_counter() - started
+        seconds = time.process_time() - started
         slowest = max(slowest, seconds)
         tallies[name].update(compared=outcome.compared, skipped=outcome.skipped)
         tallies[name]["wrong" if outcome.wrong else outcome.status] += 1
@@ -481,7 +533,7 @@ def main(first, end, *words):
             print(name, seed, outcome.status, f"{seconds:.1f} s", *outcome.wrong, flush=True)
     for name, tally in tallies.items():
         print(name, dict(sorted(tally.items())))
-    print(f"slowest {slowest:.1f} s, with the independent solver")
+    print(f"slowest {slowest:.1f} s of the processor, with the independent solver")
     return any(tally["wrong"] for tally in tallies.values())
 
 

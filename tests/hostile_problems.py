@@ -1,7 +1,10 @@
 """Seeded problems made to break a solver. A seed's problem never changes, so that tests can pin it."""
 
+import tempfile
+
 import numpy as np
 import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator
 
 import sparsefit
 from complex_oracle import ComplexReference
@@ -473,3 +476,47 @@ def unpenalized_problem(seed):
     if random.uniform() < 0.5:
         weights[unweighted] = 0.0
     return name, A, y, options | {"unpenalized": np.flatnonzero(labels == distinct[free]).tolist()}
+
+
+OTHER_MODELS = (with_any_loss, with_joint_responses, with_many_labels, with_survival_times)
+
+
+def of_any_kind(random):
+    seed = int(random.integers(2**31))
+    poses = (
+        *OTHER_MODELS,
+        with_any_loss,
+        with_long_columns,
+        with_complex_numbers,
+        with_an_energy_bound,
+        with_a_bound_near_an_exact_fit,
+        lambda random: with_an_energy_bound(random, ["complex"]),
+        lambda _: hostile_problem(seed)[1:],
+        lambda _: unpenalized_problem(seed),
+    )
+    return poses[random.integers(len(poses))](random)
+
+
+def on_disk(A):
+    """The map outlives its file's name."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/A.npy", A)
+        return np.load(f"{folder}/A.npy", mmap_mode="r")
+
+
+ORDERS = (np.ascontiguousarray, np.asfortranarray)
+STORAGES = (
+    *ORDERS,
+    lambda A: np.repeat(A, 2, axis=1)[:, ::2],
+    scipy.sparse.csr_array,
+    scipy.sparse.csc_array,
+    *(lambda A, order=order: on_disk(order(A)) for order in ORDERS),
+    lambda A: aslinearoperator(A.astype(np.result_type(A, float))),
+)
+
+
+def in_any_storage(random, A):
+    """Half the time in single precision, if that has the range."""
+    if random.uniform() < 0.5 and 1e-20 < np.abs(A).max() < 1e30:
+        A = A.astype(np.complex64 if np.iscomplexobj(A) else np.float32)
+    return STORAGES[random.integers(len(STORAGES))](A)

@@ -69,6 +69,29 @@ def _divergence(outcome, logs):
     )
 
 
+def as_table(blocks, places, variable):
+    """Each block times its places in the variable, as a column that zeros pad. One expression is far
+    quicker for cvxpy to take apart than one for each block.
+    """
+    height = max(map(len, blocks))
+    padded = np.zeros((len(blocks), height, variable.size))
+    for own, block, place in zip(padded, blocks, places, strict=True):
+        own[: len(block), place] = block
+    matrix = scipy.sparse.csr_array(padded.reshape(-1, variable.size))
+    return cvxpy.reshape(matrix @ variable, (height, len(blocks)), "F")
+
+
+def is_solved(objective, constraints):
+    """Whether Clarabel has given the variables values."""
+    problem = cvxpy.Problem(cvxpy.Minimize(objective), constraints)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            problem.solve(cvxpy.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
+    except (cvxpy.SolverError, ValueError):
+        return False
+    return all(variable.value is not None for variable in problem.variables())
+
+
 class Reference:
     """A problem written out plainly from the options of `sparsefit.lasso` or `sparsefit.group_lasso`."""
 
@@ -81,7 +104,7 @@ class Reference:
         rows, columns = self.A.shape
         self.weights = np.array(options.get("row_weights", np.ones(rows)), dtype=np.longdouble)
         self.centre = options.get("intercept", self.get("standardize") or self.get("orthonormalize"))
-        self.terms = None
+        self.terms, self._cones = None, []
         if self.get("loss") == "cox":
             strata = np.zeros(rows) if self.get("strata") is None else self.get("strata")
             self.terms = list(
@@ -201,16 +224,24 @@ class Reference:
         origin = np.average(self.y - self.offset, weights=self.weights) if self.centre else 0
         return origin, np.sqrt(np.average((self.y - self.offset - origin) ** 2, weights=self.weights)) or 1
 
+    def _conic_partial_likelihood(self, change):
+        """A term's log-sum-exp is the least level at which its exponentials sum to at most 1."""
+        weights, risk_sets, factors, outcomes = zip(*self.terms, strict=True)
+        shares = (np.array(weights) / self.weights.sum()).astype(float)
+        logs = [self.offset[rows] + np.log(own) for rows, own in zip(risk_sets, factors, strict=True)]
+        logs = np.concatenate([own - own.max() for own in logs]).astype(float)
+        terms = np.repeat(np.arange(len(shares)), list(map(len, risk_sets)))
+        of_term = scipy.sparse.eye_array(len(shares), format="csr")[terms]
+        fits = scipy.sparse.eye_array(change.size, format="csr")[np.concatenate(risk_sets)] @ change
+        levels = cvxpy.Variable(len(shares))
+        self._cones = [of_term.T @ cvxpy.exp(fits + logs - of_term @ levels) <= 1]
+        return shares @ levels - (shares[terms] * np.concatenate(outcomes)).astype(float) @ fits
+
     def _conic_loss(self, change, origin, size):
         """The loss at origin + offset + size*change, less a constant, and the unit that it is in."""
         used, total = np.flatnonzero(self.weights), self.weights.sum()
         if self.terms:
-            loss = 0
-            for weight, rows, factors, outcome in self.terms:
-                logs = self.offset[rows] + np.log(factors)
-                term = cvxpy.log_sum_exp(change[rows] + (logs - logs.max()).astype(float))
-                loss += float(weight / total) * (term - outcome.astype(float) @ change[rows])
-            return loss, total
+            return self._conic_partial_likelihood(change), total
         y, shares, change = self.y[used], self.weights[used] / total, change[used]
         start = origin + self.offset[used]
         if self.power:
@@ -242,30 +273,24 @@ class Reference:
         origin, size = self._origin_and_size()
         lengths = np.sqrt(np.average(X**2, axis=0, weights=self.weights))
         units = np.where(lengths > 0, size / np.where(lengths > 0, lengths, 1), 0)
-        t, constant = (
-            cvxpy.Variable(len(units)),
-            cvxpy.Variable() if self.centre and not self.terms else cvxpy.Constant(0),
-        )
+        t = cvxpy.Variable(len(units))
+        constant = cvxpy.Variable() if self.centre and not self.terms else cvxpy.Constant(0)
         total, unit = self._conic_loss((X * units / size).astype(float) @ t + constant, origin, size)
         metrics = [self._metric(group) * units[group] for group in self.groups]
         reaches = np.array([np.abs(metric).max() for metric in metrics])
         is_dead = np.isinf(self.factors) | (reaches == 0)
         dead = [column for group in compress(self.groups, is_dead) for column in group]
-        constraints = [t >= 0] * bool(self.get("positive")) + ([t[dead] == 0] if dead else [])
+        constraints = self._cones + [t >= 0] * bool(self.get("positive")) + ([t[dead] == 0] if dead else [])
         units[dead], reaches[is_dead] = 0, 1
         charges = np.where(is_dead, 0, self.factors) * reaches
         if self.get("groups") is None:
             norms = sums = cvxpy.abs(t)
             squares = cvxpy.square(t)
         else:
-            images = [
-                (metric / reach).astype(float) @ t[group]
-                for metric, reach, group in zip(metrics, reaches, self.groups, strict=True)
-            ]
-            norms, sums, squares = (
-                cvxpy.hstack([*map(measure, images)])
-                for measure in (cvxpy.norm, cvxpy.norm1, cvxpy.sum_squares)
-            )
+            blocks = [metric / reach for metric, reach in zip(metrics, reaches, strict=True)]
+            images = as_table(blocks, self.groups, t)
+            norms = cvxpy.norm(images, axis=0)
+            sums, squares = cvxpy.sum(cvxpy.abs(images), axis=0), cvxpy.sum(cvxpy.square(images), axis=0)
         sizes, widths = norms, np.where(is_dead, 1, self.get("delta", 0) / reaches).astype(float)
         if self.get("smooth") == "huber":
             inner = cvxpy.Variable(len(widths))
@@ -284,17 +309,9 @@ class Reference:
         if self.get("energy") is not None:
             radius = float(np.sqrt(self.get("energy") / unit))
             constraints.append(cvxpy.norm(self._misses) <= radius if radius else self._misses == 0)
-            total = (charges / (np.median(charges[charges > 0]) if charges.any() else 1)).astype(
-                float
-            ) @ norms
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                tight = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
-                cvxpy.Problem(cvxpy.Minimize(total), constraints).solve(cvxpy.CLARABEL, **tight)
-        except (cvxpy.SolverError, ValueError):
-            return None
-        if t.value is None:
+            typical = np.median(charges[charges > 0]) if charges.any() else 1
+            total = (charges / typical).astype(float) @ norms
+        if not is_solved(total, constraints):
             return None
         values = np.maximum(t.value, 0) if self.get("positive") else t.value.copy()
         if self.get("l1_bound"):

@@ -8,7 +8,8 @@ from examples import HARD_CASES, hard_case
 from hostile_problems import convex_problem, with_any_loss, with_complex_numbers
 from oracle import dense, failures
 
-SAMPLE = [(job, first) for job in hostile.JOBS for first in range(0, 150 if job == "fit" else 15, 15)]
+SAMPLE = [(job, 0) for job in hostile.JOBS if job not in ("chosen", "large")]
+SAMPLE += [("fit", first) for first in range(15, 150, 15)]
 # The only misses allowed in it: an exact fit whose intercept no float64 gives, and powers left unpenalized.
 BEYOND_FLOAT64 = {"fit": {11, 105}, "batch": {11}, "shards": {11}, "float32": {11}, "unpenalized": {11}}
 BEYOND_FLOAT64["energy"] = {8}  # Its columns differ in length by 1e18.
@@ -37,7 +38,7 @@ HONEST += [
     *(("losses", seed) for seed in (646, 751, 1229, 1345, 1625, 1738, 1839, 3926)),
 ]
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
-SOLVED += [("cox", 447)]
+SOLVED += [("cox", 447), *((job, seed) for job in ("chosen", "large") for seed in (0, 1))]
 SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174)]
 
 
