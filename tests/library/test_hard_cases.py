@@ -39,7 +39,7 @@ HONEST += [
 ]
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
 SOLVED += [("cox", 447), *((job, seed) for job in ("chosen", "large") for seed in (0, 1))]
-SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174)]
+SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
 
 
 @pytest.mark.parametrize("name", HARD_CASES)
@@ -101,3 +101,12 @@ def test_the_checker_holds_only_the_longest_column_where_an_operator_makes_all_s
     fit = sparsefit.lasso(A, y, **options)
     report = sparsefit.certify(aslinearoperator(A), y, fit.coef, intercept_value=fit.intercept, **options)
     assert report.status == "optimal"
+
+
+@pytest.mark.parametrize("lengths", [[1e15], [1e9, 1e13, 1e18]])
+def test_a_wide_fit_is_led_down_past_its_long_columns(lengths, random):
+    A = random.standard_normal((60, 2000))
+    y = A[:, :5].sum(axis=1) + random.standard_normal(60)
+    A[:, -len(lengths) :] *= lengths
+    fit = sparsefit.lasso(A, y, 5.0)
+    assert (fit.status, failures(fit, A, y)) == ("optimal", [])

@@ -14,7 +14,7 @@ from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.rounds import Rounds, working_set_for
 from sparsefit.design.memory import budget
 from sparsefit.driver import Task
-from sparsefit.model.duality import Evaluation, evaluate, lambda_max, norms_of
+from sparsefit.model.duality import Evaluation, evaluate, norms_of
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe
 from sparsefit.model.projection import project
@@ -64,7 +64,10 @@ class QuadraticEngine(Rounds):
         problem, (height, width) = self._problem, self._problem.design.shape
         if not (lam and height < width) or self._stage < _STRIDE * lam or self._wants_everything():
             return lam
-        top = float(lambda_max(problem, base)[0])
+        levels = problem.penalty.terms.entry_levels(base.gradients)[0]
+        # Nothing happens between the level of a very long column in use and that of the next to enter.
+        levels[base.groups[problem.penalty.restricted(base.groups).group_norms(base.values[0]) > 0]] = 0.0
+        top = float(levels.max())
         if self._stage == np.inf:
             is_cold = top > _FAR * lam and not norms_of(problem, base)[0]
             self._stage = top if is_cold else lam
