@@ -16,6 +16,7 @@ from sparsefit.options import Options
 from sparsefit.registry import SOLVERS
 from sparsefit.selection import criteria
 from sparsefit.selection.held_out import FoldFitter
+from sparsefit.selection.refit import _Refitter
 from sparsefit.selection.stages import Stages
 from sparsefit.threads.deadline import OutOfTime
 
@@ -134,6 +135,27 @@ def test_a_logistic_refit_is_the_maximum_likelihood_fit():
     assert 1 < support.sum() < WIDTH
     expected = LogisticRegression(C=np.inf, tol=1e-10).fit(A[:, support], LABELS)
     np.testing.assert_allclose(fit.coef[support], expected.coef_[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_supports_that_share_a_factor_get_least_squares(joint, monkeypatch):
+    """Columns enter and leave. One repeats another, and the supports that have both are refitted alone."""
+    matrix = np.column_stack([WIDE[:40, :60], WIDE[:40, 30]]) * np.geomspace(1e-3, 1e3, 61)
+    response = np.column_stack([y, y**2])[:40] if joint else y[:40]
+    alone, fit_alone = [], _Refitter.alone
+    monkeypatch.setattr(_Refitter, "alone", lambda *own: alone.append(own) or fit_alone(*own))
+    keywords = {"standardize": True, "ridge": 1e-3, "unpenalized": [7], "joint": joint, "n_lambdas": 25}
+    fit = verified(sparsefit.path(matrix, response, refit=True, **keywords), matrix, response)
+    supports = fit.penalized.coef.toarray().reshape(25, -1, 61).any(axis=1)
+    assert (supports[:-1] & ~supports[1:]).any()
+    standardized = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
+    dependent = set()
+    for support, coef in zip(supports, fit.coef.toarray().reshape(25, -1, 61), strict=True):
+        expected, _, rank, _ = np.linalg.lstsq(standardized[:, support], response.reshape(40, -1), 1e-10)
+        np.testing.assert_allclose((coef * matrix.std(axis=0))[:, support], expected.T, atol=1e-7)
+        assert not coef[:, ~support].any()
+        dependent |= {support.tobytes()} if rank < support.sum() or rank == 39 else set()
+    assert 0 < len(alone) <= len(dependent)
 
 
 @pytest.mark.parametrize("loss", ["squared", "poisson", "multinomial"])

@@ -44,13 +44,6 @@ class Point:
     is_rough: bool = False
 
 
-def spread_out(problem: Problem, iterates: Iterates) -> Floats:
-    """One point's coefficients on every column."""
-    values = np.zeros(problem.design.shape[1])
-    values[iterates.index] = iterates.values[0]
-    return values
-
-
 def observe_nonzeros(problem: Problem, values: Floats, intercept: Floats | float = 0.0) -> Iterates:
     groups = np.flatnonzero(problem.penalty.group_norms(values))
     return observe(problem, groups, values[None, problem.penalty.columns(groups)], intercept=intercept)
@@ -58,7 +51,7 @@ def observe_nonzeros(problem: Problem, values: Floats, intercept: Floats | float
 
 def mixture(problem: Problem, first: Iterates, second: Iterates, share: float) -> Iterates:
     """The point that `share` of the way from the first to the second."""
-    values = (1 - share) * spread_out(problem, first) + share * spread_out(problem, second)
+    values = (1 - share) * first.spread_out() + share * second.spread_out()
     return observe_nonzeros(problem, values, (1 - share) * first.intercepts[0] + share * second.intercepts[0])
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON
 from sparsefit.convex.aiming import Aim
-from sparsefit.convex.bound import STRIDE, Point, Search, mixture, spread_out
+from sparsefit.convex.bound import STRIDE, Point, Search, mixture
 from sparsefit.convex.exact_dual import dual_vectors
 from sparsefit.convex.exact_fit import exact_fit, has_settled, last_lambda, refined
 from sparsefit.convex.rounds import Engine
@@ -189,7 +189,7 @@ class EnergySearch(Search):
 
     def _share_towards(self, lower: Iterates, higher: Iterates, aim: float) -> float:
         """How far from the lower energy towards the higher it is `aim`: a parabola, known without a pass."""
-        step = spread_out(self._problem, higher) - spread_out(self._problem, lower)
+        step = higher.spread_out() - lower.spread_out()
         slope, bend = -step @ lower.gradients[0], step @ (lower.gradients[0] - higher.gradients[0])
         room = aim - lower.energies[0]
         return float(room / bend / (slope / bend + np.sqrt((slope / bend) ** 2 + room / bend)))
@@ -210,7 +210,7 @@ class EnergySearch(Search):
         return None if problem.penalty.positive and (mixed.values < 0).any() else self._certified(mixed, lam)
 
     def _share_support(self, *points: Point) -> bool:
-        first, second = (spread_out(self._problem, point.iterates) != 0 for point in points)
+        first, second = (point.iterates.spread_out() != 0 for point in points)
         return np.array_equal(first, second)
 
     def _on_support(self, aim: float, best: Evaluation) -> Evaluation | None:

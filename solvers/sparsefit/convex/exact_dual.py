@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
-from sparsefit.convex.bound import Point, spread_out
+from sparsefit.convex.bound import Point
 from sparsefit.convex.exact_fit import CROWDED, movable
 from sparsefit.convex.normal_equations import NormalEquations
 from sparsefit.model.dual_vector import DualVector, observe_dual, residual_of, violating, with_held
@@ -48,7 +48,7 @@ def _aim_at(
 
 def dual_vectors(problem: Problem, near: Point, fit: Iterates, tolerance: float) -> Iterator[DualVector]:
     """Those that are worth certifying, from a solution `near` the fit. The first is the least changed."""
-    penalty, values = problem.penalty, spread_out(problem, fit)
+    penalty, values = problem.penalty, fit.spread_out()
     dual = observe_dual(problem, residual_of(problem, near.iterates) / near.lam)
     is_held, weights, targets = (
         movable(problem, values),

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
-from sparsefit.convex.bound import Point, observe_nonzeros, spread_out
+from sparsefit.convex.bound import Point, observe_nonzeros
 from sparsefit.convex.normal_equations import NormalEquations
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Problem
@@ -35,13 +35,13 @@ def _shrinkages(problem: Problem) -> Floats:
 
 def has_settled(problem: Problem, far: Point, near: Point) -> bool:
     """Whether hardly a group grew, between two solutions, as one does that has just entered."""
-    sizes, earlier = (problem.penalty.group_norms(spread_out(problem, each.iterates)) for each in (near, far))
+    sizes, earlier = (problem.penalty.group_norms(each.iterates.spread_out()) for each in (near, far))
     return int(np.count_nonzero(sizes > 2 * earlier + near.lam * _shrinkages(problem))) <= _FEW_ENTERING
 
 
 def last_lambda(problem: Problem, fit: Iterates) -> float:
     """A lambda that is likely to be under the last at which a group of the fit enters."""
-    sizes = problem.penalty.group_norms(spread_out(problem, fit))
+    sizes = problem.penalty.group_norms(fit.spread_out())
     return _LAST_SHARE * float(np.min(sizes / _shrinkages(problem), where=sizes > 0, initial=np.inf))
 
 
@@ -68,7 +68,7 @@ def _least_squares(
     iterates = start
     for attempt in range(_MOST_FITS):
         energy, rounding = float(iterates.energies[0]), float(energy_rounding(problem, iterates)[0])
-        values = spread_out(problem, iterates)
+        values = iterates.spread_out()
         if (attempt and energy**0.5 <= max(radius, rounding / 2)) or not values.any():
             break
         equations = NormalEquations(problem, movable(problem, values))
@@ -84,19 +84,19 @@ def _least_squares(
 
 def refined(problem: Problem, start: Iterates, radius: float) -> Iterates | None:
     """Least squares on the start's own groups, if that brings its residual within `radius`."""
-    return _least_squares(problem, start, spread_out(problem, start), 0.0, radius)
+    return _least_squares(problem, start, start.spread_out(), 0.0, radius)
 
 
 def exact_fit(problem: Problem, far: Point, near: Point, radius: float) -> Iterates | None:
     """The limit of two solutions, or None if its residual is longer than `radius`."""
-    solution, fit = spread_out(problem, near.iterates), None
+    solution, fit = near.iterates.spread_out(), None
     if (
         near.lam < far.lam
         and not problem.penalty.singles
         and np.count_nonzero(solution) > CROWDED * problem.design.shape[0]
     ):
         # Least squares may have many solutions on so many columns, and would not say which groups vanish.
-        limit = solution + near.lam / (far.lam - near.lam) * (solution - spread_out(problem, far.iterates))
+        limit = solution + near.lam / (far.lam - near.lam) * (solution - far.iterates.spread_out())
         start = observe_nonzeros(problem, _pruned(problem, limit, solution, _VANISHING_ON_LINE, 0.0))
         fit = _least_squares(problem, start, solution, _VANISHING, radius)
     # A tight solution may be close enough to the limit for a group that is merely small to be needed.

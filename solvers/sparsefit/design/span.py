@@ -19,9 +19,22 @@ from sparsefit.threads.deadline import check_time, within_time
 # Singular values below this share of the largest count as zero, once the columns have unit length.
 RANK_TOLERANCE = 1e-12
 # A Gram matrix squares the condition number. Up to this one, solving with it keeps ten digits.
-_GRAM_CONDITION = 1e3
+GRAM_CONDITION = 1e3
 # An SVD, and a QR factorization, take as long as this many products of the matrix with its transpose.
 _SVD_WORK, _QR_WORK = 16, 4
+_INVERTED_WHOLE = 32  # columns
+
+
+def _triangular_inverse(upper: Floats) -> Floats:
+    """By halves. NumPy has only the general inverse, which takes several times as long."""
+    if len(upper) <= _INVERTED_WHOLE:
+        return np.linalg.inv(upper)
+    first, last = slice(len(upper) // 2), slice(len(upper) // 2, None)
+    inverse = np.zeros(upper.shape)
+    inverse[first, first] = _triangular_inverse(upper[first, first])
+    inverse[last, last] = _triangular_inverse(upper[last, last])
+    inverse[first, last] = -inverse[first, first] @ upper[first, last] @ inverse[last, last]
+    return inverse
 
 
 @record
@@ -60,8 +73,8 @@ class Span:
             factor = within_time(len(gram) ** 3 / 6, np.linalg.cholesky, gram / lengths / lengths[:, None]).T
         except np.linalg.LinAlgError:
             return None
-        inverse = within_time(len(gram) ** 3, np.linalg.inv, factor)
-        if not np.linalg.norm(inverse) <= _GRAM_CONDITION:
+        inverse = within_time(len(gram) ** 3 / 3, _triangular_inverse, factor)
+        if not np.linalg.norm(inverse) <= GRAM_CONDITION:
             return None
         return cls(factor * lengths, inverse / lengths[:, None])
 

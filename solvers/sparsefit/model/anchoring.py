@@ -81,9 +81,7 @@ def anchor(
 
     `remainder`, on the iterate's columns, leads to better coefficients, whose dual point is taken instead.
     """
-    penalty = problem.penalty
-    values = np.zeros(problem.design.shape[1])
-    values[iterates.index] = iterates.values[0]
+    penalty, values = problem.penalty, iterates.spread_out()
     if remainder is None:
         start = iterates.after_steps(problem, iterates.index, np.zeros_like(iterates.values))
     else:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.span import Span
 from sparsefit.losses.curvature import Curvature
@@ -80,6 +82,12 @@ class Iterates(ABC):
             gradients=self.gradients[part],
             **self._own_rows(first, end),
         )
+
+    def spread_out(self) -> Floats:
+        """The first point's coefficients on every column of Z."""
+        values = np.zeros(self.gradients.shape[1])
+        values[self.index] = self.values[0]
+        return values
 
     @abstractmethod
     def _own_rows(self, first: int, end: int) -> dict[str, Any]:

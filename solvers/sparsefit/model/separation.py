@@ -60,7 +60,7 @@ def _is_clear_of_rounding(problem: Problem, plain: Floats, curved: Span) -> bool
     return bool(16 * EPSILON * softness * problem.design.shape[0] ** 0.5 < 1)
 
 
-def _newton(problem: Problem, escapes: Escapes, lam: float) -> CurvedIterates | None:
+def _newton(problem: Problem, escapes: Escapes, lam: float, start: Iterates | None) -> CurvedIterates | None:
     """Step the unpenalized columns, whatever their signs. None once a step proves that a minimum exists."""
     design, free, loss = problem.design, problem.penalty.free(lam), curved_loss(problem)
     index = problem.penalty.columns(free)
@@ -68,9 +68,13 @@ def _newton(problem: Problem, escapes: Escapes, lam: float) -> CurvedIterates | 
     # Only differences between outputs matter. Holding the last at 0 leaves a Hessian that is quick to factor.
     moves = design.source(index) < max(len(escapes.signs) - 1, 1) * design.raw.shape[1]
     plain = design.span(index).factor[:, moves]  # The certificate records their rank.
-    iterates, values = observe_zero(problem), np.zeros((1, len(index)))
+    iterates, conditions = start or observe_zero(problem), escapes.conditions()
+    values = iterates.spread_out()[None, index]
     for _ in range(_NEWTON_STEPS):
         assert isinstance(iterates, CurvedIterates)
+        fitted = design.multiply(index, values) + design.constants(iterates.intercepts)
+        if not conditions.is_tied.any() and np.greater(*conditions.sides(fitted)).all():
+            break  # The fit itself separates.
         try:
             projection = newton_step(problem, iterates, index[moves])
         except FlatLoss:
@@ -79,7 +83,6 @@ def _newton(problem: Problem, escapes: Escapes, lam: float) -> CurvedIterates | 
         if escapes.are_ruled_out(iterates.state, projection.change):
             is_proved = not values.any() or _is_clear_of_rounding(problem, plain, projection.span)
             return None if is_proved else iterates
-        fitted = design.multiply(index, values) + design.constants(iterates.intercepts)
         length = 1.0
         while length and not loss.values(fitted + length * projection.change)[0] <= iterates.losses[0]:
             length = length / 2 if length > 1e-9 else 0.0
@@ -102,7 +105,7 @@ def _fitted_direction(problem: Problem, iterates: Iterates) -> Separation:
     return Separation(columns, direction, np.where(problem.loss.targets.has_intercept, intercepts, 0.0))
 
 
-def _search(problem: Problem, escapes: Escapes, lam: float) -> Separation | None:
+def _search(problem: Problem, escapes: Escapes, lam: float, start: Iterates | None) -> Separation | None:
     single = problem.single or problem
     design, index = single.design, single.penalty.columns(single.penalty.free(lam))
     if design.layout.excluded is not None:
@@ -111,7 +114,7 @@ def _search(problem: Problem, escapes: Escapes, lam: float) -> Separation | None
         return None
     columns = design.source(index)
     found = _lone_columns(problem, escapes, columns)
-    iterates = None if found else _newton(problem, escapes, lam)
+    iterates = None if found else _newton(problem, escapes, lam, start)
     if iterates is None:
         return found
     from sparsefit.model.separation_program import SeparationProgram  # It needs SciPy.
@@ -125,15 +128,18 @@ def _search(problem: Problem, escapes: Escapes, lam: float) -> Separation | None
     return found
 
 
-def find_separation(problem: Problem, lam: float) -> Separation | None:
-    """A direction along which the objective at `lam` falls for ever. None unless one is proved."""
+def find_separation(problem: Problem, lam: float, start: Iterates | None = None) -> Separation | None:
+    """A direction along which the objective at `lam` falls for ever. None unless one is proved.
+
+    A `start` on the unpenalized columns, near their best fit, shortens the search.
+    """
     escapes = problem.loss.escapes if len(problem.penalty.free(lam)) else None
     if escapes is None:
         return None
     known = problem.findings.separations
     if bool(lam) not in known:
         try:
-            known[bool(lam)] = _search(problem, escapes, lam)
+            known[bool(lam)] = _search(problem, escapes, lam, start)
         except OutOfTime:
             known[bool(lam)] = None
     return known[bool(lam)]

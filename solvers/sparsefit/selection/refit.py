@@ -22,11 +22,13 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe, observe_coefficients, observe_zero
 from sparsefit.model.problem import MANY, Data, Findings, Problem, Separation
 from sparsefit.model.separation import find_separation
+from sparsefit.monitor import Monitor
 from sparsefit.options import Options
 from sparsefit.prediction import LinearModel
 from sparsefit.records import record
+from sparsefit.selection.least_squares import least_squares_along, suits_moving_factor
 from sparsefit.selection.run import Run
-from sparsefit.solutions import Solutions, Status
+from sparsefit.solutions import Solutions, SparseRows, Status
 from sparsefit.threads.deadline import OutOfTime
 
 # More columns than this share of the rows often separate, so that searching them together would be wasted.
@@ -70,12 +72,19 @@ def _freed(problem: Problem, support: Indices) -> Problem:
     return replace(problem, penalty=penalty, single=single, findings=Findings(), cache={})
 
 
+@record
+class _Refit:
+    solutions: Solutions
+    separation: Separation | None = None
+    dependent: int | None = None
+
+
 class _Refitter:
     """Refits the supports of one path, in the columns of a narrow `problem`."""
 
     def __init__(self, run: Run, problem: Problem, used: Indices, trusts_summary: bool) -> None:
         """`used` are the columns of all the supports."""
-        self._stopping, self._problem = run.stopping, problem
+        self._stopping, self._problem, self._used = run.stopping, problem, used
         self._is_softmax = run.data.loss_kind.has_output_for_each_label
         self._trusts_summary = trusts_summary and problem.design.summary is not None
         self._zero = observe_zero(problem, self._trusts_summary) if problem.loss.is_quadratic else None
@@ -84,6 +93,16 @@ class _Refitter:
         is_few = len(used) <= _MOST_SHARE_SEARCHED * run.data.raw.shape[0]
         self._may_separate = not is_few or find_separation(_freed(problem, used), 1.0) is not None
         self._latest: tuple[Indices, LinearModel] | None = None
+
+    def together(self, supports: list[Indices]) -> list[tuple[list[int], Solutions]]:
+        """The refits that can share one factor, each batch with the places of its supports."""
+        if (
+            self._zero is None
+            or len(supports) == 1
+            or not suits_moving_factor(self._problem, len(self._used))
+        ):
+            return []
+        return least_squares_along(self._problem, self._stopping, self._zero, self._used, supports)
 
     def _solve(self, problem: Problem, start: Iterates) -> tuple[Solutions, Floats]:
         """With the intercept of the centred columns."""
@@ -105,13 +124,11 @@ class _Refitter:
             table = span.basis @ ((span.factor @ span.basis).T @ (span.factor @ table))
         return table.reshape(1, -1)
 
-    def refit(self, support: Indices, start: LinearModel) -> tuple[Solutions, Separation | None, int | None]:
+    def alone(self, support: Indices, start: LinearModel) -> _Refit:
         for solutions, earlier in self._separated:
             if np.isin(earlier.columns[earlier.direction.any(axis=0)], support).all():
-                return solutions, earlier, None
+                return _Refit(solutions, earlier)
         problem = _freed(self._problem, support)
-        if not self._may_separate:
-            problem.findings.separations[True] = None
         if self._latest is not None and np.isin(self._latest[0], support).all():
             start = self._latest[1]
         single = problem.single or problem
@@ -127,18 +144,20 @@ class _Refitter:
             iterates = observe(problem, support, values, from_summary=self._trusts_summary)
         else:
             iterates = observe_coefficients(problem, start.rows.dense(0), start.intercepts[0])
+        if not self._may_separate:
+            problem.findings.separations[True] = None
+        separation = find_separation(problem, 1.0, iterates)
         solutions, intercept = self._solve(problem, iterates)
-        separation = problem.findings.separations.get(True)
         if separation is not None:
             self._separated.append((solutions, separation))
-            return solutions, separation, None
+            return _Refit(solutions, separation)
         if span is None:
-            return solutions, None, None if len(support) else 0
+            return _Refit(solutions, dependent=None if len(support) else 0)
         if is_linear and self._zero is None and (span.rank < len(support) or self._is_softmax):
             values = self._shortest(problem, support, span, solutions)
             solutions = self._solve(problem, observe(problem, support, values, intercept=intercept))[0]
         self._latest = support, LinearModel(solutions.rows, solutions.figures["intercept"])
-        return solutions, None, (len(index) - span.rank) // single.design.raw.parts_per_entry
+        return _Refit(solutions, dependent=(len(index) - span.rank) // single.design.raw.parts_per_entry)
 
 
 def _widened(solutions: Solutions, features: Indices, width: int, outputs: int) -> Solutions:
@@ -147,6 +166,16 @@ def _widened(solutions: Solutions, features: Indices, width: int, outputs: int) 
     return replace(
         solutions, rows=replace(rows, columns=output * width + features[places], width=outputs * width)
     )
+
+
+def _distinct_supports(used: SparseRows, free: Indices) -> tuple[list[Indices], Indices]:
+    """In the order of the points, and each point's place among them."""
+    places: dict[bytes, int] = {}
+    supports = np.split(used.columns, used.starts[1:-1])
+    if len(free):
+        supports = [np.union1d(own, free) for own in supports]
+    numbers = np.array([places.setdefault(own.tobytes(), len(places)) for own in supports])
+    return [np.frombuffer(key, np.int64) for key in places], numbers
 
 
 def refit_points(run: Run, problem: Problem, penalized: Solutions, trusts_summary: bool) -> Refits:
@@ -158,25 +187,35 @@ def refit_points(run: Run, problem: Problem, penalized: Solutions, trusts_summar
     used = model.by_feature()
     wanted = np.union1d(used.used_columns(), free)
     narrow, features = _unpenalized(data, problem, wanted)
+    supports, numbers = _distinct_supports(used, free)
+    supports = [np.searchsorted(features, support) for support in supports]
     refitter = _Refitter(run, narrow, np.searchsorted(features, wanted), trusts_summary)
+
+    batches = refitter.together(supports)
+    order = [number for own, _ in batches for number in own]
+    parts = [solutions for _, solutions in batches]
+    separations: list[Separation | None] = [None] * len(supports)
+    dependent: list[int | None] = [0] * len(supports)
     starts = model.on(features)
-    known: dict[bytes, tuple[Solutions, Separation | None, int | None]] = {}
-    parts, separations, dependent = [], [], []
-    for point in range(len(used)):
-        own = used.columns[used.starts[point] : used.starts[point + 1]]
-        support = np.searchsorted(features, np.union1d(own, free))
-        if support.tobytes() not in known:
-            known[support.tobytes()] = refitter.refit(support, starts.take(point))
-        solutions, separation, count = known[support.tobytes()]
-        solutions = _widened(solutions, features, model.width, data.outputs or 1)
-        if separation is not None:
-            separation = replace(separation, columns=features[separation.columns])
-            solutions = penalized.take([point])
-            solutions.figures["status"] = Status.NO_OPTIMUM
-            solutions.figures["primal"] = solutions.figures["gap"] = np.inf
-        parts.append(solutions)
-        separations.append(separation)
-        dependent.append(count)
-        if run.monitor is not None and len(used) > 1:
-            run.monitor.progress("refits", point + 1, len(used))
-    return Refits(Solutions.join(parts), separations, dependent)
+    monitor = run.monitor if run.monitor is not None and len(supports) > 1 else Monitor()
+    monitor.progress("refits", len(order), len(supports))
+    for number in sorted(set(range(len(supports))).difference(order)):
+        refit = refitter.alone(supports[number], starts.take(int(np.argmax(numbers == number))))
+        order.append(number)
+        parts.append(refit.solutions)
+        dependent[number] = refit.dependent
+        if refit.separation is not None:
+            separations[number] = replace(refit.separation, columns=features[refit.separation.columns])
+        monitor.progress("refits", len(order), len(supports))
+
+    solutions = Solutions.join(parts).take(np.argsort(order)[numbers])
+    solutions = _widened(solutions, features, model.width, data.outputs or 1)
+    unsolved = np.flatnonzero([separations[number] is not None for number in numbers])
+    kept = penalized.take(unsolved)
+    kept.figures["status"] = Status.NO_OPTIMUM
+    kept.figures["primal"] = kept.figures["gap"] = np.inf
+    return Refits(
+        solutions.replaced(unsolved, [kept]),
+        [separations[number] for number in numbers],
+        [dependent[number] for number in numbers],
+    )

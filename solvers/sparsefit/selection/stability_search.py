@@ -71,12 +71,6 @@ class Trial:
         return int(np.count_nonzero(self.selected))
 
 
-def _all_values(problem: Problem, iterates: Iterates) -> Floats:
-    values = np.zeros(problem.design.shape[1])
-    values[iterates.index] = iterates.values[0]
-    return values
-
-
 @record
 class Point(Trial):
     """A trial that has its certificate."""
@@ -87,7 +81,7 @@ class Point(Trial):
     @classmethod
     def of(cls, step: ConvexStep, lam: float) -> Point:
         iterates = step.points.iterates
-        return cls(step.problem, lam, _all_values(step.problem, iterates), iterates.gradients[0], step)
+        return cls(step.problem, lam, iterates.spread_out(), iterates.gradients[0], step)
 
     @property
     def iterates(self) -> Iterates:
@@ -194,7 +188,7 @@ class Search:
             active.solve_path(np.array([lam]), values, gradient, size, out, WORK_SLICE)
             return Trial(problem, lam, values, gradient)
 
-        first = solve(lam, Trial(problem, lam, _all_values(problem, start), start.gradients[0]))
+        first = solve(lam, Trial(problem, lam, start.spread_out(), start.gradients[0]))
         found = self._bracket(solve, first, slack)
         if found is None:
             return None
