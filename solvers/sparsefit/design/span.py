@@ -25,7 +25,7 @@ _SVD_WORK, _QR_WORK = 16, 4
 _INVERTED_WHOLE = 32  # columns
 
 
-def _triangular_inverse(upper: Floats) -> Floats:
+def _triangular_inverse(upper: Floats) -> Any:
     """By halves. NumPy has only the general inverse, which takes several times as long."""
     if len(upper) <= _INVERTED_WHOLE:
         return np.linalg.inv(upper)
