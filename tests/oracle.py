@@ -135,6 +135,24 @@ class Reference:
             return np.diag(self.scales[group])
         return (self.A - self.means)[:, group] * np.sqrt(self.weights / self.weights.sum())[:, None]
 
+    def without_dependent(self, coef, intercept):
+        """Less the part along unpenalized directions that count as zero, by the manual's numerical rank."""
+        is_free = (self.factors == 0) | (not (self.get("lam") or self.get("ridge") or self.is_bounded))
+        is_free &= np.isfinite(self.factors) & ~(self.has_l1 & bool(self.get("l1")))
+        free = np.array([column for group in compress(self.groups, is_free) for column in group], int)
+        X = (self.A - self.means)[:, free] * np.sqrt(self.weights)[:, None]
+        lengths = np.sqrt(np.square(X).sum(axis=0))
+        free, X, lengths = free[lengths > 0], X[:, lengths > 0], lengths[lengths > 0]
+        _, values, directions = np.linalg.svd((X / lengths).astype(float))
+        dropped = directions[np.count_nonzero(values > 1e-12 * values.max(initial=0)) :]
+        change = np.zeros(len(coef), np.longdouble)
+        change[free] = dropped @ (lengths * coef[free]) @ dropped / lengths
+        return coef - change, intercept + self.means @ change
+
+    @property
+    def is_bounded(self):
+        return self.get("l1_bound") is not None or self.get("energy") is not None
+
     def _fit(self, coef, intercept, origin, offset=None, centred=False):
         """A b + intercept - origin. If that cancels, it is summed in rational arithmetic."""
         used = np.flatnonzero(coef)
@@ -157,9 +175,13 @@ class Reference:
 
     def _loss(self, coef, intercept):
         if self.terms:
-            fit = self._fit(coef, 0, 0, self.offset, centred=True)
+            # Only differences within a risk set count, and what its rows share may be far larger.
+            fit, rounded = self.A @ coef + self.offset, np.asarray
+            if (np.abs(self.A) @ np.abs(coef) + np.abs(self.offset)).max() > 1e4:
+                used = np.flatnonzero(coef)
+                fit, rounded = _exact(self.A[:, used]) @ _exact(coef[used]) + _exact(self.offset), _rounded
             return sum(
-                weight * _divergence(outcome, fit[rows] - fit[rows].max() + np.log(factors))
+                weight * _divergence(outcome, rounded(fit[rows] - fit[rows].max()) + np.log(factors))
                 for weight, rows, factors, outcome in self.terms
             )
         used = self.weights > 0
@@ -376,6 +398,11 @@ class OutputsReference(Reference):
         fit = np.array([single._fit(own, constant, 0) for single, own, constant in parts])
         others = np.where(self.table > 0, -np.inf, fit - (fit * self.table).sum(axis=0))
         return weights[weights > 0] @ np.logaddexp(0, np.logaddexp.reduce(others))[weights > 0]
+
+    def without_dependent(self, coef, intercept):
+        parts = zip(self.singles, coef.reshape(len(self.singles), -1), intercept, strict=True)
+        table, intercepts = zip(*(single.without_dependent(*own) for single, *own in parts), strict=True)
+        return np.concatenate(table), np.array(intercepts)
 
     def _origin_and_size(self):
         if self.has_link:

@@ -81,8 +81,12 @@ class Stopping:
     def seconds_left(self) -> float | None:
         return None if self.seconds is None else self.seconds - self.elapsed()
 
+    @property
+    def is_cancelled(self) -> bool:
+        return (self.whole or self).cancelled
+
     def is_over(self) -> bool:
-        return (self.whole or self).cancelled or (self.seconds is not None and self.elapsed() >= self.seconds)
+        return self.is_cancelled or (self.seconds is not None and self.elapsed() >= self.seconds)
 
     def target(self, objective: Any) -> Any:
         """The gap that is asked for, of one objective or of each."""

@@ -66,6 +66,7 @@ def figure_type(duality: bool, pursuit: bool, intercept_shape: tuple[int, ...] =
             ("_is_separated", "?"),
             ("_is_out_of_reach", "?"),
             ("_is_delicate", "?"),
+            ("_checkable_gap", "f8"),  # if that alone makes the point delicate; else 0
         ]
     if pursuit:
         fields += [("last_atom", "i8"), ("_spent", "?")]

@@ -6,7 +6,7 @@ import hostile
 import sparsefit
 from examples import HARD_CASES, hard_case
 from hostile_problems import convex_problem, with_any_loss, with_complex_numbers
-from oracle import dense, failures
+from oracle import Reference, dense, failures
 
 SAMPLE = [(job, 0) for job in hostile.JOBS if job not in ("chosen", "large")]
 SAMPLE += [("fit", first) for first in range(15, 150, 15)]
@@ -38,6 +38,8 @@ HONEST += [
     *(("losses", seed) for seed in (646, 751, 1229, 1345, 1625, 1738, 1839, 3926)),
 ]
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
+HONEST += [("batch", 1636), ("batch", 100760), ("batch", 101096), ("cox", 102014), ("mixed", 1695)]
+SOLVED += [("chosen", 103)]
 SOLVED += [("cox", 447), *((job, seed) for job in ("chosen", "large") for seed in (0, 1))]
 SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
 
@@ -110,3 +112,16 @@ def test_a_wide_fit_is_led_down_past_its_long_columns(lengths, random):
     A[:, -len(lengths) :] *= lengths
     fit = sparsefit.lasso(A, y, 5.0)
     assert (fit.status, failures(fit, A, y)) == ("optimal", [])
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_the_gap_counts_what_leaning_on_a_direction_that_counts_as_zero_costs(sign, random):
+    column, other, y = random.standard_normal((3, 10))
+    A = np.column_stack([column + sign * 5e-13 * other, column - sign * 5e-13 * other])
+    balanced = np.full(2, column @ y / (column @ column) / 2)
+    fit = sparsefit.lasso(A, y, 0.0, warm_start=[2 * balanced[0], 0.0])
+    reference = Reference(A, y)
+    excess = reference.objective(fit.coef, 0.0) - reference.objective(balanced, 0.0)
+    assert (fit.status, fit.certificate.dependent_columns) == ("optimal", 1)
+    assert abs(excess) > 1e-14
+    assert fit.certificate.gap == pytest.approx(max(excess, 0), abs=5e-15)

@@ -60,3 +60,34 @@ def test_a_support_too_large_to_factor_claims_only_what_verify_proves(stored, op
     fit = sparsefit.lasso(A, y, lambda_ratio=0.05, **options)
     assert fit.status == "optimal" or "tol" in options
     assert sparsefit.verify(fit, A, y).failures == []
+
+
+def with_no_room(*_):
+    raise sparsefit.InputError("the checker's vectors need more memory")
+
+
+@pytest.mark.parametrize(
+    ("name", "stand_in", "status"),
+    [("is_late", lambda: True, "budget-exhausted"), ("Referee", with_no_room, "precision-limit")],
+)
+@pytest.mark.parametrize("level", [{"lambda_ratio": 0.05}, {"energy": 500.0}, None])
+def test_a_fit_that_cannot_be_put_to_the_checker_is_not_optimal(name, stand_in, status, level, monkeypatch):
+    A, y, options = far_from_zero(0)
+    options["lam"] = 3.0
+    if level is not None:
+        A = aslinearoperator(scipy.sparse.diags_array([0.2, 1, -0.3], offsets=[-1, 0, 1], shape=(2000, 2000)))
+        y, options = np.random.default_rng(0).standard_normal(2000), level | {"tol": 1e-11}
+    checked = sparsefit.lasso(A, y, time_limit=1000, **options)
+
+    def stop_the_clock(solver, data, stopping, *others):
+        stopping.started -= 1000 * (status == "budget-exhausted")
+        return consult(solver, data, stopping, *others)
+
+    consult = second_opinion.consult_checker
+    monkeypatch.setattr(second_opinion, "consult_checker", stop_the_clock)
+    monkeypatch.setattr(second_opinion, name, stand_in)
+    fit = sparsefit.lasso(A, y, time_limit=1000, **options)
+    assert (checked.status, fit.status) == ("optimal", status)
+    assert np.array_equal(fit.coef, checked.coef)
+    assert fit.certificate.gap == (fit.certificate.primal if level is None else checked.certificate.gap)
+    assert sparsefit.verify(fit, A, y).failures == []

@@ -83,6 +83,8 @@ class Referee:
         intercepts: Floats | None,
         fit: tuple[Floats, Floats] | None = None,
     ) -> Residuals:
+        if fit is None and self.units.is_rebased:  # The coefficients are not on the columns of the units.
+            fit = self.columns.accurate_fit(coefficients[0])
         return self.loss.residuals(self.columns, self.units.columns, responses, coefficients, intercepts, fit)
 
     def _is_feasible(self, coefficients: Floats) -> Mask:

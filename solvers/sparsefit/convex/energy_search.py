@@ -30,7 +30,7 @@ from sparsefit.kernels import compiled
 from sparsefit.model.dual_vector import evaluate_at
 from sparsefit.model.duality import Evaluation, as_published, evaluate, lambda_max, norms_of, without_dual
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.margins import correlation_noise, scale_reach
+from sparsefit.model.margins import correlation_noise, mark_if_thin, scale_reach
 from sparsefit.model.projection import NO_PROJECTION, can_factor
 from sparsefit.model.rounding import energy_rounding
 from sparsefit.threads.deadline import OutOfTime
@@ -261,13 +261,13 @@ class EnergySearch(Search):
 
     def _mark_if_delicate(self, evaluation: Evaluation) -> None:
         """Have the checker confirm a gap that its bound on the rounding of the correlations might spoil."""
-        problem, latest, [figures] = self._problem, self._recent[-1], evaluation.figures
+        problem, latest, figures = self._problem, self._recent[-1], evaluation.figures
         noise = correlation_noise(problem.design.shape[0])
         doubt = noise * scale_reach(problem) * (-latest.level) ** 0.5 / latest.lam
         margin = doubt * figures["primal"] + _FLOORS * figures["rounding_floor"]
-        evaluation.figures["_is_delicate"] |= figures["gap"] + margin > self._stopping.target(
-            figures["primal"]
-        )
+        targets = self._stopping.target(figures["primal"])
+        mark_if_thin(figures, figures["gap"] + margin, targets)
+        figures["_is_delicate"] |= figures["gap"] > targets
 
     def _out_of_reach(self) -> Evaluation | None:
         """Least squares, if its dual value proves that every fit has more energy than the bound."""

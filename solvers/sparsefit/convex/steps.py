@@ -13,7 +13,7 @@ from sparsefit.driver import Stopping, Task
 from sparsefit.kernels import compiled
 from sparsefit.model.curved import curved_loss
 from sparsefit.model.duality import Evaluation, as_published, evaluate, with_care
-from sparsefit.model.margins import checkable_gaps, is_beyond_factoring
+from sparsefit.model.margins import checkable_gaps, is_beyond_factoring, mark_if_thin
 from sparsefit.model.observation import observe
 from sparsefit.model.problem import Problem
 from sparsefit.model.rounding import summary_can_certify
@@ -152,15 +152,10 @@ def past_rounding(problem: Problem, evaluation: Evaluation, stopping: Stopping, 
 
 
 def mark_thin_margins(problem: Problem, evaluation: Evaluation, stopping: Stopping) -> Mask:
-    """Have the checker confirm a gap that its rounding might take past the target.
-
-    Return which of those gaps are worth making smaller first.
-    """
+    """Return which of the gaps that are left to the checker are worth making smaller first."""
     figures = evaluation.figures
     targets = stopping.target(figures["primal"])
-    is_thin = (checkable_gaps(problem, evaluation) > targets) & (figures["gap"] <= targets)
-    is_thin &= ~figures["_exact_fit"]
-    figures["_is_delicate"] |= is_thin
+    is_thin = mark_if_thin(figures, checkable_gaps(problem, evaluation), targets)
     is_worth_it: Mask = is_thin & (figures["gap"] > _LEAST_SHARE * targets)
     return is_worth_it
 

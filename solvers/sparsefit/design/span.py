@@ -39,10 +39,14 @@ def _triangular_inverse(upper: Floats) -> Any:
 
 @record
 class Span:
-    """For columns X: `factor` is an R with R'R = X'X, and the columns of X @ basis are orthonormal."""
+    """For columns X: `factor` is an R with R'R = X'X, and the columns of X @ basis are orthonormal.
+
+    `dropped` is the largest singular value of the unit columns that counts as zero, or None if none does.
+    """
 
     factor: Floats
     basis: Floats
+    dropped: float | None = None
 
     @property
     def rank(self) -> int:
@@ -61,7 +65,9 @@ class Span:
             _SVD_WORK * factor.size * min(factor.shape), np.linalg.svd, factor * inverse, False
         )
         kept = values > RANK_TOLERANCE * values.max(initial=0.0)
-        return cls(factor, inverse[:, None] * directions[kept].T / values[kept])
+        is_deficient = np.count_nonzero(kept) < np.count_nonzero(lengths)
+        dropped = float(values[~kept].max(initial=0.0)) if is_deficient else None
+        return cls(factor, inverse[:, None] * directions[kept].T / values[kept], dropped)
 
     @classmethod
     def of_gram(cls, gram: Floats) -> Span | None:

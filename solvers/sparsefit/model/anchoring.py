@@ -62,7 +62,7 @@ def _hold(
     moved = np.union1d(start.index, index)
     projection = iterates.after_steps(problem, moved, steps[None, moved])
     projection.correlations[0, index] = _attainable(span, kept, leading, targets[index])
-    return replace(projection, span=leading)
+    return replace(projection, span=replace(leading, dropped=span.dropped))
 
 
 def _may_violate(problem: Problem, iterates: Iterates, correlations: Floats, lam: float) -> Mask:

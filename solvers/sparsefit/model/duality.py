@@ -223,6 +223,8 @@ def _measure(
         figures["_is_blurred"] = compiled.is_blurred(
             loss if form.bounds_loss else primal, energy, errors, offset_error
         )
+        if _may_leak(problem, projection):
+            figures["_is_blurred"] = True
         if design.orthonormalizer is not None and design.orthonormalizer.formed:
             figures["_is_blurred"] |= np.isin(iterates.groups, list(design.orthonormalizer.formed)).any()
     if isinstance(form, EnergyBound):
@@ -239,12 +241,21 @@ def _mark_infeasible(figures: Records, is_feasible: Mask) -> None:
         figures[name][~is_feasible] = value
 
 
+def _may_leak(problem: Problem, projection: Projection | None) -> bool:
+    """Whether a direction that counts as zero is longer than its rounding, so that `leak` may be more too."""
+    dropped = None if projection is None or projection.span is None else projection.span.dropped
+    return dropped is not None and dropped > (4 + problem.design.shape[0] ** 0.5) * EPSILON
+
+
 def _is_delicate(
     problem: Problem, figures: Records, projection: Projection | None, written: Written | None
 ) -> Any:
     """Whether a bound on the rounding might be far above our estimate of it, and matter."""
     span = None if projection is None or projection.anchored is None else projection.span
-    is_magnified = span is not None and span.magnification > _DELICATE_MAGNIFICATION
+    # Which of several dependent anchors are held is a choice, and the checker's may prove less.
+    is_magnified = span is not None and (
+        span.dropped is not None or span.magnification > _DELICATE_MAGNIFICATION
+    )
     is_cancelled = written is not None and not problem.loss.is_quadratic
     is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
     return (is_near | (is_magnified or is_cancelled)) & ~figures["_exact_fit"]

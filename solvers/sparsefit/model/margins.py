@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import EPSILON, Floats, Mask, Records
 from sparsefit.model.duality import Evaluation, norms_of
 from sparsefit.model.problem import Problem
 
@@ -49,3 +49,12 @@ def checkable_gaps(problem: Problem, evaluation: Evaluation) -> Floats:
     if not problem.loss.is_quadratic:  # Where a loss is straight, as Huber's is, it pays for the scale too.
         norms += figures["primal"] / np.where(lambdas > 0, lambdas, np.inf)
     return gaps + noise * (np.abs(iterates.values) @ iterates.norms + scale_reach(problem) * norms)
+
+
+def mark_if_thin(figures: Records, checkable: Floats, targets: Floats) -> Mask:
+    """Have the checker confirm each gap that its rounding might take past the target. Return which."""
+    is_thin: Mask = (checkable > targets) & (figures["gap"] <= targets) & ~figures["_exact_fit"]
+    is_new = is_thin & ~figures["_is_delicate"]
+    figures["_checkable_gap"][is_new] = checkable[is_new]
+    figures["_is_delicate"] |= is_thin
+    return is_thin

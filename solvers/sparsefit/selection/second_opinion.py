@@ -6,11 +6,13 @@ it the checker has the last word, so that no fit is called optimal that `verify`
 
 from __future__ import annotations
 
+from collections import deque
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from sparsefit.arrays import Floats
 from sparsefit.checker.claims import Points
 from sparsefit.checker.convex_claims import Recomputed
 from sparsefit.checker.energy_claims import EnergyRecomputed
@@ -21,7 +23,7 @@ from sparsefit.errors import InputError
 from sparsefit.model.problem import Data
 from sparsefit.selection.recording import recorded_options
 from sparsefit.solutions import STATUS_WORDS, Solutions, Status
-from sparsefit.threads.deadline import OutOfTime
+from sparsefit.threads.deadline import OutOfTime, is_late
 
 
 def statement_of(data: Data, options: dict[str, Any]) -> Statement:
@@ -46,31 +48,50 @@ def _overrule(point: Any, found: Recomputed | EnergyRecomputed) -> bool:
     return True
 
 
+def _recomputed(referee: Referee, responses: Floats, one: Solutions) -> Recomputed | EnergyRecomputed:
+    own = one.figures
+    claims = {"lambda": own["lambda"], "gap": own["gap"], "status": STATUS_WORDS[own["status"]]}
+    points = Points(claims, responses, one.rows.dense(0)[None], own["intercept"], one.dual_vectors)
+    if referee.statement.bounds_energy:
+        return EnergyRecomputed(referee, points)
+    return Recomputed(referee, points, 1)
+
+
+def _withdraw(point: Any, stopping: Stopping) -> bool:
+    """Leave of a proof that nobody checked only what the solver's margins allow. Return if it was one."""
+    if point["status"] not in (Status.OPTIMAL, Status.ENERGY_NOT_REACHED):
+        return False
+    if point["_checkable_gap"]:
+        point["rounding_floor"] = point["_checkable_gap"]
+    else:
+        point["gap"], point["dual"], point["dual_scale"] = max(point["gap"], point["primal"]), 0.0, np.inf
+    if max(point["gap"], point["rounding_floor"]) > stopping.target(point["primal"]):
+        cause = Status.BUDGET_EXHAUSTED if stopping.is_over() else Status.PRECISION_LIMIT
+        point["status"] = Status.INTERRUPTED if stopping.is_cancelled else cause
+    return True
+
+
 def consult_checker(
     solver: Solver, data: Data, stopping: Stopping, solutions: Solutions, response: int, share: float
 ) -> bool:
     """Correct the delicate points in place, and return whether any needed it.
 
-    `share` scales the ridge and the l1 term, as in a fold. If the limits of time or memory leave no room for
-    the checker, the solver's word stands.
+    `share` scales the ridge and the l1 term, as in a fold. A point for which the limits of time or memory
+    leave no room is not called optimal.
     """
     options = recorded_options(solver, data, stopping)
     statement = statement_of(data, options | {name: share * options[name] for name in ("ridge", "l1")})
     responses = statement.responses_apart([response]) if data.many else statement.fit_response[None]
-    figures, is_overruled = solutions.figures, False
+    figures, is_changed = solutions.figures, False
+    left = deque(np.flatnonzero(figures["_is_delicate"] & (figures["status"] <= Status.BUDGET_EXHAUSTED)))
+    referee = None
     with suppress(InputError, OutOfTime):
-        referee = Referee(statement)
-        for row in np.flatnonzero(figures["_is_delicate"]).tolist():
-            if stopping.is_over() or figures["status"][row] > Status.BUDGET_EXHAUSTED:
-                continue
-            own = figures[row : row + 1]
-            claims = {"lambda": own["lambda"], "gap": own["gap"], "status": STATUS_WORDS[own["status"]]}
-            stored = solutions.take([row]).dual_vectors
-            points = Points(claims, responses, solutions.rows.dense(row)[None], own["intercept"], stored)
-            found = (
-                EnergyRecomputed(referee, points)
-                if statement.bounds_energy
-                else Recomputed(referee, points, 1)
+        while left and not (stopping.is_cancelled or is_late()):
+            referee = referee or Referee(statement)
+            is_changed |= _overrule(
+                figures[left[0]], _recomputed(referee, responses, solutions.take([left[0]]))
             )
-            is_overruled |= _overrule(figures[row], found)
-    return is_overruled
+            left.popleft()
+    for row in left:
+        is_changed |= _withdraw(figures[row], stopping)
+    return is_changed
