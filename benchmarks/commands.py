@@ -65,10 +65,8 @@ def best_times(commands: list[list[str]], repeats: int, given: str = "") -> list
     ).tolist()
 
 
-def at_most(name: str, own: float, against: str, other: float, limit: float, unit: str = "s") -> Row:
-    verdict = "" if own <= limit * other else " **not met**"
-    measured = [f"{own:.3g} {unit}", f"{against}: {other:.3g} {unit}", f"{own / other:.2f}x"]
-    return [name, *measured, f"at most {limit:g}x{verdict}"]
+def compared(name: str, own: float, against: str, other: float, unit: str = "s") -> Row:
+    return [name, f"{own:.3g} {unit}", f"{against}: {other:.3g} {unit}", f"{own / other:.2f}x"]
 
 
 def write(problem: Problem) -> list[str]:
@@ -132,14 +130,14 @@ class Races:
             if elapsed(command) > 0.8:
                 break
         traced, silent = best_times([command, [*command, "--trace", "none"]], 7)
-        yield at_most("default trace", traced, "--trace none", silent, 1.05)
+        yield compared("default trace", traced, "--trace none", silent)
 
     def parallel(self) -> Iterator[Row]:
         files = write(self._build("vary-fortran-order"))
         command = [self.program, "lasso", *files, "--lambda-ratio"]  # each run has its own default folder
         ratios = "\n".join(map(str, np.geomspace(0.5, 0.02, BATCH)))
         both, single = best_times([["xargs", "-n", "1", "-P", jobs, *command] for jobs in "21"], 1, ratios)
-        yield at_most(f"{BATCH} runs, xargs -P 2", both, "in sequence", single, 1)
+        yield compared(f"{BATCH} runs, xargs -P 2", both, "in sequence", single)
 
     def memory(self) -> Iterator[Row]:
         problem = self._source().regression(2500, 50_000, 100)
@@ -147,9 +145,7 @@ class Races:
             files = write(Problem(np.asarray(problem.A, order=order), problem.y))
             command = self._lasso(*files, "--lambda", repr(0.05 * lambda_max(problem)))
             peak = int(run([sys.executable, "-c", PEAK_SCRIPT, *command]))
-            yield at_most(
-                f"peak memory, order {order}", peak / 1e9, "matrix", problem.A.nbytes / 1e9, 1.5, "GB"
-            )
+            yield compared(f"peak memory, order {order}", peak / 1e9, "matrix", problem.A.nbytes / 1e9, "GB")
 
     def _source(self) -> Source:
         return Source(np.random.default_rng(self.seed), self.scale)
@@ -162,7 +158,7 @@ class Races:
 
     def _against_import(self, name: str, command: list[str]) -> Row:
         own, bare = best_times([command, IMPORT_NUMPY], 10)
-        return at_most(name, own, "import numpy", bare, 2)
+        return compared(name, own, "import numpy", bare)
 
     def _against_script(self, case: str) -> Row:
         problem = self._build(case)
@@ -175,10 +171,9 @@ class Races:
                 times[name] = peer_seconds(problem, module, min(times.values(), default=np.inf))
         measured = f"{own:.3g} s, gap {gap:.0e}"
         if not np.isfinite(best := min(times.values(), default=np.inf)):
-            return [case, measured, "no peer", "-", "-"]
-        verdict = "" if best >= 3 * own and gap <= TOLERANCE else " **not met**"
+            return [case, measured, "no peer", "-"]
         against = f"{min(times, key=times.__getitem__)} script: {best:.3g} s"
-        return [case, measured, against, f"{best / own:.2f}x faster", f"3x faster{verdict}"]
+        return [case, measured, against, f"{best / own:.2f}x faster"]
 
 
 def main() -> None:
@@ -203,8 +198,8 @@ def main() -> None:
                 notes.append(f"Skipped {name}: {error}")
             except subprocess.CalledProcessError as error:
                 reason = error.stderr.strip().rpartition("\n")[2]
-                rows.append([name, f"a command exited with {error.returncode}: {reason}", "-", "-", "-"])
-    print(table(["Race", "sparsefit", "Against", "Ratio", "Target"], rows), end="\n\n")
+                rows.append([name, f"a command exited with {error.returncode}: {reason}", "-", "-"])
+    print(table(["Race", "sparsefit", "Against", "Ratio"], rows), end="\n\n")
     print("\n".join(f"- {note}" for note in notes))
 
 

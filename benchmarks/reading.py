@@ -22,8 +22,8 @@ import numpy as np
 # Rows at scale 1, columns of numbers, columns of text, and the peers.
 CASES = {
     "tall": (200_000, 100, 0, ("pandas", "numpy")),
-    "tall-text": (200_000, 90, 10, ("pandas",)),
-    "narrow-text": (1_000_000, 4, 2, ("pandas",)),
+    "tall-text": (200_000, 90, 10, ("pandas", "pandas.get_dummies")),
+    "narrow-text": (1_000_000, 4, 2, ("pandas", "pandas.get_dummies")),
     "wide": (200, 50_000, 0, ("pandas", "numpy")),
     "wide-text": (200, 50_000, 10, ("pandas",)),
     "svmlight": (20_000, 100_000, 0, ("sklearn",)),
@@ -63,6 +63,10 @@ def load_reader(name: str, has_text: bool) -> Callable[[str], object]:
 
         # With text it only reads, whereas sparsefit also makes the indicators.
         return pandas.read_csv if has_text else lambda path: pandas.read_csv(path).to_numpy()
+    if name == "pandas.get_dummies":
+        import pandas
+
+        return lambda path: pandas.get_dummies(pandas.read_csv(path), dtype=float).to_numpy()
     if name == "numpy":
         return lambda path: np.loadtxt(path, delimiter=",", skiprows=1)
     if name == "sklearn":
@@ -104,7 +108,7 @@ def run_case(case: str, folder: Path, arguments: argparse.Namespace) -> None:
         path = folder / "data.csv"
         size = write_csv(path, random, rows, columns, texts)
     print(f"{case}: {rows} x {columns + texts}, a file of {path.stat().st_size / 1e6:.0f} MB", flush=True)
-    readers = ["sparsefit", *(peer for peer in peers if find_spec(peer))]
+    readers = ["sparsefit", *(peer for peer in peers if find_spec(peer.partition(".")[0]))]
     runs: dict[str, list[tuple[float, int]]] = {reader: [] for reader in readers}
     # Interleaved, so that a busy spell of the machine does not fall on one reader alone.
     for reader in readers * arguments.repeats:
@@ -113,7 +117,7 @@ def run_case(case: str, folder: Path, arguments: argparse.Namespace) -> None:
     for reader, results in runs.items():
         seconds, peak = min(results)[0], max(peak for _, peak in results)
         ratio = seconds / min(runs["sparsefit"])[0]
-        print(f"  {reader:<10}{seconds:8.3f} s {ratio:6.2f}x sparsefit's time {peak / size:6.2f}x the matrix")
+        print(f"  {reader:<19}{seconds:8.3f} s {ratio:6.2f}x sparsefit's time {peak / size:6.2f}x the matrix")
 
 
 def main() -> None:

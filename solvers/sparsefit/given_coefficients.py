@@ -51,7 +51,7 @@ def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tu
 def _by_name(run: Run, coef: Any, intercept: Any, names: list[str]) -> tuple[Floats, Any]:
     """From a file or a dictionary."""
     from sparsefit.data import read_numbers
-    from sparsefit.data.side_files import read_complex_coefficients
+    from sparsefit.data.keyed_files import read_complex_coefficients
 
     has_intercept = run.data.options.fits_intercept
     path = os.fspath(coef) if is_path(coef) else "`coef`"
@@ -162,7 +162,7 @@ def checked_outputs(
     origin = os.fspath(coef) if is_path(coef) else "`coef`"
     coef, intercept = _from_arrays(run, coef, intercept)
     if is_path(coef):
-        from sparsefit.data.side_files import read_complex_coefficients, read_output_coefficients
+        from sparsefit.data.keyed_files import read_complex_coefficients, read_output_coefficients
 
         is_complex = run.data.is_complex
         coef = read_complex_coefficients(origin, True) if is_complex else read_output_coefficients(origin)

@@ -252,10 +252,11 @@ class Predictor(ABC):
         from sparsefit.plots.fits import plot
 
         with naming_keywords():
-            is_whole = lam is None and steps is None and kind in ("path", *[None] * (not self._is_single))
-            model = (
-                (self._kept("path") or self)._reported_model if is_whole else self._named_point(lam, steps)
-            )
+            is_whole = kind == "path" or (kind is None and not self._is_single)
+            if is_whole and lam is None and steps is None:
+                model = (self._kept("path") or self)._reported_model
+            else:
+                model = self._named_point(lam, steps)
             name = None if file is None else path_text("file", file)
             agreement = self.agreement if model is self._reported_model else lambda: None
             return plot(

@@ -13,9 +13,9 @@ from sparsefit.design.memory import budget
 from sparsefit.model.problem import form_of
 from sparsefit.monitor import Monitor
 from sparsefit.paths import path_text
+from sparsefit.results.damage import expecting_damage
 from sparsefit.results.footprint import predicting_budget
 from sparsefit.results.loading import SavedResult, read_result
-from sparsefit.results.model_file import expecting_damage
 from sparsefit.results.saving import TABLES
 from sparsefit.selection.earlier import Earlier
 from sparsefit.selection.run import Run

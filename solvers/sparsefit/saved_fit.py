@@ -66,9 +66,9 @@ class SavedFit(Predictor):
     def read(cls, path: Path, memory_limit: int | None = None) -> SavedFit:
         """A model that is too large for the limit is refused unread."""
         from sparsefit.data.result_marks import CERTIFICATE
+        from sparsefit.results.damage import expecting_damage
         from sparsefit.results.footprint import predicting_budget
         from sparsefit.results.loading import read_certificate, read_lone_model, read_result
-        from sparsefit.results.model_file import expecting_damage
         from sparsefit.results.saving import CURVE
 
         if memory_limit:
@@ -143,8 +143,8 @@ class SavedFit(Predictor):
         """
         from sparsefit.data.ranges import require_range
         from sparsefit.data.requests import input_options
+        from sparsefit.results.damage import expecting_damage
         from sparsefit.results.decision import Decision
-        from sparsefit.results.model_file import expecting_damage
         from sparsefit.results.predictions import PredictionError, check_offset, prediction_table
         from sparsefit.results.scoring import Scorer
 
@@ -152,21 +152,7 @@ class SavedFit(Predictor):
         if wrong:
             from sparsefit.suggestions import refusal
 
-            known = [
-                *DIALECT,
-                "lam",
-                "steps",
-                "target",
-                "offset",
-                "exposure",
-                "times",
-                "strata",
-                "positive_label",
-                "threshold",
-                "missing",
-                "unseen",
-                "threads",
-            ]
+            known = [*DIALECT, *(self.stream.__kwdefaults__ or ())]
             raise InputError(refusal("SavedFit.stream", wrong[0], known))
         model = self.model_file
         with naming_keywords():

@@ -58,8 +58,8 @@ class Stability:
 
     @classmethod
     def read(cls, path: Path) -> Stability:
+        from sparsefit.results.damage import expecting_damage
         from sparsefit.results.loading import read_tally
-        from sparsefit.results.model_file import expecting_damage
         from sparsefit.results.stability_file import Tally
 
         saved = read_tally(path)

@@ -106,6 +106,6 @@ def test_refusals(run, line, words):
 
 def test_the_plot_shows_moduli_and_both_parts_of_the_fit():
     fit = sparsefit.lasso(A, y, 2.0, standardize=True)
-    bars, agreement = fit.plot().figure.axes
+    bars, agreement = fit.plot("fit.png").figure.axes
     assert [bar.get_width() for bar in bars.patches] == pytest.approx(fit.table()["effect"][1:])
     assert [text.get_text() for text in agreement.get_legend().get_texts()] == ["real", "imaginary"]

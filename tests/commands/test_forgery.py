@@ -139,7 +139,7 @@ def load(file):
 
 def load_table(file):
     texts = TEXTS | ({"response"} if load("model.json")["responses"] else set())
-    return read_table(Path("result", file), texts)
+    return read_table(Path(file), texts, Path("result", file).read_bytes())
 
 
 def cleared(file):

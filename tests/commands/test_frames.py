@@ -122,6 +122,15 @@ def test_a_frame_of_one_block_is_not_copied():
     assert np.shares_memory(open_frame(frame).matrix(list("abcd")), frame.to_numpy())
 
 
+@pytest.mark.parametrize("left_out", [[], [0], [57, 58, 100], [119]])
+def test_a_wide_frame_of_separate_columns_is_gathered_and_left_as_it_was(left_out):
+    values = np.arange(360.0).reshape(3, 120)
+    frame = pd.DataFrame({f"c{place}": column.copy() for place, column in enumerate(values.T)}, copy=False)
+    matrix = open_frame(frame).matrix(np.delete(frame.columns, left_out).tolist())
+    assert np.array_equal(matrix, np.delete(values, left_out, axis=1))
+    assert np.array_equal(frame.to_numpy(), values)
+
+
 @pytest.mark.parametrize(
     ("function", "keywords"),
     [

@@ -152,6 +152,20 @@ def test_the_other_commands_take_a_signal(run, files):
     assert np.array_equal(folded.curve.folds.ravel(), np.arange(96)[MASK] % 3 + 1)
 
 
+@pytest.mark.parametrize("first", ["O.5", "1/4", "[0.5", "0"])
+def test_a_first_line_that_could_be_a_header_or_a_value_is_not_guessed(run, files, first):
+    Path("doubtful.csv").write_text(f"{first}\n1.0\n0.5\n")
+    for line in ("signal.npy --dictionary convolve:doubtful.csv", "doubtful.csv --dictionary dct"):
+        assert f"{first!r} at its top could be a header" in run(f"lasso {line} --lambda 1", code=2).err
+    assert sparsefit.read("doubtful.csv", dictionary="dct", header=True).response.tolist() == [1, 0.5]
+
+
+@pytest.mark.parametrize("text", ["PM2.5\n0\n0.5\n", "0.0\n0.5\n", ",0\n0,0.0\n1,0.5\n"])
+def test_a_first_line_that_is_plain(run, text):
+    Path("plain.csv").write_text(text)
+    assert sparsefit.read("plain.csv", dictionary="dct").response.tolist() == [0, 0.5]
+
+
 def test_resume_knows_another_kernel(run, files):
     line = "lasso signal.npy --dictionary convolve:kernel+1.csv --lambda 0.5 --out result --resume"
     run(line)

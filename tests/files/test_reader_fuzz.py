@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sparsefit.data.group_files import read_groups
+from sparsefit.data.keyed_files import read_keyed_numbers
 from sparsefit.data.reading import read_dataset, read_new_rows
-from sparsefit.data.side_files import read_columns, read_groups, read_keyed_numbers
+from sparsefit.data.side_files import read_columns
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from sparsefit.data.side_files import read_columns, read_groups, read_keyed_numbers
+from sparsefit.data.group_files import read_groups
+from sparsefit.data.keyed_files import read_keyed_numbers
+from sparsefit.data.side_files import read_columns
 from sparsefit.errors import InputError
 
 NAMES = ["a", "b", "t=u", "t=v"]
@@ -17,7 +19,13 @@ def test_a_vector_with_or_without_a_header(files, text):
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("1\nNA\n2\n", "value 2 is missing"), ("1,2.5,3\n3,4,5\n", "3 columns")],
+    [
+        ("1\nNA\n2\n", "line 2: is missing"),
+        ("1,,2\n", "value 2: is missing"),
+        ("feature,coefficient\na,1\nb,\n", "line 3, column 'coefficient': is missing. Fill"),
+        ("feature,coefficient\na,\nb,\n", "line 2, column 'coefficient': is missing, as all the values are"),
+        ("1,2.5,3\n3,4,5\n", "3 columns"),
+    ],
 )
 def test_a_bad_vector(files, text, expected):
     with pytest.raises(InputError, match=expected):

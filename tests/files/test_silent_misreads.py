@@ -28,7 +28,9 @@ def test_only_columns_used_as_numbers_settle_the_decimal_mark(files, options, de
     assert files.read(text, **options).matrix[:, 0].tolist() == [5.095, 1.25, 3.5]
 
 
-@pytest.mark.parametrize("text", [CODED, "x;ticked;y\n5,095;1.1;1\n1,250;2.4;2\n"])
+@pytest.mark.parametrize(
+    "text", [CODED, "x;ticked;y\n5,095;1.1;1\n1,250;2.4;2\n", 'x,square,y\n5.095,"-1,5",1\n1.250,"2,4",2\n']
+)
 def test_codes_that_are_not_declared_do_not_make_thousands_of_another_column(files, text):
     assert "line 2, column 'x': the mark in" in files.error(text)
 
@@ -201,6 +203,7 @@ def test_a_row_of_totals_in_a_typed_table(files):
     ("text", "response"),
     [
         ("a;y\n-2.5;6,093\n", 6093),
+        ("a|y\n-2,05|6.093\n", 6093),
         ("a;y\n0.786;5,737\n", 5737),
         ("a|y\n5.780,5|3.740\n", 3740),
         ("a|y\n3\u00a0382|160,781\n", 160.781),

@@ -36,8 +36,16 @@ def test_coded_levels_sort_by_value_and_keep_their_zeros(files):
 def test_many_levels_stay_sparse(files):
     text = "t,a,y\n" + "".join(f"L{row % 100:03},{row},1\n" for row in range(300))
     matrix = files.read(text).matrix
-    assert matrix.format == "csr"
+    assert matrix.format == "csc"
     assert np.array_equal(matrix.toarray(), np.column_stack([np.tile(np.eye(100), (3, 1)), np.arange(300)]))
+
+
+def test_sparse_features_are_the_same_in_memory_and_on_disk(files):
+    rows = (f"{row % 3 or ''},{'LR'[row % 2]},L{row * 7 % 300:03},{row % 4},u,{row}\n" for row in range(900))
+    text, options = "a,side,t,b,same,y\n" + "".join(rows), {"missing": "mean", "intercept": True}
+    held, on_disk = files.read(text, **options), files.read(text, limit=50_000, **options)
+    assert held.matrix.has_canonical_format and held.matrix.data.all()
+    assert on_disk.matrix.parts and np.array_equal(held.matrix.toarray(), files.dense(on_disk.matrix))
 
 
 def test_levels_that_look_alike_are_kept_apart_with_a_note(files):

@@ -61,7 +61,8 @@ def test_a_folder_holds_every_output(data, tmp_path, loss, job, container):
     assert np.array_equal(saved.predict(A), fit.predict(A))
     assert saved.named_coef == fit.named_coef
     texts = {"feature"} | ({"response"} if loss == "multinomial" else set())
-    table = read_table(tmp_path / f"coefficients.{container}", texts)
+    path = tmp_path / f"coefficients.{container}"
+    table = read_table(path, texts, path.read_bytes())
     rows, intercepts = parse_coefficients(table, saved.model_file, CsvText(container != "csv").guard)
     assert np.array_equal(rows.to_scipy().toarray(), fit.model.rows.to_scipy().toarray())
     assert np.array_equal(intercepts, fit.model.intercepts)

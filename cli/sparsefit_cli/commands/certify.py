@@ -1,9 +1,11 @@
+from contextlib import closing
 from typing import Any
 
 import typer
 
 import sparsefit
 from sparsefit.frontend import choose_solver
+from sparsefit_cli.commands.ending import MISSED_TARGET, NOT_PROVED
 from sparsefit_cli.commands.inputs import chosen, fit_keywords, opened, read_data
 from sparsefit_cli.commands.options import (
     DATA,
@@ -20,21 +22,15 @@ from sparsefit_cli.commands.options import (
     takes,
 )
 from sparsefit_cli.commands.printing import print_json
-from sparsefit_cli.commands.running import MISSED_TARGET
-from sparsefit_cli.commands.verify import NOT_PROVED
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.audit import audit_lines
+from sparsefit_cli.display.trace import Tracer
 
 BOUND = {"energy": Option(float, "In place of lambda, require ||r||^2 <= E.", "E")}
 BUDGETS = {
     "max_iter": Option(int, "The budget of iterations for the solve.", "N"),
     "time_limit": Option(float, "The budget of seconds for the solve.", "S"),
 }
-
-
-class _Notes(sparsefit.Monitor):
-    def note(self, text: str) -> None:
-        streams.note(text)
 
 
 @takes(
@@ -62,9 +58,9 @@ def certify(
     keywords = fit_keywords(dataset, given) | chosen(given, STAGES)
     if not given["solver"] and not solver.grouped and dataset.groups is not None and not given["quiet"]:
         streams.note("certifying the plain lasso. For the data's own groups, add --solver group-lasso.")
-    with opened(dataset, given) as ready:
+    with closing(Tracer(given, None)) as tracer, opened(dataset, given, tracer) as ready:
         certificate = sparsefit.certify(
-            ready, coef=coefficients, solver=solver.name, monitor=_Notes(), **keywords
+            ready, coef=coefficients, solver=solver.name, monitor=tracer, **keywords
         )
     report = certificate.to_dict()
     if given["json"]:

@@ -6,10 +6,10 @@ import typer
 import sparsefit
 from sparsefit.frontend import SOLVERS, check_keywords, is_miss
 from sparsefit_cli.commands.destinations import checked_destination
+from sparsefit_cli.commands.ending import MISSED_TARGET
 from sparsefit_cli.commands.inputs import chosen, fit_keywords, opened, read_data
 from sparsefit_cli.commands.options import DATA, RESOURCES, SOLVING, STAGES, TABLE, TRACE, takes
 from sparsefit_cli.commands.printing import print_json
-from sparsefit_cli.commands.running import MISSED_TARGET
 from sparsefit_cli.display import streams
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.signals import orderly_interrupts

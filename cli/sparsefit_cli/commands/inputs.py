@@ -52,7 +52,7 @@ def read_data(source: str, given: Given) -> Dataset:
     return dataset
 
 
-def opened(dataset: Dataset, given: Given, monitor: Monitor | None = None) -> AbstractContextManager[Dataset]:
+def opened(dataset: Dataset, given: Given, monitor: Monitor) -> AbstractContextManager[Dataset]:
     return dataset.open(time_limit=given.get("time_limit"), monitor=monitor, **resources(given))
 
 

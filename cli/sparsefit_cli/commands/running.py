@@ -6,38 +6,21 @@ from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
-import typer
-
 from sparsefit import Dataset, Fit, SavedFit
-from sparsefit.frontend import LOSSES, is_miss
+from sparsefit.frontend import LOSSES
 from sparsefit_cli.commands.destinations import checked_destination
+from sparsefit_cli.commands.ending import exit_if_missed, report_finished, report_written
 from sparsefit_cli.commands.inputs import Given, fit_keywords, memory_limit, opened, read_data
 from sparsefit_cli.commands.plotting import draw
-from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.commands.resuming import Found, find_earlier, folder_for, remove_superseded, request_of
 from sparsefit_cli.display import streams, summary
 from sparsefit_cli.display.advice import advice
-from sparsefit_cli.display.look import field, whole
 from sparsefit_cli.display.status import status_lines
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.signals import orderly_interrupts
 
-MISSED_TARGET = 3
 # A function of the library with the command's own keywords. It is called with the data and the shared ones.
 Job = partial[Fit]
-
-
-def _report(saved: SavedFit, notes: list[str], given: Given) -> None:
-    certificate = saved.written
-    written = field("written", whole(saved.path))
-    if given["json"]:
-        print_json(certificate | {"out": str(saved.path)})
-    if not given["quiet"]:
-        streams.write_lines([*summary.summary_lines(certificate, saved), written])
-        for text in notes:
-            streams.note(text)
-    elif is_miss(saved.status):
-        streams.write_lines([*status_lines(certificate, saved.model_file), written])
 
 
 def _notes(saved: SavedFit, fit: Fit, dataset: Dataset, csv_note: str | None, given: Given) -> list[str]:
@@ -46,20 +29,6 @@ def _notes(saved: SavedFit, fit: Fit, dataset: Dataset, csv_note: str | None, gi
         *advice(saved.written, saved.model_file, fit, response),
         *([csv_note] if csv_note else saved.notes),
     ]
-
-
-def _report_finished(folder: Path, given: Given) -> None:
-    """End as the run that made it did. Only a plot that is missing is written."""
-    saved = SavedFit.read(folder, memory_limit(given))
-    if given["json"]:
-        print_json(saved.written | {"out": str(folder)})
-    if not given["quiet"] or is_miss(saved.status):
-        streams.note(f"nothing to do: {folder} holds the finished result of this data and these options.")
-    if given["plot"] is not None and not given["plot"].exists():
-        draw(saved, given)
-    if is_miss(saved.status):
-        streams.write_lines(status_lines(saved.certificate.to_dict(), saved.model_file))
-        raise typer.Exit(MISSED_TARGET)
 
 
 def _going_on(kind: str, earlier: Found | None, tracer: Tracer) -> dict[str, Path]:
@@ -86,7 +55,8 @@ def run_and_save(kind: str, source: str, given: Given, job: Job, parsed: Given |
             request = cache(partial(request_of, kind, data, given, keywords | job.keywords))
             earlier = find_earlier(source, given, request()) if given["resume"] else None
             if earlier is not None and earlier.is_finished:
-                _report_finished(earlier.place, given)
+                saved = SavedFit.read(earlier.place, memory_limit(given))
+                report_finished(saved, given, status_lines(saved.certificate.to_dict(), saved.model_file))
                 return
             destination.check_folder(result_kind)
             fit = job(data, monitor=tracer, **keywords, **_going_on(kind, earlier, tracer))
@@ -105,10 +75,10 @@ def run_and_save(kind: str, source: str, given: Given, job: Job, parsed: Given |
             notes = [] if given["quiet"] else _notes(saved, fit, dataset, tracer.csv.note(), given)
             if given["plot"] is not None and kind == "fit":
                 fit.agreement()  # It is drawn once the data is closed.
-        _report(saved, notes, given)
+        status = status_lines(saved.written, saved.model_file)
+        report_written(saved, given, summary.summary_lines(saved.written, saved), status, notes)
     if given["plot"] is not None:
         draw(fit, given, trace=tracer.rows)
     if tracer.failure is not None:
         raise tracer.failure
-    if is_miss(saved.status):
-        raise typer.Exit(MISSED_TARGET)
+    exit_if_missed(saved)

@@ -6,8 +6,8 @@ import typer
 
 import sparsefit
 from sparsefit.results import RESULT_COLUMNS, CsvText, expecting_damage, result_rows
+from sparsefit_cli.commands.ending import print_certificate
 from sparsefit_cli.commands.options import VERBATIM, Option, takes
-from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.display import stability, streams, summary, support
 
 SHOWING = {
@@ -44,7 +44,7 @@ def _print_result(result: Path, top: int, as_json: bool, is_one_of_many: bool) -
     saved = sparsefit.load(folder / "certificate.json" if folder.is_dir() else folder)
     with expecting_damage(folder):
         if as_json:
-            print_json(saved.written | {"out": str(folder)})
+            print_certificate(saved)
             return
         if is_one_of_many:
             streams.write_lines([(f"result     {folder}", "bold")], stderr=False)

@@ -2,12 +2,11 @@ from contextlib import closing
 from functools import cache, partial
 from typing import Any
 
-import typer
-
 import sparsefit
-from sparsefit.frontend import check_stability, is_miss
+from sparsefit.frontend import check_stability
 from sparsefit_cli.commands.destinations import checked_destination
-from sparsefit_cli.commands.inputs import Given, chosen, fit_keywords, opened, read_data
+from sparsefit_cli.commands.ending import exit_if_missed, report_finished, report_written
+from sparsefit_cli.commands.inputs import chosen, fit_keywords, opened, read_data
 from sparsefit_cli.commands.options import (
     DATA,
     OUTPUT,
@@ -22,11 +21,7 @@ from sparsefit_cli.commands.options import (
     takes,
 )
 from sparsefit_cli.commands.plotting import draw
-from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.commands.resuming import find_earlier, folder_for, request_of
-from sparsefit_cli.commands.running import MISSED_TARGET
-from sparsefit_cli.display import streams
-from sparsefit_cli.display.look import field, whole
 from sparsefit_cli.display.stability import advice, status_lines, summary_parts
 from sparsefit_cli.display.trace import Tracer
 from sparsefit_cli.signals import orderly_interrupts
@@ -53,29 +48,6 @@ _OWN_SENSES = {
 _REFUSED = {*STRENGTH, "smooth", "delta", "steps", "energy", "algorithm", "step", "warm_start"}
 
 
-def _report(saved: sparsefit.Stability, given: Given) -> None:
-    written = field("written", whole(saved.path))
-    if given["json"]:
-        print_json(saved.written | {"out": str(saved.path)})
-    if not given["quiet"]:
-        streams.write_lines([*summary_parts(saved), written])
-        for text in (*advice(saved), *saved.notes):
-            streams.note(text)
-    elif is_miss(saved.status):
-        streams.write_lines([*status_lines(saved), written])
-
-
-def _report_finished(saved: sparsefit.Stability, given: Given) -> None:
-    """End as the run that made it did. Only a plot that is missing is written."""
-    _report(saved, {**given, "quiet": True})
-    if not given["quiet"]:
-        streams.note(f"nothing to do: {saved.path} holds the finished result of this data and these options.")
-    if given["plot"] is not None and not given["plot"].exists():
-        draw(saved, given)
-    if is_miss(saved.status):
-        raise typer.Exit(MISSED_TARGET)
-
-
 @takes(CONTROL | SOLVING | STAGES | _OWN_SENSES | TABLE | RESOURCES | _WRITING, hidden={*_REFUSED, *STAGES})
 def stability(data: str = DATA, **given: Any) -> None:
     """Select the features that most halves of the rows select.
@@ -98,7 +70,8 @@ def stability(data: str = DATA, **given: Any) -> None:
             request = cache(partial(request_of, "stability", ready, given, keywords))
             earlier = find_earlier(data, given, request()) if given["resume"] else None
             if earlier is not None and earlier.is_finished:
-                _report_finished(sparsefit.Stability.read(earlier.place), given)
+                saved = sparsefit.Stability.read(earlier.place)
+                report_finished(saved, given, status_lines(saved))
                 return
             destination.check_folder("stability")
             result = sparsefit.stability(ready, monitor=tracer, **keywords)
@@ -107,8 +80,9 @@ def stability(data: str = DATA, **given: Any) -> None:
             saved = result.save(
                 folder, verbatim=given["verbatim"], keep=destination.inputs, request=request()
             )
-        _report(saved, given)
+        report_written(
+            saved, given, summary_parts(saved), status_lines(saved), [*advice(saved), *saved.notes]
+        )
     if given["plot"] is not None:
         draw(saved, given)
-    if is_miss(saved.status):
-        raise typer.Exit(MISSED_TARGET)
+    exit_if_missed(saved)

@@ -12,17 +12,18 @@ from sparsefit import InputError
 from sparsefit.data import read_groups, read_numbers
 from sparsefit.frontend import PER_RESPONSE, flag
 
-_UNITS = "kmgt"
+_POWERS = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def byte_count(text: str | None) -> int | None:
     if text is None:
         return None
     match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
-    size = match and float(match[1]) * (1024 if match[3] else 1000) ** (
-        _UNITS.index(match[2]) + 1 if match[2] else 0
-    )
-    if not size or not 1000 <= size < 2**62:
+    size = 0.0
+    if match:
+        number, unit, is_binary = match.groups()
+        size = float(number) * (1024 if is_binary else 1000) ** _POWERS[unit]
+    if not 1000 <= size < 2**62:
         raise InputError(f"--memory-limit {text}: give a size with its unit, such as 500MB or 2GB.")
     return int(size)
 

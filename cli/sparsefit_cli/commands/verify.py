@@ -7,6 +7,7 @@ import typer
 
 import sparsefit
 from sparsefit import Verdict
+from sparsefit_cli.commands.ending import NOT_PROVED
 from sparsefit_cli.commands.inputs import Given, chosen, resources
 from sparsefit_cli.commands.options import (
     DATA,
@@ -22,9 +23,9 @@ from sparsefit_cli.commands.options import (
 )
 from sparsefit_cli.commands.printing import print_json
 from sparsefit_cli.display import streams
+from sparsefit_cli.display.look import Line
 from sparsefit_cli.display.trace import Tracer
 
-NOT_PROVED = 1
 OWN = {
     "exact": Option(bool, "Also bound the gap in rational arithmetic.", default=False),
     "refit_folds": Option(
@@ -43,7 +44,7 @@ OWN = {
 }
 
 
-def _success_lines(result: Path, verdict: Verdict, given: Given) -> Iterator[streams.Line]:
+def _success_lines(result: Path, verdict: Verdict, given: Given) -> Iterator[Line]:
     scope = f" at all {verdict.points:,} points" if verdict.points > 1 else ""
     yield (
         f"verified: the checked claims of {result} hold{scope}; its status is {verdict.status}.",
@@ -83,16 +84,10 @@ def verify(result: Path = RESULT, data: str = DATA, **given: Any) -> None:
         )
     failures = verdict.failures
     if given["json"]:
-        report: dict[str, Any] = {
-            "verified": verdict.verified,
-            "status": verdict.status,
-            "failures": failures,
-        }
-        report["unchecked"] = verdict.unchecked
+        names = ["verified", "status", "failures", "unchecked"]
         if given["exact"]:
-            report["exact_gap"] = verdict.exact_gap
-            report["exact_dependent_columns"] = verdict.exact_dependent_columns
-        print_json(report)
+            names += ["exact_gap", "exact_dependent_columns"]
+        print_json({name: getattr(verdict, name) for name in names})
     if failures:
         heading = f"failed: {result} does not hold for {data}.", "bold red"
         streams.write_lines([heading, *((f"  {line}", "") for line in failures)])

@@ -48,16 +48,16 @@ def _headline(report: dict[str, Any]) -> Line:
 
 def _support_lines(report: dict[str, Any]) -> Iterator[Line]:
     options = report["problem"]["options"]
-    thing = "feature" if options["groups"] is None else "group"
-    if report["problem"]["outputs"] and not options["joint"]:
-        thing = "coefficient" if options["groups"] is None else thing
-    is_first = True
+    if options["groups"] is not None:
+        thing = "group"
+    else:
+        thing = "coefficient" if report["problem"]["outputs"] and not options["joint"] else "feature"
+    label = "support"
     for name, (title, meaning) in _LISTS.items():
         if report[name]:
-            yield field("support" if is_first else "", f"{title} ({meaning}): {_names(report[name])}")
-            is_first = False
+            yield field(label, f"{title} ({meaning}): {_names(report[name])}")
+            label = ""
     is_any_wrong = report["wrongly_in"] or report["wrongly_out"]
-    label = "support" * is_first
     if report["undecided"]:
         yield field(label, f"{counted(report['undecided'], thing)} not proved either zero or nonzero")
     else:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sparsefit.results import SavedModel
-from sparsefit_cli.display.look import Line, field, listed, whole
+from sparsefit_cli.display.look import Line, counted, field, listed, whole
 
 
 def _response_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
@@ -39,53 +39,57 @@ def _signal_lines(model: SavedModel) -> Iterator[Line]:
     yield field("dictionary", model.dictionary.spec)
 
 
-def problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
+def _data_line(certificate: dict[str, Any], model: SavedModel) -> Line:
     problem = certificate["problem"]
     options, (rows, columns) = problem["options"], problem["shape"]
-    scaling = (
-        "orthonormalized groups"
-        if options["orthonormalize"]
-        else "standardized"
-        if options["standardize"]
-        else "no scaling"
-    )
-    facts = [
-        f"{rows:,} rows x {columns:,} features",
-        "intercept" if options["intercept"] else "no intercept",
-        scaling,
-    ]
-    facts += ["complex"] * model.linear.is_complex
+    facts = [f"{rows:,} rows x {columns:,} features", "intercept" if options["intercept"] else "no intercept"]
+    if options["orthonormalize"]:
+        facts.append("orthonormalized groups")
+    else:
+        facts.append("standardized" if options["standardize"] else "no scaling")
+    if model.linear.is_complex:
+        facts.append("complex")
     facts += [f"{count:,} {what.replace('_', ' ')}" for what, count in problem["dropped"].items()]
     if dependent := certificate.get("dependent_columns"):
-        facts.append(f"{dependent:,} dependent column{'s' * (dependent > 1)}")
-    yield field("problem", ", ".join(map(whole, facts)))
+        facts.append(counted(dependent, "dependent column"))
+    return field("problem", ", ".join(map(whole, facts)))
+
+
+def _lambda_text(certificate: dict[str, Any], model: SavedModel) -> str:
+    options = certificate["problem"]["options"]
+    if model.level_name == "lambda":
+        return f"{max(model.levels):.6g} down to {min(model.levels):.6g}"
+    if any(isinstance(options[name], list) for name in ("lambda", "alpha", "lambda_ratio")):
+        return "each response's own"
+    if certificate["kind"] == "responses" and options["lambda_ratio"] is not None:
+        return f"{options['lambda_ratio']:g} of each response's lambda_max"
+    if certificate["kind"] == "responses" and {"bound_active", "energy_excess"} & certificate.keys():
+        return "each response's own"
+    return f"{certificate['lambda']:.10g}"
+
+
+def _penalty_line(certificate: dict[str, Any], model: SavedModel) -> Line:
+    options, text = certificate["problem"]["options"], _lambda_text(certificate, model)
+    if certificate["lambda_max"] is not None:
+        text += f" (lambda_max {certificate['lambda_max']:.6g})"
+    names = [name for name in ("l1_bound", "ridge", "l1", "delta") if options[name]]
+    if "energy_excess" in certificate:
+        names.append("energy")
+    if options["l1_ratio"] < 1:
+        names.append("l1_ratio")
+    shared = [f"{name} {options[name]:g}" for name in names if not isinstance(options[name], list)]
+    return field("lambda", ", ".join([text, *shared]))
+
+
+def problem_lines(certificate: dict[str, Any], model: SavedModel) -> Iterator[Line]:
+    yield _data_line(certificate, model)
     yield from _signal_lines(model)
     yield field("objective", certificate["objective"])
     if model.loss.parameter_name:
         yield field("loss", f"{model.loss.name}, {model.loss.parameter_name} {model.loss_parameter:g}")
     if model.has_offset:
-        reading = problem["input"]
+        reading = certificate["problem"]["input"]
         yield field("offset", reading["offset"] or f"the logarithm of {reading['exposure']}")
     yield from _response_lines(certificate, model)
-    if certificate["lambda"] is None:
-        return
-    text = f"{certificate['lambda']:.10g}"
-    listed_options = {name for name, value in options.items() if isinstance(value, list)}
-    if model.level_name == "lambda":
-        text = f"{max(model.levels):.6g} down to {min(model.levels):.6g}"
-    elif listed_options & {"lambda", "alpha", "lambda_ratio"}:
-        text = "each response's own"
-    elif certificate["kind"] == "responses" and options["lambda_ratio"] is not None:
-        text = f"{options['lambda_ratio']:g} of each response's lambda_max"
-    elif certificate["kind"] == "responses" and {"bound_active", "energy_excess"} & certificate.keys():
-        text = "each response's own"
-    shown = [
-        name for name in ("l1_bound", "ridge", "l1", "delta") if options[name] and name not in listed_options
-    ]
-    others = [f"{name} {options[name]:g}" for name in shown]
-    if "energy_excess" in certificate and "energy" not in listed_options:
-        others.append(f"energy {options['energy']:g}")
-    others += [f"l1_ratio {options['l1_ratio']:g}"] * (options["l1_ratio"] < 1)
-    if certificate["lambda_max"] is not None:
-        text += f" (lambda_max {certificate['lambda_max']:.6g})"
-    yield field("lambda", ", ".join([text, *others]))
+    if certificate["lambda"] is not None:
+        yield _penalty_line(certificate, model)

@@ -35,12 +35,11 @@ def _separation_lines(certificate: dict[str, Any], model: SavedModel) -> list[Li
     ]
 
 
-def gap_text(status: str, gap: float, relative_gap: float, tol: float, abs_tol: float) -> str:
+def _gap_text(status: str, gap: float, relative_gap: float, tol: float, abs_tol: float) -> str:
     """An objective that is itself rounding has no relative gap to speak of."""
     if status == "optimal" and relative_gap > tol:
-        return f"gap {gap:.3g}, " + (
-            "within --abs-tol" if gap <= abs_tol else "and the fit is exact to rounding"
-        )
+        reason = "within --abs-tol" if gap <= abs_tol else "and the fit is exact to rounding"
+        return f"gap {gap:.3g}, {reason}"
     return f"gap {gap:.3g}, relative {relative_gap:.3g}"
 
 
@@ -87,7 +86,7 @@ def status_lines(certificate: dict[str, Any], model: SavedModel) -> list[Line]:
         things = "responses" if certificate["kind"] == "responses" else "points"
         facts = [f"{certificate['points']:,} {things} ({counts})"]
     if certificate["relative_gap"] is not None:
-        gap = gap_text(
+        gap = _gap_text(
             status, certificate["gap"], certificate["relative_gap"], options["tol"], options["abs_tol"]
         )
         # A pursuit's path is described by its last step.

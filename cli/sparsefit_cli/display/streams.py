@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, NoReturn
 
-from sparsefit_cli.display.look import Line as Line
 from sparsefit_cli.display.look import Part, plain_lines
 
 if TYPE_CHECKING:

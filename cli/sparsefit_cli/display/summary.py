@@ -11,7 +11,7 @@ from sparsefit import SavedFit
 from sparsefit.frontend import SOLVERS
 from sparsefit.results import SavedModel
 from sparsefit_cli.display import effects, support
-from sparsefit_cli.display.choice import choice_facts
+from sparsefit_cli.display.choice import choice_lines
 from sparsefit_cli.display.look import Line, Part, counted, field, listed
 from sparsefit_cli.display.problem import problem_lines
 from sparsefit_cli.display.status import status_lines
@@ -96,5 +96,5 @@ def summary_lines(certificate: dict[str, Any], saved: SavedFit, most: int = 10) 
     yield from status_lines(certificate, model)
     yield field("solver", certificate["solver"])
     yield from problem_lines(certificate, model)
-    yield from (field(*fact) for fact in choice_facts(certificate))
+    yield from choice_lines(certificate)
     yield from (_fit_lines if model.is_single else _points_lines)(certificate, model, most)

@@ -27,11 +27,13 @@ def _state_text(model: SavedModel) -> str:
     selected, unproved, proved = np.bincount(Ranking(model).states(), minlength=len(Ranking.STATES)).tolist()
     facts = [f"{selected:,} of {selected + unproved + proved:,} selected"]
     if model.undecided is not None:
-        facts += [f"{proved:,} proved zero"] * (proved > 0) + [f"{unproved:,} zero, not proved"] * (
-            unproved > 0
-        )
-        if unproved and model.loss.smoothness is None:
-            facts[-1] += f" (the {model.loss.name} loss has no such proof)"
+        if proved:
+            facts.append(f"{proved:,} proved zero")
+        if unproved:
+            reason = (
+                f" (the {model.loss.name} loss has no such proof)" if model.loss.smoothness is None else ""
+            )
+            facts.append(f"{unproved:,} zero, not proved{reason}")
     return "; ".join(map(whole, facts))
 
 
@@ -63,12 +65,11 @@ def _uniqueness_lines(certificate: dict[str, Any], model: SavedModel, most: int)
 def support_lines(certificate: dict[str, Any], model: SavedModel, most: int) -> Iterator[Line]:
     """Of one fit."""
     rows = model.linear.shown_rows
-    is_plain = model.group_labels is None and model.linear.shown_outputs is None
-    if not is_plain:
+    if model.group_labels is None and model.linear.shown_outputs is None:
+        yield field("nonzeros", _state_text(model))
+    else:
         yield field("nonzeros", f"{len(rows.values):,} of {rows.width:,}{features_in_use(model)}")
-    yield field(
-        "nonzeros" if is_plain else "features" if model.group_labels is None else "groups", _state_text(model)
-    )
+        yield field("features" if model.group_labels is None else "groups", _state_text(model))
     yield from _uniqueness_lines(certificate, model, most)
 
 

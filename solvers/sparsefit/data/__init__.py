@@ -16,10 +16,10 @@ __all__ = ["read_groups", "read_numbers"]
 
 def read_numbers(path: str | os.PathLike[str]) -> dict[str, float] | Floats:
     """Read weights, lambdas or coefficients: a `name,number` table as a dictionary, or else a vector."""
-    from sparsefit.data import side_files
+    from sparsefit.data import keyed_files
 
     with naming_keywords():
-        return side_files.read_keyed_numbers(os.fspath(path))
+        return keyed_files.read_keyed_numbers(os.fspath(path))
 
 
 def read_groups(path: str | os.PathLike[str], names: Sequence[str] | None, width: int) -> list[str]:
@@ -27,7 +27,7 @@ def read_groups(path: str | os.PathLike[str], names: Sequence[str] | None, width
 
     `names` are the features', or None for x1, x2 and so on.
     """
-    from sparsefit.data import side_files
+    from sparsefit.data import group_files
 
     with naming_keywords():
-        return side_files.read_groups(os.fspath(path), None if names is None else list(names), width)
+        return group_files.read_groups(os.fspath(path), None if names is None else list(names), width)

@@ -14,8 +14,11 @@ from pyarrow import csv
 
 from sparsefit.arrays import Floats, Indices
 
+# By Arrow's id, the types that NumPy has too.
+PLAIN_TYPES: dict[int, Any] = {pa.from_numpy_dtype(code).id: np.dtype(code) for code in "bBhHiIqQfd"}
 
-def _values(array: Any, dtype: type, null: float) -> Any:
+
+def _values(array: Any, dtype: Any, null: Any) -> Any:
     """Return the values of a fixed-width array, as a view unless some must be replaced by `null`."""
     if not len(array):
         return np.empty(0, dtype)
@@ -43,14 +46,14 @@ def take(array: Any, places: Indices) -> Any:
 
 def to_floats(array: Any) -> Floats:
     """Return an array that `holds_numbers`, with NaN for its nulls."""
-    if array.type != pa.float64():
+    if array.type.id not in PLAIN_TYPES:
         if pa.types.is_dictionary(array.type):
             array = array.dictionary_decode()
         if pa.types.is_decimal(array.type):
             # The direct cast can be a unit in the last place away from the same digits in a CSV file.
             array = array.cast(pa.string())
         array = array.cast(pa.float64(), safe=False)
-    floats: Floats = _values(array, np.float64, np.nan)
+    floats: Floats = _values(array, PLAIN_TYPES[array.type.id], np.nan).astype(np.float64, copy=False)
     return floats
 
 
@@ -61,13 +64,16 @@ def to_words(array: Any) -> tuple[Indices, list[str]]:
     dictionary = array.dictionary
     if pa.types.is_string_view(dictionary.type) or pa.types.is_binary_view(dictionary.type):
         dictionary = dictionary.cast(pa.large_binary())  # Arrow cannot take from views.
-    indices = _values(array.indices.cast(pa.int64()), np.int64, len(dictionary))
-    used, codes = np.unique(indices, return_inverse=True)
-    present = used[used < len(dictionary)]
-    if len(present) < len(dictionary):
-        dictionary = take(dictionary, present)
-    words = [word or "" for word in dictionary.cast(pa.string()).to_pylist()]
-    return codes, words + [""] * (len(used) - len(present))
+    # A null is one place past the dictionary.
+    places = _values(array.indices, PLAIN_TYPES[array.indices.type.id], np.int64(len(dictionary)))
+    places = places.astype(np.int64, copy=False)
+    is_used = np.bincount(places, minlength=len(dictionary) + 1) > 0
+    if not is_used[:-1].all():
+        dictionary = take(dictionary, np.flatnonzero(is_used[:-1]))
+    if dictionary.type not in (pa.string(), pa.large_string()):
+        dictionary = dictionary.cast(pa.string())
+    words = [word or "" for word in dictionary.to_pylist()]
+    return (is_used.cumsum() - 1)[places], [*words, ""] if is_used[-1] else words
 
 
 def read_csv(data: Any, width: int, parse: dict[str, Any], convert: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from sparsefit.data.vectors import Vector
 from sparsefit.design.in_memory import is_sparse
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class NewRows:
     """A run of rows to predict, one for each row of the input."""
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sparsefit.data.cells import number_of
 from sparsefit.data.formats import TABLE_FORMATS, WAV_START, detect_format
 from sparsefit.data.matrices.matrix_file import open_archive
-from sparsefit.data.messages import listed
+from sparsefit.data.messages import listed, quoted
 from sparsefit.data.side_files import read_array
 from sparsefit.data.source import Source, open_source
 from sparsefit.dataset import InputOptions
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from sparsefit.data.tables.side_tables import SideTable
 
 _MOST_COLOURS = 4
+# A number with a slip in it, or in a form that is not read: O.5, 0.5x, [0.25, 1/4.
+_SPOILED_NUMBER = r"\W*(\d|[OolI][.,]\d)"
 
 
 def squeezed(array: Any) -> Any:
@@ -85,6 +88,21 @@ class SignalFile:
             from sparsefit.data.tables import side_tables
 
             self._table = side_tables.SideTable(source, self._kind, options.target, dialect=options)
+            if self._kind not in ("parquet", "arrow") and options.header is None and not options.target:
+                self._refuse_doubtful_header(self._table)
+
+    def _refuse_doubtful_header(self, table: SideTable) -> None:
+        """No other file's length would show that a first sample was lost, or that one was gained."""
+        if table.named:
+            names = (name for name in table.columns if number_of(name) is None)
+            doubtful = [name for name in names if re.match(_SPOILED_NUMBER, name)]
+        else:
+            doubtful = ["0"] if table.may_have_default_header() else []
+        if doubtful:
+            raise InputError(
+                f"{self.source.name}: {quoted(doubtful[0])} at its top could be a header or the first value. "
+                "Give the column a name that starts with a letter, or write the value with a decimal point."
+            )
 
     def beside(self, name: str) -> Any:
         """The column or array of that name, or None."""

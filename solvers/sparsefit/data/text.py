@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import io
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -15,7 +14,7 @@ from sparsefit.data.messages import quoted, size_text
 from sparsefit.data.source import Source
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
-from sparsefit.records import cached_property
+from sparsefit.records import cached_property, record
 from sparsefit.threads import threaded_stream
 
 Parsed = TypeVar("Parsed")
@@ -27,7 +26,7 @@ _SUSPECT_EXPANSION = 300
 _PIECE_SIZE, _PIECES_JUDGED = 1 << 16, 256
 
 
-@dataclass(frozen=True)
+@record
 class Chunk:
     """Whole lines in UTF-8, each ending in a line feed, and the number of the first in its file."""
 

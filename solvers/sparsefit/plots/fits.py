@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from sparsefit.errors import InputError
+from sparsefit.plots.curves import draw_curves
 from sparsefit.plots.figure import MARK, MUTED, add_legend, check_plot, finish, new_figure, set_levels
-from sparsefit.plots.mixes import draw_mixes
 from sparsefit.plots.one_fit import draw_agreement, draw_coefficients, draw_fit, draw_trace, effect_label
 from sparsefit.results.agreement import Agreement
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.ranking import Ranking
 from sparsefit.results.tables import Columns
-from sparsefit.selection.curve import simplest_within_error
 from sparsefit.selection.measures import measure_for
 
 _NAMED_LINES = 10
@@ -51,22 +50,6 @@ def _draw_path(model: SavedModel, axes: Any) -> None:
     add_legend(axes, lines[:_NAMED_LINES], [model.name_of(column) for column in ranked[:_NAMED_LINES]])
 
 
-def _draw_curve(curve: Columns, score_name: str, axes: Any) -> None:
-    over, levels = next(iter(curve.items()))
-    errors, spreads = curve["mean_error"], curve["standard_error"]
-    shown = np.isfinite(errors)
-    axes.errorbar(levels[shown], errors[shown], spreads[shown], fmt="o", markersize=3, ecolor="0.75")
-    for name, point, style in (
-        ("minimum", np.argmin(errors), "-"),
-        ("one standard error", simplest_within_error(errors, spreads), "--"),
-    ):
-        label = f"{name}: {over} {levels[point]:.4g}, {curve['nonzeros'][point]:.0f} nonzeros"
-        axes.axvline(levels[point], color="C3", linestyle=style, linewidth=1, label=label)
-    set_levels(axes, levels, over)
-    axes.set_ylabel(f"held-out {score_name}")
-    axes.legend(framealpha=1.0)
-
-
 def _draw_responses(model: SavedModel, axes: Any) -> None:
     axes.bar(*np.unique(np.diff(model.linear.shown_rows.starts), return_counts=True))
     axes.set(xlabel="nonzeros", ylabel="responses")
@@ -86,11 +69,12 @@ def _drawings(
         return {model.kind: partial(_draw_path if model.kind == "path" else _draw_responses, model)}
     drawings: dict[str, Callable[[Any], None]] = {}
     if curve is not None and model.kind == "cv":
-        draw = draw_mixes if np.ptp(curve.get("l1_ratio", 1.0)) else _draw_curve
-        drawings["cv"] = partial(draw, curve, measure_for(measure, model.loss).title(model.loss))
+        drawings["cv"] = partial(draw_curves, curve, measure_for(measure, model.loss).title(model.loss))
     drawings["coefficients"] = partial(draw_coefficients, model)
     drawings["fitted"] = lambda axes: draw_agreement(model, agreement(), axes)
-    return drawings | ({"convergence": partial(draw_trace, trace)} if trace and model.kind == "fit" else {})
+    if trace and model.kind == "fit":
+        drawings["convergence"] = partial(draw_trace, trace)
+    return drawings
 
 
 def plot(
@@ -110,7 +94,7 @@ def plot(
     if model.is_single and axes is None:
         kinds.insert(kinds.index("coefficients"), "fit")
     if model.dictionary is not None and model.kind != "path" and axes is None:
-        kinds.insert(model.kind == "cv", "signal")
+        kinds.insert(1 if model.kind == "cv" else 0, "signal")
     kind = kinds[0] if kind is None else kind
     if kind not in kinds:
         hint = " Pick a point with `lam` or `steps` for its coefficients." * (model.kind == "path")

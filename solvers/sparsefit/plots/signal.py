@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.operators.dictionary import Dictionary
 from sparsefit.operators.family import Family
 from sparsefit.plots.figure import MUTED, POSITIVE, finish, new_figure
 from sparsefit.results.fitted import fitted_signal
@@ -84,6 +85,13 @@ def _draw_images(seen: Floats | None, seen_name: str, fitted: Floats, panels: li
     panels[-1].imshow(fitted, cmap="gray", vmin=low, vmax=high)
 
 
+def _leading_families(dictionary: Dictionary, used: Indices) -> list[tuple[str, Family, Any, Indices]]:
+    """Each with its label, and its atoms' places in `used` and in the family. Those with none come last."""
+    labelled = zip(dictionary.names.labels, dictionary.split(used), strict=True)
+    families = [(label, family, places, columns) for label, (family, places, columns) in labelled]
+    return sorted(families, key=lambda own: len(own[-1]) == 0)[:_MOST_FAMILIES]
+
+
 def draw_signal(model: SavedModel, response: Any, file: str | None) -> Any:
     """Of the first channel. `response` is None for a fit that was loaded. Return the fit's axes."""
     dictionary, linear = model.dictionary, model.linear.take(0)
@@ -101,8 +109,7 @@ def draw_signal(model: SavedModel, response: Any, file: str | None) -> Any:
     seen_name = "zero-filled" if samples.domain else "signal" if samples.mask is None else "seen"
     fitted, coefficients = _shown(fitted, is_complex), rows.dense(0)
     used = np.flatnonzero(coefficients)
-    families = list(zip(dictionary.names.labels, dictionary.split(used), strict=True))
-    families = sorted(families, key=lambda own: not len(own[1][1]))[:_MOST_FAMILIES]
+    families = _leading_families(dictionary, used)
     if fitted.ndim == 1:
         figure = new_figure(file is not None, 9, 2.6 + 1.9 * len(families))
         axes, *panels = figure.subplots(1 + len(families), height_ratios=[3] + [2] * len(families))
@@ -113,7 +120,7 @@ def draw_signal(model: SavedModel, response: Any, file: str | None) -> Any:
         panels = list(new_figure(file is not None, 3.4 * count + 0.6, 3.6).subplots(1, count))
         _draw_images(seen, seen_name, fitted, panels[:images])
         axes, panels = panels[images - 1], panels[images:]
-    for panel, (label, (family, places, columns)) in zip(panels, families, strict=True):
+    for panel, (label, family, places, columns) in zip(panels, families, strict=True):
         draw = _draw_vector_atoms if fitted.ndim == 1 else _draw_image_atoms
         draw(family, columns, coefficients[used[places]], panel)
         finish(panel, f"{label}: {len(columns):,} of {family.width:,} atoms")

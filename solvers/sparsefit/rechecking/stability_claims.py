@@ -23,8 +23,8 @@ from sparsefit.rechecking.option_claims import check_options, recorded_options
 from sparsefit.rechecking.recheck import statement_of
 from sparsefit.registry import SOLVERS
 from sparsefit.results.csv_text import CsvText
+from sparsefit.results.damage import expecting_damage
 from sparsefit.results.loading import SavedTally, read_tally
-from sparsefit.results.model_file import expecting_damage
 from sparsefit.results.saving import TALLY, file_names
 from sparsefit.results.stability_file import Tally
 from sparsefit.results.tables import read_table

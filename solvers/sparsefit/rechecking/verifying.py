@@ -17,9 +17,10 @@ from sparsefit.rechecking.fit_subject import FitSubject, by_attribute, is_copy_o
 from sparsefit.rechecking.folder_subject import FolderSubject
 from sparsefit.rechecking.form_claims import form_failures
 from sparsefit.rechecking.recheck import recheck, statement_of
+from sparsefit.results.damage import expecting_damage
+from sparsefit.results.documents import json_text
 from sparsefit.results.footprint import checking_bytes
 from sparsefit.results.loading import SavedResult, folder_of, read_certificate, read_result
-from sparsefit.results.model_file import expecting_damage, json_text
 from sparsefit.saved_fit import SavedFit
 from sparsefit.verdict import Verdict
 

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 from sparsefit.lazy import lazy_names
 from sparsefit.results.coefficients import coefficients_on, ratios
 from sparsefit.results.csv_text import CsvText
+from sparsefit.results.damage import expecting_damage
 from sparsefit.results.destination import Destination
+from sparsefit.results.documents import json_text
 from sparsefit.results.folder import INTERRUPTED, remove_result
-from sparsefit.results.model_file import SavedModel, expecting_damage, json_text
+from sparsefit.results.model_file import SavedModel
 from sparsefit.results.ranking import Ranking, Term
 from sparsefit.results.request import is_finished, request_digests
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.records import record
-from sparsefit.results.json_arrays import LONGEST_LIST, array_of, json_array
+from sparsefit.results.documents import LONGEST_LIST, array_of, json_array
 
 # A packed curve holds whole multiples of this, which moves a survival probability by under 2e-10.
 QUANTUM = 2.0**-30

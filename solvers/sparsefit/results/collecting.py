@@ -10,9 +10,9 @@ from typing import Any
 
 from sparsefit.data.result_marks import CERTIFICATE
 from sparsefit.errors import InputError
+from sparsefit.results.damage import expecting_damage
 from sparsefit.results.folder import STAGING
 from sparsefit.results.loading import intact_certificate
-from sparsefit.results.model_file import expecting_damage
 from sparsefit.results.saving import CONTAINERS, MODEL, STABILITY_FILES
 
 RESULT_COLUMNS = ("out", "data", "solver", "status", "lambda", "nonzeros", "primal", "gap", "seconds")

@@ -10,6 +10,8 @@ from typing import Any
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
+# An empty line would be skipped by whoever reads it, and shift the rows.
+_EMPTY = '""'
 _CHUNK_ROWS = 1 << 16
 _ARROW_ROWS = 500_000
 
@@ -77,8 +79,9 @@ class CsvText:
     def _cells(self, values: list[Any]) -> list[str]:
         if _are_plain_words(values):
             return values
-        # An empty line would be skipped by whoever reads this, and shift the rows.
-        written = {value: self.cell(value) or '""' for value in dict.fromkeys(values)}
+        if set(map(type, values)) <= {float, type(None)}:
+            return [_EMPTY if value is None else repr(value) for value in values]
+        written = {value: self.cell(value) or _EMPTY for value in dict.fromkeys(values)}
         return list(map(written.__getitem__, values))
 
     def note(self) -> str | None:

@@ -19,8 +19,8 @@ from typing import Any
 from sparsefit.data.identity import InputFiles, resolved
 from sparsefit.data.result_marks import CERTIFICATE, own_certificate
 from sparsefit.errors import InputError
+from sparsefit.results.documents import write_json
 from sparsefit.results.locking import locked
-from sparsefit.results.model_file import write_json
 
 INTERRUPTED = "interrupted"
 STAGING = ".sparsefit-staging-"

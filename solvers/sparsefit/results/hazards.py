@@ -16,7 +16,7 @@ from sparsefit.design.operator import Operator
 from sparsefit.losses.base import Targets
 from sparsefit.prediction import LinearModel
 from sparsefit.results.baseline import Baseline, stored_curves
-from sparsefit.results.json_arrays import LONGEST_LIST
+from sparsefit.results.documents import LONGEST_LIST
 
 # While a sum's first term is within exp(-this) of its largest, any term that underflows is negligible.
 _SAFE_SPAN = 600.0

@@ -12,7 +12,7 @@ from sparsefit.arrays import Floats
 from sparsefit.prediction import LinearModel
 from sparsefit.records import record
 from sparsefit.results.baseline import Baseline
-from sparsefit.results.json_arrays import array_of, json_array
+from sparsefit.results.documents import array_of, json_array
 from sparsefit.solutions import SparseRows
 
 # A cv's whole path; the adaptive lasso's first fit; and what was refitted, as reported and along that path.

@@ -16,9 +16,10 @@ from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.data.result_marks import CERTIFICATE, own_certificate
 from sparsefit.errors import InputError
 from sparsefit.records import record
+from sparsefit.results.damage import expecting_damage
 from sparsefit.results.folder import file_digest, seal_of
 from sparsefit.results.locking import locked
-from sparsefit.results.model_file import SavedModel, expecting_damage
+from sparsefit.results.model_file import SavedModel
 from sparsefit.results.saving import CURVE, MODEL, STABILITY_FILES, TALLY
 from sparsefit.results.tables import Columns, read_table
 from sparsefit.results.upgrading import upgraded

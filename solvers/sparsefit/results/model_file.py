@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import field, fields, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,15 +11,14 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import FORMAT_VERSION
-from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss
 from sparsefit.prediction import LinearModel
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 from sparsefit.registry import SOLVERS
 from sparsefit.results.baseline import Baseline
-from sparsefit.results.json_arrays import array_of, json_array
-from sparsefit.results.kept import KEPT_NAMES, Kept
+from sparsefit.results.documents import array_of, json_array, write_json
+from sparsefit.results.kept import Kept
 from sparsefit.results.profile import Profile
 from sparsefit.selection.events import Event, path_events
 from sparsefit.solutions import SparseRows
@@ -177,6 +172,8 @@ class SavedModel:
     @classmethod
     def of(cls, document: dict[str, Any]) -> SavedModel:
         """Raise ValueError unless the arrays are consistent: kernels that check no bounds will read them."""
+        from sparsefit.results.model_checks import check_model
+
         intercepts, starts, columns, values = (
             array_of(document[name], kind) for name, kind in _ARRAYS.items()
         )
@@ -210,90 +207,10 @@ class SavedModel:
             **{name: document[name] for name in _PLAIN},
             unknown_fields=tuple(name for name in document if name not in _FIELDS),
         )
-        if intercepts.ndim != 1 + (outputs is not None) or not all(model._conditions()):
+        if intercepts.ndim != 1 + (outputs is not None):
             raise ValueError("its coefficients do not fit its features")
-        if not all(model._loss_conditions()):
-            raise ValueError("its loss is unknown, or does not suit its other fields")
-        if model.level_weights is not None and not all(model._level_conditions(model.level_weights)):
-            raise ValueError("its level_weights do not fit its factors")
-        if not all(model._report_conditions()):
-            raise ValueError("its profile or stand_ins do not fit its coefficients")
-        if not all(model._kept_conditions()):
-            raise ValueError("its marks or kept fits do not fit its coefficients")
+        check_model(model)
         return model
-
-    def _kept_conditions(self) -> Iterator[Any]:
-        for name, kept in self.kept.items():
-            yield name in KEPT_NAMES and bool(kept.levels) == (name == "path")
-            yield kept.deviances is None or self.profile is not None
-            model = self.kept_model(name)
-            for conditions in (
-                kept.conditions,
-                model._conditions,
-                model._loss_conditions,
-                model._report_conditions,
-            ):
-                yield from conditions()
-            yield not model.is_single or len(kept.linear.intercepts) == 1
-        count = len(self.kept.get("path", self).levels)
-        yield all(type(point) is int and 0 <= point < count for point in self.marks.values())
-
-    def _report_conditions(self) -> Iterator[Any]:
-        linear, points = self.linear, len(self.linear.intercepts)
-        if self.profile is not None:
-            responses = points if self.kind == "responses" else 1
-            yield from self.profile.conditions(
-                linear.rows.used_columns() % linear.width, linear.width, points, responses
-            )
-        for members in self.stand_ins or ():
-            yield self.is_single and len(members) > 1 and set(map(type, members)) == {int}
-            yield (np.diff(members, prepend=-1, append=linear.width) > 0).all()
-
-    def _level_conditions(self, weights: dict[str, list[float]]) -> Iterator[Any]:
-        factors = self.encoding["factors"]
-        yield weights.keys() == factors.keys()
-        for name, own in weights.items():
-            yield len(own) == len(factors[name]["levels"]) and min(own) >= 0 and 0 < sum(own) < math.inf
-
-    def _loss_conditions(self) -> Iterator[Any]:
-        yield self.linear.loss in LOSSES and isinstance(self.has_offset, bool)
-        yield self.loss.has_labels == (self.labels is not None)
-        yield self.loss.is_quadratic or not self.linear.is_complex
-        if self.loss.has_output_for_each_label:
-            yield len(self.output_names) == self.linear.outputs
-        elif self.linear.outputs is not None:
-            yield self.loss.is_quadratic and len(self.output_names) == (self.linear.shown_outputs or 1)
-        else:
-            yield self.labels is None or len(self.labels) == 2
-        centres = self.linear.centres
-        if self.loss.has_constant:
-            yield centres is None and self.baseline is None
-        else:
-            yield (
-                centres is not None
-                and centres.shape == (len(self.linear.rows),)
-                and np.isfinite(centres).all()
-            )
-        yield (self.loss.parameter_name is None) == (self.loss_parameter is None)
-        yield self.loss_parameter is None or 0 < self.loss_parameter < math.inf
-
-    def _conditions(self) -> Iterator[Any]:
-        """Each may assume those before it."""
-        rows, intercepts = self.linear.rows, self.linear.intercepts
-        yield isinstance(rows.width, int) and 0 < rows.width < 2**31
-        yield isinstance(self.status, str)
-        yield rows.values.ndim == 1 and len(intercepts) > 0
-        yield self.linear.shown_outputs is None or self.kind != "responses"
-        yield rows.starts.shape == (len(intercepts) + 1,) and rows.columns.shape == rows.values.shape
-        yield (
-            rows.starts[0] == 0 and rows.starts[-1] == len(rows.values) and (np.diff(rows.starts) >= 0).all()
-        )
-        yield ((rows.columns >= 0) & (rows.columns < rows.width)).all()
-        yield np.isfinite(rows.values).all() and np.isfinite(intercepts).all()
-        if self.features is not None:
-            yield len(self.features) == self.linear.width
-            yield self.dictionary is not None or set(map(type, self.features)) == {str}
-        yield len(self.keys[1]) == len(intercepts)
 
 
 def _dual_vectors(document: dict[str, Any] | None, count: int) -> dict[int, Floats]:
@@ -323,31 +240,3 @@ _FIELDS = {
     *_PLAIN,
     *_ARRAYS,
 }
-
-
-@contextmanager
-def expecting_damage(path: Path) -> Iterator[None]:
-    """Report whatever goes wrong while a saved file's contents are in use as damage to that file."""
-    try:
-        yield
-    except (InputError, OSError):
-        raise
-    except Exception as error:
-        cause = (
-            f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200] or type(error).__name__
-        )
-        raise InputError(f"{path}: is damaged ({cause}). Run the fit again.") from None
-
-
-def json_text(value: Any, indent: str = "") -> str:
-    """Strict JSON with one field to a line, and each list on one line however long."""
-    if not isinstance(value, dict) or not value:
-        return json.dumps(value, allow_nan=False)
-    inner = indent + "  "
-    lines = ",\n".join(f"{inner}{json.dumps(key)}: {json_text(item, inner)}" for key, item in value.items())
-    return f"{{\n{lines}\n{indent}}}"
-
-
-def write_json(path: Path, document: dict[str, Any]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        print(json_text(document), file=file)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.records import record
-from sparsefit.results.json_arrays import array_of, json_array
+from sparsefit.results.documents import array_of, json_array
 
 NAMED_CONSTANTS = 100
 _LONGEST_LIST = 1000  # No person reads more, and the digits of more would slow a small run.
@@ -87,7 +87,8 @@ class Profile:
         """That it suits a model which uses these columns. Each may assume those before it."""
         columns, constants = self.columns, self.constants
         yield isinstance(self.is_centred, bool) and columns.ndim == 1 and self.spreads.shape == columns.shape
-        yield (np.diff(columns, prepend=-1, append=width) > 0).all() and np.isin(used, columns).all()
+        measured = set(columns.tolist())  # `np.isin` would import the masked arrays.
+        yield (np.diff(columns, prepend=-1, append=width) > 0).all() and measured.issuperset(used.tolist())
         yield self.deviances.shape == (points,) and self.null_deviances.shape == (responses,)
         for figures in (self.spreads, self.deviances, self.null_deviances):
             yield ((figures >= 0) & (figures < np.inf)).all()
@@ -95,7 +96,7 @@ class Profile:
         yield len(constants) == min(self.constant_count, NAMED_CONSTANTS)
         yield (np.diff(constants, prepend=-1, append=width) > 0).all()
         blocked = np.concatenate([np.zeros(0, np.int64), *(own.columns for own in self.blocks)])
-        yield np.isin(blocked, columns).all() and np.bincount(blocked).max(initial=0) <= 1
+        yield measured.issuperset(blocked.tolist()) and np.bincount(blocked).max(initial=0) <= 1
         for own in self.blocks:
             yield len(own.columns) > 1 and (np.diff(own.columns) > 0).all()
             yield (np.abs(own.correlations) <= 1).all()

@@ -14,7 +14,7 @@ from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.certificate import FORMAT_VERSION
 from sparsefit.records import cached_property, record
 from sparsefit.results.csv_text import CsvText
-from sparsefit.results.model_file import write_json
+from sparsefit.results.documents import write_json
 from sparsefit.results.saving import TALLY, file_names
 from sparsefit.results.tables import Columns, write_table
 from sparsefit.selection.stability_bound import Control

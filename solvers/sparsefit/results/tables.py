@@ -97,12 +97,8 @@ def _parquet_pieces(content: bytes) -> Pieces:
 _PIECES = {".npz": _npz_pieces, ".parquet": _parquet_pieces}
 
 
-def read_table(path: Path, texts: Collection[str], content: bytes | None = None) -> Columns:
-    """Read what `write_table` wrote: the columns `texts` as text, and the rest as numbers.
-
-    `content` is the file's, if that has been read already.
-    """
-    content = path.read_bytes() if content is None else content
+def read_table(path: Path, texts: Collection[str], content: bytes) -> Columns:
+    """Read what `write_table` wrote: the columns `texts` as text, and the rest as numbers."""
     parts: dict[str, list[Any]] = {}
     shared: dict[str, str] = {}
     for name, cells in _PIECES.get(path.suffix, _csv_pieces)(content):

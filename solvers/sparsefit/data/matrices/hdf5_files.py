@@ -19,7 +19,7 @@ from sparsefit.data.matrices.matlab_classes import (
     complex_type,
     joined_parts,
 )
-from sparsefit.data.matrices.named_arrays import NamedArrays, Stored, array_origin
+from sparsefit.data.matrices.named_arrays import NamedArrays, Stored
 from sparsefit.data.source import Source
 from sparsefit.errors import InputError
 
@@ -168,15 +168,7 @@ class Hdf5File(NamedArrays):
             return _unread_kind(found) or Hdf5Array(self.source, name, found, is_matlab)
 
 
-class _Named(Stored):
-    name: str
-
-    @property
-    def origin(self) -> str:
-        return array_origin(self.source, self.name)
-
-
-class Hdf5Array(_Named):
+class Hdf5Array(Stored):
     """`shape` and `chunks` are as the writer saw them. It holds no open file, and can go to a worker."""
 
     disk_remedy = "save it to a file, which can stay on disk"
@@ -231,7 +223,7 @@ class Hdf5Array(_Named):
         return chunked_shards(self, limit)
 
 
-class _SparseGroup(_Named):
+class _SparseGroup(Stored):
     """Compressed columns: the pointers `jc` and, unless all is zero, the rows `ir` and the `data`."""
 
     is_sparse = True

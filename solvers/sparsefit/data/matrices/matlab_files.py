@@ -16,7 +16,7 @@ from sparsefit.data.matrices.matlab_classes import (
     joined_parts,
 )
 from sparsefit.data.matrices.matlab_elements import Elements
-from sparsefit.data.matrices.named_arrays import NamedArrays, Stored, array_origin
+from sparsefit.data.matrices.named_arrays import NamedArrays, Stored
 from sparsefit.data.source import Source
 from sparsefit.records import record
 
@@ -125,14 +125,11 @@ class _Variable(Stored):
     disk_remedy = _DISK_REMEDY
 
     def __init__(self, source: Source, start: int, byte_order: str, heading: _Heading) -> None:
-        self.source, self.shape, self._heading = source, heading.shape, heading
+        self.source, self._heading = source, heading
+        self.name, self.shape = heading.name, heading.shape
         self._start, self._byte_order = start, byte_order
         self._is_complex = bool(heading.flags & _COMPLEX_FLAG)
         self.dtype = np.dtype(np.complex128 if self._is_complex else np.float64)
-
-    @property
-    def origin(self) -> str:
-        return array_origin(self.source, self._heading.name)
 
 
 class _FullVariable(_Variable):
@@ -219,12 +216,8 @@ class _OldVariable(Stored):
     disk_remedy = _DISK_REMEDY
 
     def __init__(self, source: Source, name: str, shape: tuple[int, ...], is_sparse: bool) -> None:
-        self.source, self._name, self.shape, self.is_sparse = source, name, shape, is_sparse
+        self.source, self.name, self.shape, self.is_sparse = source, name, shape, is_sparse
         self.dtype = np.dtype(np.float64)
-
-    @property
-    def origin(self) -> str:
-        return array_origin(self.source, self._name)
 
     def load(self, limit: int, remedy: str = "") -> Any:
         from scipy.io import loadmat
@@ -238,7 +231,7 @@ class _OldVariable(Stored):
         )
         with source.reporting(), source.open_raw() as raw, warnings.catch_warnings(action="error"):
             warnings.simplefilter("ignore", DeprecationWarning)  # Of the class of a sparse matrix.
-            values = loadmat(raw, variable_names=[self._name])[self._name]  # type: ignore[arg-type]
+            values = loadmat(raw, variable_names=[self.name])[self.name]  # type: ignore[arg-type]
         if not self.is_sparse:
             return values
         check_shape(source, values.shape, limit)

@@ -26,6 +26,7 @@ class Stored(ABC):
     """An array whose shape and type are known, and whose values have not been read."""
 
     source: Source
+    name: str  # empty if it is alone in its file
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     is_sparse = False
@@ -33,9 +34,9 @@ class Stored(ABC):
     disk_remedy = "save it uncompressed in a file, which can stay on disk"
 
     @property
-    @abstractmethod
     def origin(self) -> str:
         """What messages call it."""
+        return array_origin(self.source, self.name)
 
     @property
     def size(self) -> int:
@@ -128,4 +129,4 @@ class NamedArrays(ABC):
 
 
 def array_origin(source: Source, name: str) -> str:
-    return f"{source.name}, array {quoted(name)}"
+    return f"{source.name}, array {quoted(name)}" if name else source.name

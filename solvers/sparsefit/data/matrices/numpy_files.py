@@ -29,6 +29,7 @@ class StoredArray(Stored):
     """An array whose header has been read, alone in its file or as the `member` of an archive."""
 
     source: Source
+    name: str
     member: zipfile.ZipInfo | None
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -36,10 +37,6 @@ class StoredArray(Stored):
     header_size: int
     # Where its values lie in the file, if they can be mapped.
     offset: int | None
-
-    @property
-    def origin(self) -> str:
-        return _origin(self.source, self.member)
 
     def load(self, limit: int, remedy: str = "") -> Any:
         self.source.require_room(self.size * self.dtype.itemsize, limit, remedy)
@@ -83,6 +80,7 @@ class Archive(NamedArrays):
 
 
 def read_header(source: Source, member: zipfile.ZipInfo | None = None) -> StoredArray:
+    name = "" if member is None else member.filename.removesuffix(".npy")
     with _open(source, member) as (stream, start):
         first_version = npy.read_magic(stream) == (1, 0)
         read = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
@@ -91,7 +89,7 @@ def read_header(source: Source, member: zipfile.ZipInfo | None = None) -> Stored
         header_size = stream.tell()
         if dtype.hasobject:
             raise InputError(
-                f"{_origin(source, member)}: holds pickled objects, which could run code if loaded. Save "
+                f"{array_origin(source, name)}: holds pickled objects, which could run code if loaded. Save "
                 "plain numbers or str; for a sparse matrix use scipy.sparse.save_npz and --response."
             )
         needed = header_size + math.prod(shape) * dtype.itemsize
@@ -106,7 +104,7 @@ def read_header(source: Source, member: zipfile.ZipInfo | None = None) -> Stored
         if member is not None and needed < member.file_size:
             raise source.damaged(f"it is too large for the shape {shape} that it declares")
     offset = start + header_size if start is not None and source.path else None
-    return StoredArray(source, member, shape, dtype, "F" if fortran else "C", header_size, offset)
+    return StoredArray(source, name, member, shape, dtype, "F" if fortran else "C", header_size, offset)
 
 
 @contextmanager
@@ -122,7 +120,3 @@ def _open(source: Source, member: zipfile.ZipInfo | None) -> Iterator[tuple[IO[b
         start = member.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
         with archive.open(member) as content:
             yield content, start if member.compress_type == zipfile.ZIP_STORED else None
-
-
-def _origin(source: Source, member: zipfile.ZipInfo | None) -> str:
-    return array_origin(source, member.filename.removesuffix(".npy")) if member else source.name

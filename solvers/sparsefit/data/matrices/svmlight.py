@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,13 +16,14 @@ from sparsefit.data.matrices.sparse_files import BYTES_PER_ENTRY, check_shape
 from sparsefit.data.source import Source
 from sparsefit.data.text import Chunk, detect_encoding, parse_in_order, read_chunks
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 _IGNORED = re.compile(rb"#.*|(?<=[ \t])qid:\d+")
 _LAYOUT = rf"{NUMBER}(?:[ \t]+{NUMBER}:{NUMBER})*"
 _MEANING = "a response and then index:value pairs, all numbers"
 
 
-@dataclass(frozen=True)
+@record
 class Lines:
     """Some rows, with their indices as written. Every index lies in [0, 2**31 - 1)."""
 

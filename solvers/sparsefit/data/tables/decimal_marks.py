@@ -14,8 +14,9 @@ from sparsefit.data.tables.text_table import TextTable, doubtful_mark
 from sparsefit.errors import InputError
 
 _DOUBTFUL = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
-# No list of codes has a sign, both marks, or a lone zero before three digits.
-_NO_CODE = re.compile(r"[-+\u2212].*|.*(\..*,|,.*\.).*|0[.,]\d{3,}")
+# No list of codes has both marks, a lone zero before three digits, or a sign. But -1,5 may be a place on a
+# grid, so with a sign and a comma the second number must be padded or long.
+_NO_CODE = re.compile(r"[-+\u2212]\d*(\.|,0\d|,\d{3}).*|.*(\..*,|,.*\.).*|0[.,]\d{3,}")
 _SPACED_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}(['\u00a0\u202f]\d{3})+")
 _STYLES = {mark: NumberStyle(mark, certain=True) for mark in ".,"}
 _ENOUGH_VOTES = 200

@@ -82,6 +82,10 @@ class Encoder:
 
     def encode(self, block: Block, kept: Mask | None = None, out: Floats | None = None) -> Any:
         """Return the features of the `kept` rows. The block starts with `self.numbers` and `self.texts`."""
+        return self.expand(*self.numbers_and_codes(block, kept), out)
+
+    def numbers_and_codes(self, block: Block, kept: Mask | None = None) -> tuple[Floats, Indices]:
+        """Return the numbers with their gaps filled, and the `level_codes`, of rows that were surveyed."""
         rows: Any = slice(None) if kept is None or kept.all() else np.flatnonzero(kept)
         numbers = block.numbers[rows, : len(self.numbers)]
 
@@ -103,7 +107,7 @@ class Encoder:
             raise refuse(
                 row, self.texts[column], "has changed since it was first read. Run the command again."
             )
-        return self.expand(numbers, codes, out)
+        return numbers, codes
 
     def level_codes(self, block: Block) -> Indices:
         """Return each cell's place among its factor's levels, with a column for each of `self.texts`."""

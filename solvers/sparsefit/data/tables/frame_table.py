@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefit.data.arrow_arrays import to_floats
+from sparsefit.arrays import Indices
+from sparsefit.data.arrow_arrays import PLAIN_TYPES, to_floats
 from sparsefit.data.messages import counted, quoted, reason
 from sparsefit.data.source import Source
 from sparsefit.data.tables.column_types import pandas_roles, unpacked
@@ -22,8 +23,7 @@ from sparsefit.frames import is_frame, is_pandas, is_series
 FRAME = Source("the data frame")
 # The most that is held twice while columns are gathered into a matrix.
 _PIECE_CELLS = 1 << 19
-# The types that Arrow can lay out as a matrix.
-_PLAIN_KINDS: dict[int, Any] = {pa.from_numpy_dtype(code).id: np.dtype(code) for code in "bBhHiIqQfd"}
+_MANY_COLUMNS = 100
 _UNCONVERTIBLE = (pa.ArrowException, ValueError, TypeError, OverflowError)
 
 
@@ -83,7 +83,7 @@ class FrameTable(TypedTable):
 class _ArrowFrame(FrameTable):
     def __init__(self, table: Any) -> None:
         schema = table.schema
-        kinds = [_PLAIN_KINDS.get(kind.id) for kind in schema.types]
+        kinds = [PLAIN_TYPES.get(kind.id) for kind in schema.types]
         for name in chain(*pandas_roles(schema)):
             for place in schema.get_all_field_indices(name):
                 kinds[place] = None
@@ -132,6 +132,11 @@ class _PandasFrame(FrameTable):
     def _plain_matrix(self, names: Sequence[str], kind: Any) -> Any:
         """A slice of columns is a view, where a list of them would be one more copy."""
         places = np.array([self.columns.positions[name] for name in names])
+        if self._is_faster_whole(places, kind):
+            matrix = self.frame.to_numpy(kind, copy=True)
+            for left in np.flatnonzero(places > np.arange(len(places))).tolist():
+                matrix[:, left] = matrix[:, places[left]]
+            return matrix[:, : len(places)]
         runs = np.split(places, np.flatnonzero(np.diff(places) != 1) + 1)
         if len(runs) == 1:
             return self.frame.iloc[:, places[0] : places[-1] + 1].to_numpy(kind)
@@ -143,6 +148,17 @@ class _PandasFrame(FrameTable):
                 matrix[:, left : left + len(piece)] = columns.to_numpy(kind)
                 left += len(piece)
         return matrix
+
+    def _is_faster_whole(self, places: Indices, kind: Any) -> bool:
+        """Whether these are nearly all of a wide frame of numbers that keeps each column apart.
+
+        `read_csv` makes such frames, and to slice one costs five times as much as to copy it all.
+        """
+        is_most = len(places) >= max(_MANY_COLUMNS, 0.9 * len(self.kinds)) and (np.diff(places) > 0).all()
+        if not is_most or self._converted or np.result_type(*set(self.kinds.values())) != kind:
+            return False
+        pair = self.frame.iloc[:, places[0] : places[0] + 2]
+        return not np.may_share_memory(pair.to_numpy(), pair.iloc[:, 0].to_numpy())
 
 
 def arrow_column(values: Any) -> Any:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +22,7 @@ _MISSING, _NUMBER, _WORD = range(3)
 _PLAIN = re.compile(r"-?[0-9]+[.,]?[0-9]*(e[-+]?[0-9]+)?")
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     # None if the table has no header.
     names: list[str] | None
     # The lines above the first row of data, and the titles among them.
@@ -103,14 +101,21 @@ def _classify(records: Sequence[Record], width: int) -> np.ndarray[Any, Any]:
     return np.array([_NUMBER if _PLAIN.fullmatch(cell) else _kind(cell) for cell in cells]).reshape(-1, width)
 
 
+def starts_with_lone_zero(records: Sequence[Record]) -> bool:
+    """pandas heads a lone column 0, and writes each float with a point."""
+    first, *rest = records
+    is_zero = [cell.strip() for cell in first.cells] == ["0"]
+    return is_zero and not any(row.cells[0].removeprefix("-").isdigit() for row in rest)
+
+
 def _is_header(
     records: list[Record], body: Any, expected: Collection[str], has_response: bool
 ) -> bool | None:
     """Return None if the first row could be either."""
     first, *rest = records
     cells = [cell.strip() for cell in first.cells]
-    # pandas heads a lone column 0. If it did so in the response file too, the row counts would agree.
-    if has_response and cells == ["0"] and not any(row.cells[0].isdigit() for row in rest):
+    # If pandas headed the response file so too, the row counts would agree.
+    if has_response and starts_with_lone_zero(records):
         return None
     folded = {cell.casefold() for cell in cells}
     found = [word for word in expected if word.casefold() in folded]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Mask
+from sparsefit.arrays import Indices, Mask, offsets
 from sparsefit.data.tables.encoder import Encoder
 from sparsefit.data.tables.table import Block, CountedRows, Table
 from sparsefit.threads import split_among_threads
@@ -47,6 +47,15 @@ class HeldNumbers:
         return self.numbers
 
 
+def _rows_by_level(codes: Indices, factor: dict[str, Any]) -> tuple[Indices, Indices]:
+    """Return the rows of one level after another, and the count of each, for the levels with an indicator."""
+    levels, dropped = len(factor["levels"]), int(factor["drop_first"])
+    counts = np.bincount(codes, minlength=levels)
+    # NumPy sorts integers of up to 16 bits in linear time.
+    order = np.argsort(codes.astype(np.min_scalar_type(levels)), kind="stable")
+    return order[counts[:dropped].sum() :], counts[dropped:]
+
+
 class HeldBlocks:
     """The rows of a table with factors stay in their blocks until every level is known."""
 
@@ -72,10 +81,36 @@ class HeldBlocks:
         pa.default_memory_pool().release_unused()
         return matrix
 
+    def _entries(self, encoder: Encoder) -> Iterator[tuple[Indices, Any, Indices]]:
+        """For each column of the table: the rows and the values of its features, and how many each has."""
+        numbers, codes = zip(*map(encoder.numbers_and_codes, self.blocks.values()), strict=True)
+        # Each of these gives one column after another, as a piece from each block.
+        number_columns, code_columns = (
+            zip(*(part.T for part in own), strict=True) for own in (numbers, codes)
+        )
+        for name in encoder.columns:
+            if factor := encoder.factors.get(name):
+                rows, counts = _rows_by_level(np.concatenate(next(code_columns)), factor)
+                yield rows, 1.0, counts
+            else:
+                column = np.concatenate(next(number_columns))
+                rows = np.flatnonzero(column)
+                yield rows, column[rows], np.array([len(rows)])
+
     def _sparse(self, encoder: Encoder) -> Any:
+        """By column, as the solvers hold it, which spares them a conversion and a second copy."""
         from scipy import sparse
 
-        return sparse.vstack(list(map(encoder.encode, self.blocks.values())), format="csr")
+        most = self.rows * len(encoder.columns)
+        index_type: Any = np.int32 if most < 2**31 else np.int64
+        values, rows = np.empty(most), np.empty(most, index_type)
+        counts, end = [], 0
+        for own_rows, own_values, own_counts in self._entries(encoder):
+            start, end = end, end + len(own_rows)
+            rows[start:end], values[start:end] = own_rows, own_values
+            counts.append(own_counts)
+        starts = offsets(np.concatenate(counts)).astype(index_type)
+        return sparse.csc_array((values[:end], rows[:end], starts), (self.rows, encoder.width))
 
     def _dense(self, encoder: Encoder) -> Any:
         matrix, tops = np.empty((self.rows, encoder.width), order="F"), list(self.blocks)

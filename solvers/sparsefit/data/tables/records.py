@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 from sparsefit.data.cells import EITHER_MARK
@@ -12,11 +11,12 @@ from sparsefit.data.messages import counted
 from sparsefit.data.tables.table import Columns
 from sparsefit.data.text import Chunk
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 csv.field_size_limit(2**31 - 1)
 
 
-@dataclass(frozen=True)
+@record
 class Record:
     line: int
     last_line: int
@@ -41,7 +41,7 @@ class Record:
         return self.cells[:width] + [""] * len(lacking)
 
 
-@dataclass(frozen=True)
+@record
 class Records:
     """The rows of a chunk that are not blank. A space as the delimiter stands for any run of blanks."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from sparsefit.data.messages import listed, quoted
 from sparsefit.data.tables.opening import data_columns, find_kinds
@@ -11,11 +10,12 @@ from sparsefit.data.tables.table import Columns, Table
 from sparsefit.data.vectors import LABEL_LOSSES, Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 _NOUNS = {"row_weights": "row weights", "fold_column": "folds", "time_column": "times of the folds"}
 
 
-@dataclass(frozen=True)
+@record
 class Roles:
     # In the table's order. Each is in one of the next two lists.
     features: list[str]

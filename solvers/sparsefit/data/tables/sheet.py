@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
@@ -16,6 +16,7 @@ from sparsefit.data.messages import listed, quoted
 from sparsefit.data.source import Source
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 # The reader's copy of a cell, a Python object, and the places of that in a row and in a column.
 _BYTES_PER_CELL = 80
@@ -24,7 +25,7 @@ _SHEET_REMEDY = "delete any stray cells far from the table, or save it as CSV or
 _FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)><f\b[^>]*(?:/>|>[^<]*</f>)(<v\b[^>]*>[^<]*)?')
 
 
-@dataclass(frozen=True)
+@record
 class Flaw:
     """Cells that do not hold what a spreadsheet shows in them. Rows count from 1, and columns from 0."""
 
@@ -33,7 +34,7 @@ class Flaw:
     problem: str
 
 
-@dataclass(frozen=True)
+@record
 class Sheet:
     # Its name includes the sheet's.
     source: Source

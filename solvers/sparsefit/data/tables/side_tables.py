@@ -12,8 +12,10 @@ from sparsefit.data.cells import clean_name
 from sparsefit.data.messages import listed
 from sparsefit.data.source import Source
 from sparsefit.data.tables.decimal_marks import settle_side_mark
+from sparsefit.data.tables.header import starts_with_lone_zero
 from sparsefit.data.tables.opening import data_columns, find_kinds, open_table
 from sparsefit.data.tables.table import BLOCK_SIZE, Block, Vocabulary, place_of_row
+from sparsefit.data.tables.text_table import TextTable
 from sparsefit.data.vectors import Vector
 from sparsefit.dataset import InputOptions
 from sparsefit.design.memory import default_memory_limit
@@ -78,6 +80,13 @@ class SideTable:
         block = next(self.table.blocks([], self.columns, BLOCK_SIZE), None)
         return [words.cells()[0] for words in block.texts] if block else []
 
+    def may_have_default_header(self) -> bool:
+        """Whether its one column starts with the 0 that pandas heads it with, above no whole number."""
+        if not isinstance(self.table, TextTable) or len(self.table.columns.names) > 1:
+            return False
+        records = self.table.first_records()
+        return len(records) > 1 and starts_with_lone_zero(records)
+
     def vector(self, labels: bool = False, chosen: Sequence[str] = (), decimal: str | None = None) -> Vector:
         names = self.table.columns.find_all(chosen, "--target") or self.columns
         shown = names if self.named else None
@@ -96,7 +105,7 @@ class SideTable:
 
     def _could_be_decimals(self, pairs: Floats) -> bool:
         whole = (pairs == np.floor(pairs)).all() and (pairs[:, 1] >= 0).all()
-        return bool(whole) and getattr(self.table, "delimiter", None) == ","
+        return bool(whole) and isinstance(self.table, TextTable) and self.table.delimiter == ","
 
     def _blocks(self, numbers: Sequence[str], texts: Sequence[str]) -> list[Block]:
         limit, row_size = default_memory_limit(), 32 * (len(numbers) + len(texts))

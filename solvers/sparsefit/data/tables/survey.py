@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 import numpy as np
@@ -23,12 +23,13 @@ from sparsefit.dataset import LABEL_INPUTS, InputOptions
 from sparsefit.design.memory import default_memory_limit
 from sparsefit.errors import InputError
 from sparsefit.options import flag
+from sparsefit.records import record
 
 # Each row's response and the like stay in memory even when the matrix does not, in a few copies.
 _BYTES_PER_ROW_VALUE = 32
 
 
-@dataclass
+@record
 class _RowColumn:
     """The response or one of `ROW_INPUTS`: gathered from `names` in the table, or read from a `file`."""
 

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +16,7 @@ from sparsefit.data.cells import MISSING_CODE, NumberStyle, clean_name, level_of
 from sparsefit.data.messages import listed, quoted
 from sparsefit.data.source import Source
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 BLOCK_SIZE = 32 << 20
 # What pandas calls an index that has no name, when it saves Parquet or saves a CSV file again.
@@ -29,7 +30,7 @@ class Origin(Protocol):
         """Return the file with the line or the row, to begin a message with."""
 
 
-@dataclass(frozen=True)
+@record
 class CountedRows:
     """The origin of rows that have numbers but no lines."""
 
@@ -40,7 +41,7 @@ class CountedRows:
         return f"{self.name}, row {self.first + row + 1}"
 
 
-@dataclass(frozen=True)
+@record
 class Words:
     """A column of text: its distinct cells exactly as written, and each row's place among them."""
 
@@ -81,7 +82,7 @@ class Vocabulary:
         return np.where(codes < 0, np.nan, codes)
 
 
-@dataclass(frozen=True)
+@record
 class Block:
     """Some rows of the columns asked for, in the order asked for. A missing number is NaN."""
 
@@ -109,8 +110,8 @@ class Columns:
     def __init__(self, source: Source, written: Sequence[str], named: bool) -> None:
         self.source = source
         self.named = named
-        self.names = [clean_name(name) for name in written]
-        blank = [place for place, name in enumerate(self.names) if _UNNAMED.fullmatch(name)]
+        self.names = list(map(clean_name, written))
+        blank = list(compress(range(len(written)), map(_UNNAMED.fullmatch, self.names)))
         indexes = [place for place in blank if named and (place == 0 or self.names[place].startswith("__"))]
         for place in blank:
             self.names[place] = f"x{place + 1}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from sparsefit.data.tables.encoder import Encoder
 from sparsefit.data.tables.table import Table
 from sparsefit.design.stamps import FileStamp
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class TableShard:
     table: Table
     stamp: FileStamp

@@ -3,6 +3,8 @@
 Arrow converts plain numbers column by column. Its cost for each column would swamp a wide table, and it
 does not know 1,234.5, so for those it reads the chunk as one long column of cells. Only a chunk with a
 ragged row, a blank row or a doubtful quote goes through `Records`, to be repaired or refused.
+
+Plain columns need none of Arrow's compute functions, such as `cast`, whose import is a tenth of a small run.
 """
 
 from __future__ import annotations
@@ -13,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute
 
 from sparsefit.arrays import Floats, Indices, Mask, offsets
 from sparsefit.data.arrow_arrays import one_array, read_csv, take, to_floats, to_words
@@ -111,6 +112,8 @@ def _parse_options(records: Records) -> dict[str, Any]:
 
 def _split(records: Records, width: int) -> tuple[Any, Indices] | None:
     """Return the cells and the first of each row, or None if the chunk is not regular."""
+    from pyarrow import compute
+
     data, delimiter = records.chunk.data.rstrip(b"\n") + b"\n", records.delimiter.encode()
     lines = _replaced(data.replace(b"\n", _ROW_END), delimiter, b"\r")
     cells = one_array(read_csv(lines, 1, _parse_options(records), {"column_types": {"0": pa.binary()}})[0])
@@ -141,6 +144,8 @@ def _repair(records: Records, columns: Columns) -> tuple[Any, Indices]:
 
 def _plain_numbers(cells: Any, decimal: str) -> tuple[Floats, Indices]:
     """Convert the cells such as -1.5e3. Return the places of the rest: NA, TRUE, 1,234.5 or a mistake."""
+    from pyarrow import compute
+
     bounds, content = _buffers(cells)
     if (content == ord(" ")).any():
         bounds, content = _buffers(compute.ascii_trim_whitespace(cells))

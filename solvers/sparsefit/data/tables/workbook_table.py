@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,6 +20,7 @@ from sparsefit.data.tables.sheet import Flaw, read_sheet
 from sparsefit.data.tables.table import Block, Columns, Table, Words, cell_place
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
+from sparsefit.records import record
 
 _SAMPLE_CELLS = 5000
 _COMMA = NumberStyle(",", certain=True)
@@ -28,7 +28,7 @@ _NUMBERS = {float, int}
 _TIMES = {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
 
 
-@dataclass(frozen=True)
+@record
 class _SheetRows:
     """Rows of cells, and the number that the sheet shows beside each."""
 
