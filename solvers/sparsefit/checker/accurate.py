@@ -7,23 +7,14 @@ cut at one binary place, above which they add up exactly in any order (Rump's ex
 from __future__ import annotations
 
 import math
-import operator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.memory import budget
+from sparsefit.checker.entries import nonzero_entries, over_strips
 from sparsefit.design.operator import Operator
-
-_STRIP_CELLS = 1 << 16
-_STRIP_TABLES = 4  # A strip takes this many times the temporaries of a plain product.
-
-
-def _strip_height(width: int) -> int:
-    cells = budget().temporary_cells(_STRIP_TABLES * _STRIP_CELLS) // _STRIP_TABLES
-    return cells // (width + 1) + 16
 
 
 def _split(values: Floats) -> tuple[Floats, Floats]:
@@ -42,37 +33,19 @@ def _row_sums(rows: Indices, entries: Floats, factors: Floats, height: int) -> F
     return np.stack([np.bincount(rows, heads, height), np.bincount(rows, products - heads + errors, height)])
 
 
-def _entries(block: Any, index: Indices) -> tuple[Indices, Indices, Floats]:
-    """The rows, the places in `index`, and the values of those columns' nonzeros."""
-    columns = block[:, index]
-    if isinstance(columns, np.ndarray):
-        rows, places = np.nonzero(columns)
-        return rows, places, columns[rows, places].astype(np.float64)
-    columns = columns.tocoo()
-    return columns.row, columns.col, columns.data
-
-
-def _block_sums(index: Indices, coefficients: Floats, block: Any) -> list[Floats]:
-    rows, places, entries = _entries(block, index)
+def _block_sums(index: Indices, block: Any, coefficients: Floats) -> list[Floats]:
+    rows, places, entries = nonzero_entries(block[:, index])
     return [_row_sums(rows, entries, coefficients[places], block.shape[0])]
 
 
 def _block_correlations(index: Indices, block: Any, vector: Floats) -> list[Floats]:
-    rows, places, entries = _entries(block, index)
+    rows, places, entries = nonzero_entries(block[:, index])
     return list(_row_sums(places, entries, vector[rows], len(index)))
 
 
-def accurate_correlations(design: Operator, index: Indices, vector: Floats, means: Floats) -> Floats:
-    """(A[:, index] - means)' vector, for a vector whose sum is rounding if there are means."""
-    return added(*correlation_terms(design, index, vector, means))
-
-
 def correlation_terms(design: Operator, index: Indices, vector: Floats, means: Floats) -> list[Floats]:
-    height = _strip_height(len(index))
-    parts = design.narrowed(index).reduce(
-        partial(_block_correlations, index), operator.add, vector, height=height
-    )
-    return [*parts, -math.fsum(vector) * means]
+    """Those of (A[:, index] - means)' vector, for a vector whose sum is rounding if there are means."""
+    return [*over_strips(design, index, _block_correlations, vector), -math.fsum(vector) * means]
 
 
 def accurate_fit(design: Operator, coefficients: Floats) -> tuple[Floats, Floats]:
@@ -80,24 +53,8 @@ def accurate_fit(design: Operator, coefficients: Floats) -> tuple[Floats, Floats
     index = np.flatnonzero(coefficients)
     if not design.can_form(len(index)):  # The operator's own product is then what the fit means.
         return design.multiply(index, coefficients[None, index])[0], np.zeros(design.shape[0])
-    function = partial(_block_sums, index, coefficients[index])
-    head, tail = np.hstack(
-        design.narrowed(index).reduce(function, operator.add, height=_strip_height(len(index)))
-    )
+    head, tail = np.hstack(over_strips(design, index, partial(_block_sums, coefficients=coefficients[index])))
     return head, tail
-
-
-def _block_magnitudes(index: Indices, sizes: Floats, block: Any) -> list[Floats]:
-    return [(abs(block[:, index].astype(np.float64, copy=False)) @ sizes.T).T]
-
-
-def fit_magnitudes(design: Operator, coefficients: Floats) -> Floats:
-    """|A| |b|: what each row's fit would be if nothing cancelled. There may be a b for each output."""
-    index = np.flatnonzero(np.atleast_2d(coefficients).any(axis=0))
-    function = partial(_block_magnitudes, index, np.abs(coefficients[..., index]))
-    return np.concatenate(
-        design.narrowed(index).reduce(function, operator.add, height=_strip_height(len(index))), axis=-1
-    )
 
 
 def added(*vectors: Any) -> Floats:

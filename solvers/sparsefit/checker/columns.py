@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.checker.accurate import accurate_correlations, accurate_fit, correlation_terms
+from sparsefit.checker.accurate import accurate_fit, added, correlation_terms
+from sparsefit.checker.entries import dense_columns
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.statement import Statement
 from sparsefit.design.memory import (
@@ -48,15 +49,12 @@ def _split(block: Any, means: Floats) -> tuple[Any, Floats, Any, Floats]:
     A sparse column that is mostly zeros has a small mean, and loses nothing if that is applied afterwards.
     """
     if isinstance(block, np.ndarray):
-        return (
-            slice(None),
-            block - means if means.any() else block.astype(np.float64, copy=False),
-            None,
-            means,
-        )
+        table = block - means if means.any() else block.astype(np.float64, copy=False)
+        return slice(None), table, None, means
     full = (np.diff(block.indptr) > block.shape[0] / 2) & (means != 0)
     table = block[:, np.flatnonzero(full)].toarray() - means[full]
-    return full, table, block.multiply(~full).tocsc() if full.any() else block, np.where(full, 0.0, means)
+    rest = block.multiply(~full).tocsc() if full.any() else block
+    return full, table, rest, np.where(full, 0.0, means)
 
 
 def _times(parts: tuple[Any, ...], coefficients: Floats) -> Floats:
@@ -100,8 +98,9 @@ def _residual_products(
 def _factors(means: Floats, sets: list[Indices], centre: bool, block: Any, weights: Floats) -> list[Floats]:
     factors: list[Any] = []
     for index in sets:
-        columns = block[:, index] if isinstance(block, np.ndarray) else block[:, index].toarray()
-        columns = np.column_stack([np.ones(len(weights))] * centre + [columns - means[index]])
+        columns = dense_columns(block, index) - means[index]
+        if centre:
+            columns = np.column_stack([np.ones(len(weights)), columns])
         factors.append(np.linalg.qr(columns * np.sqrt(weights)[:, None], mode="r"))
     return factors
 
@@ -197,7 +196,7 @@ class Columns:
         return accurate_fit(self.design, coefficients)
 
     def accurate_correlations(self, index: Indices, vector: Floats, means: Floats) -> Floats:
-        return accurate_correlations(self.design, index, vector, means)
+        return added(*correlation_terms(self.design, index, vector, means))
 
     def correlation_terms(self, index: Indices, vector: Floats) -> list[Floats]:
         """Those correlations, as terms that are still to be added."""

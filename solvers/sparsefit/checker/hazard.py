@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
-from sparsefit.checker.accurate import fit_magnitudes
+from sparsefit.checker.entries import fit_magnitudes, plain_fits
 from sparsefit.checker.statement import Statement
 
 
@@ -40,9 +40,8 @@ class Hazard:
 
     def fitted(self, coefficients: Floats) -> Floats:
         """A b + offset, for each row of coefficients."""
-        statement, index = self._statement, np.flatnonzero(coefficients.any(axis=0))
-        fitted = statement.design.multiply(index, np.ascontiguousarray(coefficients[:, index]))
-        return fitted if statement.offset is None else fitted + statement.offset
+        fitted, offset = plain_fits(self._statement.design, coefficients), self._statement.offset
+        return fitted if offset is None else fitted + offset
 
     def log_curves(self, fitted: Floats) -> Floats:
         """log H at each of `times`, for each row of fitted values."""
@@ -54,9 +53,8 @@ class Hazard:
         everyone = np.logaddexp(events, rests)
         later = np.full_like(rests, -np.inf)
         for first, end in pairwise(self._bounds.tolist()):
-            later[:, first : end - 1] = np.logaddexp.accumulate(everyone[:, end - 1 : first : -1], axis=1)[
-                :, ::-1
-            ]
+            from_the_end = np.logaddexp.accumulate(everyone[:, end - 1 : first : -1], axis=1)
+            later[:, first : end - 1] = from_the_end[:, ::-1]
         rests = np.logaddexp(rests, later)
 
         counts = self._counts

@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
 from sparsefit.checker.columns import BLOCK_CELLS, Columns
+from sparsefit.checker.entries import dense_columns
 from sparsefit.checker.statement import Statement
 from sparsefit.design.memory import budget
 
@@ -34,7 +35,7 @@ class MaskedColumns(Columns):
         self.centre = bool(statement.options["intercept"])
         weights = self._rows = np.ascontiguousarray(self.weights.T)
         self.total = weights.sum(axis=1)
-        [strips] = self._sum(lambda block: ([block if isinstance(block, np.ndarray) else block.toarray()],))
+        [strips] = self._sum(lambda block: ([dense_columns(block, slice(None))],))
         matrix = self._matrix = np.concatenate(strips, dtype=np.float64)
         shape, totals = (len(weights), matrix.shape[1]), self.total[:, None]
         self.means, self.scales = np.zeros(shape), np.ones(shape[1])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.checker.entries import nonzero_entries
 from sparsefit.checker.statement import Statement
 
 _ROOT_BITS = 128
@@ -23,9 +24,8 @@ def root_above(square: Fraction) -> Fraction:
     """A binary fraction that is at least sqrt(square), and within 2^-128 of it in relative terms."""
     if not square:
         return Fraction(0)
-    scale = Fraction(2) ** (
-        _ROOT_BITS - (square.numerator.bit_length() - square.denominator.bit_length()) // 2
-    )
+    bits = square.numerator.bit_length() - square.denominator.bit_length()
+    scale = Fraction(2) ** (_ROOT_BITS - bits // 2)
     return (math.isqrt(math.ceil(square * scale * scale) - 1) + 1) / scale
 
 
@@ -41,12 +41,14 @@ def solve_consistent(gram: Any, side: Any) -> Any:
     return table[:, -1]
 
 
+def _over_one_denominator(vector: Any) -> tuple[Any, int]:
+    denominator = math.lcm(*(value.denominator for value in vector))
+    return np.array([int(value * denominator) for value in vector], dtype=object), denominator
+
+
 def _entries(block: Any, rows: Indices) -> list[tuple[Indices, Indices, Floats]]:
-    if isinstance(block, np.ndarray):
-        places = np.nonzero(block)
-        return [(rows[places[0]], places[1], block[places].astype(np.float64))]
-    entries = block.tocoo()
-    return [(rows[entries.row], entries.col, entries.data)]
+    places, columns, values = nonzero_entries(block)
+    return [(rows[places], columns, values)]
 
 
 class ExactMatrix:
@@ -58,16 +60,14 @@ class ExactMatrix:
         self._rows, self._columns, values = map(np.concatenate, zip(*parts, strict=True))
         mantissas, exponents = np.frexp(values)
         least = int(exponents.min(initial=0))
-        self._integers = np.ldexp(mantissas, 53).astype(np.int64).astype(object) << (
-            exponents - least
-        ).astype(object)
+        shifts = (exponents - least).astype(object)
+        self._integers = np.ldexp(mantissas, 53).astype(np.int64).astype(object) << shifts
         self._unit = Fraction(2) ** (least - 53)
 
     def product(self, vector: Any, transposed: bool = False, power: int = 1) -> Any:
         """A @ vector or A' @ vector, with A's entries raised to `power`."""
         inputs, outputs = (self._rows, self._columns) if transposed else (self._columns, self._rows)
-        denominator = math.lcm(*(value.denominator for value in vector))
-        numerators = np.array([int(value * denominator) for value in vector], dtype=object)
+        numerators, denominator = _over_one_denominator(vector)
         used = np.flatnonzero((numerators != 0)[inputs])
         sums = np.zeros(self.shape[transposed], dtype=object)
         np.add.at(sums, outputs[used], self._integers[used] ** power * numerators[inputs[used]])
@@ -75,11 +75,8 @@ class ExactMatrix:
 
     def gram(self, index: Indices, weights: Any) -> Any:
         """The weighted Gram matrix of a few columns."""
-        used, table = (
-            np.flatnonzero(np.isin(self._columns, index)),
-            np.zeros((len(index), self.shape[0]), dtype=object),
-        )
+        used = np.flatnonzero(np.isin(self._columns, index))
+        table = np.zeros((len(index), self.shape[0]), dtype=object)
         table[np.searchsorted(index, self._columns[used]), self._rows[used]] = self._integers[used]
-        denominator = math.lcm(*(weight.denominator for weight in weights))
-        numerators = np.array([int(weight * denominator) for weight in weights], dtype=object)
+        numerators, denominator = _over_one_denominator(weights)
         return (table * numerators) @ table.T * (self._unit**2 / denominator)

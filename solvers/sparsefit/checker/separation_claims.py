@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.checker.accurate import accurate_fit, added, fit_magnitudes
+from sparsefit.checker.accurate import accurate_fit, added
+from sparsefit.checker.entries import fit_magnitudes
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.statement import Statement
 

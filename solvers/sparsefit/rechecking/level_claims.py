@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON
+from sparsefit.arrays import EPSILON, Floats
+from sparsefit.checker.columns import block_height
 from sparsefit.checker.statement import Statement
 from sparsefit.results.model_file import SavedModel
+
+
+def _column_sums(block: Any, weights: Floats) -> Any:
+    return weights @ block
 
 
 def level_failures(model: SavedModel, statement: Statement) -> Iterator[str]:
@@ -22,7 +28,8 @@ def level_failures(model: SavedModel, statement: Statement) -> Iterator[str]:
 
     total = float(statement.row_weights.sum())
     allowance = (5 * len(statement.row_weights) + 24) * EPSILON * total
-    sums = statement.design.correlate(statement.row_weights[None])[0]
+    height = block_height(statement.design.shape[1])
+    sums = statement.design.reduce(_column_sums, np.add, statement.row_weights, height=height)
     for name, found in level_weights(model.encoding, sums, total).items():
         recorded = model.level_weights[name]
         for level in np.flatnonzero(np.abs(np.subtract(recorded, found)) > allowance)[:1]:

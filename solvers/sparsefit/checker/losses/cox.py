@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
-from sparsefit.checker.accurate import added, fit_magnitudes
+from sparsefit.checker.accurate import added
+from sparsefit.checker.entries import fit_magnitudes
 from sparsefit.checker.losses.base import AccurateFit, Bowl, Loss, OverFits
 from sparsefit.checker.losses.risk_sets import PartialLikelihood, RiskSets
 from sparsefit.checker.losses.softmax_sums import SoftmaxResiduals

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
-from sparsefit.checker.accurate import added, fit_magnitudes
+from sparsefit.checker.accurate import added
+from sparsefit.checker.entries import dense_columns, fit_magnitudes
 from sparsefit.checker.losses.base import AccurateFit, Bowl, Loss, OverFits
 from sparsefit.checker.losses.softmax_sums import SoftmaxResiduals, SoftmaxSum
 from sparsefit.checker.residuals import Residuals
@@ -82,8 +83,8 @@ def _block_factor(
 
     The outputs that have no feature come first, and stand for intercepts.
     """
-    columns = block[:, features] if isinstance(block, np.ndarray) else block[:, features].toarray()
-    table = np.column_stack([np.ones((len(weights), len(outputs) - len(features))), columns - means])
+    ones = np.ones((len(weights), len(outputs) - len(features)))
+    table = np.column_stack([ones, dense_columns(block, features) - means])
 
     def root(label: int) -> Floats:
         deviations = np.where(outputs == label, complements[outputs].T, -probabilities[outputs].T)
@@ -145,7 +146,7 @@ class _Terms(SoftmaxSum):
         constants = np.argsort(self.diagonal.sum(axis=1))[:-1] if self._has_intercepts else outputs[:0]
         outputs = np.append(constants, outputs)
         columns.require_factors([outputs])
-        factor = columns.design.reduce(
+        factor = columns.design.narrowed(features).reduce(
             partial(_block_factor, outputs, features, columns.means[index]),
             _stacked,
             self._weights,

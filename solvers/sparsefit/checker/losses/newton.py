@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Mask
-from sparsefit.checker.accurate import added, fit_magnitudes
+from sparsefit.checker.accurate import added
+from sparsefit.checker.entries import fit_magnitudes
 from sparsefit.checker.losses.base import AccurateFit, Bowl
 from sparsefit.checker.losses.rows import RowLoss, Rows
 from sparsefit.checker.residuals import LossTerm, Move, Residuals

@@ -7,14 +7,13 @@ and Breslow's is 1. Sums are kept apart from their powers of two, so none overfl
 
 from __future__ import annotations
 
-import operator
 import sys
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.checker.entries import dense_columns, over_strips
 from sparsefit.checker.losses.softmax_sums import SoftmaxSum
 from sparsefit.checker.rounding import growth
 from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, square_bytes
@@ -45,8 +44,8 @@ def _scaled(values: Floats | float, powers: Floats) -> Floats:
     return scaled
 
 
-def _dense_columns(index: Indices, block: Any) -> list[Floats]:
-    return [block[:, index] if isinstance(block, np.ndarray) else block[:, index].toarray()]
+def _strip_of(index: Indices, block: Any) -> list[Floats]:
+    return [dense_columns(block, index)]
 
 
 class RiskSets:
@@ -273,7 +272,7 @@ class PartialLikelihood(SoftmaxSum):
         tables = 8 * len(index) * (sets.height + _ROOT_COPIES * length)
         need = tables + square_bytes(min(len(index), length), SVD_SPAN_SQUARES)
         budget().require(need, f"the QR factorization of {len(index)} columns")
-        table = np.vstack(columns.design.reduce(partial(_dense_columns, index), operator.add))
+        table = np.vstack(over_strips(columns.design, index, _strip_of))
         roots = np.column_stack([self._root(column) for column in table.T])
         factor: Floats = np.linalg.qr(roots, mode="r") * (columns.lengths[index] > 0)
         return factor

@@ -13,6 +13,7 @@ Our rounding of theta goes into the noise of its correlations. docs/rounding.md 
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,7 @@ from sparsefit.checker.curvature import Curvature
 from sparsefit.checker.residuals import LossTerm, Move, Residuals
 from sparsefit.checker.rounding import growth
 from sparsefit.checker.span import Span
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 
 if TYPE_CHECKING:
     from sparsefit.checker.columns import Columns
@@ -66,13 +67,17 @@ class SoftmaxSum(Curvature):
 
 @record
 class _Step:
-    """Some step within `slack` of this one, under H, makes theta orthogonal to the intercepts exactly."""
+    """Some step within `slack` of this one, under H, makes theta orthogonal to the intercepts exactly.
+
+    It would change theta by a length of at most `drift`.
+    """
 
     theta: Floats  # with the row weights
     errors: Floats
     deviation: float
     spread: float
     slack: float = 0.0
+    drift: float = 0.0
 
 
 def _term(loss: float, odds: float, deviation: float, rho: Floats) -> Floats:
@@ -158,14 +163,33 @@ class SoftmaxResiduals(Residuals):
             return step
         step = self._step(steps + span.solve(step.theta.sum(axis=-1))[:, None])
         doubts = (step.errors + growth(steps.shape[-1]) * np.abs(step.theta)).sum(axis=-1)
-        slack = np.linalg.norm(step.theta.sum(axis=-1) @ span.basis)
-        slack += doubts @ np.linalg.norm(span.basis, axis=1)
-        has_lost_rank = span.rank < len(steps) - 1
-        return _Step(step.theta, step.errors, step.deviation, step.spread, np.inf if has_lost_rank else slack)
+        if span.rank < len(steps) - 1:
+            return replace(step, slack=np.inf, drift=np.inf)
+        # The most that the further step has of each vector of the basis.
+        amounts = np.abs(step.theta.sum(axis=-1) @ span.basis) + doubts @ np.abs(span.basis)
+        slack = float(np.linalg.norm(amounts))
+        drift = self.stiffness * slack
+        if self.is_accurate:
+            drift = min(drift, float(amounts @ self._intercept_drifts))
+        return replace(step, slack=slack, drift=drift)
+
+    @cached_property
+    def _intercept_drifts(self) -> Floats:
+        """At least the length of H s, for each s of the intercepts' basis.
+
+        Where H is nearly flat, a step is least well known, and also changes theta least.
+        """
+        terms, ones = self._terms, np.ones(len(self._divisors))
+        assert terms.intercepts is not None
+        drifts = []
+        for constants in terms.intercepts.basis.T:
+            errors = 2 * terms.rounding * np.ptp(constants) * terms.diagonal
+            drifts.append(self._length(np.abs(terms.bent(np.outer(constants, ones))) + errors))
+        return np.array(drifts)
 
     def _move(self, steps: Floats) -> Move:
         terms, step = self._terms, self._balanced(steps)
-        error = self._length(step.errors) + self.stiffness * step.slack
+        error = self._length(step.errors) + step.drift
         length = self._length(step.theta) + error / growth(len(self._columns.weights))
         deviation = step.deviation if step.spread <= 1 and np.isfinite(step.slack) else np.inf
         return Move(
