@@ -61,14 +61,12 @@ class Search(ABC):
     `_short` is the nearest solution whose level falls short of the goal, and `_past` the nearest beyond it.
     """
 
-    power: int  # On a segment of the path, the level is linear in lambda to this power.
-
     def __init__(self, task: Task, bound: float, engine_for: Callable[[Task], Engine]) -> None:
         self._task, self._problem, self._stopping, self._bound = task, task.problem, task.stopping, bound
         self._penalized = replace(task, problem=replace(task.problem, form=PENALIZED))
         self._engine = engine_for(self._penalized)
         self._top = float(lambda_max(task.problem, task.start)[0])
-        self._short = Point(self._top, self._level(task.start), task.start)
+        self._first = self._short = Point(self._top, self._level(task.start), task.start)
         self._past: Point | None = None
         self._recent = deque([self._short], maxlen=2)
         self._progress = Progress()
@@ -87,10 +85,10 @@ class Search(ABC):
         """Until it has, lambda falls by a steady factor, and that has an end of its own."""
 
     def steps(self) -> Iterator[ConvexStep]:
-        stopping, progress = self._stopping, self._progress
+        stopping = self._stopping
         evaluation = self._certified(self._task.start, self._top)
         for iteration in range(stopping.iterations + 1):
-            figures = evaluation.figures
+            figures, progress = evaluation.figures, self._progress
             figures["iterations"] = iteration
             # On solutions that are wrong, the search could creep on for ever.
             progress.record(figures, is_blind=self._has_missed)
@@ -111,9 +109,12 @@ class Search(ABC):
         evaluation = evaluate(self._problem, iterates, np.array([lam]))
         return past_rounding(self._problem, evaluation, self._stopping, is_idle=False)
 
+    def _is_small(self, lam: float) -> bool:
+        return lam <= _SMALL_LAMBDA * self._top
+
     def _is_hard(self, evaluation: Evaluation) -> bool:
         """Whether rounding may keep the secant from meeting the tolerance."""
-        is_small = self._recent[-1].lam < _SMALL_LAMBDA * self._top
+        is_small = self._is_small(self._recent[-1].lam)
         return bool(is_small or self._progress.idle or compiled.is_near_floor(evaluation.figures)[0])
 
     def _along_segment(
@@ -126,7 +127,7 @@ class Search(ABC):
 
     def _is_at_bottom(self, lam: float) -> bool:
         """A long column inflates lambda_max, so measure from what that would be were it like the shortest."""
-        if lam > _SMALL_LAMBDA * self._top:
+        if not self._is_small(lam):
             return False
         penalty = self._problem.penalty
         lengths = self._problem.design.norms / penalty.by_column(penalty.weights)
@@ -135,13 +136,13 @@ class Search(ABC):
             lam <= _LEAST_LAMBDA * self._top * (lengths.min() / lengths.max() if len(lengths) else 1.0)
         )
 
-    def _secant(self, goal: float) -> float:
-        """The lambda at which the line through the last two solutions meets the goal, or else 0."""
+    def _secant(self, goal: float, power: float) -> float:
+        """Where the line through the last two levels, against lambda to that power, meets the goal; or 0."""
         far, near = self._recent[0], self._recent[-1]
         if far.level == near.level or not near.lam:
             return 0.0
-        step = (goal - near.level) / (near.level - far.level) * (1 - (far.lam / near.lam) ** self.power)
-        return float(near.lam * max(1 + step, 0.0) ** (1 / self.power))
+        step = (goal - near.level) / (near.level - far.level) * (1 - (far.lam / near.lam) ** power)
+        return float(near.lam * max(1 + step, 0.0) ** (1 / power))
 
     def _within_bracket(self, lam: float, least_fall: float) -> float:
         """Until the goal is passed, lambda falls by at least that share."""
@@ -162,10 +163,12 @@ class Search(ABC):
         self._has_missed = not tighter.is_met(solved.figures)[0]
         return solved
 
-    def _record(self, lam: float, iterates: Iterates, goal: float, is_rough: bool = False) -> None:
-        point = Point(lam, self._level(iterates), iterates, is_rough)
-        self._recent.append(point)
-        if not is_rough and point.level <= goal:
+    def _record(self, lam: float, iterates: Iterates, is_rough: bool = False) -> Point:
+        self._recent.append(Point(lam, self._level(iterates), iterates, is_rough))
+        return self._recent[-1]
+
+    def _bracket(self, point: Point, goal: float) -> None:
+        if point.level <= goal:
             self._short = point
-        elif not is_rough:
+        else:
             self._past = point

@@ -64,8 +64,6 @@ def _better(first: Evaluation, second: Evaluation | None) -> Evaluation:
 class EnergySearch(Search):
     """A point's level is minus its energy."""
 
-    power = 2
-
     def __init__(self, task: Task, bound: float, engine_for: Callable[[Task], Engine]) -> None:
         super().__init__(task, bound, engine_for)
         self._pacer = Pacer(task)
@@ -135,13 +133,15 @@ class EnergySearch(Search):
         # Correlations that are still far past the last lambda hold the next one back.
         least = min(max(float(lambda_max(problem, latest.iterates)[0]), latest.lam) / STRIDE, latest.lam)
         is_near = abs(latest.level + aim) < _STALLED * aim
-        guess = latest.lam if is_near else min(max(self._secant(-aim), least), latest.lam)
+        guess = latest.lam if is_near else min(max(self._secant(-aim, 2), least), latest.lam)
         self._round = self._pacer.run(self._engine.approach, start, Aim(aim, guess if aim else least, least))
         [figures] = self._round.figures
         lam = float(figures["lambda"])
         relative, absolute = self._tolerances(lam, self._round.iterates, lam)
         is_rough = not figures["gap"] <= max(relative * figures["primal"], absolute)
-        self._record(lam, self._round.iterates, -aim, is_rough)
+        point = self._record(lam, self._round.iterates, is_rough)
+        if not is_rough:
+            self._bracket(point, -aim)
         miss = (figures["gap"] + abs(figures["residual_energy"] - aim) / 2) / figures["primal"]
         if lam * _LEAST_STRIDE < latest.lam:
             self._patience, self._least_miss = _IDLE_ROUNDS, np.inf
@@ -159,7 +159,7 @@ class EnergySearch(Search):
             lam, start = (higher, self._exact_fit) if higher > STRIDE * lam else (lam, start)
         if not latest.is_rough:
             # The secant through a rough solution may point the wrong way.
-            lam = self._secant(-aim)
+            lam = self._secant(-aim, 2)
             if (lam - latest.lam) * (latest.level + aim) < 0:
                 lam = latest.lam * (aim / -latest.level) ** 0.5 if latest.level else np.inf
             lam = min(self._within_bracket(lam, self._least_fall), STRIDE * latest.lam)
@@ -167,7 +167,7 @@ class EnergySearch(Search):
                 min(100 * self._least_fall, _MOST_FALL) if lam * _LEAST_STRIDE > latest.lam else EPSILON
             )
         solved = self._solve(lam, start, *self._tolerances(lam, latest.iterates, latest.lam))
-        self._record(lam, solved.iterates, -aim)
+        self._bracket(self._record(lam, solved.iterates), -aim)
 
     def _tolerances(self, lam: float, near: Iterates, solved_at: float) -> tuple[float, float]:
         """Those of a full solve. Its gap is divided by lambda, and is held to a share of the norm alone."""

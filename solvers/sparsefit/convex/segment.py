@@ -52,7 +52,7 @@ def along_segment(
     span, kept = whole, np.ones(len(index), bool)
     for _ in range(_MOST_REMOVALS):
         removed = whole.factor[:, ~kept] @ values[~kept]
-        correlations = iterates.gradients[0, index[kept]] + removed @ span.factor
+        correlations = iterates.gradients[0, index[kept]] + removed @ whole.factor[:, kept]
         energy = (
             iterates.energies[0] + 2 * iterates.gradients[0, index[~kept]] @ values[~kept] + removed @ removed
         )
@@ -70,7 +70,7 @@ def along_segment(
         kept &= ~leaving
         if not kept.any():
             return None
-        span = Span.of_factor(whole.factor[:, kept])
+        span = Span.of_columns(whole.factor[:, kept].T)
     return None
 
 
