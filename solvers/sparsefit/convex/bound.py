@@ -16,7 +16,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.convex.rounds import Engine
 from sparsefit.convex.segment import Segment, along_segment
-from sparsefit.convex.steps import ConvexStep, Progress, convex_steps, past_rounding
+from sparsefit.convex.steps import ConvexStep, Progress, convex_steps, mark_thin_margins, past_rounding
 from sparsefit.driver import Task
 from sparsefit.forms import PENALIZED
 from sparsefit.kernels import compiled
@@ -97,6 +97,7 @@ class Search(ABC):
                 progress.idle, progress.blind, is_floored = 0, 0, False
             is_stuck = self._is_exhausted or progress.has_stalled(_PATIENCE) or is_floored
             settled = bool(iteration == stopping.iterations or is_stuck or self._is_met(evaluation))
+            mark_thin_margins(self._problem, evaluation, stopping)
             yield ConvexStep(self._problem, evaluation, settled)
             if settled:
                 return

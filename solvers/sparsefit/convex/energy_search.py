@@ -30,7 +30,6 @@ from sparsefit.kernels import compiled
 from sparsefit.model.dual_vector import evaluate_at
 from sparsefit.model.duality import Evaluation, as_published, evaluate, lambda_max, norms_of, without_dual
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.margins import correlation_noise, mark_if_thin, scale_reach
 from sparsefit.model.projection import NO_PROJECTION, can_factor
 from sparsefit.model.rounding import energy_rounding
 from sparsefit.threads.deadline import OutOfTime
@@ -45,7 +44,6 @@ _DEEP = 1e-5  # Under this share of lambda_max, an exact fit is tried even if th
 _NEARLY_EXACT = 1e-4  # A bound under this share of a solution's energy may be met by a limit of solutions.
 # If this many strides in a row each remove under this share of the excess, least squares may not remove it.
 _STALLS, _STALLED = 2, 0.02
-_FLOORS = 50  # of ours, that the checker allows a gap
 
 
 def _lambda_at(energy: float, segment: Segment) -> float:
@@ -184,7 +182,8 @@ class EnergySearch(Search):
                 break
             with suppress(*NO_PROJECTION):
                 best = _better(best, attempt(aim, best))
-        self._mark_if_delicate(best)
+        # The checker also confirms a gap that misses.
+        best.figures["_is_delicate"] |= best.figures["gap"] > self._stopping.target(best.figures["primal"])
         return best
 
     def _share_towards(self, lower: Iterates, higher: Iterates, aim: float) -> float:
@@ -258,16 +257,6 @@ class EnergySearch(Search):
             if self._is_met(found):
                 break
         return found
-
-    def _mark_if_delicate(self, evaluation: Evaluation) -> None:
-        """Have the checker confirm a gap that its bound on the rounding of the correlations might spoil."""
-        problem, latest, figures = self._problem, self._recent[-1], evaluation.figures
-        noise = correlation_noise(problem.design.shape[0])
-        doubt = noise * scale_reach(problem) * (-latest.level) ** 0.5 / latest.lam
-        margin = doubt * figures["primal"] + _FLOORS * figures["rounding_floor"]
-        targets = self._stopping.target(figures["primal"])
-        mark_if_thin(figures, figures["gap"] + margin, targets)
-        figures["_is_delicate"] |= figures["gap"] > targets
 
     def _out_of_reach(self) -> Evaluation | None:
         """Least squares, if its dual value proves that every fit has more energy than the bound."""

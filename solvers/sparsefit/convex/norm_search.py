@@ -12,10 +12,9 @@ from functools import partial
 from sparsefit.arrays import EPSILON
 from sparsefit.convex.bound import Point, Search, mixture
 from sparsefit.convex.segment import Segment
-from sparsefit.convex.steps import Progress, mark_thin_margins
+from sparsefit.convex.steps import Progress
 from sparsefit.model.duality import Evaluation, lambda_max, norms_of
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.margins import is_beyond_factoring
 
 # Where one rounding of the norm would cost more than the tolerance, the norm aims this far past the bound.
 _OVERSHOOT = 2.0**-44
@@ -40,12 +39,6 @@ class NormSearch(Search):
 
     def _has_arrived(self) -> bool:
         return self._past is not None
-
-    def _certified(self, iterates: Iterates, lam: float) -> Evaluation:
-        evaluation = super()._certified(iterates, lam)
-        if is_beyond_factoring(self._problem, evaluation):
-            mark_thin_margins(self._problem, evaluation, self._stopping)
-        return evaluation
 
     def _next_lambda(self) -> float:
         """A rough solution may be on the wrong side of the bound, so at any trouble those are forgotten."""

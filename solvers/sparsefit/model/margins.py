@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Mask, Records
+from sparsefit.arrays import EPSILON, Floats, Mask, Records, length_of
 from sparsefit.model.duality import Evaluation, norms_of
 from sparsefit.model.problem import Problem
 
@@ -19,12 +19,12 @@ _FACTORED_COLUMNS = 1000
 _SLACK = 16
 
 
-def correlation_noise(height: int) -> float:
+def _correlation_noise(height: int) -> float:
     """The most that the checker allows a correlation, over the lengths of its column and of theta."""
     return float(_SLACK * EPSILON * (4 + height**0.5))
 
 
-def scale_reach(problem: Problem) -> float:
+def _scale_reach(problem: Problem) -> float:
     """The greatest length over weight of a penalized group. That group's noise moves the dual scale most."""
     penalty = problem.penalty
     weights = np.where(penalty.weights > 0, penalty.weights, np.inf)
@@ -38,17 +38,25 @@ def is_beyond_factoring(problem: Problem, evaluation: Evaluation) -> bool:
     return is_large and evaluation.figures["nonzeros"].max() > _FACTORED_COLUMNS
 
 
+def _dual_lengths(problem: Problem, evaluation: Evaluation) -> Floats:
+    figures, theta = evaluation.figures, evaluation.dual_vector
+    if theta is not None:
+        return np.array([length_of(theta * np.sqrt(problem.design.row_weights))])
+    lengths: Floats = np.sqrt(figures["residual_energy"])
+    return lengths / figures["lambda"] if problem.form.bounds_loss else lengths
+
+
 def checkable_gaps(problem: Problem, evaluation: Evaluation) -> Floats:
-    """For each point of a problem whose objective has the loss in it."""
+    """Under an energy bound the dual point is r/lambda, whose noise counts on any support."""
     figures, iterates = evaluation.figures, evaluation.iterates
     gaps: Floats = figures["gap"] + _FLOORS * figures["rounding_floor"]
-    if not is_beyond_factoring(problem, evaluation):
+    if not (problem.form.bounds_loss or is_beyond_factoring(problem, evaluation)):
         return gaps
-    noise = correlation_noise(problem.plan.shape[0]) * np.sqrt(figures["residual_energy"])
+    noise = _correlation_noise(problem.plan.shape[0]) * _dual_lengths(problem, evaluation)
     norms, lambdas = norms_of(problem, iterates), figures["lambda"]
     if not problem.loss.is_quadratic:  # Where a loss is straight, as Huber's is, it pays for the scale too.
         norms += figures["primal"] / np.where(lambdas > 0, lambdas, np.inf)
-    return gaps + noise * (np.abs(iterates.values) @ iterates.norms + scale_reach(problem) * norms)
+    return gaps + noise * (np.abs(iterates.values) @ iterates.norms + _scale_reach(problem) * norms)
 
 
 def mark_if_thin(figures: Records, checkable: Floats, targets: Floats) -> Mask:
