@@ -29,7 +29,7 @@ class PlainProblem:
         return np.sqrt(np.sum(values.reshape(-1, self.get("group_size", 1)) ** 2, axis=1))
 
     def _loss(self, fit):
-        """Each row's loss, its negative derivative, and its curvature."""
+        """Each row's loss, its negative derivative, and the curvature of the manual's Newton step."""
         y, loss = self.y, self.get("loss")
         if loss == "logistic":
             means = 1 / (1 + np.exp(-fit))
@@ -38,7 +38,7 @@ class PlainProblem:
             return np.exp(fit) - y * fit + _x_log_x(y) - y, y - np.exp(fit), np.exp(fit)
         width = self.get("huber_delta", np.inf)
         clipped = np.clip(y - fit, -width, width)
-        return clipped * (y - fit - clipped / 2), clipped, 1.0 * (np.abs(clipped) < width)
+        return clipped * (y - fit - clipped / 2), clipped, 1 / np.maximum(np.abs(y - fit) / width, 1)
 
     def _dual_terms(self, theta):
         """Minus the conjugate of each row's loss at -theta."""
@@ -73,7 +73,10 @@ class PlainProblem:
         if self.get("l1_bound"):
             return loss, loss - self.weights @ self._dual_terms(residual) + self.get("l1_bound") * largest
         lam = result.points["lambda"][last]
-        dual = self.weights @ self._dual_terms(residual / max(1, largest / lam))
+        scale = max(
+            1, largest / lam, np.abs(residual[self.weights > 0]).max() / self.get("huber_delta", np.inf)
+        )
+        dual = self.weights @ self._dual_terms(residual / scale)
         return loss + lam * norm, loss + lam * norm - dual
 
 

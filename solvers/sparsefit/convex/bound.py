@@ -28,6 +28,7 @@ from sparsefit.model.projection import NO_PROJECTION
 from sparsefit.records import record
 
 _PATIENCE = 8
+_CREEPING = 0.01  # a step's share of the bracket
 # As shares of lambda_max: below the first, the search is helped by steps along a segment of the path, and
 # below the second it tries lambda 0.
 _SMALL_LAMBDA, _LEAST_LAMBDA = 1e-4, 1e-13
@@ -55,6 +56,13 @@ def mixture(problem: Problem, first: Iterates, second: Iterates, share: float) -
     return observe_nonzeros(problem, values, (1 - share) * first.intercepts[0] + share * second.intercepts[0])
 
 
+def _crossing(far: Point, near: Point, goal: float, power: float) -> float:
+    if far.level == near.level or not near.lam:
+        return 0.0
+    step = (goal - near.level) / (near.level - far.level) * (1 - (far.lam / near.lam) ** power)
+    return float(near.lam * max(1 + step, 0.0) ** (1 / power))
+
+
 class Search(ABC):
     """`task.start` must be the solution at lambda_max.
 
@@ -68,6 +76,8 @@ class Search(ABC):
         self._top = float(lambda_max(task.problem, task.start)[0])
         self._first = self._short = Point(self._top, self._level(task.start), task.start)
         self._past: Point | None = None
+        self._earlier_short: Point | None = None
+        self._earlier_past: Point | None = None
         self._recent = deque([self._short], maxlen=2)
         self._progress = Progress()
         self._is_exhausted = False  # There is no other lambda to try.
@@ -138,12 +148,20 @@ class Search(ABC):
         )
 
     def _secant(self, goal: float, power: float) -> float:
-        """Where the line through the last two levels, against lambda to that power, meets the goal; or 0."""
-        far, near = self._recent[0], self._recent[-1]
-        if far.level == near.level or not near.lam:
-            return 0.0
-        step = (goal - near.level) / (near.level - far.level) * (1 - (far.lam / near.lam) ** power)
-        return float(near.lam * max(1 + step, 0.0) ** (1 / power))
+        """Where the line through the last two levels, against lambda to that power, meets the goal; or 0.
+
+        Across a sharp kink that keeps landing just inside the far end of the bracket. The line through that
+        end and the solution before it on its side then stands in.
+        """
+        lam = _crossing(self._recent[0], self._recent[-1], goal, power)
+        if self._past is None or not self._progress.idle:
+            return lam
+        if self._recent[-1] is self._short:
+            before, end = self._earlier_past, self._past
+        else:
+            before, end = self._earlier_short, self._short
+        is_creeping = abs(lam - end.lam) < _CREEPING * (self._short.lam - self._past.lam)
+        return _crossing(before, end, goal, power) if is_creeping and before is not None else lam
 
     def _within_bracket(self, lam: float, least_fall: float) -> float:
         """Until the goal is passed, lambda falls by at least that share."""
@@ -170,6 +188,6 @@ class Search(ABC):
 
     def _bracket(self, point: Point, goal: float) -> None:
         if point.level <= goal:
-            self._short = point
+            self._earlier_short, self._short = self._short, point
         else:
-            self._past = point
+            self._earlier_past, self._past = self._past, point

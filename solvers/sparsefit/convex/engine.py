@@ -24,6 +24,7 @@ _SPAN = 10  # lambdas to a round, at first
 # On wide data, a tiny lambda would fill every early working set with columns that fit the noise. So far below
 # the largest correlation, a round solves for that over the stride.
 _FAR, _STRIDE = 500, 6
+_TIED = 1e-3
 _ROUGH_AIM = 0.01  # the share of an energy by which a round may miss it, while the set is still wrong
 _AIM_SHARE = 0.2  # otherwise, the share of the tolerance by which it may fall short
 
@@ -67,6 +68,7 @@ class QuadraticEngine(Rounds):
         levels = problem.penalty.terms.entry_levels(base.gradients)[0]
         # Nothing happens between the level of a very long column in use and that of the next to enter.
         levels[base.groups[problem.penalty.restricted(base.groups).group_norms(base.values[0]) > 0]] = 0.0
+        levels[np.abs(levels / self._stage - 1) < _TIED] = 0.0  # Its copies follow it down, and never enter.
         top = float(levels.max())
         if self._stage == np.inf:
             is_cold = top > _FAR * lam and not norms_of(problem, base)[0]

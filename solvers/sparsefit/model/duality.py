@@ -252,10 +252,13 @@ def _is_delicate(
 ) -> Any:
     """Whether a bound on the rounding might be far above our estimate of it, and matter."""
     span = None if projection is None or projection.anchored is None else projection.span
-    # Which of several dependent anchors are held is a choice, and the checker's may prove less.
-    is_magnified = span is not None and (
-        span.dropped is not None or span.magnification > _DELICATE_MAGNIFICATION
+    is_doubtful = span is not None and (
+        span.magnification > _DELICATE_MAGNIFICATION
+        # Which of several dependent anchors are held is a choice, and the checker's may prove less.
+        or span.dropped is not None
+        # A softmax's correlations sum to 0, which can put a long column's zero copy on its threshold.
+        or (problem.plan.outputs > 1 and not problem.loss.is_quadratic)
     )
     is_cancelled = written is not None and not problem.loss.is_quadratic
     is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
-    return (is_near | (is_magnified or is_cancelled)) & ~figures["_exact_fit"]
+    return (is_near | (is_doubtful or is_cancelled)) & ~figures["_exact_fit"]
