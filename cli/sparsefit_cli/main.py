@@ -99,8 +99,8 @@ def main() -> None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # OpenBLAS's threads spin for 2^28 cycles once it is loaded, on processors that other work could use.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    # A run holds BLAS to one thread. OpenBLAS would start others as it is loaded, and have them spin.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Registered first, this runs last, once everything that must be cleaned up has been.
     codes: list[int] = []
     atexit.register(_leave, codes)

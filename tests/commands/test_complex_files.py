@@ -104,8 +104,8 @@ def test_refusals(run, line, words):
     assert words in run(line, code=2).err
 
 
-def test_the_plot_shows_moduli_and_both_parts_of_the_fit():
+def test_the_plot_shows_moduli_and_both_parts_of_the_fit(tmp_path):
     fit = sparsefit.lasso(A, y, 2.0, standardize=True)
-    bars, agreement = fit.plot("fit.png").figure.axes
+    bars, agreement = fit.plot(tmp_path / "fit.png").figure.axes
     assert [bar.get_width() for bar in bars.patches] == pytest.approx(fit.table()["effect"][1:])
     assert [text.get_text() for text in agreement.get_legend().get_texts()] == ["real", "imaginary"]

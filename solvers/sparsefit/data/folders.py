@@ -17,13 +17,12 @@ from sparsefit.data.source import Source, open_source
 from sparsefit.errors import InputError
 
 # A table's suffix, or a number and no suffix, as in Hive's 000003_0; and then any codec's suffix.
-_SHARD_NAME = re.compile(
-    r"(\.(parquet|parq|pq|arrows?|feather|ipc|[ct]sv)|(^|/)[^./]*\d[^./]*)"
-    r"(\.(gz|gzip|bz2|xz|lzma|zst|zstd|lz4|lzo|snappy|sz|br|brotli|deflate))?$",
-    re.IGNORECASE,
+_SHARD_NAME = (
+    r"(?i)(\.(parquet|parq|pq|arrows?|feather|ipc|[ct]sv)|(^|/)[^./]*\d[^./]*)"
+    r"(\.(gz|gzip|bz2|xz|lzma|zst|zstd|lz4|lzo|snappy|sz|br|brotli|deflate))?$"
 )
 # Writers keep their own records under such names. A partition such as _day=3 is none of them.
-_HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")
+_HIDDEN = r"(^|/)(\.|_(?![^/]*=[^/]*/))"
 # These keep deleted and uncommitted rows in their files, and only a log says which rows count.
 _LOGS = {
     "a Delta Lake table": "_delta_log",
@@ -72,7 +71,9 @@ def unread_notes(name: str, sources: Sequence[Source], columns: Collection[str])
 
 
 def _files_below(folder: str, shards: bool) -> list[str]:
-    visible = (path for path in glob.glob("**", root_dir=folder, recursive=True) if not _HIDDEN.search(path))
+    visible = (
+        path for path in glob.glob("**", root_dir=folder, recursive=True) if not re.search(_HIDDEN, path)
+    )
     paths = [os.path.join(folder, path) for path in visible if _is_shard_name(path) == shards]
     return sorted(_without_results([path for path in paths if not os.path.isdir(path)]), key=_natural_order)
 
@@ -145,7 +146,7 @@ def _is_glob(name: str) -> bool:
 
 
 def _is_shard_name(relative_path: str) -> bool:
-    return bool(_SHARD_NAME.search(relative_path)) and not _HIDDEN.search(relative_path)
+    return bool(re.search(_SHARD_NAME, relative_path)) and not re.search(_HIDDEN, relative_path)
 
 
 def _without_results(paths: list[str]) -> list[str]:

@@ -1,4 +1,7 @@
-"""Values that come one to a row: responses, class labels, weights, offsets and folds."""
+"""Values that come one to a row: responses, class labels, weights, offsets and folds.
+
+`cells` is imported only for text, which spares a run on arrays its patterns.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import LONGEST, Floats, Mask
-from sparsefit.data.cells import BOOLEANS, level_of, number_of
 from sparsefit.data.messages import counted, listed, quoted
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
@@ -39,6 +41,8 @@ class Vector:
             raise InputError(f"{origin}: has shape {array.shape}. It needs one value for each row.")
         array = np.atleast_1d(array[:, 0] if array.shape[1:] == (1,) else array)
         if labels and array.dtype.kind in "US":
+            from sparsefit.data.cells import level_of
+
             words, codes = np.unique(as_text(origin, array), return_inverse=True)
             levels = [level_of(word) for word in words.tolist()]
             values = np.where(np.array([level is None for level in levels])[codes], np.nan, codes)
@@ -161,6 +165,8 @@ class Vector:
         """Return each row's label: numbers if all are numbers, and otherwise text."""
         values = self.real().single().values
         if self.levels is not None:
+            from sparsefit.data.cells import BOOLEANS, number_of
+
             used, codes = np.unique(values.astype(np.int64), return_inverse=True)
             words = [self.levels[code] for code in used]
             numbers = [None if word in BOOLEANS else number_of(word) for word in words]
@@ -183,6 +189,8 @@ class Vector:
         """Return the numbers that the labels spell, with 1 for true. The loss tests their range."""
         if self.levels is None:
             return self.single()
+        from sparsefit.data.cells import number_of
+
         numbers = np.array([*map(number_of, self.levels), None], np.float64)
         is_missing = np.isnan(self.single().values)
         places = np.where(is_missing, -1, self.values).astype(np.int64)
@@ -229,6 +237,8 @@ ResponseCheck = Callable[[Vector], None]
 
 def label_key(label: Any) -> float | str:
     """What the spellings of one label have in common, such as 1, 1.0 and True."""
+    from sparsefit.data.cells import number_of
+
     number = number_of(str(label))
     return str(label) if number is None else number
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.prediction import LinearModel
 from sparsefit.records import record
-from sparsefit.results.baseline import Baseline
 from sparsefit.results.documents import array_of, json_array
 from sparsefit.solutions import SparseRows
+
+if TYPE_CHECKING:
+    from sparsefit.results.baseline import Baseline
 
 # A cv's whole path; the adaptive lasso's first fit; and what was refitted, as reported and along that path.
 KEPT_NAMES = ("path", "first", "penalized", "penalized_path")
@@ -50,6 +52,8 @@ class Kept:
     @classmethod
     def of(cls, document: dict[str, Any], reported: LinearModel) -> Kept:
         """The caller must check the arrays against each other."""
+        from sparsefit.results.baseline import Baseline
+
         if not document.keys() <= {*_ARRAYS, *_OPTIONAL, "misses", "baseline"}:
             raise ValueError("a kept fit has an unknown field")
         intercepts, starts, columns, values = (

@@ -16,7 +16,6 @@ from sparsefit.losses.base import Loss
 from sparsefit.prediction import LinearModel
 from sparsefit.records import cached_property, record
 from sparsefit.registry import SOLVERS
-from sparsefit.results.baseline import Baseline
 from sparsefit.results.documents import array_of, json_array, write_json
 from sparsefit.results.kept import Kept
 from sparsefit.results.profile import Profile
@@ -25,6 +24,7 @@ from sparsefit.solutions import SparseRows
 
 if TYPE_CHECKING:
     from sparsefit.operators import Dictionary
+    from sparsefit.results.baseline import Baseline
 
 _ARRAYS = {"intercepts": "<f8", "starts": "<i8", "columns": "<i8", "values": "<f8"}
 
@@ -172,6 +172,7 @@ class SavedModel:
     @classmethod
     def of(cls, document: dict[str, Any]) -> SavedModel:
         """Raise ValueError unless the arrays are consistent: kernels that check no bounds will read them."""
+        from sparsefit.results.baseline import Baseline
         from sparsefit.results.model_checks import check_model
 
         intercepts, starts, columns, values = (
