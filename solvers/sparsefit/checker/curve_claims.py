@@ -2,7 +2,7 @@
 
 A figure is confirmed if proved fits reproduce it, and refuted if no fits that meet the recorded tolerance
 could. Between the two it is named as unchecked, so a loose tolerance cannot make a figure pass.
-docs/checking.md derives the bounds.
+docs/mathematics.md derives the bounds.
 """
 
 from __future__ import annotations

@@ -2,8 +2,8 @@
 
 Let x have a gap of at most g, and let b = x + d be an optimum. The objective falls all the way from x to b,
 so d'Hd <= 2g, where H is the least curvature of the loss and the penalty on the way. Screening confines d to
-a few groups. A group is nonzero in every optimum if no d that cancels it is that short. docs/rounding.md has
-the details.
+a few groups. A group is nonzero in every optimum if no d that cancels it is that short. The details are
+in docs/mathematics.md.
 """
 
 from __future__ import annotations

@@ -51,7 +51,7 @@ def checked_product(source: Any, method: str, vector: Any, is_real: bool = True)
 
 
 class MatrixFree(Operator):
-    """`source` has `shape`, `matvec` and `rmatvec`. docs/operators.md lists what else it may offer."""
+    """`source` has `shape`, `matvec` and `rmatvec`. docs/dictionaries.md lists what else it may offer."""
 
     has_entries = False
 

@@ -4,7 +4,7 @@ With theta = (r - projection) / rho,
 
     gap = [loss(fit) + loss*(-theta) + theta'fit] + sum_g [term_g(b_g) + term_g*(Z_g'theta) - b_g'Z_g'theta].
 
-For the squared loss the first bracket is ||r - theta||^2 / 2. docs/certificate.md has the details.
+For the squared loss the first bracket is ||r - theta||^2 / 2. docs/mathematics.md has the details.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 If Z d = 0, moving the coefficients along d leaves the fit as it is. It leaves the penalty too only if what
 the shrinking coefficients give back is just what the others cost. So dependence alone proves nothing.
-docs/certificate.md has the argument.
+docs/mathematics.md has the argument.
 """
 
 from __future__ import annotations

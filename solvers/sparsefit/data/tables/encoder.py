@@ -19,7 +19,7 @@ ABSENT, UNSEEN = -1, -2
 
 
 class Encoder:
-    """Built from the `columns`, `factors` and `fills` of an encoding, as docs/input.md describes them."""
+    """Built from the `columns`, `factors` and `fills` of an encoding, as docs/results.md describes them."""
 
     def __init__(self, columns: list[str], factors: dict[str, Any], fills: list[float] | None) -> None:
         self.columns, self.factors = columns, factors
