@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Records, offsets, ranges
+from sparsefit.errors import Interrupted
 from sparsefit.kernels import compiled
 from sparsefit.records import record
 
@@ -100,9 +101,8 @@ class SparseRows:
     @classmethod
     def join(cls, parts: Sequence[SparseRows]) -> SparseRows:
         sizes = np.concatenate([part.starts[1:] - part.starts[:-1] for part in parts])
-        columns, values = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("columns", "values")
-        )
+        columns = np.concatenate([part.columns for part in parts])
+        values = np.concatenate([part.values for part in parts])
         return cls(offsets(sizes), columns, values, parts[0].width)
 
     def __len__(self) -> int:
@@ -152,10 +152,8 @@ class SparseRows:
         return index, table
 
     def dense(self, row: int) -> Floats:
-        result, entries = (
-            np.zeros(self.width, self.values.dtype),
-            slice(self.starts[row], self.starts[row + 1]),
-        )
+        result = np.zeros(self.width, self.values.dtype)
+        entries = slice(self.starts[row], self.starts[row + 1])
         result[self.columns[entries]] = self.values[entries]
         return result
 
@@ -194,6 +192,12 @@ class Solutions:
         order = np.arange(len(self.figures))
         order[rows] = len(order) + np.arange(len(rows))
         return Solutions.join([self, *others]).take(order) if len(rows) else self
+
+    def uninterrupted(self) -> Solutions:
+        """For a fit that is of no use unfinished: pass on the interrupt that its driver caught."""
+        if self.figures["status"].max() == Status.INTERRUPTED:
+            raise Interrupted
+        return self
 
     def take(self, rows: Any) -> Solutions:
         rows = np.asarray(rows, np.int64)

@@ -17,6 +17,7 @@ from sparsefit.registry import SOLVERS
 from sparsefit.selection import criteria
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.refit import _Refitter
+from sparsefit.selection.splits import NumberedSplits
 from sparsefit.selection.stages import Stages
 from sparsefit.threads.deadline import OutOfTime
 
@@ -109,8 +110,8 @@ def test_held_out_rows_reach_no_stage():
 
     def fold_fits(*data):
         with open_run(SOLVERS["lasso"], *data, Options(standardize=True), None) as run:
-            fitter = FoldFitter(run, FOLDS, None, Stages(1.0, True))
-            return fitter.fit_without(0, np.array([30.0, 3.0]))[1].rows.to_scipy().toarray()
+            fitter = FoldFitter(run, NumberedSplits(FOLDS), None, Stages(1.0, True))
+            return fitter.stages_without(0, np.array([30.0, 3.0]))[1].reported.rows.to_scipy().toarray()
 
     np.testing.assert_allclose(fold_fits(other, response), fold_fits(A, y), atol=1e-10)
 

@@ -113,9 +113,8 @@ class Accelerator:
         )
         if self._has_intercepts:
             last = slice(self._width, None)
-            move = (
-                here.slopes[last] + momentum * (here.slopes[last] - earlier.slopes[last])
-            ) / self._curvature
+            slopes_ahead = here.slopes[last] + momentum * (here.slopes[last] - earlier.slopes[last])
+            move = slopes_ahead / self._curvature
             values[last] = here.values[last] + momentum * (here.values[last] - earlier.values[last]) + move
             square += move @ move
             agreement += move @ (values[last] - here.values[last])

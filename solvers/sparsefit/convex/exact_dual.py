@@ -50,11 +50,8 @@ def dual_vectors(problem: Problem, near: Point, fit: Iterates, tolerance: float)
     """Those that are worth certifying, from a solution `near` the fit. The first is the least changed."""
     penalty, values = problem.penalty, fit.spread_out()
     dual = observe_dual(problem, residual_of(problem, near.iterates) / near.lam)
-    is_held, weights, targets = (
-        movable(problem, values),
-        penalty.by_column(penalty.weights),
-        np.zeros(len(values)),
-    )
+    is_held, weights = movable(problem, values), penalty.by_column(penalty.weights)
+    targets = np.zeros(len(values))
     if not near.is_rough:
         yield _moved(problem, dual, (weights == 0) & (is_held | (dual.correlations > 0)), targets, tolerance)
     is_used = penalty.group_norms(values) > 0

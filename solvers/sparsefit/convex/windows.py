@@ -109,7 +109,7 @@ class _Window:
         terms = self._penalty.terms
         if self.means.any():
             block -= np.outer(self.means, self.means)
-        if self._penalty.singles and not self._penalty.smooth:
+        if self._penalty.is_lasso_like:
             active = compiled.ActiveSet()
             active.attach(block, terms, self.index)
             out = np.empty((1, len(values)))

@@ -91,6 +91,8 @@ class Loss(ABC):
     # What the exponential of a coefficient is, if it is anything.
     ratio_name: ClassVar[str | None] = None
     score_name: ClassVar[str] = "mean deviance"
+    # Why no information criterion can be formed from it, if none can.
+    why_no_likelihood: ClassVar[str | None] = None
 
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
         self.targets, self.parameter = targets, parameter
@@ -156,6 +158,11 @@ class Loss(ABC):
     @abstractmethod
     def residual_size(self) -> float:
         """The length of the numbers whose difference the residual is, which sets its rounding."""
+
+    @property
+    def sample_size(self) -> float:
+        """The observations, as an information criterion counts them."""
+        return self.targets.total_weight * len(self.targets.responses)
 
     @property
     def escapes(self) -> Escapes | None:

@@ -88,15 +88,14 @@ class CoxLoss(CurvedLoss):
                 about_data=True,
             )
         strata = np.zeros(len(times), np.int64) if targets.strata is None else targets.strata
-        self.order, *blocks = _blocks(times, events == 1, strata, np.flatnonzero(self.weights))
-        self._blocks = blocks
-        self.risk_sets = compiled.RiskSets(
-            self.order, *blocks, self.weights[self.order], targets.ties == "efron"
-        )
-        if blocks[2].all() and np.array_equal(blocks[0][:-1], blocks[1]):
+        self.order, *self._blocks = _blocks(times, events == 1, strata, np.flatnonzero(self.weights))
+        starts, ties, opens = self._blocks
+        is_efron = targets.ties == "efron"
+        self.risk_sets = compiled.RiskSets(self.order, *self._blocks, self.weights[self.order], is_efron)
+        if opens.all() and np.array_equal(starts[:-1], ties):
             # No risk set holds more than its own events, so the loss can be 0.
-            self.null_energy = float(self.observed.sum())
-        self.scale_stiffness = len(self.order) / len(np.flatnonzero(blocks[2]))  # the size of a stratum
+            self.null_energy = self.sample_size
+        self.scale_stiffness = len(self.order) / int(opens.sum())  # the size of a stratum
 
     @classmethod
     def check_response(cls, targets: Targets, parameter: float | None = None) -> None:
@@ -134,7 +133,12 @@ class CoxLoss(CurvedLoss):
 
     @property
     def residual_size(self) -> float:
-        return float(self.observed.sum()) ** 0.5
+        return self.sample_size**0.5
+
+    @property
+    def sample_size(self) -> float:
+        """The weight of the events."""
+        return float(self.observed.sum())
 
     @property
     def escapes(self) -> SoftmaxEscapes:

@@ -19,6 +19,7 @@ class HuberLoss(RowLoss):
     is_strictly_convex = False
     smoothness = 1.0
     score_name = "mean Huber deviance"
+    why_no_likelihood = "it is the likelihood of no model whose scale is known"
 
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
         super().__init__(targets, parameter)

@@ -21,6 +21,7 @@ class PoissonLoss(TweedieLoss):
     name = "poisson"
     ratio_name = "rate ratio"
     parameter_name = None
+    why_no_likelihood = None
 
     @classmethod
     def formula(cls, fit: str, weight: str) -> str:

@@ -27,6 +27,9 @@ class TweedieLoss(RowLoss):
     ratio_name = "mean ratio"
     parameter_name: ClassVar[str | None] = "power"
     has_log_link = True
+    why_no_likelihood: ClassVar[str | None] = (
+        "its likelihood depends on a dispersion that the fit does not estimate"
+    )
 
     def __init__(self, targets: Targets, parameter: float | None = None) -> None:
         super().__init__(targets, parameter)

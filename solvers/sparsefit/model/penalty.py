@@ -49,6 +49,16 @@ class Penalty:
     def singles(self) -> bool:
         return bool(self.starts[-1] == len(self.weights))
 
+    @property
+    def has_corners(self) -> bool:
+        """Whether it holds coefficients at exactly zero, as a smooth one does not."""
+        return self.smooth is None
+
+    @property
+    def is_lasso_like(self) -> bool:
+        """Whether it is quadratic wherever the signs are fixed, so that an active set solves it exactly."""
+        return self.singles and self.has_corners
+
     @cached_property
     def everything(self) -> Indices:
         return np.arange(len(self.weights))

@@ -82,7 +82,7 @@ class StandIns:
         is_free = np.zeros(len(is_used), bool)
         is_free[penalty.free(lam)] = True
         is_near = is_used | is_free | self._is_near_threshold(is_used & ~is_free)
-        is_near &= (penalty.ridges_at(lam) == 0) & (not penalty.smooth)
+        is_near &= (penalty.ridges_at(lam) == 0) & penalty.has_corners
         is_near &= is_alone | (not self._design.layout.orthonormalize)
 
         # Every optimum, and this fit, is zero outside these groups. A proof needs them all.
@@ -125,9 +125,16 @@ class StandIns:
         levels = levels.reshape(len(is_selected), -1).max(axis=1)
         return levels >= (1 - _NEAR_THRESHOLD) * levels[is_selected].min(initial=np.inf)
 
+    def _may_tie(self, gram: Floats) -> bool:
+        """In a joint fit, only repeats and unpenalized columns can. Its other dependencies are many."""
+        if not (self._is_joint and self._rates.any(axis=0).all()):
+            return True
+        is_repeat = np.abs(gram) > (1 - GRAM_SHIFT) * np.outer(self._lengths, self._lengths)
+        return int(is_repeat.sum()) > len(self._order)
+
     @cached_property
     def _dependence(self) -> Dependence:
-        if self._gram is not None and len(self._order) > 1:
+        if self._gram is not None and len(self._order) > 1 and self._may_tie(self._gram):
             with suppress(np.linalg.LinAlgError):
                 return find_dependence(self._design, self._index, self._gram, self._order)
         return Dependence(np.zeros(0, np.int64), [], False)

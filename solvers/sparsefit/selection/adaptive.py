@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats
-from sparsefit.errors import InputError, Interrupted
+from sparsefit.arrays import LONGEST, SHORTEST, Floats
+from sparsefit.errors import InputError
 from sparsefit.forms import PENALIZED
 from sparsefit.model.problem import Problem
 from sparsefit.options import LEVELS
 from sparsefit.records import record
 from sparsefit.selection.path import default_ratio, solve_path
 from sparsefit.selection.run import Run
-from sparsefit.solutions import STATUS_WORDS, Solutions, Status
+from sparsefit.solutions import STATUS_WORDS, Solutions
 
 _APPROACH = 8  # lambdas on the way down, which is quicker than a cold start at the last
 
@@ -54,10 +54,7 @@ def _first_fit(run: Run, problem: Problem, gamma: float, is_fold: bool) -> First
     null, tops = run.begin(problem)
     ratio = default_ratio(data.raw.shape)
     lambdas = (tops[0] or 1.0) * np.geomspace(1.0, ratio, _APPROACH)
-    path = solve_path(run, problem, null, lambdas, True)
-    if path.figures["status"].max() == Status.INTERRUPTED:
-        raise Interrupted
-    last = path.take([_APPROACH - 1])
+    last = solve_path(run, problem, null, lambdas, True).uninterrupted().take([_APPROACH - 1])
     if not is_fold:
         run.confirm(last)
     return FirstFit(last, gamma, ratio, data.groups.weights)
@@ -69,7 +66,7 @@ def _adapted_weights(problem: Problem, first: FirstFit) -> Floats:
     norms = problem.penalty.group_norms(problem.design.from_input_units(first.solutions.rows.dense(0)))
     lengths = np.hypot.reduce(norms.reshape(len(given), -1), axis=1)
     weights = np.where(given > 0, given / lengths**first.gamma, 0.0)
-    if not ((weights > 1e-150) & (weights < 1e150))[(given > 0) & (lengths > 0)].all():
+    if not ((weights > SHORTEST) & (weights < LONGEST))[(given > 0) & (lengths > 0)].all():
         raise InputError(
             f"--adaptive {first.gamma:g} gives a weight beyond 1e-150 to 1e150. Give a smaller power, or "
             "rescale the data."
@@ -82,6 +79,5 @@ def adapted(run: Run, problem: Problem, gamma: float, is_fold: bool = False) -> 
     first = _first_fit(run, problem, gamma, is_fold)
     weights, data = _adapted_weights(problem, first), run.data
     options = replace(data.options, penalty_weights=weights, group_weights=None)
-    return replace(
-        run, data=replace(data, options=options, groups=replace(data.groups, weights=weights))
-    ), first
+    data = replace(data, options=options, groups=replace(data.groups, weights=weights))
+    return replace(run, data=data), first

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from sparsefit.driver import Solver, Stopping
-from sparsefit.errors import InputError, Interrupted
+from sparsefit.errors import InputError
 from sparsefit.model.duality import evaluate
 from sparsefit.model.groups import partition
 from sparsefit.model.observation import observe_coefficients
@@ -59,10 +59,8 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
         options = Options(**accepted)
         own = replace(data, options=options, groups=partition(options, data.raw.shape[1], solver.grouped))
         run = Run(solver, own, Stopping.of(options), None)
-        solutions = fit_one(run).solutions
+        solutions = fit_one(run).solutions.uninterrupted()
         seconds, figures = run.stopping.elapsed(), solutions.figures[0]
-        if figures["status"] == Status.INTERRUPTED:
-            raise Interrupted
         iterates = observe_coefficients(problem, solutions.rows.dense(0), figures["intercept"])
         score = evaluate(problem, iterates, lambdas).figures[0]
         status = Status(figures["status"]).word

@@ -15,6 +15,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError, Interrupted
+from sparsefit.losses import LOSSES
 from sparsefit.model.deviance import null_deviances
 from sparsefit.model.problem import Data, Problem
 from sparsefit.options import Options
@@ -28,10 +29,6 @@ from sparsefit.threads.deadline import OutOfTime, check_time
 CRITERIA = ("aic", "bic", "ebic")
 # A sum of squares under this share of the response's is an exact fit, and the rest of it is rounding.
 _EXACT_FIT = 4e-20
-_NO_LIKELIHOOD = {
-    "huber": "it is the likelihood of no model whose scale is known",
-    "tweedie": "its likelihood depends on a dispersion that the fit does not estimate",
-}
 
 
 def check_criterion(criterion: Any, solver: Solver, options: Options) -> None:
@@ -40,8 +37,8 @@ def check_criterion(criterion: Any, solver: Solver, options: Options) -> None:
         raise InputError(
             f"--select must be one of {', '.join(CRITERIA)} for a path, not {criterion!r}.{hint}"
         )
-    if options.loss in _NO_LIKELIHOOD:
-        fault = f"--loss {options.loss}: {_NO_LIKELIHOOD[options.loss]}"
+    if reason := LOSSES[options.loss].why_no_likelihood:
+        fault = f"--loss {options.loss}: {reason}"
     elif solver.is_pursuit and solver.name != "omp":
         fault = (
             f"{solver.name}: it fits its atoms only in part, so their number is not its degrees of freedom"
@@ -68,19 +65,11 @@ def _log_supports(data: Data, weights: Floats, model: LinearModel) -> Floats:
     return np.array([math.lgamma(count + 1) - math.lgamma(k + 1) - math.lgamma(count - k + 1) for k in sizes])
 
 
-def _sample_size(data: Data) -> float:
-    """The weight of the events, if there are any such, or else that of the rows for each response."""
-    targets = data.targets()
-    if "event" in targets.names:
-        return float(targets.row_weights @ targets.responses[1])
-    return targets.total_weight * len(targets.responses)
-
-
 def _scores(result: Result, criterion: str) -> dict[str, Floats]:
     """The columns that path.csv gains. A point that cannot be chosen has the criterion inf."""
     data, figures, fits = result.run.data, result.solutions.figures, stages_of(result)
     model = LinearModel(fits.reported.rows, fits.reported.figures["intercept"])
-    size, deviances = _sample_size(data), _deviances(fits, result.problem)
+    size, deviances = result.problem.loss.sample_size, _deviances(fits, result.problem)
     if size <= 1:
         raise InputError(
             f"--select counts a row's weight as its copies, and so finds a sample of {size:g}. "
@@ -111,11 +100,12 @@ def best_point(criterion: str, columns: dict[str, Any], over_lambda: bool) -> di
     order = np.argsort(-levels if over_lambda else levels, kind="stable")
     values = columns[criterion][order]
     point = int(order[values.argmin()])
-    figures = {name: columns[name].item(point) for name in ("primal", "gap") * over_lambda}
+    level = {"lambda": levels.item(point)} if over_lambda else {"steps": int(levels[point])}
+    figures = {name: columns[name].item(point) for name in ("primal", "gap") if over_lambda}
     return {
         "criterion": criterion,
         "point": point + 1,
-        "lambda" if over_lambda else "steps": levels.item(point) if over_lambda else int(levels[point]),
+        **level,
         "nonzeros": int(columns["nonzeros"][point]),
         **{name: value if math.isfinite(value) else None for name, value in figures.items()},
         "value": columns[criterion].item(point),

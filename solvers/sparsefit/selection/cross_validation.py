@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from operator import call
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from sparsefit.design.in_memory import real_array
 from sparsefit.design.memory import setting_aside
 from sparsefit.driver import Stopping
 from sparsefit.errors import InputError, Interrupted
+from sparsefit.options import flag
 from sparsefit.records import record
 from sparsefit.selection.curve import Curve, average_errors
 from sparsefit.selection.folds import Folding, FoldRequest, assign_folds, require_usable
@@ -25,7 +26,6 @@ from sparsefit.selection.run import Result, Run, fit_one
 from sparsefit.selection.splits import separate_folds
 from sparsefit.selection.stages import Posed, StagedFits, Stages, with_first, with_refits
 from sparsefit.solutions import FIRST_MISS, Solutions, Status
-from sparsefit.threads import threaded_map
 
 _DEFAULT_STEPS = 100
 _MOST_MIXES = 100
@@ -44,12 +44,6 @@ class Search:
     filled: tuple[Indices, Indices] | None
     measure: str
     select: str
-
-
-@record
-class _Start:
-    coef: Floats
-    intercept: Any
 
 
 def listed_ratios(given: Any) -> list[float] | None:
@@ -71,10 +65,9 @@ def _checked_run(run: Run, search: Search) -> Run:
     search.grid.check(run, over_lambda=bool(run.solver.lambda_units))
     if search.select not in ("min", "1se"):
         raise InputError(f"--select must be min or 1se, not {search.select!r}.")
-    for name in {"energy", "warm_start"}.intersection(options.given):
-        raise InputError(
-            f"--{name.replace('_', '-')} belongs to one set of rows, so cv cannot use it in the folds."
-        )
+    for name in ("energy", "warm_start"):
+        if name in options.given:
+            raise InputError(f"{flag(name)} belongs to one set of rows, so cv cannot use it in the folds.")
     if search.l1_ratios and run.solver.is_pursuit:
         raise InputError(f"--l1-ratio does not apply to {run.solver.name}, which has no ridge.")
     if run.solver.lambda_units:
@@ -103,7 +96,7 @@ def cross_validate(run: Run, stages: Stages, search: Search) -> Result:
     with setting_aside(fitter.held_bytes):
         grid = replace(search.grid, is_adaptive=stages.adaptive is not None)
         grids = [_levels(own.whole, grid) for own in fitters]
-        paths, errors, statuses = _fit_all(run, fitters, folding, grids, measure)
+        paths, errors, statuses = _fit_all(fitters, folding, grids, measure)
     separate = separate_folds(folding.splits, errors.shape[1], run.data.targets().row_weights)
     means, spreads = average_errors(errors, fitter.fold_weights, separate)
     if not np.isfinite(means).any():
@@ -138,31 +131,18 @@ def cross_validate(run: Run, stages: Stages, search: Search) -> Result:
 
 def _unscored(stages: Stages) -> InputError:
     if stages.refit:
-        fault = (
-            "no lambda has a refit with a finite error in every fold: its columns separate the training rows"
+        return InputError(
+            "no lambda has a refit with a finite error in every fold: its columns separate the training "
+            "rows. Give larger --lambdas, or leave out --refit.",
+            about_data=True,
         )
-        return InputError(f"{fault}. Give larger --lambdas, or leave out --refit.", about_data=True)
     return InputError(
         "the held-out error overflows float64 at every point. Rescale the response.", about_data=True
     )
 
 
-def run_folds(run: Run, fitter: FoldFitter, jobs: list[Any]) -> list[Any]:
-    """Call each of these fits of the fitter, side by side if the plan allows it."""
-    results: list[Any] = []
-    try:
-        for result in (threaded_map if fitter.problem.plan.solves_side_by_side() else map)(call, jobs):
-            results.append(result)
-            if run.monitor is not None:
-                run.monitor.progress("folds", len(results), len(jobs))
-    except BaseException:
-        run.stopping.cancelled = True
-        raise
-    return results
-
-
 def _fit_all(
-    run: Run, fitters: list[FoldFitter], folding: Folding, grids: list[Any], measure: type[Measure]
+    fitters: list[FoldFitter], folding: Folding, grids: list[Any], measure: type[Measure]
 ) -> tuple[list[Solutions], Floats, Any]:
     """Return each mix's path on all the rows, and the errors and statuses as mixes x folds x levels."""
 
@@ -177,7 +157,7 @@ def _fit_all(
     mixes, count = list(zip(fitters, grids, strict=True)), len(fitters[0].fold_weights)
     jobs: list[Any] = [partial(fitter.fit_whole, levels) for fitter, levels in mixes]
     jobs += [partial(score, fitter, levels, fold) for fitter, levels in mixes for fold in range(count)]
-    results = run_folds(run, fitters[0], jobs)
+    results = fitters[0].run_all(jobs)
     errors, statuses = (
         np.reshape(column, (len(mixes), count, -1)) for column in zip(*results[len(mixes) :], strict=True)
     )
@@ -190,16 +170,10 @@ def _fit_at(whole: Posed, curve: Curve, path: Solutions, point: int) -> Result:
     options = run.data.options
     options = replace(options, lam=level) if curve.over == "lambda" else replace(options, steps=level)
     if not run.solver.is_pursuit:
-        coefficients = run.data.shown(path.rows.dense(point))
-        options = replace(options, warm_start=_Start(coefficients, path.figures["intercept"][point]))
+        coefficients, intercept = run.data.shown(path.rows.dense(point)), path.figures["intercept"][point]
+        options = replace(options, warm_start=SimpleNamespace(coef=coefficients, intercept=intercept))
     stopping = replace(Stopping.of(options), started=run.stopping.started)
     return fit_one(Run(run.solver, replace(run.data, options=options), stopping, None), whole.problem)
-
-
-def _with_point(path: Solutions, point: int, one: Solutions) -> Solutions:
-    order = np.arange(len(path.figures))
-    order[point] = len(order)
-    return Solutions.join([path, one]).take(order)
 
 
 def _chosen_fit(
@@ -208,7 +182,7 @@ def _chosen_fit(
     """The path keeps the reported fit as its chosen point, so that the two never differ by rounding."""
     chosen = curve.minimum if search.select == "min" else curve.one_standard_error
     result = _fit_at(whole, curve, path, chosen)
-    path = _with_point(path, chosen, result.solutions)
+    path = path.replaced(np.array([chosen]), [result.solutions])
     curve.nonzeros[chosen] = path.figures["nonzeros"][chosen]
     figures = result.solutions.figures
     if stages.refit and figures["status"][0] == Status.INTERRUPTED:
@@ -219,7 +193,7 @@ def _chosen_fit(
     refit = stages.refits(result.run, whole.problem, result.solutions, trusts_summary=False)
     refits = stages.refits(result.run, whole.problem, path, trusts_summary=True)
     if refit is not None and refits is not None:
-        refits = replace(refits, solutions=_with_point(refits.solutions, chosen, refit.solutions))
+        refits = replace(refits, solutions=refits.solutions.replaced(np.array([chosen]), [refit.solutions]))
     result = with_refits(result, refit)
     claims = {
         "over": curve.over,

@@ -44,10 +44,8 @@ def path_events(rows: SparseRows, levels: ArrayLike, over_lambda: bool) -> list[
     events, before = [], np.empty(0, np.int64)
     for point in range(len(rows)):
         now = rows.columns[rows.starts[point] : rows.starts[point + 1]]
-        entering, leaving = (
-            np.setdiff1d(now, before, assume_unique=True),
-            np.setdiff1d(before, now, assume_unique=True),
-        )
+        entering = np.setdiff1d(now, before, assume_unique=True)
+        leaving = np.setdiff1d(before, now, assume_unique=True)
         crossings = _crossings(rows, levels, point, point + 1, entering)
         if len(leaving):
             crossings = np.append(crossings, _crossings(rows, levels, point - 1, point - 2, leaving))

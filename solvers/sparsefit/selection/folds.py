@@ -27,9 +27,8 @@ from sparsefit.selection.splits import (
 
 DEFAULT_FOLDS = 10
 MOST_REPEATS = 1000
-_SAVED_ROW_BYTES = (
-    64  # for each repeat: a row's fold, and its three columns of folds.csv with their temporaries
-)
+# For each repeat: a row's fold, and its three columns of folds.csv with their temporaries.
+_SAVED_ROW_BYTES = 64
 
 
 def is_splits(folds: Any) -> bool:
@@ -85,8 +84,8 @@ class Folding:
         """As folds.csv has it, with the label that the user gave it."""
         repeat, number = divmod(fold, self.count)
         name = f"fold {number + 1}" + f" of repeat {repeat + 1}" * (self.repeats > 1)
-        is_labelled = self.labels is not None and self.labels[number] != number + 1
-        return f"{name} ({self.labels[number]!r})" if self.labels and is_labelled else name
+        label = number + 1 if self.labels is None else self.labels[number]
+        return name if label == number + 1 else f"{name} ({label!r})"
 
     def claims(self) -> dict[str, Any]:
         """The certificate's fields that do not apply are left out."""

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,17 @@ from sparsefit.design.memory import SUMMARY_SQUARES, square_bytes
 from sparsefit.design.operator import Operator
 from sparsefit.design.statistics import Summary
 from sparsefit.driver import Task, drive
-from sparsefit.errors import Interrupted
-from sparsefit.model.problem import MANY, Data, Problem
+from sparsefit.model.problem import MANY, Data
+from sparsefit.monitor import Monitor
 from sparsefit.prediction import LinearModel
 from sparsefit.records import cached_property
 from sparsefit.selection.measures import Deviance, Measure, SquaredError
 from sparsefit.selection.path import solve_path
 from sparsefit.selection.run import Run
-from sparsefit.selection.splits import NumberedSplits, Splits
+from sparsefit.selection.splits import Splits
 from sparsefit.selection.stages import NO_STAGES, Posed, StagedFits, Stages
 from sparsefit.solutions import Solutions, SparseRows, Status, figure_type
+from sparsefit.threads import threaded_map
 from sparsefit.threads.deadline import OutOfTime, check_time
 
 
@@ -36,31 +38,23 @@ def refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Op
     """Replace the filled entries by the mean of the training rows that were observed, or 0 if none was."""
     rows, columns = filled
     # Each column's entries were filled with one value, the mean of the rest, which is thus the whole mean.
-    everyone = np.ones(len(weights)) if data.weights is None else data.weights
-    fills, training = data.raw.moments(everyone).means, data.raw.moments(weights).means
+    fills, training = data.raw.moments(data.targets().row_weights).means, data.raw.moments(weights).means
     missing = np.bincount(columns, weights[rows], len(fills)) / weights.sum()
     observed = np.bincount(columns, weights[rows] > 0, len(fills)) < np.count_nonzero(weights)
     changes = np.divide(training - fills, 1 - missing, out=-fills, where=observed)
     return data.raw.patched(rows, columns, changes[columns])
 
 
-def _solve_grid(run: Run, problem: Problem, levels: Any) -> Solutions:
+def _solve_grid(posed: Posed, levels: Any) -> Solutions:
+    run, problem = posed.run, posed.problem
     null = run.begin(problem)[0]
-    if not run.solver.lambda_units:
-        path = solve_path(run, problem, null, np.zeros(1), True)
-        return path.take(np.minimum(levels, len(path.figures) - 1))  # A pursuit that ends early stays put.
     if not run.solver.is_pursuit:
-        return solve_path(run, problem, null, levels, True)
-    tasks = (
-        Task(problem, run.data.options, run.stopping, null, levels[i : i + 1]) for i in range(len(levels))
-    )
-    parts = []
-    for outcome in (drive(run.solver, task) for task in tasks):
-        if outcome.interrupted:
-            raise Interrupted
-        parts.append(outcome.solutions)
-        del outcome  # It holds a table of Gram rows, and the next solve makes its own.
-    return Solutions.join(parts)
+        return solve_path(run, problem, null, levels, True).uninterrupted()
+    if not run.solver.lambda_units:
+        path = solve_path(run, problem, null, np.zeros(1), True).uninterrupted()
+        return path.take(np.minimum(levels, len(path.figures) - 1))  # A pursuit that ends early stays put.
+    tasks = (Task(problem, run.data.options, run.stopping, null, lam) for lam in levels[:, None])
+    return Solutions.join([drive(run.solver, task).solutions.uninterrupted() for task in tasks])
 
 
 def _unstarted(data: Data, weights: Floats, count: int) -> Solutions:
@@ -69,10 +63,8 @@ def _unstarted(data: Data, weights: Floats, count: int) -> Solutions:
     figures["status"] = Status.BUDGET_EXHAUSTED
     if data.options.fits_intercept:
         figures["intercept"] = replace(data, weights=weights).loss().best_constant()
-    return Solutions(
-        SparseRows.of(np.empty((count, 0)), np.empty(0, np.int64), (data.outputs or 1) * data.raw.shape[1]),
-        figures,
-    )
+    width = (data.outputs or 1) * data.raw.shape[1]
+    return Solutions(SparseRows.of(np.empty((count, 0)), np.empty(0, np.int64), width), figures)
 
 
 def _summarized_errors(model: LinearModel, summary: Summary, outputs: int) -> Floats | None:
@@ -117,14 +109,14 @@ class FoldFitter:
     def __init__(
         self,
         run: Run,
-        folds: Indices | Splits,
+        splits: Splits,
         filled: tuple[Indices, Indices] | None,
         stages: Stages = NO_STAGES,
     ) -> None:
-        self._stages = stages
-        self._run, self._filled, data = replace(run, monitor=None), filled, run.data
-        self._splits: Splits = NumberedSplits(folds) if isinstance(folds, np.ndarray) else folds
-        self._weights = np.ones(data.raw.shape[0]) if data.weights is None else data.weights
+        data = run.data
+        self._run, self._monitor = replace(run, monitor=None), run.monitor or Monitor()
+        self._splits, self._filled, self._stages = splits, filled, stages
+        self._weights = data.targets().row_weights
         self.shares, self.fold_weights = self._splits.totals(self._weights)
         partitions = self._splits.partitions
         parts = sum(int(numbers.max()) + 1 for numbers in partitions)
@@ -161,11 +153,17 @@ class FoldFitter:
         partition, _, held_out = self._splits.parts(fold)
         return self._summaries[partition].get(held_out)
 
-    def _solve(self, run: Run, problem: Problem, levels: Any) -> Solutions:
-        solutions = _solve_grid(run, problem, levels)
-        if solutions.figures["status"].max() == Status.INTERRUPTED:
-            raise Interrupted
-        return solutions
+    def run_all(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Call each of these fits, side by side if the plan allows it."""
+        results: list[Any] = []
+        try:
+            for result in (threaded_map if self.problem.plan.solves_side_by_side() else map)(call, jobs):
+                results.append(result)
+                self._monitor.progress("folds", len(results), len(jobs))
+        except BaseException:
+            self._run.stopping.cancelled = True
+            raise
+        return results
 
     @cached_property
     def whole(self) -> Posed:
@@ -174,7 +172,7 @@ class FoldFitter:
 
     def fit_whole(self, levels: Any) -> Solutions:
         """The penalized fits."""
-        solutions = self._solve(self.whole.run, self.whole.problem, levels)
+        solutions = _solve_grid(self.whole, levels)
         self.whole.run.confirm(solutions)
         return solutions
 
@@ -192,15 +190,10 @@ class FoldFitter:
             posed = self._stages.pose(replace(run, data=own), problem, share)
         except OutOfTime:
             return data.raw, StagedFits(None, _unstarted(data, training, len(levels)), None)
-        penalized = self._solve(posed.run, posed.problem, scaled)
+        penalized = _solve_grid(posed, scaled)
         refits = self._stages.refits(posed.run, posed.problem, penalized, trusts_summary=True)
         self.passes.append(posed.problem.design.passes())
         return raw, StagedFits(posed.first, penalized, refits)
-
-    def fit_without(self, fold: int, levels: Any) -> tuple[Operator, Solutions]:
-        """The same, with only the fits that predict."""
-        raw, fits = self.stages_without(fold, levels)
-        return raw, fits.reported
 
     def score(self, fold: int, levels: Any, measure: type[Measure] = Deviance) -> tuple[Floats, Any]:
         """Return the held-out error, and the worst status of the fits, at each level.

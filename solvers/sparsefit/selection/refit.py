@@ -16,7 +16,6 @@ from sparsefit.convex.solver import LASSO
 from sparsefit.design.narrow import with_only
 from sparsefit.design.span import Span
 from sparsefit.driver import Task, drive
-from sparsefit.errors import Interrupted
 from sparsefit.model.groups import Partition
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe, observe_coefficients, observe_zero
@@ -108,11 +107,9 @@ class _Refitter:
         """With the intercept of the centred columns."""
         task = Task(problem, Options(), self._stopping, start, _LARGEST, False, self._trusts_summary)
         outcome = drive(LASSO, task)
-        if outcome.interrupted:
-            raise Interrupted
         evaluation = outcome.last.evaluation()
         assert evaluation is not None
-        return outcome.solutions, evaluation.iterates.intercepts[0]
+        return outcome.solutions.uninterrupted(), evaluation.iterates.intercepts[0]
 
     def _shortest(self, problem: Problem, support: Indices, span: Span, solutions: Solutions) -> Floats:
         """The coefficients with the same fit that are shortest. A softmax's then sum to 0 over the labels."""

@@ -20,7 +20,7 @@ class Halves:
 
     def __init__(self, data: Data, seed: int) -> None:
         self._seed, self._height = seed, data.raw.shape[0]
-        weighted = np.ones(self._height, bool) if data.weights is None else data.weights > 0
+        weighted = data.targets().row_weights > 0
         classes = data.loss_kind.classes(data.response)
         self._drawn: tuple[int, Mask] | None = None  # the last pair
         self.is_stratified = classes is not None

@@ -34,7 +34,7 @@ from sparsefit.selection.stability_fits import (
     rows_of,
 )
 from sparsefit.selection.stability_screen import Screen, dual_residual, first_residual
-from sparsefit.selection.stability_search import Point, Search
+from sparsefit.selection.stability_search import WIDEST_GRAM, Point, Search
 from sparsefit.solutions import Status
 from sparsefit.threads import limit_threads, threaded_map
 from sparsefit.threads.deadline import OutOfTime
@@ -89,9 +89,9 @@ class SharedRounds:
 
     def fit(self, rows: Sequence[Indices]) -> list[HalfFit | None]:
         """A fit for the half with each of these `rows`, or None if it needs the whole matrix."""
-        is_narrow = (
-            np.count_nonzero(self._candidates) <= self._size or self._whole.plan.pass_work < _WORTH_ROUNDS
-        )
+        count = np.count_nonzero(self._candidates)
+        is_small = count <= WIDEST_GRAM and self._whole.plan.pass_work < _WORTH_ROUNDS
+        is_narrow = is_small or count <= self._size
         units = np.flatnonzero(self._is_free | self._candidates if is_narrow else self._is_free)
         halves = [_Half(number, own, units, rounds=int(is_narrow)) for number, own in enumerate(rows)]
         screen = None if is_narrow else Screen(self._run.data, self._whole, self._moments, rows)

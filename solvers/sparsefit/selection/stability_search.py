@@ -36,7 +36,7 @@ TIE = 1e-4
 _LONGEST_FALL = 0.3  # of lambda in one step, since a line is no guide beyond
 _PATIENCE = 6  # predictions, after which every other step is a bisection
 _LAMBDA_BITS = 24
-_WIDEST_GRAM = 600  # columns; past this the engine's working set costs less than the whole Gram matrix
+WIDEST_GRAM = 600  # columns; past this the engine's working set costs less than the whole Gram matrix
 
 
 def by_unit(problem: Problem, table: Floats) -> Floats:
@@ -173,8 +173,8 @@ class Search:
 
     def _suits_active_set(self) -> bool:
         problem = self._problem
-        is_lasso = problem.loss.is_quadratic and problem.penalty.singles and problem.single is None
-        is_small = problem.design.shape[1] <= _WIDEST_GRAM and not problem.plan.streams
+        is_lasso = problem.loss.is_quadratic and problem.penalty.is_lasso_like and problem.single is None
+        is_small = problem.design.shape[1] <= WIDEST_GRAM and not problem.plan.streams
         has_room = budget().fits(square_bytes(problem.design.shape[1], GROWING_GRAM_SQUARES + FACTOR_SQUARES))
         return is_lasso and is_small and has_room and self._run.stopping.iterations > 0
 

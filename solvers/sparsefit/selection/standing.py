@@ -38,9 +38,8 @@ def standing_memory(
     height, width = data.raw.shape
     free = _free_columns(data) if is_convex else 0
     # A curved loss finds a new span at every step, beside the working set.
-    squares = memory.SPAN_SQUARES * (1 + has_folds) + memory.CHOLESKY_SPAN_SQUARES * (
-        not data.loss_kind.is_quadratic
-    )
+    squares = 0 if data.loss_kind.is_quadratic else memory.CHOLESKY_SPAN_SQUARES
+    squares += memory.SPAN_SQUARES * (1 + has_folds)
     size = _vector_bytes(data, has_folds) + memory.span_bytes(height, free, squares)
     factoring = memory.span_bytes(height, free, memory.CHOLESKY_SPAN_SQUARES - memory.SPAN_SQUARES)
     what = (

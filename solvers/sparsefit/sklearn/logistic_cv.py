@@ -12,7 +12,6 @@ from sklearn.utils.metadata_routing import UNUSED, MethodMapping, process_routin
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.errors import InputError
-from sparsefit.selection.cross_validation import run_folds
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.splits import splits_of
 from sparsefit.sklearn.classifier import (
@@ -144,10 +143,10 @@ class SparseLogisticRegressionCV(Classifier):
             # The fitter scales lambda by a fold's share of the weight, and C is the same in every fold.
             lambdas = 1 / np.outer(fitter.shares, self.Cs_[order])
             jobs = [
-                partial(fitter.with_ratio(self.l1_ratios_.item(ratio)).fit_without, kept, lambdas[kept])
+                partial(fitter.with_ratio(self.l1_ratios_.item(ratio)).stages_without, kept, lambdas[kept])
                 for kept, ratio in places
             ]
-            fits = [solutions for _, solutions in run_folds(run, fitter, jobs)]
+            fits = [own.penalized for _, own in fitter.run_all(jobs)]
         warn_of_misses(np.array([solutions.figures["status"] for solutions in fits]))
         shape, outputs = (len(pairs), len(self.l1_ratios_), len(order)), run.data.outputs or 1
         paths, iterations = np.full((*shape, outputs, X.shape[1] + 1), np.nan), np.zeros(shape, np.int64)

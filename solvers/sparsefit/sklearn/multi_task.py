@@ -8,7 +8,9 @@ import numpy as np
 
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.errors import InputError
-from sparsefit.sklearn.base import Regressor
+from sparsefit.losses.base import Targets
+from sparsefit.losses.squared import SquaredLoss
+from sparsefit.sklearn.base import Regressor, total_weight
 from sparsefit.sklearn.paths import enet_path
 
 
@@ -48,8 +50,8 @@ class MultiTaskLasso(Regressor):
         self._solve("lasso", X, y, weights, self.alpha, 1.0, joint=True, warm_start=self._warm_start(shape))
         self.coef_ = self.coef_.reshape(shape)
         # The tolerance on scikit-learn's scale: that of the residual energy with no feature selected.
-        centred = y - np.average(y, axis=0, weights=weights) if self.fit_intercept else y
-        self.eps_ = self.tol * len(y) * float(np.average(centred**2.0, axis=0, weights=weights).sum())
+        null = SquaredLoss(Targets(np.array(y.T, np.float64, order="C"), weights, None, self.fit_intercept))
+        self.eps_ = self.tol * float(null.energies.sum()) * len(y) / total_weight(y, weights)
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -9,7 +9,6 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
-from sparsefit.selection.cross_validation import run_folds
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.splits import splits_of
 from sparsefit.sklearn.base import Regressor
@@ -45,7 +44,7 @@ class RegressorCV(Regressor):
     ) -> tuple[Floats, Floats]:
         """Return the alphas, ratios x alphas, and the errors, ratios x alphas x folds."""
         with open_run(solver, X, y, has_folds=True, **options) as run:
-            weights = np.ones(len(y)) if run.data.weights is None else run.data.weights
+            weights = run.data.targets().row_weights
             folds, total = weighted_folds(pairs, weights), weights.sum()
             fitter = FoldFitter(run, splits_of([pairs[fold] for fold in folds], weights), None)
             top = run.begin(fitter.problem)[1][0] / total
@@ -55,7 +54,7 @@ class RegressorCV(Regressor):
                 for ratio, grid in zip(ratios.tolist(), grids, strict=True)
                 for fold in range(len(folds))
             ]
-            found, statuses = zip(*run_folds(run, fitter, jobs), strict=True)
+            found, statuses = zip(*fitter.run_all(jobs), strict=True)
         warn_of_misses(np.array(statuses))
         errors = np.full((*grids.shape, len(pairs)), np.nan)
         errors[:, :, folds] = np.reshape(found, (len(ratios), len(folds), -1)).swapaxes(1, 2)
