@@ -122,6 +122,22 @@ def test_a_frame_of_one_block_is_not_copied():
     assert np.shares_memory(open_frame(frame).matrix(list("abcd")), frame.to_numpy())
 
 
+@pytest.mark.parametrize("gap", [None, 7])
+def test_a_wide_polars_frame_reads_as_its_arrow_table_does(gap):
+    values = np.random.default_rng(0).standard_normal((120, 4))
+    frame = pl.DataFrame({f" c{place}": column for place, column in enumerate(values)} | {"y": [1, 2, 4, 3]})
+    frame = frame.with_columns(pl.col(" c0").cast(pl.Float32), count=pl.Series([2**40 + 1, gap, 0, 1]))
+    fits = [
+        sparsefit.lasso(own, "y", 0.1, missing="mean", drop="c5", standardize=True)
+        for own in (frame, pa.table(frame))
+    ]
+    assert fits[0].named_coef == fits[1].named_coef
+    names = ["count", "c0"]
+    assert np.array_equal(
+        *(open_frame(own).matrix(names) for own in (frame, pa.table(frame))), equal_nan=True
+    )
+
+
 @pytest.mark.parametrize("left_out", [[], [0], [57, 58, 100], [119]])
 def test_a_wide_frame_of_separate_columns_is_gathered_and_left_as_it_was(left_out):
     values = np.arange(360.0).reshape(3, 120)

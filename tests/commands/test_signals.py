@@ -222,6 +222,7 @@ def test_forgeries_fail(run, files, forgery, words):
         ("signal.npy --dictionary dct --missing drop", "Give them as --mask"),
         ("two.csv --dictionary dct", "Name the signal's with --target"),
         ("blank.csv --dictionary dct", "blank.csv, line 4: is blank"),
+        ("signal.npy --dictionary convolve:blank.csv", "line 4: is blank. Delete it or, if a tap"),
         ("signal.npy --dictionary dct --scheduler local", "an operator has none stored"),
         ("short.wav --dictionary dct", "short.wav: damaged or cut short"),
         ("short.wav", "--dictionary"),

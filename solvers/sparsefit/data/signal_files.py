@@ -140,15 +140,12 @@ class SignalFile:
             return _read_wav(source, self._limit)
         return Signal.of_array(source.name, read_array(source, self._kind, self._limit))
 
-    def refuse_blank_rows(self) -> None:
+    def refuse_blank_rows(self, remedy: str) -> None:
         """Tables skip them, which would move every later sample. One after each row moves nothing."""
         lines = [] if self._table is None else self._table.table.row_lines()
         steps = np.diff(lines)
         for row in np.flatnonzero(steps > steps.min(initial=2))[:1]:
-            raise InputError(
-                f"{self.source.name}, line {lines[row] + 1}: is blank. Delete it or, if a sample is missing "
-                "there, give --mask."
-            )
+            raise InputError(f"{self.source.name}, line {lines[row] + 1}: is blank. Delete it or, {remedy}.")
 
     def grid(self) -> Any:
         """All its numbers, as they are laid out."""
@@ -157,7 +154,7 @@ class SignalFile:
         return squeezed(self._table.vector(decimal=self._options.decimal).values)
 
 
-def read_grid(path: str) -> Any:
+def open_grid(path: str) -> SignalFile:
     """A mask, a kernel or the like."""
     limit = default_memory_limit()
-    return SignalFile(open_source(path, limit), InputOptions(), limit).grid()
+    return SignalFile(open_source(path, limit), InputOptions(), limit)

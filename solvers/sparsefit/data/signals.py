@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.data.row_values import RowValues, read_row_file
-from sparsefit.data.signal_files import Signal, SignalFile, read_grid, squeezed
+from sparsefit.data.signal_files import Signal, SignalFile, open_grid, squeezed
 from sparsefit.data.source import open_source
 from sparsefit.data.vectors import ResponseCheck, Vector
 from sparsefit.dataset import LABEL_INPUTS, ROW_INPUTS, SIGNAL_KEYWORDS, Dataset, InputOptions
@@ -26,7 +26,9 @@ from sparsefit.records import record
 def _read_kernel(path: str) -> Any:
     if not path:
         raise InputError("--dictionary convolve needs its kernel. Write convolve:FILE.")
-    kernel = _numbers(path, read_grid(path))
+    file = open_grid(path)
+    kernel = _numbers(path, file.grid())
+    file.refuse_blank_rows("if a tap is missing there, fill it in")
     if kernel.ndim > 2:
         raise InputError(f"{path}: has shape {kernel.shape}. A kernel is a vector or a matrix.")
     for tap in np.flatnonzero(~np.isfinite(kernel))[:1]:
@@ -84,7 +86,7 @@ class SignalRequest:
         if not is_path(self.mask):
             origin, mask = "--mask", squeezed(_array("--mask", self.mask))
         else:
-            origin, mask = os.fspath(self.mask), read_grid(os.fspath(self.mask))
+            origin, mask = os.fspath(self.mask), open_grid(os.fspath(self.mask)).grid()
         # A vector of only the samples that were seen takes its shape from the mask.
         is_packed = mask.ndim in (1, 2) and signal.shape == (int(np.count_nonzero(mask)),)
         try:
@@ -189,7 +191,7 @@ def read_signal_dataset(
     signal = file.signal()
     dictionary = request.operator_for(signal)
     if dictionary.samples.mask is None:  # A mask gives the length, and so tells what a blank row is.
-        file.refuse_blank_rows()
+        file.refuse_blank_rows("if a sample is missing there, give --mask")
 
     def located(origin: str, rows: Any, **fields: Any) -> Vector:
         return Vector(origin, rows, locate=lambda row: _place(dictionary, origin, row), **fields)
@@ -197,7 +199,7 @@ def read_signal_dataset(
     def beside(option: str, given: str) -> Vector:
         labels, array = option in LABEL_INPUTS, file.beside(given)
         if array is None and not labels and os.path.isfile(given):
-            array = read_grid(given)
+            array = open_grid(given).grid()
         if array is None:
             vector = read_row_file(given, flag(option), source, labels, options.decimal)
             array = vector.values

@@ -19,11 +19,13 @@ from sparsefit.data.tables.table import Block, Columns
 from sparsefit.data.tables.typed_table import TypedTable
 from sparsefit.errors import InputError
 from sparsefit.frames import is_frame, is_pandas, is_series
+from sparsefit.records import cached_property
 
 FRAME = Source("the data frame")
 # The most that is held twice while columns are gathered into a matrix.
 _PIECE_CELLS = 1 << 19
 _MANY_COLUMNS = 100
+_POLARS_KINDS = {name: np.dtype(name.lower()) for name in ("Float64", "Float32", "Int64")}
 _UNCONVERTIBLE = (pa.ArrowException, ValueError, TypeError, OverflowError)
 
 
@@ -161,6 +163,23 @@ class _PandasFrame(FrameTable):
         return not np.may_share_memory(pair.to_numpy(), pair.iloc[:, 0].to_numpy())
 
 
+class _PolarsFrame(FrameTable):
+    """A wide one of plain numbers. To hand all its columns to Arrow takes twice as long as to copy them."""
+
+    def _selected(self, names: Sequence[str]) -> Any:
+        return self.frame[[self._labels[self.columns.positions[name]] for name in names]]
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return self.frame.columns
+
+    def _arrow(self, names: Sequence[str]) -> Any:
+        return _through_arrow(self._selected(names)).rename_columns(names)
+
+    def _plain_matrix(self, names: Sequence[str], kind: Any) -> Any:
+        return self._selected(names).to_numpy(order="fortran")
+
+
 def arrow_column(values: Any) -> Any:
     """Convert a Series, an array or a list. Values of mixed types become the text that a CSV file holds."""
     if hasattr(values, "sparse") or getattr(getattr(values, "dtype", None), "kind", "") == "c":
@@ -200,9 +219,17 @@ def _through_arrow(frame: Any) -> Any:
         raise InputError(f"{place}: Arrow cannot read it ({reason(error)}). Convert or remove it.") from None
 
 
+def _is_polars(frame: Any) -> bool:
+    return (type(frame).__module__.partition(".")[0], type(frame).__name__) == ("polars", "DataFrame")
+
+
 def open_frame(frame: Any) -> FrameTable:
     if is_pandas(frame) and not hasattr(frame, "compute"):
         return _PandasFrame(frame)
+    if _is_polars(frame) and frame.width >= _MANY_COLUMNS:
+        kinds = [_POLARS_KINDS.get(type(kind).__name__) for kind in frame.dtypes]
+        if all(kind is not None for kind in kinds):
+            return _PolarsFrame(frame, frame.columns, kinds)
     return _ArrowFrame(_through_arrow(frame))
 
 
