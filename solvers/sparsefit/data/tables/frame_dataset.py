@@ -28,6 +28,7 @@ from sparsefit.design.in_memory import is_sparse, labels_and_gaps, number_array,
 from sparsefit.errors import InputError
 from sparsefit.frames import require_one_order
 from sparsefit.paths import is_path
+from sparsefit.threads import split_among_threads
 
 # The options that may come as values, and what the caller calls each.
 _KEYWORDS = {name: name for name in ROW_INPUTS} | {"target": "y", "fold_column": "folds"}
@@ -157,7 +158,11 @@ def _complete_matrix(table: FrameTable, roles: Roles) -> Any:
     if roles.factors or not table.declared_rows or not table.numeric.issuperset(roles.features):
         return None
     matrix = table.matrix(roles.features)
-    return matrix if matrix.dtype.kind != "f" or all_finite(matrix) else None
+    if matrix.dtype.kind != "f":
+        return matrix
+    lines = matrix if matrix.flags.c_contiguous else matrix.T
+    shares = split_among_threads(lambda first, end: all_finite(lines[first:end]), len(lines), matrix.size)
+    return matrix if all(shares) else None
 
 
 def _as_for_a_file(options: InputOptions, roles: Roles, dataset: Dataset, has_values: bool) -> InputOptions:

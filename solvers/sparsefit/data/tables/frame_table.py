@@ -25,6 +25,7 @@ FRAME = Source("the data frame")
 # The most that is held twice while columns are gathered into a matrix.
 _PIECE_CELLS = 1 << 19
 _MANY_COLUMNS = 100
+_LONG_COLUMN = 1 << 16  # To copy one takes as long as pandas does to find it.
 _POLARS_KINDS = {name: np.dtype(name.lower()) for name in ("Float64", "Float32", "Int64")}
 _UNCONVERTIBLE = (pa.ArrowException, ValueError, TypeError, OverflowError)
 
@@ -143,7 +144,9 @@ class _PandasFrame(FrameTable):
         if len(runs) == 1:
             return self.frame.iloc[:, places[0] : places[-1] + 1].to_numpy(kind)
         matrix = np.empty((self.declared_rows, len(names)), kind, order="F")
-        width, left = max(_PIECE_CELLS // max(self.declared_rows, 1), 1), 0
+        # Columns that pandas keeps apart are copied once more to make a piece, unless it has only one.
+        width = 1 if self.declared_rows >= _LONG_COLUMN else _PIECE_CELLS // max(self.declared_rows, 1)
+        left = 0
         for run in runs:
             for piece in np.split(run, range(width, len(run), width)):
                 columns = self.frame.iloc[:, piece[0] : piece[-1] + 1]
