@@ -35,6 +35,7 @@ from sparsefit.options import PER_RESPONSE, Options, flag
 from sparsefit.paths import is_path
 from sparsefit.saved_fit import SavedFit
 from sparsefit.selection.stages import STAGE_KEYWORDS
+from sparsefit.threads import limit_threads
 
 if TYPE_CHECKING:
     from sparsefit.data.signals import SignalRequest
@@ -118,12 +119,13 @@ def with_frame(
         **{name: value for name, value in keywords.items() if name not in ("monitor", *STAGE_KEYWORDS)}
     )
     loss = LOSSES[model.loss]
-    dataset = read_frame(
-        matrix,
-        {**reading, **vectors, "target": response, "fold_column": folds, "time_column": times},
-        InputOptions(intercept=model.absorbs_constants, labels=loss.has_labels),
-        partial(require_fittable, loss, model.loss_parameter),
-    )
+    with limit_threads(model.threads):
+        dataset = read_frame(
+            matrix,
+            {**reading, **vectors, "target": response, "fold_column": folds, "time_column": times},
+            InputOptions(intercept=model.absorbs_constants, labels=loss.has_labels),
+            partial(require_fittable, loss, model.loss_parameter),
+        )
     for note in dataset.notes:
         (keywords.get("monitor") or Monitor()).note(note)
     return dataset, None, {name: value for name, value in keywords.items() if name not in vectors}
