@@ -161,7 +161,7 @@ class Solver(ABC):
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
         """A first attempt at a chunk of responses at once, from the whole Gram matrix, if there is one."""
 
-    def masked_batch(self, problem: Problem) -> MaskedBatch | None:
+    def masked_batch(self, problem: Problem, data: Data, stopping: Stopping) -> MaskedBatch | None:
         """The same for responses that each have their own row weights."""
         return None
 
@@ -181,6 +181,7 @@ class Attempt:
     solutions: Solutions
     null_energies: Floats
     is_unsound: Mask
+    top: float = 0.0  # the greatest lambda_max, if the solver has one
 
 
 # The task has a row of its start, and a lambda, for each response.

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.records import cached_property, record
@@ -265,6 +266,18 @@ class Options:
     def for_responses(self, first: int, end: int) -> Options:
         own = {name: values[first:end] for name, values in self.for_each.items()}
         return replace(self, **own) if own else self
+
+    def lambdas(self, tops: Floats, alpha_unit: Floats | float) -> Floats:
+        """The lambda that is asked for, given each response's lambda_max and the lambda of an alpha of 1."""
+        if self.lambda_ratio is not None:
+            lambdas = self.lambda_ratio * tops
+        elif self.alpha is not None:
+            lambdas = np.full(len(tops), self.alpha * alpha_unit)
+        else:
+            lambdas = np.full(len(tops), 0.0 if self.lam is None else self.lam)
+        if not np.isfinite(lambdas).all():
+            raise InputError("lambda overflows float64. Give a smaller --alpha or --lambda-ratio.")
+        return lambdas
 
     def check_event(self, event: Any) -> None:
         """The events are no option of a fit, but a column of its response."""

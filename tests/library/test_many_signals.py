@@ -87,6 +87,72 @@ def test_masked_pursuits_tell_apart_atoms_that_single_precision_cannot(redone):
         assert_same(fit, response, sparsefit.omp(A[seen], Y[seen, response], 3))
 
 
+@pytest.mark.parametrize("options", [{"steps": 36}, {"energy": 0.5, "intercept": True, "standardize": True}])
+def test_a_batch_of_omp_tells_apart_atoms_that_single_precision_cannot(options, redone):
+    A, Y, random = problem(rows=60, columns=70, count=8)
+    A = np.column_stack([A, A[:, :30] * (1 + 1e-8 * random.standard_normal((60, 30)))])
+    options = options | {"row_weights": random.uniform(0.5, 2, 60)}
+    fit = sparsefit.omp(A, Y, **options)
+    assert not redone
+    assert_verified(fit, A, Y)
+    for response, y in enumerate(Y.T):
+        assert_same(fit, response, sparsefit.omp(A, y, **options))
+
+
+def test_a_batch_of_omp_stops_at_exact_fits_and_breaks_ties_for_the_first_atom(redone):
+    A, _, random = problem(rows=40, columns=12)
+    B = random.standard_normal((12, 10)) * (random.uniform(size=(12, 10)) < 0.2)
+    fit = sparsefit.omp(np.column_stack([A, -3 * A]), A @ B, 9)
+    assert not redone and set(fit.status) == {"orthogonal"}
+    np.testing.assert_array_equal(fit.points["iterations"], np.count_nonzero(B, axis=0))
+    np.testing.assert_allclose(fit.coef.toarray(), np.vstack([B, 0 * B]).T, atol=1e-13)
+
+
+def test_a_batch_of_omp_gives_the_energy_as_written_where_large_terms_cancel():
+    _, Y, _ = problem(rows=60, count=6)
+    A, Y = bumps(60, 50, 0.05) + 1e3, Y + 1e9
+    assert_verified(sparsefit.omp(A, Y, 12, intercept=True), A, Y)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lam": 2.0, "penalty_weights": np.linspace(0.5, 2, 40)},
+        {"lambda_ratio": 0.02, "intercept": True, "offset": np.arange(24.0)},
+        {"alpha": 0.1, "positive": True},
+        {"l1_bound": 0.7, "intercept": True},
+        {"energy": 0.5},
+    ],
+)
+def test_the_masked_lasso_is_a_batch(options, redone):
+    A, Y, random = problem()
+    weights = (random.uniform(size=Y.shape) < 0.7) * random.uniform(0.5, 3, Y.shape)
+    fit = sparsefit.lasso(A, Y, row_weights=weights, **options)
+    assert set(fit.status) == {"optimal"} and len(redone) <= 1
+    assert_verified(fit, A, Y)
+    for response in range(3):
+        alone = sparsefit.lasso(A, Y[:, response], row_weights=weights[:, response], **options)
+        assert fit.points["primal"][response] == pytest.approx(alone.certificate.primal, rel=2e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"positive": True, "intercept": True}])
+def test_basis_pursuit_is_a_batch(options, redone):
+    A, _, random = problem(rows=30)
+    B = random.uniform(1, 2, (40, 20)) * (random.uniform(size=(40, 20)) < 0.08)
+    fit = sparsefit.lasso(A, A @ B, energy=0, **options)
+    assert set(fit.status) == {"optimal"} and not redone
+    np.testing.assert_allclose(fit.coef.toarray(), B.T, rtol=1e-12)
+    assert_verified(fit, A, A @ B)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_signal_that_has_no_best_intercept_is_named(loss):
+    A, Y, _ = problem(count=4)
+    masks = (Y < 0) | (np.arange(4) != 2)
+    with pytest.raises(sparsefit.InputError, match=r"response 3 .* no intercept is the best"):
+        sparsefit.lasso(A, 1.0 * (Y > 0), 1.0, loss=loss, row_weights=masks, intercept=True)
+
+
 def test_atoms_that_a_mask_hides_or_makes_constant_are_skipped(redone):
     _, Y, random = problem(rows=8, count=30)
     A = np.column_stack([np.eye(8), np.tri(8), np.full(8, 0.1)])

@@ -14,12 +14,21 @@ from sparsefit.convex.engine import QuadraticEngine
 from sparsefit.convex.rounds import Engine
 from sparsefit.convex.steps import ConvexStep, convex_steps
 from sparsefit.convex.textbook import coordinate_descent, proximal_gradient
-from sparsefit.driver import COMMON_OPTIONS, DEFAULT_BUDGET, LAMBDA_OPTIONS, Batch, Solver, Stopping, Task
+from sparsefit.driver import (
+    COMMON_OPTIONS,
+    DEFAULT_BUDGET,
+    LAMBDA_OPTIONS,
+    Batch,
+    MaskedBatch,
+    Solver,
+    Stopping,
+    Task,
+)
 from sparsefit.forms import PENALIZED, EnergyBound, NormBound
 from sparsefit.model.duality import without_dual
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
-from sparsefit.model.problem import Problem
+from sparsefit.model.problem import Data, Problem
 from sparsefit.model.separation import find_separation
 from sparsefit.options import Options
 from sparsefit.records import record
@@ -137,6 +146,11 @@ class ConvexSolver(Solver):
         from sparsefit.convex.batch import convex_batch  # One response is spared the import.
 
         return convex_batch(problem, options, stopping)
+
+    def masked_batch(self, problem: Problem, data: Data, stopping: Stopping) -> MaskedBatch | None:
+        from sparsefit.convex.masked import masked_lassos  # Only masks need it.
+
+        return masked_lassos(problem, data, stopping)
 
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
         problem.findings.has_lambda_max = not len(problem.penalty.unweighted)

@@ -47,6 +47,13 @@ class Targets:
     def total_weight(self) -> float:
         return float(self.row_weights.sum())
 
+    def name_of(self, which: int = 0) -> str:
+        """For a message, that row of `responses`."""
+        if self.names:
+            return f"the {self.names[which]}"
+        place = which // 2 if self.is_complex else which
+        return "the response" if self.first is None else f"response {self.first + place + 1}"
+
     def refuse(self, is_bad: Mask, remedy: str) -> None:
         """Raise for the first value that is marked, if there is one."""
         if not is_bad.any():
@@ -54,9 +61,9 @@ class Targets:
         which, row = np.unravel_index(np.argmax(is_bad), is_bad.shape)
         value = self.responses[which, row]
         shown = "NaN" if np.isnan(value) else "an infinity" if np.isinf(value) else f"{value:g}"
-        name = "the response" if self.first is None else f"response {self.first + which + 1}"
-        name = f"the {self.names[int(which)]}" if self.names else name
-        raise InputError(f"{name} has {shown} in row {row + 1}. {remedy}", about_data=True)
+        raise InputError(
+            f"{self.name_of(int(which))} has {shown} in row {row + 1}. {remedy}", about_data=True
+        )
 
     def require_finite(self) -> None:
         self.refuse(~np.isfinite(self.responses), "Fill it or drop the row.")

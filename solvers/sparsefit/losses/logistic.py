@@ -30,7 +30,8 @@ class LogisticLoss(RowLoss):
         self._totals = self.weights @ (1 - self.response), self.weights @ self.response
         if targets.has_intercept and not all(self._totals):
             raise InputError(
-                "the logistic loss needs weight on both labels among the rows that it is fitted to.",
+                f"{targets.name_of()} has one label in every row that is fitted, so no intercept is the "
+                "best. The logistic loss needs weight on both labels.",
                 about_data=True,
             )
 

@@ -53,8 +53,9 @@ class SquaredLoss(Loss):
         usual = (self.energies > SHORTEST**2) & (self.energies < LONGEST**2)
         if np.count_nonzero(usual) < len(usual) and weighted[~usual].any():
             targets.require_finite()
+            name = targets.name_of(int(np.argmax(~usual & weighted.any(axis=1))))
             raise InputError(
-                "a response's length is outside 1e-150 to 1e150. Change its units.", about_data=True
+                f"{name} has a length outside 1e-150 to 1e150. Change its units.", about_data=True
             )
         if targets.outputs:
             self.means = self.means.reshape(-1, targets.outputs)

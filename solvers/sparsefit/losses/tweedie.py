@@ -40,7 +40,8 @@ class TweedieLoss(RowLoss):
         targets.refuse(targets.responses > LONGEST, "It may be at most 1e150: change its units.")
         if targets.has_intercept and not self.weights @ self.response:
             raise InputError(
-                "the response is 0 in every row that is fitted, so no intercept is the best.", about_data=True
+                f"{targets.name_of()} is 0 in every row that is fitted, so no intercept is the best.",
+                about_data=True,
             )
 
     @classmethod

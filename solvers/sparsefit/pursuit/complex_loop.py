@@ -18,9 +18,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, side_by_side
 from sparsefit.pursuit.atoms import Atoms
-from sparsefit.pursuit.joint import SharedPursuit
-
-_CAREFUL_SQUARE = 1e-6  # A squared pivot under this has lost too many digits in the Gram matrix.
+from sparsefit.pursuit.joint import LEAST_SQUARED_PIVOT, SharedPursuit
 
 
 class InverseFactor:
@@ -92,7 +90,7 @@ class ComplexPursuit(SharedPursuit):
             return None
         column = self.factor.forward(self._atoms.rows[slot, self.chosen[: self.factor.size]])
         square = 1 - np.vdot(column, column).real
-        if square < _CAREFUL_SQUARE:
+        if square < LEAST_SQUARED_PIVOT:
             return "needs-pivot"
         self.accept_mixture(self.factor.backward(column), math.sqrt(square), log)
         return None

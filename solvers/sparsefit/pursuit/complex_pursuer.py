@@ -17,9 +17,7 @@ class ComplexPursuer(Pursuer):
 
     _loop: ComplexPursuit
 
-    def _new_loop(self) -> ComplexPursuit:
-        energy = self._task.stopping.energy
-        goal = -np.inf if energy is None else energy
+    def _new_loop(self, goal: float) -> ComplexPursuit:
         return ComplexPursuit(self._atoms, self._thresholds, self._refits, goal)
 
     def _refit_steps(self, correlations: Floats) -> Any:

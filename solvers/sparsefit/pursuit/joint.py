@@ -20,9 +20,7 @@ from sparsefit.kernels import compiled
 from sparsefit.pursuit.atoms import Atoms
 
 _SAME_SQUARE = 1 - 2.0**-35  # Lengths that agree to 36 bits are tied.
-# An energy kept by subtraction is good to this share of the last measured one, and is stale below the next.
-_DRIFT = 1e-11
-_STALE = 1e-5
+LEAST_SQUARED_PIVOT, _ENERGY_DRIFT, _STALE_ENERGY = compiled.PURSUIT_LIMITS
 
 
 class SharedPursuit(ABC):
@@ -73,7 +71,7 @@ class SharedPursuit(ABC):
         while True:
             if self.energy <= self._goal + self._drift:
                 return "finished"
-            if self.energy < _STALE * self._measured_energy:
+            if self.energy < _STALE_ENERGY * self._measured_energy:
                 return "stale"
             if self.steps >= limit:
                 return "paused"
@@ -93,13 +91,13 @@ class SharedPursuit(ABC):
             squares = np.maximum(np.sqrt(squares) - self._thresholds / self._unit, 0.0) ** 2
         best = squares.max()
         self.atom = int((squares >= _SAME_SQUARE * best).argmax())
-        level = 64 * EPSILON * math.sqrt(self._response_energy + np.vdot(self._values, self._values))
+        level = compiled.rounding_level(self._response_energy + np.vdot(self._values, self._values))
         return bool(self._unit * math.sqrt(best) > level)
 
     def _record(self, entry: Floats, increment: float, fall: float, score: float) -> None:
         self.steps += 1
         self.energy -= fall
-        self._drift = _DRIFT * self._measured_energy
+        self._drift = _ENERGY_DRIFT * self._measured_energy
         entry[:] = self.atom, increment, max(self.energy, 0.0), score
 
 

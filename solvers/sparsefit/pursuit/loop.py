@@ -15,7 +15,7 @@ from sparsefit.driver import Stopping, Task
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.quadratic import squared_loss
-from sparsefit.pursuit.atoms import Atoms, atoms_of
+from sparsefit.pursuit.atoms import atoms_of
 from sparsefit.pursuit.joint import JointPursuit
 from sparsefit.pursuit.measure import States, usable
 from sparsefit.records import record
@@ -39,16 +39,8 @@ def _goal(stopping: Stopping) -> float:
 
 def batch_targets(stopping: Stopping, count: int) -> tuple[Indices, Floats]:
     """For each of that many signals, the most steps and the energy to stop at."""
-    return np.full(count, np.minimum(step_limit(stopping), _MOST_BATCH_STEPS)), np.full(
-        count, _goal(stopping)
-    )
-
-
-def _greedy_loop(atoms: Atoms, thresholds: Floats, refits: bool, task: Task) -> Any:
-    goal = _goal(task.stopping)
-    if atoms.outputs > 1:
-        return JointPursuit(atoms, thresholds, refits, goal)
-    return compiled.Pursuit(atoms.rows, atoms.slots, thresholds, refits, goal, task.problem.penalty.positive)
+    limits = np.full(count, np.minimum(step_limit(stopping), _MOST_BATCH_STEPS))
+    return limits, np.full(count, _goal(stopping))
 
 
 @record
@@ -74,7 +66,7 @@ class Pursuer:
         self._task, self._loss, self._refits, self._lam = task, squared_loss(task.problem), refits, lam
         self._atoms = atoms = atoms_of(task.problem)
         self._thresholds = (lam or 0.0) / 2 * atoms.inverse_norms
-        self._loop = self._new_loop()
+        self._loop = self._new_loop(_goal(task.stopping))
         self._values = np.zeros(len(atoms.column_scales))
         self._correlations = task.start.gradients[0] * atoms.column_scales
         self._loop.restart(self._values, self._correlations, self._loss.energies[0], self._loss.energies[0])
@@ -83,8 +75,11 @@ class Pursuer:
         self._totals: dict[int, float] = defaultdict(float)
         self._l1_norm = 0.0
 
-    def _new_loop(self) -> Any:
-        return _greedy_loop(self._atoms, self._thresholds, self._refits, self._task)
+    def _new_loop(self, goal: float) -> Any:
+        atoms, positive = self._atoms, self._task.problem.penalty.positive
+        if atoms.outputs > 1:
+            return JointPursuit(atoms, self._thresholds, self._refits, goal)
+        return compiled.Pursuit(atoms.rows, atoms.slots, self._thresholds, self._refits, goal, positive)
 
     def _refit_steps(self, correlations: Floats) -> Any:
         """The change that makes the chosen atoms' correlations vanish, with a row for each output."""

@@ -6,15 +6,14 @@ import math
 
 import numpy as np
 
-from sparsefit.arrays import LONGEST, SHORTEST, Floats, Mask, aligned_table
+from sparsefit.arrays import LONGEST, SHORTEST, Floats, aligned_table
 from sparsefit.design.memory import budget
 from sparsefit.driver import Attempt, Stopping
 from sparsefit.kernels import compiled
-from sparsefit.model.iterates import Errors
 from sparsefit.model.problem import Data, Problem
 from sparsefit.pursuit.loop import batch_targets
-from sparsefit.pursuit.measure import LEVEL_OVER_ERROR
-from sparsefit.solutions import Solutions, SparseRows, figure_type
+from sparsefit.pursuit.measure import signal_figures
+from sparsefit.solutions import Solutions, SparseRows
 from sparsefit.threads import thread_count
 
 _MOST_CELLS = 1 << 23  # of a matrix that is copied
@@ -22,7 +21,6 @@ _MOST_CELLS = 1 << 23  # of a matrix that is copied
 _LEAST_DENSITY = 0.02
 _ALWAYS_DENSE = 1 << 18
 _WORK_SLICE = 2e9  # multiplications in single precision
-_FIGURES = ("iterations", "last_atom", "residual_energy", "largest_correlation", "orthogonality")
 
 
 def suits_masked_batch(problem: Problem) -> bool:
@@ -83,30 +81,11 @@ class MaskedPursuits:
         values = weights @ self._squares.T
         found = self._pursue(stopping, centres, responses, weights, means, values)
 
-        figures = np.zeros(len(weights), figure_type(False, True))
-        for name in (*_FIGURES, "rounding_level"):
-            figures[name] = found[name]
-        figures["intercept"] = found["mean"] - found["offset"]
-        figures["_spent"] = found["largest_correlation"] <= found["rounding_level"]
         width = values.shape[1]
-        rows = SparseRows.of(values, np.arange(width), width, int(figures["iterations"].sum()) + len(values))
-        figures["nonzeros"] = np.diff(rows.starts)
-        is_doubtful = (found["is_doubtful"] != 0) | _is_blurred(found, totals)
+        rows = SparseRows.of(values, np.arange(width), width, int(found["iterations"].sum()) + len(values))
+        figures, is_blurred = signal_figures(found, rows, totals)
+        is_doubtful = (found["is_doubtful"] != 0) | is_blurred
         # A response that is not finite, or is out of range, is refused when it is posed alone.
         null = found["null_energy"]
         is_unusual = ~((null > SHORTEST**2) & (null < LONGEST**2)) & (found["peak"] != 0)
         return Attempt(Solutions(rows, figures), null, is_doubtful | is_unusual)
-
-
-def _is_blurred(found: dict[str, Floats], totals: Floats) -> Mask:
-    """Whether large terms cancel, so that the energy may not be that of the coefficients as written."""
-    error, null, energies = (
-        found["rounding_level"] / LEVEL_OVER_ERROR,
-        found["null_energy"],
-        found["residual_energy"],
-    )
-    offset_errors = compiled.intercept_rounding(found["mean"], found["offset_size"], 1.0) * np.sqrt(totals)
-    blurred: Mask = compiled.is_blurred(
-        energies / 2, energies, Errors(error, error, 1.0, null, null), offset_errors
-    )
-    return blurred

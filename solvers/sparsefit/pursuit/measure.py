@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, Records, distinct
+from sparsefit.arrays import Floats, Indices, Mask, Records, distinct
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation, as_published, evaluate
 from sparsefit.model.iterates import Errors
@@ -15,9 +15,17 @@ from sparsefit.model.quadratic import QuadraticIterates, squared_loss, written_r
 from sparsefit.model.rounding import offset_error
 from sparsefit.pursuit.atoms import Atoms
 from sparsefit.records import record
-from sparsefit.solutions import Solutions, figure_type
+from sparsefit.solutions import Solutions, SparseRows, figure_type
 
-LEVEL_OVER_ERROR = 128  # `rounding_level` is 64*eps times the lengths, and a typical error eps/2 times.
+_LEVEL_OVER_ERROR = 128  # `rounding_level` is 64*eps times the lengths, and a typical error eps/2 times.
+_FOUND = (
+    "iterations",
+    "last_atom",
+    "residual_energy",
+    "largest_correlation",
+    "orthogonality",
+    "rounding_level",
+)
 
 
 def usable(problem: Problem, correlations: Floats, values: Floats) -> Floats:
@@ -25,6 +33,30 @@ def usable(problem: Problem, correlations: Floats, values: Floats) -> Floats:
     if not problem.penalty.positive:
         return correlations
     return np.where(values > 0, correlations, np.maximum(correlations, 0.0))
+
+
+def _is_blurred(figures: Records, null_energies: Floats, offset_errors: Floats) -> Mask:
+    """Whether large terms cancel, so that the energy may not be that of the coefficients as written."""
+    energies, error = figures["residual_energy"], figures["rounding_level"] / _LEVEL_OVER_ERROR
+    errors = Errors(error, error, 1.0, null_energies, null_energies)
+    is_blurred: Mask = compiled.is_blurred(energies / 2, energies, errors, offset_errors)
+    return is_blurred
+
+
+def signal_figures(
+    found: dict[str, Floats], rows: SparseRows, total_weights: Floats | float
+) -> tuple[Records, Mask]:
+    """From the `SignalFigures` of a compiled loop that measures its own signals, and which are blurred."""
+    figures = np.zeros(len(rows), figure_type(False, True))
+    for name in _FOUND:
+        figures[name] = found[name]
+    figures["intercept"] = found["mean"] - found["offset"]
+    figures["nonzeros"] = np.diff(rows.starts)
+    figures["_spent"] = found["largest_correlation"] <= found["rounding_level"]
+    offset_errors = compiled.intercept_rounding(found["mean"], found["offset_size"], 1.0) * np.sqrt(
+        total_weights
+    )
+    return figures, _is_blurred(figures, found["null_energy"], offset_errors)
 
 
 @record
@@ -51,15 +83,10 @@ class States:
         """Penalized-mp's objective is twice the lasso's at half its lambda; this is that lasso's gap."""
         if self.lam is None:
             return None
-        (energies, correlations), loss, norms = (
-            self._fresh(),
-            squared_loss(self.problem),
-            self.problem.design.exact_norms,
-        )
-        values, means = (
-            self.values * self.atoms.column_scales[self.index],
-            np.broadcast_to(loss.means, (len(energies), *loss.means.shape[1:])),
-        )
+        energies, correlations = self._fresh()
+        loss, norms = squared_loss(self.problem), self.problem.design.exact_norms
+        values = self.values * self.atoms.column_scales[self.index]
+        means = np.broadcast_to(loss.means, (len(energies), *loss.means.shape[1:]))
         groups, index = self.index, self.index
         if self.atoms.outputs > 1:  # Both parts of a complex coefficient are needed, even if one is zero.
             groups = distinct(self.index // self.atoms.outputs)
@@ -111,10 +138,7 @@ class States:
     def _restate(self, figures: Records, values: Floats, starting: Floats, offset_errors: Floats) -> None:
         """Where large terms cancel, give the energy of the coefficients as they are written."""
         energies, weights = figures["residual_energy"], self.problem.design.row_weights
-        error = figures["rounding_level"] / LEVEL_OVER_ERROR
-        errors = Errors(error, error, 1.0, starting, starting)
-        blurred = compiled.is_blurred(energies / 2, energies, errors, offset_errors)
-        for row in np.flatnonzero(blurred).tolist():
+        for row in np.flatnonzero(_is_blurred(figures, starting, offset_errors)).tolist():
             problem, intercepts = self.problem.for_row(row), figures["intercept"]
             fit = problem.design.written_fit(self.index, values[row : row + 1])
             residual, intercepts[row], stray = written_residual(problem, intercepts[row], *fit)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Records
 from sparsefit.driver import COMMON_OPTIONS, LAMBDA_OPTIONS, Batch, MaskedBatch, Solver, Stopping, Task
 from sparsefit.errors import InputError
-from sparsefit.kernels import compiled
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
-from sparsefit.model.problem import Problem
+from sparsefit.model.problem import Data, Problem
 from sparsefit.options import Options
 from sparsefit.pursuit.atoms import Atoms, atoms_of
-from sparsefit.pursuit.loop import Pursuer, PursuitStep, batch_targets, step_limit
+from sparsefit.pursuit.batch import OmpBatch, charges, pursue_each, suits_omp_batch
+from sparsefit.pursuit.loop import Pursuer, PursuitStep, step_limit
 from sparsefit.pursuit.measure import States
 from sparsefit.solutions import Solutions, Status
 
@@ -72,31 +73,14 @@ class PursuitSolver(Solver):
         statuses = np.where(figures["_spent"], natural_end, Status.BUDGET_EXHAUSTED)
         return np.where(figures["iterations"] == stopping.steps, Status.STEPS_REACHED, statuses)
 
-    def _charges(self, atoms: Atoms, lambdas: Floats) -> tuple[Floats | None, Floats]:
-        """The lambdas, if it has any, and the atoms' thresholds, in one row if the signals share them."""
-        distinct = lambdas if np.ptp(lambdas) else lambdas[:1]
-        return lambdas if self.lambda_units else None, np.outer(distinct / 2, atoms.inverse_norms)
-
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
         if problem.is_complex:
-            return None  # The compiled loop is real.
-        atoms = Atoms(problem)
+            return None  # The compiled loops are real.
+        if self.refits and suits_omp_batch(problem):
+            return OmpBatch(Atoms(problem))
+        return partial(pursue_each, Atoms(problem), self.refits, bool(self.lambda_units))
 
-        def solve(task: Task) -> Solutions:
-            zero, (lambdas, thresholds) = task.start, self._charges(atoms, task.lambdas)
-            loop = compiled.Pursuit(
-                atoms.rows, atoms.slots, thresholds[0], self.refits, 0.0, options.positive
-            )
-            values, targets = np.empty(zero.gradients.shape), batch_targets(task.stopping, len(task.lambdas))
-            steps, last_atoms = loop.run_each(
-                zero.gradients, atoms.inverse_norms, zero.energies, thresholds, *targets, values
-            )
-            context = task.problem, atoms, self.refits, lambdas, thresholds
-            return States(*context, atoms.slots, values, steps, last_atoms).solutions()
-
-        return solve
-
-    def masked_batch(self, problem: Problem) -> MaskedBatch | None:
+    def masked_batch(self, problem: Problem, data: Data, stopping: Stopping) -> MaskedBatch | None:
         from sparsefit.pursuit import masked  # Only masks need it.
 
         is_suited = not self.lambda_units and masked.suits_masked_batch(problem)
@@ -104,7 +88,7 @@ class PursuitSolver(Solver):
 
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
         atoms, steps = atoms_of(problem), np.zeros(len(lambdas), np.int64)
-        context = problem, atoms, self.refits, *self._charges(atoms, lambdas)
+        context = problem, atoms, self.refits, *charges(atoms, lambdas, bool(self.lambda_units))
         products = zero.energies, zero.gradients * atoms.column_scales
         return States(*context, zero.index, zero.values, steps, steps - 1, products).solutions()
 

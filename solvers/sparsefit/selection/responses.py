@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+import time
+from collections.abc import Callable, Generator
 from contextlib import closing
 
 import numpy as np
@@ -11,13 +12,16 @@ from sparsefit.design.memory import budget, result_bytes
 from sparsefit.errors import Interrupted
 from sparsefit.selection.earlier import Earlier
 from sparsefit.selection.run import Result, Run
-from sparsefit.selection.signals import Signals
+from sparsefit.selection.signals import Signals, Solved
 from sparsefit.solutions import FIRST_MISS, Solutions, Status
-from sparsefit.threads import threaded_map
+from sparsefit.threads import WORTH_THREADS, limit_threads, threaded_map, threaded_stream
 from sparsefit.threads.deadline import time_limit
 
 _CHUNK_CELLS = 1 << 17
 _ESTIMATE_MARGIN = 1.1  # Later responses may have more nonzeros than the first.
+# On two threads, solves of 0.5 ms took 1.6 times as long as on one, and those of 2 to 4 ms about as long.
+_QUICK_SECONDS = 2.5e-3
+_LEAST_TIMED = 8  # solves. The first may also take as long as these, for its imports.
 # A run of responses: the first, the end, and whether an earlier result has finished them.
 Span = tuple[int, int, bool]
 
@@ -25,10 +29,10 @@ Span = tuple[int, int, bool]
 def _chunk_size(shape: tuple[int, int], count: int) -> int:
     """Tables as wide as the matrix are read many times, and those as long as a response two or three.
 
-    So on a tall matrix a chunk may be larger, for as long as that leaves the threads many to share.
+    A larger chunk spreads the fixed cost further, for as long as that leaves the threads many to share.
     """
     height, width = shape
-    largest = min(_CHUNK_CELLS // max(height // 4, width), count // 16)
+    largest = min(2 * _CHUNK_CELLS // max(height // 2, width), count // 16)
     size = max(_CHUNK_CELLS // max(shape), largest, 16)
     return min(size, budget().table_lines(max(shape), size * max(shape)))
 
@@ -40,6 +44,28 @@ def _cut(spans: list[Span], size: int, done: int = 0) -> list[Span]:
         step = end - first if is_kept else size
         pieces += [(start, min(start + step, end), is_kept) for start in range(max(first, done), end, step)]
     return pieces
+
+
+def _each(
+    solve: Callable[[Span], Solved], pieces: list[Span], signals: Signals
+) -> Generator[Solved, None, None]:
+    """In order, and side by side unless the solves prove so quick that threads would only fight over Python.
+
+    Either way each has one thread, so the clock changes no result.
+    """
+    plan = signals.problem.plan
+    if not plan.solves_side_by_side():
+        yield from map(solve, pieces)
+    elif signals.has_batch or plan.pass_work > WORTH_THREADS or len(pieces) < _LEAST_TIMED:
+        yield from threaded_map(solve, pieces)
+    else:
+        done, began = 0, time.perf_counter()
+        while done < len(pieces) and time.perf_counter() - began < _QUICK_SECONDS * (done + _LEAST_TIMED):
+            with limit_threads(1):
+                solved = solve(pieces[done])
+            yield solved
+            done += 1
+        yield from threaded_stream(solve, pieces[done:])
 
 
 def _kept_top(run: Run, signals: Signals, earlier: Earlier, is_complete: bool) -> float:
@@ -62,23 +88,20 @@ def fit_responses(run: Run, earlier: Earlier | None = None) -> Result:
     run.require_level()
     data, stopping = run.data, run.stopping
     count, signals = data.response.shape[1], Signals(run, earlier)
-    is_threaded = signals.problem.plan.solves_side_by_side()
     chunk = _chunk_size(data.raw.shape, count)
     size = chunk if signals.has_batch else 1
 
     spans = [(0, count, False)] if earlier is None else earlier.spans(count)
 
-    def solve(span: Span, has_time: bool = True) -> tuple[Solutions, float]:
+    def solve(span: Span, has_time: bool = True) -> Solved:
         first, end, is_kept = span
         if earlier is not None and is_kept:
             return earlier.solutions.take(np.arange(first, end)), 0.0
         return signals.solve(first, end) if has_time else signals.unstarted(first, end)
 
-    def chunks() -> Generator[tuple[Solutions, float], None, None]:
+    def chunks() -> Generator[Solved, None, None]:
         done, pieces = 0, _cut(spans, size)
-        with closing(
-            threaded_map(solve, pieces) if is_threaded else (solve(piece) for piece in pieces)
-        ) as results:
+        with closing(_each(solve, pieces, signals)) as results:
             # Only the squared loss takes many responses in one pass.
             while done < count and not (stopping.is_over() and data.loss_kind.is_quadratic):
                 solutions, level = next(results)
@@ -100,9 +123,8 @@ def fit_responses(run: Run, earlier: Earlier | None = None) -> Result:
     except Interrupted:
         if not parts:
             raise
-        if earlier is not None and (reached := sum(len(part.figures) for part in parts)) < len(
-            earlier.is_finished
-        ):
+        reached = sum(len(part.figures) for part in parts)
+        if earlier is not None and reached < len(earlier.is_finished):
             parts.append(earlier.rest_from(reached))
         parts[-1].figures["status"][-1] = Status.INTERRUPTED
     finally:

@@ -10,7 +10,6 @@ import numpy as np
 from sparsefit.arrays import Floats, to_pairs
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
-from sparsefit.kernels import compiled
 from sparsefit.model.duality import lambda_max
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_coefficients
@@ -58,18 +57,7 @@ class Run:
 
     def lambdas(self, problem: Problem, tops: Floats) -> Floats:
         """The lambda that the options ask for, given each response's lambda_max."""
-        options = self.data.options
-        if options.lambda_ratio is not None:
-            lambdas = options.lambda_ratio * tops
-        elif options.alpha is not None:
-            lambdas = np.full(
-                len(tops), options.alpha * problem.design.total_weight * self.solver.lambda_units
-            )
-        else:
-            lambdas = np.full(len(tops), 0.0 if options.lam is None else options.lam)
-        if not compiled.all_finite(lambdas):
-            raise InputError("lambda overflows float64. Give a smaller --alpha or --lambda-ratio.")
-        return lambdas
+        return self.data.options.lambdas(tops, problem.design.total_weight * self.solver.lambda_units)
 
     def confirm(self, solutions: Solutions, response: int = 0, share: float = 1.0) -> bool:
         """Let the checker correct any points that are near their rounding; return whether all stood."""

@@ -49,7 +49,7 @@ class Signals:
         problem.findings.null_deviances = self._null_deviances
         try:
             if data.masks is not None:
-                self._masked_batch = run.solver.masked_batch(problem)
+                self._masked_batch = run.solver.masked_batch(problem, shared, run.stopping)
             elif problem.plan.keeps_gram:
                 (problem.single or problem).design.whole_gram  # noqa: B018  Once here, not by each thread.
                 self._batch = run.solver.batch(problem, data.options, run.stopping)
@@ -88,9 +88,8 @@ class Signals:
         """With no sample the loss is 0 whatever is fitted, so zero is optimal and no atom correlates."""
         solver, part = self._run.solver, self._part(response, response + 1)
         design = self.problem.design
-        figures = np.zeros(
-            1, figure_type(bool(solver.lambda_units), solver.is_pursuit, design.intercept_shape)
-        )
+        kind = figure_type(bool(solver.lambda_units), solver.is_pursuit, design.intercept_shape)
+        figures = np.zeros(1, kind)
         if solver.lambda_units:
             figures["lambda"], figures["dual_scale"] = part.data.options.lam or 0.0, 1.0
         if solver.is_pursuit:
@@ -131,12 +130,11 @@ class Signals:
         task = Task(chunk, run.data.options, run.stopping, start, run.lambdas(chunk, tops))
         return _judge(run, batch(task)), float(tops.max())
 
-    def _masked(self, batch: MaskedBatch, run: Run, stopping: Stopping) -> tuple[Solutions, Mask]:
+    def _masked(self, batch: MaskedBatch, run: Run, stopping: Stopping) -> tuple[Solved, Mask]:
         attempt = batch(run.data, stopping)
         first = run.data.first_response
         self._null_deviances[first : first + len(attempt.null_energies)] = attempt.null_energies
-        _judge(run, attempt.solutions)
-        return attempt.solutions, attempt.is_unsound
+        return (_judge(run, attempt.solutions), attempt.top), attempt.is_unsound
 
     def _overruled(self, solutions: Solutions, first: int) -> Mask:
         """Of the responses that met their target near their rounding, those that the checker corrected."""
@@ -153,7 +151,7 @@ class Signals:
             return _joined([self._alone(response) for response in range(first, end)])
         run = self._part(first, end)
         if self._masked_batch is not None:
-            (solutions, is_redone), top = self._masked(self._masked_batch, run, run.stopping), 0.0
+            (solutions, top), is_redone = self._masked(self._masked_batch, run, run.stopping)
         else:
             assert self._batch is not None
             solutions, top = self._at_once(self._batch, run)
@@ -180,11 +178,11 @@ class Signals:
         if self._masked_batch is None:
             return _joined([self._at_zero(response, response + 1) for response in range(first, end)])
         run = self._part(first, end)
-        solutions, is_unsound = self._masked(self._masked_batch, run, replace(run.stopping, iterations=0))
+        no_time = replace(run.stopping, iterations=0)
+        (solutions, top), is_unsound = self._masked(self._masked_batch, run, no_time)
         rows = np.flatnonzero(is_unsound)
-        return solutions.replaced(
-            rows, [self._at_zero(own, own + 1)[0] for own in (first + rows).tolist()]
-        ), 0.0
+        others = [self._at_zero(own, own + 1)[0] for own in (first + rows).tolist()]
+        return solutions.replaced(rows, others), top
 
     def top(self, response: int) -> float:
         """Its lambda_max, however long that takes."""

@@ -7,7 +7,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import hypot
 
-from sparsefit.kernels.source.vectors import Index, Reals, add_four, dot, dot_four, reals
+from sparsefit.kernels.source.vectors import Index, Integers, Reals, add_four, dot, dot_four, reals
 
 
 @cython.cfunc
@@ -117,3 +117,16 @@ class Factor:
             array[: self.size, : self.size] = self.array[: self.size, : self.size]
             self.array, self.stride, self.upper = array, stride, reals(array.reshape(-1))
         return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-2, check=True)
+    def next_column(self, row: Reals, members: Integers, column: Reals, diagonal: float) -> float:
+        """Make room for one more column, and find it from its `row` of G. Return its squared pivot."""
+        if self.size == self.stride:
+            with cython.gil:
+                self.reserve(self.size + 32)
+        for i in range(self.size):
+            column[i] = row[members[i]]
+        return remainder(self.upper, self.stride, self.size, column, diagonal)

@@ -9,7 +9,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, sqrt
 
-from sparsefit.kernels.source.cholesky import Factor, append, backward, forward, remainder
+from sparsefit.kernels.source.cholesky import Factor, append, backward, forward
 from sparsefit.kernels.source.vectors import (
     Index,
     Integers,
@@ -69,12 +69,7 @@ class Holder:
     def hold(self, j: Index) -> cython.int:
         """Return whether the column is independent of those held."""
         size, row = self.factor.size, self.gram + j * self.stride
-        if size == self.factor.stride:
-            with cython.gil:
-                self.factor.reserve(size + 32)
-        for i in range(size):
-            self.column[i] = row[self.members[i]]
-        square = remainder(self.factor.upper, self.factor.stride, size, self.column, row[j])
+        square: float = self.factor.next_column(row, self.members, self.column, row[j])
         if not square > LEAST_EIGENVALUE * row[j]:
             return False
         append(self.factor.upper, self.factor.stride, size, self.column, sqrt(square))

@@ -9,7 +9,15 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import fabs, sqrt
 
-from sparsefit.kernels.source.pursuit import NEEDS_ROW, Pursuit, rounding_level, usable
+from sparsefit.kernels.source.pursuit import (
+    NEEDS_ROW,
+    SINGLE_ROUNDING,
+    Pursuit,
+    SignalFigures,
+    figure_table,
+    rounding_level,
+    usable,
+)
 from sparsefit.kernels.source.vectors import (
     Index,
     IndexVector,
@@ -31,26 +39,10 @@ from sparsefit.kernels.source.vectors import (
     total_of,
 )
 
-SINGLE_EPSILON = cython.declare(cython.double, 2.0**-23)
 # A column is centred through its products only while its length falls by no more than this factor.
 MOST_CENTRING = cython.declare(cython.double, 8)
 # Seen by less than this share of its squared length, a column might underflow in single precision.
 LEAST_SEEN = cython.declare(cython.double, 1e-24)
-# Of one signal. `mean` and `peak` are its response's, and `offset` is what the columns' means add to its fit.
-MaskedFigures = cython.struct(
-    iterations=cython.double,
-    last_atom=cython.double,
-    is_doubtful=cython.double,
-    null_energy=cython.double,
-    mean=cython.double,
-    residual_energy=cython.double,
-    largest_correlation=cython.double,
-    orthogonality=cython.double,
-    rounding_level=cython.double,
-    offset=cython.double,
-    offset_size=cython.double,
-    peak=cython.double,
-)
 
 
 @cython.final
@@ -130,10 +122,8 @@ class MaskedPursuit:
 
         `out` gets the coefficients times `scales`, and may be `squares`. Return the figures by name.
         """
-        blank = cython.declare(MaskedFigures, MaskedFigures(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0))
-        names = list(cython.cast(object, blank))
-        table = np.zeros((responses.shape[0], len(names)))
-        results = cython.cast(cython.pointer[MaskedFigures], reals(table.reshape(-1)))
+        table, by_name = figure_table(responses.shape[0])
+        results = cython.cast(cython.pointer[SignalFigures], reals(table))
         with cython.nogil:
             for row in range(responses.shape[0]):
                 figures, coefficients = results + row, row_of(out, row)
@@ -151,7 +141,7 @@ class MaskedPursuit:
                     coefficients[atom], self.places[atom] = value * scales[atom], -1
                     figures.offset += value * self.means[atom]
                     figures.offset_size += fabs(value * self.means[atom])
-        return dict(zip(names, table.T, strict=True))
+        return by_name
 
     @cython.cfunc
     @cython.nogil
@@ -212,10 +202,8 @@ class MaskedPursuit:
         """The atom as a unit vector. Unless it is in use, that lasts only until the next is asked for."""
         if self.places[atom] >= 0:
             return self.units + self.places[atom] * self.unit_stride
-        unit, column = (
-            self.units + self.used_count * self.unit_stride,
-            self.columns + atom * self.column_stride,
-        )
+        unit = self.units + self.used_count * self.unit_stride
+        column = self.columns + atom * self.column_stride
         mean, inverse_norm, rows, roots = self.means[atom], self.inverse_norms[atom], self.rows, self.roots
         for i in range(self.seen if atom != self.trial else 0):
             unit[i] = (column[rows[i]] - mean) * roots[i] * inverse_norm
@@ -234,13 +222,8 @@ class MaskedPursuit:
     @cython.nogil
     def observe(self) -> float:
         """Form the residual and the loop's correlations, and return the energy."""
-        seen, width, residual, factors, values = (
-            self.seen,
-            self.width,
-            self.residual,
-            self.factors,
-            self.values,
-        )
+        seen, width, values = self.seen, self.width, self.values
+        residual, factors = self.residual, self.factors
         c, rough, inverse_norms = self.loop.c, self.rough, self.inverse_norms
         copy(residual, self.response, seen)
         for i in range(self.used_count):
@@ -266,7 +249,7 @@ class MaskedPursuit:
             for j in range(width):
                 c[j] = usable(c[j], values[j])
         # By Cauchy and Schwarz, a sum of that many rounded products errs by less than this.
-        error = (seen + 4) * SINGLE_EPSILON / 2 * sqrt(energy) * (MOST_CENTRING if self.centres else 1.0)
+        error = (seen + 4) * SINGLE_ROUNDING * sqrt(energy) * (MOST_CENTRING if self.centres else 1.0)
         best = first_largest(c, width)
         least = fabs(c[best]) - 2 * error
         rivals: Index = -1
@@ -295,7 +278,7 @@ class MaskedPursuit:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def pursue(self, limit: Index, goal: float, figures: cython.pointer[MaskedFigures]) -> cython.int:
+    def pursue(self, limit: Index, goal: float, figures: cython.pointer[SignalFigures]) -> cython.int:
         self.loop.begin(self.values, goal)
         while True:
             self.loop.resume(self.observe(), figures.null_energy)

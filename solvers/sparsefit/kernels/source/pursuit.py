@@ -12,7 +12,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, copysign, fabs, sqrt
 
-from sparsefit.kernels.source.cholesky import Factor, append, backward, forward, remainder, remove
+from sparsefit.kernels.source.cholesky import Factor, append, backward, forward, remove
 from sparsefit.kernels.source.vectors import (
     EPSILON,
     Index,
@@ -40,9 +40,39 @@ NEEDS_ROW = cython.declare(cython.int, 2)
 NEEDS_PIVOT = cython.declare(cython.int, 3)
 STALE = cython.declare(cython.int, 4)  # the running figures must be measured afresh
 REASONS = ("finished", "paused", "needs-row", "needs-pivot", "stale")
+# Below this squared distance from the span of the members, Gram entries have lost too much of it.
+LEAST_SQUARED_PIVOT = cython.declare(cython.double, 1e-6)
+# An energy that is kept by subtraction is trusted to this share of the one last measured.
+ENERGY_DRIFT = cython.declare(cython.double, 1e-11)
+STALE_ENERGY = cython.declare(cython.double, 1e-5)  # and has lost its digits once it is below this share
+PURSUIT_LIMITS = LEAST_SQUARED_PIVOT, ENERGY_DRIFT, STALE_ENERGY  # for the loops in Python
+SINGLE_ROUNDING = cython.declare(cython.double, 2.0**-24)  # the most that float32 rounds by, as a share
+# Of one signal. `mean` and `peak` are its response's, and `offset` is what the columns' means add to its fit.
+SignalFigures = cython.struct(
+    iterations=cython.double,
+    last_atom=cython.double,
+    is_doubtful=cython.double,
+    null_energy=cython.double,
+    mean=cython.double,
+    residual_energy=cython.double,
+    largest_correlation=cython.double,
+    orthogonality=cython.double,
+    rounding_level=cython.double,
+    offset=cython.double,
+    offset_size=cython.double,
+    peak=cython.double,
+)
 
 
-@cython.cfunc
+def figure_table(count: Index) -> tuple[object, object]:
+    """The `SignalFigures` of that many signals, all zero: in one flat array, and by name."""
+    blank = cython.declare(SignalFigures, SignalFigures(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0))
+    names = list(cython.cast(object, blank))
+    table = np.zeros((count, len(names)))
+    return table.reshape(-1), dict(zip(names, table.T, strict=True))
+
+
+@cython.ccall
 @cython.inline
 @cython.nogil
 def rounding_level(squares: float) -> float:
@@ -207,8 +237,8 @@ class Pursuit:
                     continue
             elif self.energy <= self.goal + self.drift:
                 return FINISHED
-            elif log != cython.NULL and self.energy < 1e-5 * self.measured_energy:
-                return STALE  # An energy kept by subtraction has lost its digits once it has fallen this far.
+            elif log != cython.NULL and self.energy < STALE_ENERGY * self.measured_energy:
+                return STALE
             elif self.steps >= limit:
                 return PAUSED
             elif not self.pick():
@@ -228,15 +258,10 @@ class Pursuit:
     @cython.exceptval(-1)
     def move(self, row: Reals, log: Reals) -> cython.int:
         """Take `atom`, which has this Gram row. Return False if it is too near the span of the members."""
-        atom, size, c = self.atom, self.factor.size, self.c
+        atom, c = self.atom, self.c
         if self.refits:
-            if size == self.factor.stride:
-                with cython.gil:
-                    self.factor.reserve(size + 32)
-            for i in range(size):
-                self.column[i] = row[self.members[i]]
-            square = remainder(self.factor.upper, self.factor.stride, size, self.column, 1.0)
-            if square < 1e-6:
+            square: float = self.factor.next_column(row, self.members, self.column, 1.0)
+            if square < LEAST_SQUARED_PIVOT:
                 return False
             increment = self.refit(sqrt(square))
         else:
@@ -383,7 +408,7 @@ class Pursuit:
     def record(self, log: Reals, increment: float) -> cython.void:
         self.steps += 1
         self.last = self.picked
-        self.drift = 1e-11 * self.measured_energy if self.goal > -INFINITY else 0.0
+        self.drift = ENERGY_DRIFT * self.measured_energy if self.goal > -INFINITY else 0.0
         if log != cython.NULL:
             log[0], log[1], log[2], log[3] = self.picked, increment, max(self.energy, 0.0), self.picked_score
 
