@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from sparsefit.design.memory import (
     budget,
     square_bytes,
 )
-from sparsefit.driver import Task
+from sparsefit.driver import Batch, Task
 from sparsefit.kernels import compiled
+from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Problem
 from sparsefit.model.quadratic import squared_loss
-from sparsefit.pursuit.atoms import Atoms
+from sparsefit.pursuit.atoms import Atoms, atoms_of
 from sparsefit.pursuit.loop import batch_targets
 from sparsefit.pursuit.measure import States, signal_figures
 from sparsefit.solutions import Solutions, SparseRows
@@ -27,15 +29,31 @@ from sparsefit.threads import thread_count
 _MOST_OMP_STEPS = 1000  # for a factor of 16 MB; a signal that needs more is solved alone
 
 
-def charges(atoms: Atoms, lambdas: Floats, is_charged: bool) -> tuple[Floats | None, Floats]:
+def pursuit_batch(problem: Problem, refits: bool, is_charged: bool) -> Batch | None:
+    if problem.is_complex:
+        return None  # The compiled loops are real.
+    if refits and _suits_omp_batch(problem):
+        return _OmpBatch(Atoms(problem))
+    return partial(_pursue_each, Atoms(problem), refits, is_charged)
+
+
+def at_zero(problem: Problem, zero: Iterates, lambdas: Floats, refits: bool, is_charged: bool) -> Solutions:
+    """The figures of signals that have taken no step."""
+    atoms, steps = atoms_of(problem), np.zeros(len(lambdas), np.int64)
+    context = problem, atoms, refits, *_charges(atoms, lambdas, is_charged)
+    products = zero.energies, zero.gradients * atoms.column_scales
+    return States(*context, zero.index, zero.values, steps, steps - 1, products).solutions()
+
+
+def _charges(atoms: Atoms, lambdas: Floats, is_charged: bool) -> tuple[Floats | None, Floats]:
     """The lambdas, if there are any, and the atoms' thresholds: one row if the signals share them."""
     distinct = lambdas if np.ptp(lambdas) else lambdas[:1]
     return lambdas if is_charged else None, np.outer(distinct / 2, atoms.inverse_norms)
 
 
-def pursue_each(atoms: Atoms, refits: bool, is_charged: bool, task: Task) -> Solutions:
+def _pursue_each(atoms: Atoms, refits: bool, is_charged: bool, task: Task) -> Solutions:
     zero, positive = task.start, task.problem.penalty.positive
-    lambdas, thresholds = charges(atoms, task.lambdas, is_charged)
+    lambdas, thresholds = _charges(atoms, task.lambdas, is_charged)
     limits, goals = batch_targets(task.stopping, len(task.lambdas))
     loop = compiled.Pursuit(atoms.rows, atoms.slots, thresholds[0], refits, 0.0, positive)
     values = np.empty(zero.gradients.shape)
@@ -47,7 +65,7 @@ def pursue_each(atoms: Atoms, refits: bool, is_charged: bool, task: Task) -> Sol
     ).solutions()
 
 
-def suits_omp_batch(problem: Problem) -> bool:
+def _suits_omp_batch(problem: Problem) -> bool:
     """It copies the matrix, and each thread has two squares for its factor."""
     design = problem.design
     cells, width = math.prod(design.shape), design.shape[1]
@@ -57,7 +75,7 @@ def suits_omp_batch(problem: Problem) -> bool:
     return is_copied and not problem.penalty.positive
 
 
-class OmpBatch:
+class _OmpBatch:
     """omp with no bound on the signs. The compiled loop also measures each signal on its real residual."""
 
     def __init__(self, atoms: Atoms) -> None:

@@ -1,11 +1,9 @@
-"""The registry's entries for the three pursuits."""
+"""The registry's entries for the three pursuits. Their loops are imported only when one runs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,11 +14,11 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Data, Problem
 from sparsefit.options import Options
-from sparsefit.pursuit.atoms import Atoms, atoms_of
-from sparsefit.pursuit.batch import OmpBatch, charges, pursue_each, suits_omp_batch
-from sparsefit.pursuit.loop import Pursuer, PursuitStep, step_limit
-from sparsefit.pursuit.measure import States
+from sparsefit.records import record
 from sparsefit.solutions import Solutions, Status
+
+if TYPE_CHECKING:
+    from sparsefit.pursuit.loop import Pursuer, PursuitStep
 
 _PURSUIT_OPTIONS = COMMON_OPTIONS | {"steps", "energy"}
 
@@ -28,13 +26,15 @@ _PURSUIT_OPTIONS = COMMON_OPTIONS | {"steps", "energy"}
 def _pursuer_for(problem: Problem) -> type[Pursuer]:
     """On real atoms, several complex responses are a joint pursuit of their parts."""
     if not problem.is_complex or (problem.design.raw.parts_per_entry == 1 and problem.plan.outputs > 2):
+        from sparsefit.pursuit.loop import Pursuer
+
         return Pursuer
     from sparsefit.pursuit.complex_pursuer import ComplexPursuer
 
     return ComplexPursuer
 
 
-@dataclass
+@record
 class PursuitSolver(Solver):
     name: str
     description: str
@@ -61,9 +61,8 @@ class PursuitSolver(Solver):
         return observe_zero(problem, from_summary)
 
     def steps(self, task: Task) -> Iterator[PursuitStep]:
-        return _pursuer_for(task.problem)(
-            task, self.refits, float(task.lambdas[0]) if self.lambda_units else None
-        ).steps()
+        lam = float(task.lambdas[0]) if self.lambda_units else None
+        return _pursuer_for(task.problem)(task, self.refits, lam).steps()
 
     def judge(self, figures: Records, stopping: Stopping) -> Any:
         if stopping.energy is not None:
@@ -74,25 +73,24 @@ class PursuitSolver(Solver):
         return np.where(figures["iterations"] == stopping.steps, Status.STEPS_REACHED, statuses)
 
     def batch(self, problem: Problem, options: Options, stopping: Stopping) -> Batch | None:
-        if problem.is_complex:
-            return None  # The compiled loops are real.
-        if self.refits and suits_omp_batch(problem):
-            return OmpBatch(Atoms(problem))
-        return partial(pursue_each, Atoms(problem), self.refits, bool(self.lambda_units))
+        from sparsefit.pursuit.batch import pursuit_batch
+
+        return pursuit_batch(problem, self.refits, bool(self.lambda_units))
 
     def masked_batch(self, problem: Problem, data: Data, stopping: Stopping) -> MaskedBatch | None:
-        from sparsefit.pursuit import masked  # Only masks need it.
+        from sparsefit.pursuit import masked
 
         is_suited = not self.lambda_units and masked.suits_masked_batch(problem)
         return masked.MaskedPursuits(problem, self.refits) if is_suited else None
 
     def unstarted(self, problem: Problem, zero: Iterates, lambdas: Floats) -> Solutions:
-        atoms, steps = atoms_of(problem), np.zeros(len(lambdas), np.int64)
-        context = problem, atoms, self.refits, *charges(atoms, lambdas, bool(self.lambda_units))
-        products = zero.energies, zero.gradients * atoms.column_scales
-        return States(*context, zero.index, zero.values, steps, steps - 1, products).solutions()
+        from sparsefit.pursuit.batch import at_zero
+
+        return at_zero(problem, zero, lambdas, self.refits, bool(self.lambda_units))
 
     def needs_care(self, figures: Records, stopping: Stopping) -> Any:
+        from sparsefit.pursuit.loop import step_limit
+
         stopped_short = super().needs_care(figures, stopping) & (figures["iterations"] < step_limit(stopping))
         inexact = figures["orthogonality"] > figures["rounding_level"]
         return stopped_short | (inexact & self.refits)
