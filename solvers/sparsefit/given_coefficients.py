@@ -23,6 +23,9 @@ from sparsefit.paths import is_path
 from sparsefit.results.feature_order import in_feature_order, unguarded
 from sparsefit.selection.run import Run
 
+_STRAY_IN_FILE = "has an intercept, and the problem has none. Add --intercept or --standardize."
+_STRAY_INTERCEPT = "`intercept_value` is given, and the problem has none. Add `intercept=True`."
+
 
 def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
     """A `feature,coefficient` table, where those left out are zero; or a vector, any intercept first."""
@@ -42,9 +45,7 @@ def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tu
             f"and has {len(found)} values."
         )
     if intercept and not has_intercept:
-        raise InputError(
-            f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
-        )
+        raise InputError(f"{path}: {_STRAY_IN_FILE}")
     return found, intercept
 
 
@@ -80,9 +81,7 @@ def _from_arrays(run: Run, coef: Any, intercept: Any) -> tuple[Any, Any]:
     path = os.fspath(coef)
     values, saved = read_coefficient_arrays(Path(coef)) or (coef, None)
     if intercept is None and saved is not None and saved.any() and not run.data.options.fits_intercept:
-        raise InputError(
-            f"{path}: has an intercept, and the problem has none. Add --intercept or --standardize."
-        )
+        raise InputError(f"{path}: {_STRAY_IN_FILE}")
     shape = (*filter(None, [run.data.shown_outputs]), run.data.raw.shape[1])
     if values is not coef and values.size != math.prod(shape):
         raise InputError(
@@ -117,7 +116,7 @@ def checked_point(run: Run, coef: Any, intercept: Any, names: list[str]) -> tupl
     if not (isinstance(number, Complex if data.is_complex else Real) and cmath.isfinite(number)):
         raise InputError(f"`intercept_value` must be a finite number, not {intercept!r}.")
     if number and not has_intercept:
-        raise InputError("`intercept_value` is given, and the problem has none. Add `intercept=True`.")
+        raise InputError(_STRAY_INTERCEPT)
     return values, values.dtype.type(number).item() if has_intercept else None
 
 
@@ -188,7 +187,7 @@ def checked_outputs(
         return table.ravel(), None
     intercepts = run.data.given_numbers(intercept, "`intercept_value`").ravel()
     if intercepts.any() and not has_intercept:
-        raise InputError("`intercept_value` is given, and the problem has none. Add `intercept=True`.")
+        raise InputError(_STRAY_INTERCEPT)
     if has_intercept and not (len(intercepts) == count and np.isfinite(intercepts).all()):
         raise InputError(f"the intercepts must be {count} finite numbers, one for each output.")
     return table.ravel(), intercepts if has_intercept else None

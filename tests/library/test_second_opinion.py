@@ -91,3 +91,10 @@ def test_a_fit_that_cannot_be_put_to_the_checker_is_not_optimal(name, stand_in, 
     assert np.array_equal(fit.coef, checked.coef)
     assert fit.certificate.gap == (fit.certificate.primal if level is None else checked.certificate.gap)
     assert sparsefit.verify(fit, A, y).failures == []
+
+
+def test_an_exact_fit_whose_proof_rests_on_anchors_claims_only_what_verify_proves(random):
+    A = random.standard_normal((20, 64))
+    for column in range(6):
+        y, weights = -0.1267 * A[:, column], np.full(20, 1e20)
+        assert sparsefit.verify(sparsefit.lasso(A, y, 0.01, row_weights=weights), A, y).failures == []

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Mask
+from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.checker.allowance import HALF_THE_DIGITS, correlation_errors, gap_spread
 from sparsefit.checker.claims import VAGUE, Points, targets
 from sparsefit.checker.convex_claims import Recomputed
@@ -44,6 +44,11 @@ class Proposal:
     separation: dict[str, Any] | None = None  # as in a certificate
     stand_ins: Sequence[list[int]] = ()  # as in a model file
     dual_vector: Floats | None = None  # likewise
+
+    @property
+    def miss(self) -> str:
+        """The status of the solve, if the checker cannot prove it optimal."""
+        return "budget-exhausted" if self.is_cut_short else "precision-limit"
 
 
 def place_of(statement: Statement, group: int) -> dict[str, int]:
@@ -114,15 +119,21 @@ def _stand_ins(
     """The sets of features that can stand in for one another, and whether that proves a second optimum."""
     statement, proof = referee.statement, solution.proof
     figures = {"lambda": proof.lambdas, "gap": np.array([np.inf]), "status": np.array([""])}
-    intercepts = (
-        np.zeros((1, *statement.intercept_shape)) if solution.intercepts is None else solution.intercepts
-    )
+    intercepts = solution.intercepts
+    if intercepts is None:
+        intercepts = np.zeros((1, *statement.intercept_shape))
     points = Points(figures, statement.fit_response[None], solution.coefficients, intercepts)
     found = Recomputed(referee, points, units=1)
     exchanges = list(exchanges_by_set(found, [np.array(members) for members in sets]))
     moves, undecided = list(chain(*exchanges)), ~statement.in_every_output(is_zero)
     has_second = bool(moves) and is_open_at_optima(found, proof, moves, undecided)
     return [members for members, own in zip(sets, exchanges, strict=True) if own], has_second
+
+
+def largest_first(lists: dict[str, Mask], sizes: Floats, others: Floats) -> dict[str, Indices]:
+    """Each mask's groups, by the greater of their two sizes."""
+    order = np.argsort(-np.maximum(sizes, others), kind="stable")
+    return {name: order[mask[order]] for name, mask in lists.items()}
 
 
 def _differences(
@@ -145,14 +156,13 @@ def _differences(
         "unproved_in": is_in & ~is_in_nearest & is_undecided,
         "unproved_out": ~is_in & is_in_nearest & is_undecided,
     }
-    order = np.argsort(-np.maximum(sizes, nearest_sizes), kind="stable")
     is_unique = False if is_flat(referee, float(nearest.proof.lambdas[0])) else support.is_unique or None
     stand_ins: list[list[int]] = []
     if solution is not None and sets and not is_late():
         with suppress(InputError):  # Their factors pass the memory limit.
             stand_ins, has_second = _stand_ins(referee, solution, sets, support.is_zero)
             is_unique = False if has_second else is_unique
-    groups = {name: order[mask[order]] for name, mask in lists.items()}
+    groups = largest_first(lists, sizes, nearest_sizes)
     return groups | {"undecided": int(is_undecided.sum()), "unique": is_unique, "stand_ins": stand_ins}
 
 
@@ -170,7 +180,7 @@ def _solution(
         return "no-optimum", solution
     if solution is not None and solution.proof.is_optimal[0]:
         return "optimal", solution
-    return "budget-exhausted" if proposal.is_cut_short else "precision-limit", solution
+    return proposal.miss, solution
 
 
 def _own_gap(statement: Statement, proof: Proof, units: int) -> float:
@@ -180,6 +190,21 @@ def _own_gap(statement: Statement, proof: Proof, units: int) -> float:
     if not proof.is_optimal[0] and (is_understated or gap <= targets(statement.options, primal)):
         gap = units * proof.bound[0]
     return float(gap)
+
+
+def report_of(statement: Statement, coefficients: Floats, figures: dict[str, Any]) -> dict[str, Any]:
+    """These figures, with null for any that is not finite, and no claim on the support."""
+    return {
+        **{name: float(value) if np.isfinite(value) else None for name, value in figures.items()},
+        "nonzeros": int(statement.count_nonzeros(coefficients.reshape(1, -1))[0]),
+        "dependent_columns": None,
+        "broken": [],
+        "violated": [],
+        **dict.fromkeys(GROUP_LISTS, np.zeros(0, np.int64)),
+        "undecided": None,
+        "unique": None,
+        "stand_ins": [],
+    }
 
 
 def audit(
@@ -225,19 +250,13 @@ def audit(
             "feasible": feasible,
             "suboptimal": bool(feasible and status == "not-proved" and lower > target),
             "solve": solve,
-            **{name: float(value) if np.isfinite(value) else None for name, value in figures.items()},
-            "nonzeros": int(statement.count_nonzeros(coefficients.reshape(1, -1))[0]),
-            "dependent_columns": referee.dependent_columns(proof.lambdas[0], RANK_CUT) if feasible else None,
-            "broken": [] if feasible else broken_rules(statement, coefficients, proof.norm[0]),
-            "violated": _violated(referee, proof.gaps, units) if feasible else [],
-            **dict.fromkeys(GROUP_LISTS, np.zeros(0, np.int64)),
-            "undecided": None,
-            "unique": None,
-            "stand_ins": [],
+            **report_of(statement, coefficients, figures),
         }
+        if not feasible:
+            return report | {"broken": broken_rules(statement, coefficients, proof.norm[0])}
+        report["dependent_columns"] = referee.dependent_columns(proof.lambdas[0], RANK_CUT)
+        report["violated"] = _violated(referee, proof.gaps, units)
         if proposal is not None and status == "no-optimum":
             return report | {"separation": proposal.separation}
-        if feasible:
-            given = Witness(coefficients[None], intercepts, proof)
-            report |= _differences(referee, given, solution, proposal.stand_ins if proposal else ())
-        return report
+        given = Witness(coefficients[None], intercepts, proof)
+        return report | _differences(referee, given, solution, proposal.stand_ins if proposal else ())

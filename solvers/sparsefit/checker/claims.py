@@ -16,7 +16,7 @@ from sparsefit.records import record
 Figures = dict[str, Any]
 
 VAGUE = 1e-4
-_SUMMING = 2.0**-42  # the rounding of a sum of a million terms, such as the row weights
+SUMMING = 2.0**-42  # the rounding of a sum of a million terms, such as the row weights
 
 
 @record
@@ -102,7 +102,7 @@ def unchecked(name: str) -> Test:
 
 def agree(name: str, figures: Figures, found: Any, slack: Any, scale: Any = np.inf) -> Test:
     """A slack that leaves fewer than four digits of the figure's `scale` confirms nothing."""
-    holds = np.abs(figures[name] - found) <= slack + _SUMMING * np.abs(found)
+    holds = np.abs(figures[name] - found) <= slack + SUMMING * np.abs(found)
     return Test(name, holds, figures[name], found, slack > VAGUE * scale)
 
 

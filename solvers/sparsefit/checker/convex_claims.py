@@ -36,9 +36,8 @@ class Recomputed:
         self.may_be_anchored = self.long.any(axis=1)
         # Under b >= 0, rounding may decide which of several nearly dependent columns are held.
         span = gaps.dual_point.span
-        self.may_be_anchored |= (
-            gaps.penalty.positive and span is not None and span.condition > MOST_CANCELLATION
-        )
+        if gaps.penalty.positive and span is not None:
+            self.may_be_anchored |= span.condition > MOST_CANCELLATION
         self.may_be_anchored |= referee.units.is_rebased or referee.statement.options["l1_bound"] is not None
         self.primal, self.primal_error = plain.primal.copy(), plain.primal_error.copy()
         self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
@@ -63,18 +62,15 @@ class Recomputed:
         return careful_proofs(referee, point, float(self.plain.lambdas[row]), self.units)
 
     def _adopt(self, row: int, proof: Proof) -> None:
-        residuals = proof.gaps.residuals
-        self.primal[row], self.primal_error[row] = proof.primal[0], proof.primal_error[0]
-        self.energy[row], self.bound[row] = residuals.energy[0], min(self.bound[row], proof.bound[0])
+        referee, gaps, primal, error = self.referee, proof.gaps, proof.primal, proof.primal_error
+        self.primal[row], self.primal_error[row] = primal[0], error[0]
+        self.energy[row] = gaps.residuals.energy[0]
+        self.bound[row] = min(self.bound[row], proof.bound[0])
         self.estimate[row] = min(self.bound[row], proof.gap[0])
         self.is_optimal[row] |= proof.is_optimal[0]
-        self.allowed[row] = allowance.primal_allowance(self.referee, proof.gaps, proof.primal)[0]
-        self.energy_allowed[row] = allowance.energy_allowance(
-            self.referee, residuals, proof.primal, proof.primal_error
-        )[0]
-        self.gap_allowed[row] = allowance.gap_allowance(
-            self.referee, proof.gaps, proof.primal, self.spread[[row]]
-        )[0]
+        self.allowed[row] = allowance.primal_allowance(referee, gaps, primal)[0]
+        self.energy_allowed[row] = allowance.energy_allowance(referee, gaps.residuals, primal, error)[0]
+        self.gap_allowed[row] = allowance.gap_allowance(referee, gaps, primal, self.spread[[row]])[0]
 
     def is_gap_proved(self) -> Mask:
         return self.bound <= self.points.figures["gap"] / self.units + self.gap_allowed
@@ -147,37 +143,42 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     # The rounding of a Gram matrix adds up to a target, which only makes the claim weaker.
     yield Test("gap", ~(gap > expected + spread + targets(options, units * found.primal)), gap, expected)
     slack = 8 * EPSILON * np.maximum(np.abs(figures["primal"]), gap)
-    yield Test(
-        "gap", ~(np.abs(figures["primal"] - figures["dual"] - gap) > slack), gap, "another from the dual"
-    )
+    is_off = np.abs(figures["primal"] - figures["dual"] - gap) > slack
+    yield Test("gap", ~is_off, gap, "another from the dual")
     yield agree("dual", figures, figures["primal"] - gap, slack)
     yield _scale_test(found, figures)
     yield violation_test(found.referee, plain.gaps, found.errors, figures, units)
-    yield Test(
-        "rounding_floor", ~(figures["rounding_floor"] < 0), figures["rounding_floor"], "0 or more", True
-    )
+    yield floor_test(figures)
+
+
+def floor_test(figures: Figures) -> Test:
+    floor = figures["rounding_floor"]
+    return Test("rounding_floor", ~(floor < 0), floor, "0 or more", is_vague=True)
+
+
+def says_met(figures: Figures, options: dict[str, Any]) -> Mask:
+    """Whether the target is met by the points' own figures."""
+    claimed = np.maximum(figures["gap"], figures["rounding_floor"])
+    return np.asarray(claimed <= targets(options, figures["primal"]))
 
 
 def status_tests(found: Recomputed, has_other_misses: bool) -> Iterator[Test]:
     figures, options = found.points.figures, found.referee.statement.options
     status, target = figures["status"], targets(options, found.primal)
     is_optimal = status == "optimal"
-    says_met = np.maximum(figures["gap"], figures["rounding_floor"]) <= targets(options, figures["primal"])
     says_exact = figures["primal"] <= EXACT_FIT * found.plain.gaps.residuals.null_energy
-    is_proved = found.is_optimal & (says_met | says_exact)
+    is_proved = found.is_optimal & (says_met(figures, options) | says_exact)
     gap = np.where(found.is_optimal, np.maximum(figures["gap"], figures["rounding_floor"]), found.bound)
     yield Test("status optimal: gap against its target", ~is_optimal | is_proved, target, gap)
-    yield miss_test(figures, options, says_met, is_optimal | (status == "no-optimum"), has_other_misses)
+    yield miss_test(figures, options, is_optimal | (status == "no-optimum"), has_other_misses)
 
 
-def miss_test(
-    figures: Figures, options: dict[str, Any], says_met: Mask, has_proof: Mask, has_other_misses: bool
-) -> Test:
+def miss_test(figures: Figures, options: dict[str, Any], has_proof: Mask, has_other_misses: bool) -> Test:
     """Why a target was missed leaves no mark in the data, but a miss must be one by its own figures,
     unless it is that of other fits which the result rests on. One that `has_proof` is tested elsewhere."""
     status = figures["status"]
     may_be_spent = (figures["iterations"] >= options["max_iter"]) | (options["time_limit"] is not None)
-    is_miss = np.isin(status, _MISSES) & (has_other_misses | ~says_met)
+    is_miss = np.isin(status, _MISSES) & (has_other_misses | ~says_met(figures, options))
     is_miss &= (status != "budget-exhausted") | may_be_spent | has_other_misses
     is_unexplained = is_miss | (status == "interrupted")
     return Test("status", has_proof | is_unexplained, status, "another", is_unexplained)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
-from sparsefit.checker.fold import Fits, Fold, Proof
+from sparsefit.checker.fold import Fits, Fold, FoldProof
 from sparsefit.checker.fold_leverage import leverage_of
 from sparsefit.checker.product_columns import feature_columns
 from sparsefit.checker.proof import careful_proofs
@@ -21,10 +21,8 @@ _CUTS = (1e-1, 1e-2, 1e-3)
 
 def _gaps(fold: Fold, referee: Referee, fits: Fits, lambdas: Floats) -> tuple[Floats, Floats]:
     """Each fit's primal, and a bound on its gap."""
-    step = referee.points_at_once(lambdas)
-    primals, gaps = np.empty(len(lambdas)), np.empty(len(lambdas))
-    for first in range(0, len(lambdas), step):
-        points = slice(first, first + step)
+    primals, gaps = np.empty((2, len(lambdas)))
+    for points in referee.batches(lambdas):
         part = fits.take(points)
         found = referee.gaps(fold.response[None], part.dense(), part.intercepts, fold.share * lambdas[points])
         primals[points] = found.primal
@@ -32,7 +30,7 @@ def _gaps(fold: Fold, referee: Referee, fits: Fits, lambdas: Floats) -> tuple[Fl
     return primals, gaps
 
 
-def prove_convex(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
+def prove_convex(fold: Fold, fits: Fits, lambdas: Floats) -> FoldProof:
     options = fold.statement.options
     primal, gap = _gaps(fold, fold.referee, fits, lambdas)
     for row in np.flatnonzero(np.isfinite(primal) & (gap > REFIT_TOLERANCE * primal)).tolist():
@@ -43,7 +41,7 @@ def prove_convex(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
             if gap[row] <= REFIT_TOLERANCE * primal[row]:
                 break
     is_right = np.isfinite(primal) & (gap <= REFIT_TOLERANCE * primal)
-    return Proof(is_right, is_right & (gap <= np.maximum(options["tol"] * primal, options["abs_tol"])))
+    return FoldProof(is_right, is_right & (gap <= np.maximum(options["tol"] * primal, options["abs_tol"])))
 
 
 def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float) -> tuple[float, float]:
@@ -55,12 +53,12 @@ def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float)
     """
     statement, columns = fold.statement, fold.referee.columns
     weights = statement.single.group_weights
-    budget = np.inf
+    norm = np.inf
     for cut in _CUTS:
         lighter = {"weights": np.where(is_zero, (1 - cut) * weights, weights).tolist()}
         referee = Referee(replace(statement, options=statement.options | lighter))
         gap = _gaps(fold, referee, fit, lambdas)[1][0]
-        budget = min(budget, (excess + gap) / (cut * statement.options["l1_ratio"] * fold.share * lambdas[0]))
+        norm = min(norm, (excess + gap) / (cut * statement.options["l1_ratio"] * fold.share * lambdas[0]))
     features = slice(statement.design.shape[1])
     others = feature_columns(replace(statement, row_weights=fold.scored))
     held_out = np.hypot(
@@ -69,7 +67,7 @@ def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float)
 
     def leak(lengths: Floats) -> float:
         by_group = statement.single.by_group(np.hypot, lengths / columns.scales[features])
-        return budget * np.max(by_group[is_zero] / weights[is_zero])
+        return norm * np.max(by_group[is_zero] / weights[is_zero])
 
     return leak(columns.lengths[features]), leak(held_out)
 
@@ -108,10 +106,7 @@ def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
     # On wide data only the penalty holds the zero groups in place.
     is_unused = statement.in_every_output(statement.by_group(np.add, np.abs(fit.dense()[0])) == 0)
     is_zero = allowed & (weights > 0) & is_unused
-    if (
-        is_zero.any()
-        and lambdas[0] * options["l1_ratio"] > 0
-        and not (options["smooth"] or options["orthonormalize"])
-    ):
+    has_corners = lambdas[0] * options["l1_ratio"] > 0 and not options["smooth"]
+    if is_zero.any() and has_corners and not options["orthonormalize"]:
         bound = np.fmin(bound, distance(allowed & ~is_zero, *_leaks(fold, fit, lambdas, is_zero, excess)))
     return bound

@@ -14,12 +14,12 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.checker.claims import Findings
-from sparsefit.checker.convex_folds import convex_distance, prove_convex
-from sparsefit.checker.fold import Filled, Fits, Fold, Proof
+from sparsefit.checker.fold import Filled, Fits, Fold, FoldProof
+from sparsefit.checker.fold_proofs import distance_to_others, prove_fits
 from sparsefit.checker.fold_rows import FoldRows
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.measures import MEASURES
-from sparsefit.checker.pursuit_folds import follow_steps, penalized_distance, prove_penalized, steps_distance
+from sparsefit.checker.pursuit_folds import follow_steps
 from sparsefit.checker.statement import Statement
 from sparsefit.records import record
 
@@ -76,29 +76,18 @@ class CurveCheck:
         held_out, trained = self._curve.folds.counts(number)
         return Fold(self._statement, held_out, self._filled, trained)
 
-    def _prove(self, fold: Fold, fits: Fits) -> Proof:
-        solver, levels = self._curve.solver, self._curve.levels
-        if solver in ("mp", "omp"):
-            is_greedy = follow_steps(fold, fits, refits=solver == "omp")[0]
-            return Proof(is_greedy, is_greedy)
-        return (prove_penalized if solver == "penalized-mp" else prove_convex)(fold, fits, levels)
+    def _prove(self, fold: Fold, fits: Fits) -> FoldProof:
+        return prove_fits(self._curve.solver, fold, fits, self._curve.levels)
 
-    def _scored(self, number: int) -> tuple[Floats, Proof]:
+    def _scored(self, number: int) -> tuple[Floats, FoldProof]:
         """That fold's errors, with what is proved of the fits that have them."""
         fold, fits = self._fold(number), self._refit(number)
         proof = self._prove(fold, fits)
         return self._measure(fold).errors(fits), proof
 
-    def _whole(self) -> tuple[Fold, Fits, Proof]:
+    def _whole(self) -> tuple[Fold, Fits, FoldProof]:
         whole, fits = self._fold(0), self._refit(0)
         return whole, fits, self._prove(whole, fits)
-
-    def _distance(self, fold: Fold, fits: Fits, point: int) -> float:
-        solver, levels = self._curve.solver, self._curve.levels
-        if solver in ("mp", "omp"):
-            return steps_distance(fold, fits, point, refits=solver == "omp")
-        distance = penalized_distance if solver == "penalized-mp" else convex_distance
-        return distance(fold, fits.take([point]), levels[[point]])
 
     def _spread(self, deviations: Floats) -> Floats:
         """sqrt(sum share*deviation^2 / (K - 1)), without squaring. As a norm, it bounds its own changes."""
@@ -115,7 +104,8 @@ class CurveCheck:
             measure = self._measure(fold)
             for place, point in enumerate(points.tolist()):
                 fit = fits.take([point])
-                distance = self._distance(fold, fits, point) + held_out_share * fold.rounding(fit)[0]
+                distance = distance_to_others(self._curve.solver, fold, fits, self._curve.levels, point)
+                distance += held_out_share * fold.rounding(fit)[0]
                 leeway[row, place] = measure.change(fit, distance)
         return leeway
 

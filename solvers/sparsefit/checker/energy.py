@@ -100,8 +100,16 @@ class EnergyReferee:
         lambdas = np.where(length > 0, self.radii * gaps.rho / length, 0.0)
         return EnergyProof(
             replace(gaps, point=point),
-            *(lambdas, norm, error, gap, bound, norm),
-            *(is_feasible, np.zeros(len(norm), bool), is_optimal, length),
+            lambdas,
+            primal=norm,
+            primal_error=error,
+            gap=gap,
+            bound=bound,
+            norm=norm,
+            is_feasible=is_feasible,
+            is_exact_fit=np.zeros(len(norm), bool),
+            is_optimal=is_optimal,
+            theta_length=length,
         )
 
     def plain_proof(

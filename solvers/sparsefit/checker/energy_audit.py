@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.checker.audit import GROUP_LISTS, Proposal, broken_rules
+from sparsefit.checker.audit import Proposal, broken_rules, largest_first, report_of
 from sparsefit.checker.claims import targets
 from sparsefit.checker.energy import EnergyProof, EnergyReferee
 from sparsefit.checker.excess import excess_bounds
@@ -27,10 +27,7 @@ def _best_proof(judge: EnergyReferee, point: Primal, lam: float, stored: Floats 
     proofs = judge.careful_proofs(point, lam, stored)
     best = next(proofs)
     with suppress(InputError):  # A costlier dual point may not fit in the memory limit.
-        while not (best.is_optimal[0] or is_late()):
-            better = next(proofs, None)
-            if better is None:
-                break
+        while not (best.is_optimal[0] or is_late()) and (better := next(proofs, None)):
             best = better
     return best
 
@@ -50,9 +47,8 @@ def _largest_level(referee: Referee, point: Primal) -> float:
 def _differences(given: Primal, solution: Primal) -> dict[str, Any]:
     """Where the supports differ, the largest first. This gap proves no group zero."""
     sizes, others = given.norms[0], solution.norms[0]
-    order = np.argsort(-np.maximum(sizes, others), kind="stable")
     lists = {"unproved_in": (sizes > 0) & (others == 0), "unproved_out": (sizes == 0) & (others > 0)}
-    return {name: order[mask[order]] for name, mask in lists.items()}
+    return largest_first(lists, sizes, others)
 
 
 def energy_audit(
@@ -70,8 +66,7 @@ def energy_audit(
         if proposal is not None:
             solved = _point(referee, proposal.coefficients, proposal.intercept)
             solution = _best_proof(judge, solved, proposal.lam, proposal.dual_vector)
-            missed = "budget-exhausted" if proposal.is_cut_short else "precision-limit"
-            solve = "optimal" if solution.is_optimal[0] else missed
+            solve = "optimal" if solution.is_optimal[0] else proposal.miss
         lower, gap = excess_bounds(given, solution if solution and solution.is_feasible[0] else None)
         target = targets(statement.options, given.primal)[0]
         broken = broken_rules(statement, coefficients, primal)
@@ -97,14 +92,11 @@ def energy_audit(
             "feasible": feasible,
             "suboptimal": bool(feasible and lower > target),
             "solve": solve,
-            **{name: float(value) if np.isfinite(value) else None for name, value in figures.items()},
-            "nonzeros": int(statement.count_nonzeros(coefficients.reshape(1, -1))[0]),
-            "dependent_columns": referee.dependent_columns(1.0, RANK_CUT) if feasible else None,
+            **report_of(statement, coefficients, figures),
             "broken": broken,
-            "violated": [],
-            **dict.fromkeys(GROUP_LISTS, np.zeros(0, np.int64)),
-            "undecided": len(statement.group_weights) if feasible else None,
-            "unique": None,
-            "stand_ins": [],
         }
-        return report | (_differences(point, solution.gaps.point) if feasible and solution else {})
+        if not feasible:
+            return report
+        report["dependent_columns"] = referee.dependent_columns(1.0, RANK_CUT)
+        report["undecided"] = len(statement.group_weights)
+        return report | (_differences(point, solution.gaps.point) if solution else {})

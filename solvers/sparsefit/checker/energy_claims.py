@@ -9,7 +9,7 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.checker import allowance
 from sparsefit.checker.claims import VAGUE, Points, Test, agree, targets
-from sparsefit.checker.convex_claims import miss_test, violation_test
+from sparsefit.checker.convex_claims import floor_test, miss_test, says_met, violation_test
 from sparsefit.checker.dual_point import stepped
 from sparsefit.checker.energy import EnergyProof, EnergyReferee, residual_table
 from sparsefit.checker.gap import gaps_at
@@ -108,15 +108,9 @@ def _gap_tests(found: EnergyRecomputed) -> Iterator[Test]:
     has_dual = np.isfinite(scale) & np.isfinite(gap)
     # The solver may take the lasso's gap, in which sqrt(E)*||theta|| is replaced by a tangent's bound.
     length = figures["lambda"] * plain.theta_length / plain.gaps.rho
-    looseness = np.where(
-        found.is_stored, 0.0, (length - np.sqrt(found.bounds)) ** 2 / (2 * figures["lambda"])
-    )
-    most = (
-        np.where(plain.is_feasible, plain.gap, found.bound)
-        + looseness
-        + found.spread
-        + targets(found.referee.statement.options, found.primal)
-    )
+    tangent = (length - np.sqrt(found.bounds)) ** 2 / (2 * figures["lambda"])
+    most = np.where(plain.is_feasible, plain.gap, found.bound) + np.where(found.is_stored, 0.0, tangent)
+    most += found.spread + targets(found.referee.statement.options, found.primal)
     yield Test("gap", found.is_gap_proved() & (gap >= 0), gap, found.bound, has_dual & (gap > most))
     yield Test("gap", has_dual | (gap == primal) | np.isinf(gap), gap, "the objective, at the dual point 0")
     # Anchoring could mend a false vector, so a stored one must also give the gap as it stands.
@@ -142,14 +136,12 @@ def energy_tests(found: EnergyRecomputed, has_other_misses: bool) -> Iterator[Te
     yield agree("residual_energy", figures, found.energy, found.energy_allowed)
     yield from _gap_tests(found)
     yield violation_test(referee, found.lasso, allowance.correlation_errors(referee, found.lasso), figures, 1)
-    floor = figures["rounding_floor"]
-    yield Test("rounding_floor", ~(floor < 0), floor, "0 or more", True)
-    says_met = np.maximum(figures["gap"], floor) <= targets(options, figures["primal"])
+    yield floor_test(figures)
     is_optimal, is_unreached = status == "optimal", status == "energy-not-reached"
     is_proved = found.is_status_proved()
-    holds = ~is_optimal | (is_proved & says_met)
+    holds = ~is_optimal | (is_proved & says_met(figures, options))
     yield Test("status optimal: gap against its target", holds, targets(options, found.primal), found.bound)
     yield Test(
         "status", ~is_unreached | is_proved, status, "no proof that this is the least energy, and too much"
     )
-    yield miss_test(figures, options, says_met, is_optimal | is_unreached, has_other_misses)
+    yield miss_test(figures, options, is_optimal | is_unreached, has_other_misses)

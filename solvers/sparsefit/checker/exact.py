@@ -32,7 +32,28 @@ MOST_ENTRIES = 10_000_000  # stored entries, rows and columns
 MOST_WORK = 200_000_000  # those times the points
 MOST_SOLVED = 40  # columns in one exact linear system
 _MOST_REFINEMENTS = 24  # Each gains about 15 digits, and lengths may differ by 300.
-_ZERO = Fraction(0)
+_ZERO, _ONE = Fraction(0), Fraction(1)
+
+
+@record
+class _Group:
+    """`charge` is at least its penalty, and `excess` at least the length of its correlations past l1."""
+
+    threshold: Fraction
+    l1: Fraction
+    ridge: Fraction
+    charge: Fraction
+    excess: Fraction
+
+    @property
+    def scale(self) -> Fraction:
+        """One at which the correlations are within the limit."""
+        limit = self.threshold + self.l1
+        return (self.excess + self.l1) / limit if limit else _ONE
+
+    def conjugate(self, scale: Fraction) -> Fraction:
+        """Dividing by `scale` shrinks the excess at least to (excess + l1)/scale - l1."""
+        return max((self.excess + self.l1) / scale - self.l1 - self.threshold, _ZERO) ** 2 / (2 * self.ridge)
 
 
 class ExactReferee:
@@ -40,6 +61,7 @@ class ExactReferee:
         _check_limits(statement, solver, lambdas)
         self._statement, self._options = statement, statement.options
         self.referee = Referee(statement)
+        self._fixed_ridges = statement.ridges(0.0)
         self._kept: dict[bytes, Any] = {}
         self._matrix, self._weights = ExactMatrix(statement), fractions(statement.row_weights)
         self._total, width = self._weights.sum(), statement.design.shape[1]
@@ -56,10 +78,8 @@ class ExactReferee:
         )
 
     def _gram(self, index: Indices) -> Any:
-        return (
-            self._matrix.gram(index, self._weights)
-            - np.outer(self._means[index], self._means[index]) * self._total
-        )
+        means = self._means[index]
+        return self._matrix.gram(index, self._weights) - np.outer(means, means) * self._total
 
     def _solve(self, index: Indices, gram: Any, side: Any, drops: bool) -> Any:
         """Solve G x = side. If it `drops`, only on the directions that are numerically independent."""
@@ -119,6 +139,25 @@ class ExactReferee:
                 return theta, correlations
             held = np.union1d(held, rising)
 
+    def _group(self, number: int, b: Any, c: Any, lam: float, drops: bool) -> _Group:
+        """At the coefficients b and the correlations c of all the columns."""
+        statement, ratio = self._statement, Fraction(self._options["l1_ratio"])
+        index, weight = statement.members[number], Fraction(statement.group_weights[number])
+        threshold, l1 = Fraction(lam) * ratio * weight, Fraction(statement.l1s[number])
+        ridge = Fraction(self._fixed_ridges[number]) + Fraction(lam) * (1 - ratio) * bool(weight)
+        b, c, variances = b[index], c[index], self._variances[index]
+        if self._grams is not None:
+            gram = self._grams[number]
+            square, charge = b @ gram @ b / self._total, _ZERO
+            excess = self._total * c @ self._solve(index, gram, c, drops)
+        else:
+            square, charge = (b * b) @ variances, l1 * sum(map(root_above, b * b * variances))
+            pulls = np.maximum(c, 0) if self._options["positive"] else c
+            squares = pulls * pulls / variances
+            excess = sum(max(root_above(each) - l1, _ZERO) ** 2 for each in squares) if l1 else squares.sum()
+        charge += threshold * root_above(square) + ridge / 2 * square
+        return _Group(threshold, l1, ridge, charge, root_above(excess + _ZERO))
+
     def bound(
         self,
         response: Floats,
@@ -137,56 +176,23 @@ class ExactReferee:
         residual = y - Fraction(intercept) - self._matrix.product(b)
         start = self._centred(residual) if suggestion is None else self._suggested(suggestion)
         theta, c = self._projected(start, b, lam, drops)
-        charge, rho, groups = Fraction(0), Fraction(1), []
-        ratio, fixed_ridges = Fraction(options["l1_ratio"]), self._statement.ridges(0.0)
-        least = Fraction(1)  # the scale that the groups with no ridge need
-        for number, (group, weight) in enumerate(
-            zip(self._statement.members, self._statement.group_weights, strict=True)
-        ):
-            if weight == math.inf:
-                continue
-            ridge = Fraction(fixed_ridges[number]) + Fraction(lam) * (1 - ratio) * bool(weight)
-            l1 = Fraction(self._statement.l1s[number])
-            threshold, variances = Fraction(lam) * ratio * Fraction(weight), self._variances[group]
-            if self._grams is None:
-                square = (b[group] * b[group]) @ variances
-                charge += l1 * sum(map(root_above, b[group] * b[group] * variances))
-                allowed = np.maximum(c[group], 0) if options["positive"] else c[group]
-                squares = allowed * allowed / variances
-                excess = root_above(
-                    sum(max(root_above(each) - l1, _ZERO) ** 2 for each in squares) + _ZERO
-                    if l1
-                    else squares.sum()
-                )
-            else:
-                square = b[group] @ self._grams[number] @ b[group] / self._total
-                excess = root_above(
-                    self._total * c[group] @ self._solve(group, self._grams[number], c[group], drops) + _ZERO
-                )
-            charge += threshold * root_above(square) + ridge / 2 * square
-            needed = (excess + l1) / (threshold + l1) if threshold + l1 else Fraction(1)
-            rho = max(rho, needed)
-            if ridge:
-                groups.append((excess, threshold, l1, ridge))
-            else:
-                least = max(least, needed)
+        numbers = np.flatnonzero(np.isfinite(self._statement.group_weights)).tolist()
+        groups = [self._group(number, b, c, lam, drops) for number in numbers]
+        rho = max([_ONE, *(group.scale for group in groups)])
+        least = max([_ONE, *(group.scale for group in groups if not group.ridge)])
         along, energy = (weights * theta) @ y, (weights * theta) @ theta
 
         def dual(scale: Fraction) -> Fraction:
-            # Dividing by `scale` shrinks an excess at least to (excess + l1)/scale - l1.
-            conjugates = sum(
-                max((excess + l1) / scale - l1 - threshold, _ZERO) ** 2 / (2 * ridge)
-                for excess, threshold, l1, ridge in groups
-            )
+            conjugates = sum(group.conjugate(scale) for group in groups if group.ridge)
             return Fraction(along / scale - energy / (2 * scale**2) - conjugates)
 
         best = max(map(dual, {rho, least}))
         primal = (weights * residual) @ residual / 2
         if options["l1_bound"] is None:
-            primal += charge
+            primal += sum(group.charge for group in groups)
         else:
             best -= Fraction(lam) * Fraction(options["l1_bound"])
-        return primal, max(primal - max(best, Fraction(0)), Fraction(0))
+        return primal, max(primal - max(best, _ZERO), _ZERO)
 
     def null_energy(self, response: Floats) -> Fraction:
         centred = self._centred(self._less_offset(response))
@@ -210,10 +216,8 @@ def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
     work = (entries + design.shape[0] * solved**2) * len(lambdas)
     if options["orthonormalize"]:
         sizes = np.bincount(statement.group_of)
-        solved, work = (
-            max(solved, sizes.max()),
-            work + len(sizes) * entries / 50 + len(lambdas) * np.sum(sizes**5.0),
-        )
+        solved = max(solved, sizes.max())
+        work += len(sizes) * entries / 50 + len(lambdas) * np.sum(sizes**5.0)
     if entries > MOST_ENTRIES or work > MOST_WORK:
         raise InputError(
             f"--exact would take too long here. Its limits are {MOST_ENTRIES:,} entries and {MOST_WORK:,} "
@@ -221,9 +225,8 @@ def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
         )
     if solved > MOST_SOLVED:
         raise InputError(
-            f"--exact takes at most {MOST_SOLVED} unpenalized columns, "
-            "or columns in an orthonormalized group, "
-            f"and this has {solved}. Verify without it."
+            f"--exact takes at most {MOST_SOLVED} unpenalized columns, or columns in an orthonormalized "
+            f"group, and this has {solved}. Verify without it."
         )
 
 

@@ -62,7 +62,7 @@ class Fits:
 
 
 @record
-class Proof:
+class FoldProof:
     """For each level: whether the fit is the right one, and whether it meets the recorded target too."""
 
     is_right: Any

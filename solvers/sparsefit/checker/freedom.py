@@ -35,17 +35,18 @@ def freedom_bounds(referee: Referee, fit: Fits, lam: float | None) -> tuple[floa
         hessian = penalty.hessian(b, index)
         if len(index) == np.count_nonzero(point.norms):  # A length of one coefficient has no curvature.
             hessian = np.diag(penalty.ridges[0, statement.group_of[index]])
-    if not hessian.any():
-        curvature = (
-            curvature.even() if is_softmax and isinstance(curvature, Curvature) else referee.columns.weights
-        )
+    is_curved = bool(hessian.any())
+    if not is_curved:  # Only the rank counts, and rounding in uneven curvature could hide some of it.
+        if is_softmax and isinstance(curvature, Curvature):
+            curvature = curvature.even()
+        else:
+            curvature = referee.columns.weights
     factor = referee.units.span(whole_groups, curvature).factor[:, np.searchsorted(whole_groups, index)]
-    if not hessian.any():
+    if not is_curved:
         span = Span(factor)
+        least, most = span.rank_at(2 * RANK_CUT), span.rank_at(RANK_CUT / 2)
         slack = HALF_THE_DIGITS * len(index)  # It may have been found as a trace.
-        return intercepts + span.rank_at(2 * RANK_CUT) - slack, intercepts + span.rank_at(
-            RANK_CUT / 2
-        ) + slack
+        return intercepts + least - slack, intercepts + most + slack
     # Within a group, H + P is taken apart into its curved directions, so that no rounding passes for one.
     root = np.zeros_like(hessian)
     for group in np.unique(statement.group_of[index]).tolist():

@@ -80,7 +80,4 @@ def lambda_tests(certificate: dict[str, Any], referee: Referee, points: Points, 
         yield agree("lambda", figures, units * options["alpha"] * referee.columns.total, 0.0)
     if options["l1_bound"] is not None and certificate["kind"] == "responses":
         yield unchecked("bound_active")
-    elif options["l1_bound"] is not None:
-        active = bool(figures["lambda"].max() > 0 and certificate["lambda_max"] != 0)
-        yield Test("bound_active", certificate["bound_active"] == active, certificate["bound_active"], active)
     yield from _lambda_max_tests(certificate, referee, points, units)

@@ -68,19 +68,15 @@ class _OfHeldOutRows(Measure):
 
             def in_strip(strip: Floats, weights: Floats, values: Floats = coefficients) -> list[Floats]:
                 # BLAS may round two equal rows differently, which would break their tie.
-                return [
-                    strip_fit(
-                        values, np.ascontiguousarray(strip[weights > 0]), partial(np.einsum, "...j,ij->...i")
-                    )
-                ]
+                rows = np.ascontiguousarray(strip[weights > 0])
+                return [strip_fit(values, rows, partial(np.einsum, "...j,ij->...i"))]
 
             design, lines = fold.statement.design, part.intercepts.size
             strips = over_rows(design, features, in_strip, list.__add__, fold.held_out, count=lines)
             for products, intercepts in zip(np.concatenate(strips, axis=-1), part.intercepts, strict=True):
                 table = np.atleast_2d(products + intercepts[..., None] + fold.loss.offset[self.rows])
-                yield (
-                    np.vstack([np.zeros_like(table), table]) if fold.loss.has_labels and count == 1 else table
-                )
+                is_binary = fold.loss.has_labels and count == 1
+                yield np.vstack([np.zeros_like(table), table]) if is_binary else table
 
     def errors(self, fits: Fits) -> Floats:
         errors = np.array(

@@ -35,9 +35,8 @@ class ComparablePairs:
             sums = np.append(0.0, np.cumsum(self._weights[firsts][order]))
             start = sums[table.searchsorted(bases[seconds])]
             for side in ("left", "right"):  # A tie is counted on one side only.
-                total += (
-                    (sums[table.searchsorted(keys[1, seconds], side)] - start) @ self._weights[seconds] / 2
-                )
+                below = sums[table.searchsorted(keys[1, seconds], side)] - start
+                total += below @ self._weights[seconds] / 2
         return total
 
     def wrong_share(self, first_risks: Floats, second_risks: Floats) -> float:

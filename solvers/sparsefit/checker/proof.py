@@ -39,13 +39,8 @@ class Proof:
 def proof_of(referee: Referee, gaps: Gaps, lambdas: Floats, units: int = 1) -> Proof:
     """`lambdas` are the lasso's, and the objective that the tolerance is for is `units` times the lasso's."""
     options, residuals, point = referee.statement.options, gaps.residuals, gaps.point
-    primal, error, gap, bound, is_feasible = (
-        gaps.primal,
-        gaps.primal_error,
-        gaps.gap,
-        gaps.bound,
-        point.is_feasible,
-    )
+    primal, error, gap, bound = gaps.primal, gaps.primal_error, gaps.gap, gaps.bound
+    is_feasible = point.is_feasible
     weights = np.where(gaps.penalty.excluded, 0.0, referee.statement.group_weights)
     norm, limit = point.norms @ weights, options["l1_bound"]
     if limit is not None:

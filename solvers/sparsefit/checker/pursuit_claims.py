@@ -54,12 +54,8 @@ def pursuit_tests(
     on_chosen = np.where(is_used, correlations, 0.0).max(axis=1) if solver == "omp" else on_last
     yield agree("largest_correlation", figures, correlations.max(axis=1), slack, scale)
     yield agree("orthogonality", figures, on_chosen, slack, scale)
-    yield agree(
-        "rounding_level",
-        figures,
-        level,
-        level * (allowance.HALF_THE_DIGITS + allowance.length_error(referee)),
-    )
+    level_slack = level * (allowance.HALF_THE_DIGITS + allowance.length_error(referee))
+    yield agree("rounding_level", figures, level, level_slack)
     steps, status, energy = figures["iterations"], figures["status"], residuals.energy
     is_atom = (last == figures["last_atom"]) & ((last > 0) == (steps > 0))
     # The last atom is orthogonal to the residual, but so may others be.
@@ -69,9 +65,8 @@ def pursuit_tests(
     if solver == "penalized-mp":
         thresholds = referee.statement.by_group(np.maximum, columns.scales * inverse)
         correlations = correlations - figures["lambda"][:, None] / 2 * thresholds
-    is_spent = correlations.max(axis=1) <= level + slack + (solver == "omp") * _DEPENDENT_SINE * np.sqrt(
-        energy
-    )
+    skipped = _DEPENDENT_SINE * np.sqrt(energy) if solver == "omp" else 0.0
+    is_spent = correlations.max(axis=1) <= level + slack + skipped
     goal = -1.0 if options["energy"] is None else options["energy"]
     reached = figures["residual_energy"] <= goal * (1 + 8 * EPSILON)
     on_the_way = certificate["kind"] == "path" and steps < certificate["iterations"]

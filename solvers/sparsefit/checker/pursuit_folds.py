@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.checker.columns import BLOCK_CELLS
-from sparsefit.checker.fold import Fits, Fold, Proof, strip_fit
+from sparsefit.checker.fold import Fits, Fold, FoldProof, strip_fit
 from sparsefit.checker.fold_leverage import leverage_of
 from sparsefit.checker.losses.base import over_outputs
 from sparsefit.checker.losses.squared import Squared
@@ -72,10 +72,8 @@ class _UnitAtoms:
 
     def have_best_intercepts(self, fits: Fits) -> Mask:
         features, table = fits.by_feature()
-        misses = np.abs(
-            fits.intercepts
-            - (self.mean - strip_fit(table, self.columns.feature_means[None, features])[..., 0])
-        )
+        best = self.mean - strip_fit(table, self.columns.feature_means[None, features])[..., 0]
+        misses = np.abs(fits.intercepts - best)
         return np.sqrt(self.columns.total) * over_outputs(np.hypot, misses) <= self.noise(fits)
 
 
@@ -184,7 +182,7 @@ def _replay(atoms: _UnitAtoms, gram: Floats, fits: Fits, lambdas: Floats) -> _Re
     return _Replay(matches, is_cut, excess, np.abs(correlations) - thresholds)
 
 
-def prove_penalized(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
+def prove_penalized(fold: Fold, fits: Fits, lambdas: Floats) -> FoldProof:
     is_right, is_cut = np.zeros(len(lambdas), bool), np.zeros(len(lambdas), bool)
     if len(fits.columns) * fits.width <= _MOST_GRAM_CELLS:
         atoms, stride = _UnitAtoms(fold), _strip_height(fits.width)
@@ -194,7 +192,7 @@ def prove_penalized(fold: Fold, fits: Fits, lambdas: Floats) -> Proof:
             replay = _replay(atoms, gram, fits.take(points), lambdas[points])
             is_right[points] = replay.matches
             is_cut[points] = replay.is_cut
-    return Proof(is_right, is_right & ~is_cut)
+    return FoldProof(is_right, is_right & ~is_cut)
 
 
 def penalized_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:

@@ -62,19 +62,20 @@ class Referee:
         """
         options, (height, width) = self.statement.options, self.statement.design.shape
         free = len(self.statement.free_columns(lambdas.min()))
-        projects_each = free and (
-            (options["positive"] and not holds_apart) or lambdas.min() == 0 < lambdas.max()
-        )
+        has_own_holds = options["positive"] and not holds_apart
+        projects_each = free and (has_own_holds or lambdas.min() == 0 < lambdas.max())
         if not self.loss.is_quadratic or projects_each or self.units.is_rebased:
             return 1
-        count = self.statement.output_count
-        shares_rows = (
-            plan(self.statement.design.parts, False).streams and self.statement.response.shape[1] == count
-        )
+        count, streams = self.statement.output_count, plan(self.statement.design.parts, False).streams
+        shares_rows = streams and self.statement.response.shape[1] == count
         # A gap takes about four times as many tables as a pass does.
         cells = budget().table_cells(1 << 21) // (4 * count)
         basis = options["positive"] * free * min(free, height + 1)
         return max(cells // max(width, basis, 0 if shares_rows else height // 8), 1)
+
+    def batches(self, lambdas: Floats) -> Iterator[slice]:
+        step = self.points_at_once(lambdas)
+        return (slice(first, first + step) for first in range(0, len(lambdas), step))
 
     def residuals(
         self,
@@ -149,20 +150,18 @@ class Referee:
         free = statement.single.free_columns(lam)
         is_apart = np.isfinite(statement.group_weights)
         is_apart[statement.group_of[free]] = False
-        index = statement.spanning(free)
-        rank = (
-            units.span(index, self.columns.weights).rank_at(cut) * len(free) // len(index) if len(free) else 0
-        )
-        return int(units.deficiencies(cut)[is_apart].sum()) + len(free) - rank
+        dependent = int(units.deficiencies(cut)[is_apart].sum())
+        if not len(free):
+            return dependent
+        index = statement.spanning(free)  # two for each complex feature
+        rank = units.span(index, self.columns.weights).rank_at(cut) * len(free) // len(index)
+        return dependent + len(free) - rank
 
     def long_groups(self, residuals: Residuals, penalty: Penalty, factor: float = _LONG) -> Mask:
         """Those whose correlations rounding may blur. A ridge acts as a threshold of sqrt(ridge)*||y||."""
         size = residuals.response_size[:, None]
-        limits = (
-            penalty.thresholds
-            + penalty.l1s
-            + np.sqrt(penalty.ridges) * np.sqrt(residuals.null_energy)[:, None]
-        )
+        by_ridge = np.sqrt(penalty.ridges) * np.sqrt(residuals.null_energy)[:, None]
+        limits = penalty.thresholds + penalty.l1s + by_ridge
         lengths = self.statement.by_group(np.hypot, self.units.lengths)
         long: Mask = (limits > 0) & (lengths * size > factor * limits)
         return long

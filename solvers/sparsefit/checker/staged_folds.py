@@ -14,7 +14,7 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.convex_folds import REFIT_TOLERANCE, prove_convex
 from sparsefit.checker.curve_claims import ClaimedCurve, CurveCheck
-from sparsefit.checker.fold import Filled, Fits, Fold, Proof
+from sparsefit.checker.fold import Filled, Fits, Fold, FoldProof
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.stages import Refit, adapted_weights, are_optimal, are_refits, first_lambda_test
 from sparsefit.checker.statement import Statement
@@ -52,7 +52,7 @@ class StagedCurveCheck(CurveCheck):
         super().__init__(statement, filled, curve, lambda number: stages(number).penalized)
         self._stages, self._adaptive = stages, adaptive
 
-    def _proved(self, number: int) -> tuple[Fold, Stages, Proof]:
+    def _proved(self, number: int) -> tuple[Fold, Stages, FoldProof]:
         """The fold with its own weights, and whether its penalized fits are right."""
         fold, stages, is_first_right = self._fold(number), self._stages(number), True
         if self._adaptive is not None and stages.first is not None:
@@ -63,9 +63,9 @@ class StagedCurveCheck(CurveCheck):
             )
             fold = fold.with_weights(adapted_weights(referee, stages.first, self._adaptive["gamma"])[0])
         proof = prove_convex(fold, stages.penalized, self._curve.levels)
-        return fold, stages, Proof(proof.is_right & is_first_right, proof.meets_target & is_first_right)
+        return fold, stages, FoldProof(proof.is_right & is_first_right, proof.meets_target & is_first_right)
 
-    def _scored(self, number: int) -> tuple[Floats, Proof]:
+    def _scored(self, number: int) -> tuple[Floats, FoldProof]:
         fold, stages, proof = self._proved(number)
         if stages.refits is None:
             return self._measure(fold).errors(stages.penalized), proof
@@ -75,9 +75,9 @@ class StagedCurveCheck(CurveCheck):
         for point, separation in stages.separations.items():
             is_right[point] = Refit.of(statement, stages.penalized.take([point])).is_separated_by(separation)
             errors[point] = np.inf
-        return errors, Proof(proof.is_right & is_right, proof.meets_target & is_right)
+        return errors, FoldProof(proof.is_right & is_right, proof.meets_target & is_right)
 
-    def _whole(self) -> tuple[Fold, Fits, Proof]:
+    def _whole(self) -> tuple[Fold, Fits, FoldProof]:
         fold, stages, proof = self._proved(0)
         return fold, stages.penalized, proof
 

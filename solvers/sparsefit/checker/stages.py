@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -32,15 +31,10 @@ def _points(statement: Statement, fits: Fits, figures: Figures) -> Points:
     return Points(claims, statement.fit_response[None], fits.dense(), fits.intercepts)
 
 
-def _batches(referee: Referee, lambdas: Floats) -> Iterator[slice]:
-    step = referee.points_at_once(lambdas)
-    return (slice(first, first + step) for first in range(0, len(lambdas), step))
-
-
 def are_optimal(referee: Referee, fits: Fits, lambdas: Floats) -> Mask:
     """Whether each fit is proved to meet the statement's tolerance."""
     is_optimal = np.empty(len(lambdas), bool)
-    for own in _batches(referee, lambdas):
+    for own in referee.batches(lambdas):
         found = Recomputed(referee, _points(referee.statement, fits.take(own), {"lambda": lambdas[own]}), 1)
         is_optimal[own] = found.is_optimal & found.plain.is_feasible
     return is_optimal
@@ -52,7 +46,7 @@ def deviances_of(referee: Referee, fits: Fits) -> tuple[Floats, Floats, float]:
     A sum of squares may come from a Gram matrix, which keeps half the digits of that energy.
     """
     losses, errors = np.empty((2, len(fits.values)))
-    for own in _batches(referee, np.ones(len(losses))):
+    for own in referee.batches(np.ones(len(losses))):
         part = fits.take(own)
         residuals = referee.residuals(referee.statement.fit_response[None], part.dense(), part.intercepts)
         losses[own] = residuals.loss

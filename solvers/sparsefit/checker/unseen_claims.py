@@ -21,9 +21,8 @@ def _status(solver: str, options: dict[str, Any]) -> Any:
 
 def unseen_tests(claimed: Claimed, options: dict[str, Any], points: Points) -> Iterator[Test]:
     figures, status = points.figures, _status(claimed.certificate["solver"], options)
-    is_zero = ~points.coefficients.any(axis=1) & ~points.intercepts.reshape(len(points.numbers), -1).any(
-        axis=1
-    )
+    intercepts = points.intercepts.reshape(len(points.numbers), -1)
+    is_zero = ~(points.coefficients.any(axis=1) | intercepts.any(axis=1))
     yield Test("coefficients", is_zero, "some", "none, since no sample has weight")
     expected = {"lambda": 0.0 if options["lambda"] is None else options["lambda"], "dual_scale": 1.0}
     for name in sorted(figures.keys() - {"status", "response"}):

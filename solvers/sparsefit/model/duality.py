@@ -261,4 +261,6 @@ def _is_delicate(
     )
     is_cancelled = written is not None and not problem.loss.is_quadratic
     is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
-    return (is_near | (is_doubtful or is_cancelled)) & ~figures["_exact_fit"]
+    is_delicate = is_near | (is_doubtful or is_cancelled)
+    # An exact fit needs no second opinion, unless its proof rests on anchors.
+    return is_delicate & ~figures["_exact_fit"] if span is None else is_delicate

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.checker.check import findings_of
-from sparsefit.checker.claims import Figures, Findings, Test, agree
+from sparsefit.checker.claims import SUMMING, Figures, Findings, Test, agree
 from sparsefit.checker.fold import Fits
 from sparsefit.checker.freedom import freedom_bounds
 from sparsefit.checker.proof import EXACT_FIT
@@ -71,7 +71,7 @@ def _tests(certificate: dict[str, Any], statement: Statement, fits: Fits, figure
     holds = (bounds[:, 0] <= degrees) & (degrees <= bounds[:, 1])
     yield Test("degrees_of_freedom", holds, degrees, bounds.mean(axis=1), bounds[:, 1] - bounds[:, 0] > 1e-2)
     values, sizes = _criteria(certificate, referee, fits, figures)
-    is_close = np.isfinite(values) & (np.abs(figures[name] - values) <= 2.0**-42 * sizes)
+    is_close = np.isfinite(values) & (np.abs(figures[name] - values) <= SUMMING * sizes)
     yield Test(name, is_close | (figures[name] == values), figures[name], values)
 
 

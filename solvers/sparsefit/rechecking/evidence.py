@@ -169,14 +169,10 @@ def _with_own_vectors(
 
 def _with_positive_label(dataset: Dataset, label: Any) -> Dataset:
     """Put it second. If the data has no such label, that is a false claim, which is found later."""
-    if (
-        label is None
-        or dataset.labels is None
-        or len(dataset.labels) != 2
-        or place_of(label, dataset.labels) != 0
-    ):
+    labels = dataset.labels or []
+    if label is None or len(labels) != 2 or place_of(label, labels) != 0:
         return dataset
-    labels = dataset.labels[::-1]
+    labels = labels[::-1]
     encoding = dataset.encoding and dataset.encoding | {"labels": labels}
     return replace(
         dataset, response=1 - dataset.response, labels=labels, encoding=encoding, has_reversed_labels=True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from sparsefit.data.result_marks import CERTIFICATE
 from sparsefit.rechecking.comparing import table_differences
 from sparsefit.rechecking.fold_claims import fold_columns
 from sparsefit.rechecking.form_claims import choice_columns, coefficient_file, figure_names
+from sparsefit.rechecking.model_claims import linear_failures
 from sparsefit.rechecking.point_claims import STATUS_CODES
 from sparsefit.rechecking.signal_claims import fitted_failures
 from sparsefit.rechecking.subject import Misshapen, Subject
@@ -23,6 +25,11 @@ from sparsefit.results.loading import SavedResult
 from sparsefit.results.saving import ALL_NAMES, ARRAY_CONTAINERS, CONTAINERS, INTERCEPT, TABLES, event_table
 from sparsefit.results.tables import Columns
 from sparsefit.solutions import SparseRows
+
+
+def _one_point(name: str, value: Any) -> Any:
+    """A figure that is not finite is written as null."""
+    return np.array([math.inf if value is None else value], object if "status" in name else np.float64)
 
 
 class FolderSubject(Subject):
@@ -40,14 +47,8 @@ class FolderSubject(Subject):
 
     def _read(self, file: str, names: Collection[str]) -> Columns:
         keys = key_columns(self.model)
-        texts = {
-            "feature",
-            "status",
-            "penalized_status",
-            "refit_status",
-            "event",
-            *(name for name in keys if keys[name].dtype == object),
-        }
+        texts = {"feature", "status", "penalized_status", "refit_status", "event"}
+        texts |= {name for name in keys if keys[name].dtype == object}
         try:
             table = self._saved.table(file, texts)
         except ValueError as error:
@@ -71,24 +72,15 @@ class FolderSubject(Subject):
         return self._read(file, [*key_columns(self.model), "feature", *value_columns(self.model)])
 
     def figures(self) -> Figures:
-        names = figure_names(self.certificate["solver"])
+        names, chosen = figure_names(self.certificate["solver"]), choice_columns(self.certificate)
         if self.model.is_single:
             file = CERTIFICATE
-            figures = {}
-            for name in names:
-                # A figure that is not finite is written as null.
-                value = math.inf if self.certificate[name] is None else self.certificate[name]
-                figures[name] = np.array([value], object if name == "status" else np.float64)
-            for name in choice_columns(self.certificate):
-                value = self.certificate["refit"][name.removeprefix("refit_")]
-                figures[name] = np.array(
-                    [math.inf if value is None else value], object if "status" in name else np.float64
-                )
+            written = {name: self.certificate[name] for name in names}
+            written |= {name: self.certificate["refit"][name.removeprefix("refit_")] for name in chosen}
+            figures = {name: _one_point(name, value) for name, value in written.items()}
         else:
             file = TABLES[self.model.kind][0]
-            figures = self._read(
-                file, dict.fromkeys([self.model.keys[0], *names, *choice_columns(self.certificate)])
-            )
+            figures = self._read(file, dict.fromkeys([self.model.keys[0], *names, *chosen]))
         points = len(self.model.linear.intercepts)
         if len(figures["status"]) != points:
             raise Misshapen(f"{file}: has {len(figures['status'])} points, and model.json {points}")
@@ -103,12 +95,7 @@ class FolderSubject(Subject):
             file, self._coefficient_table, coefficient_table(model), self._text_in(file)
         )
         yield from fitted_failures(self._saved)
-        rows = model.linear.rows
-        if model.linear.intercepts.any() and not model.has_intercept:
-            yield "model.json:intercepts: must be 0, since the problem has none"
-        # The table would hide a repeated column, which a prediction counts twice.
-        if (np.diff(rows.owners() * rows.width + rows.columns) <= 0).any():
-            yield "model.json:columns: must rise within each point"
+        yield from linear_failures("model.json:", model.linear, model.has_intercept)
         if model.is_single:
             return
         file = TABLES[model.kind][0]

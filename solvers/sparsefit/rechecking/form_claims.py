@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -32,33 +32,16 @@ _KIND_FIELDS = {"fit": (), "cv": ("cv",), "path": ("points", "point", "counts")}
 _KIND_FIELDS["responses"] = _KIND_FIELDS["path"]
 _PROBLEM_FIELDS = ("shape", "responses", "outputs", "options", "digest", "input", "dropped")
 _SWITCHES = (
-    "intercept",
-    "standardize",
-    "orthonormalize",
-    "positive",
-    "row_weights",
-    "offset",
-    "ridge_on_unweighted",
-    "joint",
-    "strata",
+    *("intercept", "standardize", "orthonormalize", "positive", "joint"),
+    *("row_weights", "offset", "strata", "ridge_on_unweighted"),
 )
 _SETTINGS = ("tol", "abs_tol", "max_iter", "time_limit", "algorithm", "step")
 _OPTIONS = (
-    *("lambda", "alpha", "lambda_ratio", "l1_bound", "loss", "ridge", "l1", "l1_ratio", "smooth", "delta"),
-    *(
-        "power",
-        "huber_delta",
-        "ties",
-        "positive_label",
-        "steps",
-        "energy",
-        "groups",
-        "group_labels",
-        "weights",
-        "unpenalized",
-        *_SWITCHES,
-        *_SETTINGS,
-    ),
+    *("lambda", "alpha", "lambda_ratio", "l1_bound", "steps", "energy"),
+    *("loss", "power", "huber_delta", "ties", "positive_label"),
+    *("ridge", "l1", "l1_ratio", "smooth", "delta", "groups", "group_labels", "weights", "unpenalized"),
+    *_SWITCHES,
+    *_SETTINGS,
 )
 _CV_FIELDS = (
     *("over", "folds", "measure", "select", "minimum", "one_standard_error"),
@@ -93,6 +76,10 @@ def _choice_failures(certificate: dict[str, Any], model: SavedModel) -> Iterator
     yield from stray_names("model.json:kept.", model.kept, kept)
     if model.marks and not (is_cv or "selection" in certificate):
         yield "model.json:marks: does not belong in this result"
+
+
+def altered_failures(files: Iterable[str]) -> list[str]:
+    return [f"{name}: is missing, edited, or from another run than the rest" for name in files]
 
 
 def coefficient_file(certificate: dict[str, Any]) -> str:
@@ -138,9 +125,8 @@ def form_failures(saved: SavedResult) -> Iterator[str]:
     yield from stray_names("", certificate, required, [*optional, *_LABELS])
     yield from _choice_failures(certificate, saved.model)
     if "separation" in certificate:
-        part = {"cv": ["fold"], "responses": ["response"]}.get(kind, []) + ["refit"] * (
-            "refit" in certificate
-        )
+        part = {"cv": ["fold"], "responses": ["response"]}.get(kind, [])
+        part += ["refit"] * ("refit" in certificate)
         yield from stray_names("separation.", certificate["separation"], _SEPARATION_FIELDS, part)
     is_signal = saved.model.dictionary is not None
     yield from stray_names("files.", certificate["files"], file_names(kind, container, is_signal))

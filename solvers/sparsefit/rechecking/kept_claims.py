@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Mask
 from sparsefit.checker.check import findings_of
 from sparsefit.checker.claims import Findings, Test
-from sparsefit.checker.fold import Fits, Fold
-from sparsefit.checker.pursuit_folds import follow_steps, prove_penalized
+from sparsefit.checker.fold import Fold
+from sparsefit.checker.fold_proofs import prove_fits
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.stages import are_optimal, are_refits
 from sparsefit.checker.statement import Statement
 from sparsefit.prediction import LinearModel
 from sparsefit.rechecking.baseline_claims import baseline_failures
 from sparsefit.rechecking.comparing import differences, gather
+from sparsefit.rechecking.model_claims import linear_failures
 from sparsefit.rechecking.stage_claims import check_deviances, fits_of
 from sparsefit.registry import SOLVERS
 from sparsefit.results.model_file import SavedModel
@@ -29,29 +29,16 @@ def check_kept(model: SavedModel, statement: Statement, strata: Any) -> Findings
     findings = Findings()
     for name in model.kept:
         kept = model.kept_model(name)
-        rows, prefix = kept.linear.rows, f"model.json:kept.{name}."
-        if kept.linear.intercepts.any() and not model.has_intercept:
-            findings.failures.append(f"{prefix}intercepts: must be 0, since the problem has none")
-        if (np.diff(rows.owners() * rows.width + rows.columns) <= 0).any():
-            findings.failures.append(f"{prefix}columns: must rise within each point")
+        prefix = f"model.json:kept.{name}."
+        findings.failures += linear_failures(prefix, kept.linear, model.has_intercept)
         lines = baseline_failures(kept, statement, strata, needs_baseline=name == "path")
         findings.failures += [line.replace("model.json:", prefix) for line in lines]
         if kept.profile is not None:
-            gather(
-                findings,
-                check_deviances(f"{prefix}deviances", statement, kept.linear, kept.profile.deviances),
-            )
+            own = check_deviances(f"{prefix}deviances", statement, kept.linear, kept.profile.deviances)
+            gather(findings, own)
         elif name == "penalized" and model.profile is not None:
             findings.failures.append(f"{prefix}deviances: is missing")
     return findings
-
-
-def _are_pursued(solver: str, statement: Statement, fits: Fits, levels: Any) -> Mask:
-    whole = Fold(statement, np.zeros(len(statement.row_weights)), None)
-    if solver in ("mp", "omp"):
-        return follow_steps(whole, fits, refits=solver == "omp")[0]
-    meets_target: Mask = prove_penalized(whole, fits, levels).meets_target
-    return meets_target
 
 
 def _path_tests(model: SavedModel, statement: Statement, levels: Any) -> Iterator[Test]:
@@ -63,7 +50,8 @@ def _path_tests(model: SavedModel, statement: Statement, levels: Any) -> Iterato
         yield Test(f"{name}.misses", is_miss(status), status, "a status that is a miss", is_vague=True)
     if SOLVERS[model.solver].is_pursuit:
         # A pursuit has no gap, so a step that rounding hides is neither right nor wrong.
-        is_proved = _are_pursued(model.solver, statement, fits, levels) & is_met
+        whole = Fold(statement, np.zeros(len(statement.row_weights)), None)
+        is_proved = prove_fits(model.solver, whole, fits, levels).meets_target & is_met
         yield Test(name, True, None, None, ~is_proved)
         return
     is_proved = are_optimal(Referee(statement), fits, levels)

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from sparsefit.checker.claims import Figures, Findings
 from sparsefit.data.vectors import label_key
 from sparsefit.dataset import Dataset
+from sparsefit.prediction import LinearModel
 from sparsefit.rechecking.comparing import differences
 from sparsefit.rechecking.subject import Subject
 from sparsefit.results.saving import levels_of, loss_parameter
 
 # The parts of a table's encoding that decide what its features are.
 _MEANING = ("columns", "factors", "missing", "fills", "width")
+
+
+def linear_failures(prefix: str, linear: LinearModel, has_intercept: bool) -> Iterator[str]:
+    rows = linear.rows
+    if linear.intercepts.any() and not has_intercept:
+        yield f"{prefix}intercepts: must be 0, since the problem has none"
+    # A table would hide a repeated column, which a prediction counts twice.
+    if (np.diff(rows.owners() * rows.width + rows.columns) <= 0).any():
+        yield f"{prefix}columns: must rise within each point"
 
 
 def _is_other_form(recorded: dict[str, Any], found: dict[str, Any]) -> bool:

@@ -27,20 +27,21 @@ _AS_RECORDED = (
 )
 
 
-def recorded_options(certificate: dict[str, Any], dataset: Dataset) -> Options:
-    """The options that pose the recorded problem, with the default algorithm, tolerance and budgets."""
-    options = certificate["problem"]["options"]
+def posing_options(options: dict[str, Any], **row_values: Any) -> Options:
+    """From a certificate's `problem.options`, but with the default algorithm, tolerance and budgets."""
     return Options(
         lam=options["lambda"],
         penalty_weights=None if options["weights"] is None else list(map(float, options["weights"])),
         unpenalized=options["unpenalized"] and [column - 1 for column in options["unpenalized"]],
-        row_weights=dataset.row_weights,
-        offset=dataset.offset,
-        exposure=dataset.exposure,
-        strata=dataset.strata,
         ties=options["ties"] or Options.ties,
         **{name: options[name] for name in _AS_RECORDED},
+        **row_values,
     )
+
+
+def options_for(certificate: dict[str, Any], dataset: Dataset) -> Options:
+    row_values = {name: getattr(dataset, name) for name in ("row_weights", "offset", "exposure", "strata")}
+    return posing_options(certificate["problem"]["options"], **row_values)
 
 
 def _impossibilities(certificate: dict[str, Any], posed: Options, width: int) -> Iterator[str]:
@@ -101,7 +102,7 @@ def _are_the_data_s_groups(options: dict[str, Any], dataset: Dataset) -> bool:
 def check_options(certificate: dict[str, Any], dataset: Dataset, width: int) -> Findings:
     options, reading = certificate["problem"]["options"], certificate["problem"]["input"]
     try:
-        posed = recorded_options(certificate, dataset)
+        posed = options_for(certificate, dataset)
         findings = Findings(list(_impossibilities(certificate, posed, width)))
     except InputError as error:
         return Findings([f"problem.options: {error}"])

@@ -54,7 +54,7 @@ def headline_failures(certificate: dict[str, Any], figures: Figures) -> Iterator
     else:
         expected["relative_gap"] = gap / primal if primal else 0.0
     if "bound_active" in certificate:
-        expected["bound_active"] = certificate["lambda"] > 0 and certificate["lambda_max"] > 0
+        expected["bound_active"] = certificate["lambda"] > 0 and certificate["lambda_max"] != 0
     if "energy_excess" in certificate:
         bound = certificate["problem"]["options"]["energy"]
         expected |= energy_claims(

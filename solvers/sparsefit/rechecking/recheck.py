@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,15 +13,12 @@ from sparsefit.checker.check import check_claims
 from sparsefit.checker.claims import Claimed, Figures, Findings
 from sparsefit.checker.statement import Statement
 from sparsefit.dataset import Dataset
-from sparsefit.design.digest import data_digest
-from sparsefit.losses import LOSSES
-from sparsefit.model.masks import with_unseen_filled
-from sparsefit.model.offset import offset_of
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking.baseline_claims import baseline_failures
 from sparsefit.rechecking.comparing import differences, gather
 from sparsefit.rechecking.criterion_claims import check_selection
 from sparsefit.rechecking.cv_claims import check_cv
+from sparsefit.rechecking.data_claims import digest_failures, shape_failures, statement_of
 from sparsefit.rechecking.form_claims import beyond_data
 from sparsefit.rechecking.kept_claims import check_kept
 from sparsefit.rechecking.level_claims import level_failures
@@ -33,49 +29,19 @@ from sparsefit.rechecking.signal_claims import record_failures
 from sparsefit.rechecking.stage_claims import check_adaptive, check_refits, penalized_claims
 from sparsefit.rechecking.subject import Misshapen, Subject
 from sparsefit.registry import SOLVERS
+from sparsefit.results.model_file import SavedModel
 from sparsefit.results.saving import TABLES
 from sparsefit.solutions import SparseRows
 from sparsefit.verdict import Verdict
 
 
-def statement_of(dataset: Dataset, options: dict[str, Any]) -> Statement:
-    """`dataset` is open, and `options` is a certificate's `problem.options`."""
-    height = dataset.matrix.shape[0]
-    given = dataset.row_weights
-    masks = given if given is not None and given.ndim == 2 else None
-    weights = np.ones(height) if given is None or masks is not None else given
-    offset = offset_of(dataset.offset, dataset.exposure, height)
-    response = dataset.response.reshape(height, -1)
-    if options["loss"] in LOSSES:
-        response = with_unseen_filled(response, given, options["loss"])
-    outputs = response.shape[1] if options["joint"] else None
-    if options["loss"] in LOSSES and LOSSES[options["loss"]].has_output_for_each_label:
-        outputs = len(dataset.labels or ())
-    strata = None if dataset.strata is None else np.unique(dataset.strata, return_inverse=True)[1]
-    statement = Statement.of(dataset.matrix, response, weights, options, offset, strata, outputs)
-    return replace(statement, masks=masks)
-
-
-def _shape_failures(subject: Subject, statement: Statement) -> Iterator[str]:
-    problem = subject.certificate["problem"]
-    shape = [*statement.design.shape, statement.response_count]
-    recorded = [*problem["shape"], problem["responses"]]
-    if shape != recorded:
-        yield f"data: has rows, columns and responses {shape}, and the result is for {recorded}"
-    elif problem.get("complex") is not (statement.is_complex or None):
-        yield f"data: is {'complex' if statement.is_complex else 'real'}, and problem.complex says otherwise"
-    elif problem["outputs"] != statement.given_outputs:
-        yield from differences("problem.outputs", problem["outputs"], statement.given_outputs)
-    else:
-        yield from differences("model.json:width", subject.model.linear.width, shape[1])
-        yield from differences(
-            "model.json:outputs", subject.model.linear.shown_outputs, statement.given_outputs
-        )
-        yield from differences("model.json:complex", subject.model.linear.is_complex, statement.is_complex)
-        if any(
-            len(vector) != shape[0] * statement.output_count for vector in subject.model.dual_vectors.values()
-        ):
-            yield "model.json:dual_vectors: must have an entry for each row"
+def _model_shape_failures(model: SavedModel, statement: Statement) -> Iterator[str]:
+    linear, (height, width) = model.linear, statement.design.shape
+    yield from differences("model.json:width", linear.width, width)
+    yield from differences("model.json:outputs", linear.shown_outputs, statement.given_outputs)
+    yield from differences("model.json:complex", linear.is_complex, statement.is_complex)
+    if any(len(vector) != height * statement.output_count for vector in model.dual_vectors.values()):
+        yield "model.json:dual_vectors: must have an entry for each row"
 
 
 def _check_dropped(subject: Subject, dataset: Dataset) -> Findings:
@@ -154,22 +120,13 @@ def recheck(subject: Subject, dataset: Dataset, monitor: Monitor, exact: bool, r
     statement = statement_of(dataset, problem["options"])
     statement = replace(statement, is_pursuit=SOLVERS[certificate["solver"]].is_pursuit)
     unchecked = [*beyond_data(certificate), *subject.untested_parts()]
-    verdict = Verdict(list(_shape_failures(subject, statement)), unchecked)
+    misfits = [*shape_failures(problem, statement)] or [*_model_shape_failures(subject.model, statement)]
+    verdict = Verdict(misfits, unchecked)
     verdict.failures += record_failures(problem, subject.model.encoding, statement.design)
     if verdict.failures:
         return verdict
-    digest = data_digest(
-        statement.design,
-        statement.given_response,
-        dataset.row_weights,
-        dataset.offset,
-        dataset.exposure,
-        statement.strata,
-        has_entries="operator" not in problem,
-    )
-    is_same_data = digest == problem["digest"]
-    if not is_same_data:
-        verdict.failures.append("data: its digest is not the recorded one, so some number in it differs")
+    verdict.failures += digest_failures(problem, statement, dataset)
+    is_same_data = verdict.verified
     options = check_options(certificate, dataset, statement.design.shape[1])
     gather(verdict, options)
     if options.failures:

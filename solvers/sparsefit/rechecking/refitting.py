@@ -20,28 +20,13 @@ from sparsefit.checker.fold_rows import FoldRows, NumberedRows
 from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement
 from sparsefit.monitor import Monitor
-from sparsefit.options import DEFAULTS, Options
+from sparsefit.options import Options
+from sparsefit.rechecking.option_claims import posing_options
 from sparsefit.registry import SOLVERS
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.splits import ForwardSplits, ListedSplits, RepeatedSplits, Splits
 from sparsefit.selection.stages import StagedFits, Stages
 from sparsefit.solutions import Solutions
-
-# Recorded options that steer a run, and those that are not recorded as they are given.
-_NOT_POSING = (
-    "unpenalized",
-    "tol",
-    "abs_tol",
-    "max_iter",
-    "time_limit",
-    "algorithm",
-    "step",
-    "row_weights",
-    "offset",
-    "ties",
-    "strata",
-    "positive_label",
-)
 
 
 def separation_failures(
@@ -61,15 +46,14 @@ def _refit_options(statement: Statement, curve: ClaimedCurve) -> Options:
     """A convex fit is solved in full, whatever cut the recorded one short. A pursuit's budget defines it."""
     solver = SOLVERS[curve.solver]
     recorded = statement.options
-    options = Options(
-        penalty_weights=None if recorded["weights"] is None else statement.single.group_weights,
+    options = posing_options(
+        recorded,
         row_weights=statement.row_weights if recorded["row_weights"] else None,
         offset=statement.offset,
         strata=statement.strata,
-        ties=recorded["ties"] or Options.ties,
-        unpenalized=recorded["unpenalized"] and [column - 1 for column in recorded["unpenalized"]],
-        **{name: value for name, value in recorded.items() if name in DEFAULTS and name not in _NOT_POSING},
     )
+    # The curve has the levels, and the response is already 0 and 1.
+    options = replace(options, lam=None, positive_label=None)
     if not solver.is_pursuit:
         return replace(options, tol=min(recorded["tol"] or REFIT_TOLERANCE, REFIT_TOLERANCE))
     if solver.lambda_units:

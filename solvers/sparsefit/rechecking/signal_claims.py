@@ -55,9 +55,8 @@ def fitted_failures(saved: SavedResult) -> Iterator[str]:
         yield f"{FITTED}: holds {recorded.shape} of {recorded.dtype}, not {found.shape} of {found.dtype}"
         return
     rows, gain = linear.by_shown_output(), max(family.gain for family in dictionary.families)
-    sizes = gain * np.bincount(rows.owners(), np.abs(rows.values), len(rows)) + np.abs(
-        linear.shown_intercepts.ravel()
-    )
+    norms = np.bincount(rows.owners(), np.abs(rows.values), len(rows))
+    sizes = gain * norms + np.abs(linear.shown_intercepts.ravel())
     recorded, found = recorded.reshape(-1, len(rows)), found.reshape(-1, len(rows))
     for sample, channel in np.argwhere(~(np.abs(recorded - found) <= _ROUNDINGS * EPSILON * sizes))[:1]:
         yield (

@@ -11,16 +11,15 @@ import numpy as np
 from sparsefit.checker.half_claims import groups_in_use, half_tests
 from sparsefit.checker.statement import Statement
 from sparsefit.dataset import Dataset
-from sparsefit.design.digest import data_digest
 from sparsefit.errors import InputError
 from sparsefit.model.column_names import by_position
 from sparsefit.model.problem import Data
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking.comparing import differences, gather, stray_names, table_differences
+from sparsefit.rechecking.data_claims import digest_failures, shape_failures, statement_of
 from sparsefit.rechecking.evidence import Evidence
-from sparsefit.rechecking.form_claims import problem_form_failures, unconfirmed_options
-from sparsefit.rechecking.option_claims import check_options, recorded_options
-from sparsefit.rechecking.recheck import statement_of
+from sparsefit.rechecking.form_claims import altered_failures, problem_form_failures, unconfirmed_options
+from sparsefit.rechecking.option_claims import check_options, options_for
 from sparsefit.registry import SOLVERS
 from sparsefit.results.csv_text import CsvText
 from sparsefit.results.damage import expecting_damage
@@ -67,7 +66,7 @@ def _check_halves(
 ) -> None:
     tally, certificate = result.tally, result.written
     grouped = SOLVERS[certificate["solver"]].grouped
-    options = by_position(recorded_options(certificate, dataset), None, statement.design.shape[1], grouped)
+    options = by_position(options_for(certificate, dataset), None, statement.design.shape[1], grouped)
     data = Data.of(statement.design, dataset.response, options, grouped)
     halves, is_free = Halves(data, tally.control.seed), data.groups.weights == 0
     is_idle = ~is_free & ~candidates_of(data, moments_of(data))
@@ -92,17 +91,6 @@ def _check_halves(
         monitor.progress("halves", half + 1, len(tally.fits))
 
 
-def _data_failures(problem: dict[str, Any], statement: Statement, dataset: Dataset) -> Iterator[str]:
-    vectors = dataset.row_weights, dataset.offset, dataset.exposure, statement.strata
-    found = [*statement.design.shape, statement.response.shape[1]]
-    if found != (recorded := [*problem["shape"], problem["responses"]]):
-        yield f"data: has rows, columns and responses {found}, and the result is for {recorded}"
-    elif data_digest(statement.design, statement.response, *vectors) != problem["digest"]:
-        yield "data: its digest is not the recorded one, so some number in it differs"
-    else:
-        yield from differences("problem.outputs", problem["outputs"], statement.outputs)
-
-
 def _check_names(result: Stability, dataset: Dataset, verdict: Verdict) -> None:
     names = result.written["problem"]["options"]["group_labels"] or dataset.names
     if (names is None) != (result.tally.names is None):  # The same numbers, as a table and as arrays.
@@ -118,10 +106,9 @@ def _recheck(result: Stability, evidence: Evidence) -> Verdict:
     unchecked = ["seconds", *unconfirmed_options(certificate), "problem.dropped", f"{TALLY}:encoding"]
     unchecked += [f"stability.{name}" for name in _ASKED]
     # Each fit is checked at its lambda, but not that the search would end there, nor why it missed.
-    unchecked += [
-        "halves.csv:lambda",
-        *["halves.csv:status", "halves.csv:gap"] * (result.status != "optimal"),
-    ]
+    unchecked.append("halves.csv:lambda")
+    if result.status != "optimal":
+        unchecked += ["halves.csv:status", "halves.csv:gap"]
     verdict = Verdict(list(stray_names("", certificate, _FIELDS, _FOLDER_FIELDS)), unchecked)
     verdict.failures += problem_form_failures(problem)
     verdict.status, verdict.points = result.status, len(result.tally.fits)
@@ -130,7 +117,9 @@ def _recheck(result: Stability, evidence: Evidence) -> Verdict:
     inputs: Any = result.inputs
     with evidence.open(problem, result.tally.encoding, inputs) as dataset, np.errstate(all="ignore"):
         statement = statement_of(dataset, problem["options"])
-        verdict.failures += _data_failures(problem, statement, dataset)
+        verdict.failures += shape_failures(problem, statement)
+        if not verdict.failures:
+            verdict.failures += digest_failures(problem, statement, dataset)
         if not verdict.failures:
             gather(verdict, check_options(certificate, dataset, statement.design.shape[1]))
         if not verdict.failures:
@@ -166,9 +155,7 @@ def _file_failures(saved: SavedTally, tally: Tally) -> Iterator[str]:
 def _verify_folder(path: Path, evidence: Evidence) -> Verdict:
     saved = read_tally(path, allow_altered=True)
     if saved.altered:
-        return Verdict(
-            [f"{name}: is missing, edited, or from another run than the rest" for name in saved.altered], []
-        )
+        return Verdict(altered_failures(saved.altered), [])
     with expecting_damage(saved.folder):
         tally = Tally.of(saved.certificate, saved.document)
         verdict = _recheck(Stability(tally, saved.certificate), evidence)

@@ -149,10 +149,8 @@ def check_refits(
     model: SavedModel,
 ) -> Findings:
     refits = model.linear
-    findings, fits = (
-        Findings(list(_status_failures(certificate, figures))),
-        (fits_of(penalized), fits_of(refits)),
-    )
+    findings = Findings(list(_status_failures(certificate, figures)))
+    fits = fits_of(penalized), fits_of(refits)
     is_path = certificate["kind"] == "path"
     prefix = "path.csv:refit_" if is_path else "refit."
     for point in range(len(refits.intercepts)):
@@ -163,10 +161,8 @@ def check_refits(
         if failures:
             break
     if model.profile is not None:
-        gather(
-            findings,
-            check_deviances("model.json:profile.deviances", statement, refits, model.profile.deviances),
-        )
+        recorded = model.profile.deviances
+        gather(findings, check_deviances("model.json:profile.deviances", statement, refits, recorded))
     if certificate["refit"]["dependent_columns"] is None:
         findings.unchecked.append("refit.dependent_columns")
     return findings

@@ -12,11 +12,12 @@ from sparsefit.dataset import Dataset
 from sparsefit.design.memory import Budget, budget, setting_aside, solving_bytes
 from sparsefit.fit import Fit
 from sparsefit.losses import LOSSES
+from sparsefit.rechecking.data_claims import statement_of
 from sparsefit.rechecking.evidence import Evidence
 from sparsefit.rechecking.fit_subject import FitSubject, by_attribute, is_copy_of
 from sparsefit.rechecking.folder_subject import FolderSubject
-from sparsefit.rechecking.form_claims import form_failures
-from sparsefit.rechecking.recheck import recheck, statement_of
+from sparsefit.rechecking.form_claims import altered_failures, form_failures
+from sparsefit.rechecking.recheck import recheck
 from sparsefit.results.damage import expecting_damage
 from sparsefit.results.documents import json_text
 from sparsefit.results.footprint import checking_bytes
@@ -92,7 +93,6 @@ def verify_folder(
         verdict.status = saved.certificate["status"]
         if loaded is not None and not _is_loaded_from(loaded, saved):
             verdict.failures.insert(0, f"the fit differs from the one that {saved.folder} now holds")
-    altered = [f"{name}: is missing, edited, or from another run than the rest" for name in saved.altered]
-    verdict.failures = altered + verdict.failures
+    verdict.failures[:0] = altered_failures(saved.altered)
     verdict.points = len(saved.model.linear.intercepts)
     return verdict

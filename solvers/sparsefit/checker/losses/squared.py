@@ -65,13 +65,8 @@ class _Residuals(Residuals):
             self._inner, self.gradients = columns.residual_products(coefficients, deviations)
             misses = 0 * best if intercepts is None else intercepts - best
         else:
-            terms = (
-                responses[0],
-                -loss.offset,
-                -fit[0],
-                -fit[1],
-                0.0 if intercepts is None else -intercepts[0, ..., None],
-            )
+            intercept = 0.0 if intercepts is None else intercepts[0, ..., None]
+            terms = responses[0], -loss.offset, -fit[0], -fit[1], -intercept
             self._residual = centred(weights, *terms) if columns.centre else added(*terms)
             self._inner, self.gradients = columns.residual_products(0 * coefficients, self._residual[None])
             is_stray = columns.centre and intercepts is not None
