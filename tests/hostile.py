@@ -4,6 +4,7 @@ Run `python tests/hostile.py 0 10000` for the full set. Add the names of jobs to
 list the misses and the slow ones too.
 """
 
+import gc
 import signal
 import sys
 import time
@@ -76,7 +77,11 @@ class Outcome:
         else:
             self.compared += 1
             least, other = reference.norm_and_length(*rival)
-            least += multiplier * (max(other - radius, 0) + 1e-15 * size)
+            # Changes dy and dA of the data move the optimum by theta'(dy - dA b). Round each by half a unit.
+            terms = np.sum(
+                np.abs(coef) ** 2 * (reference.weights @ np.abs(reference.A - reference.means) ** 2)
+            )
+            least += multiplier * (max(other - radius, 0) + 1e-15 * size + 2.0**-53 * np.sqrt(terms))
             if not norm - least <= point["gap"] + 1e-13 * norm:
                 self.wrong.append(f"the true error is at least {norm - least}, and the gap is {point['gap']}")
 
@@ -240,6 +245,7 @@ def float32(seed):
     with (
         patch.object(working_set, "_CACHED_CELLS", 0),
         patch.object(inner.InnerSolver, "_choose", by_descent),
+        patch.object(inner, "WORK_SLICE", 1e8),  # so that a hopeless descent gives way soon
     ):
         return solved(name, dense(A), y, options)
 
@@ -520,6 +526,8 @@ def _give_up(*_):
 def main(first, end, *words):
     signal.signal(signal.SIGPROF, _give_up)
     tallies, slowest = {name: Counter() for name in JOBS if name in words or not JOBS.keys() & words}, 0.0
+    spent = Counter()
+    gc.freeze()  # Or each collection would go through all of cvxpy.
     for seed in range(int(first), int(end)):
         name, started = list(tallies)[seed % len(tallies)], time.process_time()
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
@@ -529,12 +537,13 @@ def main(first, end, *words):
             outcome = Outcome("crash", [repr(error)])
         seconds = time.process_time() - started
         slowest = max(slowest, seconds)
+        spent[name] += seconds
         tallies[name].update(compared=outcome.compared, skipped=outcome.skipped)
         tallies[name]["wrong" if outcome.wrong else outcome.status] += 1
         if outcome.wrong or ("-v" in words and (outcome.status in MISSES or seconds > 3)):
             print(name, seed, outcome.status, f"{seconds:.1f} s", *outcome.wrong, flush=True)
     for name, tally in tallies.items():
-        print(name, dict(sorted(tally.items())))
+        print(name, dict(sorted(tally.items())), f"{spent[name]:.0f} s")
     print(f"slowest {slowest:.1f} s of the processor, with the independent solver")
     return any(tally["wrong"] for tally in tallies.values())
 

@@ -86,7 +86,7 @@ def is_solved(objective, constraints):
     problem = cvxpy.Problem(cvxpy.Minimize(objective), constraints)
     try:
         with warnings.catch_warnings(action="ignore"):
-            problem.solve(cvxpy.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
+            problem.solve(cvxpy.CLARABEL, max_iter=60, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
     except (cvxpy.SolverError, ValueError):
         return False
     return all(variable.value is not None for variable in problem.variables())

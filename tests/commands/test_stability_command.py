@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import jsonschema
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ import pytest
 import sparsefit
 from sparsefit.results.folder import file_digest, seal_of
 
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs/certificate.schema.json").read_text())
 FIT = "stability diabetes.csv --standardize --expected-false 2 --pairs 4 --out result"
 pytestmark = pytest.mark.usefixtures("samples")
 
@@ -37,6 +39,10 @@ def test_the_folder_holds_what_python_gives(run):
     assert run("verify result diabetes.csv --json").json()["verified"]
     result.save("from-python")
     run("verify from-python diabetes.csv")
+    for folder in ("result", "from-python"):
+        certificate = json.loads(Path(folder, "certificate.json").read_text())
+        jsonschema.validate(certificate, SCHEMA)
+    assert not jsonschema.Draft202012Validator(SCHEMA).is_valid(certificate | {"kind": "fit"})
 
 
 @pytest.mark.parametrize(

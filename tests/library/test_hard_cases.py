@@ -21,7 +21,7 @@ SOLVED += [("losses", seed) for seed in (203, 207, 230, 374, 1801)]
 SOLVED += [("separation", 351)]
 SOLVED += [("multinomial", seed) for seed in (913, 1057, 1137, 108207)]
 HONEST = [("fit", seed) for seed in (105, 294, 2193, 2528, 2677, 3650, 4517, 5545, 6730, 6851, 8594, 9808)]
-HONEST += [("multinomial", seed) for seed in (1227, 1823, 3307, 3675, 115023)]
+HONEST += [("multinomial", seed) for seed in (1227, 1823, 3307, 3675, 115023, 117447)]
 HONEST += [
     ("unpenalized", 10087),
     ("certify", 399),
@@ -39,7 +39,7 @@ HONEST += [
 ]
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
 HONEST += [("batch", 1636), ("batch", 100760), ("batch", 101096), ("cox", 102014), ("mixed", 1695)]
-SOLVED += [("chosen", 103), ("long", 101332), ("large", 104999)]
+SOLVED += [("complex_energy", 118354), ("chosen", 103), ("long", 101332), ("large", 104999)]
 SOLVED += [("cox", 447), *((job, seed) for job in ("chosen", "large") for seed in (0, 1))]
 SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
 
