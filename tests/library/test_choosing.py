@@ -140,8 +140,8 @@ def test_a_logistic_refit_is_the_maximum_likelihood_fit():
 
 @pytest.mark.parametrize("joint", [False, True])
 def test_supports_that_share_a_factor_get_least_squares(joint, monkeypatch):
-    """Columns enter and leave. One repeats another, and the supports that have both are refitted alone."""
-    matrix = np.column_stack([WIDE[:40, :60], WIDE[:40, 30]]) * np.geomspace(1e-3, 1e3, 61)
+    """Columns enter and leave, and one repeats another. Only supports that fill the rows go alone."""
+    matrix = np.column_stack([WIDE[:40, :60], -WIDE[:40, 30]]) * np.geomspace(1e-3, 1e3, 61)
     response = np.column_stack([y, y**2])[:40] if joint else y[:40]
     alone, fit_alone = [], _Refitter.alone
     monkeypatch.setattr(_Refitter, "alone", lambda *own: alone.append(own) or fit_alone(*own))
@@ -150,13 +150,22 @@ def test_supports_that_share_a_factor_get_least_squares(joint, monkeypatch):
     supports = fit.penalized.coef.toarray().reshape(25, -1, 61).any(axis=1)
     assert (supports[:-1] & ~supports[1:]).any()
     standardized = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
-    dependent = set()
+    full = set()
     for support, coef in zip(supports, fit.coef.toarray().reshape(25, -1, 61), strict=True):
         expected, _, rank, _ = np.linalg.lstsq(standardized[:, support], response.reshape(40, -1), 1e-10)
         np.testing.assert_allclose((coef * matrix.std(axis=0))[:, support], expected.T, atol=1e-7)
         assert not coef[:, ~support].any()
-        dependent |= {support.tobytes()} if rank < support.sum() or rank == 39 else set()
-    assert 0 < len(alone) <= len(dependent)
+        full |= {support.tobytes()} if rank == 39 else set()
+    assert supports[:, [30, 60]].all(axis=1).any() and len(alone) <= len(full)
+
+
+def test_degrees_of_freedom_on_wide_data_count_a_repeat_once():
+    matrix = np.column_stack([WIDE[:40, :60], -WIDE[:40, 0]])
+    fit = verified(
+        sparsefit.path(matrix, y[:40], n_lambdas=25, unpenalized=[0, 60], select="bic"), matrix, y[:40]
+    )
+    ranks = [np.linalg.matrix_rank(matrix[:, coef != 0]) for coef in fit.coef.toarray()]
+    assert fit.points["degrees_of_freedom"].tolist() == ranks
 
 
 @pytest.mark.parametrize("loss", ["squared", "poisson", "multinomial"])

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,10 @@ def _circuit(unit_gram: Floats, used: Indices, column: int) -> Circuit | None:
     return Circuit(np.append(used, column), direction) if np.abs(direction).min() > _LEAST_TERM else None
 
 
+def _pair(original: Any, repeat: Any, cosine: float) -> Circuit:
+    return Circuit(np.array([original, repeat]), np.array([-np.sign(cosine), 1.0]) / 2**0.5)
+
+
 def _candidates(unit_gram: Floats, order: Indices) -> tuple[Indices, list[Circuit]]:
     """With the shift the factor exists, and a dependent column has a pivot of the shift's order."""
     size = len(order)
@@ -113,6 +118,17 @@ def are_exact(design: Standardized, index: Indices, lengths: Floats, circuits: l
     return misses <= RANK_TOLERANCE / 4
 
 
+def find_repeats(design: Standardized, index: Indices, lengths: Floats, unit_gram: Floats) -> Indices:
+    """For each of the columns `index` of Z, the position of the first of which it is a multiple."""
+    originals = np.arange(len(index))
+    likely = (np.abs(unit_gram) > 1 - GRAM_SHIFT).argmax(axis=1)
+    repeats = np.flatnonzero((likely < originals) & (unit_gram.diagonal() > 0))
+    pairs = [_pair(likely[own], own, unit_gram[likely[own], own]) for own in repeats]
+    repeats = repeats[are_exact(design, index, lengths, pairs)]
+    originals[repeats] = likely[repeats]
+    return originals
+
+
 def find_dependence(design: Standardized, index: Indices, gram: Floats, order: Indices) -> Dependence:
     """For the columns `index` of Z, by position in it. Those early in `order` are preferred for the basis.
 
@@ -138,9 +154,7 @@ def repeated_groups(gram: Floats, owners: Indices, groups: Indices) -> Iterator[
             matches = (is_match & (owners == other)).argmax(axis=1)
             is_whole = np.array_equal(np.sort(matches), np.flatnonzero(owners == other))
             if is_whole and is_match[np.arange(len(own)), matches].all():
-                signs = np.sign(cosines[np.arange(len(own)), matches])
-                pairs = zip(matches, own, signs, strict=True)
-                yield [Circuit(np.array(pair), np.array([-sign, 1.0]) / 2**0.5) for *pair, sign in pairs]
+                yield list(map(_pair, matches, own, cosines[np.arange(len(own)), matches]))
                 break
         else:
             originals[own] = True

@@ -18,8 +18,11 @@ from sparsefit.model.observation import observe_coefficients
 from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Problem
 from sparsefit.prediction import LinearModel
+from sparsefit.records import cached_property
+from sparsefit.selection.moving_factor import MovingFactor, suits_moving_factor
 
 MOST_COEFFICIENTS = 3000  # whose Hessians are factored, at each point
+_MOST_AT_ONCE = 500  # columns that are tested together, which takes an SVD if they are dependent
 
 
 def _is_curved(penalty: Penalty, lam: float, groups: Indices) -> bool:
@@ -49,21 +52,31 @@ class Freedom:
         self._ranks: dict[bytes, int] = {}
         # If all the columns that are ever used are independent, a rank is a count.
         self._is_independent = False
+        self._used: Indices = np.empty(0, np.int64)
         if problem.single is None and not design.layout.orthonormalize:
-            used = np.flatnonzero(np.isin(design.source(np.arange(model.width)), model.rows.columns))
-            if 0 < len(used) <= min(design.shape[0], MOST_COEFFICIENTS):
-                self._is_independent = design.span(used).rank == len(used)
+            is_used = np.isin(design.source(np.arange(model.width)), model.rows.columns)
+            groups = np.flatnonzero(problem.penalty.group_sums(is_used.astype(np.float64)))
+            self._used = problem.penalty.columns(groups)
+        if 0 < len(self._used) <= min(design.shape[0], _MOST_AT_ONCE):
+            self._is_independent = design.span(self._used).rank == len(self._used)
+
+    @cached_property
+    def _factor(self) -> MovingFactor | None:
+        count = len(self._used)
+        is_suited = count > 0 and suits_moving_factor(self._problem, count)
+        return MovingFactor(self._problem.design, self._used, count) if is_suited else None
 
     def _rank(self, index: Indices, moves: Indices) -> int:
         if self._is_independent:
             return len(moves)
+        if self._factor is not None and self._factor.move_to(index[moves]):
+            return self._factor.rank
         key = index[moves].tobytes()
         if key not in self._ranks:
             flat = curved_loss(self._problem).even_curvature if self._is_softmax else None
             span = self._problem.design.span(index, flat)
-            self._ranks[key] = (
-                span if len(moves) == len(index) else Span.of_factor(span.factor[:, moves])
-            ).rank
+            span = span if len(moves) == len(index) else Span.of_factor(span.factor[:, moves])
+            self._ranks[key] = span.rank
         return self._ranks[key]
 
     def at(self, point: int, lam: float | None) -> float:

@@ -25,7 +25,8 @@ from sparsefit.monitor import Monitor
 from sparsefit.options import Options
 from sparsefit.prediction import LinearModel
 from sparsefit.records import record
-from sparsefit.selection.least_squares import least_squares_along, suits_moving_factor
+from sparsefit.selection.least_squares import Proved, least_squares_along
+from sparsefit.selection.moving_factor import suits_moving_factor
 from sparsefit.selection.run import Run
 from sparsefit.solutions import Solutions, SparseRows, Status
 from sparsefit.threads.deadline import OutOfTime
@@ -93,15 +94,12 @@ class _Refitter:
         self._may_separate = not is_few or find_separation(_freed(problem, used), 1.0) is not None
         self._latest: tuple[Indices, LinearModel] | None = None
 
-    def together(self, supports: list[Indices]) -> list[tuple[list[int], Solutions]]:
-        """The refits that can share one factor, each batch with the places of its supports."""
-        if (
-            self._zero is None
-            or len(supports) == 1
-            or not suits_moving_factor(self._problem, len(self._used))
-        ):
+    def together(self, supports: list[Indices]) -> list[Proved]:
+        """The refits that can share one factor."""
+        problem, used = self._problem, self._used
+        if self._zero is None or problem.penalty.positive or not suits_moving_factor(problem, len(used)):
             return []
-        return least_squares_along(self._problem, self._stopping, self._zero, self._used, supports)
+        return least_squares_along(problem, self._stopping, self._zero, used, supports) if len(used) else []
 
     def _solve(self, problem: Problem, start: Iterates) -> tuple[Solutions, Floats]:
         """With the intercept of the centred columns."""
@@ -189,30 +187,31 @@ def refit_points(run: Run, problem: Problem, penalized: Solutions, trusts_summar
     refitter = _Refitter(run, narrow, np.searchsorted(features, wanted), trusts_summary)
 
     batches = refitter.together(supports)
-    order = [number for own, _ in batches for number in own]
-    parts = [solutions for _, solutions in batches]
-    separations: list[Separation | None] = [None] * len(supports)
-    dependent: list[int | None] = [0] * len(supports)
+    parts = [batch.solutions for batch in batches]
+    # By the place of its support, for each row of the parts in turn.
+    dependent: dict[int, int | None] = {
+        number: len(supports[number]) - rank for batch in batches for number, rank in batch.ranks.items()
+    }
+    separations: dict[int, Separation] = {}
     starts = model.on(features)
     monitor = run.monitor if run.monitor is not None and len(supports) > 1 else Monitor()
-    monitor.progress("refits", len(order), len(supports))
-    for number in sorted(set(range(len(supports))).difference(order)):
+    monitor.progress("refits", len(dependent), len(supports))
+    for number in sorted(set(range(len(supports))).difference(dependent)):
         refit = refitter.alone(supports[number], starts.take(int(np.argmax(numbers == number))))
-        order.append(number)
         parts.append(refit.solutions)
         dependent[number] = refit.dependent
         if refit.separation is not None:
             separations[number] = replace(refit.separation, columns=features[refit.separation.columns])
-        monitor.progress("refits", len(order), len(supports))
+        monitor.progress("refits", len(dependent), len(supports))
 
-    solutions = Solutions.join(parts).take(np.argsort(order)[numbers])
+    solutions = Solutions.join(parts).take(np.argsort(list(dependent))[numbers])
     solutions = _widened(solutions, features, model.width, data.outputs or 1)
-    unsolved = np.flatnonzero([separations[number] is not None for number in numbers])
+    unsolved = np.flatnonzero([number in separations for number in numbers])
     kept = penalized.take(unsolved)
     kept.figures["status"] = Status.NO_OPTIMUM
     kept.figures["primal"] = kept.figures["gap"] = np.inf
     return Refits(
         solutions.replaced(unsolved, [kept]),
-        [separations[number] for number in numbers],
+        [separations.get(number) for number in numbers],
         [dependent[number] for number in numbers],
     )
