@@ -17,9 +17,10 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.span import Span
 from sparsefit.losses.escapes import Escapes
-from sparsefit.model.curved import CurvedIterates, curved_loss
+from sparsefit.model.curved import CurvedIterates
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.observation import observe, observe_zero
+from sparsefit.model.newton_steps import fitted_values, stepped
+from sparsefit.model.observation import observe_zero
 from sparsefit.model.problem import Problem, Separation
 from sparsefit.model.projection import FlatLoss, newton_step, require_factor
 from sparsefit.threads.deadline import OutOfTime
@@ -62,17 +63,16 @@ def _is_clear_of_rounding(problem: Problem, plain: Floats, curved: Span) -> bool
 
 def _newton(problem: Problem, escapes: Escapes, lam: float, start: Iterates | None) -> CurvedIterates | None:
     """Step the unpenalized columns, whatever their signs. None once a step proves that a minimum exists."""
-    design, free, loss = problem.design, problem.penalty.free(lam), curved_loss(problem)
+    design, free = problem.design, problem.penalty.free(lam)
     index = problem.penalty.columns(free)
     require_factor(problem, len(index))
     # Only differences between outputs matter. Holding the last at 0 leaves a Hessian that is quick to factor.
     moves = design.source(index) < max(len(escapes.signs) - 1, 1) * design.raw.shape[1]
     plain = design.span(index).factor[:, moves]  # The certificate records their rank.
     iterates, conditions = start or observe_zero(problem), escapes.conditions()
-    values = iterates.spread_out()[None, index]
     for _ in range(_NEWTON_STEPS):
         assert isinstance(iterates, CurvedIterates)
-        fitted = design.multiply(index, values) + design.constants(iterates.intercepts)
+        fitted = fitted_values(problem, iterates)
         if not conditions.is_tied.any() and np.greater(*conditions.sides(fitted)).all():
             break  # The fit itself separates.
         try:
@@ -81,16 +81,9 @@ def _newton(problem: Problem, escapes: Escapes, lam: float, start: Iterates | No
             break
         assert projection.span is not None
         if escapes.are_ruled_out(iterates.state, projection.change):
-            is_proved = not values.any() or _is_clear_of_rounding(problem, plain, projection.span)
+            is_proved = not iterates.values.any() or _is_clear_of_rounding(problem, plain, projection.span)
             return None if is_proved else iterates
-        length = 1.0
-        while length and not loss.values(fitted + length * projection.change)[0] <= iterates.losses[0]:
-            length = length / 2 if length > 1e-9 else 0.0
-        steps = iterates.intercept_steps(problem, projection.index, projection.steps)
-        intercepts = iterates.intercepts + length * steps
-        values = values.copy()
-        values[:, moves] += length * projection.steps
-        iterates = observe(problem, free, values, intercept=intercepts)
+        iterates = stepped(problem, iterates, fitted, projection, free)
     assert isinstance(iterates, CurvedIterates)
     return iterates
 

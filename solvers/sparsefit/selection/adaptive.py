@@ -21,8 +21,6 @@ from sparsefit.selection.path import default_ratio, solve_path
 from sparsefit.selection.run import Run
 from sparsefit.solutions import STATUS_WORDS, Solutions
 
-_APPROACH = 8  # lambdas on the way down, which is quicker than a cold start at the last
-
 
 @record
 class FirstFit:
@@ -53,8 +51,7 @@ def _first_fit(run: Run, problem: Problem, gamma: float, is_fold: bool) -> First
     run, problem = replace(run, data=data, monitor=None), replace(problem, form=PENALIZED)
     null, tops = run.begin(problem)
     ratio = default_ratio(data.raw.shape)
-    lambdas = (tops[0] or 1.0) * np.geomspace(1.0, ratio, _APPROACH)
-    last = solve_path(run, problem, null, lambdas, True).uninterrupted().take([_APPROACH - 1])
+    last = solve_path(run, problem, null, np.array([ratio * (tops[0] or 1.0)]), True).uninterrupted()
     if not is_fold:
         run.confirm(last)
     return FirstFit(last, gamma, ratio, data.groups.weights)

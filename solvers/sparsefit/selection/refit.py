@@ -18,6 +18,7 @@ from sparsefit.design.span import Span
 from sparsefit.driver import Task, drive
 from sparsefit.model.groups import Partition
 from sparsefit.model.iterates import Iterates
+from sparsefit.model.newton_steps import near_minimum
 from sparsefit.model.observation import observe, observe_coefficients, observe_zero
 from sparsefit.model.problem import MANY, Data, Findings, Problem, Separation
 from sparsefit.model.separation import find_separation
@@ -142,6 +143,8 @@ class _Refitter:
         if not self._may_separate:
             problem.findings.separations[True] = None
         separation = find_separation(problem, 1.0, iterates)
+        if separation is None and is_linear and self._zero is None and problem.loss.is_strictly_convex:
+            iterates = near_minimum(problem, iterates, support)
         solutions, intercept = self._solve(problem, iterates)
         if separation is not None:
             self._separated.append((solutions, separation))

@@ -1,0 +1,30 @@
+# Serves stages.py: prints the seconds of cv.glmnet, plain, with adaptive weights and with refits.
+suppressMessages(library(glmnet))
+arguments <- commandArgs(trailingOnly = TRUE)
+family <- arguments[2]
+
+read_array <- function(name, type = "double", size = 8) {
+  path <- file.path(arguments[1], name)
+  readBin(path, type, file.size(path) / size, size)
+}
+
+y <- read_array("y")
+folds <- read_array("folds")
+x <- matrix(read_array("values"), length(y))
+
+# As in sparsefit, each fold takes its weights from a first fit to its own training rows.
+adaptive_path <- function(rows, ...) {
+  first <- glmnet(x[rows, ], y[rows], family = family, nlambda = 8)
+  sizes <- abs(first$beta[, ncol(first$beta)]) * sqrt(colMeans(x[rows, ]^2) - colMeans(x[rows, ])^2)
+  glmnet(x[rows, ], y[rows], family = family, penalty.factor = 1 / sizes, ...)
+}
+
+adaptive <- function() {
+  whole <- adaptive_path(folds > 0, lambda.min.ratio = if (nrow(x) < ncol(x)) 1e-4 else 1e-6)
+  for (fold in unique(folds)) predict(adaptive_path(folds != fold, lambda = whole$lambda), x[folds == fold, ])
+}
+
+search <- function(...) cv.glmnet(x, y, family = family, foldid = folds, ...)
+seconds <- function(work) system.time(suppressWarnings(work))[["elapsed"]]
+invisible(glmnet(x[, 1:2], y, family = family))
+cat(seconds(search()), seconds(adaptive()), seconds(search(relax = TRUE, gamma = 0)), "\n")
