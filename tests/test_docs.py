@@ -99,6 +99,7 @@ def test_each_command_s_help_has_an_example_that_works(run, clone, name):
 
 
 def test_the_command_reference_is_current():
+    pytest.importorskip("typer", "0.28", reason="an older Typer lays out --help otherwise")
     script = runpy.run_path(str(ROOT / "docs/make_commands.py"))
     assert script["PAGE"].read_text() == script["reference"](), "run: python docs/make_commands.py"
 

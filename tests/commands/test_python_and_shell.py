@@ -67,7 +67,7 @@ def printed(ran):
 
 def write_table():
     """With a factor, a factor of two levels, a missing number and a name that a spreadsheet would run."""
-    frame = pd.DataFrame(A, columns=["age", "=dose", "c", "d", "e", "f"])
+    frame = pd.DataFrame(A, columns=["age", "=dose", "c", "d", "e", "f"], copy=True)
     frame["site"] = np.resize(["north", "south", "east"], 40)
     frame["sex"] = np.resize(["f", "f", "m", "m"], 40)
     frame.loc[3, "age"] = np.nan

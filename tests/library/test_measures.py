@@ -97,6 +97,8 @@ ORACLES = {
 
 @pytest.mark.parametrize(("loss", "measure"), ORACLES)
 def test_a_folds_error_is_that_of_scikit_learn(random, loss, measure):
+    if (loss, measure) == ("multinomial", "mse"):
+        pytest.importorskip("sklearn", "1.7", reason="an older Brier score takes two labels only")
     A, y, weights = problem(random, loss)
     fit = sparsefit.cv(A, y, 3, loss=loss, measure=measure, row_weights=weights, **GRID)
     expected = [

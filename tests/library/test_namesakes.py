@@ -29,6 +29,7 @@ OVERLAPPING = [(np.r_[:40, :10], np.r_[35:50]), (np.arange(ROWS) >= 20, np.arang
 
 
 def namesake(name):
+    pytest.importorskip("sklearn", "1.9", reason="the estimators follow the keywords and defaults of 1.9")
     return getattr(linear_model, name.removeprefix("Sparse"))
 
 

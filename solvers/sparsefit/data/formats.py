@@ -32,7 +32,8 @@ _SUFFIXES = {
     "mtx": "mtx",
     "hdf5": "h5|hdf5",
 }
-_SVMLIGHT_START = rb"(?:#.*\n|\s|[-+.\deE]++[ \t\r]*+\n)*+[-+.\deE]+[ \t]+(?:qid|\d+):[-+.\deE]+\s"
+# Before Python 3.11.5, a group's `*+` keeps what its failed last try consumed. An atomic group does not.
+_SVMLIGHT_START = rb"(?>(?:#.*\n|\s|[-+.\deE]++[ \t\r]*+\n)*)[-+.\deE]+[ \t]+(?:qid|\d+):[-+.\deE]+\s"
 _FOREIGN_TABLES = {
     "an ORC file": rb"ORC[\x00-\x08\x0b\x0c\x0e-\x1f]|ORC\n.?[\x00-\x08]",
     "an Avro file": rb"Obj\x01",
