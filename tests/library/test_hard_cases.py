@@ -21,7 +21,7 @@ SOLVED += [("losses", seed) for seed in (203, 207, 230, 374, 1801)]
 SOLVED += [("separation", 351)]
 SOLVED += [("multinomial", seed) for seed in (913, 1057, 1137, 108207)]
 HONEST = [("fit", seed) for seed in (105, 294, 2193, 2528, 2677, 3650, 4517, 5545, 6730, 6851, 8594, 9808)]
-HONEST += [("multinomial", seed) for seed in (1227, 1823, 3307, 3675, 115023, 117447)]
+HONEST += [("multinomial", seed) for seed in (1227, 1823, 3307, 3675, 115023, 117447, 119511)]
 HONEST += [
     ("unpenalized", 10087),
     ("certify", 399),

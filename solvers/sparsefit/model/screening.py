@@ -32,6 +32,8 @@ def _undecided_groups(problem: Problem, evaluation: Evaluation) -> Indices:
     correlations = evaluation.correlations / figures["dual_scale"]
     smoothness = np.inf if problem.loss.smoothness is None else problem.loss.smoothness
     radius = np.sqrt(2 * smoothness * checkable_gaps(problem, evaluation)[0])
+    if figures["_is_delicate"] and not figures["_checkable_gap"]:
+        radius = np.inf  # Our margin may be far under the checker's, which has to prove each zero.
     weighted = penalty.weights > 0
     reach = np.divide(
         radius * sizes,
