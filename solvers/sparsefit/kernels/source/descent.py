@@ -5,6 +5,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, sin, sqrt
 
 from sparsefit.kernels.source.gaps import dual_scale, least_scale, slack
+from sparsefit.kernels.source.lengths import Lengths
 from sparsefit.kernels.source.newton import LARGEST_BLOCK, Newton
 from sparsefit.kernels.source.penalty import Terms
 from sparsefit.kernels.source.quadratic import Quadratic
@@ -14,6 +15,7 @@ from sparsefit.kernels.source.vectors import (
     Reals,
     Table,
     Vector,
+    add_scaled,
     copy,
     fill,
     integers,
@@ -29,8 +31,9 @@ from sparsefit.kernels.source.vectors import (
 SUPPORT = cython.declare(cython.int, 0)
 VIOLATORS = cython.declare(cython.int, 1)
 EVERYTHING = cython.declare(cython.int, 2)
-LASTING_SHARE = cython.declare(cython.double, 0.6)  # of the goal, which the groups' angles may take
+LEAST_REDUCTION = cython.declare(cython.double, 0.002)  # of the gap, that one step aims for
 CHEAP_WORK = cython.declare(cython.double, 2e6)  # about 0.1 ms: such a solve may as well find every digit
+LENGTH_ROUNDS = cython.declare(Index, 5)  # Newton rounds on the lengths alone
 BLOCK_STEPS = cython.declare(Index, 3)  # proximal-gradient steps on one group's block
 
 
@@ -46,11 +49,17 @@ class Descent:
     terms: Terms
     quadratic: Quadratic
     newton: Newton
+    lengths: Lengths  # None unless they are worth solving for apart
+    of_lengths: Descent  # noqa: F821
     anchor: Reals
     gradient: Reals
     energy: float  # twice the loss at the anchor
     b: Reals
     c: Reals
+    # At b, as `gap` last found them.
+    loss: float
+    primal: float
+    entrants: Index  # the zero groups that violate
     image: Reals  # of b - anchor
     identity: Integers
     blocks: Reals
@@ -85,11 +94,23 @@ class Descent:
         self.newton = Newton()
         self.newton.blocks, self.newton.block_starts = self.blocks, self.block_starts
         self.newton.prepare(terms, quadratic, direct)
+        # With a ridge the whole gap is of second order, and an unpenalized group has no axis.
+        has_axes: cython.bint = terms.widest > 1 and not terms.has_ridge
+        for group in range(terms.count if terms.least_weight == 0 else 0):
+            has_axes &= terms.size(group) == 1 or terms.weights[group] > 0
+        if has_axes and not direct:
+            self.lengths = Lengths(terms, quadratic)
+            self.of_lengths = Descent(self.lengths.terms, self.lengths.quadratic, False)
 
     def start(self, values: Vector, gradient: Vector, energy: float) -> None:
-        copy(self.anchor, reals(values), self.terms.width)
-        copy(self.b, reals(values), self.terms.width)
-        copy(self.gradient, reals(gradient), self.terms.width)
+        self.move_anchor(reals(values), reals(gradient), energy)
+
+    @cython.cfunc
+    @cython.nogil
+    def move_anchor(self, values: Reals, gradient: Reals, energy: float) -> cython.void:
+        copy(self.anchor, values, self.terms.width)
+        copy(self.b, values, self.terms.width)
+        copy(self.gradient, gradient, self.terms.width)
         fill(self.image, 0.0, self.quadratic.length)
         self.energy = energy
 
@@ -140,70 +161,97 @@ class Descent:
     def solve(self, lam: float, relative: float, absolute: float, work: float, most_rounds: Index) -> None:
         """Run until gap <= max(relative * primal, absolute), `work` is spent, the gap stops falling, or
         there have been `most_rounds` Newton rounds."""
-        self.quadratic.work = 0.0
-        best, idle, rounds, primal = INFINITY, 0, 0, 0.0
         with cython.nogil:
-            while True:
+            self.descend(lam, relative, absolute, work, most_rounds)
+
+    @cython.cfunc
+    @cython.nogil
+    def descend(
+        self, lam: float, relative: float, absolute: float, work: float, most_rounds: Index
+    ) -> cython.void:
+        self.quadratic.work = 0.0
+        best, idle, rounds, share = INFINITY, 0, 0, 0.0
+        while True:
+            # A whole Newton step needs no sweep after it, unless groups now want to enter.
+            flips: Index = 0
+            gap = self.gap(lam) if share == 1 and idle == 0 else INFINITY
+            if gap == INFINITY or (self.entrants > 0 and gap > max(relative * self.primal, absolute)):
                 flips = self.sweep(lam, EVERYTHING, BLOCK_STEPS)
-                for _ in range(2):
-                    if flips > 0:
-                        flips = self.sweep(lam, SUPPORT, BLOCK_STEPS)
-                gap = self.gap(lam, cython.address(primal))
-                goal = max(relative * primal, absolute)
-                lasting: float = self.lasting_gap(lam, gap, primal) if gap > goal else gap
-                if flips == 0 and gap > goal and lasting < LASTING_SHARE * goal:
-                    gap = lasting = self.settle_lengths(lam, gap, goal, cython.address(primal))
-                idle = 0 if gap < 0.9 * best else idle + 1
-                best = min(best, gap)
-                self.reached = gap <= goal
-                if (
-                    self.reached
-                    or idle == 12
-                    or rounds == most_rounds
-                    or (rounds > 0 and self.quadratic.work > work)
-                ):
-                    break
-                rounds += 1
-                # Until the support holds still, a precise step would be thrown away.
-                reduction: float = max(0.6 * goal / gap, 0.1 if flips or rounds == 1 else 0.01)
-                if goal * LASTING_SHARE < lasting < gap:
-                    reduction = max(reduction, 0.7 * sqrt(LASTING_SHARE * goal / lasting))
-                iterations = (15 if flips else 100) * (1 + idle * idle)
-                # Sweeps can undo what a cut-short step removed. If progress is slow, finish the support
-                # first.
-                for _ in range(1 + 10 * idle):
-                    share = self.newton.improve(self.b, self.c, self.image, lam, reduction, iterations)
-                    if idle == 0 or share == 0 or share == 1 or self.quadratic.work > work:
-                        break
-                    self.gap(lam, cython.address(primal))
+                if flips > 0:
+                    flips = self.sweep(lam, SUPPORT, BLOCK_STEPS)
+                gap = self.gap(lam)
+            goal = max(relative * self.primal, absolute)
+            lasting: float = self.lasting_gap(lam, gap, goal)
+            for _ in range(
+                2
+            ):  # New lengths turn the correlations a little, which a second solve makes up for.
+                if flips == 0 and lasting < goal < gap:
+                    self.settle_lengths(max(0.4 * goal, LEAST_REDUCTION * gap), work)
+                    gap = self.gap(lam)
+                    lasting = self.lasting_gap(lam, gap, goal)
+            idle = 0 if gap < 0.9 * best else idle + 1
+            best = min(best, gap)
+            self.reached = gap <= goal
+            is_spent: cython.bint = rounds == most_rounds or (rounds > 0 and self.quadratic.work > work)
+            if self.reached or idle == 12 or is_spent:
+                break
+            rounds += 1
+            # Until the support holds still, a precise step would be thrown away.
+            reduction: float = max(0.6 * goal / gap, 0.1 if flips or rounds == 1 else LEAST_REDUCTION)
+            if lasting < gap:  # That part of the gap falls as the square of the residual.
+                reduction = max(reduction, 0.5 * sqrt(goal / max(lasting, goal)))
+            share = self.take_newton_steps(lam, reduction, 15 if flips else 100, idle, work)
         self.work = self.quadratic.work
 
     @cython.cfunc
     @cython.nogil
-    def lasting_gap(self, lam: float, gap: float, primal: float) -> float:
-        """About what would be left of the gap once each group had its best length.
+    def take_newton_steps(
+        self, lam: float, reduction: float, iterations: Index, idle: Index, work: float
+    ) -> float:
+        """Return the share of the last that was taken.
 
-        The gap is of first order in the errors of the correlations' lengths, but of second order in their
-        angles with the groups. So half the digits will do for the angles, and the lengths are a smaller and
-        better conditioned problem. With a ridge the whole gap is of second order.
+        Sweeps can undo what a cut-short step removed. So if progress is slow, finish the support first.
         """
-        is_cheap: cython.bint = self.newton.direct or self.quadratic.work < CHEAP_WORK
-        if is_cheap or self.terms.widest == 1 or self.terms.has_ridge:
-            return gap
-        return min(gap, primal * self.newton.misalignment(self.b, self.c, lam) / 2)
+        share = 0.0
+        for _ in range(1 + 10 * idle):
+            share = self.newton.improve(
+                self.b, self.c, self.image, lam, reduction, iterations * (1 + idle * idle)
+            )
+            if idle == 0 or share == 0 or share == 1 or self.quadratic.work > work:
+                break
+            self.gap(lam)
+        return share
 
     @cython.cfunc
     @cython.nogil
-    def settle_lengths(self, lam: float, gap: float, goal: float, primal: Reals) -> float:
-        """Take radial Newton steps, with no sweep between them to spoil the lengths; return the gap."""
-        self.newton.is_radial = True
-        for _ in range(2):
-            self.newton.improve(self.b, self.c, self.image, lam, 0.4 * goal / gap, 100)
-            gap = self.gap(lam, primal)
-            if gap <= goal or self.lasting_gap(lam, gap, primal[0]) > goal:
-                break
-        self.newton.is_radial = False
-        return gap
+    def lasting_gap(self, lam: float, gap: float, goal: float) -> float:
+        """About what would be left of the gap once each group had its best length."""
+        if gap <= goal or self.lengths is None or self.quadratic.work < CHEAP_WORK or lam == 0:
+            return gap
+        return min(gap, self.lengths.pose(self.b, self.c, lam))
+
+    @cython.cfunc
+    @cython.nogil
+    def settle_lengths(self, goal: float, work: float) -> cython.void:
+        """Solve the problem that `lasting_gap` has posed."""
+        spent, axes = self.quadratic.work, self.lengths.axes
+        self.lengths.view.work = 0.0
+        self.lengths.combine()
+        spent += self.lengths.view.work
+        for group in range(self.terms.count):
+            start, size = self.terms.starts[group], self.terms.size(group)
+            if self.curvatures[group] < 0:
+                self.study(group)
+            self.apply_block(group, axes + start, self.applied)
+            curvature = max(short_dot(axes + start, self.applied, size), 0.0)
+            self.of_lengths.curvatures[group] = self.of_lengths.blocks[group] = curvature
+        self.of_lengths.move_anchor(self.lengths.values, self.lengths.slopes, 2 * self.loss)
+        self.of_lengths.descend(1.0, 0.0, goal, work - spent, LENGTH_ROUNDS)
+        for group in range(self.terms.count):
+            for j in range(self.terms.starts[group], self.terms.starts[group + 1]):
+                self.b[j] = self.of_lengths.b[group] * axes[j]
+        add_scaled(self.image, 1.0, self.of_lengths.image, self.quadratic.length)
+        self.quadratic.work = spent + self.of_lengths.work
 
     def polish(self, lam: float) -> None:
         """One more Newton step after `solve`: a gap can be of second order in the coefficients' error."""
@@ -212,7 +260,7 @@ class Descent:
 
     @cython.cfunc
     @cython.nogil
-    def gap(self, lam: float, primal: Reals) -> float:
+    def gap(self, lam: float) -> float:
         """Refresh c, and estimate the gap of the problem restricted to these columns."""
         c, b = self.c, self.b
         self.quadratic.read(self.image, self.identity, c, self.terms.width)
@@ -225,7 +273,7 @@ class Descent:
         least = least_scale(self.terms, c, lam, 1.0, self.moved)
         scaled = energy / 2 * (1 - 1 / rho) * (1 - 1 / rho)
         unscaled = energy / 2 * (1 - 1 / least) * (1 - 1 / least)
-        penalty = 0.0
+        penalty, self.entrants = 0.0, 0
         for group in range(self.terms.count):
             start, size = self.terms.starts[group], self.terms.size(group)
             if self.terms.is_free(group, lam) and self.curvatures[group] > 0:
@@ -236,11 +284,25 @@ class Descent:
                 unscaled += projection
             value = self.terms.value(group, b + start, size, lam)
             penalty += value
+            if value == 0 or self.terms.has_l1 or self.terms.positive:
+                self.entrants += self.wants_to_enter(group, lam)
             scaled += slack(self.terms, group, b + start, c + start, value, lam, rho, self.moved)
             if self.terms.has_ridge:
                 unscaled += slack(self.terms, group, b + start, c + start, value, lam, least, self.moved)
-        primal[0] = energy / 2 + penalty
+        self.loss, self.primal = energy / 2, energy / 2 + penalty
         return min(scaled, unscaled) if self.terms.has_ridge else scaled
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def wants_to_enter(self, group: Index, lam: float) -> cython.bint:
+        """Whether a zero may violate, which a Newton step on the support would not move."""
+        start, size = self.terms.starts[group], self.terms.size(group)
+        if largest_magnitude(self.b + start, size) != 0:
+            return size > 1 and (self.terms.has_l1 or self.terms.positive)
+        return self.terms.excess(group, self.c + start, size, 1.0, self.moved) > self.terms.threshold(
+            group, lam
+        )
 
     @cython.cfunc
     @cython.inline

@@ -35,8 +35,7 @@ LARGEST_BLOCK = cython.declare(Index, 64)
 class Newton:
     """The Hessian is G + diag(bends) - sum_g axis_g axis_g', where the axes take out each radial direction.
 
-    It is preconditioned by its diagonal blocks or, if `direct`, by its whole Cholesky factor. If `is_radial`,
-    the preconditioner projects on the axes, so that a step changes only the lengths of groups that have one.
+    It is preconditioned by its diagonal blocks or, if `direct`, by its whole Cholesky factor.
     """
 
     terms: Terms
@@ -44,7 +43,6 @@ class Newton:
     blocks: Reals
     block_starts: Integers
     direct: cython.bint
-    is_radial: cython.bint
     size: Index
     runs: Index
     # By run: the part of one group that is in the support.
@@ -136,49 +134,6 @@ class Newton:
             self.run_starts[self.runs] = self.size
 
     @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def has_axis(self, run: Index) -> cython.bint:
-        first = self.run_starts[run]
-        return (
-            self.axes[first] != 0
-            or largest_magnitude(self.axes + first, self.run_starts[run + 1] - first) != 0
-        )
-
-    @cython.cfunc
-    @cython.nogil
-    def misalignment(self, b: Reals, c: Reals, lam: float) -> float:
-        """The largest angle between a group and its correlation, squared."""
-        self.linearize(b, c, lam)
-        worst = 0.0
-        for run in range(self.runs):
-            if not self.has_axis(run):
-                continue
-            first, count = self.run_starts[run], self.run_starts[run + 1] - self.run_starts[run]
-            axis, residual = self.axes + first, self.residual + first
-            threshold = self.terms.threshold(self.run_groups[run], lam)
-            along, square = short_dot(axis, residual, count) / short_dot(axis, axis, count), 0.0
-            for i in range(count):
-                across = (residual[i] - along * axis[i]) / threshold
-                square += across * across
-            worst = max(worst, square)
-        return worst
-
-    @cython.cfunc
-    @cython.nogil
-    def radial_curvature(self, run: Index) -> float:
-        """axis'G axis. Of a large group's block only the diagonal is known."""
-        group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
-        start, size, total = self.terms.starts[group], self.terms.size(group), 0.0
-        block = self.blocks + self.block_starts[group]
-        for i in range(first, end):
-            total += self.axes[i] * self.diagonal(group, self.columns[i]) * self.axes[i]
-            for other in range(first, i if size <= LARGEST_BLOCK else first):
-                entry = block[(self.columns[i] - start) * size + self.columns[other] - start]
-                total += 2 * self.axes[i] * entry * self.axes[other]
-        return total
-
-    @cython.cfunc
     @cython.nogil
     def factorize(self) -> cython.void:
         column = self.product
@@ -189,10 +144,6 @@ class Newton:
             upper, top, stride = self.factors + self.block_starts[group], first, end - first
             if self.direct:
                 upper, top, stride = self.factors, 0, self.size
-            elif self.is_radial and self.has_axis(run):
-                curvature = self.radial_curvature(run)
-                upper[0] = 1 / curvature if curvature > 0 else 0.0
-                continue
             elif size > LARGEST_BLOCK or self.quadratic.is_round(start, size):
                 for i in range(first, end):
                     diagonal = self.diagonal(group, self.columns[i]) + self.bends[i]
@@ -230,10 +181,6 @@ class Newton:
             count, upper = self.run_starts[run + 1] - first, self.factors + self.block_starts[group]
             if self.terms.widest == 1:
                 x[first] *= upper[0]
-            elif self.is_radial and self.has_axis(run):
-                along = upper[0] * short_dot(self.axes + first, x + first, count)
-                for i in range(first, first + count):
-                    x[i] = along * self.axes[i]
             elif self.quadratic.is_round(self.terms.starts[group], self.terms.size(group)):
                 self.precondition_round(x + first, self.axes + first, count, upper[0])
             elif 1 < self.terms.size(group) <= LARGEST_BLOCK:

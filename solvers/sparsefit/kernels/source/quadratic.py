@@ -13,18 +13,25 @@ from sparsefit.kernels.source.vectors import (
     Integers,
     Reals,
     RowVector,
+    Sum,
     Table,
     Vector,
     add_rows,
     add_rows_twice,
+    add_scaled,
     dot,
     dot_rows,
     dot_rows_twice,
     integers,
     keep_and_add,
+    long_dot,
+    next_line,
     reals,
     row_of,
 )
+
+DENSE_ADVANTAGE = cython.declare(Index, 12)  # entries in single precision, in the time of a sparse one
+LEADING_ONES = cython.declare(cython.double[7], [1, 1, 1, 1, 0, 0, 0])
 
 
 @cython.cfunc
@@ -49,6 +56,8 @@ class Quadratic:
     starts: Integers
     rows: cython.p_int
     means: Reals
+    # Where each sparse column starts in `rounded`, or -1. The fullest are much faster there.
+    places: Integers
     work: float  # multiplications so far, a sparse one counting for several
     _owners: object
 
@@ -78,6 +87,20 @@ class Quadratic:
         self.rows = cython.cast(cython.p_int, cython.address(rows[0]))
         return self
 
+    def round_fullest(self, width: Index) -> None:
+        """Keep dense copies in single precision of those sparse columns that gain by it."""
+        places, stride, size = np.full(width + 1, -1), (self.length + 15) // 16 * 16, 0
+        self.places = integers(places)
+        for j in range(width):
+            if DENSE_ADVANTAGE * (self.starts[j + 1] - self.starts[j]) > self.length:
+                self.places[j] = size
+                size += stride
+        table = np.zeros(size // 2 + 9)
+        self._owners, self.rounded = (self._owners, places, table), singles(next_line(reals(table)))
+        for j in range(width):
+            for entry in range(self.starts[j], self.starts[j + 1] if self.places[j] >= 0 else 0):
+                self.rounded[self.places[j] + self.rows[entry]] = self.data[entry]
+
     def diagonal(self, width: Index) -> object:
         result = np.empty(width)
         out = reals(result)
@@ -88,7 +111,11 @@ class Quadratic:
     @cython.cfunc
     @cython.nogil
     def push(self, image: Reals, columns: Integers, factors: Reals, count: Index) -> cython.void:
-        if not self.is_sparse:
+        if self.is_sparse and self.is_sketching:
+            push_sparse(self, singles(image), columns, factors, count)
+        elif self.is_sparse:
+            push_sparse(self, image, columns, factors, count)
+        else:
             if self.is_sketching:
                 add_rows(singles(image), self.rounded, self.stride, columns, factors, count, self.length)
             elif self.rounded != cython.NULL:
@@ -96,16 +123,6 @@ class Quadratic:
             else:
                 add_rows(image, self.data, self.stride, columns, factors, count, self.length)
             self.work += count * self.length
-            return
-        rows, data = self.rows, self.data
-        shift, entries = 0.0, 0
-        for i in range(count):
-            j, factor = columns[i], factors[i]
-            sparse_add(rows, data, self.starts[j], self.starts[j + 1], factor, image)
-            shift += factor * self.means[j]
-            entries += self.starts[j + 1] - self.starts[j] + 8
-        image[self.length - 1] += shift
-        self.work += 4 * entries
 
     @cython.cfunc
     @cython.nogil
@@ -114,7 +131,11 @@ class Quadratic:
             for i in range(count):
                 out[i] = image[columns[i]]
             self.work += 32 * count
-        elif not self.is_sparse:
+        elif self.is_sparse and self.is_sketching:
+            read_sparse(self, singles(image), columns, out, count)
+        elif self.is_sparse:
+            read_sparse(self, image, columns, out, count)
+        else:
             if self.is_sketching:
                 dot_rows(out, self.rounded, self.stride, columns, singles(image), count, self.length)
             elif self.rounded != cython.NULL:
@@ -122,14 +143,6 @@ class Quadratic:
             else:
                 dot_rows(out, self.data, self.stride, columns, image, count, self.length)
             self.work += count * self.length
-        else:
-            rows, data, entries = self.rows, self.data, 0
-            for i in range(count):
-                j = columns[i]
-                out[i] = sparse_dot(rows, data, self.starts[j], self.starts[j + 1], image)
-                out[i] -= self.means[j] * image[self.length - 1]
-                entries += self.starts[j + 1] - self.starts[j] + 8
-            self.work += 4 * entries
 
     @cython.cfunc
     @cython.nogil
@@ -137,7 +150,7 @@ class Quadratic:
         self, image: Reals, other: Reals, columns: Integers, factors: Reals, count: Index
     ) -> cython.void:
         """Push up to four columns on two images. The other's factors start at the fifth."""
-        if count < 4 or self.rounded == cython.NULL:
+        if count < 4 or self.rounded == cython.NULL or self.is_sparse:
             self.push(image, columns, factors, count)
             self.push(other, columns, factors + 4, count)
             return
@@ -155,7 +168,7 @@ class Quadratic:
         self, image: Reals, other: Reals, columns: Integers, out: Reals, count: Index
     ) -> cython.void:
         """The counterpart of `push_twice`."""
-        if count < 4 or self.rounded == cython.NULL:
+        if count < 4 or self.rounded == cython.NULL or self.is_sparse:
             self.read(image, columns, out, count)
             self.read(other, columns, out + 4, count)
             return
@@ -185,10 +198,12 @@ class Quadratic:
             for i in range(count):
                 total += values[i] * image[columns[i]]
             return total
+        height = self.length - self.is_sparse
         if self.is_sketching:
-            return dot(singles(image), singles(image), self.length)
-        total = dot(image, image, self.length - self.is_sparse)
-        return total - image[self.length - 1] * image[self.length - 1] if self.is_sparse else total
+            total, shift = dot(singles(image), singles(image), height), singles(image)[self.length - 1]
+        else:
+            total, shift = dot(image, image, height), image[self.length - 1]
+        return total - shift * shift if self.is_sparse else total
 
     @cython.cfunc
     @cython.nogil
@@ -201,14 +216,8 @@ class Quadratic:
     def entry(self, i: Index, j: Index) -> float:
         if self.is_gram:
             return self.data[i * self.stride + j]
-        if self.rounded != cython.NULL:
-            product = 0.0
-            for row in range(self.length):
-                product += (
-                    cython.cast(cython.double, self.rounded[i * self.stride + row])
-                    * self.rounded[j * self.stride + row]
-                )
-            return product
+        if self.rounded != cython.NULL and not self.is_sparse:
+            return long_dot(self.rounded + i * self.stride, self.rounded + j * self.stride, self.length)
         if not self.is_sparse:
             return dot(self.data + i * self.stride, self.data + j * self.stride, self.length)
         total: float = -self.means[i] * self.means[j]
@@ -226,20 +235,61 @@ class Quadratic:
 
 
 @cython.cfunc
+@cython.nogil
+def push_sparse(
+    form: Quadratic, image: cython.pointer[Sum], columns: Integers, factors: Reals, count: Index
+) -> cython.void:
+    shift, height = 0.0, form.length - 1
+    for i in range(count):
+        j, factor = columns[i], factors[i]
+        if form.rounded != cython.NULL and form.places[j] >= 0:
+            add_scaled(image, factor, form.rounded + form.places[j], height)
+        else:
+            sparse_add(form.rows, form.data, form.starts[j], form.starts[j + 1], factor, image)
+        shift += factor * form.means[j]
+        form.work += 4 * (form.starts[j + 1] - form.starts[j] + 8)
+    image[height] += shift
+
+
+@cython.cfunc
+@cython.nogil
+def read_sparse(
+    form: Quadratic, image: cython.pointer[Sum], columns: Integers, out: Reals, count: Index
+) -> cython.void:
+    height = form.length - 1
+    for i in range(count):
+        j = columns[i]
+        if form.rounded != cython.NULL and form.places[j] >= 0:
+            out[i] = long_dot(form.rounded + form.places[j], image, height)
+        else:
+            out[i] = sparse_dot(form.rows, form.data, form.starts[j], form.starts[j + 1], image)
+        out[i] -= form.means[j] * image[height]
+        form.work += 4 * (form.starts[j + 1] - form.starts[j] + 8)
+
+
+@cython.cfunc
 @cython.inline
 @cython.nogil
-def sparse_dot(rows: cython.p_int, data: Reals, start: Index, end: Index, vector: Reals) -> float:
+def sparse_dot(
+    rows: cython.p_int, data: Reals, start: Index, end: Index, vector: cython.pointer[Sum]
+) -> float:
     first, second, third, fourth = 0.0, 0.0, 0.0, 0.0
     # The second test never fails. It keeps the compiler from using vector gathers, which are slower.
-    while start + 3 < end and rows[start] >= 0:
+    while start + 4 < end and rows[start] >= 0:
         first += data[start] * vector[rows[start]]
         second += data[start + 1] * vector[rows[start + 1]]
         third += data[start + 2] * vector[rows[start + 2]]
         fourth += data[start + 3] * vector[rows[start + 3]]
         start += 4
-    while start < end and rows[start] >= 0:
+    if start < end:
+        # A loop over the last few would cost a mispredicted branch. So the very last repeats, times zero.
+        last = end - 1
+        one, two = min(start + 1, last), min(start + 2, last)
+        counted = LEADING_ONES + (3 - (last - start))
         first += data[start] * vector[rows[start]]
-        start += 1
+        second += counted[1] * data[one] * vector[rows[one]]
+        third += counted[2] * data[two] * vector[rows[two]]
+        fourth += counted[3] * data[last] * vector[rows[last]]
     return first + second + third + fourth
 
 
@@ -247,7 +297,7 @@ def sparse_dot(rows: cython.p_int, data: Reals, start: Index, end: Index, vector
 @cython.inline
 @cython.nogil
 def sparse_add(
-    rows: cython.p_int, data: Reals, start: Index, end: Index, factor: float, vector: Reals
+    rows: cython.p_int, data: Reals, start: Index, end: Index, factor: float, vector: cython.pointer[Sum]
 ) -> cython.void:
     # A column's rows are distinct, so four can be loaded before any is stored.
     while start + 3 < end:

@@ -55,11 +55,15 @@ def add_sparse_moments(
                     if weights[matrix.rows[entry]] > 0:
                         missing, last = missing - 1, matrix.data[entry]
                 origin[j] = last if missing == 0 else 0.0
+            total, square, spread, own = 0.0, 0.0, 0.0, origin[j]
             for entry in range(start, end):
-                weight, difference = weights[matrix.rows[entry]], matrix.data[entry] - origin[j]
-                sums[j] += weight * difference
-                squares[j] += weight * difference * difference
-                spreads[j] += weight * fabs(difference)
+                weight, difference = weights[matrix.rows[entry]], matrix.data[entry] - own
+                total += weight * difference
+                square += weight * difference * difference
+                spread += weight * fabs(difference)
+            sums[j] += total
+            squares[j] += square
+            spreads[j] += spread
 
 
 @cython.cfunc
