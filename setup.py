@@ -17,7 +17,7 @@ PARTS = [
     *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "outputs", "newton"),
     *("pairs", "lengths", "descent", "pursuit", "compressed", "lanes", "summaries", "copies"),
     *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep", "risk_sets", "momentum"),
-    *("wavelets", "masked", "batch_omp", "homotopy", "holding", "small_products"),
+    *("wavelets", "masked", "batch_omp", "homotopy", "holding", "small_products", "coarse"),
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"
 SANITIZER = ["-fsanitize=address"] if CHECKED else []

@@ -14,6 +14,7 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import FORMAT_VERSION, describe_problem
 from sparsefit.dataset import Dataset
+from sparsefit.design.coarse import keeping_coarse_copies
 from sparsefit.design.in_memory import real_array
 from sparsefit.design.memory import COLUMN_BYTES, budget, setting_aside
 from sparsefit.design.operator import Operator
@@ -119,6 +120,7 @@ def open_run(
         np.errstate(all="ignore"),
         limit_threads(options.threads),
         time_limit(options.time_limit),
+        keeping_coarse_copies(),
         open_matrix(matrix, options, monitor) as design,
     ):
         options = by_position(options, features, design.shape[1], solver.grouped)

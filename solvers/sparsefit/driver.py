@@ -124,6 +124,8 @@ class Task:
     lambdas: Floats
     is_path: bool = False
     trusts_summary: bool = False
+    # Whether its iterates go to `evaluate` alone, and so may have rough gradients until it refines them.
+    may_coarsen: bool = False
 
 
 class Solver(ABC):

@@ -92,8 +92,8 @@ class ColumnSet(ABC):
     def gram_sweep_work(self) -> float: ...
 
     @abstractmethod
-    def gram_work(self, sparse_advantage: float) -> float:
-        """Of bringing the Gram matrix up to date, if sparse products are that much faster than sweeps."""
+    def gram_work(self) -> float:
+        """Of bringing the Gram matrix up to date."""
 
     @abstractmethod
     def gram_fits(self, count: int) -> bool:

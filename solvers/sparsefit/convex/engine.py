@@ -14,6 +14,7 @@ from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.rounds import Rounds, working_set_for
 from sparsefit.design.memory import budget
 from sparsefit.driver import Task
+from sparsefit.model.coarse import CoarseIterates
 from sparsefit.model.duality import Evaluation, evaluate, norms_of
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe
@@ -96,7 +97,8 @@ class QuadraticEngine(Rounds):
 
     def _model(self, base: Iterates) -> Model:
         working = self._working
-        values, gradient = working.spread(base.index, base.values[0]), base.gradients[0, working.index]
+        values = working.spread(base.index, base.values[0])
+        gradient = base.gradient_on(working.groups, working.packed, self._problem)
         return Model(values, gradient, float(base.energies[0]), self._problem.loss.residual_size)
 
     def _descend(
@@ -114,6 +116,9 @@ class QuadraticEngine(Rounds):
             if 0 < 2 * len(used) < len(groups):
                 groups, values, norms = groups[used], values.take(used, axis=1), norms[used]
                 packed = packed.subset(used)
+        copy = self._problem.design.coarse_copy if self._task.may_coarsen else None
+        if copy is not None and packed is not None:
+            return CoarseIterates.on_columns(self._problem, copy, groups, norms, values, packed)
         return observe(self._problem, groups, values, norms, packed, from_summary=from_summary)
 
     def _next_span(self, finished: int, tried: int) -> int:

@@ -23,7 +23,7 @@ from sparsefit.threads.deadline import within_time
 
 WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
 SMALL = 96  # columns, up to which the direct methods cost next to nothing
-_WORTH_A_THREAD = 1e7  # work on one lambda
+_WORTH_A_THREAD = 3e6  # work on one lambda
 _FIRST_SWEEPS = 16.0  # that descent is taken to need, until it has run
 _FIRST_PASSES = 3.0  # likewise, of windows
 _MOST_PASSES = 100
@@ -31,20 +31,9 @@ _DISTRUST = 30  # times as many, after a round without progress
 _SMALL_TIGHTENING = 1e-6  # of a small problem's tolerance, since more digits cost it next to nothing
 _DIRECT_SWEEPS = 60  # that go with the Newton steps of one direct solve
 _LONGEST_EXTRAPOLATION = 2.0  # in lengths of the last step along the path
-
-
-@record
-class Outlook:
-    """What the solves to come are like."""
-
-    # The active-set solver's work on changes of support in one solve, over the cube of the support.
-    churn: float
-    # How much faster than sweeps over its columns the Gram matrix of sparse ones is taken to be formed.
-    sparse_advantage: float
-
-
-FROM_AFAR = Outlook(1 / 40, 1)
-ALONG_A_PATH = Outlook(1 / 1000, 12)
+# The active-set solver's work on changes of support in one solve, over the cube of the support.
+CHURN_FROM_AFAR = 1 / 40
+CHURN_ALONG_A_PATH = 1 / 1000
 
 
 @record
@@ -119,7 +108,7 @@ class InnerSolver:
         self.correlation = correlation
         done, work, method = 0, WORK_SLICE, ""
         while done < len(lambdas) and work > 0:
-            chosen, allowance = self._choose(values, remaining - done, FROM_AFAR)
+            chosen, allowance = self._choose(values, remaining - done, CHURN_FROM_AFAR)
             if chosen == "active-set":
                 self.work = 0.0
                 return out[
@@ -184,11 +173,11 @@ class InnerSolver:
         work = self._working.column_sweep_work() if on_columns else None
         return max(self._working.gram_sweep_work() if work is None else work, 1.0)
 
-    def _choose(self, values: Floats, remaining: int, outlook: Outlook) -> tuple[str, float]:
+    def _choose(self, values: Floats, remaining: int, churn: float) -> tuple[str, float]:
         """Return the method, and the work after which descent should make way for the next best."""
         if len(values) <= SMALL:
             return "active-set" if self._has_exact else "direct", np.inf
-        costs = self._costs(values, remaining, outlook)
+        costs = self._costs(values, remaining, churn)
         best, *others = sorted(costs, key=costs.__getitem__)
         direct = [costs[name] for name in others if name in ("active-set", "direct", "windows")]
         return best, direct[0] if direct and best != "direct" else np.inf
@@ -197,11 +186,11 @@ class InnerSolver:
     def _has_exact(self) -> bool:
         return self._working.penalty.singles and not self._working.penalty.smooth
 
-    def _costs(self, values: Floats, remaining: int, outlook: Outlook) -> dict[str, float]:
+    def _costs(self, values: Floats, remaining: int, churn: float) -> dict[str, float]:
         """One solve's work by each method that there is room for, if `remaining` share what is bought."""
         working, count = self._working, len(values)
         has_columns, costs = working.column_sweep_work() is not None, {}
-        purchase = working.gram_work(outlook.sparse_advantage)
+        purchase = working.gram_work()
         if has_columns:
             costs["columns"] = self._sweeps * self._sweep_cost(True)
         if not has_columns or working.gram_fits(count):
@@ -217,9 +206,7 @@ class InnerSolver:
                     )  # A ridge that moves needs a new factor each time.
                 else:
                     purchase += (support**3 - factored**3) / 10
-                costs["active-set"] = purchase / remaining + support * (
-                    4 * count + outlook.churn * support**2
-                )
+                costs["active-set"] = purchase / remaining + support * (4 * count + churn * support**2)
             elif has_room:
                 costs["direct"] = purchase / remaining + support**3 + _DIRECT_SWEEPS * self._sweep_cost(False)
         return self._with_windows(costs)

@@ -12,7 +12,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.convex.column_set import ColumnSet
-from sparsefit.convex.inner import ALONG_A_PATH, FROM_AFAR, SMALL, WORK_SLICE, InnerSolver
+from sparsefit.convex.inner import CHURN_ALONG_A_PATH, CHURN_FROM_AFAR, SMALL, WORK_SLICE, InnerSolver
 from sparsefit.design.memory import budget
 from sparsefit.kernels import compiled
 from sparsefit.threads import WORTH_THREADS, split_among_threads, thread_count
@@ -115,13 +115,13 @@ class LockstepInnerSolver(InnerSolver):
 
     def _method_for(self, values: Floats, count: int) -> str:
         if count == 1:
-            return self._choose(values, 1, FROM_AFAR)[0]
+            return self._choose(values, 1, CHURN_FROM_AFAR)[0]
         working = self._working
         may_sweep = self._may_sweep and len(values) > SMALL and not self.is_thorough
         if working.column_sweep_work() is None or working.penalty.smooth or not may_sweep:
-            return self._choose(values, _STEPS_PER_HESSIAN * count, ALONG_A_PATH)[0]
+            return self._choose(values, _STEPS_PER_HESSIAN * count, CHURN_ALONG_A_PATH)[0]
         has_lanes = working.in_lanes()
-        costs = self._costs(values, _STEPS_PER_HESSIAN * count, ALONG_A_PATH)
+        costs = self._costs(values, _STEPS_PER_HESSIAN * count, CHURN_ALONG_A_PATH)
         del costs["columns"]
         sweeps = _SWEEPS / _LANE_ADVANTAGE if has_lanes else _SWEEPS
         costs["lanes" if has_lanes else "sweeps"] = sweeps * self._sweep_cost(True)

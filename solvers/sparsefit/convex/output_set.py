@@ -84,8 +84,8 @@ class OutputSet(ColumnSet):
     def gram_sweep_work(self) -> float:
         return self._features.gram_sweep_work() * self._places.count
 
-    def gram_work(self, sparse_advantage: float) -> float:
-        return self._features.gram_work(sparse_advantage)
+    def gram_work(self) -> float:
+        return self._features.gram_work()
 
     def gram_fits(self, count: int) -> bool:
         return self._features.gram_fits(count // self._places.count)
@@ -168,7 +168,7 @@ class SoftmaxSet(OutputSet, CurvedSet):
     def gram_sweep_work(self) -> float:
         return len(self.index) * (len(self.index) / 2 + GRAM_READ_WORK)
 
-    def gram_work(self, sparse_advantage: float) -> float:
+    def gram_work(self) -> float:
         """There is a weighted copy of the features, and their Gram matrix, for each pair of outputs."""
         if "_gram" in vars(self):
             return 0.0

@@ -106,8 +106,7 @@ class Rounds(Engine):
 
     def _wants_everything(self) -> bool:
         problem = self._problem
-        has_no_zeros = bool(problem.penalty.smooth) or not problem.penalty.l1_ratio
-        return has_no_zeros or problem.plan.is_gram_cheap(len(self._task.lambdas))
+        return not problem.penalty.has_zeros or problem.plan.is_gram_cheap(len(self._task.lambdas))
 
     def _count_results(self, counts: Indices, remaining: int) -> None:
         """The points of a path that are finished, with these `counts` of nonzeros, stay in memory."""

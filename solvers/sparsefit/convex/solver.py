@@ -25,6 +25,7 @@ from sparsefit.driver import (
     Task,
 )
 from sparsefit.forms import PENALIZED, EnergyBound, NormBound
+from sparsefit.model.coarse import suits_coarse_copy
 from sparsefit.model.duality import without_dual
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
@@ -74,7 +75,7 @@ class ConvexSolver(Solver):
             options.check_energy_bound()
 
     def null_fit(self, problem: Problem, from_summary: bool, stopping: Stopping) -> Iterates:
-        zero = observe_zero(problem, from_summary)
+        zero = observe_zero(problem, from_summary, coarsens=suits_coarse_copy(problem))
         if not len(problem.penalty.unweighted):
             return zero
         if find_separation(problem, 1.0):
@@ -122,7 +123,8 @@ class ConvexSolver(Solver):
 
             return EnergySearch(task, np.asarray(form.bound).item(), engine_for).steps()
         if options.algorithm == "auto":
-            return convex_steps(task, engine_for(task).advance, Engine.patience)
+            engine = engine_for(replace(task, may_coarsen=suits_coarse_copy(task.problem)))
+            return convex_steps(task, engine.advance, Engine.patience)
         try:
             advance = _TEXTBOOK[options.algorithm](task)
         except OutOfTime:

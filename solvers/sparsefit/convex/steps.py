@@ -49,6 +49,7 @@ class ConvexStep:
         return solutions
 
     def evaluation(self) -> Evaluation:
+        self.points.iterates.refine(self.problem)
         return self._published
 
     def trace(self) -> Iterator[dict[str, Any]]:
@@ -155,7 +156,10 @@ def mark_thin_margins(problem: Problem, evaluation: Evaluation, stopping: Stoppi
     """Return which of the gaps that are left to the checker are worth making smaller first."""
     figures = evaluation.figures
     targets = stopping.target(figures["primal"])
-    is_thin = mark_if_thin(figures, checkable_gaps(problem, evaluation), targets)
+    checkable = checkable_gaps(problem, evaluation, problem.design.length_bound)
+    if not (checkable <= targets)[figures["gap"] <= targets].all():
+        checkable = checkable_gaps(problem, evaluation)
+    is_thin = mark_if_thin(figures, checkable, targets)
     is_worth_it: Mask = is_thin & (figures["gap"] > _LEAST_SHARE * targets)
     return is_worth_it
 

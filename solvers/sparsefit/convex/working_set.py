@@ -16,7 +16,7 @@ from sparsefit.design.memory import (
     budget,
     square_bytes,
 )
-from sparsefit.design.packed import DenseColumns, Packed, SparseColumns, extend_gram
+from sparsefit.design.packed import SPARSE_ENTRY_WORK, DenseColumns, Packed, SparseColumns, extend_gram
 from sparsefit.design.storage import refuse_entries
 from sparsefit.kernels import compiled
 from sparsefit.losses.curvature import Curvature
@@ -24,8 +24,10 @@ from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
 
 BLAS_ADVANTAGE = 12  # how much faster than sweeps over dense columns their Gram matrix is formed
+_TRANSPOSING_SWEEPS = 14
 GRAM_READ_WORK = 32  # for one coordinate of a sweep on the Gram matrix, apart from its row
 _CACHED_CELLS = 1 << 20  # of columns; more are read from memory in each sweep
+_ROUNDED_CELLS = 1 << 17  # of columns; more outgrow the second-level cache
 _LONGEST_PRODUCT = 2e10  # multiplications in one call of BLAS, which no signal can interrupt
 _LEAST_FOR_WINDOWS = 1000  # columns; fewer are quickly factored whole
 _WINDOW_BYTES = 15_000  # for each column, in the copies of a sparse Gram matrix as full as windows allow
@@ -167,7 +169,10 @@ class WorkingSet(CurvedSet):
             shared, self.packed = self._weighted is self.packed, self.packed.take(stay)
             self._weighted = self.packed if shared else self._weighted and self._weighted.take(stay)
         self._rounded = self._rounded and self._rounded.take(stay)
-        self._rounded_weighted = None
+        if self._rounded_weighted is not None:
+            self._rounded_weighted = self._rounded_weighted.take(
+                stay[stay < len(self._rounded_weighted.table)]
+            )
         stay = stay[stay < self.known]
         compiled.keep_square(self._gram, stay)
         self.known = len(stay)
@@ -175,10 +180,10 @@ class WorkingSet(CurvedSet):
     def _add(self, added: Indices) -> None:
         design, index = self._design, self._whole.columns(added)
         if self._holds_columns:
-            fresh: Any = design.columns(index)
+            fresh: Any
+            self.packed, fresh = design.appended(self.packed, index)
             weighted: Any = fresh.weighted(design.weights, design.layout.centre)
             norms = weighted.norms()
-            self.packed = fresh if self.packed is None else self.packed.join(fresh)
             if self.may_round and not _are_roundable(norms):
                 self.stop_rounding()
             if self.may_round:
@@ -233,8 +238,9 @@ class WorkingSet(CurvedSet):
         elif self._rounded_weighted is None:
             self._rounded_weighted = columns.rounded()
         elif len(self._rounded_weighted.table) < len(self.index):
-            fresh = DenseColumns(columns.table[len(self._rounded_weighted.table) :])
-            self._rounded_weighted = self._rounded_weighted.join(fresh.rounded())
+            self._rounded_weighted = self._rounded_weighted.join(
+                columns.after(len(self._rounded_weighted.table))
+            )
         return self._rounded_weighted
 
     def _under_curvature(self, columns: Packed) -> Packed:
@@ -282,15 +288,19 @@ class WorkingSet(CurvedSet):
         return compiled.Quadratic.dense(self.gram(), True)
 
     def on_columns(self, may_round: bool) -> Any:
-        """Dense columns that outgrow the caches are rounded to single precision, which halves what a sweep
-        reads. That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
+        """Columns that outgrow the caches are rounded to single precision; of sparse ones, the fullest.
+
+        That only blurs a step: the gradient that it starts from, and the gap, come from the data."""
         columns = self.columns
         assert columns is not None
-        is_large = (
-            columns.is_dense and not columns.is_rounded and columns.cost * self._plan.outputs > _CACHED_CELLS
-        )
-        rounded = self._rounded_columns() if is_large and may_round else None
-        return (rounded or columns).quadratic()
+        if columns.is_rounded or columns.cost * self._plan.outputs <= _ROUNDED_CELLS or not may_round:
+            return columns.quadratic()
+        if columns.is_dense:
+            return (self._rounded_columns() or columns).quadratic()
+        quadratic = columns.quadratic()
+        if _are_roundable(self.norms) and not self._budget.is_limited:
+            quadratic.round_fullest(len(self.index))
+        return quadratic
 
     def in_lanes(self) -> bool:
         is_sparse = self.columns is not None and not self.columns.is_dense
@@ -308,9 +318,13 @@ class WorkingSet(CurvedSet):
     def gram_sweep_work(self) -> float:
         return len(self.index) * (len(self.index) / 2 + GRAM_READ_WORK)
 
-    def gram_work(self, sparse_advantage: float) -> float:
+    def gram_work(self) -> float:
         columns, count = self.columns, len(self.index)
-        if columns is None:
+        if columns is None or self.known == count:
             return 0.0  # There is no other way.
-        advantage = BLAS_ADVANTAGE if columns.is_dense else sparse_advantage
-        return (count**2 - self.known**2) * (columns.cost / count / 2 / advantage + 4)
+        fresh = count**2 - self.known**2
+        if columns.is_dense:
+            return fresh * (columns.cost / count / 2 / BLAS_ADVANTAGE + 4)
+        # Each row multiplies its entries in pairs, once the columns have been turned into rows.
+        row_length = columns.cost / SPARSE_ENTRY_WORK / self._design.shape[0]
+        return columns.cost * (_TRANSPOSING_SWEEPS + row_length / 2 * fresh / count**2) + 4 * fresh

@@ -12,7 +12,7 @@ from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.design.memory import TEMPORARY_CELLS, budget
 from sparsefit.design.operator import Moments, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns
-from sparsefit.design.products import block_product, threaded_product
+from sparsefit.design.products import block_product, suits_own_loops, threaded_product
 from sparsefit.design.watch import SMALL, Probe, Probed
 from sparsefit.kernels import compiled
 from sparsefit.threads import serial_blas, split_among_threads, threaded_map
@@ -20,6 +20,8 @@ from sparsefit.threads import serial_blas, split_among_threads, threaded_map
 _TILE_CELLS = 1 << 16  # stays in the second-level cache
 _FIRST_LEVEL_CELLS = 4096
 _MANY_RESPONSES = 64
+_PICKING_BY_COLUMN, _PICKING_BY_ROW = 2.5, 32  # by rows, each entry costs a line of the cache
+_PANEL_WIDTH = 512  # a page of each row, and the most that `coarsen_rows` takes
 _TILE_SIDE = 2048  # along the direction in which the matrix is stored
 
 
@@ -30,9 +32,11 @@ class DenseDesign(Probed):
         self._by_column = abs(matrix.strides[0]) < abs(matrix.strides[1])
         self._matrix, self._shift = matrix, shift
         self.shape, self.pass_cost = matrix.shape, matrix.size
+        self.picking_cost = _PICKING_BY_COLUMN if self._by_column else _PICKING_BY_ROW
         inner, outer = matrix.strides if self._by_column else matrix.strides[::-1]
-        usable = matrix.dtype == np.float64 and matrix.flags.aligned and inner == 8 and outer > 0
-        self._plain = usable and shift is None
+        is_usable = matrix.flags.aligned and inner == matrix.itemsize and outer > 0 and shift is None
+        self._plain = is_usable and matrix.dtype == np.float64
+        self._is_single = is_usable and matrix.dtype == np.float32
         if not self._plain and matrix.size <= budget().temporary_cells(TEMPORARY_CELLS):
             self._matrix, self._shift, self._plain = self._tile(slice(None), slice(None)), None, True
 
@@ -70,6 +74,8 @@ class DenseDesign(Probed):
 
     def correlate(self, vectors: Floats) -> Floats:
         if self._plain:
+            return self.remember(vectors, threaded_product(vectors, self._matrix))
+        if self._is_single and suits_own_loops(vectors, self._matrix):
             return self.remember(vectors, threaded_product(vectors, self._matrix))
         out = np.zeros((len(vectors), self.shape[1]))
 
@@ -139,7 +145,7 @@ class DenseDesign(Probed):
     def columns(self, index: Indices) -> DenseColumns:
         table = aligned_table(len(index), self.shape[0])
         if self._plain and self._by_column:
-            compiled.gather_rows(self._matrix.T, index, table)
+            compiled.gather_rows(self._matrix.T.view(np.uint8), index, table.view(np.uint8))
         elif self._plain:
             compiled.gather_columns(self._matrix, index, table)
         else:
@@ -147,6 +153,13 @@ class DenseDesign(Probed):
             for first in range(0, len(index), step):
                 table[first : first + step] = self._matrix.T[index[first : first + step]]
         return DenseColumns(table) if self._shift is None else DenseColumns(table).centred(self._shift[index])
+
+    def panels(self, first: int, end: int) -> Iterator[tuple[slice, Floats]]:
+        """Cover a range of columns with whole ones, in float64 and in the order in which they are stored."""
+        step = max(_TILE_CELLS // self.shape[0], 8) if self._by_column and not self._plain else _PANEL_WIDTH
+        for left in range(first, end, step):
+            columns = slice(left, min(left + step, end))
+            yield columns, self._tile(slice(None), columns)
 
     def moments(self, weights: Floats, centre: bool = True) -> Moments:
         # Measured from the heaviest row, a column's offset cancels before anything is squared.

@@ -75,13 +75,15 @@ class Moments:
 class Operator(ABC):
     """An n x p matrix A, never modified. It need only `multiply` and `correlate`.
 
-    The rest follows from products with unit vectors, and a storage overrides what it can do faster. The three
+    The rest follows from products with unit vectors, and a storage overrides what it can do faster. The
     costs are read by `plan` alone.
     """
 
     shape: tuple[int, int]
     pass_cost: float  # in dense multiplications
     is_sparse = False
+    # For a dense matrix in memory, how many times a pass's cost it takes to pick out the columns one by one.
+    picking_cost: float | None = None
     # False if each column or row costs a product, and the certificate rests on products that are not ours.
     has_entries = True
     is_thread_safe = True
@@ -125,6 +127,10 @@ class Operator(ABC):
             part = index[first : first + step]
             table[first : first + step] = self.multiply(part, np.eye(len(part)))
         return DenseColumns(table)
+
+    def frobenius_norm(self) -> float | None:
+        """None unless it costs far less than `moments`."""
+        return None
 
     def can_form(self, count: int) -> bool:
         """Whether this many columns can be read entry by entry at a fair price."""

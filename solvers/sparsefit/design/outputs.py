@@ -23,6 +23,8 @@ from sparsefit.losses.curvature import Curvature, SoftmaxCurvature
 class Outputs(Standardized):
     """Column c is the column `features[c]` of `single`, in the output `outputs[c]`."""
 
+    length_bound = None
+
     def __init__(self, single: Standardized, features: Indices, outputs: Indices, count: int) -> None:
         self.single, self._features, self._outputs, self._count = single, features, outputs, count
         self.raw, self.summary, self.orthonormalizer = single.raw, single.summary, None

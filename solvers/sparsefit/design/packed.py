@@ -18,11 +18,13 @@ from sparsefit.threads import split_among_threads
 _GRAM_ADVANTAGE = 6
 # Centring and weighting an entry into fresh memory takes as long as this many of the latter.
 _WEIGHTING_WORK = 6
+_COPYING_WORK = 3
 # A function of the fitted values, such as an exponential, takes as long as this many for each.
 _FUNCTION_WORK = 20
 # A run of rows is multiplied twice, and should still be in the cache the second time.
 _RUN_BYTES = 2 << 20
 _RUN_ROWS = 8192
+_PANEL_CELLS = 1 << 16
 # Added to the diagonal, as a share of it, so that a Gram matrix in single precision stays positive definite.
 ROUNDED_RIDGE = 4e-6
 SPARSE_ENTRY_WORK = 4.0  # A sparse multiplication takes as long as this many dense ones.
@@ -40,6 +42,17 @@ def _sum_over_runs(run: Callable[[slice], Floats], height: int, step: int, work:
         return total
 
     return summed_over_threads(add, height, work)
+
+
+def in_panels(function: Callable[[slice], None], count: int, height: int, entry_work: float) -> None:
+    """Share that many columns among the threads, in runs that stay in the second-level cache."""
+    step = max(_PANEL_CELLS // height // 8, 1) * 8
+
+    def run(first: int, end: int) -> None:
+        for left in range(first, end, step):
+            function(slice(left, min(left + step, end)))
+
+    split_among_threads(run, count, entry_work * count * height)
 
 
 def interleaved(vectors: Floats) -> Floats:
@@ -60,6 +73,10 @@ class DenseColumns:
     buffer: Floats | None = None
     is_dense = True
 
+    @classmethod
+    def empty(cls, height: int, kind: Any = np.float64) -> DenseColumns:
+        return cls(np.empty((0, height), kind))
+
     @property
     def cost(self) -> float:
         """The multiplications in one product."""
@@ -74,9 +91,7 @@ class DenseColumns:
         return self.table.itemsize == 4
 
     def rounded(self) -> DenseColumns:
-        table = aligned_table(len(self.table), self.table.shape[1], np.float32)
-        table[:] = self.table
-        return DenseColumns(table)
+        return DenseColumns.empty(self.table.shape[1], np.float32).join(self)
 
     def dense(self) -> Floats:
         return self.table
@@ -113,19 +128,29 @@ class DenseColumns:
 
     def join(self, other: DenseColumns) -> DenseColumns:
         """Append columns. The result may share this object's buffer, so use only the result."""
-        old, count, buffer = len(self.table), len(self.table) + len(other.table), self.buffer
-        if buffer is None or len(buffer) < count:
-            buffer = aligned_table(4 * count, self.table.shape[1], self.table.dtype)
+        return self.extended(len(other.table), other.table.__getitem__, _COPYING_WORK)
+
+    def extended(self, count: int, make: Callable[[slice], Floats], entry_work: float) -> DenseColumns:
+        """The same for `count` columns that are made a few at a time, and so are written to memory once."""
+        (old, height), buffer = self.table.shape, self.buffer
+        if buffer is None or len(buffer) < old + count:
+            buffer = aligned_table(4 * (old + count), height, self.table.dtype)
             buffer[:old] = self.table
-        buffer[old:count] = other.table
-        return DenseColumns(buffer[:count], buffer)
+        room = buffer[old : old + count]
+
+        def fill(part: slice) -> None:
+            room[part] = make(part)
+
+        in_panels(fill, count, height, entry_work)
+        return DenseColumns(buffer[: old + count], buffer)
+
+    def after(self, count: int) -> DenseColumns:
+        """A view of all but the first `count` columns."""
+        return DenseColumns(self.table[count:])
 
     def take(self, positions: Indices) -> DenseColumns:
         """Keep the columns at these ascending positions, in place."""
-        if self.is_rounded:
-            self.table[: len(positions)] = self.table[positions]
-        else:
-            compiled.gather_rows(self.table, positions, self.table)
+        compiled.gather_rows(self.table.view(np.uint8), positions, self.table.view(np.uint8))
         return DenseColumns(self.table[: len(positions)], self.buffer)
 
     def subset(self, positions: Indices) -> DenseColumns:

@@ -6,6 +6,7 @@ Work is counted in the multiplications of a dense matrix times one vector.
 from __future__ import annotations
 
 import math
+import sys
 
 from sparsefit.arrays import padded_length
 from sparsefit.design.memory import (
@@ -51,6 +52,10 @@ _LIMIT_PER_SET_ENTRY = 32
 _LIMIT_PER_SHARED_ENTRY = 64
 _ALWAYS_MODEST = 1000  # columns
 _WORTH_ROUNDING = 20_000  # entries of the matrix
+# A coarse copy pays once the matrix outgrows the cache, unless its columns are too short to multiply quickly.
+# Its bound on the error is derived for columns no longer than the most.
+_WORTH_COARSENING = 2e6
+_LEAST_COARSE_ROWS, _MOST_COARSE_ROWS = 128, 1 << 16
 _SLOW_PASS = 5e7  # about 10 ms, so that a round of them delays Ctrl-C
 # The vectors that one pass takes for little more than the price of one.
 _SPARSE_BATCH = 8
@@ -81,6 +86,9 @@ class Plan:
     # No matrix is stored, so a large working set would be most of the run's memory.
     is_matrix_free: bool = False
     is_thread_safe: bool = True
+    # Passes may read an eight-bit copy. Picking out more columns than this is slower than a real pass.
+    coarsens: bool = False
+    columns_per_pass: float = 0
 
     @property
     def has_slow_passes(self) -> bool:
@@ -131,6 +139,15 @@ def _suits_shared_gram(design: Operator, responses: int) -> bool:
     return fits and is_narrow and width**2 <= _GRAM_ENTRIES_PER_WORK * design.pass_cost
 
 
+def _suits_coarse_copy(design: Operator) -> bool:
+    height, width = design.shape
+    if design.picking_cost is None or budget().is_limited or sys.byteorder != "little":
+        return False
+    return (
+        _LEAST_COARSE_ROWS <= height <= min(width, _MOST_COARSE_ROWS) and height * width >= _WORTH_COARSENING
+    )
+
+
 def plan(
     design: Operator,
     is_quadratic: bool,
@@ -175,4 +192,6 @@ def plan(
         buys_columns=buys_columns,
         is_matrix_free=not design.has_entries,
         is_thread_safe=design.is_thread_safe,
+        coarsens=is_quadratic and not (summarizes or shares_gram) and _suits_coarse_copy(design),
+        columns_per_pass=width / (design.picking_cost or 1),
     )

@@ -24,13 +24,15 @@ _LOCKED_ENTRIES = 500
 _FEW_VECTORS = 0 if LEVEL == "portable" else 8
 
 
-def _suits_own_loops(vectors: Floats, block: Floats) -> bool:
-    return 1 < len(vectors) <= _FEW_VECTORS and block.itemsize in block.strides and block.size > 0
+def suits_own_loops(vectors: Floats, block: Floats) -> bool:
+    """BLAS does as well for one vector, unless the block would first be converted to its precision."""
+    least = 1 if block.itemsize < vectors.itemsize else 2
+    return least <= len(vectors) <= _FEW_VECTORS and block.itemsize in block.strides and block.size > 0
 
 
 def block_product(vectors: Floats, block: Floats) -> Floats:
     """vectors @ block, on one thread. Either may be in single precision only if the block is."""
-    if not _suits_own_loops(vectors, block):
+    if not suits_own_loops(vectors, block):
         # `dot` always lets other threads run, but would copy a block that has gaps.
         product: Floats = np.dot(vectors, block) if block.flags.forc else vectors @ block
     elif block.strides[1] == block.itemsize:
@@ -77,6 +79,7 @@ def _by_columns(vectors: Floats, matrix: Floats, work: float) -> Floats:
     height, width = matrix.shape
     out = np.empty((count, width))
     is_small = max(_FEW_VECTORS // 2, 1) < count <= 48 and _STRIP * vectors.size <= _SMALL_BLOCK
+    is_small = is_small and matrix.itemsize == vectors.itemsize
     in_strips = is_small and matrix.flags.f_contiguous and blas_architecture() in _UNPACKED_ARCHITECTURES
     sides = np.ascontiguousarray(vectors.T) if in_strips else vectors
 
@@ -86,7 +89,7 @@ def _by_columns(vectors: Floats, matrix: Floats, work: float) -> Floats:
             strips = matrix.T[first:whole].reshape(-1, _STRIP, height)
             out[:, first:whole] = (strips @ sides).reshape(-1, count).T
             first = whole
-        if count * (end - first) > _LOCKED_ENTRIES and not _suits_own_loops(vectors, matrix):
+        if count * (end - first) > _LOCKED_ENTRIES and not suits_own_loops(vectors, matrix):
             np.matmul(vectors, matrix[:, first:end], out=out[:, first:end])
         else:
             out[:, first:end] = block_product(vectors, matrix[:, first:end])

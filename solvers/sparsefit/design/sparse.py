@@ -119,6 +119,9 @@ class SparseDesign(Probed):
         compiled.add_sparse_moments(self._compiled, weights, centre, origins, sums)
         return Moments.about(origins, float(weights.sum()), sums, centre)
 
+    def frobenius_norm(self) -> float:
+        return float(np.linalg.norm(self.matrix.data))
+
     def checksum(self, first_row: int = 0) -> int:
         return int(compiled.sparse_checksum(self._compiled, self.shape[1], first_row))
 

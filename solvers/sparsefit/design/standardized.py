@@ -11,10 +11,12 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, LONGEST, SHORTEST, Floats, Indices, Mask
 from sparsefit.design.accurate import accurate_product, centred
+from sparsefit.design.coarse import CoarseCopy, coarse_copies
+from sparsefit.design.dense import DenseDesign
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import TEMPORARY_CELLS, budget, formed_bytes, setting_aside
 from sparsefit.design.operator import GramRuns, Moments, Operator, Result
-from sparsefit.design.packed import Packed, extend_gram
+from sparsefit.design.packed import Packed, extend_gram, in_panels
 from sparsefit.design.span import Span, triangular_factors
 from sparsefit.design.statistics import Summary, summarize, summarizing_bytes
 from sparsefit.design.storage import refuse_entries
@@ -261,8 +263,8 @@ class Standardized(Operator):
             np.zeros(len(values)) if self._small_means is None else -values @ self._small_means[source],
         )
 
-    def _finish(self, correlations: Floats, sums: Floats) -> Floats:
-        self._products += 1
+    def _finish(self, correlations: Floats, sums: Floats, passes: int = 1) -> Floats:
+        self._products += passes
         if self._small_means is not None:
             correlations -= sums[:, None] * self._small_means
         return self._transform.apply(self._ordered(correlations))
@@ -289,6 +291,43 @@ class Standardized(Operator):
         energies, sums, correlations = products
         return energies, self._finish(correlations, sums)
 
+    def correlate_columns(self, vectors: Floats, index: Indices) -> Floats:
+        """vectors @ Z[:, index], from a few columns at a time."""
+        out = np.empty((len(vectors), len(index)))
+
+        def correlate(part: slice) -> None:
+            out[:, part] = self.columns(index[part]).correlate(vectors)
+
+        in_panels(correlate, len(index), self.shape[0], self.raw.picking_cost or 1)
+        return out
+
+    def appended(self, packed: Any, index: Indices) -> tuple[Packed, Packed]:
+        """`packed`, if any, with Z[:, index] after it; and those columns alone."""
+        if self.raw.picking_cost is None or self.layout.orthonormalize or packed is None:
+            fresh = self.columns(index)
+            return fresh if packed is None else packed.join(fresh), fresh
+        whole = packed.extended(
+            len(index), lambda part: self.columns(index[part]).dense(), self.raw.picking_cost
+        )
+        return whole, whole.after(len(packed.table))
+
+    @property
+    def coarse_copy(self) -> CoarseCopy | None:
+        """That of A, if this run has made it."""
+        return coarse_copies().get(self._shifted)
+
+    def coarsen(self, vectors: Floats) -> Floats:
+        """`correlate` for one vector, by a pass that also makes the coarse copy."""
+        assert isinstance(self._shifted, DenseDesign)
+        copy = coarse_copies()[self._shifted] = CoarseCopy(self._shifted, vectors[0])
+        return self._finish(self._shifted.remember(vectors, copy.product[None].copy()), vectors.sum(axis=1))
+
+    def coarse_correlate(self, copy: CoarseCopy, vectors: Floats) -> tuple[Floats, Floats, Floats]:
+        """About vectors @ Z, with `sizes` and `radii`: entry (k, j) is within sizes[k]*radii[j]."""
+        correlations, sizes = copy.correlate(vectors)
+        radii = self._transform.apply(self._ordered(copy.radii))
+        return self._finish(correlations, vectors.sum(axis=1), passes=0), sizes, radii
+
     def gram_runs(self, weights: Floats | None) -> GramRuns | None:
         is_plain = self.means is None and self.layout.order is None and self._find_scales() is None
         return self.raw.gram_runs(weights) if is_plain else None
@@ -306,6 +345,15 @@ class Standardized(Operator):
         if self.layout.orthonormalize:
             return np.full(self.shape[1], self.total_weight**0.5)
         return self._norms_from(self._moments)
+
+    @cached_property
+    def length_bound(self) -> float | None:
+        """No group is longer. None if `norms` need no pass, or nothing would be quicker than theirs."""
+        if "_moments" in vars(self) or self.layout.orthonormalize:
+            return None
+        copy = self.coarse_copy
+        bound = self.raw.frobenius_norm() if copy is None else float(np.linalg.norm(copy.lengths))
+        return bound and bound * float(self.row_weights.max()) ** 0.5
 
     @cached_property
     def exact_norms(self) -> Floats:

@@ -66,6 +66,7 @@ def norms_of(problem: Problem, iterates: Iterates) -> Floats:
 def evaluate(problem: Problem, iterates: Iterates, lambdas: Floats) -> Evaluation:
     """Certify row i of `iterates` at `lambdas[i]`."""
     penalty, count = problem.penalty, len(lambdas)
+    iterates.refine(problem, lambdas)
     nonzero = np.count_nonzero(lambdas)
     if not nonzero and problem.form.bounds_loss:
         return without_dual(problem, iterates, lambdas)
@@ -144,6 +145,7 @@ def _anchored(problem: Problem, plain: Evaluation, written: Written | None) -> E
 
 def with_care(problem: Problem, evaluation: Evaluation, row: int) -> Evaluation:
     """Certify one row again: as it is written if its figures are blurred, and with long groups anchored."""
+    evaluation.iterates.refine(problem)
     problem = problem.for_row(row)
     best = given = evaluation.rows(row, row + 1)
     written = as_written(problem, given.iterates) if given.figures["_is_blurred"][0] else None

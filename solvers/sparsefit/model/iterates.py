@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.packed import Packed
 from sparsefit.design.span import Span
 from sparsefit.losses.curvature import Curvature
 from sparsefit.model.problem import Problem
@@ -88,6 +89,13 @@ class Iterates(ABC):
         values = np.zeros(self.gradients.shape[1])
         values[self.index] = self.values[0]
         return values
+
+    def refine(self, problem: Problem, lambdas: Floats | None = None) -> None:  # noqa: B027
+        """If some `gradients` are rough, make exact those that bear on the gaps at `lambdas`, or else all."""
+
+    def gradient_on(self, groups: Indices, columns: Packed | None, problem: Problem) -> Floats:
+        """The first point's, exactly. `columns` are those of the groups, if at hand."""
+        return self.gradients[0, problem.penalty.columns(groups)]
 
     @abstractmethod
     def _own_rows(self, first: int, end: int) -> dict[str, Any]:

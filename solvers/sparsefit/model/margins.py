@@ -24,11 +24,11 @@ def _correlation_noise(height: int) -> float:
     return float(_SLACK * EPSILON * (4 + height**0.5))
 
 
-def _scale_reach(problem: Problem) -> float:
+def _scale_reach(problem: Problem, longest: float | None) -> float:
     """The greatest length over weight of a penalized group. That group's noise moves the dual scale most."""
     penalty = problem.penalty
-    weights = np.where(penalty.weights > 0, penalty.weights, np.inf)
-    return float(np.max(penalty.group_norms(problem.design.norms) / weights))
+    lengths = penalty.group_norms(problem.design.norms) if longest is None else longest
+    return float(np.max(lengths / np.where(penalty.weights > 0, penalty.weights, np.inf)))
 
 
 def is_beyond_factoring(problem: Problem, evaluation: Evaluation) -> bool:
@@ -46,8 +46,11 @@ def _dual_lengths(problem: Problem, evaluation: Evaluation) -> Floats:
     return lengths / figures["lambda"] if problem.form.bounds_loss else lengths
 
 
-def checkable_gaps(problem: Problem, evaluation: Evaluation) -> Floats:
-    """Under an energy bound the dual point is r/lambda, whose noise counts on any support."""
+def checkable_gaps(problem: Problem, evaluation: Evaluation, longest: float | None = None) -> Floats:
+    """Under an energy bound the dual point is r/lambda, whose noise counts on any support.
+
+    If no group is longer than `longest`, that spares the pass that measures them.
+    """
     figures, iterates = evaluation.figures, evaluation.iterates
     gaps: Floats = figures["gap"] + _FLOORS * figures["rounding_floor"]
     if not (problem.form.bounds_loss or is_beyond_factoring(problem, evaluation)):
@@ -56,7 +59,7 @@ def checkable_gaps(problem: Problem, evaluation: Evaluation) -> Floats:
     norms, lambdas = norms_of(problem, iterates), figures["lambda"]
     if not problem.loss.is_quadratic:  # Where a loss is straight, as Huber's is, it pays for the scale too.
         norms += figures["primal"] / np.where(lambdas > 0, lambdas, np.inf)
-    return gaps + noise * (np.abs(iterates.values) @ iterates.norms + _scale_reach(problem) * norms)
+    return gaps + noise * (np.abs(iterates.values) @ iterates.norms + _scale_reach(problem, longest) * norms)
 
 
 def mark_if_thin(figures: Records, checkable: Floats, targets: Floats) -> Mask:

@@ -40,12 +40,15 @@ def observe(
     return CurvedIterates.observe(problem, groups, index, norms, values, packed, intercepts)
 
 
-def observe_zero(problem: Problem, from_summary: bool = False) -> Iterates:
-    """The first pass, at b = 0. It doubles as the check that every entry of the matrix is finite."""
+def observe_zero(problem: Problem, from_summary: bool = False, coarsens: bool = False) -> Iterates:
+    """The first pass, at b = 0. It checks that every entry is finite and, if asked, makes the coarse copy."""
     design, loss = problem.design, problem.loss
     intercept = loss.best_constant() if design.layout.centre else 0.0
     values = np.empty((len(squared_loss(problem).responses) if loss.is_quadratic else 1, 0))
-    iterates = observe(problem, NO_GROUPS, values, intercept=intercept, from_summary=from_summary)
+    if coarsens and len(values) == 1 and design.coarse_copy is None:
+        iterates: Iterates = QuadraticIterates.while_coarsening(problem)
+    else:
+        iterates = observe(problem, NO_GROUPS, values, intercept=intercept, from_summary=from_summary)
     if not compiled.all_finite(iterates.energies):
         raise InputError(
             "the loss overflows float64 before anything is fitted. Check the offset's units.", about_data=True

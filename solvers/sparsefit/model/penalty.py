@@ -81,6 +81,11 @@ class Penalty:
         return thresholds if self.l1s is None else thresholds + self.l1s
 
     @property
+    def has_zeros(self) -> bool:
+        """Whether it can leave groups out."""
+        return self.has_corners and self.l1_ratio > 0
+
+    @property
     def has_ridge(self) -> bool:
         return self.ridges is not None or self.l1_ratio < 1
 
@@ -112,6 +117,8 @@ class Penalty:
 
     def group_norms(self, values: Floats) -> Floats:
         """Each group's Euclidean norm, along the last axis."""
-        return (
-            np.abs(values) if self.singles else np.hypot.reduceat(np.abs(values), self.starts[:-1], axis=-1)
-        )
+        if self.singles:
+            return np.abs(values)
+        table = np.ascontiguousarray(values, np.float64).reshape(-1, values.shape[-1])
+        norms: Floats = compiled.group_norms(self.starts, table)
+        return norms.reshape(*values.shape[:-1], len(self.weights))

@@ -13,6 +13,7 @@ from sparsefit.design.packed import Packed
 from sparsefit.kernels import compiled
 from sparsefit.losses.squared import SquaredLoss, accurate_residual
 from sparsefit.model.iterates import Errors, Iterates, Projection, Written
+from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem
 from sparsefit.records import record
 
@@ -60,6 +61,14 @@ class QuadraticIterates(Iterates):
             energies, gradients = design.fresh_products(index, values, loss.responses, packed)
         intercepts = loss.means if len(loss.means) == len(values) else loss.means.repeat(len(values), axis=0)
         return cls(groups, index, norms, values, intercepts, energies / 2, gradients, scales)
+
+    @classmethod
+    def while_coarsening(cls, problem: Problem) -> QuadraticIterates:
+        """At b = 0, by the pass that makes the coarse copy."""
+        design, loss = problem.design, squared_loss(problem)
+        weighted = design.row_weights * loss.responses
+        losses, gradients = np.vecdot(loss.responses, weighted) / 2, design.coarsen(weighted)
+        return cls(NO_GROUPS, NO_GROUPS, np.empty(0), np.empty((1, 0)), loss.means, losses, gradients, None)
 
     def _own_rows(self, first: int, end: int) -> dict[str, Any]:
         return {"summary_scales": None if self.summary_scales is None else self.summary_scales[first:end]}

@@ -2,12 +2,12 @@
 
 import cython
 import numpy as np
+from cython.cimports.libc.string import memmove
 
 from sparsefit.kernels.source.vectors import (
     Index,
     IndexVector,
     Table,
-    copy,
     integers,
     largest_magnitude,
     reals,
@@ -27,12 +27,13 @@ def gather_columns(matrix: Table, index: IndexVector, out: Table) -> None:
                     target[i] = source[i * stride + j]
 
 
-def gather_rows(table: Table, positions: IndexVector, out: Table) -> None:
-    """out = table[positions]. `out` may be the table itself, if the positions ascend."""
+def gather_rows(
+    table: cython.const[cython.uchar][:, :], positions: IndexVector, out: cython.uchar[:, :]
+) -> None:
+    """out = table[positions], as bytes. `out` may be the table itself, if the positions ascend."""
     with cython.nogil:
         for row in range(positions.shape[0]):
-            if row_of(out, row) != row_of(table, positions[row]):
-                copy(row_of(out, row), row_of(table, positions[row]), table.shape[1])
+            memmove(cython.address(out[row, 0]), cython.address(table[positions[row], 0]), table.shape[1])
 
 
 def keep_square(table: Table, positions: IndexVector) -> None:

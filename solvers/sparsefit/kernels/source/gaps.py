@@ -29,22 +29,36 @@ def dual_scale(terms: Terms, c: Reals, lam: float, scratch: Reals, worst: Reals)
     Also sets `worst` to the largest excess_g - t_g, or 0.
     """
     rho, worst[0] = 1.0, 0.0
-    if lam == 0 and terms.widest == 1 and not terms.has_l1:  # Every branch below would be a toss of a coin.
-        lowest = 0.0 if terms.positive else -1.0
-        for group in range(terms.count):
-            worst[0] = max(worst[0], max(c[group], lowest * c[group]))
-        return rho
-    for first in range(0, terms.count, 32):
-        end = min(first + 32, terms.count)
-        if terms.widest == 1 and largest_magnitude(c + first, end - first) <= lam * terms.least_weight:
+    if terms.widest == 1 and not terms.has_l1:
+        return dual_scale_of_singles(terms, c, lam, worst)
+    for group in range(terms.count):
+        threshold = terms.threshold(group, lam)
+        excess = terms.excess(group, c + terms.starts[group], terms.size(group), 1.0, scratch)
+        if excess > threshold:
+            worst[0] = max(worst[0], excess - threshold)
+            if threshold + terms.l1(group) > 0:
+                rho = max(rho, (excess + terms.l1(group)) / (threshold + terms.l1(group)))
+    return rho
+
+
+@cython.cfunc
+@cython.nogil
+def dual_scale_of_singles(terms: Terms, c: Reals, lam: float, worst: Reals) -> float:
+    """The same in loops that vectorize. Near the optimum, most runs of groups have no violator."""
+    ratios = cython.declare(cython.double[128])
+    violations = cython.declare(cython.double[128])
+    rho, level, lowest = 1.0, lam * terms.l1_ratio, 0.0 if terms.positive else -1.0
+    for run in range((terms.count + 127) // 128):
+        own, weights, count = c + 128 * run, terms.weights + 128 * run, min(128, terms.count - 128 * run)
+        if largest_magnitude(own, count) <= lam * terms.least_weight:
             continue
-        for group in range(first, end):
-            threshold = terms.threshold(group, lam)
-            excess = terms.excess(group, c + terms.starts[group], terms.size(group), 1.0, scratch)
-            if excess > threshold:
-                worst[0] = max(worst[0], excess - threshold)
-                if threshold + terms.l1(group) > 0:
-                    rho = max(rho, (excess + terms.l1(group)) / (threshold + terms.l1(group)))
+        for i in range(count):
+            excess, threshold = max(own[i], lowest * own[i]), level * weights[i]
+            ratio = excess / threshold
+            violations[i] = excess - threshold if excess > threshold else 0.0
+            ratios[i] = ratio if (excess > threshold) & (threshold > 0) else 0.0
+        rho = max(rho, largest_magnitude(ratios, count))
+        worst[0] = max(worst[0], largest_magnitude(violations, count))
     return rho
 
 

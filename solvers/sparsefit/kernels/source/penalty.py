@@ -136,6 +136,18 @@ class Terms:
         return norm(scratch, size)
 
     @cython.cfunc
+    @cython.nogil
+    def excesses(self, c: Reals, out: Reals, scratch: Reals) -> cython.void:
+        """Every group's `excess`, from all the correlations."""
+        if self.widest == 1 and not self.has_l1:
+            count, lowest = self.count, 0.0 if self.positive else -1.0
+            for group in range(count):
+                out[group] = max(max(c[group], lowest * c[group]), 0.0)
+        else:
+            for group in range(self.count):
+                out[group] = self.excess(group, c + self.starts[group], self.size(group), 1.0, scratch)
+
+    @cython.cfunc
     @cython.inline
     @cython.nogil
     def slope(self, b: float) -> float:
@@ -318,25 +330,23 @@ class Terms:
         """For each row and group, the lambda below which that zero group stops being optimal."""
         result, buffer = np.empty((correlations.shape[0], self.count)), np.empty(self.widest)
         levels, scratch = reals(result.reshape(-1)), reals(buffer)
-        count, weights, ratio, lowest = (
-            self.count,
-            self.weights,
-            self.l1_ratio,
-            0.0 if self.positive else -1.0,
-        )
+        count, weights, ratio = self.count, self.weights, self.l1_ratio
         with cython.nogil:
             for row in range(correlations.shape[0]):
                 c, out = row_of(correlations, row), levels + row * self.count
-                if self.widest == 1 and not self.has_l1:
-                    for group in range(count):
-                        out[group] = max(max(c[group], lowest * c[group]), 0.0)
-                else:
-                    for group in range(count):
-                        out[group] = self.excess(
-                            group, c + self.starts[group], self.size(group), 1.0, scratch
-                        )
+                self.excesses(c, out, scratch)
                 for group in range(count):
                     is_pulled: cython.bint = (weights[group] > 0) & (out[group] != 0)
                     level = out[group] / (ratio * weights[group])
                     out[group] = level if is_pulled else 0.0
         return result
+
+
+def group_norms(starts: IndexVector, table: Table) -> object:
+    """The Euclidean norm of each group in each row."""
+    result = np.empty((table.shape[0], starts.shape[0] - 1))
+    out: cython.double[:, ::1] = result
+    for row in range(table.shape[0]):
+        for group in range(starts.shape[0] - 1):
+            out[row, group] = norm(row_of(table, row) + starts[group], starts[group + 1] - starts[group])
+    return result

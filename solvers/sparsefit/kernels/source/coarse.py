@@ -1,0 +1,268 @@
+"""A matrix in eight bits an entry: making it, multiplying by it, and finding what that leaves in doubt.
+
+`design/coarse.py` derives the bound on the error. Each test here is written so that a NaN means doubt.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import INFINITY, fabs, rint, rintf, sqrt
+
+from sparsefit.kernels.source.penalty import Terms
+from sparsefit.kernels.source.vectors import (
+    EPSILON,
+    Index,
+    Integers,
+    Reals,
+    Table,
+    Vector,
+    largest_magnitude,
+    norm,
+    reals,
+    row_of,
+)
+
+Bytes = cython.typedef(cython.schar[:, :])
+Shorts = cython.typedef(cython.short[:, :])
+
+LARGEST_BYTE = cython.declare(cython.double, 127)
+LARGEST_SHORT = cython.declare(cython.double, 32767)
+LARGEST_SUM = cython.declare(cython.double, 2**31 - 1)
+LEAST_STEP = cython.declare(cython.double, 1e-300)  # whose inverse is finite
+# The error of a vector in sixteen bits counts this many times in its size.
+SHORT_WEIGHT = cython.declare(cython.double, 2**14)
+
+
+Column = cython.struct(product=cython.double, length=cython.double, centre=cython.double, step=cython.double)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def measured(product: float, squares: float, highest: Index, lowest: Index) -> Column:
+    """From a column's extremes, `in_order`."""
+    high, low = as_real(in_order(highest)), as_real(in_order(lowest))
+    centre = high / 2 + low / 2
+    step = max(max(high - centre, centre - low) / LARGEST_BYTE, LEAST_STEP)
+    return Column(product, sqrt(squares), centre, step)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def put_column(figures: Table, j: Index, column: Column, errors: float, height: Index) -> cython.void:
+    """`errors` is ||e/step||^2, summed in single precision at least."""
+    radius = column.step * (1.01 * sqrt(errors) + sqrt(height) / 100)
+    radius += (height + 4) * EPSILON * sqrt(height) * fabs(column.centre)
+    row_of(figures, 0)[j], row_of(figures, 1)[j] = column.centre, column.step
+    row_of(figures, 2)[j], row_of(figures, 3)[j], row_of(figures, 4)[j] = (
+        radius,
+        column.product,
+        column.length,
+    )
+
+
+def coarsen_columns(columns: Table, vector: Vector, whole: Bytes, figures: Table) -> None:
+    """Round each of `columns` into a row of `whole`.
+
+    The rows of `figures` get its centre, its step, its radius, its product with the vector, and its length.
+    One loop measures a column and rounds the one before, so that arithmetic hides the wait for memory.
+    """
+    count, height, v = columns.shape[0], columns.shape[1], reals(vector)
+    column: Column = Column(0.0, 0.0, 0.0, INFINITY)
+    with cython.nogil:
+        for j in range(count + 1):
+            ahead, done = row_of(columns, min(j, count - 1)), max(j - 1, 0)
+            behind, q = row_of(columns, done), cython.address(whole[done, 0])
+            product, squares, centre, scale = 0.0, 0.0, column.centre, 1 / column.step
+            errors: cython.float = 0.0
+            highest = lowest = in_order(cython.cast(Integers, ahead)[0])
+            for i in range(height):
+                product += ahead[i] * v[i]
+                squares += ahead[i] * ahead[i]
+                rank = in_order(cython.cast(Integers, ahead)[i])
+                highest, lowest = max(highest, rank), min(lowest, rank)
+                exact = cython.cast(cython.float, (behind[i] - centre) * scale)
+                rounded: cython.float = rintf(exact)
+                q[i] = cython.cast(cython.schar, cython.cast(cython.int, rounded))
+                errors += (exact - rounded) * (exact - rounded)
+            put_column(figures, done, column, errors, height)
+            column = measured(product, squares, highest, lowest)
+
+
+def coarsen_rows(rows: Table, vector: Vector, whole: Bytes, figures: Table) -> None:
+    """The same for up to 512 columns that are stored by rows.
+
+    Eight rows are read together, so that all are on their way from memory, and give each column one word.
+    """
+    height, count = rows.shape[0], rows.shape[1]
+    products = cython.declare(cython.double[512])
+    squares = cython.declare(cython.double[512])
+    highest = cython.declare(cython.longlong[512])
+    lowest = cython.declare(cython.longlong[512])
+    centres = cython.declare(cython.double[512])
+    scales = cython.declare(cython.double[512])
+    errors = cython.declare(cython.double[512])
+    words = cython.declare(cython.ulonglong[512])
+    factors = cython.declare(cython.double[8])
+    places = cython.declare(cython.longlong[8])
+    a, stride = row_of(rows, 0), rows.strides[0] // 8
+    with cython.nogil:
+        for j in range(count):
+            products[j], squares[j], errors[j] = 0.0, 0.0, 0.0
+            highest[j] = lowest[j] = in_order(cython.cast(Integers, a)[j])
+        for top in range(0, height, 8):
+            for i in range(8):
+                places[i] = min(top + i, height - 1) * stride
+                factors[i] = vector[top + i] if top + i < height else 0.0
+            for j in range(count):
+                product, square, high, low = products[j], squares[j], highest[j], lowest[j]
+                for i in range(8):
+                    entry = a[places[i] + j]
+                    product += entry * factors[i]
+                    square += entry * entry
+                    rank = in_order(cython.cast(Integers, a)[places[i] + j])
+                    high, low = max(high, rank), min(low, rank)
+                products[j], squares[j], highest[j], lowest[j] = product, square, high, low
+        for j in range(count):
+            column = measured(products[j], squares[j], highest[j], lowest[j])
+            centres[j], scales[j] = column.centre, 1 / column.step
+        for top in range((height - 1) // 8 * 8, -1, -8):
+            for i in range(8):
+                places[i] = min(top + i, height - 1) * stride
+            for j in range(count):
+                word: cython.ulonglong = 0
+                error = errors[j]
+                for i in range(8):
+                    exact = (a[places[i] + j] - centres[j]) * scales[j]
+                    rounded = rint(exact)
+                    error += (exact - rounded) * (exact - rounded)
+                    word |= cython.cast(cython.ulonglong, cython.cast(cython.int, rounded) & 255) << 8 * i
+                words[j], errors[j] = word, error
+            for j in range(count):
+                cython.cast(Integers, cython.address(whole[j, top]))[0] = words[j]
+        for j in range(count):
+            put_column(
+                figures, j, measured(products[j], squares[j], highest[j], lowest[j]), errors[j], height
+            )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def in_order(bits: Index) -> Index:
+    """From a number's bits to an integer of the same order, or back. Only integer maxima vectorize."""
+    return bits ^ ((bits >> 63) & cython.cast(Index, 0x7FFFFFFFFFFFFFFF))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def as_real(bits: Index) -> float:
+    return cython.cast(Reals, cython.address(bits))[0]
+
+
+def shorten(vectors: Table, shorts: Shorts) -> object:
+    """Round each vector into a row of `shorts`, which are zeros. Return their steps, sums and sizes.
+
+    The step is large enough that no product with bytes overflows 32 bits, however it is summed.
+    """
+    result, buffer = np.empty((3, vectors.shape[0])), np.empty(vectors.shape[1])
+    figures: cython.double[:, :] = result
+    height, errors = vectors.shape[1], reals(buffer)
+    for k in range(vectors.shape[0]):
+        v, w = row_of(vectors, k), cython.address(shorts[k, 0])
+        total, magnitudes = 0.0, 0.0
+        for i in range(height):
+            total += v[i]
+            magnitudes += fabs(v[i])
+        step = max(largest_magnitude(v, height) / LARGEST_SHORT, magnitudes / (LARGEST_SUM / 128 - height))
+        step = max(step, LEAST_STEP)
+        for i in range(height):
+            rounded = rint(v[i] / step)
+            w[i], errors[i] = cython.cast(cython.short, rounded), v[i] - rounded * step
+        figures[0, k], figures[1, k] = step, total
+        figures[2, k] = max(SHORT_WEIGHT * norm(errors, height), norm(v, height))
+    return result
+
+
+def coarse_correlate(whole: Bytes, columns: Table, shorts: Shorts, vectors: Table, out: Table) -> None:
+    """out[k, j] = v_k . (centre_j + step_j * whole[j]), by the figures that rounding gave each.
+
+    The four columns in hand come from the four quarters, since the processor fetches ahead along long runs.
+    """
+    sums = cython.declare(cython.int[8])
+    centres, steps = row_of(columns, 0), row_of(columns, 1)
+    quarter, last = (whole.shape[0] + 3) // 4, whole.shape[0] - 1
+    with cython.nogil:
+        for j in range(quarter):
+            first, second = cython.address(whole[j, 0]), cython.address(whole[min(j + quarter, last), 0])
+            third = cython.address(whole[min(j + 2 * quarter, last), 0])
+            fourth = cython.address(whole[min(j + 3 * quarter, last), 0])
+            for k in range(0, shorts.shape[0], 2):
+                pair = min(2, shorts.shape[0] - k)
+                x, y = cython.address(shorts[k, 0]), cython.address(shorts[k + pair - 1, 0])
+                whole_dots(sums, x, y, first, second, third, fourth, whole.shape[1])
+                for side in range(pair):
+                    step, total, row = vectors[0, k + side], vectors[1, k + side], row_of(out, k + side)
+                    for part in range(4):
+                        own = min(j + part * quarter, last)
+                        row[own] = sums[4 * side + part] * steps[own] * step + total * centres[own]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def whole_dots(
+    out: cython.p_int,
+    x: cython.p_short,
+    y: cython.p_short,
+    first: cython.p_schar,
+    second: cython.p_schar,
+    third: cython.p_schar,
+    fourth: cython.p_schar,
+    length: Index,
+) -> cython.void:
+    """`dot_four_twice` in whole numbers, of which one instruction takes four times as many."""
+    a: cython.int = 0
+    b: cython.int = 0
+    c: cython.int = 0
+    d: cython.int = 0
+    e: cython.int = 0
+    f: cython.int = 0
+    g: cython.int = 0
+    h: cython.int = 0
+    for i in range(length // 64 * 64):
+        a += first[i] * x[i]
+        b += second[i] * x[i]
+        c += third[i] * x[i]
+        d += fourth[i] * x[i]
+        e += first[i] * y[i]
+        f += second[i] * y[i]
+        g += third[i] * y[i]
+        h += fourth[i] * y[i]
+    out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = a, b, c, d, e, f, g, h
+
+
+def doubtful_groups(
+    terms: Terms, lambdas: Vector, correlations: Table, radii: Vector, sizes: Vector, share: float
+) -> object:
+    """Mark the groups that may pass their threshold in any row by more than `share` of what one surely does.
+
+    In row k, the correlations of group g are within radii[g]*sizes[k] of the truth.
+    """
+    result, buffer = np.zeros(terms.count, np.int64), np.empty(2 * terms.count + terms.widest)
+    marks: cython.longlong[::1] = result
+    count, radius, weights, beyond = terms.count, reals(radii), terms.weights, reals(buffer)
+    surely, doubts = beyond + count, cython.address(marks[0])
+    with cython.nogil:
+        for row in range(lambdas.shape[0]):
+            size, level = sizes[row], lambdas[row] * terms.l1_ratio
+            terms.excesses(row_of(correlations, row), beyond, surely + count)
+            for group in range(count):
+                beyond[group] -= level * weights[group]
+                least = beyond[group] - radius[group] * size
+                surely[group] = least if least > 0 else 0.0
+            cut = share * largest_magnitude(surely, count)
+            for group in range(count):
+                doubts[group] |= (radius[group] != 0) & (not beyond[group] + radius[group] * size <= cut)
+    return result
