@@ -86,6 +86,8 @@ class Plan:
     # No matrix is stored, so a large working set would be most of the run's memory.
     is_matrix_free: bool = False
     is_thread_safe: bool = True
+    # A dense copy of the whole matrix is small, and as quick to read as the storage.
+    may_copy_whole: bool = False
     # Passes may read an eight-bit copy. Picking out more columns than this is slower than a real pass.
     coarsens: bool = False
     columns_per_pass: float = 0
@@ -192,6 +194,7 @@ def plan(
         buys_columns=buys_columns,
         is_matrix_free=not design.has_entries,
         is_thread_safe=design.is_thread_safe,
+        may_copy_whole=not design.is_sparse and height * width <= TEMPORARY_CELLS,
         coarsens=is_quadratic and not (summarizes or shares_gram) and _suits_coarse_copy(design),
         columns_per_pass=width / (design.picking_cost or 1),
     )

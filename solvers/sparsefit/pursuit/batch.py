@@ -8,13 +8,7 @@ from functools import partial
 import numpy as np
 
 from sparsefit.arrays import Floats, aligned_table
-from sparsefit.design.memory import (
-    FACTOR_SQUARES,
-    GROWING_GRAM_SQUARES,
-    TEMPORARY_CELLS,
-    budget,
-    square_bytes,
-)
+from sparsefit.design.memory import FACTOR_SQUARES, GROWING_GRAM_SQUARES, budget, square_bytes
 from sparsefit.driver import Batch, Task
 from sparsefit.kernels import compiled
 from sparsefit.model.iterates import Iterates
@@ -71,8 +65,7 @@ def _suits_omp_batch(problem: Problem) -> bool:
     cells, width = math.prod(design.shape), design.shape[1]
     size = 16 * cells + square_bytes(width, GROWING_GRAM_SQUARES + FACTOR_SQUARES)
     size += thread_count() * square_bytes(min(_MOST_OMP_STEPS, *design.shape), 2)
-    is_copied = cells <= TEMPORARY_CELLS and not design.is_sparse and budget().fits(size)
-    return is_copied and not problem.penalty.positive
+    return problem.plan.may_copy_whole and budget().fits(size) and not problem.penalty.positive
 
 
 class _OmpBatch:
