@@ -79,12 +79,12 @@ def _level_weights(result: Result, origin: Origin) -> dict[str, list[float]] | N
         return None
     from sparsefit.data.tables.level_weights import level_weights
 
-    design = (result.problem.single or result.problem).design
-    return level_weights(origin.encoding, design.indicator_weights(), design.total_weight)
+    design = result.problem.design.single
+    return level_weights(origin.encoding, design.raw_moments.indicator_weights(), design.total_weight)
 
 
 def _linear_model(result: Result, solutions: Solutions) -> LinearModel:
-    data, design = result.run.data, result.problem.design
+    data, design = result.run.data, result.problem.design.single
     model = LinearModel(solutions.rows, solutions.figures["intercept"], data.options.loss)
     if data.is_complex:
         return replace(model, complex_shape=(data.response.shape[1],) if data.options.joint else ())
@@ -123,7 +123,7 @@ class Fit(Predictor):
         self._result: Result | None = result
         self._groups = result.run.data.groups if result.run.solver.grouped else None
         self._level_weights = _level_weights(result, origin)
-        self.passes: int = result.problem.design.passes(result.details.get("passes", 0))
+        self.passes: int = result.problem.design.single.passes(result.details.get("passes", 0))
         self._certify = certifier_of(result, self.passes, self._screening, self._reader.read)
         self._figures = result.solutions.figures
         self._is_single = result.kind in ("fit", "cv")

@@ -12,7 +12,8 @@ import sparsefit
 from sparsefit.checker.curve_claims import CurveCheck
 from sparsefit.design import memory
 from sparsefit.design.in_memory import in_memory
-from sparsefit.design.standardized import Layout, Standardized
+from sparsefit.design.layout import Layout
+from sparsefit.design.standardized import Standardized
 
 LIMIT = 4_000_000
 

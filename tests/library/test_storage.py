@@ -19,9 +19,9 @@ from examples import regression
 from sparsefit.design import dense, products
 from sparsefit.design import mapped as mapped_module
 from sparsefit.design.complex_outputs import ComplexOutputs, StandardizedParts
+from sparsefit.design.layout import Layout
 from sparsefit.design.operator import Operator
 from sparsefit.design.shards import Shards
-from sparsefit.design.standardized import Layout
 from sparsefit.design.storage import open_design
 from sparsefit.threads import serial_blas
 

@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask, both_parts, from_pairs, side_by_side, to_pairs
+from sparsefit.design.column_moments import ColumnMoments
 from sparsefit.design.complex_storage import ComplexDesign, pooled
+from sparsefit.design.layout import Layout
 from sparsefit.design.operator import Moments, Operator
 from sparsefit.design.output_columns import Places
 from sparsefit.design.outputs import Outputs
 from sparsefit.design.span import Span
-from sparsefit.design.standardized import Layout, Standardized
+from sparsefit.design.standardized import Standardized
 from sparsefit.design.statistics import Summary
 from sparsefit.losses.curvature import Curvature
 from sparsefit.records import cached_property, record
@@ -62,19 +64,8 @@ class ComplexPlaces(Places):
         return self.by_response.expanded(paired_gram(gram))
 
 
-class StandardizedParts(Standardized):
-    """The parts of Z. Each has its own mean, and the two of a column share their scale.
-
-    Their `norms` are equal too, and together make the column's. Spans are over the complex numbers.
-    """
-
-    def __init__(
-        self, raw: Operator, weights: Floats | None, layout: Layout, summary: Summary | None
-    ) -> None:
-        order = None if layout.order is None else both_parts(layout.order)
-        excluded = None if layout.excluded is None else layout.excluded.repeat(2)
-        super().__init__(raw.parts, weights, replace(layout, order=order, excluded=excluded), summary)
-        self._complex = raw if self._shifted is raw.parts else ComplexDesign(self._shifted)
+class _PartMoments(ColumnMoments):
+    """Each part has its own mean. The two of a column share its scale, and halve its squared length."""
 
     def _for_scaling(self, moments: Moments) -> Moments:
         squares, spreads = (pooled(sums).repeat(2) for sums in (moments.squares, moments.spreads))
@@ -83,19 +74,32 @@ class StandardizedParts(Standardized):
     def _varying(self, moments: Moments) -> Mask:
         return super()._varying(moments).reshape(-1, 2).all(axis=1).repeat(2)
 
-    def _norms_from(self, moments: Moments) -> Floats:
+    def lengths(self, moments: Moments) -> Floats:
         moduli = np.hypot(moments.means[::2], moments.means[1::2]).repeat(2)
-        return super()._norms_from(replace(moments, means=moduli)) / 2**0.5
+        return super().lengths(replace(moments, means=moduli)) / 2**0.5
 
     @property
-    def column_moments(self) -> Moments:
-        """Those of the complex columns."""
-        own = self._moments
+    def shown(self) -> Moments:
+        own = self.measured
         means: Any = own.means[::2] + 1j * own.means[1::2]
         return Moments(own.weight, means, own.squares[::2], own.spreads[::2])
 
     def constant_columns(self) -> Indices:
         return super().constant_columns()[::2] // 2
+
+
+class StandardizedParts(Standardized):
+    """The real and imaginary parts of Z's columns, side by side. Spans are over the complex numbers."""
+
+    _moments_kind = _PartMoments
+
+    def __init__(
+        self, raw: Operator, weights: Floats | None, layout: Layout, summary: Summary | None
+    ) -> None:
+        order = None if layout.order is None else both_parts(layout.order)
+        excluded = None if layout.excluded is None else layout.excluded.repeat(2)
+        super().__init__(raw.parts, weights, replace(layout, order=order, excluded=excluded), summary)
+        self._complex = raw if self._shifted is raw.parts else ComplexDesign(self._shifted)
 
     def _find_span(self, index: Indices, weights: Floats | None) -> Span:
         factor, slots = super()._find_span(index, weights).factor, np.arange(len(index))
@@ -124,7 +128,7 @@ class StandardizedParts(Standardized):
 class ComplexOutputs(Outputs):
     """For that many `responses`, which share their support."""
 
-    single: StandardizedParts
+    _single: StandardizedParts
 
     def __init__(self, single: StandardizedParts, responses: int) -> None:
         parts, owners = np.divmod(np.arange(responses * single.shape[1]), responses)
@@ -155,10 +159,10 @@ class ComplexOutputs(Outputs):
         if self._responses > 1 or not np.array_equal(index, both_parts(index[::2] // 2)):
             places = self.places(index).by_response
             index, table = places.features, places.by_output(values)
-        return to_pairs(self.single.complex_product(index, table)).reshape(len(values), -1)
+        return to_pairs(self._single.complex_product(index, table)).reshape(len(values), -1)
 
     def correlate(self, vectors: Floats) -> Floats:
-        products = self.single.complex_correlations(from_pairs(vectors.reshape(-1, self.single.shape[0])))
+        products = self._single.complex_correlations(from_pairs(vectors.reshape(-1, self.single.shape[0])))
         by_part = products.reshape(len(vectors), self._responses, -1).swapaxes(1, 2)
         return np.ascontiguousarray(by_part).reshape(len(vectors), -1)
 

@@ -17,17 +17,16 @@ from sparsefit.design.output_columns import OutputColumns, Places
 from sparsefit.design.softmax_gram import softmax_factor, softmax_gram
 from sparsefit.design.span import Span
 from sparsefit.design.standardized import Standardized
+from sparsefit.design.view import View
 from sparsefit.losses.curvature import Curvature, SoftmaxCurvature
 
 
-class Outputs(Standardized):
+class Outputs(View):
     """Column c is the column `features[c]` of `single`, in the output `outputs[c]`."""
 
-    length_bound = None
-
     def __init__(self, single: Standardized, features: Indices, outputs: Indices, count: int) -> None:
-        self.single, self._features, self._outputs, self._count = single, features, outputs, count
-        self.raw, self.summary, self.orthonormalizer = single.raw, single.summary, None
+        self._single, self._features, self._outputs, self._count = single, features, outputs, count
+        self.raw, self.summary, self.pass_cost = single.raw, single.summary, count * single.pass_cost
         self.shape = count * single.shape[0], count * single.shape[1]
         self.weights = None if single.weights is None else np.tile(single.weights, count)
         self.total_weight, self.held_bytes = single.total_weight, single.held_bytes
@@ -37,8 +36,9 @@ class Outputs(Standardized):
         # Where each column is in a table of one output after another.
         self._stacked = outputs * single.shape[1] + features
 
-    def passes(self, of_folds: int = 0) -> int:
-        return self.single.passes(of_folds)
+    @property
+    def single(self) -> Standardized:
+        return self._single
 
     def places(self, index: Indices, features: Indices | None = None) -> Places:
         """Where these columns are among `features`, which are by default just those that they need."""

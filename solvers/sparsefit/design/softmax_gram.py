@@ -37,7 +37,7 @@ def softmax_gram(
     design: Standardized, places: Places, curvature: SoftmaxCurvature, is_rounded: bool = False
 ) -> Floats:
     function = partial(_block_gram, np.float32 if is_rounded else np.float64)
-    pairs = design.reduce_columns(
+    pairs = design.blocks.reduce(
         places.features, function, operator.add, curvature.weights, curvature.probabilities
     )
     blocks = -(pairs + pairs.swapaxes(0, 1))
@@ -75,7 +75,7 @@ def softmax_factor(design: Standardized, places: Places, curvature: SoftmaxCurva
     size = len(places.slots) + constants
     budget().require(square_bytes(size, SVD_SPAN_SQUARES), f"the QR factorization of {size} coefficients")
     function = partial(_block_factor, places, constants)
-    factor = design.reduce_columns(
+    factor = design.blocks.reduce(
         places.features, function, triangle_of, curvature.weights, curvature.probabilities
     )
     return np.vstack([factor, np.zeros((constants, size))])[constants:, constants:]

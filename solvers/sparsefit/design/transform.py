@@ -36,3 +36,7 @@ class Transform:
         if block.ndim == 1:
             return np.ascontiguousarray(table * block)
         return np.ascontiguousarray(((block if transpose else block.T) @ table.T).T)
+
+    def on_both_sides(self, products: Floats, index: Indices) -> Floats:
+        """T' products T, on that block of T."""
+        return np.ascontiguousarray(self.apply(self.apply(products, index).T, index))

@@ -114,7 +114,7 @@ def are_exact(design: Standardized, index: Indices, lengths: Floats, circuits: l
     # An orthonormalized group's columns can only be read together.
     read = np.arange(len(index)) if design.layout.orthonormalize else np.unique(members)
     function = partial(_squared_lengths, np.searchsorted(read, members), factors, starts)
-    misses = np.sqrt(design.reduce_columns(index[read], function, operator.add, design.row_weights))
+    misses = np.sqrt(design.blocks.reduce(index[read], function, operator.add, design.row_weights))
     return misses <= RANK_TOLERANCE / 4
 
 

@@ -55,7 +55,7 @@ def observe_zero(problem: Problem, from_summary: bool = False, coarsens: bool = 
         )
     if "finite" not in problem.cache:
         # A BLAS may skip the rows that a zero multiplies, NaN and all. Centring has seen every row.
-        is_checked = design.layout.centre or design.layout.standardize or design.summary is not None
+        is_checked = design.layout.centres_moments or design.summary is not None
         is_checked = is_checked or iterates.reaches_every_row(problem)
         products = (
             iterates.gradients if is_checked else design.raw.correlate(np.ones((1, design.raw.shape[0])))

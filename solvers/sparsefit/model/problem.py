@@ -9,10 +9,12 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Records, from_pairs, to_pairs
 from sparsefit.design.in_memory import is_complex, is_sparse, label_array, number_array, real_array
+from sparsefit.design.layout import Layout
 from sparsefit.design.operator import Operator
 from sparsefit.design.plan import Plan, plan
-from sparsefit.design.standardized import Layout, Standardized
+from sparsefit.design.standardized import Standardized
 from sparsefit.design.statistics import Summary, summarize
+from sparsefit.design.view import View
 from sparsefit.errors import InputError
 from sparsefit.forms import PENALIZED, EnergyBound, Form, NormBound
 from sparsefit.losses import LOSSES
@@ -69,7 +71,7 @@ class Findings:
 
 @record
 class Problem:
-    design: Standardized
+    design: View
     loss: Loss
     penalty: Penalty
     form: Form
@@ -167,7 +169,7 @@ def _with_outputs(single: Problem, count: int, is_joint: bool) -> Problem:
         features, outputs = penalty.columns(origins), kinds.repeat(penalty.sizes(origins))
         penalty = penalty.restricted(origins)
     return replace(
-        single, design=Outputs(single.design, features, outputs, count), penalty=penalty, single=single
+        single, design=Outputs(single.design.single, features, outputs, count), penalty=penalty, single=single
     )
 
 

@@ -24,17 +24,17 @@ _MOST_BLOCK_CELLS = 40_000
 
 
 def _design(result: Result) -> Standardized:
-    return (result.problem.single or result.problem).design
+    return result.problem.design.single
 
 
 def needs_data(result: Result) -> bool:
     """If not, the profile is right whatever has become of the matrix."""
     design = _design(result)
-    return not design.has_centred_moments or (result.run.solver.grouped and design.summary is None)
+    return not design.layout.centres_moments or (result.run.solver.grouped and design.summary is None)
 
 
 def column_spreads(result: Result) -> Floats:
-    moments = _design(result).column_moments
+    moments = _design(result).raw_moments.shown
     return np.sqrt(moments.squares / moments.weight)
 
 
@@ -66,7 +66,7 @@ def _blocks(design: Standardized, sets: list[Indices]) -> list[Block]:
     if design.summary is not None:
         grams = [design.summary.scatter[np.ix_(own, own)] for own in sets]
     else:
-        means, is_centred = design.column_moments.means, design.has_centred_moments
+        means, is_centred = design.raw_moments.shown.means, design.layout.centres_moments
         factors = triangular_factors(design.raw, sets, means, design.row_weights, is_centred)
         grams = [factor.T @ factor for factor in factors]
     blocks = []
@@ -118,11 +118,14 @@ def measure_profile(
     fitted, null = _deviances(result), _null_deviances(result)
     if not (np.isfinite(fitted).all() and np.isfinite(null).all()):
         return None
-    columns, constants = distinct(np.append(rows.used_columns(), others)), design.constant_columns()
+    columns, constants = (
+        distinct(np.append(rows.used_columns(), others)),
+        design.raw_moments.constant_columns(),
+    )
     has_blocks = result.run.solver.grouped and not result.run.data.raw.is_complex
     sets = _correlated_sets(result, rows, spreads, encoding) if has_blocks else []
     return Profile(
-        is_centred=design.has_centred_moments,
+        is_centred=design.layout.centres_moments,
         columns=columns,
         spreads=spreads[columns],
         blocks=_blocks(design, sets),
