@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression, lars_path, lasso_path
 import sparsefit
 from datasets import Source
 from sparsefit.design.in_memory import in_memory
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.options import Options
 from sparsefit.selection.stability_halves import Halves
 

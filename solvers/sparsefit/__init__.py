@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from sparsefit.api import compare, cv, group_lasso, lasso, mp, omp, path, penalized_mp, prox, solve
+from sparsefit.api import compare, cv, group_lasso, lasso, mp, omp, path, penalized_mp, solve
 from sparsefit.certificate import Certificate
 from sparsefit.checking import certify, verify
 from sparsefit.dataset import Dataset
@@ -14,6 +14,7 @@ from sparsefit.monitor import Monitor
 from sparsefit.predictor import KeptFit
 from sparsefit.resampling import stability
 from sparsefit.saved_fit import SavedFit
+from sparsefit.shrinkage import prox
 from sparsefit.stable_selection import Stability
 from sparsefit.verdict import Verdict
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.api import posed_by, require_one_problem
 from sparsefit.arrays import to_pairs
 from sparsefit.checker.audit import GROUP_LISTS, Proposal, audit, place_of
 from sparsefit.checker.columns import vector_bytes
@@ -19,7 +18,8 @@ from sparsefit.errors import InputError
 from sparsefit.frames import by_label
 from sparsefit.given_coefficients import checked_outputs, checked_point
 from sparsefit.keywords import CertifyKeywords
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
+from sparsefit.opening import posed_by, require_one_problem
 from sparsefit.options import Options, flag
 from sparsefit.proposing import propose
 from sparsefit.registry import infer_solver

@@ -11,8 +11,8 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Mask, Records
 from sparsefit.design.digest import data_digest
+from sparsefit.model.findings import Separation
 from sparsefit.model.formula import objective_formula
-from sparsefit.model.problem import Separation
 from sparsefit.model.screening import Screening, dependent_columns
 from sparsefit.selection.recording import recorded_options
 from sparsefit.selection.run import Result, Run

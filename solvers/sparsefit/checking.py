@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from sparsefit.api import open_run, split_keywords
 from sparsefit.certificate import Certificate
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
 from sparsefit.frames import is_frame
 from sparsefit.monitor import Monitor
+from sparsefit.opening import open_run, split_keywords
 from sparsefit.options import Options
 from sparsefit.posing import feature_names, require_response, with_frame
 from sparsefit.public import public

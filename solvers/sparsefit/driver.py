@@ -13,9 +13,10 @@ import numpy as np
 from sparsefit.arrays import Floats, Mask, Records
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.kernels import compiled
+from sparsefit.model.data import Data
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.problem import Data, Problem
+from sparsefit.model.problem import Problem
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options, flag
 from sparsefit.records import record

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.certificate import Certificate, certifier_of
 from sparsefit.dataset import Origin
-from sparsefit.design.in_memory import plain_label
-from sparsefit.design.memory import budget, within
-from sparsefit.design.watch import Probe, Probed
 from sparsefit.errors import InputError
+from sparsefit.fitted_models import baseline_of, level_weights_of, linear_model_of, profile_of
+from sparsefit.late_reading import LateReader
 from sparsefit.model.screening import Screening
 from sparsefit.paths import path_text
-from sparsefit.prediction import LinearModel
 from sparsefit.predictor import Predictor
 from sparsefit.records import cached_property
 from sparsefit.saved_fit import SavedFit
 from sparsefit.selection.events import Event, path_events
 from sparsefit.selection.run import Result
 from sparsefit.selection.stages import stages_of
-from sparsefit.solutions import STATUS_WORDS, Solutions, SparseRows
-from sparsefit.threads import limit_threads
+from sparsefit.solutions import STATUS_WORDS
 from sparsefit.wording import naming_keywords
 
 if TYPE_CHECKING:
@@ -39,69 +34,6 @@ if TYPE_CHECKING:
     from sparsefit.results.model_file import SavedModel
     from sparsefit.results.profile import Profile
     from sparsefit.selection.curve import Curve
-
-Value = TypeVar("Value")
-
-
-class _LateReader:
-    """Reads the data after the run: on the run's threads, and only if it is still the data that was fitted.
-
-    Data on disk needs no watch, since each pass checks its files.
-    """
-
-    def __init__(self, result: Result, watches: bool) -> None:
-        data, summary = result.run.data, result.problem.design.summary
-        self._threads = data.options.threads
-        self._budget = budget()
-        self._is_unchanged: Callable[[], bool] | None = None
-        if watches and isinstance(data.raw, Probed):
-            probe = (
-                None
-                if summary is None
-                else Probe.of_summary(summary, data.summarized_responses(), data.weights)
-            )
-            self._is_unchanged = data.raw.watch(probe)
-
-    def read(self, compute: Callable[[], Value], needs_data: bool = True) -> Value:
-        with limit_threads(self._threads), within(self._budget), np.errstate(all="ignore"), naming_keywords():
-            if needs_data and self._is_unchanged is not None and not self._is_unchanged():
-                raise InputError(
-                    "the matrix has changed since the fit, so `unique`, `proved_zero`, `undecided`, "
-                    "`problem`, survival and the effects in a table or plot cannot be computed. "
-                    "Call `fit.detach()` before changing it, or fit again."
-                )
-            return compute()
-
-
-def _level_weights(result: Result, origin: Origin) -> dict[str, list[float]] | None:
-    """From the columns' moments, which the run has found already."""
-    if not origin.encoding.get("factors"):
-        return None
-    from sparsefit.data.tables.level_weights import level_weights
-
-    design = result.problem.design.single
-    return level_weights(origin.encoding, design.raw_moments.indicator_weights(), design.total_weight)
-
-
-def _linear_model(result: Result, solutions: Solutions) -> LinearModel:
-    data, design = result.run.data, result.problem.design.single
-    model = LinearModel(solutions.rows, solutions.figures["intercept"], data.options.loss)
-    if data.is_complex:
-        return replace(model, complex_shape=(data.response.shape[1],) if data.options.joint else ())
-    if data.loss_kind.has_constant:
-        return model
-    assert design.means is not None  # Such a loss always has its columns centred.
-    return model.centred(
-        design.means, 0.0 if data.offset is None else np.average(data.offset, weights=data.weights)
-    )
-
-
-def _baseline_of(result: Result, model: LinearModel, packs: bool = False) -> Baseline:
-    from sparsefit.results.hazards import estimate_baseline
-
-    data = result.run.data
-    labels = None if data.strata is None else list(map(plain_label, data.stratum_labels.tolist()))
-    return estimate_baseline(model, data.raw, result.problem.loss.targets, labels, packs)
 
 
 class Fit(Predictor):
@@ -115,38 +47,34 @@ class Fit(Predictor):
     def __init__(
         self, result: Result, origin: Origin, features: Sequence[Any] | None = None, watches: bool = False
     ) -> None:
-        self.features = features
-        self.origin = origin
-        evaluate = result.last.evaluation if result.last else lambda: None
-        self._screening = Screening(result.problem, evaluate, result.run.stopping.seconds_left())
-        self._reader = _LateReader(result, watches)
-        self._result: Result | None = result
-        self._groups = result.run.data.groups if result.run.solver.grouped else None
-        self._level_weights = _level_weights(result, origin)
+        data, solver = result.run.data, result.run.solver
+        self.features, self.origin = features, origin
+        self.labels = data.labels if origin.is_from_arrays else origin.labels
+        self.model = linear_model_of(result, stages_of(result).reported)
         self.passes: int = result.problem.design.single.passes(result.details.get("passes", 0))
-        self._certify = certifier_of(result, self.passes, self._screening, self._reader.read)
-        self._figures = result.solutions.figures
-        self._is_single = result.kind in ("fit", "cv")
-        self.labels = result.run.data.labels if origin.is_from_arrays else origin.labels
-        self.model = _linear_model(result, stages_of(result).reported)
-        self._columns = result.details.get("columns", {})
-        self._estimate = None if self.model.centres is None else partial(_baseline_of, result)
-        # What `verify` needs beside the matrix and the response.
-        self.row_weights = result.run.data.given_weights
-        self.offset = result.run.data.offset
-        self.exposure = result.run.data.exposure
-        strata = result.run.data.strata
-        self.strata = None if strata is None else result.run.data.stratum_labels[strata]
-        self.filled: tuple[Indices, Indices] | None = None
         self.curve: Curve | None = result.details.get("curve")
+        # What `verify` needs beside the matrix and the response.
+        self.row_weights, self.offset, self.exposure = data.given_weights, data.offset, data.exposure
+        self.strata = None if data.strata is None else data.stratum_labels[data.strata]
+        self.filled: tuple[Indices, Indices] | None = None
+
+        self._figures, self._columns = result.solutions.figures, result.details.get("columns", {})
+        self._is_single = result.kind in ("fit", "cv")
+        self._level = "iterations" if solver.is_pursuit else "lambda"
+        self._has_offset = data.offset is not None
+        self._groups = data.groups if solver.grouped else None
+        self._level_weights = level_weights_of(result, origin)
         self._curve_table = None if self.curve is None else self.curve.table()
         self._measure = "deviance" if self.curve is None else self.curve.measure
-        self._level = "iterations" if result.run.solver.is_pursuit else "lambda"
         if "operator" in origin.encoding:
-            self._samples = result.run.data.response.copy()
-        self._has_offset = self.offset is not None
-        self._loss_parameter = result.run.data.options.loss_parameter
-        self._has_intercept = result.run.data.options.fits_intercept
+            self._samples = data.response.copy()
+
+        # These hold the data, and `detach` lets go of them.
+        self._result: Result | None = result
+        self._reader = LateReader(result, watches)
+        evaluate = result.last.evaluation if result.last else None
+        self._screening = Screening(result.problem, evaluate, result.run.stopping.seconds_left())
+        self._certify = certifier_of(result, self.passes, self._screening, self._reader.read)
 
     @cached_property
     def certificate(self) -> Certificate:
@@ -206,7 +134,7 @@ class Fit(Predictor):
 
     @cached_property
     def _profile(self) -> Profile | None:
-        from sparsefit.results.profiling import measure_profile, needs_data
+        from sparsefit.results.profiling import needs_data
 
         # An interrupted run must answer quickly, and one with no optimum has no effects to speak of.
         is_unsolved = self.certificate.status == "no-optimum" and "refit" not in self.certificate.separation
@@ -214,14 +142,9 @@ class Fit(Predictor):
             return None
         if not self._result.run.data.raw.has_entries:
             return None
-        model = self._named_model
-        shown, others = [model.linear.by_feature()], [np.zeros(0, np.int64)]
-        others += [kept.linear.rows.used_columns() % model.linear.width for kept in model.kept.values()]
-        if "path" in model.kept:
-            shown += [model.kept["path"].linear.take(point).by_feature() for point in model.marks.values()]
-        rows, encoding = SparseRows.join(shown), self.origin.encoding
-        measure = partial(measure_profile, self._result, rows, np.concatenate(others), encoding)
-        return self._reader.read(measure, needs_data(self._result))
+        return self._reader.read(
+            partial(profile_of, self._result, self._named_model), needs_data(self._result)
+        )
 
     @cached_property
     def _measured_kept(self) -> dict[str, Kept]:
@@ -262,16 +185,16 @@ class Fit(Predictor):
     @cached_property
     def _baseline(self) -> Baseline | None:
         # An interrupted run must answer quickly, and this takes a pass over the data.
-        if self._estimate is None or self.certificate.status == "interrupted":
+        if self._result is None or self.model.centres is None or self.certificate.status == "interrupted":
             return None
-        return self._reader.read(partial(self._estimate, self.model))
+        return self._reader.read(partial(baseline_of, self._result, self.model))
 
     @cached_property
     def _path_baseline(self) -> Baseline | None:
         path = self._named_model.kept.get("path")
-        if path is None or self._estimate is None or self._baseline is None:
+        if path is None or self._result is None or self._baseline is None:
             return None
-        return self._reader.read(partial(self._estimate, path.linear, packs=True))
+        return self._reader.read(partial(baseline_of, self._result, path.linear, packs=True))
 
     @cached_property
     def events(self) -> list[Event]:
@@ -286,13 +209,14 @@ class Fit(Predictor):
 
         certificate, levels, result = self.certificate, self.levels, self._result
         assert result is not None  # It is let go only after this.
+        options = result.run.data.options
         return SavedModel(
             linear=self.model,
             solver=certificate.solver,
             kind=certificate.kind,
             status=certificate.status,
-            loss_parameter=self._loss_parameter,
-            has_intercept=self._has_intercept,
+            loss_parameter=options.loss_parameter,
+            has_intercept=options.fits_intercept,
             has_offset=self._has_offset,
             features=self.origin.names,
             responses=self.origin.response_names,
@@ -303,7 +227,7 @@ class Fit(Predictor):
             undecided=None,
             encoding=self.origin.encoding,
             level_weights=self._level_weights,
-            kept=kept_fits(result, partial(_linear_model, result)),
+            kept=kept_fits(result, partial(linear_model_of, result)),
             marks=marks_of(result),
             dual_vectors=result.solutions.dual_vectors,
         )
@@ -371,7 +295,7 @@ class Fit(Predictor):
             "spreads",
         )
         computed |= {name: getattr(self, name) for name in late}
-        dropped = "_screening", "_reader", "_certify", "_estimate", "_result", "_agreement"
+        dropped = "_screening", "_reader", "_certify", "_result", "_agreement"
         return self.__dict__ | computed | dict.fromkeys(dropped)
 
     def __repr__(self) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sparsefit.api import split_keywords
 from sparsefit.design.memory import return_freed_blocks
 from sparsefit.driver import Solver
 from sparsefit.lazy import lazy_names
 from sparsefit.losses import LOSSES
+from sparsefit.opening import split_keywords
 from sparsefit.options import PER_RESPONSE, Options, flag
 from sparsefit.registry import SOLVERS, infer_solver
 from sparsefit.resampling import check_stability

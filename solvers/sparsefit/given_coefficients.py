@@ -17,7 +17,7 @@ from sparsefit.data.messages import listed
 from sparsefit.dataset import Dataset
 from sparsefit.design.in_memory import is_sparse, keyed_numbers, plain_label
 from sparsefit.errors import InputError
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.monitor import Monitor
 from sparsefit.paths import is_path
 from sparsefit.results.feature_order import in_feature_order, unguarded

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from sparsefit.api import open_run, split_keywords
 from sparsefit.certificate import FORMAT_VERSION, describe_problem
 from sparsefit.dataset import ROW_VECTORS, Dataset
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError
 from sparsefit.model.formula import objective_formula
+from sparsefit.opening import open_run, split_keywords
 from sparsefit.options import Options
 from sparsefit.posing import feature_names, origin_of, with_frame
 from sparsefit.public import public

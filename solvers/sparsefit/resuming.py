@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefit.certificate import describe_problem
 from sparsefit.design.memory import budget
-from sparsefit.model.problem import form_of
+from sparsefit.model.data import form_of
 from sparsefit.monitor import Monitor
 from sparsefit.paths import path_text
 from sparsefit.results.damage import expecting_damage

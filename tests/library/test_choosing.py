@@ -11,7 +11,7 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRe
 
 import sparsefit
 from sparsefit import InputError
-from sparsefit.api import open_run
+from sparsefit.opening import open_run
 from sparsefit.options import Options
 from sparsefit.registry import SOLVERS
 from sparsefit.selection import criteria

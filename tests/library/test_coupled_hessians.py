@@ -12,7 +12,7 @@ from sparsefit.design.in_memory import in_memory
 from sparsefit.kernels import compiled
 from sparsefit.losses.base import Targets
 from sparsefit.losses.cox import CoxLoss
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.options import Options
 
 

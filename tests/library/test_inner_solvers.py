@@ -14,8 +14,8 @@ from sparsefit.design.in_memory import in_memory
 from sparsefit.design.packed import SparseColumns
 from sparsefit.kernels import compiled
 from sparsefit.losses.curvature import Curvature
+from sparsefit.model.data import Data
 from sparsefit.model.penalty import Penalty
-from sparsefit.model.problem import Data
 from sparsefit.options import Options
 
 HEIGHT, WIDTH = 150, 120  # wider than the sets that always go to a direct method

@@ -9,7 +9,7 @@ from sklearn.linear_model import lars_path
 import sparsefit
 from sparsefit import InputError
 from sparsefit.design.in_memory import in_memory
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.options import Options
 from sparsefit.selection import stability_rounds
 from sparsefit.selection.stability_bound import Control

@@ -116,7 +116,7 @@ class QuadraticEngine(Rounds):
             if 0 < 2 * len(used) < len(groups):
                 groups, values, norms = groups[used], values.take(used, axis=1), norms[used]
                 packed = packed.subset(used)
-        copy = self._problem.design.coarse_copy if self._task.may_coarsen else None
+        copy = self._problem.design.single.coarse_copy if self._task.may_coarsen else None
         if copy is not None and packed is not None:
             return CoarseIterates.on_columns(self._problem, copy, groups, norms, values, packed)
         return observe(self._problem, groups, values, norms, packed, from_summary=from_summary)

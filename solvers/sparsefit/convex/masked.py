@@ -14,8 +14,9 @@ from sparsefit.driver import Attempt, MaskedBatch, Stopping
 from sparsefit.forms import EnergyBound
 from sparsefit.kernels import compiled
 from sparsefit.losses.squared import SquaredLoss, without_offset
+from sparsefit.model.data import Data, form_of
 from sparsefit.model.duality import evaluate_projected, lambda_max
-from sparsefit.model.problem import Data, Problem, form_of
+from sparsefit.model.problem import Problem
 from sparsefit.model.quadratic import QuadraticIterates
 from sparsefit.threads import thread_count
 

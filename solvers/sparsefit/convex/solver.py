@@ -26,10 +26,11 @@ from sparsefit.driver import (
 )
 from sparsefit.forms import PENALIZED, EnergyBound, NormBound
 from sparsefit.model.coarse import suits_coarse_copy
+from sparsefit.model.data import Data
 from sparsefit.model.duality import without_dual
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
-from sparsefit.model.problem import Data, Problem
+from sparsefit.model.problem import Problem
 from sparsefit.model.separation import find_separation
 from sparsefit.options import Options
 from sparsefit.records import record

@@ -181,7 +181,7 @@ class WorkingSet(CurvedSet):
         design, index = self._design, self._whole.columns(added)
         if self._holds_columns:
             fresh: Any
-            self.packed, fresh = design.appended(self.packed, index)
+            self.packed, fresh = design.single.appended(self.packed, index)
             weighted: Any = fresh.weighted(design.weights, design.layout.centre)
             norms = weighted.norms()
             if self.may_round and not _are_roundable(norms):

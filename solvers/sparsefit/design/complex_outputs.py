@@ -122,7 +122,7 @@ class StandardizedParts(Standardized):
         products, means = self._complex.correlate(vectors), self._complex_means()
         if means is not None:
             products = products - vectors.sum(axis=1)[:, None] * means.conj()
-        return self._transform.apply(self._ordered(side_by_side(products)))
+        return self._transform.apply(self.layout.ordered(side_by_side(products)))
 
 
 class ComplexOutputs(Outputs):

@@ -57,7 +57,7 @@ class CoarseIterates(QuadraticIterates):
         design, penalty, loss = problem.design, problem.penalty, squared_loss(problem)
         index, residuals = penalty.columns(groups), loss.responses - packed.multiply(values)
         weighted = residuals if design.weights is None else residuals * design.weights
-        gradients, sizes, radii = design.coarse_correlate(copy, weighted)
+        gradients, sizes, radii = design.single.coarse_correlate(copy, weighted)
         gradients[:, index] = packed.correlate(weighted)
         radii = penalty.group_norms(radii)
         radii[groups] = 0.0
@@ -81,7 +81,7 @@ class CoarseIterates(QuadraticIterates):
         if len(index) > problem.plan.columns_per_pass:
             self.gradients[:], self.radii[:] = design.correlate(self.residuals), 0.0
         elif len(index):
-            self.gradients[:, index] = design.correlate_columns(self.residuals, index)
+            self.gradients[:, index] = design.single.correlate_columns(self.residuals, index)
             self.radii[groups] = 0.0
 
     def gradient_on(self, groups: Indices, columns: Packed | None, problem: Problem) -> Floats:

@@ -1,7 +1,7 @@
 """The objective, written out for a person to read."""
 
 from sparsefit.losses import LOSSES
-from sparsefit.model.problem import form_of
+from sparsefit.model.data import form_of
 from sparsefit.options import Options
 
 

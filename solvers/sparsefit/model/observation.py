@@ -45,7 +45,7 @@ def observe_zero(problem: Problem, from_summary: bool = False, coarsens: bool = 
     design, loss = problem.design, problem.loss
     intercept = loss.best_constant() if design.layout.centre else 0.0
     values = np.empty((len(squared_loss(problem).responses) if loss.is_quadratic else 1, 0))
-    if coarsens and len(values) == 1 and design.coarse_copy is None:
+    if coarsens and len(values) == 1 and design.single.coarse_copy is None:
         iterates: Iterates = QuadraticIterates.while_coarsening(problem)
     else:
         iterates = observe(problem, NO_GROUPS, values, intercept=intercept, from_summary=from_summary)

@@ -67,7 +67,7 @@ class QuadraticIterates(Iterates):
         """At b = 0, by the pass that makes the coarse copy."""
         design, loss = problem.design, squared_loss(problem)
         weighted = design.row_weights * loss.responses
-        losses, gradients = np.vecdot(loss.responses, weighted) / 2, design.coarsen(weighted)
+        losses, gradients = np.vecdot(loss.responses, weighted) / 2, design.single.coarsen(weighted)
         return cls(NO_GROUPS, NO_GROUPS, np.empty(0), np.empty((1, 0)), loss.means, losses, gradients, None)
 
     def _own_rows(self, first: int, end: int) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def _undecided_groups(problem: Problem, evaluation: Evaluation) -> Indices:
     levels = penalty.terms.entry_levels(correlations)[0]
     lam = figures["lambda"] if problem.form.has_given_lambda else np.max(levels - reach)
     proved = weighted & (levels + reach < lam)
-    if penalty.smooth:  # With no corner, only a column of zeros has a zero coefficient.
+    if not penalty.has_corners:  # Only a column of zeros has a zero coefficient.
         proved &= sizes == 0
     if design.layout.excluded is not None:
         proved |= design.layout.excluded[penalty.starts[:-1]]
@@ -68,7 +68,7 @@ def dependent_columns(problem: Problem, lam: float) -> int | None:
     if not len(free):
         return sum(lost.tolist())
     index = penalty.columns(free)
-    rank = design.known_rank(index)
+    rank = design.single.known_rank(index)
     if rank is None:
         return None
     count = len(index) if design.layout.excluded is None else np.count_nonzero(~design.layout.excluded[index])
@@ -141,7 +141,7 @@ class Screening:
     def __init__(
         self,
         problem: Problem,
-        evaluate: Callable[[], Evaluation | None],
+        evaluate: Callable[[], Evaluation | None] | None,
         seconds: float | None,
     ) -> None:
         """`seconds` is what the run has left of its time limit."""
@@ -153,7 +153,7 @@ class Screening:
         # Without entries the columns' lengths are only estimates, and prove nothing.
         # The gap of an energy bound is no ball around the optimal dual point.
         can_screen = self._problem.design.raw.has_entries and not self._problem.form.bounds_loss
-        evaluation = self._evaluate() if can_screen else None
+        evaluation = self._evaluate() if self._evaluate and can_screen else None
         return None if evaluation is None or evaluation.figures["_is_separated"][0] else evaluation
 
     @cached_property

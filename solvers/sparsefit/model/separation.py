@@ -18,10 +18,11 @@ from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.span import Span
 from sparsefit.losses.escapes import Escapes
 from sparsefit.model.curved import CurvedIterates
+from sparsefit.model.findings import Separation
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.newton_steps import fitted_values, stepped
 from sparsefit.model.observation import observe_zero
-from sparsefit.model.problem import Problem, Separation
+from sparsefit.model.problem import Problem
 from sparsefit.model.projection import FlatLoss, newton_step, require_factor
 from sparsefit.threads.deadline import OutOfTime
 

@@ -18,7 +18,8 @@ from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.memory import PROGRAM_ENTRY_BYTES, budget
 from sparsefit.losses.escapes import GROUND, Escapes
-from sparsefit.model.problem import Problem, Separation
+from sparsefit.model.findings import Separation
+from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
 
 # A margin counts as zero within this share of the magnitudes of its terms: a few hundred roundings.

@@ -73,7 +73,7 @@ class StandIns:
         """`gram_of` gives the Gram matrix of some features' columns, or None if they are too many."""
         self._problem, self._evaluation = problem, evaluation
         single = problem.single or problem
-        self._design, penalty = single.design, single.penalty
+        self._design, penalty = problem.design.single, single.penalty
         self._is_positive = penalty.positive
         self._is_joint = problem.single is not None and len(problem.penalty.weights) == len(penalty.weights)
         lam, table = float(evaluation.figures["lambda"][0]), self._coordinates()

@@ -81,7 +81,7 @@ class _OmpBatch:
         np.multiply(design.columns(atoms.slots).dense(), atoms.inverse_norms[:, None], out=self._units)
         self._units *= self._roots
         self._scales = design.to_input_units(atoms.slots, atoms.inverse_norms[None])[0]
-        self._means = np.zeros(width) if design.means is None else design.means
+        self._means = np.zeros(width) if design.single.means is None else design.single.means
 
     def __call__(self, task: Task) -> Solutions:
         atoms, design, loss = self._atoms, self._atoms.design, squared_loss(task.problem)

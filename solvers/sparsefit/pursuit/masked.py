@@ -10,7 +10,8 @@ from sparsefit.arrays import LONGEST, SHORTEST, Floats, aligned_table
 from sparsefit.design.memory import budget
 from sparsefit.driver import Attempt, Stopping
 from sparsefit.kernels import compiled
-from sparsefit.model.problem import Data, Problem
+from sparsefit.model.data import Data
+from sparsefit.model.problem import Problem
 from sparsefit.pursuit.loop import batch_targets
 from sparsefit.pursuit.measure import signal_figures
 from sparsefit.solutions import Solutions, SparseRows

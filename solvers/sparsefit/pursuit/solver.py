@@ -10,9 +10,10 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Records
 from sparsefit.driver import COMMON_OPTIONS, LAMBDA_OPTIONS, Batch, MaskedBatch, Solver, Stopping, Task
 from sparsefit.errors import InputError
+from sparsefit.model.data import Data
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_zero
-from sparsefit.model.problem import Data, Problem
+from sparsefit.model.problem import Problem
 from sparsefit.options import Options
 from sparsefit.records import record
 from sparsefit.solutions import Solutions, Status

@@ -16,7 +16,7 @@ from sparsefit.design.in_memory import label_array
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
 from sparsefit.frames import is_frame
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.monitor import Monitor
 from sparsefit.operators.recording import rebuilt
 from sparsefit.options import Options, flag

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.api import open_run
 from sparsefit.certificate import separation_proof
 from sparsefit.checker import staged_folds
 from sparsefit.checker.claims import Findings
@@ -20,6 +19,7 @@ from sparsefit.checker.fold_rows import FoldRows, NumberedRows
 from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement
 from sparsefit.monitor import Monitor
+from sparsefit.opening import open_run
 from sparsefit.options import Options
 from sparsefit.rechecking.option_claims import posing_options
 from sparsefit.registry import SOLVERS

@@ -13,7 +13,7 @@ from sparsefit.checker.statement import Statement
 from sparsefit.dataset import Dataset
 from sparsefit.errors import InputError
 from sparsefit.model.column_names import by_position
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.monitor import Monitor
 from sparsefit.rechecking.comparing import differences, gather, stray_names, table_differences
 from sparsefit.rechecking.data_claims import digest_failures, shape_failures, statement_of

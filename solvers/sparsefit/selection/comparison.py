@@ -8,10 +8,10 @@ from typing import Any
 
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
+from sparsefit.model.data import form_of
 from sparsefit.model.duality import evaluate
 from sparsefit.model.groups import partition
 from sparsefit.model.observation import observe_coefficients
-from sparsefit.model.problem import form_of
 from sparsefit.options import Options
 from sparsefit.selection.run import Run, fit_one
 from sparsefit.solutions import Status

@@ -16,8 +16,9 @@ from sparsefit.arrays import Floats
 from sparsefit.driver import Solver
 from sparsefit.errors import InputError, Interrupted
 from sparsefit.losses import LOSSES
+from sparsefit.model.data import Data
 from sparsefit.model.deviance import null_deviances
-from sparsefit.model.problem import Data, Problem
+from sparsefit.model.problem import Problem
 from sparsefit.options import Options
 from sparsefit.prediction import LinearModel
 from sparsefit.selection.freedom import Freedom

@@ -11,7 +11,7 @@ from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.in_memory import label_array
 from sparsefit.design.memory import budget
 from sparsefit.errors import InputError
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.options import check_count
 from sparsefit.records import record
 from sparsefit.selection.dealing import runs_in_time, shuffled_rows, time_order, whole_groups

@@ -64,7 +64,7 @@ class Freedom:
     def _factor(self) -> MovingFactor | None:
         count = len(self._used)
         is_suited = count > 0 and suits_moving_factor(self._problem, count)
-        return MovingFactor(self._problem.design, self._used, count) if is_suited else None
+        return MovingFactor(self._problem.design.single, self._used, count) if is_suited else None
 
     def _rank(self, index: Indices, moves: Indices) -> int:
         if self._is_independent:

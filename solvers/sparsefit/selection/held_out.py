@@ -20,7 +20,8 @@ from sparsefit.design.memory import SUMMARY_SQUARES, square_bytes
 from sparsefit.design.operator import Operator
 from sparsefit.design.statistics import Summary
 from sparsefit.driver import Task, drive
-from sparsefit.model.problem import MANY, Data
+from sparsefit.model.data import Data
+from sparsefit.model.problem import MANY
 from sparsefit.monitor import Monitor
 from sparsefit.prediction import LinearModel
 from sparsefit.records import cached_property
@@ -192,7 +193,7 @@ class FoldFitter:
             return data.raw, StagedFits(None, _unstarted(data, training, len(levels)), None)
         penalized = _solve_grid(posed, scaled)
         refits = self._stages.refits(posed.run, posed.problem, penalized, trusts_summary=True)
-        self.passes.append(posed.problem.design.passes())
+        self.passes.append(posed.problem.design.single.passes())
         return raw, StagedFits(posed.first, penalized, refits)
 
     def score(self, fold: int, levels: Any, measure: type[Measure] = Deviance) -> tuple[Floats, Any]:

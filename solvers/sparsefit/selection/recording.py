@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsefit.design.in_memory import plain_label
 from sparsefit.driver import Solver, Stopping
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 
 _PLAIN_OPTIONS = (
     *("alpha", "lambda_ratio", "l1_bound", "loss", "power", "huber_delta"),

@@ -16,11 +16,13 @@ from sparsefit.convex.solver import LASSO
 from sparsefit.design.narrow import with_only
 from sparsefit.design.span import Span
 from sparsefit.driver import Task, drive
+from sparsefit.model.data import Data
+from sparsefit.model.findings import Findings, Separation
 from sparsefit.model.groups import Partition
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.newton_steps import near_minimum
 from sparsefit.model.observation import observe, observe_coefficients, observe_zero
-from sparsefit.model.problem import MANY, Data, Findings, Problem, Separation
+from sparsefit.model.problem import MANY, Problem
 from sparsefit.model.separation import find_separation
 from sparsefit.monitor import Monitor
 from sparsefit.options import Options

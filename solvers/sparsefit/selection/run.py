@@ -10,10 +10,11 @@ import numpy as np
 from sparsefit.arrays import Floats, to_pairs
 from sparsefit.driver import Solver, Step, Stopping, Task, drive
 from sparsefit.errors import InputError
+from sparsefit.model.data import Data
 from sparsefit.model.duality import lambda_max
 from sparsefit.model.iterates import Iterates
 from sparsefit.model.observation import observe_coefficients
-from sparsefit.model.problem import Data, Problem
+from sparsefit.model.problem import Problem
 from sparsefit.monitor import Monitor
 from sparsefit.options import LEVELS
 from sparsefit.records import record

@@ -20,7 +20,7 @@ from sparsefit.checker.referee import Referee
 from sparsefit.checker.statement import Statement
 from sparsefit.driver import Solver, Stopping
 from sparsefit.errors import InputError
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.selection.recording import recorded_options
 from sparsefit.solutions import STATUS_WORDS, Solutions, Status
 from sparsefit.threads.deadline import OutOfTime, is_late

@@ -10,9 +10,10 @@ import numpy as np
 from sparsefit.arrays import Mask
 from sparsefit.driver import Batch, MaskedBatch, Stopping, Task, drive
 from sparsefit.errors import Interrupted
+from sparsefit.model.data import form_of
 from sparsefit.model.deviance import null_deviances
 from sparsefit.model.observation import observe, observe_zero
-from sparsefit.model.problem import Problem, form_of
+from sparsefit.model.problem import Problem
 from sparsefit.selection.earlier import Earlier
 from sparsefit.selection.run import Run
 from sparsefit.selection.starts import Starts

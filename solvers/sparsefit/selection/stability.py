@@ -14,7 +14,7 @@ from sparsefit.design.memory import budget
 from sparsefit.design.operator import Moments
 from sparsefit.design.plan import Plan
 from sparsefit.errors import InputError
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 from sparsefit.monitor import Monitor
 from sparsefit.options import LEVELS, Options, flag
 from sparsefit.records import record

@@ -15,8 +15,9 @@ from sparsefit.design.operator import Operator
 from sparsefit.design.packed import DenseColumns, Packed
 from sparsefit.design.statistics import summarizing_bytes
 from sparsefit.errors import InputError
+from sparsefit.model.data import Data
 from sparsefit.model.groups import Partition
-from sparsefit.model.problem import MANY, Data, Problem
+from sparsefit.model.problem import MANY, Problem
 from sparsefit.model.separation import find_separation
 from sparsefit.records import record
 from sparsefit.selection.run import Run

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsefit.arrays import Indices, Mask
 from sparsefit.errors import InputError
-from sparsefit.model.problem import Data
+from sparsefit.model.data import Data
 
 _LEAST_ROWS = 2  # of a half
 

@@ -19,8 +19,9 @@ from sparsefit.design.operator import Moments, add_each
 from sparsefit.losses.base import CurvedLoss
 from sparsefit.losses.squared import SquaredLoss
 from sparsefit.model.curved import CurvedIterates
+from sparsefit.model.data import Data
 from sparsefit.model.iterates import Iterates
-from sparsefit.model.problem import Data, Problem
+from sparsefit.model.problem import Problem
 from sparsefit.model.projection import project
 from sparsefit.model.quadratic import squared_loss
 from sparsefit.selection.stability_search import by_unit

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from sparsefit.design import memory
+from sparsefit.model.data import Data
 from sparsefit.model.penalty import Penalty
-from sparsefit.model.problem import Data
 
 
 def _vector_bytes(data: Data, has_folds: bool) -> float:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sparsefit import api
+from sparsefit import api, opening
 from sparsefit.arrays import Floats
 from sparsefit.certificate import Certificate
 from sparsefit.design.storage import open_design
@@ -81,6 +81,6 @@ def open_run(solver: str, X: Any, y: Any, has_folds: bool, **options: Any) -> It
     with (
         naming_keywords(PARAMETERS),
         open_design(X) as design,
-        api.open_run(SOLVERS[solver], design, y, Options(**options), None, has_folds) as run,
+        opening.open_run(SOLVERS[solver], design, y, Options(**options), None, has_folds) as run,
     ):
         yield run
