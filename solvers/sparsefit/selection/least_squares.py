@@ -46,7 +46,7 @@ class Proved:
 
 
 def _fits(problem: Problem, zero: Iterates, used: Indices, supports: Sequence[Indices]) -> Iterator[_Fit]:
-    factor = MovingFactor((problem.single or problem).design, used, max(map(len, supports)))
+    factor = MovingFactor(problem.design.single, used, max(map(len, supports)))
     correlations = zero.gradients[0, problem.penalty.columns(used)].reshape(len(used), -1)
     for number, support in enumerate(supports):
         if factor.move_to(support):
