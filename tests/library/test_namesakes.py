@@ -30,7 +30,10 @@ OVERLAPPING = [(np.r_[:40, :10], np.r_[35:50]), (np.arange(ROWS) >= 20, np.arang
 
 def namesake(name):
     pytest.importorskip("sklearn", "1.9", reason="the estimators follow the keywords and defaults of 1.9")
-    return getattr(linear_model, name.removeprefix("Sparse"))
+    other = getattr(linear_model, name.removeprefix("Sparse"))
+    if "Logistic" in name and "penalty" not in other().get_params():
+        pytest.skip("scikit-learn 1.10 changed the keywords and scores of its classifiers; ours follow 1.9")
+    return other
 
 
 def fit_both(name, options, matrix, response, **metadata):
