@@ -29,7 +29,8 @@ from sparsefit.design.shards import Shards
 from sparsefit.options import PER_RESPONSE
 
 MISSES = ("precision-limit", "budget-exhausted")
-HANG_SECONDS = 60  # of the processor
+HANG_SECONDS = 30  # of the processor
+TIE = 2.0**-36  # By the manual, a pursuit takes the first atom within this share of the best.
 
 
 @dataclass
@@ -466,10 +467,10 @@ def chosen(seed):
     return Outcome(status, sparsefit.verify(result, A, y).failures)
 
 
-def large(seed):
+def judged_plainly(seed, pose):
     """Too large for the conic solver. The gap is recomputed plainly instead."""
     random = np.random.default_rng(seed)
-    name, A, y, options = hostile_large.large_problem(random)
+    name, A, y, options = pose(random)
     if (
         name.endswith("lasso")
         and options.keys().isdisjoint({"energy", "l1_bound"})
@@ -485,6 +486,58 @@ def large(seed):
         outcome.compared += 1
         if not gap <= options.get("tol", 1e-8) * primal + fit.points["rounding_floor"][-1]:
             outcome.wrong.append(f"optimal, and the plain gap is {gap} of {primal}")
+    return outcome
+
+
+def large(seed):
+    return judged_plainly(seed, hostile_large.large_problem)
+
+
+def groups(seed):
+    return judged_plainly(seed, hostile_large.with_many_groups)
+
+
+def planned_as_large():
+    """Any dense matrix gets an eight-bit copy, and working sets in place of a whole Gram matrix."""
+    return patch.multiple(
+        plan, _suits_coarse_copy=lambda design: design.picking_cost is not None, _CHOOSING_WORK=0
+    )
+
+
+def middling(seed):
+    with planned_as_large():
+        return judged_plainly(seed, hostile_large.middling_problem)
+
+
+def coarse(seed):
+    random = np.random.default_rng(seed)
+    name, A, y, options = problems.convex_problem(seed, squared=True)
+    if random.uniform() < 0.15:
+        name, A, y, options = problems.with_long_columns(random)
+        options.pop("loss", None)
+    with planned_as_large():
+        route = solved if random.uniform() < 0.7 else solved_as_a_path
+        return route(name, problems.ORDERS[random.integers(2)](dense(A)), y, options)
+
+
+def greedy(seed):
+    """A batch of omp, which ranks atoms in single precision, must take the best at each step."""
+    A, signals, options = problems.with_near_ties(np.random.default_rng(seed))
+    steps = np.tile(np.arange(6), len(signals))
+    Y = signals.repeat(6, axis=0).T
+    fit = sparsefit.omp(A, Y, steps=steps, **options)
+    outcome, points = judged(fit, A, Y, options), fit.points
+    reference = Reference(A, signals[0], **options)
+    atoms, roots = problems.unit_atoms(reference), np.sqrt(reference.weights)
+    for point in np.flatnonzero((steps > 0) & (points["iterations"] == steps)):
+        before = point - 1
+        residual = Y[:, point] - reference.A @ fit.model.rows.dense(before) - fit.model.intercepts[before]
+        correlations = np.abs(roots * residual @ atoms)
+        shortfall = correlations.max() - correlations[points["last_atom"][point] - 1]
+        outcome.compared += 1
+        rounding = 2 * (points["rounding_level"][before] + points["orthogonality"][before])
+        if not shortfall <= TIE * correlations.max() + rounding:
+            outcome.wrong.append(f"the atom of point {point} is {shortfall} short of {correlations.max()}")
     return outcome
 
 
@@ -515,8 +568,13 @@ JOBS = {
         storages,
         chosen,
         large,
+        groups,
+        middling,
+        coarse,
+        greedy,
     )
 }
+SHARES = {"large": 0.25}  # of the seeds that any other job gets
 
 
 def _give_up(*_):
@@ -526,10 +584,12 @@ def _give_up(*_):
 def main(first, end, *words):
     signal.signal(signal.SIGPROF, _give_up)
     tallies, slowest = {name: Counter() for name in JOBS if name in words or not JOBS.keys() & words}, 0.0
-    spent = Counter()
+    spent, shares = Counter(), np.array([SHARES.get(name, 1.0) for name in tallies])
     gc.freeze()  # Or each collection would go through all of cvxpy.
     for seed in range(int(first), int(end)):
-        name, started = list(tallies)[seed % len(tallies)], time.process_time()
+        # Taking the jobs in turn would leave each only one remainder of its seeds.
+        name = str(np.random.default_rng([seed, 2]).choice(list(tallies), p=shares / shares.sum()))
+        started = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
         try:
             outcome = JOBS[name](seed)

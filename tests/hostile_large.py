@@ -5,7 +5,9 @@ import scipy.sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import sparsefit
-from hostile_problems import ORDERS, on_disk
+from hostile_problems import ORDERS, flawed_data, on_disk
+
+_KINDS = np.float64, np.float64, np.float32
 
 
 class PlainProblem:
@@ -173,13 +175,33 @@ def _with_thousands_of_nonzeros(random):
 
 
 def large_problem(random):
-    """Most are dense and wide, and just over 8 MB."""
+    """Most are dense and wide, and just large enough for an eight-bit copy."""
     shape = random.choice(["wide", "tall", "sparse"], p=[0.8, 0.14, 0.06])
     if shape == "sparse":
         return _with_thousands_of_nonzeros(random)
-    kind, short = random.choice([np.float64, np.float64, np.float32]), int(random.choice([50, 130, 301]))
-    long = 10 * (900_000 // np.dtype(kind).itemsize // short)
+    kind, short = random.choice(_KINDS), int(random.choice([50, 130, 301]))
+    long = 10 * (210_000 // short)
     sides = (short, long) if shape == "wide" else (long, short // 10 * 10)
     name, A, y, options = _dense(random, *sides, kind)
     A = ORDERS[random.integers(2)](A)
     return name, on_disk(A) if random.uniform() < 0.25 else A, y, options
+
+
+def middling_problem(random):
+    """The same faults and ties, in a hundredth of the entries."""
+    rows, columns = random.choice([50, 130]), random.choice([300, 600])
+    name, A, y, options = _dense(random, rows, columns, random.choice(_KINDS))
+    return name, ORDERS[random.integers(2)](A), y, options
+
+
+def with_many_groups(random):
+    """Flawed data with so many groups in use that descent takes them, and solves for their lengths."""
+    _, A, y = flawed_data(random, random.choice([60, 130, 250]), random.choice([120, 360]))
+    options = {"group_size": int(random.choice([2, 3, 5, 12]))}
+    if np.abs(A).min() > 10 or random.uniform() < 0.5:
+        options[str(random.choice(["intercept", "standardize"]))] = True
+    if random.uniform() < 0.3:
+        options["row_weights"] = random.choice([0, 0.5, 1, 3], len(y))
+    A = (*ORDERS, scipy.sparse.csc_array)[random.integers(2 + (np.abs(A).min() < 10))](A)
+    top = sparsefit.group_lasso(A, y, lambda_ratio=1, **options).certificate.lambda_max
+    return "group-lasso", A, y, options | {"lam": top * random.choice([0.1, 0.03, 0.01, 0.001])}

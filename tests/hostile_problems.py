@@ -29,6 +29,10 @@ def hostile_data(random):
         int(random.choice([1, 2, 3, 5, 10, 20, 40, 130], p=[0.05, 0.05, 0.1, 0.2, 0.2, 0.2, 0.12, 0.08]))
         for _ in "ab"
     )
+    return flawed_data(random, rows, columns)
+
+
+def flawed_data(random, rows, columns):
     flaw, A = str(random.choice(FLAWS)), random.standard_normal((rows, columns))
     others = random.integers(columns, size=columns)
     if flaw == "ties":
@@ -436,6 +440,33 @@ def with_an_energy_bound(random, kinds=("plain", "plain", "plain", "joint", "lon
     shares = [1e-20, 1e-12, 1e-6, 1e-3, 0.1, 0.5, 0.9, 1.5]
     energies = [0.0] * 5 + [0.9 * least] + [least + share * most for share in shares]
     return name, A, y, options | {"energy": energies[random.integers(len(energies))]}
+
+
+def with_near_ties(random):
+    """Signals for a pursuit, in which two atoms tie to between 5 and 15 digits."""
+    _, A, y = hostile_data(random)
+    options = {"intercept": True} if random.uniform() < 0.4 else {}
+    if len(y) > 1 and random.uniform() < 0.3:
+        options["row_weights"] = np.append(random.choice([0, 0.5, 1, 3], len(y) - 2), [1, 2])
+    atoms, roots = unit_atoms(Reference(A, y, **options)), np.sqrt(options.get("row_weights", 1.0))
+    mixtures = np.zeros((3, A.shape[1]))
+    for mixture in mixtures:
+        mixture[random.integers(A.shape[1], size=3)] = (
+            1,
+            1 + 10 ** random.uniform(-15, -5),
+            random.choice([0, 9]),
+        )
+    signals = np.vstack([y, (mixtures @ atoms.T).astype(float) / np.where(roots > 0, roots, 1)])
+    if random.uniform() < 0.3:
+        A, signals = A * 10.0 ** random.integers(-100, 101), signals * 10.0 ** random.integers(-100, 101)
+    return A, signals, options
+
+
+def unit_atoms(reference):
+    """Its columns, centred, weighted and of length 1."""
+    atoms = (reference.A - reference.means) * np.sqrt(reference.weights)[:, None]
+    lengths = np.sqrt(np.square(atoms).sum(axis=0))
+    return atoms / np.where(lengths > 0, lengths, 1)
 
 
 def spoiled(random, A, coef, intercept, has_intercept):
