@@ -27,7 +27,7 @@ _STRAY_IN_FILE = "has an intercept, and the problem has none. Add --intercept or
 _STRAY_INTERCEPT = "`intercept_value` is given, and the problem has none. Add `intercept=True`."
 
 
-def in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
+def _in_order(path: str, found: Any, names: list[str], has_intercept: bool) -> tuple[Floats, float | None]:
     """A `feature,coefficient` table, where those left out are zero; or a vector, any intercept first."""
     intercept = None
     if isinstance(found, dict):
@@ -61,7 +61,7 @@ def _by_name(run: Run, coef: Any, intercept: Any, names: list[str]) -> tuple[Flo
         given = given if isinstance(given, dict) else np.ravel(given)
     else:
         given = read_numbers(path) if is_path(coef) else keyed_numbers(path, coef)
-    values, found = in_order(path, given, names, has_intercept)
+    values, found = _in_order(path, given, names, has_intercept)
     intercept = found if intercept is None else intercept
     if intercept is None and has_intercept:
         if not run.data.loss_kind.is_quadratic:
@@ -142,7 +142,7 @@ def _in_output_order(
                 f"The outputs are {listed(outputs)}."
             )
     rows = [
-        in_order(origin, keyed_numbers(origin, found.get(output, {})), names, has_intercept)
+        _in_order(origin, keyed_numbers(origin, found.get(output, {})), names, has_intercept)
         for output in outputs
     ]
     values, intercepts = zip(*rows, strict=True)

@@ -8,7 +8,8 @@ import pytest
 import sparsefit
 from examples import regression
 from sparsefit.checker.convex_folds import convex_distance, prove_convex
-from sparsefit.checker.fold import Fits, Fold
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Fold
 from sparsefit.checker.pursuit_folds import follow_steps, prove_penalized, steps_distance
 from sparsefit.checker.statement import Statement
 from sparsefit.design.in_memory import in_memory

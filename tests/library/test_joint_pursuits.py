@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 import sparsefit
-from sparsefit.checker.fold import Fits, Fold
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Fold
 from sparsefit.checker.pursuit_folds import follow_steps
 from sparsefit.checker.statement import Statement
 from sparsefit.design.storage import open_design

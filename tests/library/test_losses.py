@@ -15,7 +15,7 @@ from sparsefit.checker.check import check_claims
 from sparsefit.checker.claims import Findings
 from sparsefit.checker.curve_claims import ClaimedCurve, CurveCheck
 from sparsefit.checker.exact import exact_gaps
-from sparsefit.checker.fold import Fits
+from sparsefit.checker.fits import Fits
 from sparsefit.checker.fold_rows import NumberedRows
 from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement

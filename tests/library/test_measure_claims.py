@@ -5,7 +5,8 @@ import pytest
 from test_measures import EVENT, GRID, RISK, STRATA, TIME, WEIGHTS, problem
 
 import sparsefit
-from sparsefit.checker.fold import Fits, Fold
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Fold
 from sparsefit.checker.measures import MEASURES
 from sparsefit.checker.pairs import ComparablePairs
 from sparsefit.checker.statement import Statement

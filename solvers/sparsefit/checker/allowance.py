@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.checker.claims import targets
 from sparsefit.checker.rounding import growth
 from sparsefit.checker.units import MOST_CANCELLATION
@@ -46,6 +46,11 @@ def ceiling(residuals: Residuals, objective: Floats) -> Floats:
     """The most that cancellation among the coefficients is allowed to cost. It does not grow with them."""
     error = _TEN_DIGITS * np.sqrt(residuals.null_energy)
     return HALF_THE_DIGITS * objective + error * (error + np.sqrt(2 * residuals.loss))
+
+
+def is_rough(residuals: Residuals, objective: Floats, own_error: Floats) -> Mask:
+    """Whether the checker's error is so large a part of the ceiling that it must take more care."""
+    return ~(own_error <= ceiling(residuals, objective) / 16)
 
 
 def _gram_allowance(referee: Referee, residuals: Residuals, objective: Floats) -> Floats:
@@ -90,14 +95,14 @@ def charge_error(referee: Referee) -> float:
 
 
 def primal_allowance(referee: Referee, gaps: Gaps, objective: Floats) -> Floats:
-    charge = 0.0 if referee.statement.options["l1_bound"] is not None else gaps.charge
+    charge = 0.0 if referee.statement.bounds_norm else gaps.charge
     return loss_allowance(referee, gaps.residuals, objective) + charge_error(referee) * charge
 
 
 def gap_allowance(referee: Referee, gaps: Gaps, objective: Floats, spread: Floats) -> Floats:
     """By how much a recorded gap may fall short of a proved one."""
     allowed = np.fmin(spread, ceiling(gaps.residuals, objective))
-    if referee.statement.options["l1_bound"] is None:
+    if not referee.statement.bounds_norm:
         return allowed
     # The gap then has the term lambda*(bound - norm), whose parts cancel. lambda*norm is b'c.
     parts = np.abs(np.vecdot(gaps.point.coordinates, gaps.dual_point.correlations))
@@ -110,15 +115,19 @@ def residual_error(referee: Referee, residuals: Residuals) -> Floats:
     return residuals.residual_change(FLOAT64_ERROR) + summing
 
 
-def _theta_error(referee: Referee, gaps: Gaps) -> Floats:
+def magnification(referee: Referee, gaps: Gaps) -> Any:
+    """Of the residual's error, by the units and by the projection."""
     span = gaps.dual_point.span
-    condition = referee.units.condition * (1 if span is None else span.condition)
-    return condition * residual_error(referee, gaps.residuals)
+    return referee.units.condition * (1 if span is None else span.condition)
+
+
+def _theta_error(referee: Referee, gaps: Gaps) -> Any:
+    return magnification(referee, gaps) * residual_error(referee, gaps.residuals)
 
 
 def correlation_errors(referee: Referee, gaps: Gaps) -> Floats:
     """For each point and group, the length of the error in correlations that come of a float64 residual."""
-    lengths = referee.statement.by_group(np.hypot, referee.units.lengths)
+    lengths = referee.units.group_lengths
     errors = np.outer(_theta_error(referee, gaps), lengths)
     return errors + scale_error(referee) * gaps.penalty.norms(gaps.dual_point.correlations)
 

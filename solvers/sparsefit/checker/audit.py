@@ -87,7 +87,7 @@ def broken_rules(statement: Statement, coefficients: Floats, norm: float) -> lis
         for rule, fails in rules.items()
         for feature in np.unique(statement.feature_of[fails])[:_WORST]
     ]
-    if options["l1_bound"] is not None and norm > options["l1_bound"]:
+    if statement.bounds_norm and norm > options["l1_bound"]:
         broken.append((None, f"their norm {norm:.15g} exceeds the bound {options['l1_bound']:.15g}"))
     return broken
 
@@ -97,7 +97,7 @@ def _prove(
 ) -> Proof:
     """The plain proof, unless rounding has a say in it."""
     options, responses = referee.statement.options, referee.statement.fit_response[None]
-    point, is_bounded = referee.point(responses, coefficients, intercepts), options["l1_bound"] is not None
+    point, is_bounded = referee.point(responses, coefficients, intercepts), referee.statement.bounds_norm
     levels = np.array(multipliers(referee, point) if is_bounded else [lam])[:, None]
     proofs = [proof_of(referee, referee.plain_gaps(point, level), level, units) for level in levels]
     proof = min(proofs, key=lambda each: each.bound[0])
@@ -142,7 +142,7 @@ def _differences(
     """The groups on which the given support is wrong, or differs from the solution's without a proof."""
     statement = referee.statement
     # The given point may pass an l1 bound by rounding, which a witness must not.
-    witnesses = [solution, given if statement.options["l1_bound"] is None else None]
+    witnesses = [solution, None if statement.bounds_norm else given]
     nearest = min(filter(None, witnesses), key=lambda each: each.proof.bound[0], default=None)
     if nearest is None:
         return {"undecided": len(statement.group_weights)}
@@ -174,7 +174,7 @@ def _solution(
         return "not-run", None
     statement = referee.statement
     intercepts = None if proposal.intercept is None else np.array([proposal.intercept])
-    level = lam if statement.options["l1_bound"] is None else max(proposal.lam, 0.0)
+    level = max(proposal.lam, 0.0) if statement.bounds_norm else lam
     solution = prove_solution(referee, proposal.coefficients[None], intercepts, level, units)
     if proposal.separation and separates(statement, statement.fit_response, proposal.separation, lam):
         return "no-optimum", solution

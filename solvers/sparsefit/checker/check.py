@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.checker.claims import Claimed, Findings, Points, Test, agree, unchecked
+from sparsefit.checker.claims import DUALITY_FIGURES, Claimed, Findings, Points, Test, agree, unchecked
 from sparsefit.checker.columns import block_height
 from sparsefit.checker.convex_claims import Recomputed, duality_tests, status_tests
 from sparsefit.checker.energy_claims import EnergyRecomputed, energy_tests
@@ -19,19 +19,9 @@ from sparsefit.checker.pursuit_claims import energy_test, pursuit_tests
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.screening_claims import dependence_test, screening_tests
 from sparsefit.checker.separation_claims import separates
+from sparsefit.checker.solvers import RULES
 from sparsefit.checker.statement import Statement
 from sparsefit.checker.unseen_claims import unseen_tests
-
-_GAP_FIGURES = (
-    "lambda",
-    "lambda_max",
-    "primal",
-    "dual",
-    "gap",
-    "dual_scale",
-    "kkt_violation",
-    "rounding_floor",
-)
 
 
 def _absent(certificate: dict[str, Any], *names: str) -> Iterator[Test]:
@@ -61,10 +51,10 @@ def _separation_tests(certificate: dict[str, Any], referee: Referee, points: Poi
 
 
 def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]:
-    certificate, solver = claimed.certificate, claimed.certificate["solver"]
+    certificate, rules = claimed.certificate, RULES[claimed.certificate["solver"]]
     yield agree("nonzeros", points.figures, referee.statement.count_nonzeros(points.coefficients), 0)
-    if solver in ("mp", "omp"):
-        yield from _absent(certificate, *_GAP_FIGURES, "unique", "proved_zero")
+    if not rules.units:
+        yield from _absent(certificate, *DUALITY_FIGURES, "lambda_max", "unique", "proved_zero")
         residuals = referee.residuals(points.responses, points.coefficients, points.intercepts)
         yield energy_test(referee, points, residuals)
         yield from pursuit_tests(certificate, referee, points, residuals)
@@ -81,12 +71,12 @@ def _tests(claimed: Claimed, referee: Referee, points: Points) -> Iterator[Test]
         yield from _absent(certificate, "unique", "proved_zero", "separation")
         yield Test("undecided", claimed.undecided is None and not claimed.stand_ins, "some", "no such claim")
         return
-    found = Recomputed(referee, points, units=2 if solver == "penalized-mp" else 1)
+    found = Recomputed(referee, points, rules.units)
     yield from duality_tests(found)
     if claimed.profile is not None:
         yield from deviance_tests(claimed.profile, referee, points, found.plain.gaps.residuals, found)
     yield from lambda_tests(certificate, referee, points, found.units)
-    if solver == "penalized-mp":
+    if rules.is_pursuit:
         yield from pursuit_tests(certificate, referee, points, found.plain.gaps.residuals)
     else:
         yield from status_tests(
@@ -144,8 +134,8 @@ def _chunks(claimed: Claimed, referee: Referee, numbers: Indices, lambdas: Float
     if claimed.certificate["kind"] != "responses":
         yield from _runs(numbers, referee.points_at_once(lambdas))
     elif statement.masks is not None:
-        is_greedy = claimed.certificate["solver"] in ("mp", "omp")
-        yield from _runs(numbers, signals_at_once(statement) if is_greedy else 1)
+        has_gaps = RULES[claimed.certificate["solver"]].units
+        yield from _runs(numbers, 1 if has_gaps else signals_at_once(statement))
     else:
         # Lambda 0 leaves more columns unpenalized than any other.
         for alike in filter(len, (numbers[lambdas != 0], numbers[lambdas == 0])):

@@ -14,6 +14,7 @@ from sparsefit.records import record
 
 # Maps a name to a column with one entry for each point.
 Figures = dict[str, Any]
+DUALITY_FIGURES = ("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor")
 
 VAGUE = 1e-4
 SUMMING = 2.0**-42  # the rounding of a sum of a million terms, such as the row weights

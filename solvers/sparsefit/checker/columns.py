@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.accurate import accurate_fit, added, correlation_terms
 from sparsefit.checker.entries import dense_columns
 from sparsefit.checker.losses import loss_of
+from sparsefit.checker.rounding import is_constant, varies
 from sparsefit.checker.statement import Statement
 from sparsefit.design.memory import (
     CHECKED_COLUMN_BYTES,
@@ -143,11 +144,11 @@ class Columns:
 
     def _set_deviations(self, means: Floats, deviations: Floats, standardizes: bool) -> None:
         self.centres, self.deviations = means, deviations
-        self.varies = deviations > 16 * EPSILON * np.abs(means)
+        self.varies = varies(deviations, means)
         if standardizes:
             self.scales = np.where(self.varies, deviations, 1.0)
         if self.centre:
-            constant = deviations <= 1e-3 * EPSILON * np.abs(means)
+            constant = is_constant(deviations, means)
             self.means, self.lengths = means, np.where(constant, 0.0, deviations * self.total**0.5)
 
     def _reaches(self) -> Floats:
@@ -163,6 +164,11 @@ class Columns:
         count = coefficients[..., 0].size
         energies, correlations = self._sum(function, responses, self.weights, count=count)
         return energies, np.where(self.lengths > 0, correlations, 0.0)
+
+    @property
+    def of_features(self) -> Columns:
+        """Those of one output."""
+        return self
 
     @property
     def feature_means(self) -> Any:

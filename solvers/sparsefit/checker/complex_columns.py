@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.accurate import added
 from sparsefit.checker.columns import Columns
 from sparsefit.checker.outputs import OutputColumns
 from sparsefit.checker.product_columns import feature_columns
+from sparsefit.checker.rounding import varies
 from sparsefit.checker.statement import Statement
 
 # Each output of a fit sums over both parts: twice the terms, whose magnitudes add up to sqrt(2) times as
@@ -57,7 +58,7 @@ class AtomColumns(Columns):
         if parts.deviations is not None:
             deviations = _moduli(parts.deviations)
             centres = np.abs(parts.centres).reshape(-1, 2).max(axis=1)
-            self.varies = deviations > 16 * EPSILON * centres
+            self.varies = varies(deviations, centres)
             if statement.options["standardize"]:
                 self.scales = np.where(self.varies, deviations, 1.0)
 

@@ -38,7 +38,7 @@ class Recomputed:
         span = gaps.dual_point.span
         if gaps.penalty.positive and span is not None:
             self.may_be_anchored |= span.condition > MOST_CANCELLATION
-        self.may_be_anchored |= referee.units.is_rebased or referee.statement.options["l1_bound"] is not None
+        self.may_be_anchored |= referee.units.is_rebased or referee.statement.bounds_norm
         self.primal, self.primal_error = plain.primal.copy(), plain.primal_error.copy()
         self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
         # The gap without our own rounding, once the fit is accurate. Nothing above it can be refuted.
@@ -49,7 +49,7 @@ class Recomputed:
             referee, gaps.residuals, self.primal, self.primal_error
         )
         self.gap_allowed = allowance.gap_allowance(referee, gaps, self.primal, self.spread)
-        is_rough = ~(self.primal_error <= allowance.ceiling(gaps.residuals, self.primal) / 16)
+        is_rough = allowance.is_rough(gaps.residuals, self.primal, self.primal_error)
         for row in np.flatnonzero(plain.is_feasible & (is_rough | self._lacks_proof())).tolist():
             for proof in self.careful(row):
                 self._adopt(row, proof)

@@ -7,16 +7,23 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import Floats, Mask
-from sparsefit.checker.fold import Fits, Fold, FoldProof
+from sparsefit.checker.claims import targets
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Fold, FoldProof
 from sparsefit.checker.fold_leverage import leverage_of
 from sparsefit.checker.product_columns import feature_columns
 from sparsefit.checker.proof import careful_proofs
 from sparsefit.checker.referee import Referee
+from sparsefit.checker.statement import Statement
 
 # The relative gap to which a refit is proved, however loose the recorded tolerance is.
-REFIT_TOLERANCE = 1e-8
+_REFIT_TOLERANCE = 1e-8
 # The shares by which the zero groups' weights are cut. A group enters at a cut larger than its margin.
 _CUTS = (1e-1, 1e-2, 1e-3)
+
+
+def refit_tolerance(statement: Statement) -> float:
+    return float(min(statement.options["tol"] or _REFIT_TOLERANCE, _REFIT_TOLERANCE))
 
 
 def _gaps(fold: Fold, referee: Referee, fits: Fits, lambdas: Floats) -> tuple[Floats, Floats]:
@@ -33,15 +40,15 @@ def _gaps(fold: Fold, referee: Referee, fits: Fits, lambdas: Floats) -> tuple[Fl
 def prove_convex(fold: Fold, fits: Fits, lambdas: Floats) -> FoldProof:
     options = fold.statement.options
     primal, gap = _gaps(fold, fold.referee, fits, lambdas)
-    for row in np.flatnonzero(np.isfinite(primal) & (gap > REFIT_TOLERANCE * primal)).tolist():
+    for row in np.flatnonzero(np.isfinite(primal) & (gap > _REFIT_TOLERANCE * primal)).tolist():
         fit = fits.take([row])
         point = fold.referee.accurate_point(fold.response[None], fit.dense(), fit.intercepts)
         for proof in careful_proofs(fold.referee, point, fold.share * lambdas[row]):
             primal[row], gap[row] = proof.primal[0], proof.bound[0]
-            if gap[row] <= REFIT_TOLERANCE * primal[row]:
+            if gap[row] <= _REFIT_TOLERANCE * primal[row]:
                 break
-    is_right = np.isfinite(primal) & (gap <= REFIT_TOLERANCE * primal)
-    return FoldProof(is_right, is_right & (gap <= np.maximum(options["tol"] * primal, options["abs_tol"])))
+    is_right = np.isfinite(primal) & (gap <= _REFIT_TOLERANCE * primal)
+    return FoldProof(is_right, is_right & (gap <= targets(options, primal)))
 
 
 def _leaks(fold: Fold, fit: Fits, lambdas: Floats, is_zero: Mask, excess: float) -> tuple[float, float]:
@@ -106,7 +113,7 @@ def convex_distance(fold: Fold, fit: Fits, lambdas: Floats) -> float:
     # On wide data only the penalty holds the zero groups in place.
     is_unused = statement.in_every_output(statement.by_group(np.add, np.abs(fit.dense()[0])) == 0)
     is_zero = allowed & (weights > 0) & is_unused
-    has_corners = lambdas[0] * options["l1_ratio"] > 0 and not options["smooth"]
+    has_corners = lambdas[0] * options["l1_ratio"] > 0 and statement.has_corners
     if is_zero.any() and has_corners and not options["orthonormalize"]:
         bound = np.fmin(bound, distance(allowed & ~is_zero, *_leaks(fold, fit, lambdas, is_zero, excess)))
     return bound

@@ -14,12 +14,14 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.checker.claims import Findings
-from sparsefit.checker.fold import Filled, Fits, Fold, FoldProof
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Filled, Fold, FoldProof
 from sparsefit.checker.fold_proofs import distance_to_others, prove_fits
 from sparsefit.checker.fold_rows import FoldRows
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.measures import MEASURES
 from sparsefit.checker.pursuit_folds import follow_steps
+from sparsefit.checker.solvers import RULES
 from sparsefit.checker.statement import Statement
 from sparsefit.records import record
 
@@ -167,12 +169,13 @@ class CurveCheck:
         if not differs.any() and proof.is_right.all():
             return
         findings.unchecked.append(NONZEROS_CLAIM)
-        if curve.solver in ("mp", "omp") and self._statement.options["time_limit"] is None:
+        rules = RULES[curve.solver]
+        if not rules.units and self._statement.options["time_limit"] is None:
             # Rounding alone decides whether a coefficient that cancels is exactly zero.
             sizes = np.abs(fits.values) * whole.referee.columns.lengths[fits.columns]
             is_clear = sizes > AGREEMENT * sizes.max(axis=1, initial=0.0, keepdims=True)
             is_clear = (is_clear == np.logical_or.accumulate(sizes > 0)).all(axis=1)
-            is_forced = follow_steps(whole, fits, refits=curve.solver == "omp")[1]
+            is_forced = follow_steps(whole, fits, rules.refits)[1]
             refuted = np.flatnonzero(differs & is_forced & is_clear)
             if len(refuted):
                 point = refuted[0]

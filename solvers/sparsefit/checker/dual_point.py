@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
-from sparsefit.checker.curvature import Curvature
+from sparsefit.checker.curvature import EVEN
 from sparsefit.checker.penalty import Penalty
 from sparsefit.checker.residuals import Move, Residuals
 from sparsefit.checker.rounding import RANK_CUT, growth
@@ -74,7 +74,7 @@ def _stretch(units: ScaledUnits, index: Indices, span: Span) -> float:
 def _measured_stretch(units: ScaledUnits, index: Indices, span: Span) -> float:
     """The same from a factorization, so that it does not grow with the columns' condition number."""
     whole = _whole_groups(units, index)
-    factor = units.span(whole, units.columns.weights).factor[:, np.searchsorted(whole, index)]
+    factor = units.span(whole).factor[:, np.searchsorted(whole, index)]
     rounding = growth(len(units.columns.weights)) * _stretch(units, index, span)
     return float(np.linalg.norm(factor @ span.basis) + rounding)
 
@@ -87,7 +87,7 @@ def _whole_groups(units: ScaledUnits, index: Indices) -> Indices:
 
 def _magnification(residuals: Residuals, units: ScaledUnits, index: Indices, span: Span) -> float:
     """Of the columns' rounding, by the basis. Uneven curvature adds to what their condition number does."""
-    if residuals.curvature is units.columns.weights:
+    if residuals.curvature is EVEN:
         return span.condition
     scaled_basis = residuals.stiffness * units.lengths[index, None] * span.basis
     return float(np.linalg.norm(scaled_basis))
@@ -98,24 +98,17 @@ def _has_lost_rank(residuals: Residuals, units: ScaledUnits, index: Indices, spa
 
     No step then holds those columns. Their factor is short of rank, or is only the heavy rows' rounding.
     """
-    weights = units.columns.weights
-    if residuals.curvature is weights:
+    if residuals.curvature is EVEN:
         return False
     if not _magnification(residuals, units, index, span) < _MOST_MAGNIFICATION:
         return True
-    if span.rank == len(index):
-        return False
-    even = residuals.curvature.even() if isinstance(residuals.curvature, Curvature) else weights
-    return span.rank < units.span(index, even).rank
+    return span.rank < len(index) and span.rank < units.span(index, residuals.curvature.even()).rank
 
 
 def _accurately(residuals: Residuals, units: ScaledUnits, point: DualPoint, index: Indices) -> Floats:
     """The correlations that these columns have once a step of the intercept has made theta sum to 0."""
-    columns, curvature = units.columns, residuals.curvature
-    means = columns.means
-    # Under any other curvature, that step is part of the move's `error`.
-    if columns.centre and curvature is not columns.weights and not isinstance(curvature, Curvature):
-        means = means + columns.against(curvature) / curvature.sum()
+    columns = units.columns
+    means = residuals.curvature.means(columns)
     whole = _whole_groups(units, index)
     vector = columns.weights * point.move.vector()
     correlations = columns.accurate_correlations(whole, vector, means[whole])
@@ -163,10 +156,9 @@ def plain_point(residuals: Residuals, units: ScaledUnits, free: Indices, held: I
     point = start = stepped(residuals, units, None)
     if not len(free) or not (residuals.gradients.any() or start.move.error):
         return start
-    curvature = residuals.curvature
-    if not (curvature.is_finite if isinstance(curvature, Curvature) else np.isfinite(curvature).all()):
+    if not residuals.curvature.is_finite:
         return replace(start, shift=np.full(len(start.shift), np.inf))
-    whole = units.span(free, curvature)
+    whole = units.span(free, residuals.curvature)
     while True:
         if len(held):
             span = whole if len(held) == len(free) else Span(whole.factor[:, np.isin(free, held)])

@@ -40,9 +40,7 @@ class EnergyRecomputed:
         self.primal, self.primal_error, self.allowed, self.energy, self.energy_allowed = np.empty((5, count))
         self.bound, self.is_optimal = np.full(count, np.inf), np.zeros(count, bool)
         self._adopt(slice(None), plain)
-        is_rough = ~(
-            point.residuals.loss_error() <= allowance.ceiling(point.residuals, point.residuals.loss) / 16
-        )
+        is_rough = allowance.is_rough(point.residuals, point.residuals.loss, point.residuals.loss_error())
         for row in np.flatnonzero(point.is_feasible & (is_rough | self._lacks_proof())).tolist():
             for proof in self._careful(row):
                 self._adopt(slice(row, row + 1), proof)
@@ -52,13 +50,13 @@ class EnergyRecomputed:
     def _scale_spread(self) -> Floats:
         """The share by which rounding, in theta and in its correlations, may move the dual scale."""
         referee, plain = self.referee, self.plain
-        span, thresholds = plain.gaps.dual_point.span, plain.gaps.penalty.thresholds
+        thresholds = plain.gaps.penalty.thresholds
         lambdas = self.points.figures["lambda"]
         errors = allowance.residual_error(referee, plain.gaps.residuals) / lambdas
         errors = np.where(self.is_stored | ~(lambdas > 0), 0.0, errors)
         errors += allowance.FLOAT64_ERROR * plain.gaps.dual_point.move.length
         reach = np.where(thresholds > 0, referee.units.spectral_norms() / thresholds, 0.0).max(axis=1)
-        condition = referee.units.condition * (1 if span is None else span.condition)
+        condition = allowance.magnification(referee, plain.gaps)
         spread: Floats = condition * errors * reach + allowance.scale_error(referee) + allowance.FLOAT64_ERROR
         return spread
 

@@ -22,6 +22,7 @@ from sparsefit.checker.proof import EXACT_FIT, careful_proofs
 from sparsefit.checker.rational import ExactMatrix, fractions, root_above, solve_consistent
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.rounding import RANK_CUT
+from sparsefit.checker.solvers import RULES
 from sparsefit.checker.span import Span
 from sparsefit.checker.statement import Statement
 from sparsefit.design.plan import plan
@@ -201,7 +202,7 @@ class ExactReferee:
 
 def _check_limits(statement: Statement, solver: str, lambdas: Floats) -> None:
     options, design = statement.options, statement.design
-    if solver not in ("lasso", "group-lasso") or not loss_of(statement).is_quadratic or options["smooth"]:
+    if RULES[solver].is_pursuit or not (loss_of(statement).is_quadratic and statement.has_corners):
         raise InputError(
             "--exact covers the lasso and group lasso with the squared loss and no --smooth. Leave it out."
         )

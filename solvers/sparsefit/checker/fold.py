@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,52 +13,16 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.checker.columns import block_height, require_vectors
 from sparsefit.checker.complex_columns import on_parts
+from sparsefit.checker.fits import Fits
 from sparsefit.checker.losses import loss_of
 from sparsefit.checker.losses.base import over_outputs
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.statement import Statement
 from sparsefit.design.operator import Operator, add_each
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 
 # The rows and columns of the entries that stand for missing numbers.
 Filled = tuple[Indices, Indices] | None
-
-
-@record
-class Fits:
-    """Anyone's fits, one to a row, on the `columns` that any of them uses. Nothing about them is trusted.
-
-    With several outputs, `intercepts` has a column for each.
-    """
-
-    columns: Indices
-    values: Floats
-    intercepts: Floats
-    width: int
-
-    def take(self, points: Any) -> Fits:
-        return replace(self, values=self.values[points], intercepts=self.intercepts[points])
-
-    def dense(self) -> Floats:
-        table = np.zeros((len(self.values), self.width))
-        table[:, self.columns] = self.values
-        return table
-
-    def by_feature(self) -> tuple[Indices, Floats]:
-        """The features in use, and for each intercept its coefficients on them."""
-        count = self.intercepts[0].size
-        outputs, own = np.divmod(self.columns, self.width // count)
-        features, places = np.unique(own, return_inverse=True)
-        table = np.zeros((len(self.values), count, len(features)))
-        table[:, outputs, places] = self.values
-        return features, table.reshape(*self.intercepts.shape, len(features))
-
-    def nonzeros(self, is_complex: bool) -> Indices:
-        """For each fit. A complex coefficient counts once."""
-        is_used = self.by_feature()[1] != 0
-        is_used = is_used[:, ::2] | is_used[:, 1::2] if is_complex else is_used
-        counts: Indices = np.count_nonzero(is_used.reshape(len(is_used), -1), axis=1)
-        return counts
 
 
 @record

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.checker.allowance import HALF_THE_DIGITS
-from sparsefit.checker.curvature import Curvature
-from sparsefit.checker.fold import Fits
+from sparsefit.checker.curvature import EVEN
+from sparsefit.checker.fits import Fits
 from sparsefit.checker.penalty import Penalty
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.rounding import RANK_CUT
@@ -22,7 +22,7 @@ def freedom_bounds(referee: Referee, fit: Fits, lam: float | None) -> tuple[floa
     statement = referee.statement
     point = referee.point(statement.fit_response[None], fit.dense(), fit.intercepts)
     curvature, b = point.residuals.curvature, point.coordinates
-    is_softmax = statement.outputs is not None and not referee.loss.is_quadratic
+    is_softmax = referee.loss.sees_only_contrasts
     intercepts = statement.options["intercept"] * (statement.output_count - is_softmax)
     whole_groups = np.flatnonzero(point.norms[0, statement.group_of] > 0)
     if not len(whole_groups):
@@ -37,10 +37,7 @@ def freedom_bounds(referee: Referee, fit: Fits, lam: float | None) -> tuple[floa
             hessian = np.diag(penalty.ridges[0, statement.group_of[index]])
     is_curved = bool(hessian.any())
     if not is_curved:  # Only the rank counts, and rounding in uneven curvature could hide some of it.
-        if is_softmax and isinstance(curvature, Curvature):
-            curvature = curvature.even()
-        else:
-            curvature = referee.columns.weights
+        curvature = curvature.even() if is_softmax else EVEN
     factor = referee.units.span(whole_groups, curvature).factor[:, np.searchsorted(whole_groups, index)]
     if not is_curved:
         span = Span(factor)

@@ -22,8 +22,7 @@ class Hazard:
     def __init__(self, statement: Statement) -> None:
         self._statement = statement
         kept = np.flatnonzero(statement.row_weights > 0)
-        strata = np.zeros(len(kept)) if statement.strata is None else statement.strata[kept]
-        keys = np.column_stack([strata, statement.response[kept, 0]])
+        keys = np.column_stack([statement.stratum_of[kept], statement.response[kept, 0]])
         cells, cell_of, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         self._rows = kept[np.argsort(cell_of.ravel(), kind="stable")]
         self._cell_starts = sizes.cumsum() - sizes

@@ -78,6 +78,6 @@ def lambda_tests(certificate: dict[str, Any], referee: Referee, points: Points, 
         yield agree("lambda", figures, options["lambda"], 0.0)
     if options["alpha"] is not None:
         yield agree("lambda", figures, units * options["alpha"] * referee.columns.total, 0.0)
-    if options["l1_bound"] is not None and certificate["kind"] == "responses":
+    if referee.statement.bounds_norm and certificate["kind"] == "responses":
         yield unchecked("bound_active")
     yield from _lambda_max_tests(certificate, referee, points, units)

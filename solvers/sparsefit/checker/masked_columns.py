@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats
+from sparsefit.arrays import Floats
 from sparsefit.checker.columns import BLOCK_CELLS, Columns
 from sparsefit.checker.entries import dense_columns
+from sparsefit.checker.rounding import is_constant, varies
 from sparsefit.checker.statement import Statement
 from sparsefit.design.memory import budget
 
@@ -49,8 +50,8 @@ class MaskedColumns(Columns):
         squares = np.square(self._matrix)
         lengths = np.sqrt((weights[:, None] @ squares)[:, 0] if self.centre else weights @ squares)
         constants = np.abs(self.means) * totals**0.5
-        self.lengths = np.where(lengths <= 1e-3 * EPSILON * constants, 0.0, lengths)
-        self.varies = lengths > 16 * EPSILON * constants
+        self.lengths = np.where(is_constant(lengths, constants), 0.0, lengths)
+        self.varies = varies(lengths, constants)
         self.reaches = self.lengths + np.minimum(constants, 8 * self.lengths)
 
     def _against(self, vectors: Floats) -> Floats:

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.checker.fold import Fits, Fold, over_rows, strip_fit
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Fold, over_rows, strip_fit
 from sparsefit.checker.pairs import ComparablePairs
 from sparsefit.design.memory import budget
 
@@ -180,11 +181,8 @@ class AreaUnderCurve(_OfRanks):
 class Concordance(_OfRanks):
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold)
-        strata = (
-            np.zeros(len(self.rows), np.int64) if fold.statement.strata is None else fold.statement.strata
-        )
         times, events = self.response
-        self.pairs = [ComparablePairs(times, events, self.weights, strata[self.rows])]
+        self.pairs = [ComparablePairs(times, events, self.weights, fold.statement.stratum_of[self.rows])]
 
     def risks(self, table: Floats) -> list[Floats]:
         return list(table)

@@ -41,6 +41,10 @@ class OutputColumns(Columns):
         return energies.sum(axis=1), correlations.reshape(coefficients.shape)
 
     @property
+    def of_features(self) -> Columns:
+        return self.single
+
+    @property
     def feature_means(self) -> Any:
         return self.single.feature_means
 

@@ -39,7 +39,7 @@ def _constant_test(profile: Any, columns: Columns) -> Test:
 
 def column_tests(profile: Any, referee: Referee) -> Iterator[Test]:
     statement = referee.statement.single
-    options, columns = statement.options, getattr(referee.columns, "single", referee.columns)
+    options, columns = statement.options, referee.columns.of_features
 
     def centred() -> Columns:
         return (

@@ -66,7 +66,7 @@ def multipliers(referee: Referee, point: Primal) -> list[float]:
     column, its correlation is rounding, so the others' are averaged by their precision.
     """
     statement = referee.statement
-    weights, lengths = statement.group_weights, statement.by_group(np.hypot, referee.units.lengths)
+    weights, lengths = statement.group_weights, referee.units.group_lengths
     correlations = referee.plain_gaps(point, np.ones(1)).dual_point.correlations[0]
     is_penalized = (weights > 0) & np.isfinite(weights) & (lengths > 0)
     pulls = np.maximum(correlations, 0.0) if statement.options["positive"] else np.abs(correlations)
@@ -91,7 +91,7 @@ def careful_proofs(referee: Referee, point: Primal, lam: float | None, units: in
     def lambdas() -> Iterator[float]:
         if lam is not None:
             yield lam
-        if referee.statement.options["l1_bound"] is not None:
+        if referee.statement.bounds_norm:
             yield from multipliers(referee, point)
 
     best = None

@@ -12,6 +12,7 @@ from sparsefit.checker import allowance
 from sparsefit.checker.claims import Points, Test, agree
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.residuals import Residuals
+from sparsefit.checker.solvers import RULES
 
 # omp skips an atom that is within this angle of the span of those chosen.
 _DEPENDENT_SINE = 1e-8
@@ -20,7 +21,7 @@ _DEPENDENT_SINE = 1e-8
 def energy_test(referee: Referee, points: Points, residuals: Residuals) -> Test:
     energy, error = residuals.energy.copy(), residuals.loss_error()
     allowed = allowance.energy_allowance(referee, residuals, residuals.loss, error)
-    for row in np.flatnonzero(~(error <= allowance.ceiling(residuals, residuals.loss) / 16)).tolist():
+    for row in np.flatnonzero(allowance.is_rough(residuals, residuals.loss, error)).tolist():
         alone = referee.for_point(row)
         own = alone.accurate_point(*points.row(row)).residuals
         energy[row] = own.energy[0]
@@ -36,7 +37,7 @@ def pursuit_tests(
     In a joint fit an atom is a group, and its correlation is the length of those with all the responses.
     Under b >= 0, a negative correlation counts only where the coefficient can fall.
     """
-    solver, options, columns = certificate["solver"], referee.statement.options, referee.columns
+    rules, options, columns = RULES[certificate["solver"]], referee.statement.options, referee.columns
     figures, coefficients = points.figures, points.coefficients
     inverse = np.where(columns.lengths > 0, 1 / columns.lengths, 0.0)
     pulls = residuals.gradients
@@ -51,7 +52,7 @@ def pursuit_tests(
     level = 64 * EPSILON * np.hypot(scale, terms)
     last = np.clip(figures["last_atom"].astype(np.int64), 0, correlations.shape[1])
     on_last = np.where(last > 0, correlations[np.arange(len(last)), last - 1], 0.0)
-    on_chosen = np.where(is_used, correlations, 0.0).max(axis=1) if solver == "omp" else on_last
+    on_chosen = np.where(is_used, correlations, 0.0).max(axis=1) if rules.refits else on_last
     yield agree("largest_correlation", figures, correlations.max(axis=1), slack, scale)
     yield agree("orthogonality", figures, on_chosen, slack, scale)
     level_slack = level * (allowance.HALF_THE_DIGITS + allowance.length_error(referee))
@@ -62,10 +63,10 @@ def pursuit_tests(
     yield Test("last_atom", is_atom, figures["last_atom"], "an atom, once there is a step", steps > 0)
     used = np.count_nonzero(is_used, axis=1)
     yield Test("steps, at least the nonzeros", used <= steps, steps, used)
-    if solver == "penalized-mp":
+    if rules.units:
         thresholds = referee.statement.by_group(np.maximum, columns.scales * inverse)
         correlations = correlations - figures["lambda"][:, None] / 2 * thresholds
-    skipped = _DEPENDENT_SINE * np.sqrt(energy) if solver == "omp" else 0.0
+    skipped = _DEPENDENT_SINE * np.sqrt(energy) if rules.refits else 0.0
     is_spent = correlations.max(axis=1) <= level + slack + skipped
     goal = -1.0 if options["energy"] is None else options["energy"]
     reached = figures["residual_energy"] <= goal * (1 + 8 * EPSILON)
@@ -76,7 +77,7 @@ def pursuit_tests(
         "steps-reached": on_the_way | ((steps == options["steps"]) & (goal < 0)),
         "energy-reached": reached,
         "energy-not-reached": ~reached & (goal >= 0),
-        "stalled" if solver == "penalized-mp" else "orthogonal": is_spent & (goal < 0),
+        rules.natural_end: is_spent & (goal < 0),
         "budget-exhausted": may_be_spent | ~is_spent,
         "interrupted": True,
     }

@@ -8,7 +8,8 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.checker.columns import BLOCK_CELLS
-from sparsefit.checker.fold import Fits, Fold, FoldProof, strip_fit
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Fold, FoldProof, strip_fit
 from sparsefit.checker.fold_leverage import leverage_of
 from sparsefit.checker.losses.base import over_outputs
 from sparsefit.checker.losses.squared import Squared

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from sparsefit.checker.statement import Statement
 from sparsefit.checker.units import MOST_CANCELLATION, ScaledUnits, units_of
 from sparsefit.design.memory import budget
 from sparsefit.design.plan import plan
+from sparsefit.records import cached_property
 
 # A group is long if its length times the response's is this many times its threshold.
 _LONG = 2.0**16
@@ -142,7 +142,7 @@ class Referee:
         if not 0 < len(index) <= self.statement.design.shape[0]:
             return not len(index)
         index = self.statement.spanning(index)
-        return self.units.span(index, self.columns.weights).rank == len(index)
+        return self.units.span(index).rank == len(index)
 
     def dependent_columns(self, lam: float, cut: float) -> int:
         """How many of the unpenalized features, and of those in orthonormalized groups, depend on others."""
@@ -154,7 +154,7 @@ class Referee:
         if not len(free):
             return dependent
         index = statement.spanning(free)  # two for each complex feature
-        rank = units.span(index, self.columns.weights).rank_at(cut) * len(free) // len(index)
+        rank = units.span(index).rank_at(cut) * len(free) // len(index)
         return dependent + len(free) - rank
 
     def long_groups(self, residuals: Residuals, penalty: Penalty, factor: float = _LONG) -> Mask:
@@ -162,7 +162,7 @@ class Referee:
         size = residuals.response_size[:, None]
         by_ridge = np.sqrt(penalty.ridges) * np.sqrt(residuals.null_energy)[:, None]
         limits = penalty.thresholds + penalty.l1s + by_ridge
-        lengths = self.statement.by_group(np.hypot, self.units.lengths)
+        lengths = self.units.group_lengths
         long: Mask = (limits > 0) & (lengths * size > factor * limits)
         return long
 

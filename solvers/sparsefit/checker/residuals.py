@@ -48,7 +48,7 @@ class Residuals(ABC):
     energy: Floats
     length: Floats  # of the residual
     gradients: Floats
-    curvature: Floats | Curvature  # of a Newton step; a diagonal one is its row weights
+    curvature: Curvature  # of a Newton step
     stiffness = 1.0
     imbalance = 0.0  # what the intercept's optimality condition misses by, unless the loss's term has that
     is_accurate: bool

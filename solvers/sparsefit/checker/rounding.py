@@ -19,3 +19,13 @@ def growth(terms: Any) -> Any:
     rounding error analysis" (2019). Four roundings are for what is done to the terms and to the sum.
     """
     return (4 + np.sqrt(terms)) * EPSILON
+
+
+def varies(spreads: Any, means: Any) -> Any:
+    """Whether columns spread by more than the rounding of their means. Standardizing leaves the others."""
+    return spreads > 16 * EPSILON * np.abs(means)
+
+
+def is_constant(spreads: Any, means: Any) -> Any:
+    """Whether columns spread by so little that it is only the error of centring them."""
+    return spreads <= 1e-3 * EPSILON * np.abs(means)

@@ -28,19 +28,15 @@ def zero_groups(referee: Referee, proof: Proof, curvature_bound: float | None) -
     """
     statement, gaps = referee.statement, proof.gaps
     dual, penalty, weights = gaps.dual_point, gaps.penalty, statement.threshold_weights
-    is_blank = (
-        (statement.by_group(np.hypot, referee.units.lengths) == 0)
-        & (statement.group_weights > 0)
-        & (proof.lambdas[0] > 0)
-    )
+    is_blank = (referee.units.group_lengths == 0) & (statement.group_weights > 0) & (proof.lambdas[0] > 0)
     # Without entries the columns' lengths are only estimates.
-    if curvature_bound is None or statement.options["smooth"] or not statement.design.has_entries:
+    if curvature_bound is None or not (statement.has_corners and statement.design.has_entries):
         return is_blank | penalty.excluded
     reach = np.sqrt(2 * curvature_bound * proof.bound[0]) * referee.units.spectral_norms()
     pulls, lam = penalty.pulls(dual.correlations), proof.lambdas[0]
     # A bound that is the whole objective is that of the dual point 0.
     rho = gaps.safe_rho[0] if proof.bound[0] < proof.primal[0] + proof.primal_error[0] else np.inf
-    if statement.options["l1_bound"] is not None:
+    if statement.bounds_norm:
         least = penalty.excess((pulls - dual.noise) / rho)[0] - reach
         lam = np.max(least[weights > 0] / weights[weights > 0], initial=0.0)
     proved = penalty.excess((pulls + dual.noise) / rho)[0] + reach < lam * weights
@@ -61,7 +57,7 @@ def _has_flat_group(referee: Referee) -> bool:
 def is_flat(referee: Referee, lam: float) -> bool:
     """Whether some combination of columns changes neither the fit nor the penalty, wherever it is added."""
     statement = referee.statement.single
-    is_free = not statement.options["positive"] and statement.options["l1_bound"] is None
+    is_free = not statement.options["positive"] and not statement.bounds_norm
     return _has_flat_group(referee) or (is_free and not referee.are_independent(statement.free_columns(lam)))
 
 

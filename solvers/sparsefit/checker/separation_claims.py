@@ -24,7 +24,7 @@ def separates(statement: Statement, response: Floats, proof: dict[str, Any], lam
     if direction.shape != (*shape, np.unique(index).size) or intercepts.shape != shape:
         return False
     direction, intercepts = direction.astype(np.float64), intercepts.astype(np.float64)
-    free = statement.single.free_columns(lam if options["l1_bound"] is None else 1.0)
+    free = statement.single.free_columns(1.0 if statement.bounds_norm else lam)
     is_allowed = direction.shape[-1:] == index.shape and np.isin(index, free).all()
     if not is_allowed or (intercepts.any() and not options["intercept"]):
         return False

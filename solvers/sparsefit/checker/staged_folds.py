@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.checker.convex_folds import REFIT_TOLERANCE, prove_convex
+from sparsefit.checker.convex_folds import prove_convex, refit_tolerance
 from sparsefit.checker.curve_claims import ClaimedCurve, CurveCheck
-from sparsefit.checker.fold import Filled, Fits, Fold, FoldProof
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Filled, Fold, FoldProof
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.stages import Refit, adapted_weights, are_optimal, are_refits, first_lambda_test
 from sparsefit.checker.statement import Statement
@@ -34,8 +35,7 @@ class Stages:
 
 def _strict(statement: Statement) -> Statement:
     """However loose the recorded tolerance is."""
-    tolerance = min(statement.options["tol"] or REFIT_TOLERANCE, REFIT_TOLERANCE)
-    return replace(statement, options=statement.options | {"tol": tolerance, "abs_tol": 0.0})
+    return replace(statement, options=statement.options | {"tol": refit_tolerance(statement), "abs_tol": 0.0})
 
 
 class StagedCurveCheck(CurveCheck):

@@ -11,7 +11,7 @@ from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.checker import allowance
 from sparsefit.checker.claims import Figures, Points, Test
 from sparsefit.checker.convex_claims import Recomputed
-from sparsefit.checker.fold import Fits
+from sparsefit.checker.fits import Fits
 from sparsefit.checker.lambda_claims import lambda_tests
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.separation_claims import separates

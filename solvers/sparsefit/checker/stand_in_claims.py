@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.checker.convex_claims import Recomputed
+from sparsefit.checker.curvature import Diagonal
 from sparsefit.checker.losses.rows import RowLoss
 from sparsefit.checker.proof import Proof
 from sparsefit.checker.rounding import RANK_CUT
@@ -38,9 +39,9 @@ def _rates(found: Recomputed, members: Indices) -> Floats | None:
     groups = statement.group_of[members]
     are_whole = np.count_nonzero(np.isin(statement.group_of, groups)) == len(members)
     weights = statement.group_weights[groups]
-    if statement.options["smooth"] or statement.ridges(lam)[groups].any() or not are_whole:
+    if not statement.has_corners or statement.ridges(lam)[groups].any() or not are_whole:
         return None
-    is_charged = lam > 0 or statement.options["l1_bound"] is not None
+    is_charged = lam > 0 or statement.bounds_norm
     return np.array([weights * is_charged, statement.l1s[groups]]) if np.isfinite(weights).all() else None
 
 
@@ -159,7 +160,7 @@ def is_open_at_optima(found: Recomputed, proof: Proof, exchanges: list[Exchange]
     is_kept[group_of[coordinates.any(axis=0)]] = True
     is_kept[group_of[np.concatenate([exchange.members for exchange in exchanges])]] = True
     index = np.flatnonzero(is_kept[group_of])
-    span = referee.units.span(index, weights)
+    span = referee.units.span(index, Diagonal(weights))
     for exchange in exchanges:
         places = np.searchsorted(index, exchange.members)
         in_basis = exchange.tests @ span.basis[places]

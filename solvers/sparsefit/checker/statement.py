@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.operator import Operator
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 
 _PER_RESPONSE = ("lambda", "alpha", "lambda_ratio", "l1_bound", "energy", "steps")
 
@@ -108,6 +107,19 @@ class Statement:
     def bounds_energy(self) -> bool:
         """To a pursuit, an energy is only a place to stop."""
         return self.options["energy"] is not None and not self.is_pursuit
+
+    @property
+    def bounds_norm(self) -> bool:
+        return self.options["l1_bound"] is not None
+
+    @property
+    def has_corners(self) -> bool:
+        """Whether the penalty holds coefficients at exactly zero, as a smooth one does not."""
+        return not self.options["smooth"]
+
+    @property
+    def stratum_of(self) -> Indices:
+        return np.zeros(self.design.shape[0], np.int64) if self.strata is None else self.strata
 
     @property
     def single(self) -> Statement:

@@ -66,7 +66,7 @@ def _factor(referee: Referee, index: Indices, curvature: Floats | Curvature) -> 
     columns = referee.units.columns
     if isinstance(curvature, Curvature):
         factor = curvature.factor(columns, index)
-    elif isinstance(columns, OutputColumns) and referee.loss.has_labels:
+    elif isinstance(columns, OutputColumns) and referee.loss.sees_only_contrasts:
         factor = columns.contrast_factor(index, curvature)
     else:
         [factor] = columns.factors([index], curvature)
@@ -92,11 +92,11 @@ def _costs(referee: Referee, proof: Proof) -> Floats:
     Their penalty is at most the witness's objective, and their norm at most any l1 bound.
     """
     statement, penalty = referee.statement, proof.gaps.penalty
-    if statement.options["l1_bound"] is not None:
+    if statement.bounds_norm:
         costs = statement.group_weights / statement.options["l1_bound"]
     else:
         costs = (penalty.charges[0] + penalty.l1s) / (proof.primal + proof.primal_error)
-    return np.where(np.isfinite(costs) & (not statement.options["smooth"]), costs, 0.0)
+    return np.where(np.isfinite(costs) & statement.has_corners, costs, 0.0)
 
 
 class _Neighbourhood:

@@ -16,7 +16,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.checker.accurate import accurate_fit, centred
 from sparsefit.checker.bases import Basis, FactoredBasis, IndicatorBasis
 from sparsefit.checker.columns import Columns, block_height
-from sparsefit.checker.curvature import Curvature
+from sparsefit.checker.curvature import EVEN, Curvature
 from sparsefit.checker.rounding import growth
 from sparsefit.checker.span import Span
 from sparsefit.checker.statement import Statement
@@ -41,17 +41,14 @@ class ScaledUnits:
         self.lengths = columns.lengths / columns.scales
         self.error = growth(len(columns.weights)) * bool(statement.options["standardize"])
         self.magnifications = np.ones(len(self.lengths))
-        self._latest: tuple[Indices, Floats | Curvature, Span] | None = None
+        self._latest: tuple[Indices, Curvature, Span] | None = None
 
-    def span(self, index: Indices, weights: Floats | Curvature) -> Span:
-        """That of Z[:, index] under these weights. Each point of a path may ask for the same."""
+    def span(self, index: Indices, curvature: Curvature = EVEN) -> Span:
+        """That of Z[:, index] under this curvature. Each point of a path may ask for the same."""
         latest = self._latest
-        if latest is None or latest[1] is not weights or not np.array_equal(latest[0], index):
-            if isinstance(weights, Curvature):
-                factor = weights.factor(self.columns, index)
-            else:
-                factor = self.columns.factors([index], weights)[0]
-            latest = self._latest = index, weights, Span(self.correlations(factor, index))
+        if latest is None or latest[1] is not curvature or not np.array_equal(latest[0], index):
+            factor = curvature.factor(self.columns, index)
+            latest = self._latest = index, curvature, Span(self.correlations(factor, index))
         return latest[2]
 
     def coordinates(self, coefficients: Floats) -> Floats:
@@ -63,6 +60,10 @@ class ScaledUnits:
 
     def coefficients(self, coordinates: Floats) -> Floats:
         return coordinates / self.columns.scales
+
+    @property
+    def group_lengths(self) -> Floats:
+        return self.statement.by_group(np.hypot, self.lengths)
 
     def spectral_norms(self) -> Floats:
         """For each group, a bound on ||Z_g||."""

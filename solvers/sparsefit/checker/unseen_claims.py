@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from sparsefit.checker.claims import Claimed, Points, Test, agree
+from sparsefit.checker.solvers import RULES
 
 
 def _status(solver: str, options: dict[str, Any]) -> Any:
-    if solver not in ("mp", "omp", "penalized-mp"):
+    natural_end = RULES[solver].natural_end
+    if natural_end is None:
         return "optimal"
     if options["energy"] is not None:
         return "energy-reached"
-    natural_end = "stalled" if solver == "penalized-mp" else "orthogonal"
     return np.where(np.equal(options["steps"], 0), "steps-reached", natural_end)
 
 

@@ -108,8 +108,8 @@ def scale_floor(
 def summary_can_certify(problem: Problem, lambdas: Floats) -> bool:
     """Whether `summary_margin` covers this problem."""
     penalty = problem.penalty
-    has_thresholds = penalty.l1_ratio > 0 and not len(penalty.unweighted) and bool(lambdas.all())
-    return has_thresholds and not penalty.smooth and problem.design.summary is not None
+    has_thresholds = penalty.has_zeros and not len(penalty.unweighted) and bool(lambdas.all())
+    return has_thresholds and problem.design.summary is not None
 
 
 def summary_margin(

@@ -11,7 +11,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.checker.check import findings_of
 from sparsefit.checker.claims import SUMMING, Figures, Findings, Test, agree
-from sparsefit.checker.fold import Fits
+from sparsefit.checker.fits import Fits
 from sparsefit.checker.freedom import freedom_bounds
 from sparsefit.checker.proof import EXACT_FIT
 from sparsefit.checker.referee import Referee
@@ -40,9 +40,7 @@ def _criteria(
 ) -> tuple[Floats, Floats]:
     """From the recorded deviances and degrees of freedom, with the size of the terms that were summed."""
     statement, name = referee.statement, certificate["selection"]["criterion"]
-    size = statement.row_weights.sum() * statement.response.shape[1]
-    if referee.loss.ignores_constants:
-        size = statement.row_weights @ statement.response[:, 1]  # the events
+    size = referee.loss.sample_size(statement.fit_response)
     degrees, fit = figures["degrees_of_freedom"], figures["deviance"]
     if referee.loss.is_quadratic:
         fit = np.where(degrees <= size / 2, size * np.log(fit / size), np.inf)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from typing import Any
 
+from sparsefit.checker.claims import DUALITY_FIGURES
 from sparsefit.dataset import InputOptions
 from sparsefit.rechecking.comparing import differences, shown, stray_names
 from sparsefit.registry import SOLVERS
@@ -13,7 +14,6 @@ from sparsefit.results.loading import SavedResult
 from sparsefit.results.model_file import SavedModel
 from sparsefit.results.saving import CONTAINERS, TABLES, file_names
 
-DUALITY_FIGURES = ("lambda", "primal", "dual", "gap", "dual_scale", "kkt_violation", "rounding_floor")
 COMMON_FIGURES = ("status", "residual_energy", "nonzeros", "iterations")
 PURSUIT_FIGURES = ("largest_correlation", "orthogonality", "rounding_level", "last_atom")
 REFIT_FIGURES: tuple[str, ...] = ("penalized_status", "refit_status", "refit_primal", "refit_gap")

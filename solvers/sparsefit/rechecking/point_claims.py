@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from sparsefit.certificate import energy_claims, worst_point
-from sparsefit.checker.claims import Figures
+from sparsefit.checker.claims import DUALITY_FIGURES, Figures
 from sparsefit.losses import LOSSES
 from sparsefit.rechecking.comparing import differences
-from sparsefit.rechecking.form_claims import DUALITY_FIGURES, REFIT_FIGURES, figure_names
+from sparsefit.rechecking.form_claims import REFIT_FIGURES, figure_names
 from sparsefit.registry import SOLVERS
 from sparsefit.solutions import STATUS_WORDS
 

@@ -12,9 +12,10 @@ import numpy as np
 from sparsefit.certificate import separation_proof
 from sparsefit.checker import staged_folds
 from sparsefit.checker.claims import Findings
-from sparsefit.checker.convex_folds import REFIT_TOLERANCE
+from sparsefit.checker.convex_folds import refit_tolerance
 from sparsefit.checker.curve_claims import ClaimedCurve, CurveCheck
-from sparsefit.checker.fold import Filled, Fits, Fold
+from sparsefit.checker.fits import Fits
+from sparsefit.checker.fold import Filled, Fold
 from sparsefit.checker.fold_rows import FoldRows, NumberedRows
 from sparsefit.checker.separation_claims import separates
 from sparsefit.checker.statement import Statement
@@ -55,7 +56,7 @@ def _refit_options(statement: Statement, curve: ClaimedCurve) -> Options:
     # The curve has the levels, and the response is already 0 and 1.
     options = replace(options, lam=None, positive_label=None)
     if not solver.is_pursuit:
-        return replace(options, tol=min(recorded["tol"] or REFIT_TOLERANCE, REFIT_TOLERANCE))
+        return replace(options, tol=refit_tolerance(statement))
     if solver.lambda_units:
         return replace(options, max_iter=recorded["max_iter"])
     return replace(options, steps=len(curve.levels) - 1)

@@ -11,7 +11,7 @@ from sparsefit.arrays import Floats
 from sparsefit.checker.check import findings_of
 from sparsefit.checker.claims import Figures, Findings, Test, agree, unchecked
 from sparsefit.checker.convex_claims import status_tests
-from sparsefit.checker.fold import Fits
+from sparsefit.checker.fits import Fits
 from sparsefit.checker.referee import Referee
 from sparsefit.checker.screening_claims import dependence_test
 from sparsefit.checker.stages import (

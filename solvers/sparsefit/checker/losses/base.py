@@ -49,6 +49,8 @@ class Loss(ABC):
     is_strictly_convex = True
     # If so, a constant in the fit changes nothing, and the columns are centred without an intercept.
     ignores_constants = False
+    # If so, a change that all of a row's outputs share changes nothing.
+    sees_only_contrasts = False
     # On the second derivative. Without one, the gap does not say how near the optimal dual point is.
     curvature_bound: float | None = None
     # The memory that checking it takes for each row.
@@ -84,6 +86,10 @@ class Loss(ABC):
     @property
     def can_fit_exactly(self) -> bool:
         return not self.has_labels
+
+    def sample_size(self, response: Floats) -> float:
+        """The observations, as an information criterion counts them."""
+        return float(self.weights.sum() * len(np.atleast_2d(response)))
 
     def scored_rows(self, held_out: Floats) -> Floats:
         """The weights of the rows whose fits enter a fold's deviance."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.arrays import EPSILON, Floats
 from sparsefit.checker.accurate import added
 from sparsefit.checker.entries import fit_magnitudes
 from sparsefit.checker.losses.base import AccurateFit, Bowl, Loss, OverFits
@@ -17,6 +16,7 @@ from sparsefit.checker.residuals import Residuals
 from sparsefit.checker.rounding import growth
 from sparsefit.checker.statement import Statement
 from sparsefit.design.memory import CHECKED_COX_ROW_BYTES
+from sparsefit.records import cached_property
 
 if TYPE_CHECKING:
     from sparsefit.checker.columns import Columns
@@ -40,13 +40,10 @@ class Cox(Loss):
         super().__init__(statement)
         self._statement = statement
 
-    @property
-    def _strata(self) -> Indices:
-        strata = self._statement.strata
-        return np.zeros(len(self.weights), np.int64) if strata is None else strata
-
     def _sets_with(self, weights: Floats) -> RiskSets:
-        return RiskSets(self._statement.fit_response, weights, self._strata, self.options["ties"] == "efron")
+        return RiskSets(
+            self._statement.fit_response, weights, self._statement.stratum_of, self.options["ties"] == "efron"
+        )
 
     @cached_property
     def _sets(self) -> RiskSets:
@@ -102,9 +99,13 @@ class Cox(Loss):
 
     def row_kinds(self, response: Floats) -> Floats:
         """The censored rows, then the events; in each, the strata in the order of their first rows."""
-        _, first_rows, numbers = np.unique(self._strata, return_index=True, return_inverse=True)
+        _, first_rows, numbers = np.unique(self._statement.stratum_of, return_index=True, return_inverse=True)
         kinds: Floats = response[1] * len(numbers) + first_rows[numbers]
         return kinds
+
+    def sample_size(self, response: Floats) -> float:
+        """The weight of the events."""
+        return float(self.weights @ response[1])
 
     def scored_rows(self, held_out: Floats) -> Floats:
         return self.weights + held_out

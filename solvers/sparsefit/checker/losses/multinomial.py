@@ -168,6 +168,7 @@ def _strip_deviances(fits: Floats, labels: Floats, shares: Floats) -> Floats:
 class Multinomial(Loss):
     has_labels = True
     is_strictly_convex = False
+    sees_only_contrasts = True
     # A variance is at most a quarter of the range squared, and that is at most twice the length squared.
     curvature_bound = 0.5
     row_bytes = CHECKED_CURVED_ROW_BYTES

@@ -15,6 +15,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Mask
 from sparsefit.checker.accurate import added
+from sparsefit.checker.curvature import Diagonal
 from sparsefit.checker.entries import fit_magnitudes
 from sparsefit.checker.losses.base import AccurateFit, Bowl
 from sparsefit.checker.losses.rows import RowLoss, Rows
@@ -140,7 +141,7 @@ class _Residuals(Residuals):
     Vectors leave out the rows with no weight, whose loss may overflow.
     """
 
-    curvature: Floats
+    curvature: Diagonal
 
     def __init__(
         self,
@@ -178,7 +179,7 @@ class _Residuals(Residuals):
 
     def _step_by(self, rows: NewtonRows) -> None:
         self._rows = rows
-        self.curvature = self._on_all_rows(self._weights * rows.curvatures)
+        self.curvature = Diagonal(self._on_all_rows(self._weights * rows.curvatures))
         self._unmoved = self._move(np.zeros(len(self._weights)))
         self.gradients = self._unmoved.correlations
 
@@ -233,7 +234,7 @@ class _Residuals(Residuals):
         # The intercept's step is rounded too. One of at most `constant` would make theta sum to 0 exactly.
         constant = 0.0
         if self._columns.centre:
-            total = self.curvature.sum()
+            total = self.curvature.weights.sum()
             steps = steps + (weights @ self._theta(steps) / total if total else 0.0)
             spread = weights @ (np.abs(rows.residuals) + rows.curvatures * np.abs(steps))
             constant = growth(len(weights)) * spread / total if spread else 0.0

@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats
 from sparsefit.checker.accurate import added, centred
+from sparsefit.checker.curvature import EVEN
 from sparsefit.checker.losses.base import AccurateFit, Bowl, over_outputs
 from sparsefit.checker.losses.rows import RowLoss, Rows
 from sparsefit.checker.residuals import LossTerm, Move, Residuals
@@ -56,7 +57,7 @@ class _Residuals(Residuals):
     ) -> None:
         weights = columns.weights
         self._columns = columns
-        self.curvature = weights
+        self.curvature = EVEN
         deviations, means = loss.deviations(responses)
         by_output = loss.by_output
         best = means - given.mean_fit(coefficients)
