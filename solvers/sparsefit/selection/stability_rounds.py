@@ -132,9 +132,10 @@ class SharedRounds:
         columns = np.unique(np.concatenate([columns_of(data.groups, half.units) for half in halves]))
         packed = data.raw.columns(columns) if len(columns) else DenseColumns(np.empty((0, 0)))
         work = packed.cost / max(len(columns), 1) * max(len(half.units) for half in halves)
-        each = threaded_map if work > WORTH_A_THREAD and not budget().is_limited else map
-        with setting_aside(2 * packed.nbytes):
-            for done, _ in enumerate(each(partial(self._advance, packed, columns), halves), 1):
+        is_shared = work > WORTH_A_THREAD and len(halves) > 1 and not budget().is_limited
+        # Each half gets one thread, so that its rounding does not depend on how many there are.
+        with setting_aside(2 * packed.nbytes), limit_threads(None if is_shared else 1):
+            for done, _ in enumerate(threaded_map(partial(self._advance, packed, columns), halves), 1):
                 self._monitor.progress(f"halves, round {halves[0].rounds + 1}", done, len(halves))
 
     def _advance(self, packed: Packed, held: Indices, half: _Half) -> None:
@@ -143,14 +144,12 @@ class SharedRounds:
             half.finish(HalfFit.empty(data, Status.BUDGET_EXHAUSTED))
             return
         try:
-            # On one thread, so that its rounding does not depend on how many there are.
-            with limit_threads(1):
-                if not len(half.units):
-                    half.residual = first_residual(data)
-                    return
-                columns = columns_of(self._run.data.groups, half.units)
-                data = replace(data, raw=rows_of(packed, np.searchsorted(held, columns), half.rows))
-                self._solve(half, replace(self._run, data=data), problem_of(data), columns)
+            if not len(half.units):
+                half.residual = first_residual(data)
+                return
+            columns = columns_of(self._run.data.groups, half.units)
+            data = replace(data, raw=rows_of(packed, np.searchsorted(held, columns), half.rows))
+            self._solve(half, replace(self._run, data=data), problem_of(data), columns)
         except OutOfTime:
             half.finish(HalfFit.empty(data, Status.BUDGET_EXHAUSTED))
         except FlatLoss:
