@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from sparsefit.certificate import Certificate
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
-from sparsefit.sklearn.base import LinearEstimator
+from sparsefit.sklearn.base import ConvexEstimator, parameters
 from sparsefit.sklearn.solving import detached_fit, mixed_penalty
 
 # The l1 ratio that each value of `penalty` stands for. The others leave it to the ratio's own keyword.
@@ -42,7 +43,18 @@ def least_equivalent(coefficients: Floats, C: float) -> Floats:
     return coefficients - coefficients.mean(axis=0) if is_free else coefficients
 
 
-class Classifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
+@parameters
+class Classifier(ClassifierMixin, ConvexEstimator):  # type: ignore[misc]
+    _: KW_ONLY
+    joint: bool = False
+    class_weight: Any = None
+    n_jobs: int | None = None
+    solver: str = "lbfgs"
+    dual: bool = False
+    intercept_scaling: float = 1.0
+    random_state: Any = None
+    verbose: int = 0
+
     def _number_classes(self, y: Any) -> Indices:
         check_classification_targets(y)
         self.classes_, numbers = np.unique(y, return_inverse=True)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from typing import Any
 
-from sparsefit.sklearn.paths import DEFAULT_ALPHAS, enet_path, lasso_path
+from sparsefit.sklearn.base import parameters
+from sparsefit.sklearn.paths import enet_path, lasso_path
 from sparsefit.sklearn.regressor_cv import RegressorCV
 
 
+@parameters
 class ElasticNetCV(RegressorCV):
     """`ElasticNet` at the alpha and l1 ratio with the least mean held-out error.
 
@@ -17,42 +20,8 @@ class ElasticNetCV(RegressorCV):
 
     path = staticmethod(enet_path)
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = 0.5,
-        eps: float = 1e-3,
-        alphas: Any = DEFAULT_ALPHAS,
-        cv: Any = None,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        positive: bool = False,
-        n_jobs: int | None = None,
-        precompute: Any = "auto",
-        verbose: int = 0,
-        copy_X: bool = True,
-        selection: str = "cyclic",
-        random_state: Any = None,
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.alphas = alphas
-        self.cv = cv
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.positive = positive
-        self.n_jobs = n_jobs
-        self.precompute = precompute
-        self.verbose = verbose
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """`params`, such as `groups`, go to the splitter."""
-        return self._choose_and_solve("lasso", *self._checked(X, y, sample_weight), params)
+    _: KW_ONLY
+    l1_ratio: Any = 0.5
 
 
 class LassoCV(RegressorCV):
@@ -62,38 +31,3 @@ class LassoCV(RegressorCV):
     """
 
     path = staticmethod(lasso_path)
-
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: Any = DEFAULT_ALPHAS,
-        cv: Any = None,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        positive: bool = False,
-        n_jobs: int | None = None,
-        precompute: Any = "auto",
-        verbose: int = False,
-        copy_X: bool = True,
-        selection: str = "cyclic",
-        random_state: Any = None,
-    ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.cv = cv
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.positive = positive
-        self.n_jobs = n_jobs
-        self.precompute = precompute
-        self.verbose = verbose
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """`params`, such as `groups`, go to the splitter."""
-        return self._choose_and_solve("lasso", *self._checked(X, y, sample_weight), params)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,8 +10,7 @@ from sklearn.base import MultiOutputMixin
 
 from sparsefit.model.column_names import by_position
 from sparsefit.options import Options
-from sparsefit.sklearn.base import Regressor
-from sparsefit.sklearn.paths import DEFAULT_ALPHAS
+from sparsefit.sklearn.base import ConvexRegressor, parameters
 from sparsefit.sklearn.regressor_cv import RegressorCV
 from sparsefit.sklearn.solving import PARAMETERS
 from sparsefit.wording import naming_keywords
@@ -26,33 +26,20 @@ def _group_options(estimator: GroupLasso | GroupLassoCV, X: Any) -> dict[str, An
     return {name: getattr(placed, name) for name in ("groups", "group_size", "group_weights")}
 
 
-class GroupLasso(MultiOutputMixin, Regressor):  # type: ignore[misc]
+@parameters
+class GroupLasso(MultiOutputMixin, ConvexRegressor):  # type: ignore[misc]
     """Minimizes ||y - X w||^2 / (2n) + alpha * sum_g weights[g]*||w_g||.
 
     `groups` is a size for equal runs, one label per feature, or lists of features; a Series or a dictionary
     is matched by name. `weights` is one number per group, "sqrt-size", or None for ones.
     """
 
-    def __init__(
-        self,
-        groups: Any = 1,
-        alpha: float = 1.0,
-        *,
-        weights: Any = None,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        warm_start: bool = False,
-        positive: bool = False,
-    ) -> None:
-        self.groups = groups
-        self.alpha = alpha
-        self.weights = weights
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
+    groups: Any = 1
+    alpha: float = 1.0
+    _: KW_ONLY
+    weights: Any = None
+    warm_start: bool = False
+    positive: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         matrix, y, weights = self._checked(X, y, sample_weight)
@@ -61,43 +48,13 @@ class GroupLasso(MultiOutputMixin, Regressor):  # type: ignore[misc]
         return self._solve("group-lasso", matrix, y, weights, self.alpha, 1.0, warm_start=start, **groups)
 
 
+@parameters
 class GroupLassoCV(RegressorCV):
     """`GroupLasso` at the alpha with the least mean held-out error. `alphas` and `eps` are `LassoCV`'s."""
 
-    def __init__(
-        self,
-        groups: Any = 1,
-        *,
-        weights: Any = None,
-        eps: float = 1e-3,
-        alphas: Any = DEFAULT_ALPHAS,
-        cv: Any = None,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        positive: bool = False,
-        n_jobs: int | None = None,
-        precompute: Any = "auto",
-        verbose: int = False,
-        copy_X: bool = True,
-        selection: str = "cyclic",
-        random_state: Any = None,
-    ) -> None:
-        self.groups = groups
-        self.weights = weights
-        self.eps = eps
-        self.alphas = alphas
-        self.cv = cv
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.positive = positive
-        self.n_jobs = n_jobs
-        self.precompute = precompute
-        self.verbose = verbose
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
+    groups: Any = 1
+    _: KW_ONLY
+    weights: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """`params` go to the splitter: a `groups` among them is of rows, not of features."""

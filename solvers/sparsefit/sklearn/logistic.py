@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
+from sparsefit.sklearn.base import parameters
 from sparsefit.sklearn.classifier import PENALTY_RATIOS, Classifier, check_inverse_strength, check_penalty
 from sparsefit.sklearn.solving import check_ratio
 
 
+@parameters
 class SparseLogisticRegression(Classifier):
     """Minimizes C * sum_i log loss_i + l1_ratio*||w||_1 + (1 - l1_ratio)*||w||^2 / 2.
 
@@ -18,40 +21,11 @@ class SparseLogisticRegression(Classifier):
     the loss is multinomial, and `joint` selects each feature for all of them or for none.
     """
 
-    def __init__(
-        self,
-        penalty: str | None = "deprecated",
-        *,
-        C: float = 1.0,
-        l1_ratio: float = 1.0,
-        joint: bool = False,
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        solver: str = "lbfgs",
-        dual: bool = False,
-        intercept_scaling: float = 1.0,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.joint = joint
-        self.class_weight = class_weight
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.solver = solver
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.random_state = random_state
-        self.verbose = verbose
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    C: float = 1.0
+    l1_ratio: float = 1.0
+    warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_penalty(self.penalty, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,6 +15,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.errors import InputError
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.splits import splits_of
+from sparsefit.sklearn.base import parameters
 from sparsefit.sklearn.classifier import (
     PENALTY_RATIOS,
     Classifier,
@@ -50,6 +52,7 @@ def _grid(Cs: Any) -> Floats:
     return np.array([check_inverse_strength("Cs", C) for C in values])
 
 
+@parameters
 class SparseLogisticRegressionCV(Classifier):
     """`SparseLogisticRegression` at the C and l1 ratio with the best mean `scoring`, accuracy by default.
 
@@ -60,46 +63,14 @@ class SparseLogisticRegressionCV(Classifier):
 
     __metadata_request__score: ClassVar = {"sample_weight": UNUSED}
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = 10,
-        l1_ratios: Any = None,
-        cv: Any = None,
-        scoring: Any = None,
-        refit: bool = True,
-        joint: bool = False,
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        n_jobs: int | None = None,
-        use_legacy_attributes: bool | str = True,
-        penalty: str = "deprecated",
-        solver: str = "lbfgs",
-        dual: bool = False,
-        intercept_scaling: float = 1.0,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.Cs = Cs
-        self.l1_ratios = l1_ratios
-        self.cv = cv
-        self.scoring = scoring
-        self.refit = refit
-        self.joint = joint
-        self.class_weight = class_weight
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.use_legacy_attributes = use_legacy_attributes
-        self.penalty = penalty
-        self.solver = solver
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.random_state = random_state
-        self.verbose = verbose
+    _: KW_ONLY
+    Cs: Any = 10
+    l1_ratios: Any = None
+    cv: Any = None
+    scoring: Any = None
+    refit: bool = True
+    use_legacy_attributes: bool | str = True
+    penalty: str = "deprecated"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """`params`, such as `groups`, go to the splitter and the scorer."""

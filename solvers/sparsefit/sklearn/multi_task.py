@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -10,36 +11,20 @@ from sparsefit.design.in_memory import is_sparse
 from sparsefit.errors import InputError
 from sparsefit.losses.base import Targets
 from sparsefit.losses.squared import SquaredLoss
-from sparsefit.sklearn.base import Regressor, total_weight
+from sparsefit.sklearn.base import ConvexRegressor, DescentKeywords, parameters, total_weight
 from sparsefit.sklearn.paths import enet_path
 
 
-class MultiTaskLasso(Regressor):
+@parameters
+class MultiTaskLasso(DescentKeywords, ConvexRegressor):
     """Minimizes ||Y - X W||_F^2 / (2n) + alpha * sum_j ||W_j||, where W_j is feature j's row of W."""
 
     l1_ratio = 1.0
     path = staticmethod(enet_path)
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        warm_start: bool = False,
-        copy_X: bool = True,
-        selection: str = "cyclic",
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.warm_start = warm_start
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
+    alpha: float = 1.0
+    _: KW_ONLY
+    warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, weights = self._checked(X, y, sample_weight)

@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from sklearn.base import MultiOutputMixin
 
-from sparsefit.sklearn.base import Regressor
+from sparsefit.sklearn.base import Regressor, parameters
 from sparsefit.sklearn.solving import detached_fit
 
 
+@parameters
 class OrthogonalMatchingPursuit(MultiOutputMixin, Regressor):  # type: ignore[misc]
     """Takes `n_nonzero_coefs` atoms, a tenth of the features by default, or stops at residual energy `tol`.
 
     Atoms are compared at unit length. scikit-learn assumes that they have it, so the two agree if they do.
     """
 
-    def __init__(
-        self,
-        *,
-        n_nonzero_coefs: int | None = None,
-        tol: float | None = None,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-    ) -> None:
-        self.n_nonzero_coefs = n_nonzero_coefs
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
+    _: KW_ONLY
+    n_nonzero_coefs: int | None = None
+    tol: float | None = None
+    precompute: Any = "auto"
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y, _ = self._checked(X, y, None)

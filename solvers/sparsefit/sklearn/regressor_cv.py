@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
 
@@ -11,15 +12,29 @@ from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
 from sparsefit.selection.held_out import FoldFitter
 from sparsefit.selection.splits import splits_of
-from sparsefit.sklearn.base import Regressor
-from sparsefit.sklearn.paths import alpha_grid, is_count
+from sparsefit.sklearn.base import ConvexRegressor, DescentKeywords, parameters
+from sparsefit.sklearn.paths import DEFAULT_ALPHAS, alpha_grid, is_count
 from sparsefit.sklearn.solving import check_ratios, open_run, warn_of_misses
 from sparsefit.sklearn.splitting import Pairs, split, splitter_router, threads_of, weighted_folds
 from sparsefit.threads import limit_threads
 
 
-class RegressorCV(Regressor):
+@parameters
+class RegressorCV(DescentKeywords, ConvexRegressor):
     """The least plain mean of the folds' squared errors wins. A fold with no weight has the error NaN."""
+
+    _: KW_ONLY
+    eps: float = 1e-3
+    alphas: Any = DEFAULT_ALPHAS
+    cv: Any = None
+    positive: bool = False
+    n_jobs: int | None = None
+    precompute: Any = "auto"
+    verbose: int = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """`params`, such as `groups`, go to the splitter."""
+        return self._choose_and_solve("lasso", *self._checked(X, y, sample_weight), params)
 
     def _choose_and_solve(
         self, solver: str, X: Any, y: Any, weights: Floats | None, metadata: dict[str, Any], **options: Any
