@@ -138,6 +138,7 @@ class Solver(ABC):
     accepts: frozenset[str]
     grouped = False
     is_pursuit = False
+    refits = False  # whether each step fits all its atoms by least squares
     # 2 if the objective has no 1/2, which doubles lambda, primal and dual; 0 if there is no lambda.
     lambda_units = 1
 

@@ -125,7 +125,7 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[Options, Monitor | None
 
 def require_one_problem(run: Run) -> None:
     run.require_level()
-    if run.data.many and run.data.response.shape[1] > 1:
+    if run.data.has_several_responses:
         raise InputError(
             "the data has many responses, and one set of coefficients fits only one. Choose one, "
             "or add --joint.",

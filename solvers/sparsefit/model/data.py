@@ -80,6 +80,11 @@ class Data:
         return self.weights if self.masks is None else self.masks
 
     @property
+    def has_several_responses(self) -> bool:
+        """Whether more than one is fitted apart. A lone column is one response, even if it is `many`."""
+        return bool(self.many and self.response.shape[1] > 1)
+
+    @property
     def loss_kind(self) -> type[Loss]:
         return LOSSES[self.options.loss]
 

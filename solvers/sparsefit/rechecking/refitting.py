@@ -24,7 +24,7 @@ from sparsefit.opening import open_run
 from sparsefit.options import Options
 from sparsefit.rechecking.option_claims import posing_options
 from sparsefit.registry import SOLVERS
-from sparsefit.selection.held_out import FoldFitter
+from sparsefit.selection.held_out import FoldFitter, fit_whole
 from sparsefit.selection.splits import ForwardSplits, ListedSplits, RepeatedSplits, Splits
 from sparsefit.selection.stages import StagedFits, Stages
 from sparsefit.solutions import Solutions
@@ -105,7 +105,8 @@ def check_by_refitting(
             if fold:
                 fits = fitter.stages_without(fold - 1, curve.levels)[1]
             else:
-                fits = StagedFits(fitter.whole.first, fitter.fit_whole(curve.levels), None)
+                whole = fitter.pose_whole()
+                fits = StagedFits(whole.first, fit_whole(whole, curve.levels), None)
             return _for_the_checker(fits, statement.outputs is not None)
 
         check = CurveCheck(statement, filled, curve, lambda fold: refit(fold).penalized)

@@ -1,1 +1,1 @@
-"""Whole runs: one fit, a path, many responses, cross-validation and a comparison of solvers."""
+"""Whole runs: one fit, a path, many responses, cross-validation, stability selection and comparison."""

@@ -18,6 +18,7 @@ from sparsefit.model.problem import Problem
 from sparsefit.options import LEVELS
 from sparsefit.records import record
 from sparsefit.selection.path import default_ratio, solve_path
+from sparsefit.selection.recording import recorded_weights
 from sparsefit.selection.run import Run
 from sparsefit.solutions import STATUS_WORDS, Solutions
 
@@ -34,25 +35,24 @@ class FirstFit:
         return int(self.solutions.figures["status"][0])
 
     def claims(self) -> dict[str, Any]:
-        weights = self.given_weights.tolist()
         return {
             "gamma": self.gamma,
             "status": STATUS_WORDS[self.status],
             "lambda": self.solutions.figures["lambda"].item(),
             "lambda_ratio": self.ratio,
             "nonzeros": int(self.solutions.figures["nonzeros"][0]),
-            "weights": None if set(weights) == {1} else ["inf" if w == np.inf else w for w in weights],
+            "weights": recorded_weights(self.given_weights),
         }
 
 
-def _first_fit(run: Run, problem: Problem, gamma: float, is_fold: bool) -> FirstFit:
+def _first_fit(run: Run, problem: Problem, gamma: float, share: float) -> FirstFit:
     cleared: dict[str, Any] = dict.fromkeys([*LEVELS, "energy", "step"])
     data = replace(run.data, options=replace(run.data.options, algorithm="auto", **cleared))
     run, problem = replace(run, data=data, monitor=None), replace(problem, form=PENALIZED)
     null, tops = run.begin(problem)
     ratio = default_ratio(data.raw.shape)
     last = solve_path(run, problem, null, np.array([ratio * (tops[0] or 1.0)]), True).uninterrupted()
-    if not is_fold:
+    if share == 1:  # The checker is not asked about a fold's fits.
         run.confirm(last)
     return FirstFit(last, gamma, ratio, data.groups.weights)
 
@@ -71,9 +71,9 @@ def _adapted_weights(problem: Problem, first: FirstFit) -> Floats:
     return weights
 
 
-def adapted(run: Run, problem: Problem, gamma: float, is_fold: bool = False) -> tuple[Run, FirstFit]:
-    """The run with the weights that the first fit to its `problem` gives."""
-    first = _first_fit(run, problem, gamma, is_fold)
+def adapted(run: Run, problem: Problem, gamma: float, share: float = 1.0) -> tuple[Run, FirstFit]:
+    """The run with the weights that the first fit to its `problem` gives. A fold has a `share`."""
+    first = _first_fit(run, problem, gamma, share)
     weights, data = _adapted_weights(problem, first), run.data
     options = replace(data.options, penalty_weights=weights, group_weights=None)
     data = replace(data, options=options, groups=replace(data.groups, weights=weights))

@@ -35,7 +35,7 @@ def compare_solvers(lasso: Run, solvers: Sequence[Solver]) -> Iterator[dict[str,
     """Penalized-mp's objective has no 1/2, so it runs at twice the lambda to aim at the same minimizer."""
     lasso.require_level()
     data = lasso.data
-    if (data.many and data.response.shape[1] > 1) or not form_of(data.options).has_given_lambda:
+    if data.has_several_responses or not form_of(data.options).has_given_lambda:
         raise InputError(
             "compare takes one fit at one lambda: not --l1-bound, nor --energy alone, "
             "nor many responses without --joint."

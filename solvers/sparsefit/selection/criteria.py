@@ -40,7 +40,7 @@ def check_criterion(criterion: Any, solver: Solver, options: Options) -> None:
         )
     if reason := LOSSES[options.loss].why_no_likelihood:
         fault = f"--loss {options.loss}: {reason}"
-    elif solver.is_pursuit and solver.name != "omp":
+    elif solver.is_pursuit and not solver.refits:
         fault = (
             f"{solver.name}: it fits its atoms only in part, so their number is not its degrees of freedom"
         )

@@ -19,7 +19,7 @@ from sparsefit.options import flag
 from sparsefit.records import record
 from sparsefit.selection.curve import Curve, average_errors
 from sparsefit.selection.folds import Folding, FoldRequest, assign_folds, require_usable
-from sparsefit.selection.held_out import FoldFitter
+from sparsefit.selection.held_out import FoldFitter, fit_whole
 from sparsefit.selection.measures import Measure, measure_for
 from sparsefit.selection.path import MOST_POINTS, Grid
 from sparsefit.selection.run import Result, Run, fit_one
@@ -82,7 +82,7 @@ def _levels(whole: Posed, grid: Grid) -> Any:
     run = whole.run
     if not run.solver.lambda_units:
         return np.arange(min(run.stopping.steps or 0, run.stopping.iterations) + 1)
-    return -np.sort(-grid.lambdas(run.begin(whole.problem)[1][0], run.data.raw.shape, whole.problem))
+    return -np.sort(-grid.lambdas(run.begin(whole.problem)[1][0], whole.problem))
 
 
 def cross_validate(run: Run, stages: Stages, search: Search) -> Result:
@@ -95,8 +95,9 @@ def cross_validate(run: Run, stages: Stages, search: Search) -> Result:
     fitters = [fitter if ratio is None else fitter.with_ratio(ratio) for ratio in ratios]
     with setting_aside(fitter.held_bytes):
         grid = replace(search.grid, is_adaptive=stages.adaptive is not None)
-        grids = [_levels(own.whole, grid) for own in fitters]
-        paths, errors, statuses = _fit_all(fitters, folding, grids, measure)
+        wholes = [own.pose_whole() for own in fitters]
+        grids = [_levels(whole, grid) for whole in wholes]
+        paths, errors, statuses = _fit_all(fitters, wholes, grids, folding, measure)
     separate = separate_folds(folding.splits, errors.shape[1], run.data.targets().row_weights)
     means, spreads = average_errors(errors, fitter.fold_weights, separate)
     if not np.isfinite(means).any():
@@ -123,9 +124,7 @@ def cross_validate(run: Run, stages: Stages, search: Search) -> Result:
         table = curve.table()
         for row in zip(*(column.tolist() for column in table.values()), strict=True):
             run.monitor.trace(dict(zip(table, row, strict=True)))
-    result = _chosen_fit(
-        fitters[best].whole, stages, search, curve, paths[best], statuses[statuses >= FIRST_MISS]
-    )
+    result = _chosen_fit(wholes[best], stages, search, curve, paths[best], statuses[statuses >= FIRST_MISS])
     return replace(result, details=result.details | {"passes": sum(fitter.passes)})
 
 
@@ -142,7 +141,7 @@ def _unscored(stages: Stages) -> InputError:
 
 
 def _fit_all(
-    fitters: list[FoldFitter], folding: Folding, grids: list[Any], measure: type[Measure]
+    fitters: list[FoldFitter], wholes: list[Posed], grids: list[Any], folding: Folding, measure: type[Measure]
 ) -> tuple[list[Solutions], Floats, Any]:
     """Return each mix's path on all the rows, and the errors and statuses as mixes x folds x levels."""
 
@@ -155,7 +154,7 @@ def _fit_all(
             raise InputError(f"in the fit without {folding.name(fold)}: {error}", about_data=True) from None
 
     mixes, count = list(zip(fitters, grids, strict=True)), len(fitters[0].fold_weights)
-    jobs: list[Any] = [partial(fitter.fit_whole, levels) for fitter, levels in mixes]
+    jobs: list[Any] = [partial(fit_whole, whole, levels) for whole, levels in zip(wholes, grids, strict=True)]
     jobs += [partial(score, fitter, levels, fold) for fitter, levels in mixes for fold in range(count)]
     results = fitters[0].run_all(jobs)
     errors, statuses = (

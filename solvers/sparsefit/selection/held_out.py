@@ -24,8 +24,7 @@ from sparsefit.model.data import Data
 from sparsefit.model.problem import MANY
 from sparsefit.monitor import Monitor
 from sparsefit.prediction import LinearModel
-from sparsefit.records import cached_property
-from sparsefit.selection.measures import Deviance, Measure, SquaredError
+from sparsefit.selection.measures import Deviance, Measure
 from sparsefit.selection.path import solve_path
 from sparsefit.selection.run import Run
 from sparsefit.selection.splits import Splits
@@ -56,6 +55,13 @@ def _solve_grid(posed: Posed, levels: Any) -> Solutions:
         return path.take(np.minimum(levels, len(path.figures) - 1))  # A pursuit that ends early stays put.
     tasks = (Task(problem, run.data.options, run.stopping, null, lam) for lam in levels[:, None])
     return Solutions.join([drive(run.solver, task).solutions.uninterrupted() for task in tasks])
+
+
+def fit_whole(whole: Posed, levels: Any) -> Solutions:
+    """The penalized fits to all the rows. They are kept, so the checker is asked about any in doubt."""
+    solutions = _solve_grid(whole, levels)
+    whole.run.confirm(solutions)
+    return solutions
 
 
 def _unstarted(data: Data, weights: Floats, count: int) -> Solutions:
@@ -91,7 +97,7 @@ def _held_out_errors(
     data: Data, solutions: Solutions, weights: Floats, summary: Summary | None, kind: type[Measure]
 ) -> Floats:
     model = LinearModel(solutions.rows, solutions.figures["intercept"])
-    if summary is not None and kind in (Deviance, SquaredError) and not data.raw.is_complex:
+    if summary is not None and kind.follows_from_summary and not data.raw.is_complex:
         errors = _summarized_errors(model, summary, data.outputs or 1)
         if errors is not None:
             return errors
@@ -139,7 +145,6 @@ class FoldFitter:
         mixed, data = copy.copy(self), self._run.data
         mixed._run = replace(self._run, data=replace(data, options=replace(data.options, l1_ratio=l1_ratio)))
         mixed.problem = self.problem.with_ratio(l1_ratio)
-        mixed.__dict__.pop("whole", None)
         return mixed
 
     def _training_summary(self, fold: int) -> Summary | None:
@@ -166,16 +171,9 @@ class FoldFitter:
             raise
         return results
 
-    @cached_property
-    def whole(self) -> Posed:
+    def pose_whole(self) -> Posed:
         """The problem on all the rows, with any adaptive weights."""
         return self._stages.pose(self._run, self.problem)
-
-    def fit_whole(self, levels: Any) -> Solutions:
-        """The penalized fits."""
-        solutions = _solve_grid(self.whole, levels)
-        self.whole.run.confirm(solutions)
-        return solutions
 
     def stages_without(self, fold: int, levels: Any) -> tuple[Operator, StagedFits]:
         """Return the matrix as that fold fills it, and the fits to its training rows at each level."""

@@ -28,6 +28,8 @@ class Measure(ABC):
     is_share: ClassVar[bool] = False
     # If so, it is no mean over the rows, and some sets of rows are `Unmeasurable`.
     compares_rows: ClassVar[bool] = False
+    # If so, under the squared loss it is the mean squared error, which a summary of the rows gives.
+    follows_from_summary: ClassVar[bool] = False
     score_name: ClassVar[str]  # of 1 less the error, if it compares rows
 
     def __init__(
@@ -67,6 +69,7 @@ class Deviance(Measure):
 
     name = "deviance"
     purpose = "any loss"
+    follows_from_summary = True
 
     def prepare(self) -> None:
         self._score = self.loss.held_out_deviance(self.whole, self.held_out, self.parameter)
@@ -107,6 +110,7 @@ class _MeanMiss(Measure):
 class SquaredError(_MeanMiss):
     name = "mse"
     power = 2
+    follows_from_summary = True
 
     @staticmethod
     def title(loss: type[Loss]) -> str:

@@ -19,6 +19,9 @@ from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import Solutions, Status
 
 MOST_POINTS = 100_000
+_DEFAULT_POINTS = 100
+# Adaptive weights spread out the lambdas at which features enter, so a default grid goes this much further.
+_ADAPTIVE_DEPTH = 100
 
 
 def default_ratio(shape: tuple[int, int]) -> float:
@@ -39,6 +42,14 @@ def _last_for_ridge(problem: Problem, ratio: float) -> float:
     return 100 * ratio * float(np.median(norms[norms > 0])) ** 2 / share if norms.any() else np.inf
 
 
+def listed_lambdas(given: Any) -> Floats:
+    lambdas: Floats = np.array(real_array(given, "--lambdas"), dtype=np.float64, ndmin=1)
+    is_list = lambdas.ndim == 1 and 0 < len(lambdas) <= MOST_POINTS
+    if not (is_list and 0 <= lambdas.min() <= lambdas.max() < np.inf):
+        raise InputError(f"--lambdas must be a list of 1 to {MOST_POINTS} finite numbers, none negative.")
+    return lambdas
+
+
 @record
 class Grid:
     """Given lambdas, or `count` of them falling geometrically from lambda_max to `min_ratio` times it."""
@@ -46,15 +57,11 @@ class Grid:
     given: Any = None
     count: int | None = None
     min_ratio: float | None = None
-    # Adaptive weights spread out the lambdas at which features enter, so the default then goes further.
     is_adaptive: bool = False
 
     def check(self, run: Run, over_lambda: bool) -> None:
-        options, is_default = (
-            run.data.options,
-            self.given is None and self.count is None and self.min_ratio is None,
-        )
-        if run.data.many and run.data.response.shape[1] > 1:
+        is_default = self.given is None and self.count is None and self.min_ratio is None
+        if run.data.has_several_responses:
             raise InputError(
                 "a path or a cross-validation takes one response. Give one, or add --joint.",
                 about_data=True,
@@ -63,10 +70,9 @@ class Grid:
             raise InputError(
                 f"{run.solver.name} runs over steps here, not over lambdas. Set their number with --steps."
             )
-        for name in (
-            (*LEVELS, "energy") if over_lambda and not run.solver.is_pursuit else LEVELS * over_lambda
-        ):
-            if getattr(options, name) is not None:
+        levels = LEVELS if run.solver.is_pursuit else (*LEVELS, "energy")
+        for name in levels if over_lambda else ():
+            if getattr(run.data.options, name) is not None:
                 raise InputError(
                     f"{flag(name)} fixes one point, and this tries many. List them with --lambdas."
                 )
@@ -79,20 +85,17 @@ class Grid:
         if self.min_ratio is not None and check_number("min_ratio", self.min_ratio, positive=True) >= 1:
             raise InputError(f"--min-ratio must be below 1, not {self.min_ratio}.")
 
-    def lambdas(self, top: float, shape: tuple[int, int], problem: Problem | None = None) -> Floats:
-        if self.given is None:
-            ratio = self.min_ratio or default_ratio(shape) / (100 if self.is_adaptive else 1)
-            if self.min_ratio is None and problem is not None and top:
-                ratio = min(ratio, _last_for_ridge(problem, default_ratio(shape)) / top or ratio)
-            return (top or 1.0) * np.geomspace(1.0, ratio, self.count or 100)
-        lambdas: Floats = np.array(real_array(self.given, "--lambdas"), dtype=np.float64, ndmin=1)
-        if (
-            lambdas.ndim != 1
-            or not 0 < len(lambdas) <= MOST_POINTS
-            or not 0 <= lambdas.min() <= lambdas.max() < np.inf
-        ):
-            raise InputError(f"--lambdas must be a list of 1 to {MOST_POINTS} finite numbers, none negative.")
-        return lambdas
+    def lambdas(self, top: float, problem: Problem) -> Floats:
+        """`top` is the problem's lambda_max."""
+        if self.given is not None:
+            return listed_lambdas(self.given)
+        ratio = self.min_ratio
+        if ratio is None:
+            usual = default_ratio(problem.design.shape)
+            ratio = usual / _ADAPTIVE_DEPTH if self.is_adaptive else usual
+            if top:
+                ratio = min(ratio, _last_for_ridge(problem, usual) / top or ratio)
+        return (top or 1.0) * np.geomspace(1.0, ratio, self.count or _DEFAULT_POINTS)
 
 
 def solve_path(
@@ -133,11 +136,7 @@ def fit_path(run: Run, grid: Grid, earlier: Earlier | None = None) -> Result:
         run.require_level()
     problem = run.data.problem(MANY)
     null, tops = run.begin(problem)
-    lambdas = (
-        run.lambdas(problem, tops)
-        if run.solver.is_pursuit
-        else grid.lambdas(tops[0], problem.design.shape, problem)
-    )
+    lambdas = run.lambdas(problem, tops) if run.solver.is_pursuit else grid.lambdas(tops[0], problem)
     order = np.argsort(-lambdas, kind="stable")
     solutions, places = _solve_rest(run, problem, null, lambdas[order], earlier)
     order = order[places]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefit.arrays import Floats
 from sparsefit.design.in_memory import plain_label
 from sparsefit.driver import Solver, Stopping
 from sparsefit.model.data import Data
@@ -15,6 +16,11 @@ _PLAIN_OPTIONS = (
     *("alpha", "lambda_ratio", "l1_bound", "loss", "power", "huber_delta"),
     *("ridge", "l1", "l1_ratio", "smooth", "delta", "algorithm", "step"),
 )
+
+
+def recorded_weights(weights: Floats) -> list[Any] | None:
+    """None if all are 1. JSON has no infinity."""
+    return ["inf" if w == math.inf else w for w in weights.tolist()] if (weights != 1).any() else None
 
 
 def recorded_options(solver: Solver, data: Data, stopping: Stopping) -> dict[str, Any]:
@@ -34,10 +40,7 @@ def recorded_options(solver: Solver, data: Data, stopping: Stopping) -> dict[str
     recorded["positive_label"] = plain_label(data.labels[1]) if data.labels and is_named else None
     recorded["groups"] = (groups.membership() + 1).tolist() if grouped else None
     recorded["group_labels"] = list(map(str, groups.labels)) if grouped else None
-    weighted = bool((groups.weights != 1).any())
-    recorded["weights"] = (
-        ["inf" if w == math.inf else w for w in groups.weights.tolist()] if weighted else None
-    )
+    recorded["weights"] = recorded_weights(groups.weights)
     recorded["unpenalized"] = options.unpenalized and [column + 1 for column in options.unpenalized]
     recorded["ridge_on_unweighted"] = groups.ridge_on_unweighted
     return {

@@ -126,7 +126,7 @@ def _fit_batch(
 def count_votes(run: Run, control: Control, filled: Filled) -> Votes:
     """`filled` marks entries that hold their column's mean, which each half fills anew from its own rows."""
     data, monitor = run.data, run.monitor or Monitor()
-    if data.many and data.response.shape[1] > 1:
+    if data.has_several_responses:
         raise InputError("stability takes one response. Give one, or add --joint.", about_data=True)
     if data.is_complex:
         from sparsefit.model.complex_data import refusal

@@ -182,17 +182,10 @@ class SharedRounds:
             return half.finish(None)  # The checker must see it, with all its columns.
         if is_complete:
             return half.finish(half.fit)
-        if not half.is_rough and not self._has_plain_proof(run, point, half.fit):
+        if not half.is_rough and not _has_plain_proof(point, half.fit):
             return half.finish(None)
         half.residual = dual_residual(problem, point.iterates, point.lam)
         return None
-
-    @staticmethod
-    def _has_plain_proof(run: Run, point: Point, fit: HalfFit) -> bool:
-        """Whether its gap is that of `dual_residual`. Where rounding is at work, the solver takes another."""
-        plain = evaluate(point.step.problem, point.iterates, np.array([point.lam])).figures
-        is_same = fit.gap == plain["gap"].item() and not plain["_is_blurred"].item()
-        return is_same and not plain["_exact_fit"].item()
 
     def _check(self, screen: Screen, halves: list[_Half]) -> None:
         residuals: list[Any] = [half.residual for half in halves]
@@ -225,6 +218,13 @@ class SharedRounds:
             chosen[np.argmax(self._candidates)] = True
         half.units = np.flatnonzero(chosen)
         return None
+
+
+def _has_plain_proof(point: Point, fit: HalfFit) -> bool:
+    """Whether its gap is that of `dual_residual`. Where rounding is at work, the solver takes another."""
+    plain = evaluate(point.step.problem, point.iterates, np.array([point.lam])).figures
+    is_same = fit.gap == plain["gap"].item() and not plain["_is_blurred"].item()
+    return is_same and not plain["_exact_fit"].item()
 
 
 def _highest(levels: Floats, count: int) -> Indices:

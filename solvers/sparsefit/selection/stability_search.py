@@ -35,6 +35,7 @@ LEAST_RATIO = 1e-4  # of lambda_max: no lower lambda is tried
 TIE = 1e-4
 _LONGEST_FALL = 0.3  # of lambda in one step, since a line is no guide beyond
 _PATIENCE = 6  # predictions, after which every other step is a bisection
+_MOST_TRIALS = 100
 _LAMBDA_BITS = 24
 WIDEST_GRAM = 600  # columns; past this the engine's working set costs less than the whole Gram matrix
 
@@ -155,7 +156,7 @@ class Search:
         low, high, least = 0.0, self._top, _rounded(LEAST_RATIO * self._top)
         far = None
         within = None  # the trial at `high`
-        for turn in range(MANY):
+        for turn in range(_MOST_TRIALS):
             if abs(near.count - self._quota) <= slack:
                 return near
             if near.count < self._quota:

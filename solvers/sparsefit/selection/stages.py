@@ -66,7 +66,7 @@ class Stages:
             return Posed(run, problem, None)
         from sparsefit.selection.adaptive import adapted
 
-        run, first = adapted(run, problem, self.adaptive, is_fold=share < 1)
+        run, first = adapted(run, problem, self.adaptive, share)
         weighted = run.data.problem(MANY, problem.design.summary, share)
         return Posed(run, replace(weighted, findings=problem.findings), first)
 
@@ -143,7 +143,7 @@ def fit_in_stages(run: Run, stages: Stages, job: Callable[[Run], Result]) -> Res
     """`job` makes one fit or a path. If a refit is interrupted, the result is the penalized one."""
     if not stages.names:
         return job(run)
-    if run.data.many and run.data.response.shape[1] > 1:
+    if run.data.has_several_responses:
         raise InputError(
             f"{flag(stages.names[0])} takes one support, and each of many responses has its own. Give one "
             "response, or add --joint.",

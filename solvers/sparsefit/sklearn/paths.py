@@ -12,7 +12,7 @@ from sparsefit.arrays import Floats
 from sparsefit.errors import InputError
 from sparsefit.model.problem import MANY
 from sparsefit.options import check_count, check_number
-from sparsefit.selection.path import Grid, solve_path
+from sparsefit.selection.path import listed_lambdas, solve_path
 from sparsefit.sklearn.base import total_weight
 from sparsefit.sklearn.solving import check_ratio, open_run, warn_of_misses
 
@@ -29,7 +29,7 @@ def alpha_grid(alphas: Any, eps: float, l1_ratio: float, lasso_top: float) -> Fl
     `lasso_top` is that least alpha at an l1 ratio of 1.
     """
     if not is_count(alphas):
-        return -np.sort(-Grid(alphas).lambdas(lasso_top, (0, 0)))
+        return -np.sort(-listed_lambdas(alphas))
     if not l1_ratio:
         raise InputError("`l1_ratio` 0 has no largest useful alpha to start a grid from. List the `alphas`.")
     count = DEFAULT_ALPHAS if alphas is None else check_count("lambdas", alphas, 1)
@@ -71,6 +71,7 @@ def enet_path(
         null, tops = run.begin(problem)
         grid = alpha_grid(n_alphas if alphas is None else alphas, eps, ratio, ratio * tops[0] / total)
         solutions = solve_path(run, problem, null, total * grid, trusts_summary=True)
+        run.confirm(solutions)
     figures = solutions.figures
     warn_of_misses(figures["status"])
     coefficients = solutions.rows.to_scipy().toarray().T.reshape(*y.shape[1:], X.shape[1], len(grid))
