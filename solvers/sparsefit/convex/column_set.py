@@ -28,6 +28,9 @@ class ColumnSet(ABC):
         self._design, self._whole = problem.design, problem.penalty
         self.groups, self.index, self.norms = NO_GROUPS, NO_GROUPS, np.empty(0)
         self.penalty = self._whole
+        # A ridge would let the support, and so the rows, outnumber the observations.
+        is_plain = self._whole.is_lasso_like and not self._whole.has_ridge
+        self.makes_gram_rows = problem.plan.makes_gram_rows and is_plain
         self.contains: Mask = np.zeros(len(self._whole.weights), bool)
 
     @property
@@ -75,6 +78,10 @@ class ColumnSet(ABC):
     @abstractmethod
     def on_columns(self, may_round: bool) -> Any:
         """The same from the columns, which must be held."""
+
+    def for_gram_rows(self) -> Floats | None:
+        """The weighted columns, if an active set should make the rows of their Gram matrix as it needs them."""
+        return None
 
     def in_lanes(self) -> bool:
         """Whether that form suits `LaneDescent`."""

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.convex.column_set import ColumnSet
 from sparsefit.kernels import compiled
 from sparsefit.records import record
@@ -148,8 +148,12 @@ class InnerSolver:
     def _attach(self, solvers: list[Any]) -> None:
         """Bring active-set solvers to the set as it now is."""
         positions = np.arange(len(self._working.index)) if self._positions is None else self._positions
+        columns, terms = self._working.for_gram_rows(), self._working.penalty.terms
         for solver in solvers:
-            solver.attach(self._working.gram(), self._working.penalty.terms, positions)
+            if columns is None:
+                solver.attach(self._working.gram(), terms, positions)
+            else:
+                solver.attach_columns(columns, aligned_table(len(columns), len(columns)), terms, positions)
         self._positions = None
 
     def _descent(self, method: str) -> Any:
@@ -175,7 +179,7 @@ class InnerSolver:
 
     def _choose(self, values: Floats, remaining: int, churn: float) -> tuple[str, float]:
         """Return the method, and the work after which descent should make way for the next best."""
-        if len(values) <= SMALL:
+        if len(values) <= SMALL or self._working.makes_gram_rows:
             return "active-set" if self._has_exact else "direct", np.inf
         costs = self._costs(values, remaining, churn)
         best, *others = sorted(costs, key=costs.__getitem__)

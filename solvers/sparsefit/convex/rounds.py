@@ -106,7 +106,9 @@ class Rounds(Engine):
 
     def _wants_everything(self) -> bool:
         problem = self._problem
-        return not problem.penalty.has_zeros or problem.plan.is_gram_cheap(len(self._task.lambdas))
+        if self._working.makes_gram_rows or not problem.penalty.has_zeros:
+            return True
+        return problem.plan.is_gram_cheap(len(self._task.lambdas))
 
     def _count_results(self, counts: Indices, remaining: int) -> None:
         """The points of a path that are finished, with these `counts` of nonzeros, stay in memory."""

@@ -302,6 +302,10 @@ class WorkingSet(CurvedSet):
             quadratic.round_fullest(len(self.index))
         return quadratic
 
+    def for_gram_rows(self) -> Floats | None:
+        columns = self.columns if self.makes_gram_rows and not self.known else None
+        return None if columns is None else columns.dense()
+
     def in_lanes(self) -> bool:
         is_sparse = self.columns is not None and not self.columns.is_dense
         return is_sparse and self.penalty.singles and self.rounded_copy_fits()

@@ -37,6 +37,12 @@ _GRAM_ENTRIES_PER_WORK = 64  # Past this, reading a sparse matrix's Gram matrix 
 _CHOOSING_WORK = 1e6
 _MOST_CHOICES = 20
 _GRAM_ENTRY_WORK = 16  # the least for an entry, however few the rows
+# The active-set solver may make only the rows of the Gram matrix that it uses, each by a pass. That beat both
+# the whole matrix and choosing columns from this many columns to a row, and up to this many entries. Room is
+# reserved for every row, though few are touched, which limits the width.
+_WIDE = 5
+_MOST_FOR_ROWS = 6e4
+_WIDEST_FOR_ROWS = 2000
 # Copied columns, or a pursuit's Gram rows, may take this many numbers, or these shares of a matrix in memory.
 _FREE_CELLS = 1 << 23
 _COLUMNS_SHARE = 1 / 8
@@ -91,6 +97,8 @@ class Plan:
     # Passes may read an eight-bit copy. Picking out more columns than this is slower than a real pass.
     coarsens: bool = False
     columns_per_pass: float = 0
+    # An active set takes every column, and makes the rows of their Gram matrix as it needs them.
+    makes_gram_rows: bool = False
 
     @property
     def has_slow_passes(self) -> bool:
@@ -150,6 +158,12 @@ def _suits_coarse_copy(design: Operator) -> bool:
     )
 
 
+def _suits_gram_rows(design: Operator) -> bool:
+    height, width = design.shape
+    is_held = design.picking_cost is not None and not budget().is_limited
+    return is_held and _WIDE * height <= width <= _WIDEST_FOR_ROWS and height * width <= _MOST_FOR_ROWS
+
+
 def plan(
     design: Operator,
     is_quadratic: bool,
@@ -196,5 +210,6 @@ def plan(
         is_thread_safe=design.is_thread_safe,
         may_copy_whole=not design.is_sparse and height * width <= TEMPORARY_CELLS,
         coarsens=is_quadratic and not (summarizes or shares_gram) and _suits_coarse_copy(design),
+        makes_gram_rows=is_quadratic and not (shares_gram or outputs) and _suits_gram_rows(design),
         columns_per_pass=width / (design.picking_cost or 1),
     )

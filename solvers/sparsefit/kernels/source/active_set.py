@@ -3,6 +3,9 @@
 Keep a Cholesky factor of the support. Add several violators at once, solve with fixed signs, step to the
 first sign change, drop that column, and repeat. A dependent column enters with a tiny pivot, so that its
 step runs along the null direction until another column leaves.
+
+Only the rows of the columns that move are read whole. Given the columns in place of their Gram matrix, the
+solver makes just those.
 """
 
 import cython
@@ -22,6 +25,7 @@ from sparsefit.kernels.source.vectors import (
     add_rows,
     copy,
     dot,
+    dot_four,
     fill,
     integers,
     reals,
@@ -29,6 +33,8 @@ from sparsefit.kernels.source.vectors import (
 )
 
 MOST_ENTERING = cython.declare(Index, 64)
+# Few columns have a score, so a run of this many is first searched by a loop that vectorizes.
+RUN = cython.declare(Index, 64)
 # Squared pivots, as shares of the column's squared length.
 DEPENDENT_PIVOT = cython.declare(cython.double, 1e-11)
 LEAST_PIVOT = cython.declare(cython.double, 4e-15)
@@ -44,6 +50,11 @@ class ActiveSet:
     gram: Reals
     stride: Index
     width: Index
+    # Unless these are null, G is theirs, and `gram` has only the `made` rows that have `slots`.
+    columns: Reals
+    column_stride: Index
+    height: Index
+    made: Index
     b: Reals
     c: Reals
     work: float
@@ -56,6 +67,8 @@ class ActiveSet:
     touched: Integers
     changes: Reals
     # By column.
+    slots: Integers
+    squares: Reals
     inverse_norms: Reals
     thresholds: Reals
     scores: Reals
@@ -64,6 +77,7 @@ class ActiveSet:
     _members: object
     _buffers: object
     _entering: object
+    _columns: object
 
     def __init__(self) -> None:
         self.factor, self._members = Factor(), np.empty(0, np.int64)
@@ -74,12 +88,30 @@ class ActiveSet:
 
     def attach(self, gram: Table, terms: Terms, positions: IndexVector) -> None:
         """Move to a new Gram matrix, in which the old column j is now `positions[j]`, or -1 if it left."""
+        self.move_in(gram, terms, positions)
+        self.columns, self._columns = cython.NULL, None
+        for j in range(self.width):
+            self.squares[j] = self.gram[j * self.stride + j]
+        self.find_norms()
+
+    def attach_columns(self, columns: Table, room: Table, terms: Terms, positions: IndexVector) -> None:
+        """The same for the Gram matrix of the rows of `columns`. `room` is a table of its shape to work in."""
+        self.move_in(room, terms, positions)
+        self.columns, self._columns, self.made = row_of(columns, 0), columns, 0
+        self.column_stride, self.height = columns.strides[0] // 8, columns.shape[1]
+        for j in range(self.width):
+            self.slots[j], self.squares[j] = -1, self.entry(j, j)
+        self.find_norms()
+
+    @cython.cfunc
+    @cython.exceptval(-1)
+    def move_in(self, gram: Table, terms: Terms, positions: IndexVector) -> cython.int:
         for i in range(self.factor.size - 1, -1, -1):
             self.members[i] = positions[self.members[i]]
             if self.members[i] < 0:
                 self.drop(i)
         width, size = gram.shape[0], self.factor.size
-        whole, real = np.empty((3, width + 1), np.int64), np.zeros((7, width + 1))
+        whole, real = np.empty((4, width + 1), np.int64), np.zeros((8, width + 1))
         whole[0, :size] = self._members[:size]
         self._members, self._buffers, self.terms = whole[0], (gram, whole, real), terms
         self.gram, self.stride, self.width = row_of(gram, 0), gram.strides[0] // 8, width
@@ -89,7 +121,8 @@ class ActiveSet:
         self.solved, self.direction = self.signs + (width + 1), self.signs + 2 * (width + 1)
         self.changes, self.inverse_norms = self.signs + 3 * (width + 1), self.signs + 4 * (width + 1)
         self.thresholds, self.scores = self.signs + 5 * (width + 1), self.signs + 6 * (width + 1)
-        self.find_norms()
+        self.slots, self.squares = self.members + 3 * (width + 1), self.signs + 7 * (width + 1)
+        return 0
 
     def solve_path(
         self, lambdas: Vector, values: Vector, correlation: Vector, size: float, out: Table, work: float
@@ -159,7 +192,38 @@ class ActiveSet:
     @cython.inline
     @cython.nogil
     def diagonal(self, j: Index) -> float:
-        return self.gram[j * self.stride + j] + self.terms.ridge(j, self.lam)
+        return self.squares[j] + self.terms.ridge(j, self.lam)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def entry(self, i: Index, j: Index) -> float:
+        if self.columns == cython.NULL:
+            return self.gram[i * self.stride + j]
+        return dot(self.columns + i * self.column_stride, self.columns + j * self.column_stride, self.height)
+
+    @cython.cfunc
+    @cython.nogil
+    def make_row(self, j: Index) -> cython.void:
+        row, step = self.gram + self.made * self.stride, self.column_stride
+        self.slots[j] = self.made
+        self.made += 1
+        for i in range(0, self.width - 3, 4):
+            own, first = self.columns + j * step, self.columns + i * step
+            dot_four(row + i, own, first, first + step, first + 2 * step, first + 3 * step, self.height)
+        for i in range(self.width - self.width % 4, self.width):
+            row[i] = self.entry(i, j)
+        self.work -= self.width * self.height
+
+    @cython.cfunc
+    @cython.nogil
+    def add_changes(self, moved: Integers, count: Index) -> cython.void:
+        """c += G[:, moved] changes. Spoils `moved`."""
+        for i in range(0 if self.columns == cython.NULL else count):
+            if self.slots[moved[i]] < 0:
+                self.make_row(moved[i])
+            moved[i] = self.slots[moved[i]]
+        add_rows(self.c, self.gram, self.stride, moved, self.changes, count, self.width)
 
     @cython.cfunc
     @cython.nogil
@@ -171,8 +235,7 @@ class ActiveSet:
     @cython.nogil
     def move_to(self, lam: float) -> cython.bint:
         """Set the thresholds. Return whether the ridge has moved, which empties the factor."""
-        for j in range(self.width):
-            self.thresholds[j] = self.terms.threshold(j, lam) + self.terms.l1(j)
+        self.terms.limits(lam, self.thresholds)
         if self.terms.l1_ratio == 1 or lam == self.lam:
             return False
         self.lam, self.factor.size = lam, 0
@@ -202,9 +265,9 @@ class ActiveSet:
                 self.entering = reals(self._entering)
         upper, stride = self.factor.upper, self.factor.stride
         for which in range(count):
-            row, column = self.gram + columns[which] * self.stride, self.entering + which * stride
+            j, column = columns[which], self.entering + which * stride
             for i in range(old):
-                column[i] = row[self.members[i]]
+                column[i] = self.entry(j, self.members[i])
         forward(upper, stride, old, self.entering, count)
         size = old
         for which in range(count):
@@ -213,9 +276,7 @@ class ActiveSet:
                 copy(column, self.entering + which * stride, old)
             for i in range(old, size):
                 earlier = self.entering + (i - old) * stride
-                column[i] = (
-                    self.gram[j * self.stride + self.members[i]] - dot(column, earlier, i)
-                ) / earlier[i]
+                column[i] = (self.entry(j, self.members[i]) - dot(column, earlier, i)) / earlier[i]
             square = self.diagonal(j) - dot(column, column, size)
             dependent: cython.bint = not square > DEPENDENT_PIVOT * self.diagonal(j)
             if dependent and not (force_first and which == 0):
@@ -245,7 +306,7 @@ class ActiveSet:
         count = self.unfactored()
         for i in range(count):
             self.changes[i], self.b[self.candidates[i]] = self.b[self.candidates[i]], 0.0
-        add_rows(self.c, self.gram, self.stride, self.candidates, self.changes, count, self.width)
+        self.add_changes(self.candidates, count)
         return 0
 
     @cython.cfunc
@@ -263,10 +324,15 @@ class ActiveSet:
         for i in range(self.factor.size):
             scores[self.members[i]] = 0.0
         count: Index = 0
-        for j in range(self.width):
-            score = scores[j]
-            candidates[count], scores[count] = j, score
-            count += score > 0
+        for run in range((self.width + RUN - 1) // RUN):
+            first, end = run * RUN, min((run + 1) * RUN, self.width)
+            found: Index = 0
+            for j in range(first, end):
+                found += scores[j] > 0
+            for j in range(first, end if found else first):
+                score = scores[j]
+                candidates[count], scores[count] = j, score
+                count += score > 0
         return count
 
     @cython.cfunc
@@ -357,7 +423,7 @@ class ActiveSet:
             return count_kept
         for i in range(count):
             self.changes[i] -= b[self.touched[i]]
-        add_rows(self.c, self.gram, self.stride, self.touched, self.changes, count, self.width)
+        self.add_changes(self.touched, count)
         self.work -= count * self.width
         return count_kept
 

@@ -48,6 +48,11 @@ def dual_scale_of_singles(terms: Terms, c: Reals, lam: float, worst: Reals) -> f
     ratios = cython.declare(cython.double[128])
     violations = cython.declare(cython.double[128])
     rho, level, lowest = 1.0, lam * terms.l1_ratio, 0.0 if terms.positive else -1.0
+    if terms.has_one_weight and not terms.positive:
+        largest, shared = largest_magnitude(c, terms.count), terms.threshold(0, lam)
+        if largest < INFINITY:  # A NaN would hide the others.
+            worst[0] = max(largest - shared, 0.0)
+            return largest / shared if largest > shared > 0 else 1.0
     for run in range((terms.count + 127) // 128):
         own, weights, count = c + 128 * run, terms.weights + 128 * run, min(128, terms.count - 128 * run)
         if largest_magnitude(own, count) <= lam * terms.least_weight:

@@ -43,6 +43,7 @@ class Terms:
     widest: Index
     l1_ratio: float
     least_weight: float  # times the ratio
+    has_one_weight: cython.bint
     ridges: Reals
     l1s: Reals
     has_ridge: cython.bint
@@ -77,7 +78,9 @@ class Terms:
         self.positive, self.delta = positive, delta
         self.smooth = (None, "huber", "pseudo-huber").index(smooth)
         self.width, self.widest, self.least_weight = self.starts[self.count], 1, 1e308
+        self.has_one_weight = True
         for group in range(self.count):
+            self.has_one_weight &= self.weights[group] == self.weights[0]
             self.widest = max(self.widest, self.size(group))
             self.least_weight = min(self.least_weight, self.threshold(group, 1.0))
 
@@ -113,6 +116,16 @@ class Terms:
     @cython.nogil
     def l1(self, group: Index) -> float:
         return self.l1s[group] if self.has_l1 else 0.0
+
+    @cython.cfunc
+    @cython.nogil
+    def limits(self, lam: float, out: Reals) -> cython.void:
+        """Every group's threshold and l1 together."""
+        weights, level = self.weights, lam * self.l1_ratio
+        for group in range(self.count):
+            out[group] = level * weights[group]
+        for group in range(self.count if self.has_l1 else 0):
+            out[group] += self.l1s[group]
 
     @cython.cfunc
     @cython.inline
