@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+import sparsefit
 from sparsefit.convex import inner, working_set
 from sparsefit.convex.inner import InnerSolver, Model
 from sparsefit.convex.working_set import WorkingSet
@@ -84,6 +85,13 @@ def active_set_on(Z, penalty):
     return solver
 
 
+def active_set_making_rows(Z, penalty):
+    """A row that is read before it is made spoils the answer."""
+    solver, width = compiled.ActiveSet(), Z.shape[1]
+    solver.attach_columns(Z.T.copy(), np.full((width, width), np.nan), penalty.terms, np.arange(width))
+    return solver
+
+
 def solve_path(solver, Z, y, start, lambdas=LAMBDAS, work=np.inf):
     model, out = model_at(Z, y, start.copy()), np.empty((len(lambdas), len(start)))
     done = solver.solve_path(lambdas, model.values, model.gradient, model.size, out, work)
@@ -93,11 +101,12 @@ def solve_path(solver, Z, y, start, lambdas=LAMBDAS, work=np.inf):
 
 @pytest.mark.parametrize("columns", ["independent", "repeated", "more-than-rows"])
 @pytest.mark.parametrize("name", EXACTLY_SOLVED)
-def test_active_set_follows_a_path(name, columns, data):
+@pytest.mark.parametrize("attached", [active_set_on, active_set_making_rows])
+def test_active_set_follows_a_path(attached, name, columns, data):
     Z, y = (part[:20] for part in data) if columns == "more-than-rows" else data
     if columns == "repeated":
         Z[:, 10:13] = np.column_stack([Z[:, 9], -Z[:, 18], np.zeros(HEIGHT)])
-    path = solve_path(active_set_on(Z, PENALTIES[name]), Z, y, np.zeros(WIDTH))
+    path = solve_path(attached(Z, PENALTIES[name]), Z, y, np.zeros(WIDTH))
     for lam, b in zip(LAMBDAS, path, strict=True):
         assert_exact(Z, y, b, PENALTIES[name], lam)
 
@@ -116,11 +125,22 @@ def test_active_set_keeps_its_factor_when_columns_move_or_leave(data, random):
     assert_exact(Z, y, solve_path(solver, Z, y, b[kept], LAMBDAS[-1:])[0], penalty, LAMBDAS[-1])
 
 
-def test_active_set_stops_when_its_work_is_spent_and_goes_on_from_any_start(data, random):
+@pytest.mark.parametrize("attached", [active_set_on, active_set_making_rows])
+def test_active_set_stops_when_its_work_is_spent_and_goes_on_from_any_start(attached, data, random):
     Z, y = data
-    solver = active_set_on(Z, SINGLES)
+    solver = attached(Z, SINGLES)
     assert len(solve_path(solver, Z, y, np.zeros(WIDTH), work=1.0)) == 1
     assert_exact(Z, y, solve_path(solver, Z, y, random.standard_normal(WIDTH))[-1], SINGLES, LAMBDAS[-1])
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True, "row_weights": np.arange(23) % 3}])
+def test_a_small_wide_path_takes_one_round_and_no_gram_matrix(options, random, monkeypatch):
+    A, y = random.standard_normal((23, 203)) + 1, random.standard_normal(23)
+    monkeypatch.setattr(WorkingSet, "gram", None)
+    fit = sparsefit.path(A, y, n_lambdas=20, **options)
+    assert set(fit.status) == {"optimal"}
+    assert fit.points["iterations"].max() == 1
+    assert sparsefit.verify(fit, A, y)
 
 
 def test_active_set_solves_each_response_afresh(data, random):

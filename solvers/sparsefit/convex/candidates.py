@@ -12,6 +12,7 @@ from sparsefit.records import record
 
 _FIRST_COLUMNS = 100
 _NEAR_MISS = 0.05  # A column this close to its threshold joins the set in advance.
+_LONGEST_LINE = 4.0  # by which correlations are continued, in lengths of the stretch that set it
 _TINY = float(np.finfo(np.float64).tiny)
 
 
@@ -35,23 +36,21 @@ class Chooser:
 
     def _pressures(self, evaluation: Evaluation, row: int, lam: float) -> Floats:
         """The most seen from `row` on, or expected at `lam` by continuing the correlations along a line."""
-        terms, gradients, seen = (
-            self._penalty.terms,
-            evaluation.iterates.gradients,
-            evaluation.figures["lambda"],
-        )
-        latest, expected, middle = float(seen[-1]), gradients[-1:], len(seen) // 2
-        earlier = (float(seen[middle]), gradients[middle]) if len(seen) > 2 else self._earlier
+        terms, gradients = self._penalty.terms, evaluation.iterates.gradients
+        seen: list[float] = evaluation.figures["lambda"].tolist()
+        latest, expected, middle = seen[-1], gradients[-1:], len(seen) // 2
+        earlier = (seen[middle], gradients[middle]) if len(seen) > 2 else self._earlier
         if lam < latest:
             self._earlier = latest, gradients[-1].copy()
             if earlier is not None and earlier[0] > latest:
-                expected = expected + min((latest - lam) / (earlier[0] - latest), 4.0) * (
-                    expected - earlier[1]
-                )
-        pressures: Floats = terms.entry_levels(expected)[0] / max(lam, _TINY)
+                step = expected - earlier[1]
+                step *= min((latest - lam) / (earlier[0] - latest), _LONGEST_LINE)
+                expected = np.add(expected, step, out=step)
+        pressures: Floats = terms.entry_levels(expected)[0]
+        pressures /= max(lam, _TINY)
         if lam < latest or len(seen) > 1:
-            for level, own in zip(terms.entry_levels(gradients[row:]), seen[row:], strict=True):
-                np.maximum(pressures, level / max(own, _TINY), out=pressures)
+            for levels, own in zip(terms.entry_levels(gradients[row:]), seen[row:], strict=True):
+                np.maximum(pressures, np.divide(levels, max(own, _TINY), out=levels), out=pressures)
         return pressures
 
     def choose(self, working: ColumnSet, evaluation: Evaluation, row: int, batch: Floats) -> Change | None:
@@ -65,7 +64,7 @@ class Chooser:
         pressures[support] = pressures[penalty.unweighted] = np.inf
         kept = pressures[working.groups] > self._near**1.5
         pressures[working.groups] = 0.0
-        candidates = np.flatnonzero(pressures > self._near)
+        candidates = (pressures > self._near).nonzero()[0]
         pressures = pressures[candidates]
         violators = int(np.count_nonzero(pressures > 1))
         if len(working.groups) and not violators and len(batch) == 1:
@@ -74,7 +73,8 @@ class Chooser:
         growth = 2 if len(batch) > 1 or len(support) > 0.9 * len(working.groups) else 1
         quota = max(self._first_count, growth * len(support)) + int(np.count_nonzero(pressures == np.inf))
         if len(candidates) > quota:
-            candidates = np.sort(candidates[np.argpartition(pressures, -quota)[-quota:]])
+            candidates = candidates[pressures.argpartition(-quota)[-quota:]]
+            candidates.sort()
         if not len(working.groups) and not len(candidates):
             candidates = penalty.everything[:1]
         is_crowded = 4 * (len(kept) - np.count_nonzero(kept)) > len(kept) and len(candidates) > 0

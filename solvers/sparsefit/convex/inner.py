@@ -188,7 +188,7 @@ class InnerSolver:
 
     @property
     def _has_exact(self) -> bool:
-        return self._working.penalty.singles and not self._working.penalty.smooth
+        return self._working.penalty.is_lasso_like
 
     def _costs(self, values: Floats, remaining: int, churn: float) -> dict[str, float]:
         """One solve's work by each method that there is room for, if `remaining` share what is bought."""

@@ -124,7 +124,7 @@ class ConvexSolver(Solver):
 
             return EnergySearch(task, np.asarray(form.bound).item(), engine_for).steps()
         if options.algorithm == "auto":
-            engine = engine_for(replace(task, may_coarsen=suits_coarse_copy(task.problem)))
+            engine = engine_for(replace(task, may_coarsen=True) if suits_coarse_copy(task.problem) else task)
             return convex_steps(task, engine.advance, Engine.patience)
         try:
             advance = _TEXTBOOK[options.algorithm](task)

@@ -78,7 +78,7 @@ class Terms:
         self.positive, self.delta = positive, delta
         self.smooth = (None, "huber", "pseudo-huber").index(smooth)
         self.width, self.widest, self.least_weight = self.starts[self.count], 1, 1e308
-        self.has_one_weight = True
+        self.has_one_weight = self.count > 0
         for group in range(self.count):
             self.has_one_weight &= self.weights[group] == self.weights[0]
             self.widest = max(self.widest, self.size(group))
