@@ -80,7 +80,7 @@ class ColumnSet(ABC):
         """The same from the columns, which must be held."""
 
     def for_gram_rows(self) -> Floats | None:
-        """The weighted columns, if an active set should make the rows of their Gram matrix as it needs them."""
+        """The weighted columns, if an active set should make only the Gram rows that it needs."""
         return None
 
     def in_lanes(self) -> bool:

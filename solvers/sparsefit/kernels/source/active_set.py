@@ -95,7 +95,7 @@ class ActiveSet:
         self.find_norms()
 
     def attach_columns(self, columns: Table, room: Table, terms: Terms, positions: IndexVector) -> None:
-        """The same for the Gram matrix of the rows of `columns`. `room` is a table of its shape to work in."""
+        """The same for the Gram matrix of the rows of `columns`. `room` is a spare table of its shape."""
         self.move_in(room, terms, positions)
         self.columns, self._columns, self.made = row_of(columns, 0), columns, 0
         self.column_stride, self.height = columns.strides[0] // 8, columns.shape[1]
