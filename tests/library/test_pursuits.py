@@ -5,6 +5,7 @@ import scipy.sparse
 import sparsefit
 from examples import Recorder, regression
 from oracle import failures
+from sparsefit.pursuit.shortlist import ShortlistPursuer
 
 
 def textbook(solver, A, y, steps, lam=0.0):
@@ -87,3 +88,68 @@ def test_the_true_reason_for_stopping(options, status, steps):
 def test_mp_has_a_default_budget():
     fit = sparsefit.mp([[1, 1], [0, 1e-3]], [0, 1])
     assert (fit.status, fit.certificate.iterations) == ("budget-exhausted", 10_000)
+
+
+def bumps(random, height, width):
+    centres, widths = random.uniform(0, height, width), random.uniform(1, 6, width)
+    return np.exp(-(((np.arange(height)[:, None] - centres) / widths) ** 2))
+
+
+@pytest.fixture
+def shortlisted(monkeypatch):
+    """Small matrices get a coarse copy too. This lists the steps that each round tried and kept."""
+    rounds, count_proved = [], ShortlistPursuer._count_proved
+
+    def counted(self, residuals, scores, is_rival):
+        rounds.append((len(scores), count_proved(self, residuals, scores, is_rival)))
+        return rounds[-1][1]
+
+    monkeypatch.setattr("sparsefit.design.plan._WORTH_COARSENING", 0)
+    monkeypatch.setattr(ShortlistPursuer, "_count_proved", counted)
+    return rounds
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "float32", "bumps", "weighted"])
+def test_a_shortlist_takes_the_textbook_atoms(shortlisted, random, layout):
+    A = bumps(random, 130, 1500) if layout == "bumps" else random.standard_normal((130, 1500))
+    A = np.asarray(A * random.uniform(0.1, 10, 1500), "f4" if layout == "float32" else "f8")
+    A, y = np.asfortranarray(A) if layout == "F" else A, random.standard_normal(130)
+    options, Z, z, trace = {}, A.astype(float), y, Recorder()
+    if layout == "weighted":
+        A, weights = A + 30 * np.cos(np.arange(1500)), np.arange(130.0) % 3
+        options = {"row_weights": weights, "intercept": True, "standardize": True}
+        Z, z = (((own - weights @ own / weights.sum()).T * weights**0.5).T for own in (A, y))
+    fit = sparsefit.omp(A, y, 40, monitor=trace, **options)
+    atoms, coef = textbook("omp", Z, z, 40)
+    assert [atom - 1 for atom in trace.column("atom")[1:]] == atoms
+    assert fit.coef == pytest.approx(coef, abs=1e-9)
+    assert sparsefit.verify(fit, A, y).failures == []
+    tried, kept = np.sum(shortlisted, axis=0)
+    assert tried > kept == 40
+
+
+@pytest.mark.parametrize("lead", [1e-8, -1e-8, 0.0])
+def test_a_rival_that_only_the_data_can_tell_from_the_pick(shortlisted, random, lead):
+    """Atom 0 does not correlate with the signal, but does with its first residual, as well as atom 2."""
+    basis = np.linalg.qr(random.standard_normal((130, 130)))[0]
+    A = basis[:, 3:] @ random.standard_normal((127, 1500)) + basis[:, :1] * random.uniform(1, 2, 1500)
+    y, A[:, 1] = basis[:, :2] @ [4, 1], basis[:, 0]
+    share = 0.5 * (1 + lead)
+    A[:, 0] = basis[:, :3] @ [-share / 4, share, -((1 - 17 / 16 * share**2) ** 0.5)]
+    A[:, 2] = basis[:, :3] @ [0.5, 0.5, 0.5**0.5]
+    assert np.flatnonzero(sparsefit.omp(A, y, 2).coef).tolist() == ([1, 2] if lead < 0 else [0, 1])
+    assert shortlisted[0] == (2, 2 if lead < 0 else 1)
+
+
+def test_a_shortlist_leaves_dependent_atoms_and_the_end_to_the_plain_loop(shortlisted, random):
+    A = random.standard_normal((130, 6)) @ random.standard_normal((6, 1500))
+    A[:, 7] += 1e-5 * random.standard_normal(130)
+    A[:, 8], y = 0.0, random.standard_normal(130)
+    fit = sparsefit.omp(A, y)
+    assert (fit.status, fit.certificate.nonzeros) == ("orthogonal", 7)
+    assert fit.coef[7] != 0
+    assert not failures(fit, A, y)
+    goal = (y @ y + fit.certificate.residual_energy) / 2
+    steps = sparsefit.omp(scipy.sparse.csc_array(A), y, energy=goal).certificate.iterations
+    assert sparsefit.omp(A, y, energy=goal).certificate.iterations == steps
+    assert shortlisted

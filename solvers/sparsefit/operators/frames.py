@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from sparsefit.arrays import Floats, Indices
 from sparsefit.errors import InputError
 from sparsefit.operators.family import Family, Run, Shape, fft_work
 from sparsefit.operators.waves import sines, wave_angles, wave_squares
+from sparsefit.records import cached_property
 
 
 class Gabor(Family):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from sparsefit.arrays import LONGEST, Floats, Indices
 from sparsefit.design.packed import SPARSE_ENTRY_WORK
 from sparsefit.errors import InputError
 from sparsefit.operators.family import Family, Run, Shape, Values, fft_work
+from sparsefit.records import cached_property
 
 _LONGEST_DIRECT = 256  # Past this many taps an FFT is faster than the sums.
 _LONGEST_SPARSE = 1024  # taps of a vector's kernel

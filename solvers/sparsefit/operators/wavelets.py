@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -13,6 +12,7 @@ from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.operators.family import Family, Shape, place_words
+from sparsefit.records import cached_property
 
 
 def synthesis_filters(name: str) -> tuple[Floats, Floats]:

@@ -33,14 +33,14 @@ def step_limit(stopping: Stopping) -> Any:
     return stopping.iterations if stopping.steps is None else np.minimum(stopping.steps, stopping.iterations)
 
 
-def _goal(stopping: Stopping) -> float:
+def energy_goal(stopping: Stopping) -> float:
     return -np.inf if stopping.energy is None else stopping.energy
 
 
 def batch_targets(stopping: Stopping, count: int) -> tuple[Indices, Floats]:
     """For each of that many signals, the most steps and the energy to stop at."""
     limits = np.full(count, np.minimum(step_limit(stopping), _MOST_BATCH_STEPS))
-    return limits, np.full(count, _goal(stopping))
+    return limits, np.full(count, energy_goal(stopping))
 
 
 @record
@@ -66,7 +66,7 @@ class Pursuer:
         self._task, self._loss, self._refits, self._lam = task, squared_loss(task.problem), refits, lam
         self._atoms = atoms = atoms_of(task.problem)
         self._thresholds = (lam or 0.0) / 2 * atoms.inverse_norms
-        self._loop = self._new_loop(_goal(task.stopping))
+        self._loop = self._new_loop(energy_goal(task.stopping))
         self._values = np.zeros(len(atoms.column_scales))
         self._correlations = task.start.gradients[0] * atoms.column_scales
         self._loop.restart(self._values, self._correlations, self._loss.energies[0], self._loss.energies[0])
@@ -90,25 +90,13 @@ class Pursuer:
         width, log = len(self._atoms.slots), np.empty((_MOST_LOGGED, 4))
         rows, visited = [self._row(0, None, 0.0, loop.energy, 0.0)], [self._snapshot()]
         yield PursuitStep(self._states(visited, self._products), rows, False)
-        while True:
+        finished = False
+        while not finished:
             self._require_room(limit)
-            before, moves, was_fresh = loop.steps, loop.moves, self._products is not None
-            work = width * (loop.factor.size + 4 * self._atoms.outputs)
+            before, work = loop.steps, width * (loop.factor.size + 4 * self._atoms.outputs)
             stride = 1 if is_path else int(min(_WORK_SLICE / work + 1, _MOST_LOGGED))
-            reason = self._atoms.advance(loop, min(before + stride, limit), log, self._refits)
-            if reason == "needs-row":
-                pulls = usable(self._task.problem, self._correlations, self._values)
-                scores = np.abs(self._atoms.by_atom(pulls[None])[0]) - self._thresholds
-                if self._atoms.fetch(loop.atom, scores, 2 * (limit - loop.steps)) and self._refits:
-                    loop.follows = False
-            elif reason == "needs-pivot":
-                # With a running residual the pivot would be exact and the step would not.
-                if was_fresh and (loop.moves, loop.steps) == (moves, before):
-                    self._take_carefully(log)
-                reason = "stale"
+            reason = self._advance(min(before + stride, limit), limit, log)
             taken = loop.steps - before
-            if loop.moves > moves:
-                self._products = None
             if taken:
                 self._last_atom = int(log[taken - 1, 0])
             finished = loop.steps >= limit or (reason == "finished" and self._products is not None)
@@ -117,22 +105,39 @@ class Pursuer:
                 log[max(taken - 1, 0), 2] = loop.energy
             if loop.factor.size * width / self._atoms.outputs > 3 * self._atoms.plan.pass_work > 1e6:
                 loop.follows = False  # A pass now costs less than combining Gram rows.
-            rows = [
-                self._row(before + 1 + i, int(atom), *rest)
-                for i, (atom, *rest) in enumerate(log[:taken].tolist())
-            ]
+            if not (taken or finished):
+                continue
+            entries = enumerate(log[:taken].tolist(), before + 1)
+            rows = [self._row(step, int(atom), *rest) for step, (atom, *rest) in entries]
             if not is_path:
-                if finished or taken:
-                    yield PursuitStep(self._states([self._snapshot()], self._products), rows, finished)
-            elif taken or finished:
-                # Points settle in batches, so that one pass measures many.
-                if taken and len(visited) >= self._batch_size():
-                    yield PursuitStep(self._states(visited), [], True)
-                    visited = []
-                visited += [self._snapshot()] * bool(taken)
-                yield PursuitStep(self._states(visited), rows, finished)
-            if finished:
-                return
+                yield PursuitStep(self._states([self._snapshot()], self._products), rows, finished)
+                continue
+            # Points settle in batches, so that one pass measures many.
+            if taken and len(visited) >= self._batch_size():
+                yield PursuitStep(self._states(visited), [], True)
+                visited = []
+            if taken:
+                visited.append(self._snapshot())
+            yield PursuitStep(self._states(visited), rows, finished)
+
+    def _advance(self, end: int, limit: int, log: Floats) -> str:
+        """Step towards `end`, of `limit` steps in all, or get what a step needs. Return why it stopped."""
+        loop = self._loop
+        was_fresh, before = self._products is not None, (loop.moves, loop.steps)
+        reason = self._atoms.advance(loop, end, log, self._refits)
+        if reason == "needs-row":
+            pulls = usable(self._task.problem, self._correlations, self._values)
+            scores = np.abs(self._atoms.by_atom(pulls[None])[0]) - self._thresholds
+            if self._atoms.fetch(loop.atom, scores, 2 * (limit - loop.steps)) and self._refits:
+                loop.follows = False
+        elif reason == "needs-pivot":
+            # With a running residual the pivot would be exact and the step would not.
+            if was_fresh and (loop.moves, loop.steps) == before:
+                self._take_carefully(log)
+            reason = "stale"
+        if loop.moves > before[0]:
+            self._products = None
+        return reason
 
     def _batch_size(self) -> int:
         length = max(self._task.problem.design.shape)
@@ -211,13 +216,8 @@ class Pursuer:
     def _row(
         self, step: int, atom: int | None, increment: float, energy: float, score: float
     ) -> dict[str, Any]:
-        row: dict[str, Any] = {
-            "step": step,
-            "atom": None,
-            "feature": None,
-            "increment": None,
-            "energy": energy,
-        }
+        row: dict[str, Any] = {"step": step, "atom": None, "feature": None, "increment": None}
+        row["energy"] = energy
         if atom is not None:
             increment *= float(self._atoms.inverse_norms[atom])
             row |= {"atom": atom + 1, "feature": f"x{atom + 1}", "increment": increment}

@@ -131,6 +131,7 @@ class Pursuit:
     feasible: Reals  # by position in the factor, the last coefficients of which none was negative
     spare: Reals  # for the correlations of a batch
     _buffers: object
+    _state: object
 
     def __init__(
         self,
@@ -154,9 +155,17 @@ class Pursuit:
         self.positive, self.spare = positive, next_line(self.feasible + width + 1)
 
     def restart(self, values: Vector, correlation: Vector, energy: float, response_energy: float) -> None:
-        """Go on from figures measured on a real residual. The caller keeps both arrays alive."""
+        """Go on from figures measured on a real residual. It works in both arrays."""
+        self._state = values, correlation
         self.b, self.c = reals(values), reals(correlation)
         self.resume(energy, response_energy)
+
+    def adopt(self, factor: Factor, members: IndexVector) -> None:
+        """Go on from the steps of omp that took these atoms, whose factor is the corner of that one."""
+        self.factor = factor
+        self.steps = self.moves = factor.size = members.shape[0]
+        for i in range(members.shape[0]):
+            self.members[i], self.member_slots[i] = members[i], self.slots[members[i]]
 
     def advance(self, limit: Index, log: Table) -> object:
         """Step until there have been `limit` steps in all, logging (atom, increment, energy, score)."""
