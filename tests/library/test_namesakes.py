@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import log_loss, make_scorer
+from sklearn.metrics import accuracy_score, log_loss, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
@@ -248,6 +248,17 @@ def test_a_scorer_gets_the_weights_that_it_requests():
         scores = [fitted.score(X, CLASSES[2], merit=WEIGHTS) for fitted in (model, expected)]
     assert_same_attributes(model, expected)
     assert scores[0] == pytest.approx(scores[1], abs=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_accuracy_from_one_product_is_the_scorers(classes, weights):
+    options = {"Cs": 4, "l1_ratios": [0.5, 1], "cv": 2, "use_legacy_attributes": False}
+    own, scored = (
+        ours.SparseLogisticRegressionCV(scoring=scoring, **options).fit(X, CLASSES[classes], weights).scores_
+        for scoring in ("accuracy", make_scorer(accuracy_score))
+    )
+    np.testing.assert_allclose(own, scored, rtol=1e-14)
 
 
 def test_a_missed_fold_is_a_warning():

@@ -134,8 +134,10 @@ class SparseLogisticRegressionCV(Classifier):
         return (table[:, :-1], table[:, -1]) if self.fit_intercept else (table, np.zeros(len(table)))
 
     def _score_fold(self, X: Any, y: Any, test: Indices, tables: Floats, metadata: dict[str, Any]) -> Floats:
-        scorer, own = fold_scorer(self._scorer(), self.classes_), on_rows(metadata, test, len(y))
-        X, y = X[test], y[test]
+        X, y, own = X[test], y[test], on_rows(metadata, test, len(y))
+        if self._scoring == "accuracy" and own.keys() <= {"sample_weight"}:
+            return self._accuracies(X, y, tables, own.get("sample_weight"))
+        scorer = fold_scorer(get_scorer(self._scoring), self.classes_)
         scores = np.empty(tables.shape[:2])
         for ratio, strength in np.ndindex(scores.shape):
             model = SparseLogisticRegression(C=self.Cs_.item(strength), l1_ratio=self.l1_ratios_.item(ratio))
@@ -143,6 +145,14 @@ class SparseLogisticRegressionCV(Classifier):
             model.coef_, model.intercept_ = self._parts(tables[ratio, strength])
             scores[ratio, strength] = scorer(model, X, y, **own)
         return scores
+
+    def _accuracies(self, X: Any, y: Any, tables: Floats, weights: Floats | None) -> Floats:
+        """From one product. On small data, a scorer's checks of each model take longer than all the fits."""
+        coefficients, intercepts = self._parts(tables.reshape(-1, tables.shape[-1]))
+        linear = (X @ coefficients.T + intercepts).T.reshape(*tables.shape[:-1], len(y))
+        best = linear.argmax(axis=2) if tables.shape[2] > 1 else (linear[:, :, 0] > 0).astype(np.int64)
+        accuracies: Floats = np.average(self.classes_[best] == y, axis=2, weights=weights)
+        return accuracies
 
     def _choose(self, paths: Floats, scores: Floats) -> tuple[float, float, Floats]:
         """Return C, the l1 ratio, and the mean of the folds' tables at what was chosen for each."""
@@ -174,8 +184,9 @@ class SparseLogisticRegressionCV(Classifier):
         self.scores_ = dict.fromkeys(classes, scores)
         self.n_iter_ = iterations[None]
 
-    def _scorer(self) -> Any:
-        return get_scorer("accuracy" if _is_default(self.scoring) else self.scoring)
+    @property
+    def _scoring(self) -> Any:
+        return "accuracy" if _is_default(self.scoring) else self.scoring
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> Any:
         """By `scoring`."""
@@ -184,8 +195,8 @@ class SparseLogisticRegressionCV(Classifier):
             refuse_unrouted(score_params)
         elif metadata or score_params:
             metadata = process_routing(self, "score", **metadata, **score_params).scorer.score
-        return self._scorer()(self, X, y, **metadata)
+        return get_scorer(self._scoring)(self, X, y, **metadata)
 
     def get_metadata_routing(self) -> Any:
         calls = MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
-        return splitter_router(self).add(scorer=self._scorer(), method_mapping=calls)
+        return splitter_router(self).add(scorer=get_scorer(self._scoring), method_mapping=calls)
