@@ -1,5 +1,8 @@
 """Stability selection: the bound, the halves, and each half's fit against a fit of its own rows."""
 
+from functools import partial
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +17,7 @@ from sparsefit.options import Options
 from sparsefit.selection import stability_rounds
 from sparsefit.selection.stability_bound import Control
 from sparsefit.selection.stability_halves import Halves
+from sparsefit.selection.stability_search import Search
 
 HEIGHT = 161
 WIDTH = 120
@@ -23,7 +27,7 @@ WIDTH = 120
 def in_rounds(monkeypatch):
     """Problems this small would be fitted on all their columns, and never meet the shared check."""
     monkeypatch.setattr(stability_rounds, "_WORTH_ROUNDS", 0)
-    monkeypatch.setattr(stability_rounds, "WORTH_A_THREAD", 0)
+    monkeypatch.setattr(stability_rounds, "WORTH_SIDE_BY_SIDE", 0)
 
 
 def problem(random, loss="squared", height=HEIGHT, width=WIDTH):
@@ -98,6 +102,29 @@ def test_each_half_selects_what_the_exact_path_has_at_its_lambda(random, expecte
         votes[support] += 1
     assert np.array_equal(result.frequency, votes / 12)
     assert np.array_equal(result.selected, votes >= 9)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("options", [{}, {"positive": True}, {"row_weights": np.arange(HEIGHT) % 4 / 2}])
+def test_the_homotopy_selects_what_the_bracket_does(random, monkeypatch, storage, options):
+    monkeypatch.setattr(stability_rounds, "_WORTH_ROUNDS", np.inf)
+    A, y = problem(random)
+    y = y + A[:, 4:14].sum(axis=1)  # so that the quota is reached under `positive` too
+    fit = partial(sparsefit.stability, storage(A), y, pairs=3, standardize=True, **options)
+    with patch.object(Search, "find", autospec=True, side_effect=Search.find) as bracket:
+        followed = fit()
+    assert bracket.call_count < 3  # of the six halves; a near tie is left to it
+    monkeypatch.setattr(Search, "by_homotopy", lambda *_: None)
+    assert supports(followed) == supports(fit())
+    assert followed.status == "optimal" and sparsefit.verify(followed, A, y)
+
+
+def test_the_homotopy_breaks_no_tie(monkeypatch):
+    """Each column is one row's indicator, so those of nearly equal responses enter together."""
+    monkeypatch.setattr(stability_rounds, "_WORTH_ROUNDS", np.inf)
+    y = np.arange(40) // 20 + 1 + 1e-7 * np.arange(40)
+    result = sparsefit.stability(np.eye(40), y, pairs=2)
+    assert result.quota == 4 and supports(result) == [[]] * 4
 
 
 GROUPS = np.arange(WIDTH) % 40

@@ -23,9 +23,9 @@ from sparsefit.selection.run import Run
 from sparsefit.selection.stability_bound import Control
 from sparsefit.selection.stability_fits import SHARE, HalfFit, fit_with_zero_weights, has_no_optimum
 from sparsefit.selection.stability_halves import Halves
-from sparsefit.selection.stability_rounds import WORTH_A_THREAD, SharedRounds
+from sparsefit.selection.stability_rounds import SharedRounds
 from sparsefit.solutions import Status
-from sparsefit.threads import limit_threads, thread_count, threaded_map
+from sparsefit.threads import WORTH_SIDE_BY_SIDE, limit_threads, thread_count, threaded_map
 from sparsefit.threads.deadline import OutOfTime
 
 Filled = tuple[Indices, Indices] | None
@@ -142,7 +142,7 @@ def count_votes(run: Run, control: Control, filled: Filled) -> Votes:
     rounds = (
         SharedRounds(run, whole, moments, candidates, quota) if _shares_passes(data, plan, filled) else None
     )
-    each: Any = threaded_map if plan.solves_side_by_side() and plan.pass_work > WORTH_A_THREAD else map
+    each: Any = threaded_map if plan.solves_side_by_side() and plan.pass_work > WORTH_SIDE_BY_SIDE else map
     fit_alone = partial(each, partial(_fit_alone, run, halves, filled, quota, plan.streams))
     total, size = 2 * control.pairs, _batch_size(plan)
     fits: list[HalfFit] = []

@@ -36,7 +36,7 @@ from sparsefit.selection.stability_fits import (
 from sparsefit.selection.stability_screen import Screen, dual_residual, first_residual
 from sparsefit.selection.stability_search import WIDEST_GRAM, Point, Search
 from sparsefit.solutions import Status
-from sparsefit.threads import limit_threads, threaded_map
+from sparsefit.threads import WORTH_SIDE_BY_SIDE, limit_threads, threaded_map
 from sparsefit.threads.deadline import OutOfTime
 
 # A half works on this many candidates for each one of its quota, and this many more.
@@ -50,9 +50,7 @@ _SHRINKING_ROUNDS = 2  # After these a set only grows, so that the rounds end.
 _RANKING_STEPS = 2.0**20  # Levels that agree to this many parts are ranked by position, and not by rounding.
 # The copies of a half's columns that are held at once: in the round's table, its own, and the solver's.
 _COPIES = 4
-# Work is the multiplications in a product with a half's columns. Under the first amount, threads lose more
-# in waiting for the interpreter than they gain. Under the second, all the columns cost less than a round.
-WORTH_A_THREAD = 1e5
+# Under this many multiplications in a pass, all the columns cost less than a round.
 _WORTH_ROUNDS = 2e5
 
 
@@ -132,7 +130,7 @@ class SharedRounds:
         columns = np.unique(np.concatenate([columns_of(data.groups, half.units) for half in halves]))
         packed = data.raw.columns(columns) if len(columns) else DenseColumns(np.empty((0, 0)))
         work = packed.cost / max(len(columns), 1) * max(len(half.units) for half in halves)
-        is_shared = work > WORTH_A_THREAD and len(halves) > 1 and not budget().is_limited
+        is_shared = work > WORTH_SIDE_BY_SIDE and len(halves) > 1 and not budget().is_limited
         # Each half gets one thread, so that its rounding does not depend on how many there are.
         with setting_aside(2 * packed.nbytes), limit_threads(None if is_shared else 1):
             for done, _ in enumerate(threaded_map(partial(self._advance, packed, columns), halves), 1):
@@ -176,7 +174,9 @@ class SharedRounds:
             start = observe_coefficients(problem, table.ravel(), intercept)
         half.is_rough = half.rounds == 1 and self._quota > _SMALL_QUOTA and not is_complete
         search = Search(run, problem, self._quota, half.top, half.stiffness)
-        point = search.find(start, lam, int(_FIRST_SLACK * self._quota) * half.is_rough)
+        # On a set that may yet grow, the bracket repays itself by what it learns for the next round.
+        point = search.by_homotopy(start) if is_complete and half.fit is None else None
+        point = point or search.find(start, lam, int(_FIRST_SLACK * self._quota) * half.is_rough)
         half.fit, half.stiffness = HalfFit.of(run, point, half.units, columns), search.stiffness
         if not half.is_rough and point.step.evaluation().figures["_is_delicate"].item():
             return half.finish(None)  # The checker must see it, with all its columns.

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Mask
+from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.convex.inner import WORK_SLICE
 from sparsefit.convex.rounds import Engine
 from sparsefit.convex.solver import engine_for
@@ -29,6 +29,7 @@ from sparsefit.model.observation import observe
 from sparsefit.model.problem import MANY, Problem
 from sparsefit.records import cached_property, record
 from sparsefit.selection.run import Run
+from sparsefit.selection.stability_homotopy import follow_to_quota
 
 LEAST_RATIO = 1e-4  # of lambda_max: no lower lambda is tried
 # Features that enter within this share of lambda are tied, and are all left out if they would pass the quota.
@@ -116,6 +117,9 @@ class Search:
 
         return Point.of(deque(convex_steps(task, advance, Engine.patience), maxlen=1)[0], lam)
 
+    def _observe(self, columns: Indices, values: Floats) -> Iterates:
+        return observe(self._problem, columns, values, from_summary=self._problem.design.summary is not None)
+
     def _margins(self, trial: Trial) -> Floats:
         """The lambda at which a feature would enter if its own coefficient were zero, less the trial's."""
         pulls = trial.gradient + self.stiffness * self._squares * trial.values
@@ -193,15 +197,28 @@ class Search:
         found = self._bracket(solve, first, slack)
         if found is None:
             return None
-        from_summary = problem.design.summary is not None
-        iterates = observe(problem, problem.penalty.everything, found.values[None], from_summary=from_summary)
-        point = self._solve(found.lam, iterates)
+        point = self._solve(found.lam, self._observe(problem.penalty.everything, found.values[None]))
         return point if point.count == found.count else None
 
     def _null(self) -> Point:
         null, tops = self._run.begin(self._problem)
         lam = _rounded(float(tops[0]) or 1.0)
         return Point.of(ConvexStep(self._problem, evaluate(self._problem, null, np.array([lam])), True), lam)
+
+    def by_homotopy(self, null: Iterates) -> Point | None:
+        """A quicker way than `find`, for a small and plain lasso. None for any other, and near a tie."""
+        problem, penalty = self._problem, self._problem.penalty
+        is_plain = not penalty.has_ridge and penalty.l1s is None and (penalty.weights == 1).all()
+        if not (is_plain and self._suits_active_set()):
+            return None
+        end, values, slopes = follow_to_quota(problem, null, self._quota, LEAST_RATIO * self._top)
+        used = np.flatnonzero(values)
+        if len(used) != self._quota:
+            return None
+        lam = _rounded(end)
+        point = self._solve(lam, self._observe(used, (values - (lam - end) * slopes)[:, used]))
+        is_tied = (self._margins(point)[~point.selected] > -TIE * lam).any()
+        return point if point.count == self._quota and not is_tied else None
 
     def find(self, start: Iterates, lam: float, slack: int = 0) -> Point:
         """Begin at `lam`, where `start` is or nearly is the solution.

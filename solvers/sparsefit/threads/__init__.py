@@ -19,6 +19,7 @@ from sparsefit.threads.blas import blas_architecture, serial_blas
 from sparsefit.threads.workers import Task, workers
 
 __all__ = [
+    "WORTH_SIDE_BY_SIDE",
     "WORTH_THREADS",
     "blas_architecture",
     "in_order",
@@ -37,6 +38,8 @@ Result_co = TypeVar("Result_co", covariant=True)
 
 # Work is counted in the multiplications of a matrix times one vector, of which a million take 0.2 ms.
 WORTH_THREADS = 1e6
+# Fits with less work in a pass lose more in waiting for the interpreter than they gain from a thread each.
+WORTH_SIDE_BY_SIDE = 1e5
 
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 

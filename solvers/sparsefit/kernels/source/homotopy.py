@@ -44,6 +44,7 @@ class Homotopy:
     stride: Index
     width: Index
     capacity: Index  # the most members
+    quota = cython.declare(Index, visibility="public")  # A path stops halfway to a member past this many.
     positive: cython.bint
     b: Reals
     last_direction: Reals
@@ -62,6 +63,7 @@ class Homotopy:
 
     def __init__(self, gram: Table, positive: cython.bint) -> None:
         self.capacity, width = gram.shape[0], gram.shape[1]
+        self.quota = -1
         room = 8 * (width // 8 + 1)
         whole, real = np.tile(np.arange(room), 2), np.zeros(7 * room + 8)
         self._buffers, self.factor, self.positive = (gram, whole, real), Factor(), positive
@@ -193,6 +195,8 @@ class Homotopy:
             for i in range(size):
                 if self.signs[i] * (b[members[i]] + step * direction[i]) < 0:
                     step, leaving = max(-b[members[i]] / direction[i], 0.0), i
+            if size == self.quota and leaving < 0:
+                step = to_end = step / 2
             for i in range(size):
                 b[members[i]] += step * direction[i]
             add_scaled(c, -step, self.slopes, width)
