@@ -164,7 +164,8 @@ def test_cv_fills_missing_values_from_training_rows_alone(random):
 
 
 @pytest.mark.parametrize("solver", ["lasso", "group-lasso", "mp", "omp", "penalized-mp"])
-def test_cv_refits_its_choice_whatever_the_threads(solver):
+def test_cv_refits_its_choice_whatever_the_threads(solver, monkeypatch):
+    monkeypatch.setattr("sparsefit.selection.held_out.WORTH_SIDE_BY_SIDE", 0)
     A, y = regression(rows=70)
     options = {"solver": solver, "intercept": True} | ({"group_size": 2} if solver == "group-lasso" else {})
     options |= {} if solver in ("mp", "omp") else {"n_lambdas": 15}

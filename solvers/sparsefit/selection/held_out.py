@@ -30,8 +30,11 @@ from sparsefit.selection.run import Run
 from sparsefit.selection.splits import Splits
 from sparsefit.selection.stages import NO_STAGES, Posed, StagedFits, Stages
 from sparsefit.solutions import Solutions, SparseRows, Status, figure_type
-from sparsefit.threads import threaded_map
+from sparsefit.threads import WORTH_SIDE_BY_SIDE, limit_threads, threaded_map
 from sparsefit.threads.deadline import OutOfTime, check_time
+
+# Descent on groups was measured to repay threads on data this many times smaller.
+_GROUPS_FACTOR = 5
 
 
 def refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Operator:
@@ -160,12 +163,14 @@ class FoldFitter:
         return self._summaries[partition].get(held_out)
 
     def run_all(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-        """Call each of these fits, side by side if the plan allows it."""
-        results: list[Any] = []
+        """Call each of these fits, side by side if the plan allows it and they are large enough."""
+        plan, results = self.problem.plan, []
+        work = plan.pass_work * plan.outputs * (1 if self.problem.penalty.singles else _GROUPS_FACTOR)
         try:
-            for result in (threaded_map if self.problem.plan.solves_side_by_side() else map)(call, jobs):
-                results.append(result)
-                self._monitor.progress("folds", len(results), len(jobs))
+            with limit_threads(None if work >= WORTH_SIDE_BY_SIDE or plan.streams else 1):
+                for result in (threaded_map if plan.solves_side_by_side() else map)(call, jobs):
+                    results.append(result)
+                    self._monitor.progress("folds", len(results), len(jobs))
         except BaseException:
             self._run.stopping.cancelled = True
             raise
