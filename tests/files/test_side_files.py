@@ -24,6 +24,8 @@ def test_a_vector_with_or_without_a_header(files, text):
         ("1,,2\n", "value 2: is missing"),
         ("feature,coefficient\na,1\nb,\n", "line 3, column 'coefficient': is missing. Fill"),
         ("feature,coefficient\na,\nb,\n", "line 2, column 'coefficient': is missing, as all the values are"),
+        ("w\n1\n2\nabc\n", r"'abc' is not a number. Correct it, or delete the line if it is not data\.$"),
+        ('w\n1.5\n2.5\n"2,5"\n', r"name it with --decimal\.$"),
         ("1,2.5,3\n3,4,5\n", "3 columns"),
     ],
 )

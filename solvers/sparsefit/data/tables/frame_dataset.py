@@ -24,7 +24,8 @@ from sparsefit.dataset import (
     InputOptions,
     response_names,
 )
-from sparsefit.design.in_memory import is_sparse, labels_and_gaps, number_array, plain_label, real_array
+from sparsefit.design.in_memory import is_sparse, number_array, real_array
+from sparsefit.design.labels import labels_and_gaps, plain_label
 from sparsefit.errors import InputError
 from sparsefit.frames import require_one_order
 from sparsefit.paths import is_path

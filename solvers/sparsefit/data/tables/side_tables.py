@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from sparsefit.data.source import Source
 from sparsefit.data.tables.decimal_marks import settle_side_mark
 from sparsefit.data.tables.header import starts_with_lone_zero
 from sparsefit.data.tables.opening import data_columns, find_kinds, open_table
-from sparsefit.data.tables.table import BLOCK_SIZE, Block, Vocabulary, place_of_row
+from sparsefit.data.tables.table import BLOCK_SIZE, Block, NotNumbers, Vocabulary, place_of_row
 from sparsefit.data.tables.text_table import TextTable
 from sparsefit.data.vectors import Vector
 from sparsefit.dataset import InputOptions
@@ -23,6 +24,15 @@ from sparsefit.errors import InputError
 
 _KEY_NAMES = ("feature", "column", "name", "group")
 _USUAL_NAMES = ("y", "coefficient", "weight", "fold", "label")
+
+
+@contextmanager
+def _without_roles() -> Iterator[None]:
+    """--categorical and --drop are for the data's columns, and are no remedy here."""
+    try:
+        yield
+    except NotNumbers as error:
+        raise InputError(error.without_roles) from None
 
 
 class SideTable:
@@ -53,6 +63,7 @@ class SideTable:
             if keys and values:
                 self.columns = [keys[0], values[0]]
 
+    @_without_roles()
     def key_column(self) -> str | None:
         """Return the column that names each value of the last one, or None if the values stand alone."""
         if len(self.columns) > 2:
@@ -107,6 +118,7 @@ class SideTable:
         whole = (pairs == np.floor(pairs)).all() and (pairs[:, 1] >= 0).all()
         return bool(whole) and isinstance(self.table, TextTable) and self.table.delimiter == ","
 
+    @_without_roles()
     def _blocks(self, numbers: Sequence[str], texts: Sequence[str]) -> list[Block]:
         limit, row_size = default_memory_limit(), 32 * (len(numbers) + len(texts))
         self.source.require_room(row_size * (self.table.declared_rows or 0), limit)

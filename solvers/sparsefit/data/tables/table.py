@@ -23,6 +23,19 @@ BLOCK_SIZE = 32 << 20
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
+class NotNumbers(InputError):
+    """A column's cells are not numbers. A side file's have to be, so its reader says only `without_roles`."""
+
+    without_roles: str
+
+    @classmethod
+    def of(cls, message: str, other_roles: str) -> NotNumbers:
+        """`other_roles` goes on from the message, with the options that make something else of the column."""
+        error = cls(f"{message}{other_roles}.")
+        error.without_roles = f"{message}."
+        return error
+
+
 class Origin(Protocol):
     """Where a block's rows lie in their file. It is asked only on the way to an error."""
 
@@ -142,9 +155,10 @@ class Columns:
 
     def refuse_unmeasured(self, names: Sequence[str]) -> None:
         for name in filter(self.unmeasured.__contains__, names):
-            raise InputError(
+            raise NotNumbers.of(
                 f"{self.source.name}, column {quoted(name)}: holds {self.unmeasured[name]}. Convert it to "
-                "plain numbers in the unit that you mean, or use --id, --categorical or --drop for it."
+                "plain numbers in the unit that you mean",
+                ", or use --id, --categorical or --drop for it",
             )
 
     def find(self, name: str, option: str) -> str:
@@ -212,10 +226,16 @@ def cell_place(origin: Origin, row: int, name: str) -> str:
 
 
 def _not_a_number(place: str, cell: str) -> InputError:
-    remedy = "Correct it, delete the line if it is not data, or use --categorical or --drop for the column."
+    fault = f"{place}: {quoted(cell)} is not a number."
     if re.fullmatch(r"[-+]?\d+[.,]\d+", cell):
-        remedy = "Use one decimal mark throughout, and name it with --decimal. For codes, use --categorical."
-    return InputError(f"{place}: {quoted(cell)} is not a number. {remedy}")
+        return NotNumbers.of(
+            f"{fault} Use one decimal mark throughout, and name it with --decimal",
+            ". For codes, use --categorical",
+        )
+    return NotNumbers.of(
+        f"{fault} Correct it, or delete the line if it is not data",
+        "; or use --categorical or --drop for the column",
+    )
 
 
 def all_finite(numbers: Floats) -> bool:

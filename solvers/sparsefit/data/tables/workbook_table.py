@@ -17,7 +17,7 @@ from sparsefit.data.source import Source
 from sparsefit.data.tables.header import find_heading
 from sparsefit.data.tables.records import Record
 from sparsefit.data.tables.sheet import Flaw, read_sheet
-from sparsefit.data.tables.table import Block, Columns, Table, Words, cell_place
+from sparsefit.data.tables.table import Block, Columns, NotNumbers, Table, Words, cell_place
 from sparsefit.dataset import InputOptions
 from sparsefit.errors import InputError
 from sparsefit.records import record
@@ -115,9 +115,10 @@ class WorkbookTable(Table):
         marked = [word.strip() for word in words.distinct if re.search(r"[.,]\d", word)]
         if self.style is EITHER_MARK and marked and None not in map(_COMMA.parse, marked):
             row = words.cells().index(marked[0])
-            raise InputError(
+            raise NotNumbers.of(
                 f"{place(row)}: the mark in the text {quoted(marked[0])} could be for "
-                "decimals or for thousands. Name the decimal mark with --decimal, or use --categorical."
+                "decimals or for thousands. Name the decimal mark with --decimal",
+                ", or use --categorical",
             )
         values[is_text] = words.numbers(NumberStyle(self.style.decimal[0], certain=True), place)
         return values
