@@ -5,24 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack, cast
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Unpack
 
 from sparsefit.arrays import Indices
 from sparsefit.dataset import Dataset
 from sparsefit.design.memory import COLUMN_BYTES, budget, setting_aside
-from sparsefit.errors import InputError
 from sparsefit.fit import Fit
-from sparsefit.frames import is_frame
 from sparsefit.monitor import Monitor
 from sparsefit.opening import is_borrowed, open_run, split_keywords
 from sparsefit.posing import (
     by_response,
     feature_names,
     origin_of,
+    with_folds,
     with_frame,
-    with_signal,
 )
 from sparsefit.public import public
 from sparsefit.registry import SOLVERS, infer_solver
@@ -98,7 +94,8 @@ def _fit_each(run: Run, stages: Stages, resume: Any = None) -> Result:
 def _fit_path(run: Run, stages: Stages, grid: Grid, select: str | None, resume: Any) -> Result:
     from sparsefit.selection.path import fit_path
 
-    grid = replace(grid, is_adaptive=stages.adaptive is not None)
+    if stages.adaptive is not None:
+        grid = replace(grid, is_adaptive=True)
     grid.check(run, over_lambda=not run.solver.is_pursuit)
     job = partial(fit_in_stages, run, stages, lambda run: fit_path(run, grid, _earlier(resume, run, "path")))
     if select is None:
@@ -165,28 +162,6 @@ def path(
     return _fit(solver, A, y, options, partial(_fit_path, grid=grid, select=select, resume=resume))
 
 
-def _with_own_folds(request: FoldRequest, dataset: Dataset) -> FoldRequest:
-    """With the labels and the times that were read beside the data."""
-    from sparsefit.selection.folds import is_splits
-
-    for given, own, keyword in (
-        (request.labels, dataset.folds, "fold_column"),
-        (request.times, dataset.times, "time_column"),
-    ):
-        if given is not None and own is not None:
-            raise InputError(
-                f"{dataset.name}: was read with a `{keyword}`, which sets the folds. Give it only once."
-            )
-    is_listed = is_splits(request.folds) and not hasattr(request.folds, "split")
-    if is_listed and "rows_dropped" in dataset.dropped:
-        raise InputError(
-            f"{dataset.name}: rows with gaps were dropped, so the positions in `folds` could mean the rows "
-            "before or after that. Drop those rows first, or give a splitter."
-        )
-    labels = request.labels if dataset.folds is None else dataset.folds
-    return replace(request, labels=labels, times=request.times if dataset.times is None else dataset.times)
-
-
 @public
 def cv(
     A: Any,
@@ -208,27 +183,15 @@ def cv(
 ) -> Fit:
     """Choose lambda, or a pursuit's steps, by held-out error, and refit on all rows. See `Fit.curve`."""
     from sparsefit.selection.cross_validation import Search, cross_validate, listed_ratios
-    from sparsefit.selection.folds import FoldRequest, is_splits
+    from sparsefit.selection.folds import FoldRequest
     from sparsefit.selection.path import Grid
 
     grid, ratios = Grid(lambdas, n_lambdas, min_ratio), listed_ratios(options.get("l1_ratio"))
     options["l1_ratio"] = min(ratios or [1.0])  # What suits the least suits them all.
-    if np.iterable(folds) and not is_splits(folds):
-        if fold_column is not None:
-            raise InputError("`folds` and `fold_column` each give a label for each row. Leave one out.")
-        folds, fold_column = None, folds
-    if options.get("dictionary") is not None:
-        A, y, posed = with_signal(A, y, {**options, "fold_column": fold_column, "time_column": time_column})
-        fold_column, time_column = posed["fold_column"], posed["time_column"]
-        options = cast("CvKeywords", {name: posed[name] for name in options if name in posed})
     request = FoldRequest(folds, fold_column, time_column, repeats, seed)
-    if is_frame(A):
-        request = replace(request, labels=None, times=None)  # They are read with the frame.
-    A, y, keywords = with_frame(A, y, options, fold_column, time_column)
-    if isinstance(A, Dataset):
-        request = _with_own_folds(request, A)
-        filled = A.filled if filled is None else filled
-    request.check()
+    A, y, keywords, request = with_folds(A, y, options, request)
+    if filled is None and isinstance(A, Dataset):
+        filled = A.filled
     search = Search(grid, ratios, request, filled, measure, select)
     fit = _fit(solver, A, y, keywords, partial(cross_validate, search=search), request, filled)
     fit.filled = filled

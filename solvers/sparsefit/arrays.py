@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the package passes around."""
+"""The kinds of array that the package passes around, and the small operations on them that NumPy lacks."""
 
 from __future__ import annotations
 

@@ -13,7 +13,8 @@ from sparsefit.arrays import Floats, Mask, Records
 from sparsefit.design.digest import data_digest
 from sparsefit.model.findings import Separation
 from sparsefit.model.formula import objective_formula
-from sparsefit.model.screening import Screening, dependent_columns
+from sparsefit.model.screening import Screening
+from sparsefit.model.uniqueness import dependent_columns
 from sparsefit.selection.recording import recorded_options
 from sparsefit.selection.run import Result, Run
 from sparsefit.solutions import STATUS_WORDS, Status, join_records

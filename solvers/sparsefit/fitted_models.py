@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparsefit.dataset import Origin
-from sparsefit.design.in_memory import plain_label
+from sparsefit.design.labels import plain_label
 from sparsefit.prediction import LinearModel
 from sparsefit.selection.run import Result
 from sparsefit.solutions import Solutions, SparseRows

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sparsefit.design.memory import return_freed_blocks
+from sparsefit.design.allocator import return_freed_blocks
 from sparsefit.driver import Solver
 from sparsefit.lazy import lazy_names
 from sparsefit.losses import LOSSES

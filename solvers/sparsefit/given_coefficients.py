@@ -15,7 +15,8 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.data.messages import listed
 from sparsefit.dataset import Dataset
-from sparsefit.design.in_memory import is_sparse, keyed_numbers, plain_label
+from sparsefit.design.in_memory import is_sparse, keyed_numbers
+from sparsefit.design.labels import plain_label
 from sparsefit.errors import InputError
 from sparsefit.model.data import Data
 from sparsefit.monitor import Monitor

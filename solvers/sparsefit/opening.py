@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from sparsefit.certificate import FORMAT_VERSION, describe_problem
 from sparsefit.dataset import Dataset
+from sparsefit.design.allocator import keep_freed_blocks
 from sparsefit.design.coarse import keeping_coarse_copies
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
@@ -39,13 +39,6 @@ from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import OutOfTime, time_limit
 
 _SLOW_RATE = 1e10  # multiplications a second, on one core with AVX2
-
-
-@cache
-def _free_a_large_block() -> None:
-    """glibc returns large freed blocks to the system, and each is then paged in anew, until it has seen one
-    this large. That alone is a third of the time of a small path or a batch of signals."""
-    np.empty(30 << 20, np.uint8)
 
 
 def is_borrowed(matrix: Any) -> bool:
@@ -88,7 +81,7 @@ def open_run(
         response = matrix.response
     stopping = Stopping.of(options)
     if options.memory_limit is None and not budget().is_limited:
-        _free_a_large_block()
+        keep_freed_blocks()
     # Overflow and NaN are looked for where they matter, and reported in words.
     with (
         np.errstate(all="ignore"),

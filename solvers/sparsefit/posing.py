@@ -20,7 +20,8 @@ from sparsefit.dataset import (
     Origin,
     response_names,
 )
-from sparsefit.design.in_memory import is_dictionary, label_array, plain_label, real_array
+from sparsefit.design.in_memory import is_dictionary, real_array
+from sparsefit.design.labels import label_array, plain_label
 from sparsefit.design.operator import Operator
 from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from sparsefit.data.signals import SignalRequest
     from sparsefit.selection.folds import FoldRequest
 
+_BY_RESPONSE = (*PER_RESPONSE, "row_weights")
 _NOT_PLAIN = (*TABLE_KEYWORDS, *SIGNAL_KEYWORDS, *ROW_VECTORS)
 
 
@@ -128,10 +130,64 @@ def with_frame(
     return dataset, None, {name: value for name, value in keywords.items() if name not in vectors}
 
 
+def _with_own_folds(request: FoldRequest, dataset: Dataset) -> FoldRequest:
+    """With the labels and the times that were read beside the data."""
+    from sparsefit.selection.folds import is_splits
+
+    for given, own, keyword in (
+        (request.labels, dataset.folds, "fold_column"),
+        (request.times, dataset.times, "time_column"),
+    ):
+        if given is not None and own is not None:
+            raise InputError(
+                f"{dataset.name}: was read with a `{keyword}`, which sets the folds. Give it only once."
+            )
+    is_listed = is_splits(request.folds) and not hasattr(request.folds, "split")
+    if is_listed and "rows_dropped" in dataset.dropped:
+        raise InputError(
+            f"{dataset.name}: rows with gaps were dropped, so the positions in `folds` could mean the rows "
+            "before or after that. Drop those rows first, or give a splitter."
+        )
+    labels = request.labels if dataset.folds is None else dataset.folds
+    return replace(request, labels=labels, times=request.times if dataset.times is None else dataset.times)
+
+
+def with_folds(
+    matrix: Any, response: Any, keywords: Mapping[str, Any], request: FoldRequest
+) -> tuple[Any, Any, Mapping[str, Any], FoldRequest]:
+    """`with_frame` for a cross-validation, whose labels and times go with the rows that are kept."""
+    from sparsefit.selection.folds import is_splits
+
+    folds, labels, times = request.folds, request.labels, request.times
+    if np.iterable(folds) and not is_splits(folds):
+        if labels is not None:
+            raise InputError("`folds` and `fold_column` each give a label for each row. Leave one out.")
+        folds, labels = None, folds
+    if keywords.get("dictionary") is not None:
+        given = {**keywords, "fold_column": labels, "time_column": times}
+        matrix, response, posed = with_signal(matrix, response, given)
+        labels, times = posed["fold_column"], posed["time_column"]
+        keywords = {name: posed[name] for name in keywords if name in posed}
+    request = replace(request, folds=folds, labels=labels, times=times)
+    if is_frame(matrix):
+        request = replace(request, labels=None, times=None)  # They are read with the frame.
+    matrix, response, keywords = with_frame(matrix, response, keywords, labels, times)
+    if isinstance(matrix, Dataset):
+        request = _with_own_folds(request, matrix)
+    request.check()
+    return matrix, response, keywords, request
+
+
+def _has_names(value: Any) -> bool:
+    if value is None or isinstance(value, float):
+        return False  # The commonest, and far quicker to tell.
+    return isinstance(value, Mapping) or is_series(value) or is_frame(value)
+
+
 def by_response(keywords: Mapping[str, Any], matrix: Any, response: Any) -> Mapping[str, Any]:
     """Put the values for each response that come with names in the order of the responses."""
-    given = {name: keywords[name] for name in (*PER_RESPONSE, "row_weights") if name in keywords}
-    if not any(isinstance(value, Mapping) or is_series(value) or is_frame(value) for value in given.values()):
+    given = {name: keywords[name] for name in _BY_RESPONSE if name in keywords and _has_names(keywords[name])}
+    if not given:
         return keywords
     names = (matrix.response_names if isinstance(matrix, Dataset) else response_names(response)) or []
     if is_frame(masks := given.pop("row_weights", None)):

@@ -28,7 +28,7 @@ def propose(run: Run, problem: Problem, lam: float) -> Proposal | None:
     tight = replace(run, solver=solver, data=replace(run.data, options=options), stopping=stopping)
     try:
         result = fit_one(tight, problem)
-        evaluate = result.last.evaluation if result.last else lambda: None
+        evaluate = result.last.evaluation if result.last else None
         stand_ins = Screening(problem, evaluate, stopping.seconds_left()).stand_ins()
     except (InputError, MemoryError) as error:
         reason = str(error) if isinstance(error, InputError) else "memory ran out."

@@ -43,10 +43,8 @@ def prox(
     names = list(values.index) if is_series(values) else None
     parts = partition(by_position(options, names, len(vector), grouped=True), len(vector), grouped=True)
     order = np.arange(len(vector)) if parts.order is None else parts.order
-    infinite = np.isinf(parts.weights)
-    penalty = Penalty(
-        parts.starts, np.where(infinite, 1.0, parts.weights), smooth=smooth, delta=options.delta
-    )
+    penalty = Penalty(parts.starts, parts.finite_weights, smooth=smooth, delta=options.delta)
     vector[order] = penalty.terms.prox(vector[order], threshold, 1.0)
-    vector[infinite[parts.membership()]] = 0.0
+    if parts.excluded_columns is not None:
+        vector[order[parts.excluded_columns]] = 0.0
     return vector

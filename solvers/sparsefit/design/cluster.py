@@ -35,6 +35,12 @@ class Runner:
     workers: int | None
 
 
+@record
+class _Job:
+    result: Callable[[], Any]
+    cancel: Callable[[], object]
+
+
 def _on_worker(digests: dict[FileStamp, str], function: Callable[[Any], Any], item: Any) -> Any:
     token = ORIGINAL_DIGESTS.set(digests)
     try:
@@ -133,12 +139,6 @@ class _Cluster:
             if self._client.status != "running":
                 raise self._lost_scheduler() from error
             raise self._failure(f"the cluster failed: {error!r:.300}", "See its workers' logs") from error
-
-
-class _Job:
-    def __init__(self, result: Callable[[], Any], cancel: Callable[[], object]) -> None:
-        self.result = result
-        self.cancel = cancel
 
 
 def _start_local(distributed: Any, stack: ExitStack) -> Any:

@@ -11,9 +11,6 @@ from sparsefit.design.statistics import Summary
 from sparsefit.design.storage import refuse_entries
 from sparsefit.records import cached_property
 
-# A column whose mean is more standard deviations from zero than this is centred entry by entry.
-_FAR_OFF_CENTRE = 8
-
 
 class ColumnMoments:
     """They are measured when first wanted: from the summary if there is one, and else by a pass."""
@@ -68,12 +65,6 @@ class ColumnMoments:
     def _varying(self, moments: Moments) -> Mask:
         """Scaling a column that varies by rounding alone would turn that rounding into a feature."""
         return np.sqrt(moments.squares / moments.weight) > 16 * EPSILON * np.abs(moments.means)
-
-    def are_far_off_centre(self) -> Mask:
-        """Where subtracting the mean from a product would cancel too many digits."""
-        moments = self.measured
-        deviations = np.sqrt(moments.squares / moments.weight)
-        return (np.abs(moments.means) > _FAR_OFF_CENTRE * deviations) & (moments.spreads > 0)
 
     def scales(self) -> Floats | None:
         """In the layout's order, or None if all are 1. That of an excluded column is 0, and under centring

@@ -197,5 +197,4 @@ class ComplexOutputs(Outputs):
 
     def span(self, index: Indices, curvature: Curvature | None = None) -> Span:
         places = self.places(index).by_response
-        span = self.single.span(places.features)
-        return Span(places.stacked(span.factor), places.stacked(span.basis.T).T)
+        return places.span(self.single.span(places.features))

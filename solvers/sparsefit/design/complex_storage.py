@@ -17,7 +17,7 @@ from sparsefit.design.dense import DenseDesign
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Moments, Operator, Result, slices_of
 from sparsefit.design.packed import DenseColumns
-from sparsefit.design.watch import SMALL, Probe, Probed
+from sparsefit.design.watch import SMALL, Probe, Probed, watch_exactly
 from sparsefit.threads import serial_blas, split_among_threads, threaded_map
 
 _STRIP_CELLS = 1 << 18
@@ -153,8 +153,7 @@ class ComplexDense(ComplexDesign, Probed):
     def watch(self, other: Probe | None) -> Callable[[], bool]:
         if self.pass_cost > SMALL:
             return super().watch(None)  # A summary's probe is of the parts.
-        entries = self._matrix.tobytes("A")
-        return lambda: bool(self._matrix.tobytes("A") == entries)
+        return watch_exactly(self._matrix)
 
 
 def sparse_parts(matrix: Any) -> Any:

@@ -13,7 +13,7 @@ from sparsefit.design.memory import TEMPORARY_CELLS, budget
 from sparsefit.design.operator import Moments, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns
 from sparsefit.design.products import block_product, suits_own_loops, threaded_product
-from sparsefit.design.watch import SMALL, Probe, Probed
+from sparsefit.design.watch import SMALL, Probe, Probed, watch_exactly
 from sparsefit.kernels import compiled
 from sparsefit.threads import serial_blas, split_among_threads, threaded_map
 
@@ -88,8 +88,7 @@ class DenseDesign(Probed):
     def watch(self, other: Probe | None) -> Callable[[], bool]:
         if self.pass_cost > SMALL:
             return super().watch(other)
-        entries = self._matrix.tobytes("A")
-        return lambda: bool(self._matrix.tobytes("A") == entries)
+        return watch_exactly(self._matrix)
 
     def sample(self) -> Floats:
         return self._tile(slice(1), slice(None))

@@ -27,9 +27,6 @@ _ADJOINT_PROBES = 2
 _ADJOINT_TOLERANCE = 1e-10
 _SINGLE_PRECISION = 1e-4
 _FORMED_CELLS = 1 << 22  # the most numbers in columns that are formed at once
-# A column is far from zero if its mean takes more than this share of its square. Products then lose digits,
-# so it is measured, and centred, from its entries.
-_FAR_SHARE = 63 / 64
 
 
 def checked_product(source: Any, method: str, vector: Any, is_real: bool = True) -> Any:
@@ -129,9 +126,7 @@ class MatrixFree(Operator):
         for first in range(0, len(index), step):
             part = index[first : first + step]
             check_time((len(index) - first) * self.pass_cost)
-            own = DenseDesign(self.columns(part).dense().T).moments(weights, centre)
-            for name in ("means", "squares", "spreads"):
-                getattr(moments, name)[part] = getattr(own, name)
+            moments.overwrite(part, DenseDesign(self.columns(part).dense().T).moments(weights, centre))
         return moments
 
     def moments(self, weights: Floats, centre: bool = True) -> Moments:
@@ -147,8 +142,7 @@ class MatrixFree(Operator):
         return self._with_far_columns(Moments(total, means, centred, centred.copy()), weights)
 
     def _with_far_columns(self, moments: Moments, weights: Floats) -> Moments:
-        offsets = moments.weight * moments.means**2
-        far = np.flatnonzero(offsets > _FAR_SHARE * (offsets + moments.squares))
+        far = np.flatnonzero(moments.are_far_off_centre())
         if not self.can_form(len(far)):
             raise InputError(
                 f"{len(far)} of the operator's columns lie far from zero, and are too many to centre without "

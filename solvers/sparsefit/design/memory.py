@@ -89,7 +89,6 @@ SPAN_SQUARES = 2  # a triangular factor and a basis
 CHOLESKY_SPAN_SQUARES = 5  # while they are found, with LAPACK's copies
 SVD_SPAN_SQUARES = 11
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _CONTROL_GROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -160,10 +159,6 @@ class Budget:
         return self.limit < math.inf
 
     @property
-    def is_on_disk(self) -> bool:
-        return self.blocks_share > 0
-
-    @property
     def readers(self) -> int:
         """How many threads may read the matrix at once."""
         return int(
@@ -231,20 +226,6 @@ class Budget:
             advice += f" That is a lower bound: the need may grow, to about {self.megabytes_for(most)}MB."
         beside = " beside the matrix" if self.loaded else " beside the file's decoder" if self.decoder else ""
         raise InputError(f"--memory-limit cannot hold {what}{beside}. {advice}")
-
-
-def return_freed_blocks(limit: int) -> None:
-    """Have glibc give back at once whatever is larger than a temporary table. This lasts for the process.
-
-    Left to itself it keeps up to 64 MB of freed blocks for each thread. Other C libraries have no `mallopt`.
-    """
-    import ctypes
-
-    table_bytes = 8 * Budget(limit).table_cells()
-    with suppress(AttributeError):
-        set_option = ctypes.CDLL(None).mallopt
-        set_option(_M_MMAP_THRESHOLD, table_bytes)
-        set_option(_M_TRIM_THRESHOLD, 2 * table_bytes)
 
 
 _UNLIMITED = Budget()

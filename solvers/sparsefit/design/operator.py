@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices
+from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.memory import budget
 from sparsefit.design.packed import DenseColumns, Packed
 from sparsefit.records import record
@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 # From a column to its row of A'WA, as the start and the values of each run outside which that is zero.
 GramRuns = Callable[[int], Iterator[tuple[int, Floats]]]
 
+_FAR_OFF_CENTRE = 8  # standard deviations from zero
 _UNIT_VECTOR_CELLS = 1 << 20  # the numbers in one batch of products with unit vectors
 
 
@@ -62,6 +63,15 @@ class Moments:
         shift = sums[0] / (weight or 1.0) * centre
         means, remainders = moved_means(origins, shift)
         return cls(weight, means, np.maximum(sums[1] - sums[0] * shift, 0.0), sums[2], remainders)
+
+    def are_far_off_centre(self) -> Mask:
+        """Where subtracting the mean from a product would cancel too many digits. Such a column is centred
+        entry by entry."""
+        return self.squares < self.weight * (self.means / _FAR_OFF_CENTRE) ** 2
+
+    def overwrite(self, index: Indices, own: Moments) -> None:
+        """Put `own` in the place of these columns'."""
+        self.means[index], self.squares[index], self.spreads[index] = own.means, own.squares, own.spreads
 
     def merge(self, other: Moments) -> Moments:
         weight = self.weight + other.weight

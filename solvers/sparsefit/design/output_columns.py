@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.design.packed import Packed, SparseColumns
+from sparsefit.design.span import Span
 from sparsefit.kernels import compiled
 from sparsefit.losses.curvature import SoftmaxCurvature
 from sparsefit.records import cached_property, record
@@ -35,10 +36,14 @@ class Places:
             self.outputs * table.shape[1] + self.slots, axis=1
         )
 
-    def stacked(self, table: Floats) -> Floats:
+    def _stacked(self, table: Floats) -> Floats:
         """I (x) table, on these columns."""
         is_own = self.outputs == np.arange(self.count)[:, None, None]
         return (table[:, self.slots] * is_own).reshape(-1, len(self.slots))
+
+    def span(self, of_features: Span) -> Span:
+        """That of these columns, which must be every output of their features."""
+        return Span(self._stacked(of_features.factor), self._stacked(of_features.basis.T).T)
 
     def expanded(self, gram: Floats) -> Floats:
         """These columns' Gram matrix, from the features'."""

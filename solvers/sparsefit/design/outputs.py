@@ -122,8 +122,7 @@ class Outputs(View):
         """Under the rows' own weights, `index` must have every output of its features."""
         places = self.places(index)
         if curvature is None:
-            span = self.single.span(places.features)
-            return Span(places.stacked(span.factor), places.stacked(span.basis.T).T)
+            return places.span(self.single.span(places.features))
         assert isinstance(curvature, SoftmaxCurvature)
         # The loss is flat along equal coefficients, so all the outputs of a feature are never independent.
         if np.bincount(places.slots).max() < self._count:

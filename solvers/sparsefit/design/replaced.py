@@ -80,12 +80,8 @@ class Replaced(Operator):
         return SparseColumns(_with_columns(packed.matrix, places, table), packed.means, packed.weight)
 
     def moments(self, weights: Floats, centre: bool = True) -> Moments:
-        moments, own = (
-            self._rest.moments(weights, centre),
-            DenseDesign(self._table.T).moments(weights, centre),
-        )
-        for name in ("means", "squares", "spreads"):
-            getattr(moments, name)[self._index] = getattr(own, name)
+        moments = self._rest.moments(weights, centre)
+        moments.overwrite(self._index, DenseDesign(self._table.T).moments(weights, centre))
         return moments
 
     def reduce(

@@ -48,7 +48,8 @@ class Standardized(View):
         self._shifted = raw
         self._small_means: Floats | None = None
         if layout.centre:
-            self.means, is_far = self.raw_moments.measured.means, self.raw_moments.are_far_off_centre()
+            moments = self.raw_moments.measured
+            self.means, is_far = moments.means, moments.are_far_off_centre() & (moments.spreads > 0)
             if is_far.any():
                 self._shifted = raw.shifted(np.where(is_far, self.means, 0.0))
             self._small_means = np.where(is_far, 0.0, self.means)
@@ -245,6 +246,9 @@ class Standardized(View):
     def gram(self, index: Indices, weights: Floats | None = None, beside: float = 0) -> Floats:
         if self.summary is not None and weights is None:
             return self._summarized.gram(index)
+        is_in_memory = self.memory_limit is None and not budget().is_limited
+        if self.is_sparse and is_in_memory and weights is None:  # Our sparse products beat SciPy's.
+            return self._gram_of_copy(index)
         return self.blocks.gram(index, self.weights if weights is None else weights, beside)
 
     @cached_property
@@ -258,8 +262,11 @@ class Standardized(View):
             or not budget().fits(16 * cells + 8 * len(everything) ** 2)
         ):
             return self.gram(everything)
-        gram = np.empty((len(everything), len(everything)))
-        columns = self.columns(everything).weighted(self.weights, self.layout.centre)
+        return self._gram_of_copy(everything)
+
+    def _gram_of_copy(self, index: Indices) -> Floats:
+        gram = np.empty((len(index), len(index)))
+        columns = self.columns(index).weighted(self.weights, self.layout.centre)
         within_time(len(gram) * columns.cost / 2, extend_gram, columns, gram, 0, len(gram))
         return gram
 

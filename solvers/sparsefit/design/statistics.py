@@ -65,9 +65,7 @@ def _summarize_rows(block: Any, responses: Floats, weights: Floats | None, centr
         if centre:
             design = in_memory(block)
             moments = design.moments(np.ones(height) if weights is None else weights)
-            origin[:width] = np.where(
-                moments.squares < moments.weight * moments.means**2 / 64, moments.means, 0.0
-            )
+            origin[:width] = np.where(moments.are_far_off_centre(), moments.means, 0.0)
             block = design.shifted(origin[:width]).matrix  # type: ignore[attr-defined]
         table: Any = hstack([block, csc_array(extra)], format="csr")
         products = (table.T @ (table if weights is None else table.multiply(weights[:, None]))).toarray()

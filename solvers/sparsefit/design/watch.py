@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -59,6 +59,12 @@ class Probe:
         lengths = np.sqrt(design.moments(np.ones(height), centre=False).squares)
         rounding = 3 * height * EPSILON / 2 * (self.size or np.linalg.norm(self.vector)) * lengths
         return bool(np.isfinite(change).all() and (change <= rounding + self.error).all())
+
+
+def watch_exactly(matrix: Any) -> Callable[[], bool]:
+    """The test for a `SMALL` array."""
+    entries = matrix.tobytes("A")
+    return lambda: bool(matrix.tobytes("A") == entries)
 
 
 class Probed(Operator):

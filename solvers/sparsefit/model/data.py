@@ -179,6 +179,24 @@ class Data:
         except OutOfTime:
             return {}
 
+    def _layout(self) -> Layout:
+        options, groups = self.options, self.groups
+        changes = options.absorbs_constants, options.standardize, options.orthonormalize
+        return Layout(*changes, groups.order, groups.starts, groups.excluded_columns)
+
+    def _penalty(self, share: float) -> Penalty:
+        options, groups = self.options, self.groups
+        return Penalty(
+            groups.starts,
+            groups.finite_weights,
+            groups.ridges(share * options.ridge),
+            groups.l1s(share * options.l1),
+            options.positive,
+            options.smooth,
+            options.delta,
+            options.l1_ratio,
+        )
+
     def problem(
         self, solves: int = 1, summary: Summary | None = None, share: float = 1.0, chosen: Plan | None = None
     ) -> Problem:
@@ -186,41 +204,16 @@ class Data:
         chosen = chosen or self.plan(solves)
         if chosen.summarizes and summary is None:
             summary = self.summaries().get(0)
-        options, groups = self.options, self.groups
-        # An infinite weight excludes its group: the columns become zeros, which any finite weight leaves out.
-        infinite = np.isinf(groups.weights)
-        excluded = np.repeat(infinite, np.diff(groups.starts)) if np.count_nonzero(infinite) else None
-        weights = groups.weights if excluded is None else np.where(infinite, 1.0, groups.weights)
-        layout = Layout(
-            options.absorbs_constants,
-            options.standardize,
-            options.orthonormalize,
-            groups.order,
-            groups.starts,
-            excluded,
-        )
-        design = _standardized(self.raw)(self.raw, self.weights, layout, summary)
+        design = _standardized(self.raw)(self.raw, self.weights, self._layout(), summary)
         if chosen.summarizes and design.summary is None:
             # It was late, or is of other columns.
             chosen = replace(chosen, summarizes=False, keeps_gram=False)
-        ridges = groups.ridges(share * options.ridge)
-        l1s = groups.l1s(share * options.l1)
-        penalty = Penalty(
-            groups.starts,
-            weights,
-            ridges,
-            l1s,
-            options.positive,
-            options.smooth,
-            options.delta,
-            options.l1_ratio,
-        )
-        problem = Problem(design, self.loss(), penalty, form_of(options), chosen)
+        problem = Problem(design, self.loss(), self._penalty(share), form_of(self.options), chosen)
         if self.outputs is None:
             return problem
         if self.raw.is_complex:
             return with_complex_outputs(problem, self.outputs)
-        return with_outputs(problem, self.outputs, options.joint or self.is_complex)
+        return with_outputs(problem, self.outputs, self.options.joint or self.is_complex)
 
     def part(self, first: int, end: int) -> Data:
         """Some of many responses, with their own options. One alone has its mask for its `weights`."""

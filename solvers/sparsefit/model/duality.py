@@ -178,7 +178,7 @@ def _measure(
     design, penalty = problem.design, problem.penalty
     correlations = iterates.gradients if projection is None else projection.correlations
     groups, values, norms = iterates.groups, iterates.values, iterates.norms
-    if penalty.has_ridge or penalty.smooth:
+    if penalty.has_ridge or not penalty.has_corners:
         # Their conjugates are not zero on the zero groups, so every group has a term.
         groups, values, norms = penalty.everything, np.zeros(correlations.shape), np.zeros(design.shape[1])
         values[:, iterates.index], norms[iterates.index] = iterates.values, iterates.norms
@@ -225,10 +225,8 @@ def _measure(
         figures["_is_blurred"] = compiled.is_blurred(
             loss if form.bounds_loss else primal, energy, errors, offset_error
         )
-        if _may_leak(problem, projection):
+        if _may_leak(problem, projection) or _uses_formed_columns(problem, iterates):
             figures["_is_blurred"] = True
-        if design.orthonormalizer is not None and design.orthonormalizer.formed:
-            figures["_is_blurred"] |= np.isin(iterates.groups, list(design.orthonormalizer.formed)).any()
     if isinstance(form, EnergyBound):
         _mark_infeasible(figures, form.is_met(energy, rounding.energy_rounding(problem, iterates)))
     if iterates.summary_scales is None:
@@ -249,6 +247,12 @@ def _may_leak(problem: Problem, projection: Projection | None) -> bool:
     return dropped is not None and dropped > (4 + problem.design.shape[0] ** 0.5) * EPSILON
 
 
+def _uses_formed_columns(problem: Problem, iterates: Iterates) -> bool:
+    """Their coefficients in the input's units cancel, by the condition number that forming them undid."""
+    bases = problem.design.orthonormalizer
+    return bases is not None and not bases.formed.keys().isdisjoint(iterates.groups.tolist())
+
+
 def _is_delicate(
     problem: Problem, figures: Records, projection: Projection | None, written: Written | None
 ) -> Any:
@@ -263,6 +267,8 @@ def _is_delicate(
     )
     is_cancelled = written is not None and not problem.loss.is_quadratic
     is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
+    if not (is_doubtful or is_cancelled or np.count_nonzero(is_near)):
+        return False
     is_delicate = is_near | (is_doubtful or is_cancelled)
     # An exact fit needs no second opinion, unless its proof rests on anchors.
     return is_delicate & ~figures["_exact_fit"] if span is None else is_delicate

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, offsets
-from sparsefit.design.in_memory import label_array, real_array
+from sparsefit.arrays import Floats, Indices, Mask, offsets
+from sparsefit.design.in_memory import real_array
+from sparsefit.design.labels import label_array
 from sparsefit.errors import InputError
 from sparsefit.options import Options, flag
-from sparsefit.records import record
+from sparsefit.records import cached_property, record
 
 # What may set a column apart from its group, as the ending of its new group's label.
 _ROLES = ("", " (weight 0)", " (excluded)", " (unpenalized)")
@@ -39,6 +40,19 @@ class Partition:
         """Each input column's group."""
         groups = np.repeat(np.arange(len(self.weights)), np.diff(self.starts))
         return groups if self.order is None else groups[np.argsort(self.order)]
+
+    @cached_property
+    def excluded_columns(self) -> Mask | None:
+        """Those of the groups whose weight is infinite, group by group. None if there are none."""
+        infinite = np.isinf(self.weights)
+        return np.repeat(infinite, np.diff(self.starts)) if np.count_nonzero(infinite) else None
+
+    @property
+    def finite_weights(self) -> Floats:
+        """An excluded group's columns become zeros, which any finite weight leaves out."""
+        if self.excluded_columns is None:
+            return self.weights
+        return np.where(np.isinf(self.weights), 1.0, self.weights)
 
     @property
     def ridge_skips_some(self) -> bool:

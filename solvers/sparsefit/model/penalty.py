@@ -55,6 +55,11 @@ class Penalty:
         return self.smooth is None
 
     @property
+    def is_curved_everywhere(self) -> bool:
+        """Whether each weighted group's term is strictly convex, even with no ridge."""
+        return self.smooth == "pseudo-huber"
+
+    @property
     def is_lasso_like(self) -> bool:
         """Whether it is quadratic wherever the signs are fixed, so that an active set solves it exactly."""
         return self.singles and self.has_corners

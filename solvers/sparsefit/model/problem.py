@@ -37,6 +37,11 @@ class Problem:
     def is_complex(self) -> bool:
         return self.loss.targets.is_complex
 
+    @property
+    def one_output(self) -> Problem:
+        """The problem whose columns and groups are the features'."""
+        return self.single or self
+
     def for_row(self, row: int) -> Problem:
         """The problem of one row of iterates, which is this one unless it has several responses."""
         return self.for_rows(row)

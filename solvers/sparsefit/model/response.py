@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.in_memory import is_complex, is_sparse, label_array, number_array
+from sparsefit.design.in_memory import is_complex, is_sparse, number_array
+from sparsefit.design.labels import label_array
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.losses.base import Loss

@@ -100,7 +100,7 @@ def _fitted_direction(problem: Problem, iterates: Iterates) -> Separation:
 
 
 def _search(problem: Problem, escapes: Escapes, lam: float, start: Iterates | None) -> Separation | None:
-    single = problem.single or problem
+    single = problem.one_output
     design, index = single.design, single.penalty.columns(single.penalty.free(lam))
     if design.layout.excluded is not None:
         index = index[~design.layout.excluded[index]]

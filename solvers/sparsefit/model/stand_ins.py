@@ -72,7 +72,7 @@ class StandIns:
     ) -> None:
         """`gram_of` gives the Gram matrix of some features' columns, or None if they are too many."""
         self._problem, self._evaluation = problem, evaluation
-        single = problem.single or problem
+        single = problem.one_output
         self._design, penalty = problem.design.single, single.penalty
         self._is_positive = penalty.positive
         self._is_joint = problem.single is not None and len(problem.penalty.weights) == len(penalty.weights)
@@ -81,8 +81,7 @@ class StandIns:
         is_alone = np.diff(penalty.starts) == 1
         is_free = np.zeros(len(is_used), bool)
         is_free[penalty.free(lam)] = True
-        is_near = is_used | is_free | self._is_near_threshold(is_used & ~is_free)
-        is_near &= (penalty.ridges_at(lam) == 0) & penalty.has_corners
+        is_near = self._may_stand_in(lam, is_used, is_free)
         is_near &= is_alone | (not self._design.layout.orthonormalize)
 
         # Every optimum, and this fit, is zero outside these groups. A proof needs them all.
@@ -120,10 +119,13 @@ class StandIns:
         table[design.source(iterates.index)] = iterates.values[0]
         return table.reshape(-1, width)[:, self._design.source(np.arange(width))]
 
-    def _is_near_threshold(self, is_selected: Mask) -> Mask:
+    def _may_stand_in(self, lam: float, is_used: Mask, is_free: Mask) -> Mask:
+        """The groups that are in use, unpenalized or near their threshold, and whose terms are straight."""
         levels = self._problem.penalty.terms.entry_levels(self._evaluation.correlations)[0]
-        levels = levels.reshape(len(is_selected), -1).max(axis=1)
-        return levels >= (1 - _NEAR_THRESHOLD) * levels[is_selected].min(initial=np.inf)
+        levels = levels.reshape(len(is_used), -1).max(axis=1)
+        is_near = levels >= (1 - _NEAR_THRESHOLD) * levels[is_used & ~is_free].min(initial=np.inf)
+        penalty = self._problem.one_output.penalty
+        return (is_used | is_free | is_near) & (penalty.ridges_at(lam) == 0) & penalty.has_corners
 
     def _may_tie(self, gram: Floats) -> bool:
         """In a joint fit, only repeats and unpenalized columns can. Its other dependencies are many."""

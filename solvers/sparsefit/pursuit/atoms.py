@@ -24,7 +24,7 @@ class Atoms:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.design = (problem.single or problem).design
+        self.design = problem.one_output.design
         self._whole, self.outputs = problem.design, problem.plan.outputs
         self.plan = problem.plan
         norms = self._lengths()

@@ -12,7 +12,7 @@ from sparsefit.data.positive_label import place_of
 from sparsefit.data.reading import read_named
 from sparsefit.data.signals import SignalRequest, with_row_values
 from sparsefit.dataset import FOLD_INPUTS, OFFSET_KINDS, ROW_INPUTS, ROW_VECTORS, Dataset, InputOptions
-from sparsefit.design.in_memory import label_array
+from sparsefit.design.labels import label_array
 from sparsefit.errors import InputError
 from sparsefit.fit import Fit
 from sparsefit.frames import is_frame

@@ -11,7 +11,7 @@ from sparsefit.arrays import Floats, Mask
 from sparsefit.data.messages import counted, listed
 from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.vectors import Vector
-from sparsefit.design.in_memory import plain_label
+from sparsefit.design.labels import plain_label
 from sparsefit.design.memory import budget
 from sparsefit.losses.base import Targets
 from sparsefit.results.decision import Decision

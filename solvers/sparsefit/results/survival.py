@@ -15,7 +15,8 @@ from sparsefit.data.messages import listed, quoted
 from sparsefit.data.row_blocks import NewRows
 from sparsefit.data.row_rules import RowRules
 from sparsefit.data.vectors import Vector, label_key
-from sparsefit.design.in_memory import labels_and_gaps, plain_label, real_array
+from sparsefit.design.in_memory import real_array
+from sparsefit.design.labels import labels_and_gaps, plain_label
 from sparsefit.errors import InputError
 from sparsefit.paths import is_path
 from sparsefit.results.baseline import Baseline

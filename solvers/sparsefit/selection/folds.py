@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
-from sparsefit.design.in_memory import label_array
+from sparsefit.design.labels import label_array
 from sparsefit.design.memory import budget
 from sparsefit.errors import InputError
 from sparsefit.model.data import Data

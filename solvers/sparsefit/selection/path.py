@@ -126,18 +126,17 @@ def _solve_rest(
     # On disk one more pass is little beside the reading, and it certifies from real residuals.
     solved = solve_path(run, problem, run.start(problem, null), lambdas[rest], not problem.plan.streams)
     run.confirm(solved)
-    return Solutions.join([*parts, solved]), np.append(kept, rest[: len(solved.figures)])
+    return Solutions.join([*parts, solved]), np.concatenate([kept, rest[: len(solved.figures)]])
 
 
 def fit_path(run: Run, grid: Grid, earlier: Earlier | None = None) -> Result:
     """The points come in the order of the grid, though they are solved from the largest lambda down."""
-    grid.check(run, over_lambda=not run.solver.is_pursuit)
     if run.solver.is_pursuit:
         run.require_level()
     problem = run.data.problem(MANY)
     null, tops = run.begin(problem)
     lambdas = run.lambdas(problem, tops) if run.solver.is_pursuit else grid.lambdas(tops[0], problem)
-    order = np.argsort(-lambdas, kind="stable")
+    order = (-lambdas).argsort(kind="stable")
     solutions, places = _solve_rest(run, problem, null, lambdas[order], earlier)
     order = order[places]
     if np.count_nonzero(order[1:] < order[:-1]):

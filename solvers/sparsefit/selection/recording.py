@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats
-from sparsefit.design.in_memory import plain_label
+from sparsefit.design.labels import plain_label
 from sparsefit.driver import Solver, Stopping
 from sparsefit.model.data import Data
 

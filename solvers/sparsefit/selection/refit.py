@@ -129,7 +129,7 @@ class _Refitter:
         problem = _freed(self._problem, support)
         if self._latest is not None and np.isin(self._latest[0], support).all():
             start = self._latest[1]
-        single = problem.single or problem
+        single = problem.one_output
         index = single.penalty.columns(support)  # two for each complex column
         try:
             span = single.design.span(index) if len(support) else None
@@ -180,7 +180,7 @@ def _distinct_supports(used: SparseRows, free: Indices) -> tuple[list[Indices], 
 
 def refit_points(run: Run, problem: Problem, penalized: Solutions, trusts_summary: bool) -> Refits:
     """`penalized` are solutions of `problem`. Points with one support share one refit."""
-    single, data = problem.single or problem, run.data
+    single, data = problem.one_output, run.data
     free = single.design.source(single.penalty.columns(single.penalty.free(1.0)))
     free = free // single.design.raw.parts_per_entry
     model = LinearModel(penalized.rows, penalized.figures["intercept"])

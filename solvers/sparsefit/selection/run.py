@@ -109,7 +109,6 @@ class Result:
 
 
 def fit_one(run: Run, problem: Problem | None = None) -> Result:
-    run.require_level()
     problem = problem or run.data.problem()
     null, tops = run.begin(problem)
     task = Task(problem, run.data.options, run.stopping, run.start(problem, null), run.lambdas(problem, tops))

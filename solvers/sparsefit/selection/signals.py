@@ -52,7 +52,7 @@ class Signals:
             if data.masks is not None:
                 self._masked_batch = run.solver.masked_batch(problem, shared, run.stopping)
             elif problem.plan.keeps_gram:
-                (problem.single or problem).design.whole_gram  # noqa: B018  Once here, not by each thread.
+                problem.one_output.design.whole_gram  # noqa: B018  Once here, not by each thread.
                 self._batch = run.solver.batch(problem, data.options, run.stopping)
         except OutOfTime:
             self.problem = replace(problem, plan=replace(problem.plan, keeps_gram=False))

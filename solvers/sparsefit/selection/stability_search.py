@@ -43,7 +43,7 @@ WIDEST_GRAM = 600  # columns; past this the engine's working set costs less than
 
 def by_unit(problem: Problem, table: Floats) -> Floats:
     """From a number for each group of the penalty, to each feature's or group's largest in any output."""
-    count = len((problem.single or problem).penalty.weights)
+    count = len(problem.one_output.penalty.weights)
     return table if len(table) == count else table.reshape(count, -1).max(axis=1)
 
 
