@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.float64]]"
-Indices: TypeAlias = "np.ndarray[Any, np.dtype[np.int64]]"
-Mask: TypeAlias = "np.ndarray[Any, np.dtype[np.bool_]]"
+Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+Indices: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 # A structured array with one record per point of a path or per response.
-Records: TypeAlias = "np.ndarray[Any, np.dtype[np.void]]"
+Records: TypeAlias = np.ndarray[Any, np.dtype[np.void]]
 
 EPSILON = float(np.finfo(np.float64).eps)
 # Squares of lengths in this range are normal float64 numbers.
