@@ -22,6 +22,7 @@ CASES = {
     "tall": data(Source.regression, 30000, 120, 25),
     "square": data(Source.regression, 1500, 700, 40),
     "small": data(Source.regression, 200, 400, 10),
+    "table": data(Source.regression, 500, 20, 8),
     "leukemia": data(Source.real, "leukemia"),
     "imdb": data(Source.real, "imdb"),
 }
@@ -29,6 +30,7 @@ LAYOUTS = {"Fortran": np.asfortranarray, "C": np.ascontiguousarray}
 LAYOUTS["float32"] = partial(np.ascontiguousarray, dtype=np.float32)
 RATIO = 0.05  # of lambda_max, for one fit and for the end of a search
 REPEATS = 3
+_LONG_SECONDS = 0.2
 _SPINNING_SECONDS = 0.1  # for which BLAS's threads keep their processors after the peer has finished
 
 
@@ -42,10 +44,18 @@ def rivals(name: str, top: float, rows: int) -> tuple[Any, Any]:
         "OrthogonalMatchingPursuit": {"n_nonzero_coefs": 20},
         "LogisticRegression": logistic,
         "LassoCV": {"eps": RATIO},
+        "ElasticNetCV": {"eps": RATIO},
         "LogisticRegressionCV": search,
     }[name]
     own = getattr(ours, "Sparse" * name.startswith("Logistic") + name)
     return own(**keywords), getattr(linear_model, name)(**keywords)
+
+
+def seconds(estimator: Any, A: Any, y: np.ndarray) -> float:
+    """The best of several fits, or one if it is long."""
+    timer = timeit.Timer(partial(estimator.fit, A, y))
+    first = timer.timeit(1)
+    return first if first > _LONG_SECONDS else min(first, *timer.repeat(REPEATS - 1, 1))
 
 
 def cell(name: str, A: Any, y: np.ndarray) -> str:
@@ -54,8 +64,7 @@ def cell(name: str, A: Any, y: np.ndarray) -> str:
     y = (y > 0 if name.startswith("Logistic") else y).astype(A.dtype)
     estimators = rivals(name, float(np.abs(A.T @ (y - y.mean())).max()), len(y))
     time.sleep(_SPINNING_SECONDS)
-    repeats = 1 if name.endswith("CV") else REPEATS
-    own, peer = (min(timeit.repeat(partial(each.fit, A, y), number=1, repeat=repeats)) for each in estimators)
+    own, peer = (seconds(each, A, y) for each in estimators)
     assert estimators[0].certificate_.status in ("optimal", "steps-reached")
     return f"{1000 * own:.3g}, {1000 * peer:.3g}: {peer / own:.1f}x"
 

@@ -3,6 +3,7 @@
 import logging
 import sys
 import timeit
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -31,7 +32,8 @@ def ours(A: Any, y: np.ndarray, bound: float, tolerance: float | None = None) ->
 
 
 def peers(A: Any, y: np.ndarray, bound: float) -> np.ndarray:
-    return spgl1.spg_lasso(A, y, bound)[0]
+    with redirect_stdout(None):  # It prints when it goes back to an earlier iterate.
+        return spgl1.spg_lasso(A, y, bound)[0]
 
 
 def relative_gap(A: Any, y: np.ndarray, bound: float, coefficients: np.ndarray) -> float:

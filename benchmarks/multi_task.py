@@ -1,5 +1,6 @@
 """Time one joint fit against scikit-learn's `MultiTaskLasso`, each at its defaults. Prints Markdown."""
 
+import sys
 import time
 import tracemalloc
 from typing import Any
@@ -17,8 +18,9 @@ _CORRELATION = 0.6  # of neighbouring columns
 _TRUE_FEATURES = 30
 
 
-def make(rows: int, columns: int, responses: int) -> tuple[np.ndarray, np.ndarray]:
-    random = np.random.default_rng(0)
+def make(
+    random: np.random.Generator, rows: int, columns: int, responses: int
+) -> tuple[np.ndarray, np.ndarray]:
     A = random.standard_normal((columns, rows)).T
     for column in range(1, columns):
         A[:, column] = _CORRELATION * A[:, column - 1] + (1 - _CORRELATION**2) ** 0.5 * A[:, column]
@@ -41,13 +43,13 @@ def peak_megabytes(estimator: Any, A: np.ndarray, Y: np.ndarray) -> float:
     return peak / 1e6
 
 
-def main() -> None:
+def main(seed: str = "0") -> None:
     print(
         "| Shape, responses | Lambda | sparsefit (s) | scikit-learn (s) | Ratio | Matrix (MB) | Peak (MB) |"
     )
     print("|---|---|---|---|---|---|---|")
     for rows, columns, responses in SHAPES:
-        A, Y = make(rows, columns, responses)
+        A, Y = make(np.random.default_rng(int(seed)), rows, columns, responses)
         top = np.linalg.norm(A.T @ (Y - Y.mean(axis=0)), axis=1).max() / rows
         for ratio in RATIOS:
             ours, peer = MultiTaskLasso(ratio * top), PeerLasso(ratio * top)
@@ -60,4 +62,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,25 +1,6 @@
 # Serves stability_speed.py: the loop over halves with glmnet. Prints its seconds, then each feature's count.
-suppressMessages(library(glmnet))
-arguments <- commandArgs(trailingOnly = TRUE)
-folder <- arguments[1]
-family <- arguments[2]
-quota <- as.integer(arguments[3])
-
-read_array <- function(name, type = "double", size = 8) {
-  path <- file.path(folder, name)
-  readBin(path, type, file.size(path) / size, size)
-}
-
-y <- read_array("y")
-halves <- matrix(read_array("halves", "integer", 4), length(y))
-x <- read_array("values")
-if (file.exists(file.path(folder, "indptr"))) {
-  starts <- read_array("indptr", "integer", 4)
-  x <- sparseMatrix(i = read_array("indices", "integer", 4), p = starts, x = x,
-                    dims = c(length(y), length(starts) - 1), index1 = FALSE)
-} else {
-  dim(x) <- c(length(y), length(x) / length(y))
-}
+quota <- read_array("quota")
+halves <- matrix(read_array("halves"), length(y))
 
 loop <- function(count, ...) {
   counts <- numeric(ncol(x))

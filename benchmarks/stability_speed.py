@@ -2,8 +2,6 @@
 
 import argparse
 import shutil
-import subprocess
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -17,6 +15,7 @@ from sklearn.linear_model import LogisticRegression, lars_path, lasso_path
 
 import sparsefit
 from datasets import Source
+from rscript import numbers_from
 from sparsefit.design.in_memory import in_memory
 from sparsefit.model.data import Data
 from sparsefit.options import Options
@@ -124,16 +123,7 @@ def scikit_learn(problem: Any, masks: np.ndarray, quota: int, to_beat: float) ->
 def glmnet(problem: Any, masks: np.ndarray, quota: int) -> tuple[float, np.ndarray]:
     if not shutil.which("Rscript"):
         return np.inf, np.zeros(problem.A.shape[1])
-    with tempfile.TemporaryDirectory() as name:
-        folder, A = Path(name), problem.A
-        problem.y.tofile(folder / "y")
-        masks.astype(np.int32).tofile(folder / "halves")
-        (A.data if sparse.issparse(A) else A.T).tofile(folder / "values")
-        for part in ("indices", "indptr") if sparse.issparse(A) else ():
-            getattr(A, part).astype(np.int32).tofile(folder / part)
-        family = "binomial" if problem.loss == "logistic" else "gaussian"
-        command = ["Rscript", Path(__file__).with_suffix(".R"), folder, family, str(quota)]
-        numbers = np.array(subprocess.run(command, capture_output=True, check=True).stdout.split(), float)
+    numbers = numbers_from(Path(__file__).with_suffix(".R"), problem, halves=masks, quota=quota)
     return numbers[0], numbers[1:]
 
 

@@ -1,16 +1,5 @@
-# Serves stages.py: prints the seconds of cv.glmnet, plain, with adaptive weights and with refits.
-suppressMessages(library(glmnet))
-arguments <- commandArgs(trailingOnly = TRUE)
-family <- arguments[2]
-
-read_array <- function(name, type = "double", size = 8) {
-  path <- file.path(arguments[1], name)
-  readBin(path, type, file.size(path) / size, size)
-}
-
-y <- read_array("y")
+# Serves stages.py: prints the seconds of cv.glmnet, plain, with adaptive weights and with refits, and of a path with BIC.
 folds <- read_array("folds")
-x <- matrix(read_array("values"), length(y))
 
 # As in sparsefit, each fold takes its weights from a first fit to its own training rows.
 adaptive_path <- function(rows, ...) {
@@ -24,7 +13,13 @@ adaptive <- function() {
   for (fold in unique(folds)) predict(adaptive_path(folds != fold, lambda = whole$lambda), x[folds == fold, ])
 }
 
+by_bic <- function() {
+  path <- glmnet(x, y, family = family)
+  fits <- if (family == "gaussian") length(y) * log(deviance(path)) else deviance(path)
+  which.min(fits + log(length(y)) * path$df)
+}
+
 search <- function(...) cv.glmnet(x, y, family = family, foldid = folds, ...)
 seconds <- function(work) system.time(suppressWarnings(work))[["elapsed"]]
-invisible(glmnet(x[, 1:2], y, family = family))
-cat(seconds(search()), seconds(adaptive()), seconds(search(relax = TRUE, gamma = 0)), "\n")
+invisible(cv.glmnet(x[, 1:2], y, family = family, foldid = folds, nlambda = 3))  # loads what it needs
+cat(seconds(search()), seconds(adaptive()), seconds(search(relax = TRUE, gamma = 0)), seconds(by_bic()), "\n")

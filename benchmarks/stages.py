@@ -1,9 +1,8 @@
-"""Time `cv`, plain and with each stage, against glmnet's, each at its defaults. Prints Markdown."""
+"""Time `cv`, its stages and `--select` against glmnet, each at its defaults. Prints Markdown."""
 
 import argparse
-import subprocess
-import tempfile
 import timeit
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from cases import data
 from datasets import Source
 from problem import Problem
 from report import table
+from rscript import numbers_from
 
 CASES = {
     "small": data(Source.generalized, "squared", 200, 500, 10),
@@ -21,29 +21,21 @@ CASES = {
     "wide": data(Source.generalized, "squared", 300, 4000, 20),
     "tall": data(Source.generalized, "squared", 20000, 100, 20),
     "square": data(Source.generalized, "squared", 1000, 500, 30),
+    "sparse": data(Source.documents, 1000, 3000, 30, 20),
     "leukemia": data(Source.real, "leukemia"),
     "gasoline": data(Source.real, "gasoline"),
     "logistic-small": data(Source.generalized, "logistic", 200, 500, 10),
     "logistic-table": data(Source.generalized, "logistic", 3000, 40, 10),
     "logistic-credit": data(Source.events, "modeldata", "credit_data", "Status", "bad"),
 }
-STAGES = {"cv": {}, "--adaptive": {"adaptive": True}, "--refit": {"refit": True}}
+HEADS = ["cv", "--adaptive", "--refit", "path --select bic"]
 FOLDS = 5
 REPEATS = 2
 
 
-def glmnet(problem: Problem, folds: np.ndarray) -> list[float]:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, values in {"y": problem.y, "folds": folds + 1.0, "values": problem.A.T}.items():
-            values.tofile(Path(folder, name))
-        family = "binomial" if problem.loss == "logistic" else "gaussian"
-        command = ["Rscript", Path(__file__).with_suffix(".R"), folder, family]
-        return list(map(float, subprocess.run(command, capture_output=True, check=True).stdout.split()))
-
-
-def search(problem: Problem, folds: np.ndarray, **stage: bool) -> None:
-    fit = sparsefit.cv(problem.A, problem.y, fold_column=folds, loss=problem.loss, standardize=True, **stage)
-    assert fit.status == "optimal"
+def solve(problem: Problem, job: Callable[..., sparsefit.Fit], **options: object) -> None:
+    fit = job(problem.A, problem.y, loss=problem.loss, standardize=True, **options)
+    assert np.all(fit.status == "optimal")
 
 
 def main() -> None:
@@ -58,11 +50,15 @@ def main() -> None:
         problem = CASES[name](Source(random, folder=arguments.data))
         folds = random.permutation(len(problem.y)) % FOLDS
         cells = [f"{name}, {' x '.join(map(str, problem.A.shape))}"]
-        for stage, peer in zip(STAGES.values(), glmnet(problem, folds), strict=True):
-            own = min(timeit.repeat(partial(search, problem, folds, **stage), number=1, repeat=REPEATS))
+        cv = partial(solve, problem, sparsefit.cv, fold_column=folds)
+        jobs = [cv, partial(cv, adaptive=True), partial(cv, refit=True)]
+        jobs.append(partial(solve, problem, sparsefit.path, select="bic"))
+        peers = numbers_from(Path(__file__).with_suffix(".R"), problem, folds=folds + 1)
+        for job, peer in zip(jobs, peers, strict=True):
+            own = min(timeit.repeat(job, number=1, repeat=REPEATS))
             cells.append(f"{own:.2g}, {peer:.2g}: {peer / own:.1f}x")
         rows.append(cells)
-    print(table(["Case: sparsefit (s), glmnet (s)", *STAGES], rows))
+    print(table(["Case: sparsefit (s), glmnet (s)", *HEADS], rows))
 
 
 if __name__ == "__main__":
