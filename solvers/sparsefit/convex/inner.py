@@ -16,6 +16,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.convex.column_set import ColumnSet
+from sparsefit.design.memory import budget
 from sparsefit.kernels import compiled
 from sparsefit.records import record
 from sparsefit.threads import split_among_threads, thread_count
@@ -49,15 +50,15 @@ class Model:
 class Descents:
     """Compiled descents on one model, one for each thread that has needed one."""
 
-    def __init__(self, model: Model, make: Callable[[], Any]) -> None:
-        self._model, self._make = model, make
+    def __init__(self, model: Model, make: Callable[[], Any], is_rough: bool) -> None:
+        self._model, self._make, self._is_rough = model, make, is_rough
         self._made: list[Any] = []
 
     def run(self, lambdas: list[float], starts: list[Floats], relative: float, *limits: float) -> list[Any]:
         model, is_small = self._model, len(self._model.values) <= SMALL
         while len(self._made) < len(lambdas):
             self._made.append(self._make())
-            self._made[-1].start(model.values, model.gradient, model.energy)
+            self._made[-1].start(model.values, model.gradient, model.energy, self._is_rough)
 
         def descend(first: int, end: int) -> None:
             for descent, lam, start in list(zip(self._made, lambdas, starts, strict=False))[first:end]:
@@ -75,6 +76,7 @@ class InnerSolver:
         self._working = working
         self._active: Any = None
         self._positions: Indices | None = None  # where the active set's columns have moved since it last ran
+        self._studied: tuple[Any, Indices] | None = None  # the same for the last descent on groups, with it
         self._sweeps, self._is_hard = _FIRST_SWEEPS, False
         self._passes, self._are_local = _FIRST_PASSES, False
         self._recent: deque[tuple[float, Indices, Floats]] = deque(maxlen=2)
@@ -84,9 +86,11 @@ class InnerSolver:
     def moved(self, positions: Indices) -> None:
         before, self._are_local = self._positions, False
         self._positions = positions if before is None else np.append(positions, -1)[before]
+        if self._studied is not None:
+            self._studied = self._studied[0], np.append(positions, -1)[self._studied[1]]
 
     def forget_factor(self) -> None:
-        self._active = None
+        self._active = self._studied = None
 
     def make_room(self, count: int) -> None:
         """Let go of what would not fit beside a working set of this many columns."""
@@ -115,7 +119,7 @@ class InnerSolver:
                     : done + self._solve_exactly(lambdas[done:], values, correlation, model.size, out[done:])
                 ]
             if chosen != method:
-                method, descents = chosen, Descents(model, partial(self._descent, chosen))
+                method, descents = chosen, Descents(model, partial(self._descent, chosen), rough)
             # Slow lambdas go two at a time, the second from a longer extrapolation.
             count = min(thread_count(), 2) if self.work > _WORTH_A_THREAD and len(self._recent) == 2 else 1
             group = lambdas[done : done + count].tolist()
@@ -124,6 +128,8 @@ class InnerSolver:
             finished = within_time(self._most_work(method), descents.run, group, starts, *limits)
             self.work = max(descent.work for descent in finished)
             work -= self.work
+            if not (self._working.penalty.singles or budget().is_limited):
+                self._studied = finished[-1], np.arange(len(values))
             for lam, descent in zip(group, finished, strict=True):
                 descent.write(values, correlation)
                 out[done] = values
@@ -161,7 +167,10 @@ class InnerSolver:
             from sparsefit.convex.windows import Windows
 
             return Windows(self._working.for_windows(), self._working.penalty)  # type: ignore[arg-type]
-        return compiled.Descent(self._working.penalty.terms, self._quadratic(method), method == "direct")
+        descent = compiled.Descent(self._working.penalty.terms, self._quadratic(method), method == "direct")
+        if self._studied is not None and method == "columns" and not self._is_hard:
+            descent.learn_from(*self._studied)
+        return descent
 
     def _quadratic(self, method: str) -> Any:
         if method in ("gram", "direct"):

@@ -24,7 +24,7 @@ from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
 
 BLAS_ADVANTAGE = 12  # how much faster than sweeps over dense columns their Gram matrix is formed
-_TRANSPOSING_SWEEPS = 14
+_TRANSPOSING_SWEEPS = 45
 GRAM_READ_WORK = 32  # for one coordinate of a sweep on the Gram matrix, apart from its row
 _CACHED_CELLS = 1 << 20  # of columns; more are read from memory in each sweep
 _ROUNDED_CELLS = 1 << 17  # of columns; more outgrow the second-level cache
@@ -178,33 +178,50 @@ class WorkingSet(CurvedSet):
         self.known = len(stay)
 
     def _add(self, added: Indices) -> None:
-        design, index = self._design, self._whole.columns(added)
-        if self._holds_columns:
-            fresh: Any
-            self.packed, fresh = design.single.appended(self.packed, index)
-            weighted: Any = fresh.weighted(design.weights, design.layout.centre)
-            norms = weighted.norms()
-            if self.may_round and not _are_roundable(norms):
-                self.stop_rounding()
-            if self.may_round:
-                fresh = fresh.rounded()
-                self._rounded = fresh if self._rounded is None else self._rounded.join(fresh)
-            if self._curvature is not None:
-                reweighted: Any = self._weighted and self._under_curvature(fresh)
-                self._weighted = self._weighted and self._weighted.join(reweighted)
-            elif self.may_round:
-                self._weighted = None
-            elif design.weights is None:
-                self._weighted = self.packed
-            else:
-                self._weighted = weighted if self._weighted is None else self._weighted.join(weighted)
-        else:
-            norms = design.norms[index]
+        index = self._whole.columns(added)
+        norms = self._list(index) if self._rounded_weighted is not None else None
+        if norms is None:
+            norms = self._copy(index) if self._holds_columns else self._design.norms[index]
         if not norms.max() < LONGEST:
-            refuse_entries(design.raw)
+            refuse_entries(self._design.raw)
         self.contains[added] = True
         self.groups, self.index = np.concatenate([self.groups, added]), np.concatenate([self.index, index])
         self.norms = np.concatenate([self.norms, norms])
+
+    def _list(self, index: Indices) -> Floats | None:
+        """While descent reads rounded columns, leave the exact ones in the matrix if it allows.
+
+        Return the norms of the new ones, or None if they must be copied.
+        """
+        design = self._design.single
+        listed = design.listed(np.concatenate([self.index, index])) if self._copies == 1 else None
+        norms = None if listed is None else design.known_norms(index)
+        if norms is not None:
+            self.packed = self._weighted = listed
+        return norms
+
+    def _copy(self, index: Indices) -> Floats:
+        """Append these columns to each copy that is held, and return their norms."""
+        design = self._design
+        fresh: Any
+        self.packed, fresh = design.single.appended(self.packed, index)
+        weighted: Any = fresh.weighted(design.weights, design.layout.centre)
+        norms: Floats = weighted.norms()
+        if self.may_round and not _are_roundable(norms):
+            self.stop_rounding()
+        if self.may_round:
+            fresh = fresh.rounded()
+            self._rounded = fresh if self._rounded is None else self._rounded.join(fresh)
+        if self._curvature is not None:
+            reweighted: Any = self._weighted and self._under_curvature(fresh)
+            self._weighted = self._weighted and self._weighted.join(reweighted)
+        elif self.may_round:
+            self._weighted = None
+        elif design.weights is None:
+            self._weighted = self.packed
+        else:
+            self._weighted = weighted if self._weighted is None else self._weighted.join(weighted)
+        return norms
 
     def reweight(self, curvature: Curvature) -> None:
         is_sparse = self.packed is not None and not self.packed.is_dense
@@ -269,6 +286,7 @@ class WorkingSet(CurvedSet):
                 )
             )
         elif self.known < count and columns is not None:
+            self._rounded_weighted = None  # Descent on them is over, for now.
             if len(self._gram) < count:
                 wanted = min(2 * count, count + 1024, design.shape[1])
                 capacity = wanted if self.factor_fits(wanted) else count

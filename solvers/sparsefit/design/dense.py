@@ -153,6 +153,10 @@ class DenseDesign(Probed):
                 table[first : first + step] = self._matrix.T[index[first : first + step]]
         return DenseColumns(table) if self._shift is None else DenseColumns(table).centred(self._shift[index])
 
+    @property
+    def column_lines(self) -> Any:
+        return self._matrix.T if self._by_column and (self._plain or self._is_single) else None
+
     def panels(self, first: int, end: int) -> Iterator[tuple[slice, Floats]]:
         """Cover a range of columns with whole ones, in float64 and in the order in which they are stored."""
         step = max(_TILE_CELLS // self.shape[0], 8) if self._by_column and not self._plain else _PANEL_WIDTH

@@ -138,6 +138,11 @@ class Operator(ABC):
             table[first : first + step] = self.multiply(part, np.eye(len(part)))
         return DenseColumns(table)
 
+    @property
+    def column_lines(self) -> Any:
+        """A', if its rows lie in memory as plain numbers of single or double precision; otherwise None."""
+        return None
+
     def frobenius_norm(self) -> float | None:
         """None unless it costs far less than `moments`."""
         return None

@@ -78,9 +78,13 @@ class DenseColumns:
         return cls(np.empty((0, height), kind))
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.table.shape
+
+    @property
     def cost(self) -> float:
         """The multiplications in one product."""
-        return self.table.size
+        return self.shape[0] * self.shape[1]
 
     @property
     def nbytes(self) -> int:
@@ -91,7 +95,7 @@ class DenseColumns:
         return self.table.itemsize == 4
 
     def rounded(self) -> DenseColumns:
-        return DenseColumns.empty(self.table.shape[1], np.float32).join(self)
+        return DenseColumns.empty(self.shape[1], np.float32).join(self)
 
     def dense(self) -> Floats:
         return self.table
@@ -128,20 +132,19 @@ class DenseColumns:
 
     def join(self, other: DenseColumns) -> DenseColumns:
         """Append columns. The result may share this object's buffer, so use only the result."""
-        return self.extended(len(other.table), other.table.__getitem__, _COPYING_WORK)
+        return self.extended(other.shape[0], other.write, _COPYING_WORK)
 
-    def extended(self, count: int, make: Callable[[slice], Floats], entry_work: float) -> DenseColumns:
+    def write(self, part: slice, out: Floats) -> None:
+        out[:] = self.table[part]
+
+    def extended(self, count: int, write: Callable[[slice, Floats], None], entry_work: float) -> DenseColumns:
         """The same for `count` columns that are made a few at a time, and so are written to memory once."""
         (old, height), buffer = self.table.shape, self.buffer
         if buffer is None or len(buffer) < old + count:
             buffer = aligned_table(4 * (old + count), height, self.table.dtype)
             buffer[:old] = self.table
         room = buffer[old : old + count]
-
-        def fill(part: slice) -> None:
-            room[part] = make(part)
-
-        in_panels(fill, count, height, entry_work)
+        in_panels(lambda part: write(part, room[part]), count, height, entry_work)
         return DenseColumns(buffer[: old + count], buffer)
 
     def after(self, count: int) -> DenseColumns:

@@ -13,6 +13,7 @@ from sparsefit.design.coarse import CoarseCopy, coarse_copies
 from sparsefit.design.column_moments import ColumnMoments
 from sparsefit.design.dense import DenseDesign
 from sparsefit.design.layout import Layout
+from sparsefit.design.listed import ListedColumns
 from sparsefit.design.memory import TEMPORARY_CELLS, budget, formed_bytes
 from sparsefit.design.operator import GramRuns, Operator
 from sparsefit.design.packed import Packed, extend_gram, in_panels
@@ -150,8 +151,19 @@ class Standardized(View):
         energies, sums, correlations = products
         return energies, self._finish(correlations, sums)
 
+    def listed(self, index: Indices) -> ListedColumns | None:
+        """Z[:, index] without a copy, if the storage allows."""
+        lines = self._shifted.column_lines
+        if lines is None or self.layout.orthonormalize:
+            return None
+        source, scales = self.source(index), self._transform.block(index)
+        means = np.zeros(len(index)) if self._small_means is None else self._small_means[source]
+        return ListedColumns(lines, source, means, np.ones(len(index)) if scales is None else scales)
+
     def correlate_columns(self, vectors: Floats, index: Indices) -> Floats:
-        """vectors @ Z[:, index], from a few columns at a time."""
+        """vectors @ Z[:, index], copying no more than a few columns at a time."""
+        if listed := self.listed(index):
+            return listed.correlate(vectors)
         out = np.empty((len(vectors), len(index)))
 
         def correlate(part: slice) -> None:
@@ -165,10 +177,22 @@ class Standardized(View):
         if self.raw.picking_cost is None or self.layout.orthonormalize or packed is None:
             fresh = self.columns(index)
             return fresh if packed is None else packed.join(fresh), fresh
-        whole = packed.extended(
-            len(index), lambda part: self.columns(index[part]).dense(), self.raw.picking_cost
-        )
-        return whole, whole.after(len(packed.table))
+
+        def write(part: slice, out: Floats) -> None:
+            out[:] = self.columns(index[part]).dense()
+
+        listed = self.listed(index)
+        whole = packed.join(listed) if listed else packed.extended(len(index), write, self.raw.picking_cost)
+        return whole, whole.after(packed.shape[0])
+
+    def known_norms(self, index: Indices) -> Floats | None:
+        """norms[index], if they need no pass."""
+        if self.raw_moments.are_measured:
+            return self.norms[index]
+        copy = self.coarse_copy
+        if copy is None or self.weights is not None:
+            return None
+        return self._transform.apply(copy.lengths[self.source(index)], index)
 
     @property
     def coarse_copy(self) -> CoarseCopy | None:

@@ -104,6 +104,7 @@ def coarsen_rows(rows: Table, vector: Vector, whole: Bytes, figures: Table) -> N
     errors = cython.declare(cython.double[512])
     words = cython.declare(cython.ulonglong[512])
     factors = cython.declare(cython.double[8])
+    counted = cython.declare(cython.double[8])  # The last row stands in for any that lack.
     places = cython.declare(cython.longlong[8])
     a, stride = row_of(rows, 0), rows.strides[0] // 8
     with cython.nogil:
@@ -113,13 +114,13 @@ def coarsen_rows(rows: Table, vector: Vector, whole: Bytes, figures: Table) -> N
         for top in range(0, height, 8):
             for i in range(8):
                 places[i] = min(top + i, height - 1) * stride
-                factors[i] = vector[top + i] if top + i < height else 0.0
+                factors[i], counted[i] = vector[top + i] if top + i < height else 0.0, top + i < height
             for j in range(count):
                 product, square, high, low = products[j], squares[j], highest[j], lowest[j]
                 for i in range(8):
                     entry = a[places[i] + j]
                     product += entry * factors[i]
-                    square += entry * entry
+                    square += counted[i] * entry * entry
                     rank = in_order(cython.cast(Integers, a)[places[i] + j])
                     high, low = max(high, rank), min(low, rank)
                 products[j], squares[j], highest[j], lowest[j] = product, square, high, low

@@ -11,11 +11,11 @@ from sparsefit.kernels.source.penalty import Terms
 from sparsefit.kernels.source.quadratic import Quadratic
 from sparsefit.kernels.source.vectors import (
     Index,
+    IndexVector,
     Integers,
     Reals,
     Table,
     Vector,
-    add_scaled,
     copy,
     fill,
     integers,
@@ -34,6 +34,7 @@ EVERYTHING = cython.declare(cython.int, 2)
 LEAST_REDUCTION = cython.declare(cython.double, 0.002)  # of the gap, that one step aims for
 CHEAP_WORK = cython.declare(cython.double, 2e6)  # about 0.1 ms: such a solve may as well find every digit
 LENGTH_ROUNDS = cython.declare(Index, 5)  # Newton rounds on the lengths alone
+SINGLE_ENERGY = cython.declare(cython.double, 1e24)  # up to which an image's square fits single precision
 BLOCK_STEPS = cython.declare(Index, 3)  # proximal-gradient steps on one group's block
 
 
@@ -102,7 +103,23 @@ class Descent:
             self.lengths = Lengths(terms, quadratic)
             self.of_lengths = Descent(self.lengths.terms, self.lengths.quadratic, False)
 
-    def start(self, values: Vector, gradient: Vector, energy: float) -> None:
+    def learn_from(self, earlier: Descent, positions: IndexVector) -> None:  # noqa: F821
+        """Take the blocks that it studied. Its columns are now at `positions`, or gone if those are -1."""
+        group: Index = 0
+        for old in range(earlier.terms.count):
+            start = positions[earlier.terms.starts[old]]
+            if start < 0 or earlier.curvatures[old] < 0:
+                continue
+            while self.terms.starts[group] < start:
+                group += 1
+            self.curvatures[group], first = earlier.curvatures[old], earlier.block_starts[old]
+            size = earlier.block_starts[old + 1] - first
+            copy(self.blocks + self.block_starts[group], earlier.blocks + first, size)
+
+    def start(self, values: Vector, gradient: Vector, energy: float, is_rough: cython.bint = False) -> None:
+        """If a few digits will do, images of rounded columns are in single precision too."""
+        is_in_range: cython.bint = 1 / SINGLE_ENERGY < energy < SINGLE_ENERGY
+        self.quadratic.is_sketching = is_rough and is_in_range and self.quadratic.rounded != cython.NULL
         self.move_anchor(reals(values), reals(gradient), energy)
 
     @cython.cfunc
@@ -235,8 +252,10 @@ class Descent:
     def settle_lengths(self, goal: float, work: float) -> cython.void:
         """Solve the problem that `lasting_gap` has posed."""
         spent, axes = self.quadratic.work, self.lengths.axes
+        is_sketching = self.quadratic.is_sketching
         self.lengths.view.work = 0.0
         self.lengths.combine()
+        self.quadratic.is_sketching = self.lengths.quadratic.is_sketching = is_sketching
         spent += self.lengths.view.work
         for group in range(self.terms.count):
             start, size = self.terms.starts[group], self.terms.size(group)
@@ -247,10 +266,11 @@ class Descent:
             self.of_lengths.curvatures[group] = self.of_lengths.blocks[group] = curvature
         self.of_lengths.move_anchor(self.lengths.values, self.lengths.slopes, 2 * self.loss)
         self.of_lengths.descend(1.0, 0.0, goal, work - spent, LENGTH_ROUNDS)
+        self.quadratic.is_sketching = is_sketching
         for group in range(self.terms.count):
             for j in range(self.terms.starts[group], self.terms.starts[group + 1]):
                 self.b[j] = self.of_lengths.b[group] * axes[j]
-        add_scaled(self.image, 1.0, self.of_lengths.image, self.quadratic.length)
+        self.quadratic.blend(self.image, 1.0, self.of_lengths.image, 1.0)
         self.quadratic.work = spent + self.of_lengths.work
 
     def polish(self, lam: float) -> None:

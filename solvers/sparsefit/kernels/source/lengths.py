@@ -77,9 +77,9 @@ class AlongAxes(Quadratic):
 
     @cython.cfunc
     @cython.nogil
-    def blend(self, image: Reals, factor: float, other: Reals) -> cython.void:
+    def blend(self, image: Reals, kept: float, other: Reals, factor: float) -> cython.void:
         self.base.is_sketching = self.is_sketching
-        self.base.blend(image, factor, other)
+        self.base.blend(image, kept, other, factor)
 
     @cython.cfunc
     @cython.nogil
@@ -158,4 +158,3 @@ class Lengths:
             column = self.quadratic.rounded + group * self.quadratic.stride
             fill(column, 0.0, self.quadratic.length)
             self.view.push(cython.cast(Reals, column), cython.address(group), cython.NULL, 1)
-        self.view.base.is_sketching = False

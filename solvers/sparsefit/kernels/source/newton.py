@@ -6,6 +6,7 @@ import numpy as np
 from cython.cimports.libc.math import copysign, fabs, sqrt
 
 from sparsefit.kernels.source.cholesky import append, backward, forward, remainder
+from sparsefit.kernels.source.common_factor import CommonFactor
 from sparsefit.kernels.source.penalty import Terms
 from sparsefit.kernels.source.quadratic import Quadratic
 from sparsefit.kernels.source.vectors import (
@@ -35,7 +36,8 @@ LARGEST_BLOCK = cython.declare(Index, 64)
 class Newton:
     """The Hessian is G + diag(bends) - sum_g axis_g axis_g', where the axes take out each radial direction.
 
-    It is preconditioned by its diagonal blocks or, if `direct`, by its whole Cholesky factor.
+    It is preconditioned by its diagonal blocks and any `common` factor or, if `direct`, by its whole
+    Cholesky factor.
     """
 
     terms: Terms
@@ -43,6 +45,7 @@ class Newton:
     blocks: Reals
     block_starts: Integers
     direct: cython.bint
+    common: CommonFactor  # None unless the preconditioner is a diagonal
     size: Index
     runs: Index
     # By run: the part of one group that is in the support.
@@ -83,6 +86,9 @@ class Newton:
         self.trial, self.image = self.residual + 6 * width, next_line(self.residual + 7 * width)
         self.search_image = next_line(self.image + quadratic.length)
         self.factors = self.search_image + quadratic.length
+        if terms.widest == 1 and not direct:
+            self.common = CommonFactor()
+            self.common.prepare(quadratic, terms.starts, terms.width)
         return 0
 
     @cython.cfunc
@@ -224,6 +230,8 @@ class Newton:
             self.precondition(eased, run, end_run)
             self.quadratic.push(self.image, self.columns + first, eased + first, count)
             run = end_run
+        if self.common is not None and self.common.is_used:
+            self.common.correct(residual, eased, self.image, self.size)
         return dot(eased, residual, self.size)
 
     @cython.cfunc
@@ -255,8 +263,8 @@ class Newton:
             if flat:
                 break
             before, remaining = remaining, self.ease(length)
-            keep_and_add(search, remaining / before, self.trial, size)
-            self.quadratic.blend(self.search_image, remaining / before, self.image)
+            keep_and_add(search, remaining / before, self.trial, 1.0, size)
+            self.quadratic.blend(self.search_image, remaining / before, self.image, 1.0)
 
     @cython.cfunc
     @cython.nogil
@@ -290,14 +298,17 @@ class Newton:
         self.factorize()
         # A direction needs few digits. Its residual is scaled to 1 to stay in single precision's range.
         scale = largest_magnitude(self.residual, self.size)
+        was_sketching = self.quadratic.is_sketching
         self.quadratic.is_sketching = self.quadratic.rounded != cython.NULL and scale > 0
         scale = scale if self.quadratic.is_sketching else 1.0
         for i in range(self.size):
             self.residual[i] /= scale
+        if self.common is not None:
+            self.common.split_off(self.factors, self.columns, self.size)
         self.find_step(reduction, iterations)
         for i in range(self.size):
             self.step[i] *= scale
-        self.quadratic.is_sketching = False
+        self.quadratic.is_sketching = was_sketching
         change, share = self.search, 1.0
         for _ in range(24):
             earliest = self.clip(b, lam, share)
@@ -320,7 +331,7 @@ class Newton:
             if rise <= 2 * EPSILON * penalty:
                 for i in range(self.size):
                     b[self.columns[i]] = self.trial[i]
-                add_scaled(image, 1.0, self.image, self.quadratic.length)
+                self.quadratic.blend(image, 1.0, self.image, 1.0)
                 return min(share, earliest)
             share = max(share / 4, earliest) if earliest < share * (1 - 1e-9) else share / 4
         return 0.0

@@ -108,10 +108,10 @@ class Stacked(Quadratic):
 
     @cython.cfunc
     @cython.nogil
-    def blend(self, image: Reals, factor: float, other: Reals) -> cython.void:
+    def blend(self, image: Reals, kept: float, other: Reals, factor: float) -> cython.void:
         self.base.is_sketching = self.is_sketching
         for output in range(self.count):
-            self.base.blend(image + output * self.spacing, factor, other + output * self.spacing)
+            self.base.blend(image + output * self.spacing, kept, other + output * self.spacing, factor)
 
     @cython.cfunc
     @cython.nogil
@@ -295,12 +295,12 @@ class Softmax(Stacked):
 
     @cython.cfunc
     @cython.nogil
-    def blend(self, image: Reals, factor: float, other: Reals) -> cython.void:
+    def blend(self, image: Reals, kept: float, other: Reals, factor: float) -> cython.void:
         self.base.is_sketching = self.is_sketching
         for part in range(self.count + 1):
-            self.base.blend(image + part * self.spacing, factor, other + part * self.spacing)
+            self.base.blend(image + part * self.spacing, kept, other + part * self.spacing, factor)
         last = self.length - self.count
-        keep_and_add(image + last, factor, other + last, self.count)
+        keep_and_add(image + last, kept, other + last, factor, self.count)
 
     @cython.cfunc
     @cython.nogil

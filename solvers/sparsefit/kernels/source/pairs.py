@@ -106,10 +106,10 @@ class Paired(Quadratic):
 
     @cython.cfunc
     @cython.nogil
-    def blend(self, image: Reals, factor: float, other: Reals) -> cython.void:
+    def blend(self, image: Reals, kept: float, other: Reals, factor: float) -> cython.void:
         self.parts.is_sketching = self.is_sketching
-        self.parts.blend(image, factor, other)
-        self.parts.blend(image + self.spacing, factor, other + self.spacing)
+        self.parts.blend(image, kept, other, factor)
+        self.parts.blend(image + self.spacing, kept, other + self.spacing, factor)
 
     @cython.cfunc
     @cython.nogil

@@ -18,10 +18,10 @@ from sparsefit.kernels.source.vectors import (
     Vector,
     add_rows,
     add_rows_twice,
-    add_scaled,
     dot,
     dot_rows,
     dot_rows_twice,
+    fill,
     integers,
     keep_and_add,
     long_dot,
@@ -56,7 +56,7 @@ class Quadratic:
     starts: Integers
     rows: cython.p_int
     means: Reals
-    # Where each sparse column starts in `rounded`, or -1. The fullest are much faster there.
+    # Each sparse column's row of `rounded`, or -1. The fullest are much faster there.
     places: Integers
     work: float  # multiplications so far, a sparse one counting for several
     _owners: object
@@ -89,17 +89,20 @@ class Quadratic:
 
     def round_fullest(self, width: Index) -> None:
         """Keep dense copies in single precision of those sparse columns that gain by it."""
-        places, stride, size = np.full(width + 1, -1), (self.length + 15) // 16 * 16, 0
-        self.places = integers(places)
+        places, count = np.full(width + 1, -1), 0
+        self.places, self.stride = integers(places), (self.length + 15) // 16 * 16
         for j in range(width):
             if DENSE_ADVANTAGE * (self.starts[j + 1] - self.starts[j]) > self.length:
-                self.places[j] = size
-                size += stride
-        table = np.zeros(size // 2 + 9)
+                self.places[j] = count
+                count += 1
+        table = np.empty(count * self.stride // 2 + 9)
         self._owners, self.rounded = (self._owners, places, table), singles(next_line(reals(table)))
         for j in range(width):
-            for entry in range(self.starts[j], self.starts[j + 1] if self.places[j] >= 0 else 0):
-                self.rounded[self.places[j] + self.rows[entry]] = self.data[entry]
+            if self.places[j] >= 0:
+                column = self.rounded + self.places[j] * self.stride
+                fill(column, 0.0, self.length)
+                for entry in range(self.starts[j], self.starts[j + 1]):
+                    column[self.rows[entry]] = self.data[entry]
 
     def diagonal(self, width: Index) -> object:
         result = np.empty(width)
@@ -182,12 +185,12 @@ class Quadratic:
 
     @cython.cfunc
     @cython.nogil
-    def blend(self, image: Reals, factor: float, other: Reals) -> cython.void:
-        """image = factor*image + other."""
+    def blend(self, image: Reals, kept: float, other: Reals, factor: float) -> cython.void:
+        """image = kept*image + factor*other."""
         if self.is_sketching:
-            keep_and_add(singles(image), factor, singles(other), self.length)
+            keep_and_add(singles(image), kept, singles(other), factor, self.length)
         else:
-            keep_and_add(image, factor, other, self.length)
+            keep_and_add(image, kept, other, factor, self.length)
 
     @cython.cfunc
     @cython.nogil
@@ -235,19 +238,37 @@ class Quadratic:
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+def sparse_work(form: Quadratic, j: Index) -> Index:
+    entries = form.starts[j + 1] - form.starts[j]
+    if form.rounded != cython.NULL:
+        entries = min(entries, form.length // DENSE_ADVANTAGE)
+    return 4 * (entries + 8)
+
+
+@cython.cfunc
 @cython.nogil
 def push_sparse(
     form: Quadratic, image: cython.pointer[Sum], columns: Integers, factors: Reals, count: Index
 ) -> cython.void:
+    """Those with dense copies wait until there are four."""
+    places = cython.declare(cython.longlong[4])
+    own = cython.declare(cython.double[4])
     shift, height = 0.0, form.length - 1
+    waiting: Index = 0
     for i in range(count):
         j, factor = columns[i], factors[i]
         if form.rounded != cython.NULL and form.places[j] >= 0:
-            add_scaled(image, factor, form.rounded + form.places[j], height)
+            places[waiting], own[waiting] = form.places[j], factor
+            waiting += 1
         else:
             sparse_add(form.rows, form.data, form.starts[j], form.starts[j + 1], factor, image)
+        if waiting == 4 or (waiting > 0 and i == count - 1):
+            add_rows(image, form.rounded, form.stride, places, own, waiting, height)
+            waiting = 0
         shift += factor * form.means[j]
-        form.work += 4 * (form.starts[j + 1] - form.starts[j] + 8)
+        form.work += sparse_work(form, j)
     image[height] += shift
 
 
@@ -256,15 +277,25 @@ def push_sparse(
 def read_sparse(
     form: Quadratic, image: cython.pointer[Sum], columns: Integers, out: Reals, count: Index
 ) -> cython.void:
+    places = cython.declare(cython.longlong[4])
+    positions = cython.declare(cython.longlong[4])
+    own = cython.declare(cython.double[4])
     height = form.length - 1
+    waiting: Index = 0
     for i in range(count):
         j = columns[i]
+        out[i] = -form.means[j] * image[height]
         if form.rounded != cython.NULL and form.places[j] >= 0:
-            out[i] = long_dot(form.rounded + form.places[j], image, height)
+            places[waiting], positions[waiting] = form.places[j], i
+            waiting += 1
         else:
-            out[i] = sparse_dot(form.rows, form.data, form.starts[j], form.starts[j + 1], image)
-        out[i] -= form.means[j] * image[height]
-        form.work += 4 * (form.starts[j + 1] - form.starts[j] + 8)
+            out[i] += sparse_dot(form.rows, form.data, form.starts[j], form.starts[j + 1], image)
+        if waiting == 4 or (waiting > 0 and i == count - 1):
+            dot_rows(own, form.rounded, form.stride, places, image, waiting, height)
+            for which in range(waiting):
+                out[positions[which]] += own[which]
+            waiting = 0
+        form.work += sparse_work(form, j)
 
 
 @cython.cfunc

@@ -139,10 +139,12 @@ def add_scaled(target: cython.pointer[Sum], factor: float, source: Stored, lengt
 @cython.inline
 @cython.nogil
 def keep_and_add(
-    target: cython.pointer[Sum], factor: float, source: cython.pointer[Sum], length: Index
+    target: cython.pointer[Sum], kept: float, source: cython.pointer[Sum], factor: float, length: Index
 ) -> cython.void:
+    own: Sum = kept
+    added: Sum = factor
     for i in range(length):
-        target[i] = factor * target[i] + source[i]
+        target[i] = own * target[i] + added * source[i]
 
 
 @cython.cfunc
@@ -299,12 +301,16 @@ def add_rows(
     length: Index,
 ) -> cython.void:
     """target += sum_i factors[i] * matrix[rows[i]]."""
-    for i in range(0, count - 3, 4):
+    own = cython.declare(cython.double[4])
+    last = count - 1
+    for i in range(0, last, 4):  # Two or three left over are made up to four with the last, times zero.
         first, second = matrix + rows[i] * stride, matrix + rows[i + 1] * stride
-        third, fourth = matrix + rows[i + 2] * stride, matrix + rows[i + 3] * stride
-        add_four(target, factors + i, first, second, third, fourth, length)
-    for i in range(count - count % 4, count):
-        add_scaled(target, factors[i], matrix + rows[i] * stride, length)
+        third, fourth = matrix + rows[min(i + 2, last)] * stride, matrix + rows[min(i + 3, last)] * stride
+        for which in range(4):
+            own[which] = factors[i + which] if i + which < count else 0.0
+        add_four(target, own, first, second, third, fourth, length)
+    if count % 4 == 1:
+        add_scaled(target, factors[last], matrix + rows[last] * stride, length)
 
 
 @cython.cfunc
@@ -319,12 +325,17 @@ def dot_rows(
     length: Index,
 ) -> cython.void:
     """out[i] = matrix[rows[i]] . vector."""
-    for i in range(0, count - 3, 4):
+    own = cython.declare(cython.double[4])
+    last = count - 1
+    for i in range(0, last, 4):
         first, second = matrix + rows[i] * stride, matrix + rows[i + 1] * stride
-        third, fourth = matrix + rows[i + 2] * stride, matrix + rows[i + 3] * stride
-        dot_four(out + i, vector, first, second, third, fourth, length)
-    for i in range(count - count % 4, count):
-        out[i] = long_dot(matrix + rows[i] * stride, vector, length)
+        third, fourth = matrix + rows[min(i + 2, last)] * stride, matrix + rows[min(i + 3, last)] * stride
+        dot_four(own, vector, first, second, third, fourth, length)
+        for which in range(4):
+            if i + which < count:
+                out[i + which] = own[which]
+    if count % 4 == 1:
+        out[last] = long_dot(matrix + rows[last] * stride, vector, length)
 
 
 @cython.cfunc
