@@ -79,9 +79,8 @@ class Outcome:
             self.compared += 1
             least, other = reference.norm_and_length(*rival)
             # Changes dy and dA of the data move the optimum by theta'(dy - dA b). Round each by half a unit.
-            terms = np.sum(
-                np.abs(coef) ** 2 * (reference.weights @ np.abs(reference.A - reference.means) ** 2)
-            )
+            squares = reference.weights @ np.abs(reference.A - reference.means).astype(np.longdouble) ** 2
+            terms = np.sum(np.abs(coef).astype(np.longdouble) ** 2 * squares)
             least += multiplier * (max(other - radius, 0) + 1e-15 * size + 2.0**-53 * np.sqrt(terms))
             if not norm - least <= point["gap"] + 1e-13 * norm:
                 self.wrong.append(f"the true error is at least {norm - least}, and the gap is {point['gap']}")

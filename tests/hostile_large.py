@@ -31,16 +31,16 @@ class PlainProblem:
         return np.sqrt(np.sum(values.reshape(-1, self.get("group_size", 1)) ** 2, axis=1))
 
     def _loss(self, fit):
-        """Each row's loss, its negative derivative, and the curvature of the manual's Newton step."""
+        """Each row's loss, its negative derivative, and its curvature."""
         y, loss = self.y, self.get("loss")
         if loss == "logistic":
-            means = 1 / (1 + np.exp(-fit))
+            means = np.exp(-np.logaddexp(0, -fit))
             return np.logaddexp(0, (1 - 2 * y) * fit), y - means, means * (1 - means)
         if loss == "poisson":
             return np.exp(fit) - y * fit + _x_log_x(y) - y, y - np.exp(fit), np.exp(fit)
         width = self.get("huber_delta", np.inf)
         clipped = np.clip(y - fit, -width, width)
-        return clipped * (y - fit - clipped / 2), clipped, 1 / np.maximum(np.abs(y - fit) / width, 1)
+        return clipped * (y - fit - clipped / 2), clipped, np.where(np.abs(y - fit) < width, 1, 1e-9)
 
     def _dual_terms(self, theta):
         """Minus the conjugate of each row's loss at -theta."""

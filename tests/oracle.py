@@ -31,6 +31,21 @@ def _exact(values):
     return np.array([Fraction(*value.as_integer_ratio()) for value in values.ravel()]).reshape(values.shape)
 
 
+def _as_integers(values):
+    """With the power of two that is their unit."""
+    mantissas, exponents = np.frexp(values.astype(np.longdouble))
+    least = int(exponents.min(initial=0))
+    sizes = np.ldexp(np.abs(mantissas), 64).astype(np.uint64).astype(object) << (exponents - least).astype(
+        object
+    )
+    return np.where(values < 0, -sizes, sizes), Fraction(2) ** (least - 64)
+
+
+def _exact_product(A, coef):
+    (matrix, matrix_unit), (vector, vector_unit) = _as_integers(A), _as_integers(coef)
+    return matrix @ vector * (matrix_unit * vector_unit)
+
+
 def _rounded(values):
     high = values.astype(float)
     return high.astype(np.longdouble) + (values - _exact(high)).astype(float)
@@ -86,7 +101,14 @@ def is_solved(objective, constraints):
     problem = cvxpy.Problem(cvxpy.Minimize(objective), constraints)
     try:
         with warnings.catch_warnings(action="ignore"):
-            problem.solve(cvxpy.CLARABEL, max_iter=60, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
+            problem.solve(
+                cvxpy.CLARABEL,
+                max_iter=60,
+                tol_gap_abs=1e-12,
+                tol_gap_rel=1e-12,
+                tol_feas=1e-12,
+                max_threads=1,
+            )
     except (cvxpy.SolverError, ValueError):
         return False
     return all(variable.value is not None for variable in problem.variables())
@@ -163,7 +185,7 @@ class Reference:
         fit -= np.average(fit, weights=self.weights) if centred else 0
         if (np.abs(A) @ np.abs(coef) + np.abs(origin)).max() <= 1e4 * np.abs(fit[self.weights > 0]).max():
             return fit
-        fit = _exact(A) @ _exact(coef) + _exact(np.array([intercept], np.longdouble)) - _exact(origin)
+        fit = _exact_product(np.column_stack([A, np.ones(len(A)), -origin]), np.append(coef, [intercept, 1]))
         weights = _exact(self.weights)
         return _rounded(fit - weights @ fit / weights.sum() if centred else fit)
 
@@ -179,7 +201,7 @@ class Reference:
             fit, rounded = self.A @ coef + self.offset, np.asarray
             if (np.abs(self.A) @ np.abs(coef) + np.abs(self.offset)).max() > 1e4:
                 used = np.flatnonzero(coef)
-                fit, rounded = _exact(self.A[:, used]) @ _exact(coef[used]) + _exact(self.offset), _rounded
+                fit, rounded = _exact_product(self.A[:, used], coef[used]) + _exact(self.offset), _rounded
             return sum(
                 weight * _divergence(outcome, rounded(fit[rows] - fit[rows].max()) + np.log(factors))
                 for weight, rows, factors, outcome in self.terms
@@ -359,7 +381,9 @@ class Reference:
         signs = -1.0 * (y == 0) if self.power else 2 * y - 1
         margins, ties = X * signs[:, None], X * (signs == 0)[:, None]
         zeros = np.zeros(len(X))
-        return -linprog(-margins.sum(axis=0), -margins, zeros, ties, zeros, bounds=bounds).fun > 1e-6
+        best = linprog(-margins.sum(axis=0), -margins, zeros, ties, zeros, bounds=bounds)
+        # It may also break each row's condition by 1e-7, which is far from a tie.
+        return -best.fun > 1e-6 and max(-(margins @ best.x).min(), np.abs(ties @ best.x).max()) <= 1e-12
 
     def optimum(self):
         return float(self.objective(*self.solve()))
