@@ -13,6 +13,7 @@ SAMPLE += [("fit", first) for first in range(15, 150, 15)]
 # The only misses allowed in it: an exact fit whose intercept no float64 gives, and powers left unpenalized.
 BEYOND_FLOAT64 = {"fit": {11, 105}, "batch": {11}, "shards": {11}, "float32": {11}, "unpenalized": {11}}
 BEYOND_FLOAT64["energy"] = {8}  # Its columns differ in length by 1e18.
+BEYOND_FLOAT64["losses"] = {2}  # The free columns span the others to rounding, and lambda is under that.
 # Seeds that once showed a fault. 2193 and 2677 need the allowance for rounding the data by one unit.
 SOLVED = [("fit", seed) for seed in (310, 390, 430, 443, 481, 561, 1245, 1343, 1996, 3304, 4384, 5486, 8189)]
 SOLVED += [("fit", 9743), ("fit", 9900), ("separation", 166), ("gram", 724), ("bound", 35), ("bound", 77)]
@@ -42,6 +43,8 @@ HONEST += [("batch", 1636), ("batch", 100760), ("batch", 101096), ("cox", 102014
 SOLVED += [("complex_energy", 118354), ("chosen", 103), ("long", 101332), ("large", 104999)]
 SOLVED += [("cox", 447), *((job, seed) for job in ("chosen", "large") for seed in (0, 1))]
 SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
+SOLVED += [("zeros", 3109), ("middling", 2481)]
+HONEST += [("separation", 1734)]
 
 
 @pytest.mark.parametrize("name", HARD_CASES)

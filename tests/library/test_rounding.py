@@ -82,9 +82,9 @@ def test_a_coefficient_on_a_constant_column_is_charged_while_others_are_held(opt
 
 def test_no_recorded_figure_is_taken_as_slack():
     A, y = regression()
-    fit = sparsefit.lasso(A, y, 5.0, algorithm="cd", max_iter=3, tol=1e-2)
+    fit = sparsefit.lasso(A, y, 5.0, algorithm="cd", max_iter=1, tol=1e-2)
     statement, honest = statement_of(fit, A, y), fit.certificate
-    assert honest.gap / (1e-2 * honest.primal) > 1.5
+    assert honest.primal - sparsefit.lasso(A, y, 5.0).certificate.primal > 1.5e-2 * honest.primal
 
     def forged(**figures):
         claimed = claims_of(fit)

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 import hostile
 import sparsefit
+from oracle import Reference
 from sparsefit.selection import second_opinion
 
 
@@ -98,3 +99,29 @@ def test_an_exact_fit_whose_proof_rests_on_anchors_claims_only_what_verify_prove
     for column in range(6):
         y, weights = -0.1267 * A[:, column], np.full(20, 1e20)
         assert sparsefit.verify(sparsefit.lasso(A, y, 0.01, row_weights=weights), A, y).failures == []
+
+
+@pytest.mark.parametrize(
+    ("job", "seed"),
+    [("batch", 1250), ("losses", 804), ("unpenalized", 2752), ("unpenalized", 3304), ("complex_energy", 418)],
+)
+def test_a_miss_that_the_checker_can_prove_is_optimal(job, seed, monkeypatch):
+    outcome = hostile.JOBS[job](seed)
+    assert (outcome.status, outcome.wrong) == ("optimal", [])
+    monkeypatch.setattr(second_opinion, "_LEAST_PROVABLE", 1.0)
+    assert hostile.JOBS[job](seed).wrong == []
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_a_penalized_column_that_almost_repeats_a_free_one_still_counts(loss, random):
+    free, difference = random.standard_normal((2, 40))
+    y = 1.0 * (difference + random.standard_normal(40) > 0)
+    A = np.column_stack([free, free + 5e-13 * difference])
+    fit = sparsefit.lasso(A, y, 1e-13, unpenalized=[0], loss=loss)
+    better = Reference(A, y, lam=1e-13, unpenalized=[0], loss=loss).objective([-5e11, 5e11], 0)
+    assert fit.certificate.dual <= better
+    assert sparsefit.verify(fit, A, y).failures == []
+
+
+def test_a_ridge_alone_on_a_long_column_claims_only_what_verify_proves():
+    assert hostile.mixed(4194).wrong == []

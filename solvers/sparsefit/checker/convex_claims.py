@@ -39,6 +39,8 @@ class Recomputed:
         if gaps.penalty.positive and span is not None:
             self.may_be_anchored |= span.condition > MOST_CANCELLATION
         self.may_be_anchored |= referee.units.is_rebased or referee.statement.bounds_norm
+        # Nor is it where the second opinion had to find a better one.
+        self.may_be_anchored |= (points.figures["status"] == "optimal") & ~plain.is_optimal
         self.primal, self.primal_error = plain.primal.copy(), plain.primal_error.copy()
         self.energy, self.bound = gaps.residuals.energy.copy(), plain.bound.copy()
         # The gap without our own rounding, once the fit is accurate. Nothing above it can be refuted.
@@ -71,6 +73,10 @@ class Recomputed:
         self.allowed[row] = allowance.primal_allowance(referee, gaps, primal)[0]
         self.energy_allowed[row] = allowance.energy_allowance(referee, gaps.residuals, primal, error)[0]
         self.gap_allowed[row] = allowance.gap_allowance(referee, gaps, primal, self.spread[[row]])[0]
+
+    def recordable_gap(self) -> Floats:
+        """One that a result may record as optimal, if it meets the target."""
+        return self.bound
 
     def is_gap_proved(self) -> Mask:
         return self.bound <= self.points.figures["gap"] / self.units + self.gap_allowed
@@ -141,7 +147,10 @@ def duality_tests(found: Recomputed) -> Iterator[Test]:
     spread = units * (found.spread + found.allowed)
     yield Test("gap", found.may_be_anchored | ~(gap < expected - spread), gap, expected)
     # The rounding of a Gram matrix adds up to a target, which only makes the claim weaker.
-    yield Test("gap", ~(gap > expected + spread + targets(options, units * found.primal)), gap, expected)
+    is_weaker = gap > expected + spread + targets(options, units * found.primal)
+    # So does the floor that a miss adds to it, where it could not anchor its long columns.
+    has_floor = found.long.any(axis=1) & np.isin(figures["status"], _MISSES)
+    yield Test("gap", ~is_weaker | has_floor, gap, expected, is_weaker)
     slack = 8 * EPSILON * np.maximum(np.abs(figures["primal"]), gap)
     is_off = np.abs(figures["primal"] - figures["dual"] - gap) > slack
     yield Test("gap", ~is_off, gap, "another from the dual")

@@ -193,10 +193,25 @@ def newton_steps(residuals: Residuals, units: ScaledUnits, penalty: Penalty, b: 
     return steps
 
 
+def _mixtures(whole: Span, span: Span, kept: Indices, rest: Indices) -> Floats:
+    """For each of the `rest` of the columns, its coefficients on those `kept` before it."""
+    dependent = whole.factor[:, rest].T
+    mixtures = span.solve(dependent @ span.factor)
+    # That squares the condition number, which one refinement undoes.
+    mixtures += span.solve((dependent - mixtures @ span.factor.T) @ span.factor)
+    mixtures[np.abs(mixtures) * span.lengths <= RANK_CUT * whole.lengths[rest, None]] = 0.0
+    mixtures[kept > rest[:, None]] = 0.0
+    return mixtures
+
+
 def _hold_independent(
-    residuals: Residuals, units: ScaledUnits, start: DualPoint, index: Indices, targets: Floats
+    residuals: Residuals, units: ScaledUnits, start: DualPoint, index: Indices, targets: Floats, is_free: Mask
 ) -> DualPoint | None:
-    """Hold the columns that do not depend on earlier ones. The correlations of the rest then follow."""
+    """Hold the columns that do not depend on earlier ones. Any other is a mixture of those, and a remainder.
+
+    The remainder of a column that `is_free` counts as zero, by the numerical rank. That of a penalized one
+    does not, and its correlation may be far above the threshold, so it is measured.
+    """
     whole = units.span(index, residuals.curvature)
     kept = whole.first_independent()
     span = whole if len(kept) == len(index) else Span(whole.factor[:, kept])
@@ -204,16 +219,18 @@ def _hold_independent(
         return None
     point = _hold(residuals, units, start, index[kept], span, targets[kept])
     rest = np.setdiff1d(np.arange(len(index)), kept)
-    dependent = whole.factor[:, rest].T
-    mixtures = span.solve(dependent @ span.factor)
-    # That squares the condition number, which one refinement undoes.
-    mixtures += span.solve((dependent - mixtures @ span.factor.T) @ span.factor)
-    mixtures[np.abs(mixtures) * span.lengths <= RANK_CUT * whole.lengths[rest, None]] = 0.0
-    mixtures[kept > rest[:, None]] = 0.0  # Each depends on earlier columns alone.
-    point.correlations[0, index[rest]] = mixtures @ targets[kept]
-    point.noise[0, index[rest]] = (
-        growth(len(kept)) * span.condition * (np.abs(mixtures) @ np.abs(targets[kept]))
-    )
+    mixtures, rounding = _mixtures(whole, span, kept, rest), growth(len(kept)) * span.condition
+    correlations, noise = mixtures @ targets[kept], rounding * (np.abs(mixtures) @ np.abs(targets[kept]))
+    is_penalized = ~is_free[rest] & (whole.lengths[rest] > 0)
+    if is_penalized.any():
+        [found] = _accurately(residuals, units, point, index)
+        correlations += is_penalized * (found[rest] - mixtures @ found[kept])
+        # The step that makes the held correlations exact moves a remainder's by at most their two lengths.
+        remainders = np.hypot.reduce(whole.factor[:, rest] - span.factor @ mixtures.T, axis=0, initial=0.0)
+        remainders += growth(len(units.columns.weights)) * whole.lengths[rest]
+        doubts = remainders * point.shift + rounding * (np.abs(mixtures) @ np.abs(found[kept]))
+        noise += is_penalized * doubts
+    point.correlations[0, index[rest]], point.noise[0, index[rest]] = correlations, noise
     return replace(point, dropped=whole.dropped)
 
 
@@ -246,7 +263,11 @@ def anchored_point(
         cells = len(index) * min(len(index), statement.design.shape[0])
         if cells > _MOST_COLUMNS**2 or not statement.design.can_form(len(index)):
             return None
-        point = _hold_independent(residuals, units, start, index, targets[index]) if len(index) else start
+        point = start
+        if len(index):
+            point = _hold_independent(
+                residuals, units, start, index, targets[index], is_free[statement.group_of[index]]
+            )
         if point is None:
             return None
         excess = penalty.excess(penalty.pulls(point.correlations) + point.noise)[0]

@@ -82,6 +82,10 @@ class EnergyRecomputed:
         self.bound[rows] = np.minimum(self.bound[rows], proof.bound)
         self.is_optimal[rows] |= proof.is_optimal
 
+    def recordable_gap(self) -> Floats:
+        """A stored dual vector must give the gap as it stands."""
+        return np.where(self.is_stored, np.maximum(self.bound, self.plain.gaps.gap), self.bound)
+
     def is_gap_proved(self) -> Mask:
         """A finite gap also says that the bound is met."""
         allowed = np.fmin(self.spread, allowance.HALF_THE_DIGITS * self.primal)

@@ -43,17 +43,19 @@ def _leverage(problem: Problem, iterates: Iterates, lam: float, anchored: Mask) 
     return float(np.max(own.group_norms(iterates.norms)[counted] / limits[counted], initial=0.0))
 
 
-def _unscaled_floor(
+def _with_ridge(
     problem: Problem,
     iterates: Iterates,
     lambdas: Floats,
     anchored: Mask | None,
     error: Floats,
     charge: Floats,
+    by_scale: Floats,
 ) -> Floats:
     """A group with a ridge need not set rho: the error in its correlation enters squared, over the ridge.
 
-    A group that has only an l1 term still sets it.
+    A group that has only an l1 term still sets it. One that has only a ridge has no threshold to be scaled
+    within, so it adds its part to the floor `by_scale` too.
     """
     own = problem.penalty.restricted(iterates.groups)
     if not len(iterates.groups):
@@ -63,10 +65,12 @@ def _unscaled_floor(
         lengths = np.where(anchored[iterates.groups], 0.0, lengths)
     ridges, limits = own.ridges_at(lambdas), own.limits(0.0)
     scaled = np.divide(lengths, np.sqrt(ridges), out=np.zeros_like(ridges), where=ridges > 0)
-    floor: Floats = (error * np.linalg.norm(scaled, axis=1)) ** 2
+    unscaled = (error * np.linalg.norm(scaled, axis=1)) ** 2
+    has_no_limit = np.outer(lambdas * own.l1_ratio, own.weights) + limits == 0
+    by_scale = by_scale + (error * np.linalg.norm(scaled * has_no_limit, axis=1)) ** 2
     reach = np.divide(lengths, limits, out=np.zeros_like(ridges), where=(ridges == 0) & (limits > 0))
     shift = np.minimum(error * reach.max(axis=1), 1.0)
-    return floor + shift * (charge + shift * (iterates.losses + charge))
+    return np.minimum(by_scale, unscaled + shift * (charge + shift * (iterates.losses + charge)))
 
 
 def scale_floor(
@@ -91,7 +95,7 @@ def scale_floor(
         reach = np.max(penalty.group_norms(design.norms)[counted] / penalty.weights[counted], initial=0.0)
         floor += np.fmin(error * reach / (penalty.l1_ratio * lambdas), 1.0) ** 2 * (iterates.losses + charge)
     if penalty.has_ridge:
-        floor = np.minimum(floor, _unscaled_floor(problem, iterates, lambdas, anchored, error, charge))
+        floor = _with_ridge(problem, iterates, lambdas, anchored, error, charge, floor)
     if projection is not None and projection.span is not None:
         angle = EPSILON / 2 * projection.span.magnification
         if projection.span.rank < len(projection.index):

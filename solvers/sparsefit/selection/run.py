@@ -18,7 +18,7 @@ from sparsefit.model.problem import Problem
 from sparsefit.monitor import Monitor
 from sparsefit.options import LEVELS
 from sparsefit.records import record
-from sparsefit.solutions import Solutions
+from sparsefit.solutions import Solutions, Status
 
 _RIDGE_GRID_RATIO = 1e-3  # as in glmnet
 
@@ -62,7 +62,10 @@ class Run:
 
     def confirm(self, solutions: Solutions, response: int = 0, share: float = 1.0) -> bool:
         """Let the checker correct any points that are near their rounding; return whether all stood."""
-        if self.solver.is_pursuit or not np.count_nonzero(solutions.figures["_is_delicate"]):
+        if self.solver.is_pursuit:
+            return True
+        is_at_limit = solutions.figures["status"] == Status.PRECISION_LIMIT.value
+        if not np.count_nonzero(solutions.figures["_is_delicate"] | is_at_limit):
             return True
         from sparsefit.selection.second_opinion import consult_checker  # Most runs are spared the checker.
 
