@@ -50,6 +50,9 @@ class Freedom:
         self._is_softmax = loss.has_output_for_each_label
         self._intercepts = loss.targets.has_intercept * ((model.outputs or 1) - self._is_softmax)
         self._ranks: dict[bytes, int] = {}
+        # If so, P is 0 and the coefficients that move are the nonzeros, just as the model lists them.
+        is_in_order = problem.single is None and design.layout.order is None
+        self._is_lasso = is_in_order and problem.penalty.singles and not problem.penalty.has_ridge
         # If all the columns that are ever used are independent, a rank is a count.
         self._is_independent = False
         self._used: Indices = np.empty(0, np.int64)
@@ -81,8 +84,11 @@ class Freedom:
 
     def at(self, point: int, lam: float | None) -> float:
         """`lam` is None for a fit that has no penalty."""
-        problem, penalty = self._problem, self._problem.penalty
-        coefficients = self._model.rows.dense(point)
+        problem, penalty, rows = self._problem, self._problem.penalty, self._model.rows
+        support = rows.columns[rows.starts[point] : rows.starts[point + 1]]
+        if self._is_lasso and len(support):
+            return self._intercepts + self._rank(support, np.arange(len(support)))
+        coefficients = rows.dense(point)
         values = problem.design.from_input_units(coefficients)
         lengths = penalty.group_norms(values)
         groups = np.flatnonzero(lengths)
