@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import call
@@ -34,7 +35,7 @@ from sparsefit.threads import WORTH_SIDE_BY_SIDE, limit_threads, threaded_map
 from sparsefit.threads.deadline import OutOfTime, check_time
 
 # Descent on groups was measured to repay threads on data this many times smaller.
-_GROUPS_FACTOR = 5
+_GROUPS_FACTOR = 15
 
 
 def refilled(data: Data, weights: Floats, filled: tuple[Indices, Indices]) -> Operator:
@@ -165,7 +166,8 @@ class FoldFitter:
     def run_all(self, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         """Call each of these fits, side by side if the plan allows it and they are large enough."""
         plan, results = self.problem.plan, []
-        work = plan.pass_work * plan.outputs * (1 if self.problem.penalty.singles else _GROUPS_FACTOR)
+        # Sparse data counts as if it were dense, since its fits spend their time on large supports.
+        work = math.prod(plan.shape) * plan.outputs * (1 if self.problem.penalty.singles else _GROUPS_FACTOR)
         try:
             with limit_threads(None if work >= WORTH_SIDE_BY_SIDE or plan.streams else 1):
                 for result in (threaded_map if plan.solves_side_by_side() else map)(call, jobs):

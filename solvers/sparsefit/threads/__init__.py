@@ -39,7 +39,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 # Work is counted in the multiplications of a matrix times one vector, of which a million take 0.2 ms.
 WORTH_THREADS = 1e6
 # Fits with less work in a pass lose more in waiting for the interpreter than they gain from a thread each.
-WORTH_SIDE_BY_SIDE = 1e5
+WORTH_SIDE_BY_SIDE = 3e5
 
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
