@@ -12,7 +12,7 @@ from sparsefit.threads import WORTH_THREADS, blas_architecture, split_among_thre
 # matrix takes as long as the product.
 _UNPACKED_ARCHITECTURES = ("SkylakeX", "Cooperlake", "SapphireRapids")
 _SMALL_BLOCK = 1e6  # multiplications
-_STRIP = 12  # columns
+_NARROW_STRIP, _WIDE_STRIP = 12, 48  # columns
 # A product of this many vectors takes about as long again as reading the matrix.
 _VECTORS_PER_READ = 4
 # A thread's rows, for each vector, above which adding the threads' sums is a small part of the product.
@@ -78,16 +78,17 @@ def _by_columns(vectors: Floats, matrix: Floats, work: float) -> Floats:
     count = len(vectors)
     height, width = matrix.shape
     out = np.empty((count, width))
-    is_small = max(_FEW_VECTORS // 2, 1) < count <= 48 and _STRIP * vectors.size <= _SMALL_BLOCK
+    strip = _WIDE_STRIP if _WIDE_STRIP * vectors.size <= _SMALL_BLOCK else _NARROW_STRIP
+    is_small = max(_FEW_VECTORS // 2, 1) < count <= 48 and strip * vectors.size <= _SMALL_BLOCK
     is_small = is_small and matrix.itemsize == vectors.itemsize
     in_strips = is_small and matrix.flags.f_contiguous and blas_architecture() in _UNPACKED_ARCHITECTURES
-    sides = np.ascontiguousarray(vectors.T) if in_strips else vectors
+    sides = np.asfortranarray(vectors) if in_strips else vectors
 
     def multiply(first: int, end: int) -> None:
         if in_strips:
-            whole = end - (end - first) % _STRIP
-            strips = matrix.T[first:whole].reshape(-1, _STRIP, height)
-            out[:, first:whole] = (strips @ sides).reshape(-1, count).T
+            whole = end - (end - first) % strip
+            strips = matrix.T[first:whole].reshape(-1, strip, height).swapaxes(1, 2)
+            np.matmul(sides, strips, out=out[:, first:whole].reshape(count, -1, strip).swapaxes(0, 1))
             first = whole
         if count * (end - first) > _LOCKED_ENTRIES and not suits_own_loops(vectors, matrix):
             np.matmul(vectors, matrix[:, first:end], out=out[:, first:end])
