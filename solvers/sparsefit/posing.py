@@ -315,11 +315,12 @@ def origin_of(
     """
     recorded: dict[str, Any] = {name: name for name in ROW_VECTORS if getattr(options, name) is not None}
     columns = {name: name for name in PREDICTION_INPUTS if name in recorded}
-    reading = matrix.reading if isinstance(matrix, Dataset) and matrix.reading else InputOptions()
-    if folds is not None and folds.labels is not None:
-        recorded["fold_column"] = reading.fold_column or "folds"
-    if folds is not None and folds.times is not None:
-        recorded["time_column"] = reading.time_column or "time_column"
+    if folds is not None:
+        reading = matrix.reading if isinstance(matrix, Dataset) and matrix.reading else InputOptions()
+        if folds.labels is not None:
+            recorded["fold_column"] = reading.fold_column or "folds"
+        if folds.times is not None:
+            recorded["time_column"] = reading.time_column or "time_column"
     recorded |= {"intercept": options.absorbs_constants, "labels": labels is not None}
     dropped = {} if filled is None else {"values_filled": len(filled[0])}
     if isinstance(matrix, Dataset) and matrix.reading is not None:

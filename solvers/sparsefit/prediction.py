@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, from_pairs, offsets, to_pairs
+from sparsefit.design.bad_entries import refuse_entries
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
-from sparsefit.design.storage import open_design, refuse_entries
+from sparsefit.design.storage import open_design
 from sparsefit.errors import InputError
 from sparsefit.losses import LOSSES
 from sparsefit.records import record

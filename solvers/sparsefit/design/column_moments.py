@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import EPSILON, LONGEST, SHORTEST, Floats, Indices, Mask
+from sparsefit.design.bad_entries import refuse_entries
 from sparsefit.design.layout import Layout
-from sparsefit.design.operator import Moments, Operator
+from sparsefit.design.moments import Moments
+from sparsefit.design.operator import Operator
 from sparsefit.design.statistics import Summary
-from sparsefit.design.storage import refuse_entries
 from sparsefit.records import cached_property
 
 

@@ -13,7 +13,7 @@ from sparsefit.arrays import EPSILON, Floats, Indices, both_parts, length_of, si
 from sparsefit.design.complex_storage import ComplexDesign, pooled, sparse_parts
 from sparsefit.design.matrix_free import MatrixFree, checked_product
 from sparsefit.design.memory import budget
-from sparsefit.design.operator import Moments
+from sparsefit.design.moments import Moments
 from sparsefit.design.packed import DenseColumns, Packed
 from sparsefit.errors import InputError
 

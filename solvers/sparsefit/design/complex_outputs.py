@@ -16,7 +16,8 @@ from sparsefit.arrays import Floats, Indices, Mask, both_parts, from_pairs, side
 from sparsefit.design.column_moments import ColumnMoments
 from sparsefit.design.complex_storage import ComplexDesign, pooled
 from sparsefit.design.layout import Layout
-from sparsefit.design.operator import Moments, Operator
+from sparsefit.design.moments import Moments
+from sparsefit.design.operator import Operator
 from sparsefit.design.output_columns import Places
 from sparsefit.design.outputs import Outputs
 from sparsefit.design.span import Span

@@ -11,7 +11,8 @@ from sparsefit.arrays import Floats, Indices, length_of
 from sparsefit.design.dense import DenseDesign
 from sparsefit.design.in_memory import is_dictionary
 from sparsefit.design.memory import budget
-from sparsefit.design.operator import GramRuns, Moments, Operator
+from sparsefit.design.moments import Moments
+from sparsefit.design.operator import GramRuns, Operator
 from sparsefit.design.packed import Packed, SparseColumns
 from sparsefit.errors import InputError
 from sparsefit.threads import split_among_threads

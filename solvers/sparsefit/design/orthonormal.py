@@ -10,11 +10,12 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.accurate import accurate_product, centred
+from sparsefit.design.bad_entries import refuse_entries
 from sparsefit.design.indicators import contrast_basis, level_weights
 from sparsefit.design.memory import require_formed
-from sparsefit.design.operator import Moments, Operator
+from sparsefit.design.moments import Moments
+from sparsefit.design.operator import Operator
 from sparsefit.design.span import Span, triangular_factors
-from sparsefit.design.storage import refuse_entries
 
 # A product through K loses as many digits as the condition number that K undoes. Past this one, which
 # leaves twelve, the group's orthonormal columns are formed once, in twice the precision.

@@ -11,7 +11,8 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.dense import DenseDesign
 from sparsefit.design.in_memory import is_sparse
-from sparsefit.design.operator import Moments, Operator, Result
+from sparsefit.design.moments import Moments
+from sparsefit.design.operator import Operator, Result
 from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.design.bad_entries import refuse_entries
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.layout import Layout
 from sparsefit.design.memory import budget, setting_aside
 from sparsefit.design.operator import Operator, Result
 from sparsefit.design.span import triangular_factors
 from sparsefit.design.statistics import summarize, summarizing_bytes
-from sparsefit.design.storage import refuse_entries
 from sparsefit.design.transform import Transform
 
 _STRIP_CELLS = 1 << 19

@@ -18,7 +18,8 @@ from sparsefit.design.cluster import Runner
 from sparsefit.design.edits import Edits
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.memory import budget
-from sparsefit.design.operator import Moments, Operator, Result, add_each, slices_of
+from sparsefit.design.moments import Moments
+from sparsefit.design.operator import Operator, Result, add_each, slices_of
 from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
 from sparsefit.design.shards import Shard, Shards
 from sparsefit.errors import InputError

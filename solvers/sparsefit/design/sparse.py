@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.operator import Moments, Result
+from sparsefit.design.moments import Moments
+from sparsefit.design.operator import Result
 from sparsefit.design.packed import LANES, SparseColumns, interleaved
 from sparsefit.design.watch import Probed
 from sparsefit.errors import InputError

@@ -10,7 +10,8 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices
 from sparsefit.design.in_memory import in_memory, is_sparse
 from sparsefit.design.memory import MERGING_SQUARES, budget, square_bytes
-from sparsefit.design.operator import Operator, merged_means, moved_means
+from sparsefit.design.moments import merged_means, moved_means
+from sparsefit.design.operator import Operator
 from sparsefit.records import record
 from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import check_time, within_time

@@ -1,4 +1,4 @@
-"""From whatever the caller passed to a Operator."""
+"""From whatever the caller passed to an Operator."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -109,33 +109,3 @@ def open_design(
         )
         with within(limited if memory_limit else budget()):
             yield _of_shards(ShardedDesign(shards, runner, limit, monitor or Monitor()), shards)
-
-
-def _first_unusable(block: Any, rows: Any) -> tuple[int, int, float] | None:
-    if is_sparse(block):
-        entries = block.tocoo()
-        bad = np.flatnonzero(~np.isfinite(entries.data))
-        places = zip(rows[entries.row[bad]], entries.col[bad], entries.data[bad], strict=True)
-        return min(places, default=None)
-    for row, column in np.argwhere(~np.isfinite(block))[:1]:
-        return rows[row], column, block[row, column]
-    return None
-
-
-def refuse_entries(design: Operator) -> NoReturn:
-    """Called when a product of the matrix overflowed, underflowed or is NaN, to say why."""
-    design = design.parts
-    height = max((1 << 20) // design.shape[1], 1)
-    found = design.reduce(_first_unusable, lambda a, b: a or b, np.arange(design.shape[0]), height=height)
-    if found is None:
-        raise InputError(
-            "the matrix has a column whose length is outside 1e-150 to 1e150. Change its units.",
-            about_data=True,
-        )
-    row, column, value = found
-    column //= design.parts_per_entry
-    kind = "NaN" if np.isnan(value) else "an infinity"
-    raise InputError(
-        f"the matrix has {kind} in row {row + 1}, column {column + 1}. Fill it or drop the row.",
-        about_data=True,
-    )

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.design.bad_entries import refuse_entries
 from sparsefit.design.layout import Layout
 from sparsefit.design.operator import Operator
 from sparsefit.design.statistics import Summary
-from sparsefit.design.storage import refuse_entries
 from sparsefit.design.transform import Transform
 from sparsefit.records import cached_property
 

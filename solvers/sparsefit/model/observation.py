@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.design.bad_entries import refuse_entries
 from sparsefit.design.packed import Packed
-from sparsefit.design.storage import refuse_entries
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled
 from sparsefit.model.curved import CurvedIterates

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsefit.arrays import Indices, Mask
 from sparsefit.design.memory import budget
-from sparsefit.design.operator import Moments
+from sparsefit.design.moments import Moments
 from sparsefit.design.plan import Plan
 from sparsefit.errors import InputError
 from sparsefit.model.data import Data

@@ -15,7 +15,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.memory import budget, setting_aside
-from sparsefit.design.operator import Moments
+from sparsefit.design.moments import Moments
 from sparsefit.design.packed import DenseColumns, Packed
 from sparsefit.errors import InputError
 from sparsefit.model.duality import evaluate

@@ -15,7 +15,8 @@ import numpy as np
 from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.in_memory import in_memory, is_sparse
 from sparsefit.design.memory import budget
-from sparsefit.design.operator import Moments, add_each
+from sparsefit.design.moments import Moments
+from sparsefit.design.operator import add_each
 from sparsefit.losses.base import CurvedLoss
 from sparsefit.losses.squared import SquaredLoss
 from sparsefit.model.curved import CurvedIterates
