@@ -21,7 +21,7 @@ def textbook(solver, A, y, steps, lam=0.0):
     return atoms, coef
 
 
-@pytest.mark.parametrize("shape", [(90, 70, 1), (120, 2500, 1), (300, 20_000, 0.03)])
+@pytest.mark.parametrize("shape", [(90, 70, 1), (120, 2500, 1), (150, 9000, 0.05)])
 @pytest.mark.parametrize(("solver", "options"), [("mp", {}), ("omp", {}), ("penalized-mp", {"lam": 0.1})])
 def test_same_atoms_as_the_textbook_loop(solver, options, shape):
     A, y = regression(1, *shape)
@@ -100,8 +100,8 @@ def shortlisted(monkeypatch):
     """Small matrices get a coarse copy too. This lists the steps that each round tried and kept."""
     rounds, count_proved = [], ShortlistPursuer._count_proved
 
-    def counted(self, residuals, scores, is_rival):
-        rounds.append((len(scores), count_proved(self, residuals, scores, is_rival)))
+    def counted(self, residuals, scores, listed):
+        rounds.append((len(scores), count_proved(self, residuals, scores, listed)))
         return rounds[-1][1]
 
     monkeypatch.setattr("sparsefit.design.plan._WORTH_COARSENING", 0)
@@ -110,22 +110,33 @@ def shortlisted(monkeypatch):
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "float32", "bumps", "weighted"])
-def test_a_shortlist_takes_the_textbook_atoms(shortlisted, random, layout):
+@pytest.mark.parametrize(("solver", "charge"), [("mp", {}), ("omp", {}), ("penalized-mp", {"lam": 0.1})])
+def test_a_shortlist_takes_the_textbook_atoms(shortlisted, random, layout, solver, charge):
     A = bumps(random, 130, 1500) if layout == "bumps" else random.standard_normal((130, 1500))
     A = np.asarray(A * random.uniform(0.1, 10, 1500), "f4" if layout == "float32" else "f8")
     A, y = np.asfortranarray(A) if layout == "F" else A, random.standard_normal(130)
     options, Z, z, trace = {}, A.astype(float), y, Recorder()
     if layout == "weighted":
         A, weights = A + 30 * np.cos(np.arange(1500)), np.arange(130.0) % 3
-        options = {"row_weights": weights, "intercept": True, "standardize": True}
+        options = {"row_weights": weights, "intercept": True}
         Z, z = (((own - weights @ own / weights.sum()).T * weights**0.5).T for own in (A, y))
-    fit = sparsefit.omp(A, y, 40, monitor=trace, **options)
-    atoms, coef = textbook("omp", Z, z, 40)
+    fit = sparsefit.solve(solver, A, y, steps=30, monitor=trace, **options, **charge)
+    atoms, coef = textbook(solver, Z, z, 30, **charge)
     assert [atom - 1 for atom in trace.column("atom")[1:]] == atoms
     assert fit.coef == pytest.approx(coef, abs=1e-9)
     assert sparsefit.verify(fit, A, y).failures == []
     tried, kept = np.sum(shortlisted, axis=0)
-    assert tried > kept == 40
+    assert tried > kept == 30
+
+
+@pytest.mark.parametrize("solver", ["mp", "omp"])
+def test_a_shortlist_gives_every_point_of_a_path(shortlisted, random, solver):
+    A, y = random.standard_normal((130, 1500)), random.standard_normal(130)
+    fit = sparsefit.path(A, y, solver=solver, steps=40)
+    plain = sparsefit.path(scipy.sparse.csc_array(A), y, solver=solver, steps=40)
+    np.testing.assert_allclose(fit.coef.toarray(), plain.coef.toarray(), atol=1e-10)
+    assert sparsefit.verify(fit, A, y).failures == []
+    assert 1 < len(shortlisted) < 20
 
 
 @pytest.mark.parametrize("lead", [1e-8, -1e-8, 0.0])

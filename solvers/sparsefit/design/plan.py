@@ -66,6 +66,12 @@ _SLOW_PASS = 5e7  # about 10 ms, so that a round of them delays Ctrl-C
 # The vectors that one pass takes for little more than the price of one.
 _SPARSE_BATCH = 8
 _DENSE_BATCH = 32
+# A pursuit's pass for Gram rows: its work in Python; and for each row a share of the pass, and so much for
+# each product that is written to fresh memory. Beside reading files, a row counts for this share of that.
+_FETCHING_WORK = 5e5
+_VECTOR_SHARE = 1 / 6
+_KEPT_PRODUCT_WORK = 40
+_DISK_SHARE = 1 / 16
 
 
 @record
@@ -103,6 +109,12 @@ class Plan:
     @property
     def has_slow_passes(self) -> bool:
         return self.pass_work > _SLOW_PASS
+
+    @property
+    def guess_share(self) -> float:
+        """What one more Gram row adds to a pursuit's pass, and so how likely to be used it must be."""
+        work = _VECTOR_SHARE * self.pass_work + _KEPT_PRODUCT_WORK * self.shape[1]
+        return (_DISK_SHARE if self.streams else 1.0) * work / (self.pass_work + _FETCHING_WORK)
 
     def is_gram_cheap(self, solves: int) -> bool:
         """Whether the whole Gram matrix costs less than choosing columns for that many solves."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sparsefit.design.memory import budget
 from sparsefit.model.problem import Problem
 
 _FETCHED_CELLS = 1 << 23
+_FIRST_GUESSES, _LEAST_GUESSES = 4, 0.5  # what the rows that are guessed may cost, in passes
 _WORK_BETWEEN_LOOKS = 1e9  # at the clock, in passes whose rows are made on the way
 _SOLVES_PER_PURSUIT = 10  # Fetching rows costs a pursuit as much as choosing columns costs these.
 
@@ -40,6 +42,7 @@ class Atoms:
         else:
             self.rows, self.slots[:] = self._new_rows(self.plan.pursuit_rows()), -1
         self._used = 0
+        self._last_fetch: tuple[int, int] | None = None  # its step, and its count of rows
         self._gram_runs = self.design.gram_runs(self.design.weights)
         # The atom whose row was made last, and the parts of that row that are not zero.
         self._latest: tuple[int, list[slice]] | None = None
@@ -76,29 +79,43 @@ class Atoms:
             np.multiply(products * self.inverse_norms[atom], self.inverse_norms[part], out=row[part])
             self._latest[1].append(part)
 
-    def fetch(self, atom: int, scores: Floats, wanted: int) -> bool:
-        """Fetch the atom's row with those of the likeliest others, in one pass. Return whether older rows
-        were dropped to make room."""
-        design = self.design
-        length = max(design.shape) if budget().is_limited else design.shape[0]
-        most = budget().table_lines(length, _FETCHED_CELLS)
-        count = min(wanted, self.plan.pass_batch, len(self.rows), most)
+    def fetch(self, atom: int, scores: Callable[[], Floats], step: int, limit: int) -> bool:
+        """Fetch the row that this step needs, with those of the best `scores`, in one pass.
+
+        Return whether older rows were dropped to make room.
+        """
+        count = min(self._next_count(step), 2 * (limit - step), len(self.rows))
         overflows = self._used + count > len(self.rows) and len(self.rows) < len(self.slots)
         if overflows:
             self.slots[:], self._used = -1, 0
         if self._gram_runs is not None:
             self._make_row(atom, replaces=False)
             return overflows
-        count = min(count, len(self.rows) - self._used)
-        scores = np.where(self.slots < 0, scores, -np.inf)
-        scores[atom] = np.inf
-        index = np.sort(np.argpartition(scores, -count)[-count:])
+        count, index = min(count, len(self.rows) - self._used), np.array([atom])
+        if count > 1:
+            ranking = np.where(self.slots < 0, scores(), -np.inf)
+            ranking[atom] = np.inf
+            index = np.sort(np.argpartition(ranking, -count)[-count:])
         np.multiply(
             self._gram_rows(index), self.inverse_norms, out=self.rows[self._used : self._used + count]
         )
         self.slots[index] = np.arange(self._used, self._used + count)
         self._used += count
         return overflows
+
+    def _next_count(self, step: int) -> int:
+        """Twice as many rows as last time if that pass's guesses paid for themselves, and else half."""
+        design, share = self.design, self.plan.guess_share
+        if self._last_fetch is None:
+            count = int(_FIRST_GUESSES / share)
+        else:
+            before, count = self._last_fetch
+            count = 2 * count if step - before - 1 >= share * count else count // 2
+        length = max(design.shape) if budget().is_limited else design.shape[0]
+        most = min(self.plan.pass_batch, budget().table_lines(length, _FETCHED_CELLS))
+        count = min(max(count, 1 + int(_LEAST_GUESSES / share)), most)
+        self._last_fetch = step, count
+        return count
 
     def _lengths(self) -> Floats:
         return self.design.exact_norms

@@ -4,12 +4,13 @@ residuals."""
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsefit.arrays import EPSILON, Floats, Indices
+from sparsefit.arrays import EPSILON, Floats, Indices, distinct
 from sparsefit.design.memory import FACTOR_SQUARES, PURSUIT_ROWS_SHARE, budget, square_bytes
 from sparsefit.driver import Stopping, Task
 from sparsefit.kernels import compiled
@@ -43,17 +44,28 @@ def batch_targets(stopping: Stopping, count: int) -> tuple[Indices, Floats]:
     return limits, np.full(count, energy_goal(stopping))
 
 
+class Snapshot(NamedTuple):
+    """A point on the way: its coefficients on the unit atoms."""
+
+    columns: Indices
+    values: Floats
+    steps: int
+    last_atom: int
+
+
 @record
 class PursuitStep:
-    states: States
+    """Most steps are never measured, so their `states` are gathered only when asked for."""
+
+    states: Callable[[], States]
     rows: list[dict[str, Any]]
     settled: bool
 
     def solutions(self) -> Solutions:
-        return self.states.solutions()
+        return self.states().solutions()
 
     def evaluation(self) -> Evaluation | None:
-        return self.states.evaluation()
+        return self.states().evaluation()
 
     def trace(self) -> Iterator[dict[str, Any]]:
         return iter(self.rows)
@@ -89,12 +101,12 @@ class Pursuer:
         loop, limit, is_path = self._loop, int(step_limit(self._task.stopping)), self._task.is_path
         width, log = len(self._atoms.slots), np.empty((_MOST_LOGGED, 4))
         rows, visited = [self._row(0, None, 0.0, loop.energy, 0.0)], [self._snapshot()]
-        yield PursuitStep(self._states(visited, self._products), rows, False)
+        yield PursuitStep(partial(self._states, visited, self._products), rows, False)
         finished = False
         while not finished:
             self._require_room(limit)
             before, work = loop.steps, width * (loop.factor.size + 4 * self._atoms.outputs)
-            stride = 1 if is_path else int(min(_WORK_SLICE / work + 1, _MOST_LOGGED))
+            stride = int(min(_WORK_SLICE / work + 1, _MOST_LOGGED))
             reason = self._advance(min(before + stride, limit), limit, log)
             taken = loop.steps - before
             if taken:
@@ -110,25 +122,24 @@ class Pursuer:
             entries = enumerate(log[:taken].tolist(), before + 1)
             rows = [self._row(step, int(atom), *rest) for step, (atom, *rest) in entries]
             if not is_path:
-                yield PursuitStep(self._states([self._snapshot()], self._products), rows, finished)
+                yield PursuitStep(partial(self._states, [self._snapshot()], self._products), rows, finished)
                 continue
             # Points settle in batches, so that one pass measures many.
             if taken and len(visited) >= self._batch_size():
-                yield PursuitStep(self._states(visited), [], True)
+                yield PursuitStep(partial(self._states, visited), [], True)
                 visited = []
             if taken:
-                visited.append(self._snapshot())
-            yield PursuitStep(self._states(visited), rows, finished)
+                visited = [*visited, *self._passed(), self._snapshot()]
+            yield PursuitStep(partial(self._states, visited), rows, finished)
 
     def _advance(self, end: int, limit: int, log: Floats) -> str:
         """Step towards `end`, of `limit` steps in all, or get what a step needs. Return why it stopped."""
         loop = self._loop
         was_fresh, before = self._products is not None, (loop.moves, loop.steps)
+        end = min(end, loop.steps + 1) if self._task.is_path else end  # A path keeps every point.
         reason = self._atoms.advance(loop, end, log, self._refits)
         if reason == "needs-row":
-            pulls = usable(self._task.problem, self._correlations, self._values)
-            scores = np.abs(self._atoms.by_atom(pulls[None])[0]) - self._thresholds
-            if self._atoms.fetch(loop.atom, scores, 2 * (limit - loop.steps)) and self._refits:
+            if self._atoms.fetch(loop.atom, self._scores, loop.steps, limit) and self._refits:
                 loop.follows = False
         elif reason == "needs-pivot":
             # With a running residual the pivot would be exact and the step would not.
@@ -138,6 +149,11 @@ class Pursuer:
         if loop.moves > before[0]:
             self._products = None
         return reason
+
+    def _scores(self) -> Floats:
+        pulls = usable(self._task.problem, self._correlations, self._values)
+        scores: Floats = np.abs(self._atoms.by_atom(pulls[None])[0]) - self._thresholds
+        return scores
 
     def _batch_size(self) -> int:
         length = max(self._task.problem.design.shape)
@@ -161,7 +177,7 @@ class Pursuer:
         loop, values, outputs = self._loop, self._values, self._atoms.outputs
         chosen = outputs * loop.chosen[: loop.factor.size] + np.arange(outputs)[:, None]
         for attempt in range(4 if self._products is None else 0):
-            index = np.flatnonzero(values)
+            index = np.flatnonzero(values != 0)
             self._products = self._atoms.residual_products(index, values[None, index], self._loss.responses)
             left = self._products[1][0, chosen]
             if attempt == 3 or not np.any(
@@ -198,15 +214,17 @@ class Pursuer:
             loop.follows = False
             loop.accept_pivot(column, pivot, log)
 
-    def _snapshot(self) -> tuple[Any, ...]:
-        index = np.flatnonzero(self._values)
-        return index, self._values[index], self._loop.steps, self._last_atom
+    def _snapshot(self) -> Snapshot:
+        index = np.flatnonzero(self._values != 0)
+        return Snapshot(index, self._values[index], self._loop.steps, self._last_atom)
 
-    def _states(
-        self, snapshots: list[tuple[Any, ...]], products: tuple[Floats, Floats] | None = None
-    ) -> States:
+    def _passed(self) -> list[Snapshot]:
+        """On a path, the points that the last advance went through before this one."""
+        return []
+
+    def _states(self, snapshots: list[Snapshot], products: tuple[Floats, Floats] | None = None) -> States:
         indices, values, steps, last_atoms = zip(*snapshots, strict=True)
-        index = indices[0] if len(indices) == 1 else np.unique(np.concatenate(indices))
+        index = indices[0] if len(indices) == 1 else distinct(np.concatenate(indices))
         table = np.zeros((len(snapshots), len(index)))
         for row, own, entries in zip(table, indices, values, strict=True):
             row[np.searchsorted(index, own)] = entries

@@ -62,17 +62,16 @@ class PursuitSolver(Solver):
         return observe_zero(problem, from_summary, coarsens=self._suits_shortlist(problem))
 
     def _suits_shortlist(self, problem: Problem) -> bool:
-        is_plain = problem.single is None and not problem.penalty.positive
-        return self.refits and is_plain and problem.plan.coarsens
+        return problem.plan.coarsens and problem.single is None and not problem.penalty.positive
 
     def steps(self, task: Task) -> Iterator[PursuitStep]:
         lam = float(task.lambdas[0]) if self.lambda_units else None
         copy = task.problem.design.single.coarse_copy if self._suits_shortlist(task.problem) else None
-        if copy is None or task.is_path:  # A path's points each take a real product anyway.
+        if copy is None:
             return _pursuer_for(task.problem)(task, self.refits, lam).steps()
         from sparsefit.pursuit.shortlist import ShortlistPursuer
 
-        return ShortlistPursuer(task, copy).steps()
+        return ShortlistPursuer(task, self.refits, lam, copy).steps()
 
     def judge(self, figures: Records, stopping: Stopping) -> Any:
         if stopping.energy is not None:

@@ -160,10 +160,10 @@ class Pursuit:
         self.b, self.c = reals(values), reals(correlation)
         self.resume(energy, response_energy)
 
-    def adopt(self, factor: Factor, members: IndexVector) -> None:
-        """Go on from the steps of omp that took these atoms, whose factor is the corner of that one."""
+    def adopt(self, factor: Factor, members: IndexVector, steps: Index) -> None:
+        """Go on from steps that were taken elsewhere. The factor of these members is that one's corner."""
         self.factor = factor
-        self.steps = self.moves = factor.size = members.shape[0]
+        self.steps, factor.size = steps, members.shape[0]
         for i in range(members.shape[0]):
             self.members[i], self.member_slots[i] = members[i], self.slots[members[i]]
 
@@ -420,6 +420,28 @@ class Pursuit:
         self.drift = ENERGY_DRIFT * self.measured_energy if self.goal > -INFINITY else 0.0
         if log != cython.NULL:
             log[0], log[1], log[2], log[3] = self.picked, increment, max(self.energy, 0.0), self.picked_score
+
+
+def may_score(
+    levels: Vector,
+    correlations: Table,
+    radii: Vector,
+    sizes: Vector,
+    inverse_norms: Vector,
+    thresholds: Vector,
+) -> object:
+    """Mark the atoms whose score may reach levels[k] in some row k. A NaN means that it may.
+
+    There, column j's correlation is within radii[j]*sizes[k] of the truth.
+    """
+    result = np.zeros(radii.shape[0], np.int64)
+    marks = integers(result)
+    with cython.nogil:
+        for row in range(levels.shape[0]):
+            c, size, level = row_of(correlations, row), sizes[row], levels[row]
+            for j in range(radii.shape[0]):
+                marks[j] |= not (fabs(c[j]) + radii[j] * size) * inverse_norms[j] - thresholds[j] < level
+    return result
 
 
 def inspect_pursuits(values: Table, correlations: Table, thresholds: Table, energies: Vector) -> object:
