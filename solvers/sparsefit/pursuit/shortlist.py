@@ -99,11 +99,12 @@ class ShortlistPursuer(Pursuer):
         listed = np.append(members, candidates[scores[candidates] > -np.inf])
         fresh = listed[len(self._units.table) :]
 
-        def units(part: slice) -> Floats:
-            columns = design.columns(fresh[part]).mixed(inverse_norms[fresh[part]]).dense()
-            return columns if design.weights is None else columns * self._roots
+        def write(part: slice, out: Floats) -> None:
+            np.multiply(design.columns(fresh[part]).dense(), inverse_norms[fresh[part], None], out=out)
+            if design.weights is not None:
+                out *= self._roots
 
-        self._units = self._units.extended(len(fresh), units, design.raw.picking_cost or 1)
+        self._units = self._units.extended(len(fresh), write, design.raw.picking_cost or 1)
         return listed
 
     def _trial(self, listed: Indices, values: Floats) -> Any:
