@@ -13,7 +13,6 @@ from sparsefit.results.folder import file_digest, seal_of
 def data(run, random):
     A = random.standard_normal((20, 50))
     np.savez("wide.npz", A=A, y=A[:, :3] @ [1, -2, 3])
-    np.savez("many.npz", A=A, y=np.column_stack([random.standard_normal(20), A[:, 0], A[:, 1]]))
     np.savez("tall.npz", A=A.T, y=random.standard_normal(50))
 
 
@@ -61,7 +60,9 @@ def test_a_bound_out_of_reach_names_the_least_and_needs_its_proof(run):
     assert "no proof that this is the least" in run("verify result tall.npz", code=1).err
 
 
-def test_resuming_many_responses_keeps_their_dual_points(run):
+def test_resuming_many_responses_keeps_their_dual_points(run, random):
+    A = random.standard_normal((20, 400))  # Too wide for a batch, which would finish all in one iteration.
+    np.savez("many.npz", A=A, y=np.column_stack([random.standard_normal(20), A[:, 0], A[:, 1]]))
     run("lasso many.npz --energy 0 --max-iter 2 --out result", code=3)
     finished = load("certificate.json")["counts"]["optimal"]
     assert f"{finished} responses finished" in run("lasso many.npz --energy 0 --out result --resume").err
