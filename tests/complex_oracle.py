@@ -1,25 +1,15 @@
 """Independent answers in complex numbers: a conic solver, the objective, and the pursuits as plain loops."""
 
-from fractions import Fraction
 from itertools import compress
 
 import cvxpy
 import numpy as np
 
-from oracle import as_table, dense, is_solved
+from oracle import as_table, dense, exact_product, in_extended_precision, is_solved
 
 
 def complex_normal(random, *shape):
     return random.standard_normal(shape) + 1j * random.standard_normal(shape)
-
-
-def _exact_dot(left, right):
-    """The sum of the products, rounded once."""
-    real = imaginary = Fraction(0)
-    for one, other in zip(left.tolist(), right.tolist(), strict=True):
-        a, b, c, d = map(Fraction, (one.real, one.imag, other.real, other.imag))
-        real, imaginary = real + a * c - b * d, imaginary + a * d + b * c
-    return complex(real, imaginary)
 
 
 class ComplexReference:
@@ -54,16 +44,17 @@ class ComplexReference:
 
     def energy(self, coef, intercept=None):
         """With the best intercept, unless one is given."""
-        coef = np.atleast_2d(coef)
-        if intercept is None or not self.centre:
-            return (self.weights @ np.abs(self.responses - self.columns @ coef.T) ** 2).sum()
-        row, first = self.A[self.origin], self.y[self.origin]
-        constants = [
-            _exact_dot(np.append(row, [1, -1]), np.append(own, [constant, value]))
-            for own, constant, value in zip(coef, np.atleast_1d(intercept), first, strict=True)
-        ]
-        misses = (self.A.astype(np.clongdouble) - row) @ coef.T - (self.y.astype(np.clongdouble) - first)
-        return (self.weights @ np.abs(misses + constants) ** 2).sum()
+        coef, total = np.atleast_2d(coef).astype(complex), 0
+        constants = np.zeros(len(coef)) + (0 if intercept is None else intercept)
+        for own, constant, response in zip(coef, constants, self.y.T, strict=True):
+            table = np.column_stack([self.A, np.ones(len(self.A)), response])
+            values = np.append(own, [constant, -1])
+            for parts in ([values.real, -values.imag], [values.imag, values.real]):
+                misses = exact_product(np.hstack([table.real, table.imag]), np.concatenate(parts))
+                has_best = self.centre and intercept is None
+                misses = in_extended_precision(misses - misses[self.origin] if has_best else misses)
+                total += self.weights @ (self._centred(misses)[0].real if has_best else misses) ** 2
+        return total
 
     def _lengths(self, coef):
         sizes = np.abs(np.atleast_2d(coef)) * self.scales

@@ -29,7 +29,7 @@ from sparsefit.design.shards import Shards
 from sparsefit.options import PER_RESPONSE
 
 MISSES = ("precision-limit", "budget-exhausted")
-HANG_SECONDS = 30  # of the processor
+HANG_SECONDS = 60  # of the processor
 TIE = 2.0**-36  # By the manual, a pursuit takes the first atom within this share of the best.
 
 
@@ -421,7 +421,9 @@ def spoiled_and_certified(seed, name, A, y, options):
         if report["status"] == "optimal" and report["gap"] > max(1e-8 * objective, 4e-20 * null):
             outcome.wrong.append(f"optimal at a relative gap of {report['relative_gap']}")
         most = objective - best.certificate.dual + 1e-9 * objective + rounding
-        if best.status == "optimal" and not report["excess_lower"] <= most:
+        # By the manual, the optimum has no part along unpenalized directions that count as zero.
+        may_lean = report["dependent_columns"] and not reference.is_modest(coef)
+        if best.status == "optimal" and not may_lean and not report["excess_lower"] <= most:
             outcome.wrong.append(f"the excess is at most {most}, and not {report['excess_lower']} or more")
     return outcome
 

@@ -53,7 +53,7 @@ class PlainProblem:
 
     def fitted(self, coef, intercept):
         centring = 0 if scipy.sparse.issparse(self.A) else self.means @ coef
-        return self.A @ coef + (centring + intercept)
+        return np.where(self.weights > 0, self.A @ coef + (centring + intercept), 0)  # Others may overflow.
 
     def residual(self, fit):
         """After a Newton step on the intercept, so that it sums to 0."""

@@ -41,12 +41,12 @@ def _as_integers(values):
     return np.where(values < 0, -sizes, sizes), Fraction(2) ** (least - 64)
 
 
-def _exact_product(A, coef):
+def exact_product(A, coef):
     (matrix, matrix_unit), (vector, vector_unit) = _as_integers(A), _as_integers(coef)
     return matrix @ vector * (matrix_unit * vector_unit)
 
 
-def _rounded(values):
+def in_extended_precision(values):
     high = values.astype(float)
     return high.astype(np.longdouble) + (values - _exact(high)).astype(float)
 
@@ -185,9 +185,9 @@ class Reference:
         fit -= np.average(fit, weights=self.weights) if centred else 0
         if (np.abs(A) @ np.abs(coef) + np.abs(origin)).max() <= 1e4 * np.abs(fit[self.weights > 0]).max():
             return fit
-        fit = _exact_product(np.column_stack([A, np.ones(len(A)), -origin]), np.append(coef, [intercept, 1]))
+        fit = exact_product(np.column_stack([A, np.ones(len(A)), -origin]), np.append(coef, [intercept, 1]))
         weights = _exact(self.weights)
-        return _rounded(fit - weights @ fit / weights.sum() if centred else fit)
+        return in_extended_precision(fit - weights @ fit / weights.sum() if centred else fit)
 
     def _length(self, group, coef):
         if not self.get("orthonormalize"):
@@ -201,7 +201,10 @@ class Reference:
             fit, rounded = self.A @ coef + self.offset, np.asarray
             if (np.abs(self.A) @ np.abs(coef) + np.abs(self.offset)).max() > 1e4:
                 used = np.flatnonzero(coef)
-                fit, rounded = _exact_product(self.A[:, used], coef[used]) + _exact(self.offset), _rounded
+                fit, rounded = (
+                    exact_product(self.A[:, used], coef[used]) + _exact(self.offset),
+                    in_extended_precision,
+                )
             return sum(
                 weight * _divergence(outcome, rounded(fit[rows] - fit[rows].max()) + np.log(factors))
                 for weight, rows, factors, outcome in self.terms
