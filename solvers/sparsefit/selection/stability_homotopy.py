@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ _NO_BOUND = np.array([np.inf])
 def _homotopy(problem: Problem) -> Any:
     """Few of the columns ever enter, so on dense data only their rows of the Gram matrix are made."""
     design, penalty = problem.design, problem.penalty
-    if design.is_sparse or design.summary is not None or budget().is_limited:
+    is_full = problem.plan.entries == math.prod(design.shape)
+    if not is_full or design.summary is not None or budget().is_limited:
         return compiled.Homotopy(design.whole_gram, penalty.positive)
     rows = np.ascontiguousarray(design.columns(penalty.everything).dense().T)
     return compiled.MaskedHomotopy(rows, design.row_weights[None], False, penalty.positive)
