@@ -119,6 +119,23 @@ def test_the_homotopy_selects_what_the_bracket_does(random, monkeypatch, storage
     assert followed.status == "optimal" and sparsefit.verify(followed, A, y)
 
 
+def test_sparse_columns_whose_means_round_are_still_centred(random):
+    A = random.standard_normal((12, 60))
+    y = A[:, :3].sum(axis=1)
+    A[:, ::2] = 1e7 + 3e-7 * A[:, ::2]
+    A[:, 1::2] += 5
+    result = sparsefit.stability(sparse.csc_array(A), y, pairs=3, standardize=True)
+    # An intercept near 1e13 is written to 1e-3, so the halves need not be optimal.
+    assert sparsefit.verify(result, A, y) and all(fit.gap < 1e-3 * fit.primal for fit in result.tally.fits)
+    gram = (
+        Data.of(in_memory(sparse.csc_array(A)), y, Options(standardize=True), False)
+        .problem()
+        .design.whole_gram
+    )
+    Z = (A - A[0]) - (A - A[0]).mean(axis=0)
+    np.testing.assert_allclose(gram, Z.T @ Z / np.outer(Z.std(axis=0), Z.std(axis=0)), atol=1e-10)
+
+
 def test_the_homotopy_breaks_no_tie(monkeypatch):
     """Each column is one row's indicator, so those of nearly equal responses enter together."""
     monkeypatch.setattr(stability_rounds, "_WORTH_ROUNDS", np.inf)

@@ -53,7 +53,8 @@ class Standardized(View):
             self.means, is_far = moments.means, moments.are_far_off_centre() & (moments.spreads > 0)
             if is_far.any():
                 self._shifted = raw.shifted(np.where(is_far, self.means, 0.0))
-            self._small_means = np.where(is_far, 0.0, self.means)
+            # A large mean is rounded, and sparse Gram matrices are indefinite unless the rest goes too.
+            self._small_means = np.where(is_far, moments.remainders, self.means)
         # `_transform` takes coefficients on Z to the columns of `_shifted`, and `_to_input` to those of A.
         self._to_input = self._transform = Transform(self.raw_moments.scales())
         self.blocks = RowBlocks(raw, self.means, layout, self._transform)
