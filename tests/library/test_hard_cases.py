@@ -39,12 +39,27 @@ HONEST += [
     *(("losses", seed) for seed in (646, 751, 1229, 1345, 1625, 1738, 1839, 3926)),
 ]
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
-HONEST += [("batch", 1636), ("batch", 100760), ("batch", 101096), ("cox", 102014), ("mixed", 1695)]
+HONEST += [("batch", 1636), ("batch", 100760), ("batch", 101096), ("cox", 102014)]
 SOLVED += [("complex_energy", 118354), ("chosen", 103), ("long", 101332), ("large", 104999)]
 SOLVED += [("cox", 447), *((job, seed) for job in ("chosen", "large") for seed in (0, 1))]
 SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
 SOLVED += [("zeros", 3109), ("middling", 2481), ("middling", 9008), ("complex_numbers", 13319)]
-HONEST += [("separation", 1734), ("mixed", 11625)]
+HONEST += [("mixed", 11625)]
+SOLVED += [("multinomial", 11295), ("multinomial", 11591), ("storages", 12885)]
+# One of each kind of miss that the full run leaves.
+MISSED = {
+    "an energy within 1e-12 of the least": ("complex_energy", 11564),
+    "an energy that takes nearly dependent columns": ("energy", 10861),
+    "a lambda_max that is rounding": ("separation", 12788),
+    "a penalized column within 1e-12 of a free one": ("separation", 1734),
+    "free columns that are nearly dependent": ("unpenalized", 14621),
+    "a long column in two groups": ("long", 15321),
+    "a long column in a group of every label": ("multinomial", 3759),
+    "an exact fit whose intercept no float64 gives": ("losses", 1092),
+    "a nearly exact fit with a lambda at its rounding": ("float32", 1469),
+    "an l1 bound that takes nearly dependent columns": ("float32", 14516),
+    "a ridge alone on a long column": ("mixed", 1695),
+}
 
 
 @pytest.mark.parametrize("name", HARD_CASES)
@@ -76,6 +91,18 @@ def test_hostile_problems_are_solved_with_no_false_claim(job, first):
 @pytest.mark.parametrize(("job", "seed"), HONEST)
 def test_hostile_regressions_at_the_limit_of_precision_are_honest(job, seed):
     assert hostile.JOBS[job](seed).wrong == []
+
+
+@pytest.mark.parametrize("kind", MISSED)
+def test_a_problem_beyond_float64_says_so(kind):
+    job, seed = MISSED[kind]
+    outcome = hostile.JOBS[job](seed)
+    assert (outcome.status, outcome.wrong) == ("precision-limit", [])
+
+
+def test_a_matching_pursuit_that_crawls_says_so():
+    outcome = hostile.fit(833)
+    assert (outcome.status, outcome.wrong) == ("budget-exhausted", [])
 
 
 @pytest.mark.parametrize(("job", "seed"), SOLVED)

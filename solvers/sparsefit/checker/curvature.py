@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,6 +40,10 @@ class Curvature(ABC):
         Unless the Hessian is diagonal, that step is left to a move's `error`.
         """
         return columns.means
+
+    def without_flat_part(self, measure: Callable[[Indices], Floats], width: int, index: Indices) -> Floats:
+        """The correlations of these columns by `measure`, less a part that the exact theta lacks."""
+        return measure(index)
 
 
 class _Even(Curvature):

@@ -223,7 +223,9 @@ def _hold_independent(
     correlations, noise = mixtures @ targets[kept], rounding * (np.abs(mixtures) @ np.abs(targets[kept]))
     is_penalized = ~is_free[rest] & (whole.lengths[rest] > 0)
     if is_penalized.any():
-        [found] = _accurately(residuals, units, point, index)
+        found = residuals.curvature.without_flat_part(
+            lambda own: _accurately(residuals, units, point, own)[0], units.statement.design.shape[1], index
+        )
         correlations += is_penalized * (found[rest] - mixtures @ found[kept])
         # The step that makes the held correlations exact moves a remainder's by at most their two lengths.
         remainders = np.hypot.reduce(whole.factor[:, rest] - span.factor @ mixtures.T, axis=0, initial=0.0)

@@ -6,6 +6,7 @@ is taken less its largest.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
@@ -156,6 +157,14 @@ class _Terms(SoftmaxSum):
         )
         factor = np.vstack([factor, np.zeros((len(constants) + 1, len(outputs)))])
         return factor[len(constants) :, len(constants) :] * (columns.lengths[index] > 0)
+
+    def without_flat_part(self, measure: Callable[[Indices], Floats], width: int, index: Indices) -> Floats:
+        """A feature's correlations sum to 0 over the outputs."""
+        outputs, features = np.divmod(index, width)
+        copies = np.add.outer(width * np.arange(len(self.diagonal)), features)
+        table = measure(copies.ravel()).reshape(copies.shape)
+        correlations: Floats = (table - table.mean(axis=0))[outputs, np.arange(len(index))]
+        return correlations
 
     def even(self) -> _Terms:
         return _Terms(self._labels, np.zeros_like(self.diagonal), self._weights, self._has_intercepts)
