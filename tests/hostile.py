@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from unittest.mock import patch
@@ -461,7 +462,8 @@ def chosen(seed):
     )
     run = runs[random.integers(len(runs))]
     try:
-        result = run(A, y, **options, **({} if run.args else {"solver": name}))
+        with planned_as_large() if seed % 3 == 2 else nullcontext():
+            result = run(A, y, **options, **({} if run.args else {"solver": name}))
     except sparsefit.InputError:  # Such as too few rows for the folds.
         return Outcome("refused")
     status = result.status if np.ndim(result.status) == 0 else result.certificate.status
@@ -522,17 +524,23 @@ def coarse(seed):
 
 
 def greedy(seed):
-    """A batch of omp, which ranks atoms in single precision, must take the best at each step."""
+    """omp must take the best atom, though a batch ranks them in float32, and one signal in eight bits."""
     A, signals, options = problems.with_near_ties(np.random.default_rng(seed))
-    steps = np.tile(np.arange(6), len(signals))
-    Y = signals.repeat(6, axis=0).T
-    fit = sparsefit.omp(A, Y, steps=steps, **options)
-    outcome, points = judged(fit, A, Y, options), fit.points
+    if seed % 2:
+        with planned_as_large():
+            fit = sparsefit.path(A, signals[-1], solver="omp", steps=5, **options)
+        steps, y = np.arange(len(fit.points["status"])), signals[-1]
+        signals = np.tile(y, (len(steps), 1))
+    else:
+        steps, signals = np.tile(np.arange(6), len(signals)), signals.repeat(6, axis=0)
+        y = signals.T
+        fit = sparsefit.omp(A, y, steps=steps, **options)
+    outcome, points = judged(fit, A, y, options), fit.points
     reference = Reference(A, signals[0], **options)
     atoms, roots = problems.unit_atoms(reference), np.sqrt(reference.weights)
     for point in np.flatnonzero((steps > 0) & (points["iterations"] == steps)):
         before = point - 1
-        residual = Y[:, point] - reference.A @ fit.model.rows.dense(before) - fit.model.intercepts[before]
+        residual = signals[point] - reference.A @ fit.model.rows.dense(before) - fit.model.intercepts[before]
         correlations = np.abs(roots * residual @ atoms)
         shortfall = correlations.max() - correlations[points["last_atom"][point] - 1]
         outcome.compared += 1
@@ -540,6 +548,21 @@ def greedy(seed):
         if not shortfall <= TIE * correlations.max() + rounding:
             outcome.wrong.append(f"the atom of point {point} is {shortfall} short of {correlations.max()}")
     return outcome
+
+
+def weights(seed):
+    """Weights far from 1, of the rows or of the penalty, with or without a lambda to match."""
+    random = np.random.default_rng(seed)
+    name, A, y, options = problems.convex_problem(seed)
+    factor, count = 10.0 ** random.integers(-22, 23), len(set(options.get("groups", range(A.shape[1]))))
+    if random.uniform() < 0.5:
+        options["row_weights"], matching = factor * options.get("row_weights", np.ones(len(y))), factor
+    else:
+        factors = np.where(random.uniform(size=count) < random.choice([0.3, 1]), factor, 1.0)
+        options["penalty_weights"], matching = factors * options.get("penalty_weights", 1.0), 1 / factor
+    if options["lam"] and random.uniform() < 0.8:
+        options["lam"] *= matching
+    return solved(name, A, y, options)
 
 
 JOBS = {
@@ -573,6 +596,7 @@ JOBS = {
         middling,
         coarse,
         greedy,
+        weights,
     )
 }
 SHARES = {"large": 0.25}  # of the seeds that any other job gets
