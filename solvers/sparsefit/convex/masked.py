@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from sparsefit.arrays import Floats, aligned_table
-from sparsefit.convex.batch import follow_paths, is_plain_lasso, published
+from sparsefit.convex.batch import is_plain_lasso
+from sparsefit.convex.batch_gaps import published
+from sparsefit.convex.batch_paths import follow_paths
 from sparsefit.design.memory import budget
 from sparsefit.driver import Attempt, MaskedBatch, Stopping
 from sparsefit.forms import EnergyBound
