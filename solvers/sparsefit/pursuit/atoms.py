@@ -13,7 +13,6 @@ from sparsefit.model.problem import Problem
 
 _FETCHED_CELLS = 1 << 23
 _FIRST_GUESSES, _LEAST_GUESSES = 4, 0.5  # what the rows that are guessed may cost, in passes
-_WORK_BETWEEN_LOOKS = 1e9  # at the clock, in passes whose rows are made on the way
 _SOLVES_PER_PURSUIT = 10  # Fetching rows costs a pursuit as much as choosing columns costs these.
 
 
@@ -43,41 +42,11 @@ class Atoms:
             self.rows, self.slots[:] = self._new_rows(self.plan.pursuit_rows()), -1
         self._used = 0
         self._last_fetch: tuple[int, int] | None = None  # its step, and its count of rows
-        self._gram_runs = self.design.gram_runs(self.design.weights)
-        # The atom whose row was made last, and the parts of that row that are not zero.
-        self._latest: tuple[int, list[slice]] | None = None
 
-    def advance(self, loop: Any, limit: int, log: Floats, refits: bool) -> str:
-        """`loop.advance`. A dictionary's rows are made on the way, from only the atoms that overlap.
-
-        Without refits a row serves one step, so the next one takes its place, which is still in the cache.
-        """
-        first = loop.steps
+    def advance(self, loop: Any, limit: int, log: Floats) -> str:
+        """`loop.advance`, with any rows that are cheap enough to make on the way."""
         reason: str = loop.advance(limit, log)
-        for _ in range(int(_WORK_BETWEEN_LOOKS / self.plan.pass_work) if self._gram_runs else 0):
-            replaces = not refits and self._latest is not None
-            if reason != "needs-row" or (self._used == len(self.rows) and not replaces):
-                break
-            self._make_row(loop.atom, replaces)
-            reason = loop.advance(limit, log[loop.steps - first :])
         return reason
-
-    def _make_row(self, atom: int, replaces: bool) -> None:
-        assert self._gram_runs is not None
-        parts = [slice(None)]
-        if replaces and self._latest is not None:
-            replaced, parts = self._latest
-            self.slots[replaced] = -1
-        else:
-            self._used += 1
-        row = self.rows[self._used - 1]
-        for part in parts:
-            row[part] = 0.0
-        self._latest, self.slots[atom] = (atom, []), self._used - 1
-        for start, products in self._gram_runs(atom):
-            part = slice(start, start + len(products))
-            np.multiply(products * self.inverse_norms[atom], self.inverse_norms[part], out=row[part])
-            self._latest[1].append(part)
 
     def fetch(self, atom: int, scores: Callable[[], Floats], step: int, limit: int) -> bool:
         """Fetch the row that this step needs, with those of the best `scores`, in one pass.
@@ -85,12 +54,7 @@ class Atoms:
         Return whether older rows were dropped to make room.
         """
         count = min(self._next_count(step), 2 * (limit - step), len(self.rows))
-        overflows = self._used + count > len(self.rows) and len(self.rows) < len(self.slots)
-        if overflows:
-            self.slots[:], self._used = -1, 0
-        if self._gram_runs is not None:
-            self._make_row(atom, replaces=False)
-            return overflows
+        overflows = self._make_room(count)
         count, index = min(count, len(self.rows) - self._used), np.array([atom])
         if count > 1:
             ranking = np.where(self.slots < 0, scores(), -np.inf)
@@ -101,6 +65,13 @@ class Atoms:
         )
         self.slots[index] = np.arange(self._used, self._used + count)
         self._used += count
+        return overflows
+
+    def _make_room(self, count: int) -> bool:
+        """For that many more rows. Return whether the older ones were dropped."""
+        overflows = self._used + count > len(self.rows) and len(self.rows) < len(self.slots)
+        if overflows:
+            self.slots[:], self._used = -1, 0
         return overflows
 
     def _next_count(self, step: int) -> int:
@@ -151,9 +122,14 @@ class Atoms:
         return lengths
 
 
-def atoms_of(problem: Problem) -> Atoms:
-    if problem.design.raw.parts_per_entry == 1:
-        return Atoms(problem)
-    from sparsefit.pursuit.complex_atoms import ComplexAtoms
+def atoms_of(problem: Problem, refits: bool) -> Atoms:
+    design = problem.one_output.design
+    if design.raw.parts_per_entry > 1:
+        from sparsefit.pursuit.complex_atoms import ComplexAtoms
 
-    return ComplexAtoms(problem)
+        return ComplexAtoms(problem)
+    if gram_runs := design.gram_runs(design.weights):
+        from sparsefit.pursuit.dictionary_atoms import DictionaryAtoms
+
+        return DictionaryAtoms(problem, gram_runs, refits)
+    return Atoms(problem)

@@ -15,12 +15,13 @@ from sparsefit.model.iterates import Iterates
 from sparsefit.model.problem import Problem
 from sparsefit.model.quadratic import squared_loss
 from sparsefit.pursuit.atoms import Atoms, atoms_of
-from sparsefit.pursuit.loop import batch_targets
 from sparsefit.pursuit.measure import States, signal_figures
+from sparsefit.pursuit.targets import batch_targets
 from sparsefit.solutions import Solutions, SparseRows
 from sparsefit.threads import thread_count
 
 _MOST_OMP_STEPS = 1000  # for a factor of 16 MB; a signal that needs more is solved alone
+_BLOCK = 128  # the atoms that the compiled loop correlates at once
 
 
 def pursuit_batch(problem: Problem, refits: bool, is_charged: bool) -> Batch | None:
@@ -33,7 +34,7 @@ def pursuit_batch(problem: Problem, refits: bool, is_charged: bool) -> Batch | N
 
 def at_zero(problem: Problem, zero: Iterates, lambdas: Floats, refits: bool, is_charged: bool) -> Solutions:
     """The figures of signals that have taken no step."""
-    atoms, steps = atoms_of(problem), np.zeros(len(lambdas), np.int64)
+    atoms, steps = atoms_of(problem, refits), np.zeros(len(lambdas), np.int64)
     context = problem, atoms, refits, *_charges(atoms, lambdas, is_charged)
     products = zero.energies, zero.gradients * atoms.column_scales
     return States(*context, zero.index, zero.values, steps, steps - 1, products).solutions()
@@ -75,8 +76,8 @@ class _OmpBatch:
         design = atoms.design
         height, width = design.shape
         self._atoms, self._roots = atoms, np.sqrt(design.row_weights)
-        self._rounded = aligned_table(width, width, np.float32)
-        self._rounded[:] = atoms.rows
+        self._rounded = aligned_table(width, width + -width % _BLOCK, np.float32)
+        self._rounded[:, :width], self._rounded[:, width:] = atoms.rows, 0.0
         self._units = aligned_table(width, height)
         np.multiply(design.columns(atoms.slots).dense(), atoms.inverse_norms[:, None], out=self._units)
         self._units *= self._roots

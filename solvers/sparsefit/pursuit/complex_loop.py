@@ -18,7 +18,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, side_by_side
 from sparsefit.pursuit.atoms import Atoms
-from sparsefit.pursuit.joint import LEAST_SQUARED_PIVOT, SharedPursuit
+from sparsefit.pursuit.shared import LEAST_SQUARED_PIVOT, SharedPursuit
 
 
 class InverseFactor:

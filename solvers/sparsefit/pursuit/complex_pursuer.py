@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.pursuit.complex_loop import ComplexPursuit
-from sparsefit.pursuit.loop import DEPENDENT_SINE, Pursuer
+from sparsefit.pursuit.loop import Pursuer
 
 
 class ComplexPursuer(Pursuer):
@@ -37,10 +37,7 @@ class ComplexPursuer(Pursuer):
             energies, correlations = atoms.residual_products(index, values[None], zero)
             left = correlations[0, index[:-2]].view(np.complex128)
         pivot = float(energies[0]) ** 0.5
-        if pivot < DEPENDENT_SINE:
-            self._thresholds[loop.atom], loop.has_thresholds = np.inf, True
-        else:
-            loop.follows = False
+        if self._admit(pivot):
             loop.accept_mixture(mixture, pivot, log)
 
     def _row(

@@ -12,36 +12,22 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, distinct
 from sparsefit.design.memory import FACTOR_SQUARES, PURSUIT_ROWS_SHARE, budget, square_bytes
-from sparsefit.driver import Stopping, Task
+from sparsefit.driver import Task
 from sparsefit.kernels import compiled
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.quadratic import squared_loss
 from sparsefit.pursuit.atoms import atoms_of
 from sparsefit.pursuit.joint import JointPursuit
 from sparsefit.pursuit.measure import States, usable
+from sparsefit.pursuit.targets import energy_goal, step_limit
 from sparsefit.records import record
 from sparsefit.solutions import Solutions
 
 # omp skips an atom whose sine of the angle to the span of those chosen is below this.
-DEPENDENT_SINE = 1e-8
+_DEPENDENT_SINE = 1e-8
 _WORK_SLICE = 3e8
 _MOST_LOGGED = 256
-_MOST_BATCH_STEPS = 10_000  # keeps a chunk of signals short enough to interrupt
 _BATCH = 32  # the points of a path that one pass measures
-
-
-def step_limit(stopping: Stopping) -> Any:
-    return stopping.iterations if stopping.steps is None else np.minimum(stopping.steps, stopping.iterations)
-
-
-def energy_goal(stopping: Stopping) -> float:
-    return -np.inf if stopping.energy is None else stopping.energy
-
-
-def batch_targets(stopping: Stopping, count: int) -> tuple[Indices, Floats]:
-    """For each of that many signals, the most steps and the energy to stop at."""
-    limits = np.full(count, np.minimum(step_limit(stopping), _MOST_BATCH_STEPS))
-    return limits, np.full(count, energy_goal(stopping))
 
 
 class Snapshot(NamedTuple):
@@ -76,7 +62,7 @@ class Pursuer:
 
     def __init__(self, task: Task, refits: bool, lam: float | None) -> None:
         self._task, self._loss, self._refits, self._lam = task, squared_loss(task.problem), refits, lam
-        self._atoms = atoms = atoms_of(task.problem)
+        self._atoms = atoms = atoms_of(task.problem, refits)
         self._thresholds = (lam or 0.0) / 2 * atoms.inverse_norms
         self._loop = self._new_loop(energy_goal(task.stopping))
         self._values = np.zeros(len(atoms.column_scales))
@@ -137,7 +123,7 @@ class Pursuer:
         loop = self._loop
         was_fresh, before = self._products is not None, (loop.moves, loop.steps)
         end = min(end, loop.steps + 1) if self._task.is_path else end  # A path keeps every point.
-        reason = self._atoms.advance(loop, end, log, self._refits)
+        reason = self._atoms.advance(loop, end, log)
         if reason == "needs-row":
             if self._atoms.fetch(loop.atom, self._scores, loop.steps, limit) and self._refits:
                 loop.follows = False
@@ -208,11 +194,17 @@ class Pursuer:
             )
             left = correlations[0, index[:-1]]
         pivot = float(energies[0]) ** 0.5
-        if pivot < DEPENDENT_SINE:
-            self._thresholds[atom], loop.has_thresholds = np.inf, True
-        else:
-            loop.follows = False
+        if self._admit(pivot):
             loop.accept_pivot(column, pivot, log)
+
+    def _admit(self, pivot: float) -> bool:
+        """Whether the picked atom, which is that far from the span, may enter. If not, it is skipped."""
+        loop = self._loop
+        if pivot < _DEPENDENT_SINE:
+            self._thresholds[loop.atom], loop.has_thresholds = np.inf, True
+            return False
+        loop.follows = False
+        return True
 
     def _snapshot(self) -> Snapshot:
         index = np.flatnonzero(self._values != 0)

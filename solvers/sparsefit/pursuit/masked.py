@@ -12,8 +12,8 @@ from sparsefit.driver import Attempt, Stopping
 from sparsefit.kernels import compiled
 from sparsefit.model.data import Data
 from sparsefit.model.problem import Problem
-from sparsefit.pursuit.loop import batch_targets
 from sparsefit.pursuit.measure import signal_figures
+from sparsefit.pursuit.targets import batch_targets
 from sparsefit.solutions import Solutions, SparseRows
 from sparsefit.threads import thread_count
 
@@ -25,11 +25,11 @@ _WORK_SLICE = 2e9  # multiplications in single precision
 
 
 def suits_masked_batch(problem: Problem) -> bool:
-    """The copies take 20 bytes an entry, and each thread may hold every atom once more."""
-    cells = math.prod(problem.design.shape)
-    is_dense = cells <= _ALWAYS_DENSE or problem.plan.entries >= _LEAST_DENSITY * cells
+    """The copies take 28 bytes an entry as they are made, and each thread may hold every atom once more."""
     if problem.is_complex:
         return False
+    cells = math.prod(problem.design.shape)
+    is_dense = cells <= _ALWAYS_DENSE or problem.plan.entries >= _LEAST_DENSITY * cells
     return cells <= _MOST_CELLS and is_dense and budget().fits((28 + 8 * thread_count()) * cells)
 
 

@@ -16,7 +16,8 @@ from sparsefit.design.coarse import CoarseCopy
 from sparsefit.design.packed import DenseColumns
 from sparsefit.driver import Task
 from sparsefit.kernels import compiled
-from sparsefit.pursuit.loop import Pursuer, Snapshot, energy_goal
+from sparsefit.pursuit.loop import Pursuer, Snapshot
+from sparsefit.pursuit.targets import energy_goal
 
 _CANDIDATES = 80
 _FEWEST_STEPS, _MOST_STEPS = 4, 32  # that a round tries

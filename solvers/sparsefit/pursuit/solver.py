@@ -98,7 +98,7 @@ class PursuitSolver(Solver):
         return at_zero(problem, zero, lambdas, self.refits, bool(self.lambda_units))
 
     def needs_care(self, figures: Records, stopping: Stopping) -> Any:
-        from sparsefit.pursuit.loop import step_limit
+        from sparsefit.pursuit.targets import step_limit
 
         stopped_short = super().needs_care(figures, stopping) & (figures["iterations"] < step_limit(stopping))
         inexact = figures["orthogonality"] > figures["rounding_level"]

@@ -68,7 +68,10 @@ def single_bits(values: cython.p_float, i: Index) -> cython.int:
 @cython.final
 @cython.cclass
 class BatchOmp:
-    """`rounded` is `gram` in float32. The `atoms` are rows, and carry the roots of any row weights."""
+    """`rounded` is `gram` in float32, with zeros after each row up to a multiple of 128.
+
+    The `atoms` are rows, and carry the roots of any row weights.
+    """
 
     gram: Reals
     gram_stride: Index
@@ -98,6 +101,7 @@ class BatchOmp:
     side: Reals
     column: Reals
     change: Reals
+    rough_factors: cython.p_float  # -values/length
     _buffers: object
 
     def __init__(self, gram: Table, rounded: cython.float[:, :], atoms: Table, capacity: Index) -> None:
@@ -107,19 +111,19 @@ class BatchOmp:
         self.rounded, self.rounded_stride = cython.address(rounded[0, 0]), rounded.strides[0] // 4
         self.atoms, self.atom_stride = row_of(atoms, 0), atoms.strides[0] // 8
         self.place_mask = (1 << int(width - 1).bit_length()) - 1
-        whole = np.zeros(stride + 3, np.int64)
-        real = np.zeros((2 * capacity + 4) * stride + 4 * width + height + 48)
+        whole = np.zeros(stride, np.int64)
+        real = np.zeros((2 * capacity + 5) * stride + 2 * width + rounded.shape[1] + height + 48)
         self._buffers = gram, rounded, atoms, whole, real
         self.members, self.inverse = integers(whole), next_line(reals(real))
         self.transpose = self.inverse + capacity * stride
         self.values = self.transpose + capacity * stride
         self.side, self.column = self.values + stride, self.values + 2 * stride
-        self.change, self.start = self.values + 3 * stride, self.values + 4 * stride
+        self.change, self.start = self.values + 3 * stride, self.values + 5 * stride
+        self.rough_factors = cython.cast(cython.p_float, self.values + 4 * stride)
         self.c = next_line(self.start + width)
         self.residual = next_line(self.c + width)
-        rough_start = next_line(self.residual + height)
-        self.rough_start = cython.cast(cython.p_float, rough_start)
-        self.rough = cython.cast(cython.p_float, next_line(rough_start + width))
+        self.rough_start = cython.cast(cython.p_float, next_line(self.residual + height))
+        self.rough = self.rough_start + rounded.shape[1]
 
     def run_each(
         self,
@@ -171,23 +175,26 @@ class BatchOmp:
     @cython.nogil
     def leader(self) -> Index:
         """Form the rough correlations, and return an atom whose own is the greatest or nearly so."""
-        size, width, members, rough, factors = self.size, self.width, self.members, self.rough, self.change
+        size, width, members, rough = self.size, self.width, self.members, self.rough
+        rows, stride, start, factors = self.rounded, self.rounded_stride, self.rough_start, self.rough_factors
         scale = -1 / self.length
-        for i in range(size // 4 * 4 + 4):
+        for i in range(size):
             factors[i] = self.values[i] * scale
-        rows, stride, base = self.rounded, self.rounded_stride, self.rough_start
-        for turn in range(0, max(size, 1), 4):
-            # To and fro, so that a step begins with the rows that the last one left in the cache.
-            i = (size - 1) // 4 * 4 - turn if size % 2 else turn
-            first, second = rows + members[i] * stride, rows + members[i + 1] * stride
-            third, fourth = rows + members[i + 2] * stride, rows + members[i + 3] * stride
-            a: cython.float = factors[i]
-            b: cython.float = factors[i + 1]
-            c: cython.float = factors[i + 2]
-            d: cython.float = factors[i + 3]
-            for j in range(width):
-                rough[j] = base[j] + a * first[j] + b * second[j] + c * third[j] + d * fourth[j]
-            base = rough
+        sums = cython.declare(cython.float[128])  # They stay in registers.
+        for turn in range(0, width, 128):
+            # To and fro, so that a step begins with the entries that the last one left in the cache.
+            left = (width - 1) // 128 * 128 - turn if size % 2 else turn
+            for j in range(128):
+                sums[j] = start[left + j]
+            for i in range(size):
+                row, factor = rows + members[i] * stride + left, factors[i]
+                # In two loops, or GCC would interleave the rows and then not vectorize.
+                for j in range(64):
+                    sums[j] += factor * row[j]
+                for j in range(64, 128):
+                    sums[j] += factor * row[j]
+            for j in range(128):
+                rough[left + j] = sums[j]
         # As in `first_largest`, the last bits of each magnitude make way for its place.
         top: cython.int = 0
         place: cython.int
@@ -271,9 +278,7 @@ class BatchOmp:
             fill(self.inverse + size * stride, 0.0, stride)
             for i in range(size + 1):
                 self.inverse[i * stride + size] = direction[i]
-            # `leader` adds rows in fours. Any extra ones count for nothing, so repeat one that it reads.
-            for i in range(4):
-                members[size + i] = atom
+            members[size] = atom
             energy -= along * along
             magnification += dot(direction, direction, padded)
             self.size = size + 1

@@ -67,7 +67,6 @@ class MaskedPursuit:
     factors: Reals
     # The unit atoms that have been used, in the form of those vectors, and one more for a trial.
     units: Reals
-    unit_stride: Index
     used: Integers
     used_count: Index
     trial: Index  # the atom that follows those, or -1
@@ -90,7 +89,7 @@ class MaskedPursuit:
         most_steps: Index,
     ) -> None:
         width, height = columns.shape[0], columns.shape[1]
-        self.width, self.height, self.centres, self.unit_stride = width, height, centres, height
+        self.width, self.height, self.centres = width, height, centres
         self.loop = Pursuit(np.zeros((1, width)), np.full(width, -1), np.zeros(width), refits, 0.0, positive)
         self.loop.follows = False
         self.columns, self.column_stride = row_of(columns, 0), columns.strides[0] // 8
@@ -201,8 +200,8 @@ class MaskedPursuit:
     def unit(self, atom: Index) -> Reals:
         """The atom as a unit vector. Unless it is in use, that lasts only until the next is asked for."""
         if self.places[atom] >= 0:
-            return self.units + self.places[atom] * self.unit_stride
-        unit = self.units + self.used_count * self.unit_stride
+            return self.units + self.places[atom] * self.height
+        unit = self.units + self.used_count * self.height
         column = self.columns + atom * self.column_stride
         mean, inverse_norm, rows, roots = self.means[atom], self.inverse_norms[atom], self.rows, self.roots
         for i in range(self.seen if atom != self.trial else 0):
@@ -227,7 +226,7 @@ class MaskedPursuit:
         c, rough, inverse_norms = self.loop.c, self.rough, self.inverse_norms
         copy(residual, self.response, seen)
         for i in range(self.used_count):
-            add_scaled(residual, -values[self.used[i]], self.units + i * self.unit_stride, seen)
+            add_scaled(residual, -values[self.used[i]], self.units + i * self.height, seen)
         if self.centres and seen:
             # What rounding left along the constant would be magnified by the columns' means.
             along = dot(residual, self.roots, seen) / dot(self.roots, self.roots, seen)
@@ -273,7 +272,7 @@ class MaskedPursuit:
             self.used_count, self.trial = self.used_count + 1, -1
         for i in range(self.loop.factor.size):
             member = self.loop.members[i]
-            self.loop.rows[member] = dot(unit, self.units + self.places[member] * self.unit_stride, self.seen)
+            self.loop.rows[member] = dot(unit, self.units + self.places[member] * self.height, self.seen)
 
     @cython.cfunc
     @cython.nogil
