@@ -152,6 +152,14 @@ def test_a_rival_that_only_the_data_can_tell_from_the_pick(shortlisted, random, 
     assert shortlisted[0] == (2, 2 if lead < 0 else 1)
 
 
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_a_shortlist_does_not_hide_a_column_out_of_range(shortlisted, random, scale):
+    A = random.standard_normal((130, 1500))
+    A[:, 6] *= scale
+    with pytest.raises(sparsefit.InputError, match="column whose length is outside"):
+        sparsefit.omp(A, A[:, 0], 3)
+
+
 def test_a_shortlist_leaves_dependent_atoms_and_the_end_to_the_plain_loop(shortlisted, random):
     A = random.standard_normal((130, 6)) @ random.standard_normal((6, 1500))
     A[:, 7] += 1e-5 * random.standard_normal(130)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, aligned_table
+from sparsefit.arrays import LONGEST, SHORTEST, Floats, Indices, aligned_table
 from sparsefit.design.memory import budget
 from sparsefit.model.problem import Problem
 
@@ -89,7 +89,12 @@ class Atoms:
         return count
 
     def _lengths(self) -> Floats:
-        return self.design.exact_norms
+        """A coarse copy spares them their pass, unless one is zero or out of range, and so needs a check."""
+        design = self.design.single
+        known = design.coarse_copy and design.known_norms(np.arange(design.shape[1]))
+        if known is not None and known.min() > SHORTEST and known.max() < LONGEST:
+            return known
+        return design.exact_norms
 
     def _new_rows(self, count: int) -> Floats:
         rows: Floats = aligned_table(count, len(self.slots))
