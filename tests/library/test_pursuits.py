@@ -104,7 +104,7 @@ def shortlisted(monkeypatch):
         rounds.append((len(scores), count_proved(self, residuals, scores, listed)))
         return rounds[-1][1]
 
-    monkeypatch.setattr("sparsefit.design.plan._WORTH_COARSENING", 0)
+    monkeypatch.setattr("sparsefit.design.plan._WORTH_SHORTLISTING", 0)
     monkeypatch.setattr(ShortlistPursuer, "_count_proved", counted)
     return rounds
 

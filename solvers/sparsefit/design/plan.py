@@ -62,6 +62,8 @@ _WORTH_ROUNDING = 20_000  # entries of the matrix
 # Its bound on the error is derived for columns no longer than the most.
 _WORTH_COARSENING = 2e6
 _LEAST_COARSE_ROWS, _MOST_COARSE_ROWS = 128, 1 << 16
+# A pursuit would take a pass for every few steps, so the copy pays it sooner.
+_WORTH_SHORTLISTING, _LEAST_SHORTLIST_ROWS = 5e5, 48
 _SLOW_PASS = 5e7  # about 10 ms, so that a round of them delays Ctrl-C
 # The vectors that one pass takes for little more than the price of one.
 _SPARSE_BATCH = 8
@@ -103,6 +105,7 @@ class Plan:
     # Passes may read an eight-bit copy. Picking out more columns than this is slower than a real pass.
     coarsens: bool = False
     columns_per_pass: float = 0
+    shortlists: bool = False  # whether a pursuit should prove its steps from that copy
     # An active set takes every column, and makes the rows of their Gram matrix as it needs them.
     makes_gram_rows: bool = False
 
@@ -161,13 +164,11 @@ def _suits_shared_gram(design: Operator, responses: int) -> bool:
     return fits and is_narrow and width**2 <= _GRAM_ENTRIES_PER_WORK * design.pass_cost
 
 
-def _suits_coarse_copy(design: Operator) -> bool:
+def _suits_coarse_copy(design: Operator, least_rows: int, least_cells: float) -> bool:
     height, width = design.shape
     if design.picking_cost is None or budget().is_limited or sys.byteorder != "little":
         return False
-    return (
-        _LEAST_COARSE_ROWS <= height <= min(width, _MOST_COARSE_ROWS) and height * width >= _WORTH_COARSENING
-    )
+    return least_rows <= height <= min(width, _MOST_COARSE_ROWS) and height * width >= least_cells
 
 
 def _suits_gram_rows(design: Operator) -> bool:
@@ -189,6 +190,7 @@ def plan(
     limit = design.memory_limit
     summarizes = is_quadratic and _suits_summary(design, solves, folds, outputs or 1)
     shares_gram = is_quadratic and responses > 0 and _suits_shared_gram(design, responses)
+    takes_passes = is_quadratic and not (summarizes or shares_gram)
     buys_columns = not (design.has_entries or design.is_sparse)
     has_spare_room = not is_quadratic and limit is None and not budget().is_limited
     if limit is None:
@@ -221,7 +223,8 @@ def plan(
         is_matrix_free=not design.has_entries,
         is_thread_safe=design.is_thread_safe,
         may_copy_whole=not design.is_sparse and height * width <= TEMPORARY_CELLS,
-        coarsens=is_quadratic and not (summarizes or shares_gram) and _suits_coarse_copy(design),
+        coarsens=takes_passes and _suits_coarse_copy(design, _LEAST_COARSE_ROWS, _WORTH_COARSENING),
+        shortlists=takes_passes and _suits_coarse_copy(design, _LEAST_SHORTLIST_ROWS, _WORTH_SHORTLISTING),
         makes_gram_rows=is_quadratic and not (shares_gram or outputs) and _suits_gram_rows(design),
         columns_per_pass=width / (design.picking_cost or 1),
     )

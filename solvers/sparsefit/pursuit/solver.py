@@ -62,7 +62,7 @@ class PursuitSolver(Solver):
         return observe_zero(problem, from_summary, coarsens=self._suits_shortlist(problem))
 
     def _suits_shortlist(self, problem: Problem) -> bool:
-        return problem.plan.coarsens and problem.single is None and not problem.penalty.positive
+        return problem.plan.shortlists and problem.single is None and not problem.penalty.positive
 
     def steps(self, task: Task) -> Iterator[PursuitStep]:
         lam = float(task.lambdas[0]) if self.lambda_units else None
