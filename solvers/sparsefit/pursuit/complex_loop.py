@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, side_by_side
+from sparsefit.kernels import compiled
 from sparsefit.pursuit.atoms import Atoms
 from sparsefit.pursuit.shared import LEAST_SQUARED_PIVOT, SharedPursuit
 
@@ -102,13 +103,13 @@ class ComplexPursuit(SharedPursuit):
         self._move(self.chosen[: self.factor.size], np.append(-mixture, 1.0) / pivot**2, pivot**-2, log[0])
 
     def _combined_rows(self, moved: Indices, shares: Any) -> Any:
-        """Fetched rows lie together, so it is quicker to give the others no share than to copy these."""
-        slots = self._atoms.slots[moved]
-        if len(slots) == 1 or 3 * len(slots) < slots.max():
-            return shares @ self._atoms.rows[slots]
-        spread = np.zeros(slots.max() + 1, np.complex128)
-        spread[slots] = shares
-        return spread @ self._atoms.rows[: len(spread)]
+        """shares @ rows, read where they lie. Each part of the shares takes the rows as real numbers."""
+        rows = self._atoms.rows
+        lines = rows.view(np.float64)
+        parts = np.empty((2, lines.shape[1]))
+        compiled.combine(parts, np.array([shares.real, shares.imag]), lines, self._atoms.slots[moved])
+        real, imaginary = parts.view(rows.dtype)
+        return real + 1j * imaginary
 
     def _move(self, moved: Indices, shares: Any, gain: float, entry: Floats) -> None:
         """These atoms, of which the picked is last, take `shares` of its correlation c_j.
