@@ -91,7 +91,7 @@ class Atoms:
     def _lengths(self) -> Floats:
         """A coarse copy spares them their pass, unless one is zero or out of range, and so needs a check."""
         design = self.design.single
-        known = design.coarse_copy and design.known_norms(np.arange(design.shape[1]))
+        known = None if design.coarse_copy is None else design.known_norms(np.arange(design.shape[1]))
         if known is not None and known.min() > SHORTEST and known.max() < LONGEST:
             return known
         return design.exact_norms

@@ -21,11 +21,15 @@ from sparsefit.pursuit.targets import energy_goal
 
 _CANDIDATES = 80
 _FEWEST_STEPS, _MOST_STEPS = 4, 32  # that a round tries
+_STALE_ENERGY = compiled.PURSUIT_LIMITS[2]
 _TIE = 1 - 2.0**-34  # Scores that agree to 36 bits are tied, and then the loop must see both atoms.
 
 
 class ShortlistPursuer(Pursuer):
     """Rounds move the values and the loop's factor. A step that they cannot take is left to `Pursuer`."""
+
+    _residual: Floats
+    _ranking: Floats  # about each atom's correlation
 
     def __init__(self, task: Task, refits: bool, lam: float | None, copy: CoarseCopy) -> None:
         super().__init__(task, refits, lam)
@@ -39,7 +43,7 @@ class ShortlistPursuer(Pursuer):
         self._on_the_way: list[Snapshot] = []
 
     def _resume(self) -> None:
-        """From a point that has just been measured. `_ranking` is about each atom's correlation."""
+        """From a point that has just been measured."""
         index = np.flatnonzero(self._values != 0)
         fit = self._design.multiply(index, (self._values * self._atoms.inverse_norms)[None, index])
         self._residual, self._ranking = (self._loss.responses - fit)[0] * self._roots, self._correlations
@@ -52,7 +56,8 @@ class ShortlistPursuer(Pursuer):
             is_paused = self._round(min(end - first, self._stride), log)
             if loop.steps > first:
                 self._products = None
-                return "paused" if is_paused else "stale"
+                is_stale = self._residual @ self._residual < _STALE_ENERGY * loop.energy  # as last measured
+                return "paused" if is_paused and not is_stale else "stale"
             if not is_paused:
                 break
         self._refresh()
@@ -64,9 +69,8 @@ class ShortlistPursuer(Pursuer):
 
     def _round(self, most: int, log: Floats) -> bool:
         """Take up to that many steps. Return whether another round may go on from them."""
-        loop, size = self._loop, self._loop.factor.size
-        listed = self._list_atoms()
-        units, values = self._units, self._values[listed]
+        size, listed = self._loop.factor.size, self._list_atoms()
+        values = self._values[listed]
         trial = self._trial(listed, values)
         points, reason = [values.copy()], "paused"
         while reason == "paused" and len(points) <= most:
@@ -74,20 +78,25 @@ class ShortlistPursuer(Pursuer):
             if trial.steps == size + len(points):
                 points.append(values.copy())
         taken = len(points) - 1
-        residuals = self._residual - units.multiply(np.array(points) - points[0])
+        residuals = self._residual - self._units.multiply(np.array(points) - points[0])
         kept = self._count_proved(residuals * self._roots, log[:taken, 3], listed)
         self._stride = min(max(3 * kept // 2, _FEWEST_STEPS), _MOST_STEPS)
-
         picked = log[:kept, 0].astype(np.int64)
+        self._keep(listed, size, points[1 : kept + 1], picked)
+        self._residual, log[:kept, 0] = residuals[kept], listed[picked]
+        return reason == "paused" or kept < taken
+
+    def _keep(self, listed: Indices, size: int, points: list[Floats], picked: Indices) -> None:
+        """Take the steps to these points. `picked` are places in the list, after its `size` members."""
+        loop, units = self._loop, self._units
+        for count, (point, atom) in enumerate(zip(points, listed[picked].tolist(), strict=True), 1):
+            self._values[listed] = point
+            if self._task.is_path and count < len(points):
+                self._on_the_way.append(self._snapshot()._replace(steps=loop.steps + count, last_atom=atom))
         joined = picked if self._refits else picked[:0]
-        for point, atom in zip(points[1:kept] if self._task.is_path else [], listed[picked], strict=False):
-            self._values[listed], self._last_atom = point, int(atom)
-            self._on_the_way.append(self._snapshot()._replace(steps=loop.steps + len(self._on_the_way) + 1))
-        self._values[listed], self._residual, log[:kept, 0] = points[kept], residuals[kept], listed[picked]
-        loop.adopt(loop.factor, np.append(listed[:size], listed[joined]), loop.steps + kept)
+        loop.adopt(loop.factor, np.append(listed[:size], listed[joined]), loop.steps + len(points))
         self._units = DenseColumns(units.table[: size + len(joined)], units.buffer)
         self._units.table[size:] = units.table[joined]
-        return reason == "paused" or kept < taken
 
     def _list_atoms(self) -> Indices:
         """The members of the factor and then the candidates, whose unit atoms are fetched."""
