@@ -123,7 +123,7 @@ def judged(fit, A, y, options):
                 reference = reference_of(A, own, **posed)
                 outcome.compare_bounded(reference, *coefficients, figures, dual_length(fit, point, reference))
                 continue
-            reference = reference_of(A, own, **posed | level)
+            reference = reference_of(A, own, **posed | level | {"is_slack": not points["lambda"][point]})
             outcome.compare(
                 reference, fit.model.rows.dense(point), fit.model.intercepts[point], points["gap"][point]
             )
@@ -503,7 +503,7 @@ def groups(seed):
 def planned_as_large():
     """Any dense matrix gets an eight-bit copy, and working sets in place of a whole Gram matrix."""
     return patch.multiple(
-        plan, _suits_coarse_copy=lambda design: design.picking_cost is not None, _CHOOSING_WORK=0
+        plan, _suits_coarse_copy=lambda design, *_: design.picking_cost is not None, _CHOOSING_WORK=0
     )
 
 

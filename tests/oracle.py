@@ -159,7 +159,8 @@ class Reference:
 
     def without_dependent(self, coef, intercept):
         """Less the part along unpenalized directions that count as zero, by the manual's numerical rank."""
-        is_free = (self.factors == 0) | (not (self.get("lam") or self.get("ridge") or self.is_bounded))
+        binds = self.is_bounded and not self.get("is_slack")
+        is_free = (self.factors == 0) | (not (self.get("lam") or self.get("ridge") or binds))
         is_free &= np.isfinite(self.factors) & ~(self.has_l1 & bool(self.get("l1")))
         free = np.array([column for group in compress(self.groups, is_free) for column in group], int)
         X = (self.A - self.means)[:, free] * np.sqrt(self.weights)[:, None]
@@ -372,7 +373,8 @@ class Reference:
         from scipy.optimize import linprog
 
         used, is_free = self.weights > 0, (np.array(self.factors) == 0) | (not self.get("lam"))
-        X = (self.A - self.means)[used][:, is_free].astype(float)
+        origin = self.A[used][0] if self.centre else 0  # The rounding of a mean could pass for a direction.
+        X = (self.A - origin)[used][:, is_free].astype(float)
         X = X[:, np.abs(X).max(axis=0) > 0]
         X = X / np.abs(X).max(axis=0)
         if X.size and not self.get("positive"):

@@ -12,6 +12,7 @@ SAMPLE = [(job, 0) for job in hostile.JOBS if job not in ("chosen", "large")]
 SAMPLE += [("fit", first) for first in range(15, 150, 15)]
 # The only misses allowed in it: an exact fit whose intercept no float64 gives, and powers left unpenalized.
 BEYOND_FLOAT64 = {"fit": {11, 105}, "batch": {11}, "shards": {11}, "float32": {11}, "unpenalized": {11}}
+BEYOND_FLOAT64["weights"] = {2, 11}
 BEYOND_FLOAT64["energy"] = {8}  # Its columns differ in length by 1e18.
 BEYOND_FLOAT64["losses"] = {2}  # The free columns span the others to rounding, and lambda is under that.
 # Seeds that once showed a fault. 2193 and 2677 need the allowance for rounding the data by one unit.
@@ -44,7 +45,8 @@ SOLVED += [("complex_energy", 118354), ("chosen", 103), ("long", 101332), ("larg
 SOLVED += [("cox", 447), *((job, seed) for job in ("chosen", "large") for seed in (0, 1))]
 SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
 SOLVED += [("zeros", 3109), ("middling", 2481), ("middling", 9008), ("complex_numbers", 13319)]
-HONEST += [("mixed", 11625)]
+HONEST += [("mixed", 11625), ("joint", 18639), ("fit", 19936), ("zeros", 21089)]
+HONEST += [("weights", 20423), ("weights", 31167)]
 SOLVED += [("multinomial", 11295), ("multinomial", 11591), ("storages", 12885)]
 # One of each kind of miss that the full run leaves.
 MISSED = {

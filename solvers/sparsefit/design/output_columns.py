@@ -43,7 +43,9 @@ class Places:
 
     def span(self, of_features: Span) -> Span:
         """That of these columns, which must be every output of their features."""
-        return Span(self._stacked(of_features.factor), self._stacked(of_features.basis.T).T)
+        return Span(
+            self._stacked(of_features.factor), self._stacked(of_features.basis.T).T, of_features.dropped
+        )
 
     def expanded(self, gram: Floats) -> Floats:
         """These columns' Gram matrix, from the features'."""

@@ -22,6 +22,10 @@ from sparsefit.model.projection import can_factor, require_curvature, span_at
 # under 2e-11 of its threshold, far inside the default tolerance.
 _LONG = 2.0**16
 _MOST_ROUNDS = 4
+# In hostile problems, the anchors that the checker could not prove magnified rounding by over 1e7.
+_DOUBTFUL_MAGNIFICATION = 1e4
+# A step of 1 in a row's fit can take the dual point to the edge of its domain, which rounding may then cross.
+_DOUBTFUL_STEP = 0.5
 
 
 def long_groups(problem: Problem, lam: float) -> Mask:
@@ -46,6 +50,12 @@ def _attainable(span: Span, kept: Indices, leading: Span, targets: Floats) -> Fl
     return correlations
 
 
+def _magnification(problem: Problem, iterates: Iterates, index: Indices, span: Span) -> float:
+    """Of the rounding in these columns' correlations: by their condition, or by flat rows of the loss."""
+    lengths = np.sqrt(iterates.errors(problem, None).stiffness) * problem.design.norms[index]
+    return float(np.maximum(span.magnification, np.linalg.norm(lengths[:, None] * span.basis)))
+
+
 def _hold(
     problem: Problem, iterates: Iterates, start: Projection, index: Indices, targets: Floats
 ) -> Projection | None:
@@ -62,7 +72,16 @@ def _hold(
     moved = np.union1d(start.index, index)
     projection = iterates.after_steps(problem, moved, steps[None, moved])
     projection.correlations[0, index] = _attainable(span, kept, leading, targets[index])
-    return replace(projection, span=replace(leading, dropped=span.dropped))
+    is_doubtful = (
+        not _magnification(problem, iterates, index[kept], leading) <= _DOUBTFUL_MAGNIFICATION
+        # The checker may hold others of the dependent columns, and it measures what sets them apart.
+        or span.dropped is not None
+    )
+    if not problem.loss.is_quadratic:
+        # A softmax's correlations sum to 0, which can put a long column's zero copy on its threshold.
+        is_doubtful |= problem.plan.outputs > 1
+        is_doubtful |= not np.abs(projection.change).max() <= _DOUBTFUL_STEP
+    return replace(projection, span=replace(leading, dropped=span.dropped), is_doubtful=is_doubtful)
 
 
 def _may_violate(problem: Problem, iterates: Iterates, correlations: Floats, lam: float) -> Mask:

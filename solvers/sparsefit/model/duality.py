@@ -27,10 +27,8 @@ from sparsefit.model.written import as_written, leak
 from sparsefit.records import record
 from sparsefit.solutions import figure_type, join_records
 
-# Hostile problems that the checker could not prove had floors over 3e-9 of the objective, or anchors whose
-# condition number was over 1e7.
+# Hostile problems that the checker could not prove had floors over 3e-9 of the objective.
 _DELICATE_FLOOR = 2e-10
-_DELICATE_MAGNIFICATION = 1e4
 
 
 @record
@@ -123,7 +121,7 @@ def _anchored(problem: Problem, plain: Evaluation, written: Written | None) -> E
     remainder = None if written is None else written.remainder
     if problem.form.bounds_loss and not (lambdas[0] and np.isfinite(plain.figures["gap"][0])):
         return plain  # There is no gap that anchoring could better.
-    if not problem.form.has_given_lambda:
+    if not problem.form.has_given_lambda and lambdas[0]:
         # The tolerance is then a share of the loss alone, which any column's rounding may exceed.
         own = problem.penalty.restricted(iterates.groups)
         long[iterates.groups[own.group_norms(iterates.values[0]) > 0]] = True
@@ -257,18 +255,12 @@ def _is_delicate(
     problem: Problem, figures: Records, projection: Projection | None, written: Written | None
 ) -> Any:
     """Whether a bound on the rounding might be far above our estimate of it, and matter."""
-    span = None if projection is None or projection.anchored is None else projection.span
-    is_doubtful = span is not None and (
-        span.magnification > _DELICATE_MAGNIFICATION
-        # Which of several dependent anchors are held is a choice, and the checker's may prove less.
-        or span.dropped is not None
-        # A softmax's correlations sum to 0, which can put a long column's zero copy on its threshold.
-        or (problem.plan.outputs > 1 and not problem.loss.is_quadratic)
-    )
+    is_anchored = projection is not None and projection.anchored is not None and projection.span is not None
+    is_doubtful = projection is not None and projection.is_doubtful
     is_cancelled = written is not None and not problem.loss.is_quadratic
     is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
     if not (is_doubtful or is_cancelled or np.count_nonzero(is_near)):
         return False
     is_delicate = is_near | (is_doubtful or is_cancelled)
     # An exact fit needs no second opinion, unless its proof rests on anchors.
-    return is_delicate & ~figures["_exact_fit"] if span is None else is_delicate
+    return is_delicate if is_anchored else is_delicate & ~figures["_exact_fit"]

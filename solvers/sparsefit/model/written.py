@@ -51,4 +51,5 @@ def leak(problem: Problem, written: Written, projection: Projection | None) -> f
     iterates = written.iterates
     dual = iterates.dual_vector(problem, written, projection)
     difference = iterates.values[0] @ projection.correlations[0, iterates.index] - dual @ written.fit
-    return max(float(difference - 4 * EPSILON * (np.abs(dual) @ np.abs(written.fit))), 0.0)
+    is_rounding = difference <= 4 * EPSILON * (np.abs(dual) @ np.abs(written.fit))
+    return 0.0 if is_rounding else float(difference)
