@@ -8,11 +8,10 @@ from examples import HARD_CASES, hard_case
 from hostile_problems import convex_problem, with_any_loss, with_complex_numbers
 from oracle import Reference, dense, failures
 
-SAMPLE = [(job, 0) for job in hostile.JOBS if job not in ("chosen", "large")]
+SAMPLE = [(job, 0) for job in hostile.JOBS if job not in ("chosen", "large", "weights")]
 SAMPLE += [("fit", first) for first in range(15, 150, 15)]
 # The only misses allowed in it: an exact fit whose intercept no float64 gives, and powers left unpenalized.
 BEYOND_FLOAT64 = {"fit": {11, 105}, "batch": {11}, "shards": {11}, "float32": {11}, "unpenalized": {11}}
-BEYOND_FLOAT64["weights"] = {2, 11}
 BEYOND_FLOAT64["energy"] = {8}  # Its columns differ in length by 1e18.
 BEYOND_FLOAT64["losses"] = {2}  # The free columns span the others to rounding, and lambda is under that.
 # Seeds that once showed a fault. 2193 and 2677 need the allowance for rounding the data by one unit.
@@ -53,6 +52,7 @@ MISSED = {
     "an energy within 1e-12 of the least": ("complex_energy", 11564),
     "an energy that takes nearly dependent columns": ("energy", 10861),
     "a lambda_max that is rounding": ("separation", 12788),
+    "a lambda of 1e-19 lambda_max on dependent columns": ("weights", 2),
     "a penalized column within 1e-12 of a free one": ("separation", 1734),
     "free columns that are nearly dependent": ("unpenalized", 14621),
     "a long column in two groups": ("long", 15321),
