@@ -26,6 +26,7 @@ _SPAN = 10  # lambdas to a round, at first
 # the largest correlation, a round solves for that over the stride.
 _FAR, _STRIDE = 500, 6
 _TIED = 1e-3
+_MOST_GROWTH = 4  # of a set that is given every column at once
 _ROUGH_AIM = 0.01  # the share of an energy by which a round may miss it, while the set is still wrong
 _AIM_SHARE = 0.2  # otherwise, the share of the tolerance by which it may fall short
 
@@ -60,6 +61,15 @@ class QuadraticEngine(Rounds):
             iterates = self._descend(base, batch, len(lambdas), share, is_rough)
         result = evaluate(self._problem, iterates, batch[: len(iterates.values)])
         return result if self._is_no_worse(result, point) else evaluate(self._problem, base, batch[:1])
+
+    def _wants_everything(self, remaining: int = 1) -> bool:
+        """A long path that already holds a good share of the columns is spared choosing among the rest."""
+        working, (height, width) = self._working, self._problem.design.shape
+        is_far_along = remaining > 2 * _SPAN and width <= min(height, _MOST_GROWTH * len(working.index))
+        is_exact = working.penalty.is_lasso_like and not self._inner.work
+        if is_far_along and is_exact and working.gram_fits(width) and working.factor_fits(width):
+            return True
+        return super()._wants_everything()
 
     def _next_stage(self, base: Iterates, lam: float) -> float:
         """The lambda to solve for on the way to `lam`. Only a start from zero, or a path, is led down."""

@@ -77,7 +77,7 @@ class Rounds(Engine):
             self._inner.forget_factor()
         if working.is_everything:
             return False
-        if self._wants_everything() or not batch[-1]:
+        if self._wants_everything(remaining) or not batch[-1]:
             change: Change | None = Change((~working.contains).nonzero()[0], None, False)
         else:
             change = self._chooser.choose(
@@ -104,7 +104,7 @@ class Rounds(Engine):
             result.figures["primal"][0] <= start["primal"] * (1 + 1e-6) + 64 * start["rounding_floor"]
         )
 
-    def _wants_everything(self) -> bool:
+    def _wants_everything(self, remaining: int = 1) -> bool:
         problem = self._problem
         if self._working.makes_gram_rows or not problem.penalty.has_zeros:
             return True

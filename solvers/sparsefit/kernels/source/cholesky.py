@@ -7,7 +7,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import hypot
 
-from sparsefit.kernels.source.vectors import Index, Integers, Reals, add_four, dot, dot_four, reals
+from sparsefit.kernels.source.vectors import Index, Integers, Reals, add_four, add_four_twice, dot, dot_four, reals
 
 
 @cython.cfunc
@@ -15,22 +15,23 @@ from sparsefit.kernels.source.vectors import Index, Integers, Reals, add_four, d
 @cython.nogil
 def forward(upper: Reals, stride: Index, size: Index, sides: Reals, count: Index) -> cython.void:
     """Solve R'x = side in place for `count` sides that lie `stride` apart; R is upper triangular by rows."""
-    factors = cython.declare(cython.double[4])
+    factors = cython.declare(cython.double[8])
     for top in range(0, size, 4):
         end = min(top + 4, size)
         tail = upper + top * stride + end
+        second, third, fourth = tail + stride, tail + 2 * stride, tail + 3 * stride
         for which in range(count):
-            x = sides + which * stride
+            x, own = sides + which * stride, factors + 4 * (which % 2)
             for i in range(top, end):
                 total = x[i]
                 for earlier in range(top, i):
                     total -= upper[earlier * stride + i] * x[earlier]
                 x[i] = total * (1 / upper[i * stride + i])
-                factors[i - top] = -x[i]
-            if end < size:
-                add_four(
-                    x + end, factors, tail, tail + stride, tail + 2 * stride, tail + 3 * stride, size - end
-                )
+                own[i - top] = -x[i]
+            if end < size and which % 2 == 1:
+                add_four_twice(x + end - stride, x + end, factors, tail, second, third, fourth, size - end)
+            elif end < size and which == count - 1:
+                add_four(x + end, factors, tail, second, third, fourth, size - end)
 
 
 @cython.cfunc
