@@ -15,19 +15,10 @@ SOURCE = Path("solvers/sparsefit/kernels/source")
 # In order of dependence. They are joined into one module so that the small routines inline everywhere.
 PARTS = [
     *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "outputs", "pairs"),
-    *(
-        "common_factor",
-        "newton",
-        "lengths",
-        "descent",
-        "pursuit",
-        "compressed",
-        "lanes",
-        "summaries",
-        "copies",
-    ),
-    *("few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep", "risk_sets", "momentum"),
-    *("wavelets", "masked", "batch_omp", "homotopy", "holding", "small_products", "coarse"),
+    *("partner", "common_factor", "newton", "lengths", "descent", "pursuit", "compressed", "lanes"),
+    *("summaries", "copies", "few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep"),
+    *("risk_sets", "momentum", "wavelets", "masked", "batch_omp", "homotopy", "holding", "small_products"),
+    "coarse",
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"
 SANITIZER = ["-fsanitize=address"] if CHECKED else []

@@ -9,7 +9,8 @@ import scipy.sparse
 
 import sparsefit
 from sparsefit.convex import inner, working_set
-from sparsefit.convex.inner import InnerSolver, Model
+from sparsefit.convex.descents import Model
+from sparsefit.convex.inner import InnerSolver
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.packed import SparseColumns

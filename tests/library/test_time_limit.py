@@ -8,7 +8,8 @@ import pytest
 import sparsefit
 from examples import regression
 from oracle import failures
-from sparsefit.convex.inner import Descents, InnerSolver
+from sparsefit.convex.descents import Descents
+from sparsefit.convex.inner import InnerSolver
 from sparsefit.threads import deadline
 
 FREE = np.arange(12) > 2

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparsefit.convex.inner import Model
+from sparsefit.convex.descents import Model
 from sparsefit.records import record
 
 _MOST_SOLVES = 8

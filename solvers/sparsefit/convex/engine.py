@@ -10,7 +10,8 @@ import numpy as np
 
 from sparsefit.arrays import Floats
 from sparsefit.convex.aiming import Aim, Aimer
-from sparsefit.convex.inner import InnerSolver, Model
+from sparsefit.convex.descents import Model
+from sparsefit.convex.inner import InnerSolver
 from sparsefit.convex.rounds import Rounds, working_set_for
 from sparsefit.design.memory import budget
 from sparsefit.driver import Task

@@ -8,7 +8,6 @@ descent on the Gram matrix have to buy that matrix first.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,59 +15,24 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.convex.column_set import ColumnSet
+from sparsefit.convex.descents import SMALL, Descents, Model, PartneredDescent
 from sparsefit.design.memory import budget
 from sparsefit.kernels import compiled
-from sparsefit.records import record
-from sparsefit.threads import split_among_threads, thread_count
+from sparsefit.threads import thread_count
 from sparsefit.threads.deadline import within_time
 
 WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
-SMALL = 96  # columns, up to which the direct methods cost next to nothing
 _WORTH_A_THREAD = 3e6  # work on one lambda
+_WORTH_A_PARTNER = 4e5  # work on one sweep
 _FIRST_SWEEPS = 16.0  # that descent is taken to need, until it has run
 _FIRST_PASSES = 3.0  # likewise, of windows
 _MOST_PASSES = 100
 _DISTRUST = 30  # times as many, after a round without progress
-_SMALL_TIGHTENING = 1e-6  # of a small problem's tolerance, since more digits cost it next to nothing
 _DIRECT_SWEEPS = 60  # that go with the Newton steps of one direct solve
 _LONGEST_EXTRAPOLATION = 2.0  # in lengths of the last step along the path
 # The active-set solver's work on changes of support in one solve, over the cube of the support.
 CHURN_FROM_AFAR = 1 / 40
 CHURN_ALONG_A_PATH = 1 / 1000
-
-
-@record
-class Model:
-    """loss(values + d) is about energy/2 - gradient'd + d'Gd/2; `size` is the response's length."""
-
-    values: Floats
-    gradient: Floats
-    energy: float
-    size: float
-
-
-class Descents:
-    """Compiled descents on one model, one for each thread that has needed one."""
-
-    def __init__(self, model: Model, make: Callable[[], Any], is_rough: bool) -> None:
-        self._model, self._make, self._is_rough = model, make, is_rough
-        self._made: list[Any] = []
-
-    def run(self, lambdas: list[float], starts: list[Floats], relative: float, *limits: float) -> list[Any]:
-        model, is_small = self._model, len(self._model.values) <= SMALL
-        while len(self._made) < len(lambdas):
-            self._made.append(self._make())
-            self._made[-1].start(model.values, model.gradient, model.energy, self._is_rough)
-
-        def descend(first: int, end: int) -> None:
-            for descent, lam, start in list(zip(self._made, lambdas, starts, strict=False))[first:end]:
-                descent.jump(start)
-                descent.solve(lam, relative * (_SMALL_TIGHTENING if is_small else 1.0), *limits)
-                if is_small:
-                    descent.polish(lam)
-
-        split_among_threads(descend, len(lambdas), np.inf)
-        return self._made[: len(lambdas)]
 
 
 class InnerSolver:
@@ -105,7 +69,7 @@ class InnerSolver:
     ) -> Floats:
         """Solve the first of `lambdas`, and as many more as fit in one slice of work; one row each.
 
-        `remaining` lambdas in all will share what is bought. A `rough` solve takes one Newton round at most.
+        `remaining` lambdas in all will share what is bought. A `rough` solve takes about one Newton round.
         """
         out = np.empty((len(lambdas), len(model.values)))
         values, correlation = model.values.copy(), model.gradient.copy()
@@ -118,8 +82,8 @@ class InnerSolver:
                 return out[
                     : done + self._solve_exactly(lambdas[done:], values, correlation, model.size, out[done:])
                 ]
-            if chosen != method:
-                method, descents = chosen, Descents(model, partial(self._descent, chosen), rough)
+            if chosen != method or len(lambdas) == 1:
+                method, descents = chosen, self._descents(chosen, model, len(lambdas), rough)
             # Slow lambdas go two at a time, the second from a longer extrapolation.
             count = min(thread_count(), 2) if self.work > _WORTH_A_THREAD and len(self._recent) == 2 else 1
             group = lambdas[done : done + count].tolist()
@@ -162,12 +126,21 @@ class InnerSolver:
                 solver.attach_columns(columns, aligned_table(len(columns), len(columns)), terms, positions)
         self._positions = None
 
-    def _descent(self, method: str) -> Any:
+    def _descents(self, method: str, model: Model, count: int, rough: bool) -> Descents:
+        """For that many lambdas."""
+        is_large = method in ("columns", "gram") and self._sweep_cost(method == "columns") > _WORTH_A_PARTNER
+        quadratic = self._quadratic(method) if is_large and count == 1 and thread_count() > 1 else None
+        if quadratic is not None and quadratic.is_stored:
+            return PartneredDescent(model, partial(self._descent, method), rough, quadratic)
+        return Descents(model, partial(self._descent, method), rough)
+
+    def _descent(self, method: str, quadratic: Any = None) -> Any:
         if method == "windows":
             from sparsefit.convex.windows import Windows
 
             return Windows(self._working.for_windows(), self._working.penalty)  # type: ignore[arg-type]
-        descent = compiled.Descent(self._working.penalty.terms, self._quadratic(method), method == "direct")
+        quadratic = quadratic or self._quadratic(method)
+        descent = compiled.Descent(self._working.penalty.terms, quadratic, method == "direct")
         if self._studied is not None and method == "columns" and not self._is_hard:
             descent.learn_from(*self._studied)
         return descent

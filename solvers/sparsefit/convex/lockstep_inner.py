@@ -12,7 +12,8 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.convex.column_set import ColumnSet
-from sparsefit.convex.inner import CHURN_ALONG_A_PATH, CHURN_FROM_AFAR, SMALL, WORK_SLICE, InnerSolver
+from sparsefit.convex.descents import SMALL
+from sparsefit.convex.inner import CHURN_ALONG_A_PATH, CHURN_FROM_AFAR, WORK_SLICE, InnerSolver
 from sparsefit.design.memory import budget
 from sparsefit.kernels import compiled
 from sparsefit.threads import WORTH_THREADS, split_among_threads, thread_count

@@ -23,7 +23,8 @@ from sparsefit.losses.curvature import Curvature
 from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import within_time
 
-BLAS_ADVANTAGE = 12  # how much faster than sweeps over dense columns their Gram matrix is formed
+# How much faster than sweeps over dense columns their Gram matrix is formed: in single precision, and double.
+BLAS_ADVANTAGE, _DOUBLE_ADVANTAGE = 12, 4
 _TRANSPOSING_SWEEPS = 45
 GRAM_READ_WORK = 32  # for one coordinate of a sweep on the Gram matrix, apart from its row
 _CACHED_CELLS = 1 << 20  # of columns; more are read from memory in each sweep
@@ -346,7 +347,8 @@ class WorkingSet(CurvedSet):
             return 0.0  # There is no other way.
         fresh = count**2 - self.known**2
         if columns.is_dense:
-            return fresh * (columns.cost / count / 2 / BLAS_ADVANTAGE + 4)
+            advantage = BLAS_ADVANTAGE if columns.is_rounded else _DOUBLE_ADVANTAGE
+            return fresh * (columns.cost / count / 2 / advantage + 4)
         # Each row multiplies its entries in pairs, once the columns have been turned into rows.
         row_length = columns.cost / SPARSE_ENTRY_WORK / self._design.shape[0]
         return columns.cost * (_TRANSPOSING_SWEEPS + row_length / 2 * fresh / count**2) + 4 * fresh

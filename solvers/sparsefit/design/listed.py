@@ -26,7 +26,7 @@ class ListedColumns(DenseColumns):
         self._lines, self._index, self._means, self._scales = lines, index, means, scales
 
     @cached_property
-    def table(self) -> Floats:  # type: ignore[override]
+    def table(self) -> Floats:
         table = aligned_table(*self.shape)
         self.write(slice(None), table)
         return table

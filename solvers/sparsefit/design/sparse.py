@@ -19,6 +19,7 @@ from sparsefit.kernels import compiled
 from sparsefit.threads import split_among_threads
 
 LARGEST_SIDE = 2**31 - 1
+_COLUMN_ENTRIES = 5  # that take as long as starting on a column
 
 
 def check_structure(matrix: Any) -> None:
@@ -98,15 +99,15 @@ class SparseDesign(Probed):
         starts, width = self.matrix.indptr, self.shape[1]
 
         def column_at(work: int) -> int:
-            # Threads get like shares of the work, in which a column counts as sixteen entries.
-            return bisect_left(range(width), work, key=lambda j: int(starts[j]) + 16 * j)
+            # Threads get like shares of the work.
+            return bisect_left(range(width), work, key=lambda j: int(starts[j]) + _COLUMN_ENTRIES * j)
 
         def run(first: int, end: int) -> None:
             first, end = column_at(first), column_at(end)
             if first < end:
                 kernel(self._compiled, side, target[..., first:end], first, end)
 
-        split_among_threads(run, self.matrix.nnz + 16 * width, self.pass_cost)
+        split_among_threads(run, self.matrix.nnz + _COLUMN_ENTRIES * width, self.pass_cost)
 
     def multiply(self, index: Indices, values: Floats) -> Floats:
         product: Floats = compiled.sparse_multiply(self._compiled, index, np.ascontiguousarray(values))

@@ -38,6 +38,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 
 # Work is counted in the multiplications of a matrix times one vector, of which a million take 0.2 ms.
 WORTH_THREADS = 1e6
+_WAKING_WORK = 3e5
 # Fits with less work in a pass lose more in waiting for the interpreter than they gain from a thread each.
 WORTH_SIDE_BY_SIDE = 3e5
 
@@ -126,7 +127,8 @@ def split_among_threads(function: Callable[[int, int], Result], length: int, wor
     if threads == 1 or length < 2:
         return [function(0, length)]
     count = int(min(threads, length, 1 + work / WORTH_THREADS))
-    edges = [length * part // count for part in range(1, count + 1)]
+    lead = int(length * _WAKING_WORK / work)  # which the caller does while the others wake
+    edges = [lead + (length - lead) * part // count for part in range(1, count + 1)]
     tasks = [workers(threads).submit(Task(_alone, function, *share)) for share in pairwise(edges)]
     try:
         results = [copy_context().run(_alone, function, 0, edges[0])]

@@ -7,7 +7,16 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import hypot
 
-from sparsefit.kernels.source.vectors import Index, Integers, Reals, add_four, add_four_twice, dot, dot_four, reals
+from sparsefit.kernels.source.vectors import (
+    Index,
+    Integers,
+    Reals,
+    add_four,
+    add_four_twice,
+    dot,
+    dot_four,
+    reals,
+)
 
 
 @cython.cfunc

@@ -33,6 +33,9 @@ VIOLATORS = cython.declare(cython.int, 1)
 EVERYTHING = cython.declare(cython.int, 2)
 LEAST_REDUCTION = cython.declare(cython.double, 0.002)  # of the gap, that one step aims for
 CHEAP_WORK = cython.declare(cython.double, 2e6)  # about 0.1 ms: such a solve may as well find every digit
+# A relative gap this large misleads the choice of columns. It is worth as much work as choosing again takes.
+LOST_GAP = cython.declare(cython.double, 0.3)
+ROUND_WORK = cython.declare(cython.double, 8e6)
 LENGTH_ROUNDS = cython.declare(Index, 5)  # Newton rounds on the lengths alone
 SINGLE_ENERGY = cython.declare(cython.double, 1e24)  # up to which an image's square fits single precision
 BLOCK_STEPS = cython.declare(Index, 3)  # proximal-gradient steps on one group's block
@@ -94,6 +97,7 @@ class Descent:
         fill(self.curvatures, -1.0, terms.count)
         self.newton = Newton()
         self.newton.blocks, self.newton.block_starts = self.blocks, self.block_starts
+        self.newton.curvatures = self.curvatures
         self.newton.prepare(terms, quadratic, direct)
         # With a ridge the whole gap is of second order, and an unpenalized group has no axis.
         has_axes: cython.bint = terms.widest > 1 and not terms.has_ridge
@@ -177,7 +181,7 @@ class Descent:
 
     def solve(self, lam: float, relative: float, absolute: float, work: float, most_rounds: Index) -> None:
         """Run until gap <= max(relative * primal, absolute), `work` is spent, the gap stops falling, or
-        there have been `most_rounds` Newton rounds."""
+        there have been `most_rounds` Newton rounds, and a few more if the gap is still wide."""
         with cython.nogil:
             self.descend(lam, relative, absolute, work, most_rounds)
 
@@ -209,8 +213,11 @@ class Descent:
             idle = 0 if gap < 0.9 * best else idle + 1
             best = min(best, gap)
             self.reached = gap <= goal
-            is_spent: cython.bint = rounds == most_rounds or (rounds > 0 and self.quadratic.work > work)
-            if self.reached or idle == 12 or is_spent:
+            is_lost: cython.bint = (
+                rounds > 0 and gap > LOST_GAP * self.primal and self.quadratic.work < ROUND_WORK
+            )
+            is_spent: cython.bint = rounds > 0 and self.quadratic.work > work
+            if self.reached or idle == 12 or is_spent or (0 <= most_rounds <= rounds and not is_lost):
                 break
             rounds += 1
             # Until the support holds still, a precise step would be thrown away.

@@ -10,6 +10,7 @@ import cython
 
 from sparsefit.kernels.source.vectors import (
     Index,
+    IndexVector,
     Integers,
     Reals,
     Stored,
@@ -54,7 +55,8 @@ def lines_of(array: object) -> Lines:
 def listed_lines(array: object, listed: object) -> Lines:
     lines = lines_of(array)
     if listed is not None:
-        lines.listed, lines.count = integers(listed), len(listed)
+        index: IndexVector = listed
+        lines.listed, lines.count = integers(index), index.shape[0]
     return lines
 
 

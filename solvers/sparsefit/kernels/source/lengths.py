@@ -109,7 +109,7 @@ class Lengths:
         self.slopes = self.values + count
         self.terms = Terms(np.arange(count + 1), weights, None, None, groups.positive, None, 0.0, 1.0)
         self.quadratic = self.view = AlongAxes(base, groups, axes)
-        is_dense: cython.bint = type(base) is Quadratic and base.rounded != cython.NULL and not base.is_sparse
+        is_dense: cython.bint = base.is_stored and base.rounded != cython.NULL and not base.is_sparse
         if is_dense and groups.width >= WORTH_COMBINING * count:
             table = np.empty(count * base.stride // 2 + 9)
             self._buffers.append(table)

@@ -8,7 +8,7 @@ from cython.cimports.libc.math import copysign, fabs, sqrt
 from sparsefit.kernels.source.cholesky import append, backward, forward, remainder
 from sparsefit.kernels.source.common_factor import CommonFactor
 from sparsefit.kernels.source.penalty import Terms
-from sparsefit.kernels.source.quadratic import Quadratic
+from sparsefit.kernels.source.quadratic import Job, Quadratic
 from sparsefit.kernels.source.vectors import (
     EPSILON,
     Index,
@@ -33,7 +33,7 @@ LARGEST_BLOCK = cython.declare(Index, 64)
 
 @cython.final
 @cython.cclass
-class Newton:
+class Newton(Job):
     """The Hessian is G + diag(bends) - sum_g axis_g axis_g', where the axes take out each radial direction.
 
     It is preconditioned by its diagonal blocks and any `common` factor or, if `direct`, by its whole
@@ -44,10 +44,12 @@ class Newton:
     quadratic: Quadratic
     blocks: Reals
     block_starts: Integers
+    curvatures: Reals
     direct: cython.bint
     common: CommonFactor  # None unless the preconditioner is a diagonal
     size: Index
     runs: Index
+    length: float  # of the move that `ease` is making
     # By run: the part of one group that is in the support.
     run_groups: Integers
     run_starts: Integers
@@ -140,6 +142,31 @@ class Newton:
             self.run_starts[self.runs] = self.size
 
     @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def is_stiff(self, run: Index) -> cython.bint:
+        """Whether a whole group's bend so outweighs its block that only the part on the axis counts."""
+        group, first = self.run_groups[run], self.run_starts[run]
+        size = self.terms.size(group)
+        is_whole: cython.bint = 2 < size <= LARGEST_BLOCK and self.run_starts[run + 1] - first == size
+        return is_whole and self.axes[first] != 0 and self.bends[first] > self.curvatures[group] > 0
+
+    @cython.cfunc
+    @cython.nogil
+    def factorize_stiff(self, run: Index) -> cython.void:
+        """The inverse is taken as x/across + axis*(axis'x)*extra. Store 1/across and the extra."""
+        group, first = self.run_groups[run], self.run_starts[run]
+        size, axis = self.terms.size(group), self.axes + first
+        block, inverses = self.blocks + self.block_starts[group], self.factors + self.block_starts[group]
+        square, along, trace = short_dot(axis, axis, size), 0.0, 0.0
+        for i in range(size):
+            along += axis[i] * short_dot(block + i * size, axis, size)
+            trace += block[i * size + i]
+        across = self.bends[first] + trace / size
+        along = max(along / square + self.bends[first] - square, 1e-13 * across)
+        inverses[0], inverses[1] = 1 / across, (1 / along - 1 / across) / square
+
+    @cython.cfunc
     @cython.nogil
     def factorize(self) -> cython.void:
         column = self.product
@@ -150,6 +177,9 @@ class Newton:
             upper, top, stride = self.factors + self.block_starts[group], first, end - first
             if self.direct:
                 upper, top, stride = self.factors, 0, self.size
+            elif self.is_stiff(run):
+                self.factorize_stiff(run)
+                continue
             elif size > LARGEST_BLOCK or self.quadratic.is_round(start, size):
                 for i in range(first, end):
                     diagonal = self.diagonal(group, self.columns[i]) + self.bends[i]
@@ -187,6 +217,9 @@ class Newton:
             count, upper = self.run_starts[run + 1] - first, self.factors + self.block_starts[group]
             if self.terms.widest == 1:
                 x[first] *= upper[0]
+            elif self.is_stiff(run):
+                extra = upper[1] * short_dot(self.axes + first, x + first, count)
+                keep_and_add(x + first, upper[0], self.axes + first, extra, count)
             elif self.quadratic.is_round(self.terms.starts[group], self.terms.size(group)):
                 self.precondition_round(x + first, self.axes + first, count, upper[0])
             elif 1 < self.terms.size(group) <= LARGEST_BLOCK:
@@ -214,25 +247,37 @@ class Newton:
 
         All of that is done a few columns at a time, so each is fetched from memory once, not twice.
         """
-        residual, eased = self.residual, self.trial
+        self.length = length
         fill(self.image, 0.0, self.quadratic.length)
+        if self.direct:
+            self.run(self.quadratic, self.image, 0, self.size)
+        else:
+            self.quadratic.share(self, self.image, self.columns, self.size)
+        if self.common is not None and self.common.is_used:
+            self.common.correct(self.residual, self.trial, self.image, self.size)
+        return dot(self.trial, self.residual, self.size)
+
+    @cython.cfunc
+    @cython.nogil
+    def run(self, form: Quadratic, image: Reals, low: Index, high: Index) -> cython.void:
+        """The part of `ease` for the runs that start at the positions from `low` to `high`."""
+        residual, eased, length = self.residual, self.trial, self.length
         run: Index = 0
-        while run < self.runs:
+        while self.run_starts[run] < low:
+            run += 1
+        while self.run_starts[run] < high:
             first, end_run = self.run_starts[run], self.runs if self.direct else run + 1
-            while end_run < self.runs and self.run_starts[end_run] < first + self.quadratic.batch:
+            while self.run_starts[end_run] < min(first + form.batch, high):
                 end_run += 1
             count = self.run_starts[end_run] - first
             if length != 0:
-                self.quadratic.read(self.search_image, self.columns + first, eased + first, count)
+                form.read(self.search_image, self.columns + first, eased + first, count)
                 for i in range(first, first + count):
                     residual[i] -= length * (eased[i] + self.product[i])
             copy(eased + first, residual + first, count)
             self.precondition(eased, run, end_run)
-            self.quadratic.push(self.image, self.columns + first, eased + first, count)
+            form.push(image, self.columns + first, eased + first, count)
             run = end_run
-        if self.common is not None and self.common.is_used:
-            self.common.correct(residual, eased, self.image, self.size)
-        return dot(eased, residual, self.size)
 
     @cython.cfunc
     @cython.nogil

@@ -42,9 +42,20 @@ def singles(image: Reals) -> cython.p_float:
 
 
 @cython.cclass
+class Job:
+    """Work on a list of columns that can be cut anywhere, and whose parts add to an image."""
+
+    @cython.cfunc
+    @cython.nogil
+    def run(self, form: Quadratic, image: Reals, first: Index, end: Index) -> cython.void:  # noqa: F821
+        pass
+
+
+@cython.cclass
 class Quadratic:
     """Sparse columns X are centred implicitly, G = X'X - m m', and the image's last entry is m'd."""
 
+    is_stored = cython.declare(cython.bint, visibility="readonly")  # and not made from another form
     is_gram: cython.bint
     is_sparse: cython.bint
     data: Reals
@@ -67,6 +78,7 @@ class Quadratic:
     @staticmethod
     def dense(matrix: Table, is_gram: cython.bint) -> object:
         self: Quadratic = Quadratic()
+        self.is_stored = True
         self._owners, self.is_gram = matrix, is_gram
         self.data, self.stride, self.length = row_of(matrix, 0), matrix.strides[0] // 8, matrix.shape[1]
         return self
@@ -74,6 +86,7 @@ class Quadratic:
     @staticmethod
     def single(matrix: cython.float[:, :]) -> object:
         self: Quadratic = Quadratic()
+        self.is_stored = True
         self._owners, self.rounded = matrix, cython.address(matrix[0, 0])
         self.stride, self.length = matrix.strides[0] // 4, matrix.shape[1]
         return self
@@ -82,10 +95,18 @@ class Quadratic:
     @cython.boundscheck(False)
     def sparse(starts: IndexVector, rows: RowVector, data: Vector, means: Vector, height: Index) -> object:
         self: Quadratic = Quadratic()
+        self.is_stored = True
         self._owners, self.is_sparse, self.length = (starts, rows, data, means), True, height + 1
         self.starts, self.data, self.means = integers(starts), reals(data), reals(means)
         self.rows = cython.cast(cython.p_int, cython.address(rows[0]))
         return self
+
+    @cython.cfunc
+    def copy_from(self, base: Quadratic) -> cython.void:  # noqa: F821
+        self._owners, self.is_gram, self.is_sparse = base, base.is_gram, base.is_sparse
+        self.data, self.rounded, self.stride, self.length = base.data, base.rounded, base.stride, base.length
+        self.starts, self.rows, self.means, self.places = base.starts, base.rows, base.means, base.places
+        self.is_stored = True
 
     def round_fullest(self, width: Index) -> None:
         """Keep dense copies in single precision of those sparse columns that gain by it."""
@@ -146,6 +167,12 @@ class Quadratic:
             else:
                 dot_rows(out, self.data, self.stride, columns, image, count, self.length)
             self.work += count * self.length
+
+    @cython.cfunc
+    @cython.nogil
+    def share(self, job: Job, image: Reals, columns: Integers, count: Index) -> cython.void:
+        """Run the whole job, on as many threads as this form has."""
+        job.run(self, image, 0, count)
 
     @cython.cfunc
     @cython.nogil
