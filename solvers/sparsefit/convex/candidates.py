@@ -6,6 +6,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.convex.column_set import ColumnSet
+from sparsefit.design.plan import Plan
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.penalty import Penalty
 from sparsefit.records import record
@@ -13,6 +14,7 @@ from sparsefit.records import record
 _FIRST_COLUMNS = 100
 _NEAR_MISS = 0.05  # A column this close to its threshold joins the set in advance.
 _LONGEST_LINE = 4.0  # by which correlations are continued, in lengths of the stretch that set it
+_FAR_MISS = 0.4  # The same, where fetching columns takes a pass.
 _TINY = float(np.finfo(np.float64).tiny)
 
 
@@ -26,12 +28,14 @@ class Change:
 class Chooser:
     """A group's pressure is its correlation over its threshold: above 1, it wants to enter."""
 
-    def __init__(self, penalty: Penalty, outputs: int) -> None:
+    def __init__(self, penalty: Penalty, plan: Plan) -> None:
         self._penalty = penalty
         size = int(penalty.starts[-1]) / len(penalty.weights)
-        self._first_count = int(_FIRST_COLUMNS / max(size / outputs, 1)) + 10
+        self._first_count = int(max(_FIRST_COLUMNS, plan.columns_per_read) / max(size / plan.outputs, 1)) + 10
         # The lengths of large groups' correlations lie close together, so fewer of them are near misses.
         self._near = 1 - _NEAR_MISS / size**0.5
+        self._reads_ahead = plan.columns_per_read > _FIRST_COLUMNS
+        self._far = 1 - _FAR_MISS / size**0.5 if self._reads_ahead else self._near
         self._earlier: tuple[float, Floats] | None = None  # a lambda already solved, and its gradient
 
     def _pressures(self, evaluation: Evaluation, row: int, lam: float) -> Floats:
@@ -62,12 +66,12 @@ class Chooser:
             used = np.logical_or.reduceat(used, penalty.restricted(iterates.groups).starts[:-1])
         support = iterates.groups[used]
         pressures[support] = pressures[penalty.unweighted] = np.inf
-        kept = pressures[working.groups] > self._near**1.5
+        kept = pressures[working.groups] > min(self._near**1.5, self._far**0.75)
         pressures[working.groups] = 0.0
-        candidates = (pressures > self._near).nonzero()[0]
+        candidates = (pressures > self._far).nonzero()[0]
         pressures = pressures[candidates]
         violators = int(np.count_nonzero(pressures > 1))
-        if len(working.groups) and not violators and len(batch) == 1:
+        if len(working.groups) and not violators and (len(batch) == 1 or self._reads_ahead):
             return None
         # If nearly all of the set is in use, the support has far to grow yet.
         growth = 2 if len(batch) > 1 or len(support) > 0.9 * len(working.groups) else 1

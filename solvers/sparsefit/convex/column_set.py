@@ -83,6 +83,10 @@ class ColumnSet(ABC):
         """The weighted columns, if an active set should make only the Gram rows that it needs."""
         return None
 
+    def spare_bytes(self) -> float:
+        """The room that the set is not going to need in the next round."""
+        return 0.0
+
     def in_lanes(self) -> bool:
         """Whether that form suits `LaneDescent`."""
         return False

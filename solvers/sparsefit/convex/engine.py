@@ -23,6 +23,7 @@ from sparsefit.model.projection import project
 from sparsefit.model.rounding import summary_can_certify
 
 _SPAN = 10  # lambdas to a round, at first
+_DISK_SPAN = 34  # the same where each pass reads files, and also the most
 # On wide data, a tiny lambda would fill every early working set with columns that fit the noise. So far below
 # the largest correlation, a round solves for that over the stride.
 _FAR, _STRIDE = 500, 6
@@ -36,7 +37,9 @@ class QuadraticEngine(Rounds):
     def __init__(self, task: Task) -> None:
         working = working_set_for(task.problem)
         super().__init__(task, working, InnerSolver(working))
-        self._span, self._last_gap = _SPAN, np.inf
+        self._widest_span = _DISK_SPAN if task.problem.plan.streams else 3 * _SPAN
+        self._span = _DISK_SPAN if task.problem.plan.streams else _SPAN
+        self._last_gap = np.inf
         self._stage = np.inf  # the last lambda that was solved for
         self._aimer = Aimer()
 
@@ -136,10 +139,10 @@ class QuadraticEngine(Rounds):
         """Check more lambdas per pass while they succeed, and fewer when they do not."""
         if tried > 1:
             self._span = (
-                min(self._span * 4 // 3 + 1, 3 * _SPAN) if finished == tried else max(self._span * 3 // 4, 2)
+                min(self._span * 4 // 3 + 1, self._widest_span) if finished == tried else max(self._span * 3 // 4, 2)
             )
         plan = self._problem.plan
-        span = plan.batch_size(self._span)
+        span = plan.batch_size(self._span, self._working.spare_bytes() if plan.streams else 0)
         if self._inner.work:
             # Looking far ahead crowds the set, which costs more than the passes saved once descent is slow.
             span = min(span, 2 * int(4 * plan.outputs * plan.pass_work / self._inner.work) + 4)

@@ -62,7 +62,7 @@ class Rounds(Engine):
     def __init__(self, task: Task, working: ColumnSet, inner: InnerSolver) -> None:
         super().__init__(task)
         self._working, self._inner = working, inner
-        self._chooser = Chooser(task.problem.penalty, task.problem.plan.outputs)
+        self._chooser = Chooser(task.problem.penalty, task.problem.plan)
         self._nonzeros = 0
 
     def _prepare(

@@ -102,6 +102,11 @@ class WorkingSet(CurvedSet):
         """Whether there is memory for a Cholesky factor beside the Gram matrix."""
         return self._has_room_for_gram(count, FACTOR_SQUARES)
 
+    def spare_bytes(self) -> float:
+        count = len(self.index) + max(self._plan.columns_per_read, len(self.index) // 2)
+        room = self._budget.room if self._budget.is_limited else self._plan.memory_limit / 2
+        return room - self.other_bytes - self._gram_bytes(count) - square_bytes(count, FACTOR_SQUARES)
+
     def rounded_copy_fits(self) -> bool:
         """Whether there is memory for the columns in single precision too."""
         count = len(self.index)

@@ -53,6 +53,8 @@ _CURVED_SHARE = 1 / 8
 _LIMIT_PER_COLUMN_CELL = 48
 _LIMIT_PER_PURSUIT_CELL = 32
 _LIMIT_PER_BATCH_CELL = 200
+_BATCH_TABLES = 4  # at once: the last round's correlations, a pass's sums, a block's, and their scaled form
+_AHEAD_SHARE, _MOST_AHEAD = 1 / 16, 1000  # of the room for copied columns, and columns
 # The bytes of the limit for each entry of a Gram matrix: a working set's with its factor, and a shared one.
 _LIMIT_PER_SET_ENTRY = 32
 _LIMIT_PER_SHARED_ENTRY = 64
@@ -135,9 +137,15 @@ class Plan:
         is_shared = self.is_thread_safe and not self.streams
         return is_shared and budget().has_room_for_each_thread(self.shape, self.outputs)
 
-    def batch_size(self, wanted: int) -> int:
+    def batch_size(self, wanted: int, spare_bytes: float = 0) -> int:
         """How many of that many lambdas have room for their residuals and correlations."""
-        return max(min(wanted, budget().table_cells(self.batch_cells) // (self.outputs * max(self.shape))), 1)
+        cells = max(budget().table_cells(self.batch_cells), spare_bytes / (8 * _BATCH_TABLES))
+        return int(max(min(wanted, cells / (self.outputs * max(self.shape))), 1))
+
+    @property
+    def columns_per_read(self) -> int:
+        """On disk it takes a pass to fetch any columns, so this many are worth fetching ahead of need."""
+        return min(int(_AHEAD_SHARE * self.column_cells / self.shape[0]), _MOST_AHEAD) if self.streams else 0
 
     def pursuit_rows(self) -> int:
         width = self.shape[1]
