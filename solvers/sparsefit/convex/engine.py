@@ -139,7 +139,9 @@ class QuadraticEngine(Rounds):
         """Check more lambdas per pass while they succeed, and fewer when they do not."""
         if tried > 1:
             self._span = (
-                min(self._span * 4 // 3 + 1, self._widest_span) if finished == tried else max(self._span * 3 // 4, 2)
+                min(self._span * 4 // 3 + 1, self._widest_span)
+                if finished == tried
+                else max(self._span * 3 // 4, 2)
             )
         plan = self._problem.plan
         span = plan.batch_size(self._span, self._working.spare_bytes() if plan.streams else 0)

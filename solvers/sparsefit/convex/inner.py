@@ -16,6 +16,7 @@ import numpy as np
 from sparsefit.arrays import Floats, Indices, aligned_table
 from sparsefit.convex.column_set import ColumnSet
 from sparsefit.convex.descents import SMALL, Descents, Model, PartneredDescent
+from sparsefit.convex.thinning import ThinningDescent
 from sparsefit.design.memory import budget
 from sparsefit.kernels import compiled
 from sparsefit.threads import thread_count
@@ -92,7 +93,7 @@ class InnerSolver:
             finished = within_time(self._most_work(method), descents.run, group, starts, *limits)
             self.work = max(descent.work for descent in finished)
             work -= self.work
-            if not (self._working.penalty.singles or budget().is_limited):
+            if method == "columns" and not (self._working.penalty.singles or budget().is_limited):
                 self._studied = finished[-1], np.arange(len(values))
             for lam, descent in zip(group, finished, strict=True):
                 descent.write(values, correlation)
@@ -143,6 +144,8 @@ class InnerSolver:
         descent = compiled.Descent(self._working.penalty.terms, quadratic, method == "direct")
         if self._studied is not None and method == "columns" and not self._is_hard:
             descent.learn_from(*self._studied)
+        if method == "direct" and not self._working.penalty.singles:
+            return ThinningDescent(self._working, descent)
         return descent
 
     def _quadratic(self, method: str) -> Any:

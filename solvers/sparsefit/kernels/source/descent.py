@@ -73,6 +73,7 @@ class Descent:
     moved: Reals
     applied: Reals
     work = cython.declare(cython.double, visibility="readonly")
+    last_gap = cython.declare(cython.double, visibility="readonly")
     reached = cython.declare(cython.bint, visibility="readonly")
     _buffers: object
 
@@ -212,7 +213,7 @@ class Descent:
                     lasting = self.lasting_gap(lam, gap, goal)
             idle = 0 if gap < 0.9 * best else idle + 1
             best = min(best, gap)
-            self.reached = gap <= goal
+            self.last_gap, self.reached = gap, gap <= goal
             is_lost: cython.bint = (
                 rounds > 0 and gap > LOST_GAP * self.primal and self.quadratic.work < ROUND_WORK
             )
