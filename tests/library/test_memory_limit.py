@@ -73,6 +73,16 @@ def test_a_run_keeps_within_the_limit_and_gives_the_same_fit(name, is_on_disk, t
     assert dense(fit.coef) == pytest.approx(dense(free.coef), abs=1e-3)
 
 
+def test_a_wide_path_on_disk_spends_its_spare_room_on_fewer_reads(tmp_path):
+    A, y = problem(150, 10_000)
+    matrix, limit = mapped(A, tmp_path), 20_000_000
+    job = partial(sparsefit.path, y=y, min_ratio=0.4, standardize=True, l1_ratio=0.9)
+    fit, peak = traced(lambda: job(matrix, memory_limit=limit))
+    assert peak <= limit
+    assert fit.certificate.passes <= 14  # Temporary tables alone would hold 7 lambdas a pass.
+    assert dense(fit.coef) == pytest.approx(dense(job(A).coef), abs=1e-6)
+
+
 @pytest.mark.parametrize(
     ("shape", "options", "cause"),
     [

@@ -293,6 +293,8 @@ class WorkingSet(CurvedSet):
             )
         elif self.known < count and columns is not None:
             self._rounded_weighted = None  # Descent on them is over, for now.
+            if columns.is_dense:
+                columns.dense()  # Listed ones are copied out, before the threads could each do so.
             if len(self._gram) < count:
                 wanted = min(2 * count, count + 1024, design.shape[1])
                 capacity = wanted if self.factor_fits(wanted) else count
