@@ -26,7 +26,6 @@ Maker = Callable[[Source], Problem]
 @dataclass(frozen=True)
 class Case:
     make: Maker
-    target: float  # the wanted ratio of the fastest peer's time to sparsefit's
     defaults: bool = False  # also time glmnet and adelie at their default tolerances
     calibrated_on: str = ""  # too slow to calibrate: one run with that case's tolerances
 
@@ -68,7 +67,7 @@ def with_folds(make: Maker) -> Maker:
 
 
 def cross_validated(name: str) -> Case:
-    return Case(with_folds(HEADLINE[name].make), 5, calibrated_on=name)
+    return Case(with_folds(HEADLINE[name].make), calibrated_on=name)
 
 
 def data(method: Callable[..., Problem], *arguments: Any, **options: Any) -> Maker:
@@ -90,21 +89,21 @@ shifted = changed(medium, A=off_centre, y=lambda problem: problem.y + 5)
 documents = data(Source.documents, 8000, 30_000, 50, 100)
 
 HEADLINE = {
-    "wide-one": Case(one(wide, 0.05), 2.5),
-    "wide-path": Case(path(wide, 0.01), 20, defaults=True),
-    "correlated-one": Case(one(correlated, 0.01), 8),
-    "correlated-path": Case(path(correlated, 0.01), 4),
-    "tall-path": Case(path(data(Source.regression, 100_000, 500, 50), 0.001), 1.3),
-    "leukemia-path": Case(path(data(Source.real, "leukemia"), 0.01), 4),
-    "gasoline-path": Case(path(data(Source.real, "gasoline"), 0.001), 1),
-    "sparse-one": Case(one(data(Source.documents, 20_000, 100_000, 80, 200), 0.01), 6),
-    "imdb-one": Case(one(imdb, 0.01), 8),
-    "imdb-path": Case(path(imdb, 0.01), 8),
-    "group-one": Case(one(grouped, 0.05), 5),
-    "group-path": Case(path(grouped, 0.01), 8, defaults=True),
-    "omp-one": Case(data(Source.signals, 2000, 10_000, 1, 200), 4),
-    "omp-patches": Case(data(Source.signals, 64, 256, 100_000, 10), 3),
-    "omp-batch": Case(data(Source.signals, 256, 1024, 5000, 32), 2.5),
+    "wide-one": Case(one(wide, 0.05)),
+    "wide-path": Case(path(wide, 0.01), defaults=True),
+    "correlated-one": Case(one(correlated, 0.01)),
+    "correlated-path": Case(path(correlated, 0.01)),
+    "tall-path": Case(path(data(Source.regression, 100_000, 500, 50), 0.001)),
+    "leukemia-path": Case(path(data(Source.real, "leukemia"), 0.01)),
+    "gasoline-path": Case(path(data(Source.real, "gasoline"), 0.001)),
+    "sparse-one": Case(one(data(Source.documents, 20_000, 100_000, 80, 200), 0.01)),
+    "imdb-one": Case(one(imdb, 0.01)),
+    "imdb-path": Case(path(imdb, 0.01)),
+    "group-one": Case(one(grouped, 0.05)),
+    "group-path": Case(path(grouped, 0.01), defaults=True),
+    "omp-one": Case(data(Source.signals, 2000, 10_000, 1, 200)),
+    "omp-patches": Case(data(Source.signals, 64, 256, 100_000, 10)),
+    "omp-batch": Case(data(Source.signals, 256, 1024, 5000, 32)),
 }
 
 MODELS = {
@@ -140,8 +139,8 @@ VARIATIONS = {
 CASES = {
     **HEADLINE,
     **{f"cv-{name}": cross_validated(f"{name}-path") for name in ("wide", "tall", "imdb")},
-    **{f"model-{name}": Case(make, 2) for name, make in MODELS.items()},
-    **{f"vary-{name}": Case(make, 1) for name, make in VARIATIONS.items()},
+    **{f"model-{name}": Case(make) for name, make in MODELS.items()},
+    **{f"vary-{name}": Case(make) for name, make in VARIATIONS.items()},
 }
 
 

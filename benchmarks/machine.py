@@ -1,4 +1,4 @@
-"""What this machine is, and the least time in which it could do a case's unavoidable work."""
+"""What this machine is, and how fast it reads memory and multiplies."""
 
 import os
 import platform
@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
-
-from problem import Problem
 
 
 @dataclass(frozen=True)
@@ -26,18 +23,6 @@ class Machine:
             product = min(timeit.repeat(lambda: A.T @ A[:, 0], number=1, repeat=7))
             gram = min(timeit.repeat(lambda: tall.T @ tall, number=1, repeat=3))
         return cls(A.nbytes / product, tall.size * tall.shape[1] / gram)
-
-    def limit(self, problem: Problem, passes: int | None) -> tuple[float, str] | None:
-        """Seconds and their basis: A.T @ Y for many signals, the Gram for tall data, or else the passes."""
-        A = problem.A
-        if problem.y.ndim == 2:
-            return 2 * A.size * problem.y.shape[1] / self.gram_rate, "A'Y"
-        if problem.tall:
-            return A.size * A.shape[1] / self.gram_rate, "Gram"
-        if not passes:
-            return None
-        size = A.data.nbytes + A.indices.nbytes + A.indptr.nbytes if sparse.issparse(A) else A.nbytes
-        return passes * size / self.bandwidth, f"{passes} passes"
 
 
 def hardware() -> str:

@@ -74,7 +74,7 @@ def solve_with_sparsefit(problem: Problem, setting: Setting, clock: Clock) -> An
     with clock:
         fit = run()
     coef = fit.coef.reshape((-1, problem.A.shape[1])).tocsr() if problem.joint else fit.coef
-    answer = Answer(coef, np.ravel(fit.intercept), passes=int(fit.passes), status=fit.certificate.status)
+    answer = Answer(coef, np.ravel(fit.intercept), status=fit.certificate.status)
     if problem.folds is None:
         return answer
     return replace(answer, curve=fit.curve.mean_error, lambdas=fit.curve.levels)

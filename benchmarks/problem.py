@@ -109,7 +109,6 @@ class Answer(Record):
     coef: Matrix
     intercept: np.ndarray | float = 0.0
     curve: np.ndarray | None = None
-    passes: int | None = None
     lambdas: np.ndarray | None = None  # of the curve, where the contender reports them
     status: str = ""  # sparsefit's, at its worst point
 

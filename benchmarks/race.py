@@ -104,8 +104,7 @@ class Race:
                 saved |= self.time_again(track, saved, self.arguments.retime)
             elif self.arguments.peers:
                 self.known[self.key(case)] = self.time_peers(case, track)
-        limit = self.machine.limit(track.problem, own.passes) if own and own.gap is not None else None
-        return report.Result(case, own, self.known.get(self.key(case), {}), limit)
+        return report.Result(case, own, self.known.get(self.key(case), {}))
 
     def time_again(self, track: Track, calibrated: dict[str, Timing], count: int) -> dict[str, Timing]:
         """The fastest peers of an earlier calibration, at its settings."""

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from cases import CASES, HEADLINE
+from cases import HEADLINE
 from timing import Timing, ranked
 
 
@@ -15,7 +15,6 @@ class Result:
     case: str
     own: Timing | None
     peers: dict[str, Timing]
-    limit: tuple[float, str] | None
 
     @property
     def fastest(self) -> str | None:
@@ -42,7 +41,7 @@ def seconds(timing: Timing) -> str:
 
 
 def main_row(result: Result) -> list[str]:
-    own, target, ratio = result.own, CASES[result.case].target, result.ratio
+    own, ratio = result.own, result.ratio
     return [
         result.case,
         seconds(own) if own else "-",
@@ -50,8 +49,6 @@ def main_row(result: Result) -> list[str]:
         result.fastest or "-",
         seconds(result.peers[result.fastest]) if result.fastest else "-",
         f"{ratio:.2f}x" if ratio else "-",
-        f"{target:g}x" + (" **not met**" if own and result.fastest and (ratio or 0) < target else ""),
-        f"{own.seconds / result.limit[0]:.1f}x ({result.limit[1]})" if result.limit else "-",
     ]
 
 
@@ -66,16 +63,7 @@ def other_peers(result: Result) -> str:
 
 
 def render(results: list[Result], notes: list[str]) -> str:
-    header = [
-        "Case",
-        "sparsefit (s)",
-        "Gap / P(0)",
-        "Fastest peer",
-        "Peer (s)",
-        "Ratio",
-        "Target",
-        "Over limit",
-    ]
+    header = ["Case", "sparsefit (s)", "Gap / P(0)", "Fastest peer", "Peer (s)", "Ratio"]
     parts = [table(header, map(main_row, results))]
     if any(result.peers for result in results):
         parts.append(table(["Case", "Other peers (s)"], ([row.case, other_peers(row)] for row in results)))

@@ -25,7 +25,6 @@ class Timing:
     gap: float | None = None
     variant: str = ""
     tolerance: float = 0.0
-    passes: int | None = None
     curve: list[float] | None = None
     note: str = ""
 
@@ -60,11 +59,11 @@ class Track:
         except ContenderError as error:
             return Timing("failed", note=str(error))
         gap = relative_gap(self.problem, answer)
-        # SPAMS' omp is orthogonal least squares: other atoms, but the same job, so still a speed target.
+        # SPAMS' omp is orthogonal least squares: other atoms, but the same job, so still a rival.
         excused = contender.name == "spams-omp"
         status = "reached" if gap <= TOLERANCE or excused else "missed"
         curve = None if answer.curve is None else answer.curve.tolist()
-        return Timing(status, seconds, gap, variant, tolerance, answer.passes, curve)
+        return Timing(status, seconds, gap, variant, tolerance, curve)
 
     def best_of_several(self, contender: Contender, variant: str = "", tolerance: float = 0.0) -> Timing:
         """For a setting that is already known. A peer's cross-validation is one run."""

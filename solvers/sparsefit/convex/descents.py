@@ -51,7 +51,7 @@ class Descents:
 
 
 class PartneredDescent(Descents):
-    """For a single lambda, which is run once. `make` takes the form, which is `quadratic` on two threads."""
+    """For one lambda at a time. `make` takes the form, which is `quadratic` on two threads."""
 
     def __init__(self, model: Model, make: Callable[[Any], Any], is_rough: bool, quadratic: Any) -> None:
         form = self._form = compiled.Partnered(quadratic)

@@ -25,6 +25,8 @@ from sparsefit.threads.deadline import within_time
 WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
 _WORTH_A_THREAD = 3e6  # work on one lambda
 _WORTH_A_PARTNER = 4e5  # work on one sweep
+# A Gram matrix of more columns outgrows the cache, and its entries are twice the size of rounded columns'.
+_CACHED_GRAM, _UNCACHED_GRAM_PRICE = 400, 2.5
 _FIRST_SWEEPS = 16.0  # that descent is taken to need, until it has run
 _FIRST_PASSES = 3.0  # likewise, of windows
 _MOST_PASSES = 100
@@ -83,7 +85,7 @@ class InnerSolver:
                 return out[
                     : done + self._solve_exactly(lambdas[done:], values, correlation, model.size, out[done:])
                 ]
-            if chosen != method or len(lambdas) == 1:
+            if chosen != method:
                 method, descents = chosen, self._descents(chosen, model, len(lambdas), rough)
             # Slow lambdas go two at a time, the second from a longer extrapolation.
             count = min(thread_count(), 2) if self.work > _WORTH_A_THREAD and len(self._recent) == 2 else 1
@@ -185,7 +187,8 @@ class InnerSolver:
         if not has_columns or working.gram_fits(count):
             support = float(np.count_nonzero(values))
             support += min(count - support, max(support, 32)) / (2 if remaining == 1 else 8)
-            costs["gram"] = purchase / remaining + self._sweeps * self._sweep_cost(False)
+            price = _UNCACHED_GRAM_PRICE if count > _CACHED_GRAM else 1
+            costs["gram"] = purchase / remaining + price * self._sweeps * self._sweep_cost(False)
             has_room = working.factor_fits(count)
             if has_room and self._has_exact:
                 factored = min(self._active.size, support) if self._active else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
@@ -140,6 +141,8 @@ def summarize(
     height = _BLOCK_ROWS * (2 if folds is None else min(count, 5))
     # A block of as many rows as columns takes no more than its Gram matrix does.
     height = min(height, max(budget().temporary_lines(width + 1, height * (width + 1)), width))
+    if design.shape[0] > 2 * height:  # An even number of equal blocks, so that two threads finish together.
+        height = math.ceil(design.shape[0] / (2 * math.ceil(design.shape[0] / (2 * height))))
     design = design if index is None else design.narrowed(index)
     work = design.shape[0] * width**2 / 2
     function = partial(within_time, work, _summarize_block, index, centre)

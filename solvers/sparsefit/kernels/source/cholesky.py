@@ -18,6 +18,8 @@ from sparsefit.kernels.source.vectors import (
     reals,
 )
 
+TILE = cython.declare(Index, 128)  # entries of each of several sides, which stay in the first-level cache
+
 
 @cython.cfunc
 @cython.inline
@@ -25,22 +27,31 @@ from sparsefit.kernels.source.vectors import (
 def forward(upper: Reals, stride: Index, size: Index, sides: Reals, count: Index) -> cython.void:
     """Solve R'x = side in place for `count` sides that lie `stride` apart; R is upper triangular by rows."""
     factors = cython.declare(cython.double[8])
-    for top in range(0, size, 4):
-        end = min(top + 4, size)
-        tail = upper + top * stride + end
-        second, third, fourth = tail + stride, tail + 2 * stride, tail + 3 * stride
-        for which in range(count):
-            x, own = sides + which * stride, factors + 4 * (which % 2)
-            for i in range(top, end):
-                total = x[i]
-                for earlier in range(top, i):
-                    total -= upper[earlier * stride + i] * x[earlier]
-                x[i] = total * (1 / upper[i * stride + i])
-                own[i - top] = -x[i]
-            if end < size and which % 2 == 1:
-                add_four_twice(x + end - stride, x + end, factors, tail, second, third, fourth, size - end)
-            elif end < size and which == count - 1:
-                add_four(x + end, factors, tail, second, third, fourth, size - end)
+    tile = TILE if count > 2 else size + 1
+    for turn in range((size + tile - 1) // tile):
+        left, right = turn * tile, min((turn + 1) * tile, size)
+        for top in range(0, right, 4):
+            end = min(top + 4, size)
+            start = max(end, left)
+            first, length = upper + top * stride + start, right - start
+            second, third, fourth = first + stride, first + 2 * stride, first + 3 * stride
+            for which in range(count):
+                x, own = sides + which * stride, factors + 4 * (which % 2)
+                for i in range(top, end if top >= left else top):
+                    total = x[i]
+                    for earlier in range(top, i):
+                        total -= upper[earlier * stride + i] * x[earlier]
+                    x[i] = total * (1 / upper[i * stride + i])
+                if length <= 0:
+                    continue
+                for i in range(4):
+                    own[i] = -x[top + i]
+                if which % 2 == 1:
+                    add_four_twice(
+                        x + start - stride, x + start, factors, first, second, third, fourth, length
+                    )
+                elif which == count - 1:
+                    add_four(x + start, factors, first, second, third, fourth, length)
 
 
 @cython.cfunc

@@ -94,9 +94,10 @@ class Partnered(Quadratic):
                 self.run_second_half()
                 PyThread_release_lock(self.finished)
                 wait_for(self.posted)
+        self.is_dismissed = False
 
     def dismiss(self) -> None:
-        """Once, by the solver's thread. The form is of no use after."""
+        """End one call of `serve`, which must return before the form is used again."""
         self.is_dismissed = True
         PyThread_release_lock(self.posted)
 
