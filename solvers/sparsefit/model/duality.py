@@ -258,7 +258,8 @@ def _is_delicate(
     is_anchored = projection is not None and projection.anchored is not None and projection.span is not None
     is_doubtful = projection is not None and projection.is_doubtful
     is_cancelled = written is not None and not problem.loss.is_quadratic
-    is_near = figures["rounding_floor"] > _DELICATE_FLOOR * figures["primal"]
+    least_floor = _DELICATE_FLOOR / rounding.basis_magnification(problem)
+    is_near = figures["rounding_floor"] > least_floor * figures["primal"]
     if not (is_doubtful or is_cancelled or np.count_nonzero(is_near)):
         return False
     is_delicate = is_near | (is_doubtful or is_cancelled)

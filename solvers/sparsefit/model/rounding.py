@@ -109,6 +109,12 @@ def scale_floor(
     return floor
 
 
+def basis_magnification(problem: Problem) -> float:
+    """The most by which orthonormalizing a group magnifies the rounding of its correlations."""
+    bases = problem.design.orthonormalizer
+    return 1.0 if bases is None else max(float(bases.errors.max()) / EPSILON, 1.0)
+
+
 def summary_can_certify(problem: Problem, lambdas: Floats) -> bool:
     """Whether `summary_margin` covers this problem."""
     penalty = problem.penalty
