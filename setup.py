@@ -15,7 +15,7 @@ SOURCE = Path("solvers/sparsefit/kernels/source")
 # In order of dependence. They are joined into one module so that the small routines inline everywhere.
 PARTS = [
     *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "outputs", "pairs"),
-    *("partner", "common_factor", "newton", "lengths", "descent", "pursuit", "compressed", "lanes"),
+    *("partner", "blocks", "common_factor", "newton", "lengths", "descent", "pursuit", "compressed", "lanes"),
     *("summaries", "copies", "few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep"),
     *("risk_sets", "momentum", "wavelets", "masked", "batch_omp", "homotopy", "holding", "small_products"),
     "coarse",

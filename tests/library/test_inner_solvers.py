@@ -13,7 +13,7 @@ from sparsefit.convex.descents import Model
 from sparsefit.convex.inner import InnerSolver
 from sparsefit.convex.working_set import WorkingSet
 from sparsefit.design.in_memory import in_memory
-from sparsefit.design.packed import SparseColumns
+from sparsefit.design.sparse_columns import SparseColumns
 from sparsefit.kernels import compiled
 from sparsefit.losses.curvature import Curvature
 from sparsefit.model.data import Data

@@ -108,3 +108,11 @@ def test_groups_of_nearly_parallel_columns_are_solved(shape, is_joint):
         fit = sparsefit.group_lasso(A, y := y[:, 0], lambda_ratio=1e-3, group_size=4, max_iter=30)
     assert fit.status == "optimal"
     assert sparsefit.verify(fit, A, y).failures == []
+
+
+def test_nearly_parallel_complex_columns_are_solved(random):
+    A = random.standard_normal((6, 1)) + 1e-3 * (random.standard_normal((6, 100, 2)) @ [1, 1j])
+    y = random.standard_normal((6, 2)) @ [1, 1j]
+    fit = sparsefit.lasso(A, y, lambda_ratio=1e-3, max_iter=30)
+    assert fit.status == "optimal"
+    assert sparsefit.verify(fit, A, y).failures == []

@@ -10,9 +10,10 @@ import sparsefit
 from oracle import failures
 from sparsefit.convex import local_model
 from sparsefit.convex.lockstep_inner import LockstepInnerSolver
-from sparsefit.design import packed, plan
-from sparsefit.design.packed import DenseColumns, SparseColumns
+from sparsefit.design import packed, plan, sparse_columns
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.products import block_product
+from sparsefit.design.sparse_columns import SparseColumns
 from sparsefit.kernels import compiled
 from sparsefit.threads import limit_threads
 
@@ -25,7 +26,7 @@ def columns_of(kind, A):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("count", [1, 3, packed.LANES])
+@pytest.mark.parametrize("count", [1, 3, sparse_columns.LANES])
 @pytest.mark.parametrize(("kind", "error"), [("dense", 1e-12), ("sparse", 1e-12), ("rounded", 1e-4)])
 def test_fused_products_and_gram_matrices_are_the_plain_ones(kind, error, count, threads):
     random = np.random.default_rng(0)

@@ -16,7 +16,8 @@ import sparsefit
 from examples import regression
 from sparsefit import threads
 from sparsefit.design.dense import DenseDesign
-from sparsefit.design.packed import DenseColumns, extend_gram
+from sparsefit.design.dense_columns import DenseColumns
+from sparsefit.design.packed import extend_gram
 from sparsefit.design.products import threaded_product
 from sparsefit.threads import blas
 from sparsefit.threads.workers import Task, workers

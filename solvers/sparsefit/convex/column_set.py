@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
-from sparsefit.design.packed import SparseColumns
+from sparsefit.design.sparse_columns import SparseColumns
 from sparsefit.losses.curvature import Curvature
 from sparsefit.model.penalty import NO_GROUPS
 from sparsefit.model.problem import Problem

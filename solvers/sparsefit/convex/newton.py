@@ -22,7 +22,7 @@ from sparsefit.convex.lockstep import Tolerances, solve_in_lockstep
 from sparsefit.convex.lockstep_inner import LockstepInnerSolver
 from sparsefit.convex.rounds import Rounds, working_set_for
 from sparsefit.convex.trail import Trail
-from sparsefit.design.packed import LANES
+from sparsefit.design.sparse_columns import LANES
 from sparsefit.driver import Task
 from sparsefit.model.duality import Evaluation, evaluate
 from sparsefit.model.iterates import Iterates

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sparsefit.arrays import Floats, Indices
-from sparsefit.design.packed import SparseColumns
+from sparsefit.design.sparse_columns import SparseColumns
 from sparsefit.kernels import compiled
 from sparsefit.model.penalty import Penalty
 

@@ -9,6 +9,7 @@ import numpy as np
 from sparsefit.arrays import LONGEST, Floats, Indices, Mask, aligned_table
 from sparsefit.convex.column_set import CurvedSet
 from sparsefit.design.bad_entries import refuse_entries
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.memory import (
     FACTOR_SQUARES,
     GROWING_GRAM_SQUARES,
@@ -17,7 +18,8 @@ from sparsefit.design.memory import (
     budget,
     square_bytes,
 )
-from sparsefit.design.packed import SPARSE_ENTRY_WORK, DenseColumns, Packed, SparseColumns, extend_gram
+from sparsefit.design.packed import Packed, extend_gram
+from sparsefit.design.sparse_columns import SPARSE_ENTRY_WORK, SparseColumns
 from sparsefit.kernels import compiled
 from sparsefit.losses.curvature import Curvature
 from sparsefit.model.problem import Problem

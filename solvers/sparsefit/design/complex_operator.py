@@ -11,10 +11,11 @@ import numpy as np
 
 from sparsefit.arrays import EPSILON, Floats, Indices, both_parts, length_of, side_by_side
 from sparsefit.design.complex_storage import ComplexDesign, pooled, sparse_parts
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.matrix_free import MatrixFree, checked_product
 from sparsefit.design.memory import budget
 from sparsefit.design.moments import Moments
-from sparsefit.design.packed import DenseColumns, Packed
+from sparsefit.design.packed import Packed
 from sparsefit.errors import InputError
 
 _LINEARITY_TOLERANCE = EPSILON**0.5

@@ -14,10 +14,10 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, both_parts, from_pairs, side_by_side
 from sparsefit.design.dense import DenseDesign
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.memory import budget
 from sparsefit.design.moments import Moments
 from sparsefit.design.operator import Operator, Result, slices_of
-from sparsefit.design.packed import DenseColumns
 from sparsefit.design.watch import SMALL, Probe, Probed, watch_exactly
 from sparsefit.threads import serial_blas, split_among_threads, threaded_map
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.memory import TEMPORARY_CELLS, budget
 from sparsefit.design.moments import Moments
 from sparsefit.design.operator import Result, add_each, slices_of
-from sparsefit.design.packed import DenseColumns
 from sparsefit.design.products import block_product, suits_own_loops, threaded_product
 from sparsefit.design.watch import SMALL, Probe, Probed, watch_exactly
 from sparsefit.kernels import compiled

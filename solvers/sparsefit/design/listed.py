@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
-from sparsefit.design.packed import DenseColumns
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.products import summed_over_threads
 from sparsefit.kernels import compiled
 from sparsefit.records import cached_property

@@ -13,7 +13,8 @@ from sparsefit.design.in_memory import is_dictionary
 from sparsefit.design.memory import budget
 from sparsefit.design.moments import Moments
 from sparsefit.design.operator import GramRuns, Operator
-from sparsefit.design.packed import Packed, SparseColumns
+from sparsefit.design.packed import Packed
+from sparsefit.design.sparse_columns import SparseColumns
 from sparsefit.errors import InputError
 from sparsefit.threads import split_among_threads
 from sparsefit.threads.deadline import check_time

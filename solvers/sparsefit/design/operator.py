@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.memory import budget
 from sparsefit.design.moments import Moments
-from sparsefit.design.packed import DenseColumns, Packed
+from sparsefit.design.packed import Packed
 from sparsefit.threads.deadline import check_time
 
 Result = TypeVar("Result")

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, aligned_table
-from sparsefit.design.packed import Packed, SparseColumns
+from sparsefit.design.packed import Packed
 from sparsefit.design.span import Span
+from sparsefit.design.sparse_columns import SparseColumns
 from sparsefit.kernels import compiled
 from sparsefit.losses.curvature import SoftmaxCurvature
 from sparsefit.records import cached_property, record

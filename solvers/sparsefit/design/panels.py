@@ -13,10 +13,10 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, side_by_side
 from sparsefit.design.dense import DenseDesign
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.edits import Edits
 from sparsefit.design.moments import Moments
 from sparsefit.design.operator import Operator, Result, slices_of
-from sparsefit.design.packed import DenseColumns
 from sparsefit.design.pages import Pages
 
 

@@ -20,7 +20,7 @@ from sparsefit.design.memory import (
     square_bytes,
 )
 from sparsefit.design.operator import Operator
-from sparsefit.design.packed import SPARSE_ENTRY_WORK
+from sparsefit.design.sparse_columns import SPARSE_ENTRY_WORK
 from sparsefit.design.statistics import summarizing_bytes
 from sparsefit.records import record
 

@@ -1,6 +1,7 @@
 """A few vectors times a large dense matrix, shared among the run's threads."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,12 @@ _WORTH_A_CHOICE = 1e4  # multiplications; a smaller product takes less time than
 _LOCKED_ENTRIES = 500
 # Our loops take 0.4 of BLAS's time for two vectors, and about 0.9 for this many. They need wide registers.
 _FEW_VECTORS = 0 if LEVEL == "portable" else 8
+# A function of the fitted values, such as an exponential, takes as long as this many multiplications.
+FUNCTION_WORK = 20
+RUN_ROWS = 8192  # the most whose fitted values are formed at once
+
+# From the fitted values on a run of rows, which it may overwrite, to a table of the same shape.
+RowFunction: TypeAlias = Callable[[Floats, slice], Floats]
 
 
 def suits_own_loops(vectors: Floats, block: Floats) -> bool:
@@ -50,6 +57,16 @@ def summed_over_threads(function: Callable[[int, int], Floats], length: int, wor
     for part in others:
         total += part
     return total
+
+
+def sum_over_runs(run: Callable[[slice], Floats], height: int, step: int, work: float) -> Floats:
+    def add(first: int, end: int) -> Floats:
+        total = run(slice(first, min(first + step, end)))
+        for top in range(first + step, end, step):
+            total += run(slice(top, min(top + step, end)))
+        return total
+
+    return summed_over_threads(add, height, work)
 
 
 def threaded_product(vectors: Floats, matrix: Floats) -> Floats:

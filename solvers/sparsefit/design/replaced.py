@@ -10,10 +10,12 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.dense import DenseDesign
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.in_memory import is_sparse
 from sparsefit.design.moments import Moments
 from sparsefit.design.operator import Operator, Result
-from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
+from sparsefit.design.packed import Packed
+from sparsefit.design.sparse_columns import SparseColumns
 
 
 def _with_columns(matrix: Any, index: Indices, table: Floats) -> Any:

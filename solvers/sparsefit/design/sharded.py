@@ -15,13 +15,15 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets
 from sparsefit.design.cluster import Runner
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.edits import Edits
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.memory import budget
 from sparsefit.design.moments import Moments
 from sparsefit.design.operator import Operator, Result, add_each, slices_of
-from sparsefit.design.packed import DenseColumns, Packed, SparseColumns
+from sparsefit.design.packed import Packed
 from sparsefit.design.shards import Shard, Shards
+from sparsefit.design.sparse_columns import SparseColumns
 from sparsefit.errors import InputError
 from sparsefit.monitor import Monitor
 from sparsefit.records import record

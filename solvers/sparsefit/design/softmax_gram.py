@@ -13,9 +13,9 @@ from itertools import combinations
 import numpy as np
 
 from sparsefit.arrays import Floats
+from sparsefit.design.dense_columns import ROUNDED_RIDGE
 from sparsefit.design.memory import SVD_SPAN_SQUARES, budget, square_bytes
 from sparsefit.design.output_columns import Places
-from sparsefit.design.packed import ROUNDED_RIDGE
 from sparsefit.design.span import triangle_of
 from sparsefit.design.standardized import Standardized
 from sparsefit.losses.curvature import SoftmaxCurvature

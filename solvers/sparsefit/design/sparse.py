@@ -12,7 +12,7 @@ import scipy.sparse
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.moments import Moments
 from sparsefit.design.operator import Result
-from sparsefit.design.packed import LANES, SparseColumns, interleaved
+from sparsefit.design.sparse_columns import LANES, SparseColumns, interleaved
 from sparsefit.design.watch import Probed
 from sparsefit.errors import InputError
 from sparsefit.kernels import compiled

@@ -12,11 +12,12 @@ from sparsefit.design.accurate import accurate_product
 from sparsefit.design.coarse import CoarseCopy, coarse_copies
 from sparsefit.design.column_moments import ColumnMoments
 from sparsefit.design.dense import DenseDesign
+from sparsefit.design.dense_columns import in_panels
 from sparsefit.design.layout import Layout
 from sparsefit.design.listed import ListedColumns
 from sparsefit.design.memory import TEMPORARY_CELLS, budget, formed_bytes
 from sparsefit.design.operator import GramRuns, Operator
-from sparsefit.design.packed import Packed, extend_gram, in_panels
+from sparsefit.design.packed import Packed, extend_gram
 from sparsefit.design.row_blocks import RowBlocks
 from sparsefit.design.span import Span
 from sparsefit.design.statistics import Summary

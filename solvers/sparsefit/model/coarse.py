@@ -13,7 +13,8 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
 from sparsefit.design.coarse import CoarseCopy
-from sparsefit.design.packed import DenseColumns, Packed
+from sparsefit.design.dense_columns import DenseColumns
+from sparsefit.design.packed import Packed
 from sparsefit.kernels import compiled
 from sparsefit.model.penalty import Penalty
 from sparsefit.model.problem import Problem

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import LONGEST, Floats, Indices
-from sparsefit.design.packed import SPARSE_ENTRY_WORK
+from sparsefit.design.sparse_columns import SPARSE_ENTRY_WORK
 from sparsefit.errors import InputError
 from sparsefit.operators.family import Family, Run, Shape, Values, fft_work
 from sparsefit.records import cached_property

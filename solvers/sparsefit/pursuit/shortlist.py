@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsefit.arrays import Floats, Indices
 from sparsefit.design.coarse import CoarseCopy
-from sparsefit.design.packed import DenseColumns
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.driver import Task
 from sparsefit.kernels import compiled
 from sparsefit.pursuit.loop import Pursuer, Snapshot

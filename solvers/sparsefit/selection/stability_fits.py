@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, offsets, ranges
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.memory import budget
 from sparsefit.design.operator import Operator
-from sparsefit.design.packed import DenseColumns, Packed
+from sparsefit.design.packed import Packed
 from sparsefit.design.statistics import summarizing_bytes
 from sparsefit.errors import InputError
 from sparsefit.model.data import Data

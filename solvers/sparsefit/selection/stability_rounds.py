@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.dense_columns import DenseColumns
 from sparsefit.design.memory import budget, setting_aside
 from sparsefit.design.moments import Moments
-from sparsefit.design.packed import DenseColumns, Packed
+from sparsefit.design.packed import Packed
 from sparsefit.errors import InputError
 from sparsefit.model.duality import evaluate
 from sparsefit.model.observation import observe_coefficients

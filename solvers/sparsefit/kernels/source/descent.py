@@ -2,11 +2,12 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, sin, sqrt
+from cython.cimports.libc.math import INFINITY, sqrt
 
+from sparsefit.kernels.source.blocks import LARGEST_BLOCK, Blocks
 from sparsefit.kernels.source.gaps import dual_scale, least_scale, slack
 from sparsefit.kernels.source.lengths import Lengths
-from sparsefit.kernels.source.newton import LARGEST_BLOCK, Newton
+from sparsefit.kernels.source.newton import Newton
 from sparsefit.kernels.source.penalty import Terms
 from sparsefit.kernels.source.quadratic import Quadratic
 from sparsefit.kernels.source.vectors import (
@@ -21,10 +22,8 @@ from sparsefit.kernels.source.vectors import (
     integers,
     largest_magnitude,
     next_line,
-    norm,
     reals,
     row_of,
-    short_dot,
 )
 
 # What a sweep visits: the nonzero groups, those too that violate at the anchor, or all.
@@ -52,6 +51,7 @@ class Descent:
 
     terms: Terms
     quadratic: Quadratic
+    blocks: Blocks
     newton: Newton
     lengths: Lengths  # None unless they are worth solving for apart
     of_lengths: Descent  # noqa: F821
@@ -66,40 +66,25 @@ class Descent:
     entrants: Index  # the zero groups that violate
     image: Reals  # of b - anchor
     identity: Integers
-    blocks: Reals
-    block_starts: Integers
-    curvatures: Reals  # the top eigenvalue of each block; negative until first needed
     target: Reals
     moved: Reals
     applied: Reals
     work = cython.declare(cython.double, visibility="readonly")
     last_gap = cython.declare(cython.double, visibility="readonly")
     reached = cython.declare(cython.bint, visibility="readonly")
-    _buffers: object
+    _buffer: object
 
     def __init__(self, terms: Terms, quadratic: Quadratic, direct: cython.bint) -> None:
         self.terms, self.quadratic, width = terms, quadratic, terms.width
-        whole = np.arange(width + terms.count + 1, dtype=np.int64)
-        self.identity = integers(whole)
-        self.block_starts = self.identity + width
-        self.block_starts[0] = 0
-        for group in range(terms.count):
-            size = terms.size(group)
-            self.block_starts[group + 1] = self.block_starts[group] + (
-                size if size > LARGEST_BLOCK else size * size
-            )
-        real = np.empty(8 * (width + 1) + quadratic.length + self.block_starts[terms.count])
-        self._buffers, self.anchor = (whole, real), reals(real)
+        self.blocks = Blocks(terms, quadratic)
+        self.identity = self.blocks.identity
+        self._buffer = np.empty(7 * width + quadratic.length + 8)
+        self.anchor = reals(self._buffer)
         self.gradient, self.b, self.c = self.anchor + width, self.anchor + 2 * width, self.anchor + 3 * width
-        self.curvatures, self.target = self.anchor + 4 * width, self.anchor + 5 * width
-        self.moved, self.applied = self.anchor + 6 * width, self.anchor + 7 * width
-        self.image = next_line(self.anchor + 8 * width)
-        self.blocks = self.image + quadratic.length
-        fill(self.curvatures, -1.0, terms.count)
+        self.target, self.moved = self.anchor + 4 * width, self.anchor + 5 * width
+        self.applied, self.image = self.anchor + 6 * width, next_line(self.anchor + 7 * width)
         self.newton = Newton()
-        self.newton.blocks, self.newton.block_starts = self.blocks, self.block_starts
-        self.newton.curvatures = self.curvatures
-        self.newton.prepare(terms, quadratic, direct)
+        self.newton.prepare(self.blocks, direct)
         # With a ridge the whole gap is of second order, and an unpenalized group has no axis.
         has_axes: cython.bint = terms.widest > 1 and not terms.has_ridge
         for group in range(terms.count if terms.least_weight == 0 else 0):
@@ -109,17 +94,8 @@ class Descent:
             self.of_lengths = Descent(self.lengths.terms, self.lengths.quadratic, False)
 
     def learn_from(self, earlier: Descent, positions: IndexVector) -> None:  # noqa: F821
-        """Take the blocks that it studied. Its columns are now at `positions`, or gone if those are -1."""
-        group: Index = 0
-        for old in range(earlier.terms.count):
-            start = positions[earlier.terms.starts[old]]
-            if start < 0 or earlier.curvatures[old] < 0:
-                continue
-            while self.terms.starts[group] < start:
-                group += 1
-            self.curvatures[group], first = earlier.curvatures[old], earlier.block_starts[old]
-            size = earlier.block_starts[old + 1] - first
-            copy(self.blocks + self.block_starts[group], earlier.blocks + first, size)
+        """Its columns are now at `positions`, or gone if those are -1."""
+        self.blocks.inherit(earlier.blocks, integers(positions))
 
     def start(self, values: Vector, gradient: Vector, energy: float, is_rough: cython.bint = False) -> None:
         """If a few digits will do, images of rounded columns are in single precision too."""
@@ -266,12 +242,8 @@ class Descent:
         self.quadratic.is_sketching = self.lengths.quadratic.is_sketching = is_sketching
         spent += self.lengths.view.work
         for group in range(self.terms.count):
-            start, size = self.terms.starts[group], self.terms.size(group)
-            if self.curvatures[group] < 0:
-                self.study(group)
-            self.apply_block(group, axes + start, self.applied)
-            curvature = max(short_dot(axes + start, self.applied, size), 0.0)
-            self.of_lengths.curvatures[group] = self.of_lengths.blocks[group] = curvature
+            curvature = self.blocks.along(group, axes + self.terms.starts[group])
+            self.of_lengths.blocks.tops[group] = self.of_lengths.blocks.entries[group] = curvature
         self.of_lengths.move_anchor(self.lengths.values, self.lengths.slopes, 2 * self.loss)
         self.of_lengths.descend(1.0, 0.0, goal, work - spent, LENGTH_ROUNDS)
         self.quadratic.is_sketching = is_sketching
@@ -304,10 +276,10 @@ class Descent:
         penalty, self.entrants = 0.0, 0
         for group in range(self.terms.count):
             start, size = self.terms.starts[group], self.terms.size(group)
-            if self.terms.is_free(group, lam) and self.curvatures[group] > 0:
+            if self.terms.is_free(group, lam) and self.blocks.tops[group] > 0:
                 # Stands in for the projection, with a margin for correlated columns.
                 error = self.terms.violation(group, b + start, c + start, size, lam, self.moved)
-                projection = 1e4 * error / self.curvatures[group] * error
+                projection = 1e4 * error / self.blocks.tops[group] * error
                 scaled += projection
                 unscaled += projection
             value = self.terms.value(group, b + start, size, lam)
@@ -340,50 +312,8 @@ class Descent:
         for i in range(size):
             self.moved[i], self.b[start + i] = values[i] - self.b[start + i], values[i]
         if self.moved[0] != 0 or (size > 1 and largest_magnitude(self.moved, size) != 0):
-            if self.curvatures[group] < 0:
-                self.study(group)
+            self.blocks.curvature(group)  # Newton's steps take every nonzero group to be studied.
             self.quadratic.push(self.image, self.identity + start, self.moved, size)
-
-    @cython.cfunc
-    @cython.nogil
-    def apply_block(self, group: Index, x: Reals, out: Reals) -> cython.void:
-        start, size = self.terms.starts[group], self.terms.size(group)
-        if size > LARGEST_BLOCK:
-            fill(self.newton.image, 0.0, self.quadratic.length)
-            self.quadratic.push(self.newton.image, self.identity + start, x, size)
-            self.quadratic.read(self.newton.image, self.identity + start, out, size)
-        else:
-            for i in range(size):
-                out[i] = short_dot(self.blocks + self.block_starts[group] + i * size, x, size)
-
-    @cython.cfunc
-    @cython.nogil
-    def study(self, group: Index) -> cython.void:
-        """Store the group's Gram block, and its top eigenvalue by power iteration."""
-        start, size = self.terms.starts[group], self.terms.size(group)
-        block, x, applied = self.blocks + self.block_starts[group], self.newton.search, self.newton.product
-        for i in range(size):
-            # No whole-number combination of these is zero, so a tidy block cannot hide its top from them.
-            x[i] = 1.5 + sin(i + 1.0)
-            if size > LARGEST_BLOCK:
-                block[i] = self.quadratic.entry(start + i, start + i)
-            else:
-                for other in range(i + 1):
-                    block[i * size + other] = self.quadratic.entry(start + i, start + other)
-                    block[other * size + i] = block[i * size + other]
-        if self.quadratic.is_round(start, size):
-            self.curvatures[group] = max(block[0], 0.0)
-            return
-        top = 0.0
-        for _ in range(20):
-            self.apply_block(group, x, applied)
-            top = norm(applied, size)
-            if top == 0:
-                break
-            for i in range(size):
-                x[i] = applied[i] / top
-        # The estimate is from below, and a step descends as long as it is more than half the truth.
-        self.curvatures[group] = 1.05 * top
 
     @cython.cfunc
     @cython.nogil
@@ -416,9 +346,7 @@ class Descent:
             c[i] = gradient[i] - c[i]
         if not used and not self.terms.smooth and self.terms.excess(group, c, size, 1.0, target) <= threshold:
             return False
-        if self.curvatures[group] < 0:
-            self.study(group)
-        curvature = self.curvatures[group]
+        curvature = self.blocks.curvature(group)
         if curvature == 0:
             fill(target, 0.0, size)
         elif size == 1 or self.quadratic.is_round(start, size):
@@ -435,9 +363,9 @@ class Descent:
     def minimize_block(self, group: Index, lam: float, steps: Index) -> cython.void:
         """Put in `target` a better value for the group, whose correlation is at the front of c."""
         target, applied, c = self.target, self.applied, self.c
-        size, curvature = self.terms.size(group), self.curvatures[group]
+        size, curvature = self.terms.size(group), self.blocks.tops[group]
         copy(target, self.b + self.terms.starts[group], size)
-        self.apply_block(group, target, applied)
+        self.blocks.apply(group, target, applied)
         for i in range(size):
             c[i] += applied[i]
         if self.terms.excess(group, c, size, 1.0, self.moved) <= self.terms.threshold(group, lam):
@@ -445,7 +373,7 @@ class Descent:
             return
         for step in range(steps):
             if step > 0:
-                self.apply_block(group, target, applied)
+                self.blocks.apply(group, target, applied)
             for i in range(size):
                 target[i] = c[i] - applied[i] + curvature * target[i]
             self.terms.shrink(group, target, size, lam, curvature)

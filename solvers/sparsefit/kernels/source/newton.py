@@ -5,6 +5,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import copysign, fabs, sqrt
 
+from sparsefit.kernels.source.blocks import LARGEST_BLOCK, Blocks
 from sparsefit.kernels.source.cholesky import append, backward, forward, remainder
 from sparsefit.kernels.source.common_factor import CommonFactor
 from sparsefit.kernels.source.penalty import Terms
@@ -27,9 +28,6 @@ from sparsefit.kernels.source.vectors import (
     short_dot,
 )
 
-# Up to this size a group's own Gram matrix is kept whole; past it, only the diagonal.
-LARGEST_BLOCK = cython.declare(Index, 64)
-
 
 @cython.final
 @cython.cclass
@@ -42,9 +40,7 @@ class Newton(Job):
 
     terms: Terms
     quadratic: Quadratic
-    blocks: Reals
-    block_starts: Integers
-    curvatures: Reals
+    blocks: Blocks
     direct: cython.bint
     common: CommonFactor  # None unless the preconditioner is a diagonal
     size: Index
@@ -69,10 +65,10 @@ class Newton(Job):
 
     @cython.cfunc
     @cython.exceptval(-1)
-    def prepare(self, terms: Terms, quadratic: Quadratic, direct: cython.bint) -> cython.int:
-        width = terms.width + 1
-        self.terms, self.quadratic, self.direct = terms, quadratic, direct
-        factors = width * width if direct else self.block_starts[terms.count]
+    def prepare(self, blocks: Blocks, direct: cython.bint) -> cython.int:
+        terms, quadratic, width = blocks.terms, blocks.quadratic, blocks.terms.width + 1
+        self.terms, self.quadratic, self.blocks, self.direct = terms, quadratic, blocks, direct
+        factors = width * width if direct else self.blocks.starts[terms.count]
         whole, real = (
             np.empty(3 * width, np.int64),
             np.empty(7 * width + 2 * (quadratic.length + 8) + factors),
@@ -101,14 +97,6 @@ class Newton(Job):
         if self.terms.positive or self.terms.l1(group) > 0:
             return True
         return self.terms.size(group) == 1 and self.terms.threshold(group, lam) > 0 and not self.terms.smooth
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def diagonal(self, group: Index, column: Index) -> float:
-        size = self.terms.size(group)
-        spacing = 1 if size > LARGEST_BLOCK else size + 1
-        return self.blocks[self.block_starts[group] + (column - self.terms.starts[group]) * spacing]
 
     @cython.cfunc
     @cython.nogil
@@ -149,7 +137,7 @@ class Newton(Job):
         group, first = self.run_groups[run], self.run_starts[run]
         size = self.terms.size(group)
         is_whole: cython.bint = 2 < size <= LARGEST_BLOCK and self.run_starts[run + 1] - first == size
-        return is_whole and self.axes[first] != 0 and self.bends[first] > self.curvatures[group] > 0
+        return is_whole and self.axes[first] != 0 and self.bends[first] > self.blocks.tops[group] > 0
 
     @cython.cfunc
     @cython.nogil
@@ -157,13 +145,11 @@ class Newton(Job):
         """The inverse is taken as x/across + axis*(axis'x)*extra. Store 1/across and the extra."""
         group, first = self.run_groups[run], self.run_starts[run]
         size, axis = self.terms.size(group), self.axes + first
-        block, inverses = self.blocks + self.block_starts[group], self.factors + self.block_starts[group]
-        square, along, trace = short_dot(axis, axis, size), 0.0, 0.0
-        for i in range(size):
-            along += axis[i] * short_dot(block + i * size, axis, size)
-            trace += block[i * size + i]
+        inverses, square, trace = self.factors + self.blocks.starts[group], short_dot(axis, axis, size), 0.0
+        for j in range(self.terms.starts[group], self.terms.starts[group + 1]):
+            trace += self.blocks.diagonal(group, j)
         across = self.bends[first] + trace / size
-        along = max(along / square + self.bends[first] - square, 1e-13 * across)
+        along = max(self.blocks.along(group, axis) / square + self.bends[first] - square, 1e-13 * across)
         inverses[0], inverses[1] = 1 / across, (1 / along - 1 / across) / square
 
     @cython.cfunc
@@ -173,8 +159,8 @@ class Newton(Job):
         for run in range(self.runs):
             group, first, end = self.run_groups[run], self.run_starts[run], self.run_starts[run + 1]
             start, size = self.terms.starts[group], self.terms.size(group)
-            block = self.blocks + self.block_starts[group]
-            upper, top, stride = self.factors + self.block_starts[group], first, end - first
+            block = self.blocks.of(group)
+            upper, top, stride = self.factors + self.blocks.starts[group], first, end - first
             if self.direct:
                 upper, top, stride = self.factors, 0, self.size
             elif self.is_stiff(run):
@@ -182,7 +168,7 @@ class Newton(Job):
                 continue
             elif size > LARGEST_BLOCK or self.quadratic.is_round(start, size):
                 for i in range(first, end):
-                    diagonal = self.diagonal(group, self.columns[i]) + self.bends[i]
+                    diagonal = self.blocks.diagonal(group, self.columns[i]) + self.bends[i]
                     upper[i - first] = 1 / diagonal if diagonal > 0 else 0.0
                 continue
             for i in range(first, end):
@@ -214,7 +200,7 @@ class Newton(Job):
             return
         for run in range(first_run, end_run):
             group, first = self.run_groups[run], self.run_starts[run]
-            count, upper = self.run_starts[run + 1] - first, self.factors + self.block_starts[group]
+            count, upper = self.run_starts[run + 1] - first, self.factors + self.blocks.starts[group]
             if self.terms.widest == 1:
                 x[first] *= upper[0]
             elif self.is_stiff(run):
@@ -370,7 +356,7 @@ class Newton(Job):
                 for i in range(first, end):
                     rise -= change[i] * c[self.columns[i]]
                     # Rounding in the curvature must not pass for a gain along a flat direction.
-                    length = change[i] * sqrt(fabs(self.diagonal(group, self.columns[i])))
+                    length = change[i] * sqrt(fabs(self.blocks.diagonal(group, self.columns[i])))
                     rise += 16 * EPSILON * (length * length)
             # Near the optimum the gain is below the rounding of the penalty, while the gap still falls.
             if rise <= 2 * EPSILON * penalty:
