@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sparsefit
-from sparsefit.model import problem
+from sparsefit.model import data
 
 
 @pytest.fixture
@@ -19,8 +19,8 @@ def test_an_exposure_verifies_where_the_logarithm_rounds_another_way(counts, mon
     A, y, exposure = counts
     fit = sparsefit.lasso(A, y, 2.0, loss="poisson", exposure=exposure)
     fit.detach()
-    offset_of = problem.offset_of
-    monkeypatch.setattr(problem, "offset_of", lambda *given: np.nextafter(offset_of(*given), np.inf))
+    offset_of = data.offset_of
+    monkeypatch.setattr(data, "offset_of", lambda *given: np.nextafter(offset_of(*given), np.inf))
     assert sparsefit.verify(fit, A, y).failures == []
     assert sparsefit.verify(fit, A, y, exposure=list(exposure)).failures == []
 
