@@ -246,6 +246,7 @@ def float32(seed):
 
     with (
         patch.object(working_set, "_CACHED_CELLS", 0),
+        patch.object(inner, "_WORTH_A_PARTNER", 0 if seed % 3 == 1 else np.inf),
         patch.object(inner.InnerSolver, "_choose", by_descent),
         patch.object(inner, "WORK_SLICE", 1e8),  # so that a hopeless descent gives way soon
     ):
@@ -498,7 +499,9 @@ def large(seed):
 
 
 def groups(seed):
-    return judged_plainly(seed, hostile_large.with_many_groups)
+    """Some share their products with a second thread, as larger ones would."""
+    with patch.object(inner, "_WORTH_A_PARTNER", 0) if seed % 2 else nullcontext():
+        return judged_plainly(seed, hostile_large.with_many_groups)
 
 
 def planned_as_large():

@@ -103,6 +103,11 @@ def test_a_problem_beyond_float64_says_so(kind):
     assert (outcome.status, outcome.wrong) == ("precision-limit", [])
 
 
+def test_a_separation_whose_intercept_is_tiny_beside_the_column_is_found():
+    outcome = hostile.zeros(51975)
+    assert (outcome.status, outcome.wrong) == ("no-optimum", [])
+
+
 def test_a_matching_pursuit_that_crawls_says_so():
     outcome = hostile.fit(833)
     assert (outcome.status, outcome.wrong) == ("budget-exhausted", [])

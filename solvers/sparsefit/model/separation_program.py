@@ -77,10 +77,21 @@ class SeparationProgram:
         means = moments.means[columns]
         self._origins = np.where(np.abs(means) > self._scales, means, 0.0)
 
+    def _fits_and_sizes(self, found: Separation) -> Floats:
+        """Without the intercepts."""
+        function = partial(_fit_block, found.columns, found.direction)
+        return np.concatenate(self._raw.reduce(function, operator.add, height=1 << 14), axis=2)
+
+    def _tied_by_intercept(self, found: Separation, condition: int) -> Separation:
+        """With the intercept that ties a condition on one row. Centring loses the digits of a small one."""
+        below, above = sorted(side[condition] for side in (self._conditions.below, self._conditions.above))
+        if below != GROUND or self._outputs > 1 or not self._has_intercept:
+            return found
+        return Separation(found.columns, found.direction, -self._fits_and_sizes(found)[0, :, above])
+
     def margins(self, found: Separation) -> Floats:
         """Each over the magnitudes of its terms. A tied condition's counts against it, whatever its sign."""
-        function = partial(_fit_block, found.columns, found.direction)
-        fits, sizes = np.concatenate(self._raw.reduce(function, operator.add, height=1 << 14), axis=2)
+        fits, sizes = self._fits_and_sizes(found)
         margins = np.subtract(*self._conditions.sides(fits + found.intercepts[:, None]))
         sizes = np.add(*self._conditions.sides(sizes + np.abs(found.intercepts)[:, None]))
         margins = np.where(self._conditions.is_tied, -np.abs(margins), margins)
@@ -192,5 +203,8 @@ class SeparationProgram:
                 failed = np.flatnonzero((margins < -_TIE) & ~is_chosen)
                 if len(failed):
                     break
+            else:
+                found = self._tied_by_intercept(found, int(margins.argmin()))
+                return found if self.is_proof(found, self.margins(found)) else None
             wanted = failed[np.argsort(margins[failed])[:batch]]
         return None
