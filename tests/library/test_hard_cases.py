@@ -40,7 +40,13 @@ HONEST += [
 ]
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
 HONEST += [("batch", 1636), ("batch", 100760), ("batch", 101096), ("cox", 102014)]
-SOLVED += [("complex_energy", 118354), ("chosen", 103), ("long", 101332), ("large", 104999)]
+SOLVED += [
+    ("complex_energy", 118354),
+    ("chosen", 103),
+    ("long", 101332),
+    ("large", 104999),
+    ("large", 102326),
+]
 SOLVED += [("cox", 447), *((job, seed) for job in ("chosen", "large") for seed in (0, 1))]
 SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
 SOLVED += [("zeros", 3109), ("middling", 2481), ("middling", 9008), ("complex_numbers", 13319)]

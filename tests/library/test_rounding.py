@@ -14,6 +14,7 @@ from sparsefit.checker.check import check_claims
 from sparsefit.checker.exact import exact_gaps
 from sparsefit.design.accurate import accurate_product
 from sparsefit.design.in_memory import in_memory
+from sparsefit.design.statistics import summarize
 
 
 def exactly(fit, A, y):
@@ -180,3 +181,16 @@ def test_a_bound_at_the_norm_of_the_unpenalized_fit(shortfall, loss):
     norm = np.abs(sparsefit.lasso(A, y, 0, loss=loss, tol=1e-15).coef).sum()
     fit = sparsefit.lasso(A, y, l1_bound=norm * (1 - shortfall), loss=loss)
     assert (fit.status, failures(fit, A, y)) == ("optimal", [])
+
+
+@pytest.mark.parametrize("stored", [np.ascontiguousarray, np.asfortranarray, scipy.sparse.csc_array])
+@pytest.mark.parametrize("outliers", [[0], [-1], [0, 2000]])
+def test_a_column_keeps_its_digits_whichever_rows_are_its_outliers(stored, outliers, random):
+    A, ones = random.standard_normal((4000, 3)) + np.array([0, 1e6, 1e3]), np.ones(4000)
+    A[outliers, :2] += 1e3 * np.pi
+    A[7, 2] = 0.0
+    exact = len(A) * A.astype(np.longdouble).var(axis=0)
+    design = in_memory(stored(A))
+    assert design.moments(ones).squares == pytest.approx(exact, rel=2e-14)
+    [summary] = summarize(design, A.T[:1].copy(), None, centre=True).values()
+    assert summary.scatter.diagonal() == pytest.approx([*exact, exact[0]], rel=2e-14)

@@ -175,7 +175,9 @@ class DenseDesign(Probed):
                 self._lines(tile), self._by_column, weights[rows], origins[columns], sums[:, columns]
             )
         )
-        return Moments.about(origins, float(weights.sum()), sums, centre)
+        return Moments.about(origins, float(weights.sum()), sums, centre).remeasured(
+            origins, weights, self.columns
+        )
 
     def checksum(self, first_row: int = 0, first_column: int = 0) -> int:
         parts: list[int] = []

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.design.memory import budget
 from sparsefit.records import record
 
 _FAR_OFF_CENTRE = 8  # standard deviations from zero
@@ -49,10 +51,25 @@ class Moments:
         means, remainders = moved_means(origins, shift)
         return cls(weight, means, np.maximum(sums[1] - sums[0] * shift, 0.0), sums[2], remainders)
 
-    def are_far_off_centre(self) -> Mask:
+    def are_far_off_centre(self, origins: Floats | float = 0.0) -> Mask:
         """Where subtracting the mean from a product would cancel too many digits. Such a column is centred
         entry by entry."""
-        return self.squares < self.weight * (self.means / _FAR_OFF_CENTRE) ** 2
+        return self.squares < self.weight * ((self.means - origins) / _FAR_OFF_CENTRE) ** 2
+
+    def remeasured(self, origins: Floats, weights: Floats, columns: Callable[[Indices], Any]) -> Moments:
+        """Take again, about its mean, each column whose origin was so far out that its squares cancelled."""
+        far, step = (
+            np.flatnonzero(self.are_far_off_centre(origins)),
+            budget().temporary_lines(3 * len(weights)),
+        )
+        for first in range(0, len(far), step):
+            index = far[first : first + step]
+            steps = columns(index).dense() - self.means[index, None]
+            sums = np.array([steps @ weights, np.vecdot(steps * weights, steps), np.abs(steps) @ weights])
+            own = Moments.about(self.means[index], self.weight, sums, centre=True)
+            self.overwrite(index, own)
+            self.remainders[index] = own.remainders  # type: ignore[index]
+        return self
 
     def overwrite(self, index: Indices, own: Moments) -> None:
         """Put `own` in the place of these columns'."""

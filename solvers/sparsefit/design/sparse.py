@@ -119,7 +119,9 @@ class SparseDesign(Probed):
     def moments(self, weights: Floats, centre: bool = True) -> Moments:
         origins, sums = np.empty(self.shape[1]), np.zeros((3, self.shape[1]))
         compiled.add_sparse_moments(self._compiled, weights, centre, origins, sums)
-        return Moments.about(origins, float(weights.sum()), sums, centre)
+        return Moments.about(origins, float(weights.sum()), sums, centre).remeasured(
+            origins, weights, self.columns
+        )
 
     def frobenius_norm(self) -> float:
         return float(np.linalg.norm(self.matrix.data))

@@ -18,6 +18,7 @@ from sparsefit.threads import limit_threads
 from sparsefit.threads.deadline import check_time, within_time
 
 _BLOCK_ROWS = 2048
+_MOST_CANCELLATION = 128  # of a sum of squares; twice that of a sparse column which is left uncentred
 
 
 @record
@@ -54,26 +55,52 @@ class Summary:
         return EPSILON * (self.depth / 2 + 8 + 2 * (self.merges + 1) * float(offset))
 
 
+def _middle(first: Floats, second: Floats, third: Floats) -> Floats:
+    return np.clip(third, np.minimum(first, second), np.maximum(first, second))
+
+
+def _origins(block: Any, responses: Floats, weights: Floats | None) -> Floats:
+    """For each column and response, the middle of three entries. A sparse column keeps 0 if that is near."""
+    height = block.shape[0]
+    used = np.arange(height) if weights is None or not weights.any() else np.flatnonzero(weights)
+    rows = used[[0, len(used) // 2, -1]]
+    if is_sparse(block):
+        moments = in_memory(block).moments(np.ones(height) if weights is None else weights)
+        own = np.where(moments.are_far_off_centre(), moments.means, 0.0)
+    else:
+        own = _middle(*block[rows])
+    return np.append(own, _middle(*responses.T[rows]))
+
+
 def _summarize_rows(block: Any, responses: Floats, weights: Floats | None, centre: bool) -> Summary:
-    """Take products about an origin near the data, with a column of ones that yields the sums."""
-    height, width = block.shape
+    """Take products about origins near the data, and again about the means if one was an outlier."""
+    if not centre:
+        return _summarize_about(block, responses, weights, None)
+    origins = _origins(block, responses, weights)
+    summary = _summarize_about(block, responses, weights, origins)
+    has_cancelled = summary.sizes > _MOST_CANCELLATION * summary.scatter.diagonal()
+    if not has_cancelled.any():
+        return summary
+    return _summarize_about(block, responses, weights, np.where(has_cancelled, summary.means, origins))
+
+
+def _summarize_about(
+    block: Any, responses: Floats, weights: Floats | None, origins: Floats | None
+) -> Summary:
+    """A column of ones yields the sums. Without `origins`, nothing is centred."""
+    (height, width), centre = block.shape, origins is not None
     size = width + len(responses) + 1
-    origin, heaviest = np.zeros(size), 0 if weights is None else int(np.argmax(weights))
-    origin[width:-1] = responses[:, heaviest] if centre else 0.0
+    origin = np.zeros(size) if origins is None else np.append(origins, 0.0)
     extra = np.column_stack([responses.T - origin[width:-1], np.ones(height)])
     if is_sparse(block):
         from scipy.sparse import csc_array, hstack
 
         if centre:
-            design = in_memory(block)
-            moments = design.moments(np.ones(height) if weights is None else weights)
-            origin[:width] = np.where(moments.are_far_off_centre(), moments.means, 0.0)
-            block = design.shifted(origin[:width]).matrix  # type: ignore[attr-defined]
+            block = in_memory(block).shifted(origin[:width]).matrix  # type: ignore[attr-defined]
         table: Any = hstack([block, csc_array(extra)], format="csr")
         products = (table.T @ (table if weights is None else table.multiply(weights[:, None]))).toarray()
     elif centre or weights is not None or block.dtype != np.float64:
         table = np.empty((height, size), order="F" if block.strides[0] < block.strides[1] else "C")
-        origin[:width] = block[heaviest] if centre else 0.0
         np.subtract(block, origin[:width], out=table[:, :width])
         table[:, width:] = extra
         if weights is not None:
