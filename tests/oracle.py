@@ -419,13 +419,14 @@ class OutputsReference(Reference):
     def _loss(self, coef, intercept):
         count, weights = len(self.table), self.singles[0].weights
         table, constants = coef.reshape(count, -1), intercept + np.zeros(count, np.longdouble)
-        if self.has_link:  # Only their differences count, and what they share may be far larger.
-            table, constants = table - table[0], constants - constants[0]
-        parts = zip(self.singles, table, constants, strict=True)
         if not self.has_link:
+            parts = zip(self.singles, table, constants, strict=True)
             return sum(single._loss(own, constant) for single, own, constant in parts)
-        fit = np.array([single._fit(own, constant, 0) for single, own, constant in parts])
-        others = np.where(self.table > 0, -np.inf, fit - (fit * self.table).sum(axis=0))
+        # Only the outputs' differences count, and what they share may be far larger.
+        A = np.column_stack([self.singles[0].A, np.ones(len(weights))])
+        fit = exact_product(A, np.vstack([table.T, constants])).T
+        leads = in_extended_precision(fit - fit[self.table.argmax(axis=0), np.arange(len(weights))])
+        others = np.where(self.table > 0, -np.inf, leads)
         return weights[weights > 0] @ np.logaddexp(0, np.logaddexp.reduce(others))[weights > 0]
 
     def without_dependent(self, coef, intercept):
