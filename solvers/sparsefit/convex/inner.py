@@ -30,6 +30,7 @@ _CACHED_GRAM, _UNCACHED_GRAM_PRICE = 400, 2.5
 _FIRST_SWEEPS = 16.0  # that descent is taken to need, until it has run
 _FIRST_PASSES = 3.0  # likewise, of windows
 _MOST_PASSES = 100
+_UNFINISHED = 4  # times as many sweeps as it had, after a solve that did not finish
 _DISTRUST = 30  # times as many, after a round without progress
 _DIRECT_SWEEPS = 60  # that go with the Newton steps of one direct solve
 _LONGEST_EXTRAPOLATION = 2.0  # in lengths of the last step along the path
@@ -116,7 +117,7 @@ class InnerSolver:
             self._passes = passes if descent.reached else 2 * max(self._passes, passes)
         else:
             sweeps = descent.work / self._sweep_cost(method == "columns")
-            self._sweeps = sweeps if descent.reached else 2 * max(self._sweeps, sweeps)
+            self._sweeps = sweeps if descent.reached else _UNFINISHED * max(self._sweeps, sweeps)
 
     def _attach(self, solvers: list[Any]) -> None:
         """Bring active-set solvers to the set as it now is."""
