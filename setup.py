@@ -14,11 +14,11 @@ from setuptools import Extension, setup
 SOURCE = Path("solvers/sparsefit/kernels/source")
 # In order of dependence. They are joined into one module so that the small routines inline everywhere.
 PARTS = [
-    *("vectors", "cholesky", "penalty", "gaps", "figures", "active_set", "quadratic", "outputs", "pairs"),
-    *("partner", "blocks", "common_factor", "newton", "lengths", "descent", "pursuit", "compressed", "lanes"),
-    *("summaries", "copies", "few_vectors", "special", "row_sums", "mixing", "local_terms", "lockstep"),
-    *("risk_sets", "momentum", "wavelets", "masked", "batch_omp", "homotopy", "holding", "small_products"),
-    "coarse",
+    *("vectors", "cholesky", "penalty", "gaps", "figures", "partner", "shared_steps", "active_set"),
+    *("quadratic", "outputs", "pairs", "partnered", "blocks", "common_factor", "newton", "lengths"),
+    *("descent", "pursuit", "compressed", "lanes", "summaries", "copies", "few_vectors", "special"),
+    *("row_sums", "mixing", "local_terms", "lockstep", "risk_sets", "momentum", "wavelets", "masked"),
+    *("batch_omp", "homotopy", "holding", "small_products", "coarse"),
 ]
 CHECKED = os.environ.get("SPARSEFIT_CHECKED") == "1"
 SANITIZER = ["-fsanitize=address"] if CHECKED else []

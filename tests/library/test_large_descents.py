@@ -77,6 +77,23 @@ def test_the_result_is_the_same_if_the_partner_never_starts(as_if_large, is_spar
     np.testing.assert_array_equal(alone.coef, helped.coef)
 
 
+def test_the_active_set_gives_one_result_whether_or_not_its_partner_is_served(random):
+    Z, y = random.standard_normal((900, 701)), random.standard_normal(900)
+    terms, lambdas, paths = Penalty(np.arange(702), np.ones(701)).terms, np.array([30.0, 3.0]), []
+    for count in (1, 2):
+        solver, values, path = compiled.ActiveSet(), np.zeros(701), np.empty((2, 701))
+        solver.attach(Z.T @ Z, terms, np.arange(701))
+        with threads.limit_threads(count):
+            threads.with_partner(
+                solver.partner, solver.solve_path, lambdas, values, y @ Z, 30.0, path, np.inf
+            )
+        paths.append(path)
+    np.testing.assert_array_equal(*paths)
+    correlations = (y - Z @ values) @ Z
+    np.testing.assert_allclose(correlations[values != 0], 3 * np.sign(values[values != 0]), atol=1e-9)
+    assert np.abs(correlations).max() <= 3 + 1e-9
+
+
 def test_a_common_factor_costs_descent_few_products(random):
     own, shared, best = (
         random.standard_normal((150, 600)),

@@ -10,7 +10,7 @@ import numpy as np
 from sparsefit.arrays import Floats
 from sparsefit.kernels import compiled
 from sparsefit.records import record
-from sparsefit.threads import split_among_threads
+from sparsefit.threads import split_among_threads, with_partner
 
 SMALL = 96  # columns, up to which the direct methods cost next to nothing
 _SMALL_TIGHTENING = 1e-6  # of a small problem's tolerance, since more digits cost it next to nothing
@@ -54,17 +54,8 @@ class PartneredDescent(Descents):
     """For one lambda at a time. `make` takes the form, which is `quadratic` on two threads."""
 
     def __init__(self, model: Model, make: Callable[[Any], Any], is_rough: bool, quadratic: Any) -> None:
-        form = self._form = compiled.Partnered(quadratic)
-        super().__init__(model, lambda: make(form), is_rough)
+        partner = self._partner = compiled.Partner()
+        super().__init__(model, lambda: make(compiled.Partnered(quadratic, partner)), is_rough)
 
     def run(self, lambdas: list[float], starts: list[Floats], relative: float, *limits: float) -> list[Any]:
-        def work(first: int, end: int) -> Any:
-            if first:
-                return self._form.serve()
-            try:
-                return Descents.run(self, lambdas, starts, relative, *limits)
-            finally:
-                self._form.dismiss()
-
-        descents: list[Any] = split_among_threads(work, 2, np.inf)[0]
-        return descents
+        return with_partner(self._partner, super().run, lambdas, starts, relative, *limits)

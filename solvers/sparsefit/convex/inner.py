@@ -19,7 +19,7 @@ from sparsefit.convex.descents import SMALL, Descents, Model, PartneredDescent
 from sparsefit.convex.thinning import ThinningDescent
 from sparsefit.design.memory import budget
 from sparsefit.kernels import compiled
-from sparsefit.threads import thread_count
+from sparsefit.threads import thread_count, with_partner
 from sparsefit.threads.deadline import within_time
 
 WORK_SLICE = 2.5e9  # between two looks at the clock and the signals
@@ -230,7 +230,10 @@ class InnerSolver:
         arguments = lambdas, values, correlation, size, out, WORK_SLICE
         self._active = self._active or compiled.ActiveSet()
         self._attach([self._active])
-        return int(within_time(self._most_work("active-set"), self._active.solve_path, *arguments))
+        solve = self._active.solve_path
+        if len(values) ** 2 > _WORTH_A_PARTNER:
+            solve = partial(with_partner, self._active.partner, solve)
+        return int(within_time(self._most_work("active-set"), solve, *arguments))
 
     def _extrapolate(self, lam: float, latest: Floats) -> Floats:
         """Continue the line through the last two solutions, without letting a group pass through zero."""

@@ -6,6 +6,7 @@ changes a result.
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections import deque
@@ -30,6 +31,7 @@ __all__ = [
     "thread_count",
     "threaded_map",
     "threaded_stream",
+    "with_partner",
 ]
 
 Item = TypeVar("Item")
@@ -38,7 +40,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 
 # Work is counted in the multiplications of a matrix times one vector, of which a million take 0.2 ms.
 WORTH_THREADS = 1e6
-_WAKING_WORK = 3e5
+_WAKING_WORK = 1e5
 # Fits with less work in a pass lose more in waiting for the interpreter than they gain from a thread each.
 WORTH_SIDE_BY_SIDE = 3e5
 
@@ -140,3 +142,19 @@ def split_among_threads(function: Callable[[int, int], Result], length: int, wor
         for task in tasks:
             task.cancel()
         raise
+
+
+def with_partner(partner: Any, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call while a second thread, if the run has one, serves the compiled `Partner` that the call uses."""
+
+    def work(first: int, end: int) -> Any:
+        if first:
+            return partner.serve()
+        try:
+            return function(*arguments)
+        finally:
+            if end == 1:
+                partner.dismiss()
+
+    result: Result = split_among_threads(work, 2, math.inf)[0]
+    return result

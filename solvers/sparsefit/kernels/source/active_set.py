@@ -13,7 +13,9 @@ import numpy as np
 from cython.cimports.libc.math import copysign, fabs, sqrt
 
 from sparsefit.kernels.source.cholesky import Factor, append, backward, forward, remove
+from sparsefit.kernels.source.partner import Partner
 from sparsefit.kernels.source.penalty import Terms
+from sparsefit.kernels.source.shared_steps import ForwardSolves, RowSum
 from sparsefit.kernels.source.vectors import (
     EPSILON,
     Index,
@@ -22,7 +24,6 @@ from sparsefit.kernels.source.vectors import (
     Reals,
     Table,
     Vector,
-    add_rows,
     copy,
     dot,
     dot_four,
@@ -45,6 +46,9 @@ LEAST_PIVOT = cython.declare(cython.double, 4e-15)
 class ActiveSet:
     """Minimizes b'Gb/2 - q'b + penalty(b), given b and the correlation c = q - Gb. Keeps c up to date."""
 
+    partner = cython.declare(Partner, visibility="readonly")  # which a second thread may serve
+    row_sum: RowSum
+    solves: ForwardSolves
     factor: Factor
     terms: Terms
     gram: Reals
@@ -81,6 +85,7 @@ class ActiveSet:
 
     def __init__(self) -> None:
         self.factor, self._members = Factor(), np.empty(0, np.int64)
+        self.partner, self.row_sum, self.solves = Partner(), RowSum(), ForwardSolves()
 
     @property
     def size(self) -> Index:
@@ -223,7 +228,10 @@ class ActiveSet:
             if self.slots[moved[i]] < 0:
                 self.make_row(moved[i])
             moved[i] = self.slots[moved[i]]
-        add_rows(self.c, self.gram, self.stride, moved, self.changes, count, self.width)
+        self.row_sum.target, self.row_sum.length = self.c, self.width
+        self.row_sum.matrix, self.row_sum.stride = self.gram, self.stride
+        self.row_sum.rows, self.row_sum.factors, self.row_sum.count = moved, self.changes, count
+        self.row_sum.run(self.partner)
 
     @cython.cfunc
     @cython.nogil
@@ -268,7 +276,9 @@ class ActiveSet:
             j, column = columns[which], self.entering + which * stride
             for i in range(old):
                 column[i] = self.entry(j, self.members[i])
-        forward(upper, stride, old, self.entering, count)
+        self.solves.upper, self.solves.stride, self.solves.size = upper, stride, old
+        self.solves.sides, self.solves.count = self.entering, count
+        self.solves.run(self.partner)
         size = old
         for which in range(count):
             j, column = columns[which], self.entering + (size - old) * stride
