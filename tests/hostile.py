@@ -312,9 +312,9 @@ def spoiled_and_certified(seed, name, A, y, options):
         if report["status"] == "optimal" and gap > max(1e-8 * objective, 4e-20 * null):
             outcome.wrong.append(f"optimal at a relative gap of {report['relative_gap']}")
         most = objective - best.certificate.dual + 1e-9 * objective + rounding
-        # By the manual, the optimum has no part along unpenalized directions that count as zero.
-        may_lean = report["dependent_columns"] and not reference.is_modest(coef)
-        if best.status == "optimal" and not may_lean and not report["excess_lower"] <= most:
+        if report["dependent_columns"]:  # By the manual, leaning on those directions may beat the optimum.
+            most = max(most, 0.0)
+        if best.status == "optimal" and not report["excess_lower"] <= most:
             outcome.wrong.append(f"the excess is at most {most}, and not {report['excess_lower']} or more")
     return outcome
 

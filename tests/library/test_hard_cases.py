@@ -52,7 +52,7 @@ SOLVED += [("complex_numbers", seed) for seed in (4, 95, 174, 222)]
 SOLVED += [("zeros", 3109), ("middling", 2481), ("middling", 9008), ("complex_numbers", 13319)]
 HONEST += [("mixed", 11625), ("joint", 18639), ("fit", 19936), ("zeros", 21089)]
 HONEST += [("weights", 20423), ("weights", 31167), ("complex_numbers", 36848), ("cox", 43479)]
-HONEST += [("operator", 43740), ("mixed", 100084), ("mixed", 107063)]
+HONEST += [("operator", 43740), ("mixed", 100084), ("mixed", 107063), ("certify", 109944)]
 SOLVED += [("multinomial", 11295), ("multinomial", 11591), ("storages", 12885)]
 # One of each kind of miss that the full run leaves.
 MISSED = {
