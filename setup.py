@@ -31,7 +31,7 @@ FLAGS = [
 LEVELS = {"portable": []}
 if platform.machine() == "x86_64" and not CHECKED:
     LEVELS["avx2"] = ["-march=x86-64-v3"]
-    LEVELS["avx512"] = ["-march=x86-64-v4", "-mprefer-vector-width=512"]
+    LEVELS["avx512"] = ["-march=x86-64-v4", "-mavx512vnni", "-mprefer-vector-width=512"]
 
 
 def extension(level: str) -> Extension:

@@ -15,7 +15,6 @@ _FIRST_COLUMNS = 100
 _NEAR_MISS = 0.05  # A column this close to its threshold joins the set in advance.
 _LONGEST_LINE = 4.0  # by which correlations are continued, in lengths of the stretch that set it
 _FAR_MISS = 0.4  # The same, where fetching columns takes a pass.
-_TINY = float(np.finfo(np.float64).tiny)
 
 
 @record
@@ -50,11 +49,10 @@ class Chooser:
                 step = expected - earlier[1]
                 step *= min((latest - lam) / (earlier[0] - latest), _LONGEST_LINE)
                 expected = np.add(expected, step, out=step)
-        pressures: Floats = terms.entry_levels(expected)[0]
-        pressures /= max(lam, _TINY)
+        pressures = np.zeros(len(self._penalty.weights))
+        terms.raise_pressures(expected, np.array([lam]), pressures)
         if lam < latest or len(seen) > 1:
-            for levels, own in zip(terms.entry_levels(gradients[row:]), seen[row:], strict=True):
-                np.maximum(pressures, np.divide(levels, max(own, _TINY), out=levels), out=pressures)
+            terms.raise_pressures(gradients[row:], np.array(seen[row:]), pressures)
         return pressures
 
     def choose(self, working: ColumnSet, evaluation: Evaluation, row: int, batch: Floats) -> Change | None:

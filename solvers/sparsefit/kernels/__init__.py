@@ -11,7 +11,7 @@ from typing import Any
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found,unused-ignore]
 
-_NEEDS = {"avx512": ("AVX512_SKX",), "avx2": ("AVX2", "FMA3", "F16C"), "portable": ()}
+_NEEDS = {"avx512": ("AVX512_SKX", "AVX512VNNI"), "avx2": ("AVX2", "FMA3", "F16C"), "portable": ()}
 
 RUNNABLE = [
     level

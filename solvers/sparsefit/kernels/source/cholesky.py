@@ -5,7 +5,7 @@ The solves multiply by each pivot's reciprocal, which need not wait for the entr
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import hypot
+from cython.cimports.libc.math import hypot, sqrt
 
 from sparsefit.kernels.source.vectors import (
     Index,
@@ -104,7 +104,8 @@ def remove(upper: Reals, stride: Index, size: Index, position: Index, solved: Re
     for i in range(position, size - 1):
         row = upper + i * stride
         below = row + stride
-        length = hypot(row[i], below[i + 1])
+        square = row[i] * row[i] + below[i + 1] * below[i + 1]
+        length = sqrt(square) if 1e-280 < square < 1e280 else hypot(row[i], below[i + 1])  # which is slow
         cosine, sine = row[i] / length, below[i + 1] / length
         # The row below moves one place left as it turns.
         for j in range(i, size - 1):

@@ -354,6 +354,22 @@ class Terms:
                     out[group] = level if is_pulled else 0.0
         return result
 
+    def raise_pressures(self, correlations: Table, lambdas: Vector, pressures: Vector) -> None:
+        """Raise each group's pressure to the most, in any row, of its entry level over the lambda."""
+        buffer = np.zeros(2 * self.count + self.widest)
+        most, count, weights, ratio = reals(buffer), self.count, self.weights, self.l1_ratio
+        own, out = most + count, reals(pressures)
+        with cython.nogil:
+            for row in range(correlations.shape[0]):
+                self.excesses(row_of(correlations, row), own, own + count)
+                scale = 1 / max(lambdas[row], 1e-300)
+                for group in range(count):
+                    most[group] = max(most[group], own[group] * scale)
+            for group in range(count):
+                pressure = most[group] / (ratio * weights[group])
+                is_higher: cython.bint = (weights[group] > 0) & (pressure > out[group])
+                out[group] = pressure if is_higher else out[group]
+
 
 def group_norms(starts: IndexVector, table: Table) -> object:
     """The Euclidean norm of each group in each row."""
