@@ -12,6 +12,7 @@ from sparsefit.model.penalty import Penalty
 from sparsefit.records import record
 
 _FIRST_COLUMNS = 100
+_PATH_GROWTH = 1.3  # the most groups that join in a round, for each one in use
 _NEAR_MISS = 0.05  # A column this close to its threshold joins the set in advance.
 _LONGEST_LINE = 4.0  # by which correlations are continued, in lengths of the stretch that set it
 _FAR_MISS = 0.4  # The same, where fetching columns takes a pass.
@@ -72,8 +73,10 @@ class Chooser:
         if len(working.groups) and not violators and (len(batch) == 1 or self._reads_ahead):
             return None
         # If nearly all of the set is in use, the support has far to grow yet.
-        growth = 2 if len(batch) > 1 or len(support) > 0.9 * len(working.groups) else 1
-        quota = max(self._first_count, growth * len(support)) + int(np.count_nonzero(pressures == np.inf))
+        growth = _PATH_GROWTH if len(batch) > 1 else 2 if len(support) > 0.9 * len(working.groups) else 1
+        quota = max(self._first_count, int(growth * len(support))) + int(
+            np.count_nonzero(pressures == np.inf)
+        )
         if len(candidates) > quota:
             candidates = candidates[pressures.argpartition(-quota)[-quota:]]
             candidates.sort()

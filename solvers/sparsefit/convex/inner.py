@@ -48,6 +48,7 @@ class InnerSolver:
         self._sweeps, self._is_hard = _FIRST_SWEEPS, False
         self._passes, self._are_local = _FIRST_PASSES, False
         self._recent: deque[tuple[float, Indices, Floats]] = deque(maxlen=2)
+        self._churn = CHURN_FROM_AFAR
         self.work = 0.0  # that descent spent on its last lambda
         self.correlation: Floats = np.empty(0)  # the model's, at the last solution
 
@@ -78,9 +79,11 @@ class InnerSolver:
         out = np.empty((len(lambdas), len(model.values)))
         values, correlation = model.values.copy(), model.gradient.copy()
         self.correlation = correlation
+        if remaining > 1:
+            self._churn = CHURN_ALONG_A_PATH
         done, work, method = 0, WORK_SLICE, ""
         while done < len(lambdas) and work > 0:
-            chosen, allowance = self._choose(values, remaining - done, CHURN_FROM_AFAR)
+            chosen, allowance = self._choose(values, remaining - done, self._churn)
             if chosen == "active-set":
                 self.work = 0.0
                 return out[
