@@ -55,7 +55,8 @@ def _with_ridge(
     """A group with a ridge need not set rho: the error in its correlation enters squared, over the ridge.
 
     A group that has only an l1 term still sets it. One that has only a ridge has no threshold to be scaled
-    within, so it adds its part to the floor `by_scale` too.
+    within, so it adds its part to the floor `by_scale` too. Either way the products b'c are rounded, which
+    shows where the coefficients cancel.
     """
     own = problem.penalty.restricted(iterates.groups)
     if not len(iterates.groups):
@@ -70,7 +71,9 @@ def _with_ridge(
     by_scale = by_scale + (error * np.linalg.norm(scaled * has_no_limit, axis=1)) ** 2
     reach = np.divide(lengths, limits, out=np.zeros_like(ridges), where=(ridges == 0) & (limits > 0))
     shift = np.minimum(error * reach.max(axis=1), 1.0)
-    return np.minimum(by_scale, unscaled + shift * (charge + shift * (iterates.losses + charge)))
+    floor = np.minimum(by_scale, unscaled + shift * (charge + shift * (iterates.losses + charge)))
+    products: Floats = EPSILON * np.sqrt(iterates.energies) * (own.group_norms(iterates.values) @ lengths)
+    return floor + products
 
 
 def scale_floor(
