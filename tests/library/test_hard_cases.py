@@ -104,10 +104,12 @@ def test_hostile_regressions_at_the_limit_of_precision_are_honest(job, seed):
 
 
 @pytest.mark.parametrize("kind", MISSED)
-def test_a_problem_beyond_float64_says_so(kind):
+def test_a_problem_at_the_edge_of_float64_is_proved_or_says_so(kind):
+    """Which of the two depends on the order in which the build rounds."""
     job, seed = MISSED[kind]
     outcome = hostile.JOBS[job](seed)
-    assert (outcome.status, outcome.wrong) == ("precision-limit", [])
+    assert outcome.status in ("precision-limit", "optimal")
+    assert outcome.wrong == []
 
 
 def test_a_separation_whose_intercept_is_tiny_beside_the_column_is_found():

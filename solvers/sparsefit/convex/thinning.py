@@ -15,8 +15,8 @@ from sparsefit.convex.column_set import ColumnSet
 from sparsefit.kernels import compiled
 from sparsefit.model.penalty import Penalty
 
-_PLAIN_ROUNDS = 6  # of Newton's method, which finish all but the hard problems
-_ROUNDS_BETWEEN = 1
+# Of Newton's method, between thinnings. They finish all but the hard problems, on which fewer can stall.
+_ROUNDS = 6
 _MOST_THINNINGS = 200
 _PATIENCE = 12  # thinnings that leave the gap as it was
 
@@ -24,13 +24,18 @@ _PATIENCE = 12  # thinnings that leave the gap as it was
 def thinned(
     gram: Floats, penalty: Penalty, lam: float, values: Floats, correlation: Floats, size: float
 ) -> Floats:
-    """The best lengths for the nonzero groups of `values`. `size` is the response's length."""
+    """The best lengths for the nonzero groups of `values`, and for the others along their correlations.
+
+    `size` is the response's length.
+    """
     lengths = penalty.group_norms(values)
-    groups = np.flatnonzero(lengths)
+    directions = np.where(penalty.by_column(lengths > 0), values, penalty.terms.prox(correlation, lam, 1.0))
+    scales = penalty.group_norms(directions)
+    groups = np.flatnonzero(scales)
     if not len(groups):
         return values
     index, own, lengths = penalty.columns(groups), penalty.restricted(groups), lengths[groups]
-    axes = values[index] / own.by_column(lengths)
+    axes = directions[index] / own.by_column(scales[groups])
     products = own.group_sums(own.group_sums(gram[np.ix_(index, index)] * axes).T * axes)
     weights = lam * own.l1_ratio * own.weights
     if own.l1s is not None:
@@ -59,7 +64,7 @@ class ThinningDescent:
 
     def solve(self, lam: float, relative: float, absolute: float, work: float, most_rounds: int) -> None:
         descent, penalty = self._descent, self._working.penalty
-        descent.solve(lam, relative, absolute, work, _PLAIN_ROUNDS if most_rounds < 0 else most_rounds)
+        descent.solve(lam, relative, absolute, work, _ROUNDS if most_rounds < 0 else most_rounds)
         self.work, best, idle = descent.work, np.inf, 0
         for _ in range(_MOST_THINNINGS if most_rounds < 0 else 0):
             best, idle = min(best, descent.last_gap), 0 if descent.last_gap < 0.9 * best else idle + 1
@@ -68,6 +73,6 @@ class ThinningDescent:
             values, correlation = np.empty((2, penalty.starts[-1]))
             descent.write(values, correlation)
             descent.jump(thinned(self._working.gram(), penalty, lam, values, correlation, self._size))
-            descent.solve(lam, relative, absolute, work - self.work, _ROUNDS_BETWEEN)
+            descent.solve(lam, relative, absolute, work - self.work, _ROUNDS)
             self.work += descent.work
         self.reached = descent.reached
