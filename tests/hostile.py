@@ -145,7 +145,8 @@ def float32(seed):
     choose = inner.InnerSolver._choose
 
     def by_descent(solver, *arguments):
-        return choose(solver, *arguments) if solver._is_hard else ("columns", 1e6)
+        has_failed = solver._is_hard or solver._sweeps > 1e9  # That doubles whenever descent is cut short.
+        return choose(solver, *arguments) if has_failed else ("columns", 1e6)
 
     with (
         patch.object(working_set, "_CACHED_CELLS", 0),
