@@ -30,6 +30,8 @@ class Outcome:
         excess = ours - reference.objective(*rival)
         # Rounding the data by one unit in the last place moves the optimum by about this much.
         rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
+        if reference.get("huber_delta"):  # Its null objective grows only as y does, and this as the square.
+            rounding += reference.weights @ (2.0**-52 * reference.y) ** 2
         gap *= 1 + 2.0**-26  # It is itself a computed figure, of which the manual promises half the digits.
         if not excess <= gap + rounding and isinstance(reference, Reference):
             excess = ours - reference.objective(*reference.without_dependent(*rival))
