@@ -17,7 +17,7 @@ class PlainProblem:
         self.get, self.y = options.get, np.asarray(y, np.longdouble)
         self.weights = np.asarray(self.get("row_weights", np.ones(len(y))), np.longdouble)
         self.has_intercept = self.get("intercept") or self.get("standardize")
-        A = getattr(A, "A", A)
+        A = A if scipy.sparse.issparse(A) else getattr(A, "A", A)
         self.A, shares = A.astype(np.longdouble), self.weights / self.weights.sum()
         self.means = shares @ self.A * bool(self.has_intercept)
         if not scipy.sparse.issparse(A):

@@ -35,9 +35,11 @@ def test_what_is_called_optimal_verifies(job, monkeypatch):
     assert any(overruled) and not all(overruled)
 
 
-def test_a_floor_near_the_target_is_put_to_the_checker():
-    outcome = hostile.multinomial(616)
-    assert (outcome.status, outcome.wrong) == ("precision-limit", [])
+def test_a_floor_near_the_target_is_put_to_the_checker(monkeypatch):
+    asked, consult = [], second_opinion.consult_checker
+    monkeypatch.setattr(second_opinion, "consult_checker", lambda *given: asked.append(1) or consult(*given))
+    assert hostile.multinomial(616).wrong == []
+    assert asked
 
 
 def test_an_ordinary_fit_is_not(random, monkeypatch):

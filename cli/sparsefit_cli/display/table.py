@@ -84,11 +84,11 @@ class StreamedTable:
         from rich import box
         from rich.table import Table
 
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, self._gap - 1, 0, 0))
-        for name, width in zip(self._fields, self._widths, strict=True):
-            table.add_column(
-                name, width=width, justify="left" if name in _TEXT_WIDTHS or name == "feature" else "right"
-            )
+        # The box puts one space between columns. Rich's own padding differs from version to version.
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+        for place, (name, width) in enumerate(zip(self._fields, self._widths, strict=True)):
+            margin = " " * (self._gap - 1) if place else ""
+            table.add_column(margin + self._cell(name, name, width), width=len(margin) + width)
         with streams.console(False).capture() as captured:
             streams.console(False).print(table)
         return captured.get()
