@@ -39,6 +39,7 @@ from sparsefit.threads.deadline import OutOfTime
 
 _TEXTBOOK = {"cd": coordinate_descent, "proximal-gradient": proximal_gradient}
 _TEXTBOOK_PATIENCE = 200
+_HALF_THE_DIGITS = 2.0**-26  # A fit of the unweighted groups that misses by more gives no lambda_max.
 _CONVEX_OPTIONS = frozenset(
     {"penalty_weights", "ridge", "positive", "tol", "abs_tol", "algorithm", "step", "warm_start"}
     | {"unpenalized", "loss", "power", "huber_delta", "exposure", "joint", "ties", "strata"}
@@ -91,7 +92,9 @@ class ConvexSolver(Solver):
         problem = replace(problem, plan=plan)
         task = Task(problem, Options(), tight, zero, np.array([np.finfo(np.float64).max]), is_path=True)
         points = deque(self._algorithm_steps(task), maxlen=1)[0].points
-        if self.judge(points.figures, tight)[0] == Status.BUDGET_EXHAUSTED:
+        [point], [status] = points.figures, self.judge(points.figures, tight)
+        has_stalled = point["gap"] > max(_HALF_THE_DIGITS * point["primal"], point["rounding_floor"])
+        if status == Status.BUDGET_EXHAUSTED or (status == Status.PRECISION_LIMIT and has_stalled):
             problem.findings.has_lambda_max = False
         return points.iterates
 
