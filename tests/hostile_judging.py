@@ -10,6 +10,12 @@ from oracle import Reference, dense, failures, offset_of, reference_of
 from sparsefit.options import PER_RESPONSE
 
 
+def rounding_of_fit(reference, coef):
+    """The typical length of dA b, where dA rounds each entry by half a unit."""
+    squares = reference.weights @ np.abs(reference.A - reference.means).astype(np.longdouble) ** 2
+    return 2.0**-53 * np.sqrt(np.sum(np.abs(coef).astype(np.longdouble) ** 2 * squares))
+
+
 @dataclass
 class Outcome:
     """`compared` and `skipped` count the points that the independent solver could and could not judge."""
@@ -32,6 +38,8 @@ class Outcome:
         rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
         if reference.get("huber_delta"):  # Its null objective grows only as y does, and this as the square.
             rounding += reference.weights @ (2.0**-52 * reference.y) ** 2
+        if reference.get("loss", "squared") == "squared" and reference.is_modest(coef):
+            rounding += np.sqrt(2 * ours) * rounding_of_fit(reference, coef)  # r'dA b, if the terms cancel
         gap *= 1 + 2.0**-26  # It is itself a computed figure, of which the manual promises half the digits.
         if not excess <= gap + rounding and isinstance(reference, Reference):
             excess = ours - reference.objective(*reference.without_dependent(*rival))
@@ -59,9 +67,7 @@ class Outcome:
             self.compared += 1
             least, other = reference.norm_and_length(*rival)
             # Changes dy and dA of the data move the optimum by theta'(dy - dA b). Round each by half a unit.
-            squares = reference.weights @ np.abs(reference.A - reference.means).astype(np.longdouble) ** 2
-            terms = np.sum(np.abs(coef).astype(np.longdouble) ** 2 * squares)
-            least += multiplier * (max(other - radius, 0) + 1e-15 * size + 2.0**-53 * np.sqrt(terms))
+            least += multiplier * (max(other - radius, 0) + 1e-15 * size + rounding_of_fit(reference, coef))
             if not norm - least <= point["gap"] + 1e-13 * norm:
                 self.wrong.append(f"the true error is at least {norm - least}, and the gap is {point['gap']}")
 
