@@ -54,7 +54,7 @@ HONEST += [("mixed", 11625), ("joint", 18639), ("fit", 19936), ("zeros", 21089)]
 HONEST += [("weights", 20423), ("weights", 31167), ("complex_numbers", 36848), ("cox", 43479)]
 HONEST += [("operator", 43740), ("mixed", 100084), ("mixed", 107063), ("certify", 109944)]
 HONEST += [("fit", 116753), ("joint", 127583), ("operator", 142330)]
-HONEST += [("gram", 146806), ("batch", 148874)]
+HONEST += [("gram", 146806), ("batch", 148874), ("losses", 6156)]
 SOLVED += [("multinomial", 11295), ("multinomial", 11591), ("storages", 12885)]
 # One of each kind of miss that the full run leaves.
 MISSED = {

@@ -24,6 +24,7 @@ _STEPS_PER_HESSIAN = 6  # that each lambda takes, as measured on paths
 _COLUMNS_PER_STEP, _MOST_COST = 70, 5
 _LEAST_COST = 2  # for the weights and the weighted columns
 _THOROUGH_SHARE = 1e-6
+_THOROUGH_FACTORS = 60  # that a direct solve may make for such a goal, which may lie under its rounding
 _MOST_THREADS = 2  # each of which keeps a factor of its own
 # On text and on Gaussian groups, fewer sweeps to a step took more time in all, and more saved few steps.
 _SWEEPS = 4
@@ -85,9 +86,14 @@ class LockstepInnerSolver(InnerSolver):
         gradients, works = gradients.copy(), np.zeros(len(values))
         goals = goals * _THOROUGH_SHARE if self.is_thorough else goals
 
+        work = WORK_SLICE / len(values)
+        if self.is_thorough and method == "direct":
+            factor_and_sweeps = values.shape[1] ** 3 / 6 + 10 * self._sweep_cost(False)
+            work = min(work, _THOROUGH_FACTORS * factor_and_sweeps)
+
         def descend(solver: Any, row: int) -> None:
             solver.start(values[row], gradients[row], energies[row])
-            solver.solve(lambdas[row], 0.0, goals[row], WORK_SLICE / len(values), 1 if self.is_rough else -1)
+            solver.solve(lambdas[row], 0.0, goals[row], work, 1 if self.is_rough else -1)
             if self.is_thorough:
                 solver.polish(lambdas[row])
             solver.write(values[row], gradients[row])
