@@ -16,6 +16,17 @@ def rounding_of_fit(reference, coef):
     return 2.0**-53 * np.sqrt(np.sum(np.abs(coef).astype(np.longdouble) ** 2 * squares))
 
 
+def rounding_of_huber(reference, objective):
+    """The most that Huber's loss changes if y moves by dy, one unit in the last place.
+
+    Its curvature is at most 1, so its slope has a length of at most sqrt(2*loss), and no entry over delta.
+    """
+    dy = 2.0**-52 * np.abs(reference.y)
+    square = reference.weights @ dy**2
+    by_length = np.sqrt(2 * objective * square) + square / 2
+    return min(by_length, reference.get("huber_delta") * (reference.weights @ dy))
+
+
 @dataclass
 class Outcome:
     """`compared` and `skipped` count the points that the independent solver could and could not judge."""
@@ -36,8 +47,8 @@ class Outcome:
         excess = ours - reference.objective(*rival)
         # Rounding the data by one unit in the last place moves the optimum by about this much.
         rounding = 1e-15 * np.sqrt(ours * null) + 1e-14 * ours + 1e-26 * null
-        if reference.get("huber_delta"):  # Its null objective grows only as y does, and this as the square.
-            rounding += reference.weights @ (2.0**-52 * reference.y) ** 2
+        if reference.get("huber_delta"):  # Its null objective grows only as y does, so it is no measure of y.
+            rounding += rounding_of_huber(reference, ours)
         if reference.get("loss", "squared") == "squared" and reference.is_modest(coef):
             rounding += np.sqrt(2 * ours) * rounding_of_fit(reference, coef)  # r'dA b, if the terms cancel
         gap *= 1 + 2.0**-26  # It is itself a computed figure, of which the manual promises half the digits.
