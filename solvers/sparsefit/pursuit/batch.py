@@ -21,7 +21,7 @@ from sparsefit.solutions import Solutions, SparseRows
 from sparsefit.threads import thread_count
 
 _MOST_OMP_STEPS = 1000  # for a factor of 16 MB; a signal that needs more is solved alone
-_BLOCK = 128  # the atoms that the compiled loop correlates at once
+_BLOCK = 64  # the atoms that the compiled loop correlates at once
 
 
 def pursuit_batch(problem: Problem, refits: bool, is_charged: bool) -> Batch | None:

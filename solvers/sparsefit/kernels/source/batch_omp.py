@@ -5,6 +5,9 @@ only if one atom leads by twice the bound on the error. Otherwise c is formed ag
 
 In place of the Cholesky factor R it keeps T = inverse(R), whose products need not wait for one another as
 the entries of a triangular solve do. Column k of T holds the coefficients of the k-th orthonormal direction.
+
+Sums that should stay in registers are never cleared or copied as they are. GCC would call that `memset` or
+`memcpy`, and without AVX-512 send them through memory: hence the changes of sign on the way in or out.
 """
 
 import cython
@@ -44,31 +47,23 @@ from sparsefit.kernels.source.vectors import (
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def combine_padded(out: Reals, table: Reals, stride: Index, factors: Reals, size: Index) -> cython.void:
-    """out = factors @ table[:size], to the first multiple of 32 past `size`. The sums stay in registers."""
+def combine_negated(out: Reals, table: Reals, stride: Index, factors: Reals, size: Index) -> cython.void:
+    """out = -factors @ table[:size], to the first multiple of 32 past `size`."""
     sums = cython.declare(cython.double[32])
     for first in range(0, size + 1, 32):
         for j in range(32):
-            sums[j] = 0.0
-        for i in range(size):
+            sums[j] = factors[0] * table[first + j] if size else 0.0
+        for i in range(1, size):
             for j in range(32):
                 sums[j] += factors[i] * table[i * stride + first + j]
         for j in range(32):
-            out[first + j] = sums[j]
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-def single_bits(values: cython.p_float, i: Index) -> cython.int:
-    """As `magnitude_bits`, in single precision."""
-    return cython.cast(cython.p_int, values)[i] & 0x7FFFFFFF
+            out[first + j] = -sums[j]
 
 
 @cython.final
 @cython.cclass
 class BatchOmp:
-    """`rounded` is `gram` in float32, with zeros after each row up to a multiple of 128.
+    """`rounded` is `gram` in float32, with zeros after each row up to a multiple of 64.
 
     The `atoms` are rows, and carry the roots of any row weights.
     """
@@ -87,7 +82,7 @@ class BatchOmp:
     length: float
     size: Index
     residual: Reals
-    # By atom. `rough` and `rough_start` are c and c0 over `length`.
+    # By atom. `rough` and `rough_start` are |c| and c0 over `length`.
     start: Reals
     c: Reals
     rough_start: cython.p_float
@@ -101,7 +96,7 @@ class BatchOmp:
     side: Reals
     column: Reals
     change: Reals
-    rough_factors: cython.p_float  # -values/length
+    rough_factors: cython.p_float  # values/length
     _buffers: object
 
     def __init__(self, gram: Table, rounded: cython.float[:, :], atoms: Table, capacity: Index) -> None:
@@ -177,29 +172,29 @@ class BatchOmp:
         """Form the rough correlations, and return an atom whose own is the greatest or nearly so."""
         size, width, members, rough = self.size, self.width, self.members, self.rough
         rows, stride, start, factors = self.rounded, self.rounded_stride, self.rough_start, self.rough_factors
-        scale = -1 / self.length
+        scale = 1 / self.length
         for i in range(size):
             factors[i] = self.values[i] * scale
-        sums = cython.declare(cython.float[128])  # They stay in registers.
-        for turn in range(0, width, 128):
+        sums = cython.declare(cython.float[64])  # They stay in registers, of which AVX2 has only sixteen.
+        for turn in range(0, width, 64):
             # To and fro, so that a step begins with the entries that the last one left in the cache.
-            left = (width - 1) // 128 * 128 - turn if size % 2 else turn
-            for j in range(128):
-                sums[j] = start[left + j]
+            left = (width - 1) // 64 * 64 - turn if size % 2 else turn
+            for j in range(64):
+                sums[j] = -start[left + j]
             for i in range(size):
                 row, factor = rows + members[i] * stride + left, factors[i]
                 # In two loops, or GCC would interleave the rows and then not vectorize.
-                for j in range(64):
+                for j in range(32):
                     sums[j] += factor * row[j]
-                for j in range(64, 128):
+                for j in range(32, 64):
                     sums[j] += factor * row[j]
-            for j in range(128):
-                rough[left + j] = sums[j]
+            for j in range(64):
+                rough[left + j] = fabsf(sums[j])
         # As in `first_largest`, the last bits of each magnitude make way for its place.
         top: cython.int = 0
         place: cython.int
         for place in range(cython.cast(cython.int, width)):
-            top = max(top, (single_bits(rough, place) & ~self.place_mask) | place)
+            top = max(top, (cython.cast(cython.p_int, rough)[place] & ~self.place_mask) | place)
         return top & self.place_mask
 
     @cython.cfunc
@@ -215,10 +210,10 @@ class BatchOmp:
         for i in range(self.size // 32 * 32 + 32):
             terms += fabs(self.values[i])
         error = (self.size + 5) * SINGLE_ROUNDING * terms / self.length
-        least: cython.float = fabs(rough[atom]) - 2 * error
+        least: cython.float = rough[atom] - 2 * error
         count: cython.int = 0
         for j in range(self.width):
-            count += fabsf(rough[j]) >= least
+            count += rough[j] >= least
         return count == 1
 
     @cython.cfunc
@@ -246,9 +241,9 @@ class BatchOmp:
     @cython.inline
     @cython.nogil
     def solve(self) -> cython.void:
-        """column = T' side, and change = T column, which solves the members' normal equations."""
-        combine_padded(self.column, self.inverse, self.stride, self.side, self.size)
-        combine_padded(self.change, self.transpose, self.stride, self.column, self.size)
+        """column = -T' side, and change = -T column, which solves the members' normal equations."""
+        combine_negated(self.column, self.inverse, self.stride, self.side, self.size)
+        combine_negated(self.change, self.transpose, self.stride, self.column, self.size)
 
     @cython.cfunc
     @cython.nogil
