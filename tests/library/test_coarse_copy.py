@@ -41,6 +41,9 @@ def test_every_rough_product_is_within_its_bound(order, shape):
         np.outer(sizes, copy.radii), 1e-320
     )
     assert 0.9 < shares[5, 12] <= shares.max() <= 1
+    for count in (1, 2, 3, 4):  # Each has its own arrangement of the sums.
+        errors = np.abs(copy.correlate(vectors[-count:])[0] - vectors[-count:].astype(np.longdouble) @ A)
+        assert (errors <= np.maximum(np.outer(sizes[-count:], copy.radii), 1e-320)).all()
     assert (np.abs(copy.product - vectors[0] @ A) <= 1e-13 * np.abs(vectors[0]) @ np.abs(A) + 1e-320).all()
 
 

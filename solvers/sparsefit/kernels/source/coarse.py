@@ -23,6 +23,8 @@ from sparsefit.kernels.source.vectors import (
 
 Bytes = cython.typedef(cython.schar[:, :])
 Shorts = cython.typedef(cython.short[:, :])
+TwoLines = cython.fused_type(cython.p_schar, cython.p_short)
+FourLines = cython.fused_type(cython.p_short, cython.p_schar)
 
 LARGEST_BYTE = cython.declare(cython.double, 127)
 LARGEST_SHORT = cython.declare(cython.double, 32767)
@@ -191,23 +193,32 @@ def coarse_correlate(whole: Bytes, columns: Table, shorts: Shorts, vectors: Tabl
 
     The four columns in hand come from the four quarters, since the processor fetches ahead along long runs.
     """
-    sums = cython.declare(cython.int[8])
+    sums = cython.declare(cython.int[16])
+    a = cython.declare(cython.p_schar[4])
+    v = cython.declare(cython.p_short[4])
     centres, steps = row_of(columns, 0), row_of(columns, 1)
-    quarter, last = (whole.shape[0] + 3) // 4, whole.shape[0] - 1
+    quarter, last, length = (whole.shape[0] + 3) // 4, whole.shape[0] - 1, whole.shape[1]
     with cython.nogil:
         for j in range(quarter):
-            first, second = cython.address(whole[j, 0]), cython.address(whole[min(j + quarter, last), 0])
-            third = cython.address(whole[min(j + 2 * quarter, last), 0])
-            fourth = cython.address(whole[min(j + 3 * quarter, last), 0])
-            for k in range(0, shorts.shape[0], 2):
-                pair = min(2, shorts.shape[0] - k)
-                x, y = cython.address(shorts[k, 0]), cython.address(shorts[k + pair - 1, 0])
-                whole_dots(sums, x, y, first, second, third, fourth, whole.shape[1])
-                for side in range(pair):
+            for part in range(4):
+                a[part] = cython.address(whole[min(j + part * quarter, last), 0])
+            for k in range(0, shorts.shape[0], 4):
+                count = min(4, shorts.shape[0] - k)
+                for side in range(4):
+                    v[side] = cython.address(shorts[k + min(side, count - 1), 0])
+                if count == 1:  # The compiler sees that the two sets of sums are one.
+                    whole_dots(sums, v[0], v[0], a[0], a[1], a[2], a[3], length)
+                elif count == 2:
+                    whole_dots(sums, v[0], v[1], a[0], a[1], a[2], a[3], length)
+                else:  # Bytes must be widened, and this way round each then meets four vectors.
+                    whole_dots(sums, a[0], a[1], v[0], v[1], v[2], v[3], length)
+                    whole_dots(sums + 8, a[2], a[3], v[0], v[1], v[2], v[3], length)
+                for side in range(count):
                     step, total, row = vectors[0, k + side], vectors[1, k + side], row_of(out, k + side)
                     for part in range(4):
                         own = min(j + part * quarter, last)
-                        row[own] = sums[4 * side + part] * steps[own] * step + total * centres[own]
+                        product = sums[4 * side + part if count <= 2 else 4 * part + side]
+                        row[own] = product * steps[own] * step + total * centres[own]
 
 
 @cython.cfunc
@@ -215,12 +226,12 @@ def coarse_correlate(whole: Bytes, columns: Table, shorts: Shorts, vectors: Tabl
 @cython.nogil
 def whole_dots(
     out: cython.p_int,
-    x: cython.p_short,
-    y: cython.p_short,
-    first: cython.p_schar,
-    second: cython.p_schar,
-    third: cython.p_schar,
-    fourth: cython.p_schar,
+    x: TwoLines,
+    y: TwoLines,
+    first: FourLines,
+    second: FourLines,
+    third: FourLines,
+    fourth: FourLines,
     length: Index,
 ) -> cython.void:
     """`dot_four_twice` in whole numbers, of which one instruction takes four times as many."""
@@ -234,12 +245,12 @@ def whole_dots(
     h: cython.int = 0
     for i in range(length // 64 * 64):
         a += first[i] * x[i]
-        b += second[i] * x[i]
-        c += third[i] * x[i]
-        d += fourth[i] * x[i]
         e += first[i] * y[i]
+        b += second[i] * x[i]
         f += second[i] * y[i]
+        c += third[i] * x[i]
         g += third[i] * y[i]
+        d += fourth[i] * x[i]
         h += fourth[i] * y[i]
     out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = a, b, c, d, e, f, g, h
 
