@@ -22,6 +22,7 @@ from sparsefit.design.complex_outputs import ComplexOutputs, StandardizedParts
 from sparsefit.design.layout import Layout
 from sparsefit.design.operator import Operator
 from sparsefit.design.shards import Shards
+from sparsefit.design.sparse import SparseDesign
 from sparsefit.design.storage import open_design
 from sparsefit.threads import serial_blas
 
@@ -436,6 +437,13 @@ def test_products_shared_among_threads(monkeypatch, random, architecture, order)
     )
     with serial_blas():
         assert np.allclose(products.threaded_product(vectors, matrix), vectors @ matrix)
+
+
+@pytest.mark.parametrize("count", [1, 2, 8, 11])
+def test_sparse_products_of_columns_of_every_length(random, count):
+    A = np.triu(random.integers(1, 9, (13, 14)), 1).astype(float)
+    vectors = random.integers(-9, 9, (count, len(A))).astype(float)
+    assert np.array_equal(SparseDesign(scipy.sparse.csc_array(A)).correlate(vectors), vectors @ A)
 
 
 @pytest.mark.parametrize("standardize", [False, True])

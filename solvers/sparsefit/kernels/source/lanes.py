@@ -9,7 +9,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, sqrt
 
 from sparsefit.kernels.source.penalty import Terms
-from sparsefit.kernels.source.quadratic import Quadratic, singles
+from sparsefit.kernels.source.quadratic import LEADING_ONES, Quadratic, singles
 from sparsefit.kernels.source.vectors import (
     Index,
     Integers,
@@ -36,15 +36,20 @@ def lane_dots(
     table: cython.pointer[Sum],
 ) -> cython.void:
     """sums[lane] = column . vector_lane. It has room for 32, as four parts need not wait for one another."""
-    for lane in range(32):
-        sums[lane] = 0
-    entry: Index = 0
-    # The tests of the row never fail. They keep the compiler from vectorizing over the entries, by gathers.
-    while entry < count % 4 and rows[entry] >= 0:
-        first = table + 8 * cython.cast(Index, rows[entry])
+    if count == 0:
+        fill(sums, 0.0, 8)
+        return
+    # The sums start from the first one to four entries. As in `sparse_dot`, the last of them repeats, times
+    # zero.
+    last = (count - 1) & 3
+    for part in range(4):
+        own = min(part, last)
+        value: Sum = LEADING_ONES[3 - last + part] * data[own]
+        first = table + 8 * cython.cast(Index, rows[own])
         for lane in range(8):
-            sums[lane] += data[entry] * first[lane]
-        entry += 1
+            sums[8 * part + lane] = value * first[lane]
+    entry: Index = last + 1
+    # The test of the row never fails. It keeps the compiler from vectorizing over the entries, by gathers.
     while entry < count and rows[entry] >= 0:
         first = table + 8 * cython.cast(Index, rows[entry])
         second = table + 8 * cython.cast(Index, rows[entry + 1])
@@ -56,8 +61,10 @@ def lane_dots(
             sums[16 + lane] += data[entry + 2] * third[lane]
             sums[24 + lane] += data[entry + 3] * fourth[lane]
         entry += 4
+    for lane in range(16):
+        sums[lane] += sums[16 + lane]
     for lane in range(8):
-        sums[lane] += sums[8 + lane] + sums[16 + lane] + sums[24 + lane]
+        sums[lane] += sums[8 + lane]
 
 
 @cython.cfunc
