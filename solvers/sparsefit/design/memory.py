@@ -73,9 +73,6 @@ CHECKED_FORMED_COPIES = 5
 PROGRAM_ENTRY_BYTES = 200  # of a linear program: 147 measured in HiGHS, and our own copies
 # A sparse entry takes twelve bytes, and counts as four multiplications in the cost of a pass.
 SPARSE_BYTES_PER_COST = 3
-# A Parquet decoder holds a dictionary and a page of each column, 1 MB each at most, several times over.
-PARQUET_COLUMN_BYTES = 2 << 20
-PARQUET_COPIES = 3.5
 ARROW_BATCHES = 2  # the one being read, and the one before
 # A run is not started without room for the Gram matrix of this many columns, as its first rounds need.
 FIRST_SET_COLUMNS = 400

@@ -18,6 +18,7 @@ from sparsefit.data.arrow_arrays import to_floats
 from sparsefit.data.cells import NumberStyle
 from sparsefit.data.messages import quoted
 from sparsefit.data.source import Source
+from sparsefit.data.tables import parquet_memory
 from sparsefit.data.tables.column_types import (
     is_factor,
     is_numeric,
@@ -27,7 +28,7 @@ from sparsefit.data.tables.column_types import (
     words_of,
 )
 from sparsefit.data.tables.table import Block, Columns, CountedRows, Table, Words, cell_place
-from sparsefit.design.memory import ARROW_BATCHES, PARQUET_COLUMN_BYTES, PARQUET_COPIES, budget
+from sparsefit.design.memory import ARROW_BATCHES, budget
 from sparsefit.errors import InputError
 
 # Parquet is read through a buffer for each column, so that a row group is never held whole.
@@ -142,17 +143,8 @@ class _ParquetTable(TypedTable):
 
     def decoder_bytes(self, names: Sequence[str]) -> int:
         stored_names = {self.fields[name].name for name in names}
-
-        def pages(group: Any) -> int:
-            chunks = (group.column(leaf) for leaf in range(group.num_columns))
-            sizes = (
-                chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in stored_names
-            )
-            return sum(min(size, PARQUET_COLUMN_BYTES) for size in sizes)
-
         with self.source.reporting(), self._open() as file:
-            groups = (file.metadata.row_group(group) for group in self.row_groups)
-            return int(PARQUET_COPIES * max(map(pages, groups), default=0))
+            return parquet_memory.decoder_bytes(file, self.row_groups, stored_names)
 
     def split(self, parts: int) -> Sequence[Table]:
         step = max(1, -(-len(self.row_groups) // parts))
