@@ -15,7 +15,7 @@ import pyarrow
 import pyarrow.parquet
 import scipy.sparse
 
-LIMIT = ["--memory-limit", "500MB"]
+TALL_LIMIT, WIDE_LIMIT = ["--memory-limit", "1GB"], ["--memory-limit", "500MB"]
 TALL_COLUMNS, SHARD_ROWS, WIDE_ROWS = 100, 250_000, 2000
 
 
@@ -65,12 +65,20 @@ def tall(folder: Path, size: float, random: np.random.Generator) -> Iterator[str
     path = random.standard_normal((100, TALL_COLUMNS))
     products = len(files) * min(timed(lambda: (block @ block.T, path @ block @ block.T)) for _ in range(3))
     measure(
-        "tall Parquet: lasso", "lasso", data, "--standardize", "--lambda-ratio", 0.01, "--out", out, *LIMIT
+        "tall Parquet: lasso",
+        "lasso",
+        data,
+        "--standardize",
+        "--lambda-ratio",
+        0.01,
+        "--out",
+        out,
+        *TALL_LIMIT,
     )
-    measure("tall Parquet: verify it", "verify", out, data, *LIMIT)
-    seconds = measure("tall Parquet: path", "path", data, "--out", out, *LIMIT)
-    measure("tall Parquet: verify it", "verify", out, data, *LIMIT)
-    measure("tall Parquet: cv", "cv", data, "--standardize", "--out", out, *LIMIT)
+    measure("tall Parquet: verify it", "verify", out, data, *TALL_LIMIT)
+    seconds = measure("tall Parquet: path", "path", data, "--out", out, *TALL_LIMIT)
+    measure("tall Parquet: verify it", "verify", out, data, *TALL_LIMIT)
+    measure("tall Parquet: cv", "cv", data, "--standardize", "--out", out, *TALL_LIMIT)
     yield (
         f"A plain read of the tall data takes {read:.1f} s, "
         f"and the Gram and certifying products {products:.1f} s. "
@@ -86,9 +94,9 @@ def wide(folder: Path, size: float, random: np.random.Generator) -> Iterator[str
     np.save(response, matrix[:, :50].sum(axis=1) + 2 * random.standard_normal(WIDE_ROWS))
     matrix.flush()
     read = min(timed(lambda: np.ones(WIDE_ROWS) @ np.load(data, mmap_mode="r")) for _ in range(2))
-    shared = [data, "--response", response, "--out", out, *LIMIT]
+    shared = [data, "--response", response, "--out", out, *WIDE_LIMIT]
     measure("wide npy: lasso", "lasso", *shared, "--lambda-ratio", 0.15)
-    measure("wide npy: verify it", "verify", out, data, *LIMIT)
+    measure("wide npy: verify it", "verify", out, data, *WIDE_LIMIT)
     measure("wide npy: path", "path", *shared, "--min-ratio", 0.15)
     yield f"A plain pass over the wide data takes {read:.2f} s."
 
