@@ -99,6 +99,22 @@ def test_a_batch_of_omp_tells_apart_atoms_that_single_precision_cannot(options, 
         assert_same(fit, response, sparsefit.omp(A, y, **options))
 
 
+@pytest.mark.parametrize("scale", [1.0, 1e-100, 1e100])
+@pytest.mark.parametrize("shared", [0.0, 30.0])
+def test_a_batch_of_omp_picks_rightly_while_the_residual_falls_and_coefficients_cancel(shared, scale, redone):
+    """Sixteen bits hold neither the last correlations beside the first, nor coefficients far past ||y||."""
+    random = np.random.default_rng(3)
+    A = random.standard_normal((90, 300)) + shared * random.standard_normal((90, 1))
+    sizes = np.geomspace(1, 1e-4, 20).repeat(2) * np.resize([1, -1], 40)
+    Y = scale * np.column_stack([A[:, random.permutation(300)[:40]] @ sizes for _ in range(6)])
+    fit = sparsefit.omp(A, Y, 34)
+    assert not redone
+    assert_verified(fit, A, Y)
+    for response, y in enumerate(Y.T):
+        alone = sparsefit.omp(A, y, 34).coef
+        np.testing.assert_allclose(fit.coef[[response]].toarray()[0] / scale, alone / scale, atol=1e-9)
+
+
 def test_a_batch_of_omp_stops_at_exact_fits_and_breaks_ties_for_the_first_atom(redone):
     A, _, random = problem(rows=40, columns=12)
     B = random.standard_normal((12, 10)) * (random.uniform(size=(12, 10)) < 0.2)

@@ -21,7 +21,6 @@ from sparsefit.solutions import Solutions, SparseRows
 from sparsefit.threads import thread_count
 
 _MOST_OMP_STEPS = 1000  # for a factor of 16 MB; a signal that needs more is solved alone
-_BLOCK = 64  # the atoms that the compiled loop correlates at once
 
 
 def pursuit_batch(problem: Problem, refits: bool, is_charged: bool) -> Batch | None:
@@ -76,8 +75,7 @@ class _OmpBatch:
         design = atoms.design
         height, width = design.shape
         self._atoms, self._roots = atoms, np.sqrt(design.row_weights)
-        self._rounded = aligned_table(width, width + -width % _BLOCK, np.float32)
-        self._rounded[:, :width], self._rounded[:, width:] = atoms.rows, 0.0
+        self._rounded = compiled.rough_gram(atoms.rows)
         self._units = aligned_table(width, height)
         np.multiply(design.columns(atoms.slots).dense(), atoms.inverse_norms[:, None], out=self._units)
         self._units *= self._roots

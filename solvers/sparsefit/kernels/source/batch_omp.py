@@ -1,10 +1,12 @@
 """omp for many signals on one Gram matrix G of unit atoms. Its picks are those of `Pursuit`.
 
-Nearly all the work is c = c0 - G b for every atom, which is done in single precision. That settles a pick
-only if one atom leads by twice the bound on the error. Otherwise c is formed again in double precision.
+Nearly all the work is c = c0 - G b for every atom, which is done in 16-bit whole numbers. The atoms within
+twice the bound on the error of the best are rivals, and double precision decides between them. If they are
+many, all of c is formed in double precision, and later steps start from there on a finer scale.
 
-In place of the Cholesky factor R it keeps T = inverse(R), whose products need not wait for one another as
-the entries of a triangular solve do. Column k of T holds the coefficients of the k-th orthonormal direction.
+In place of a Cholesky factor it keeps the inverse of G on the members as T D T', whose products need not wait
+for one another as the entries of a triangular solve do. Column k of T holds the coefficients of what the k-th
+member adds to the span of those before it, and D is one over that direction's squared length.
 
 Sums that should stay in registers are never cleared or copied as they are. GCC would call that `memset` or
 `memcpy`, and without AVX-512 send them through memory: hence the changes of sign on the way in or out.
@@ -12,12 +14,11 @@ Sums that should stay in registers are never cleared or copied as they are. GCC 
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import fabs, fabsf, sqrt
+from cython.cimports.libc.math import fabs, rint, sqrt
 
 from sparsefit.kernels.source.pursuit import (
     ENERGY_DRIFT,
     LEAST_SQUARED_PIVOT,
-    SINGLE_ROUNDING,
     SignalFigures,
     figure_table,
     rounding_level,
@@ -34,91 +35,140 @@ from sparsefit.kernels.source.vectors import (
     copy,
     dot,
     dot_rows,
-    fill,
     first_largest,
     integers,
     largest_magnitude,
+    lined_up,
     next_line,
     reals,
     row_of,
 )
+
+Short = cython.typedef(cython.short)
+
+STEP_BLOCK = cython.declare(cython.const[Index], 32)  # steps, whose sums stay in registers
+ROUGH_BLOCK = cython.declare(cython.const[Index], 128)  # atoms, likewise
+ROUGH_ONE = cython.declare(cython.const[cython.double], 2**15)  # an entry of G
+# A residual's length. No correlation is larger, which leaves room for the error of a thousand steps.
+ROUGH_LENGTH = cython.declare(cython.const[cython.double], 30_000)
+LEAST_ENERGY = cython.declare(cython.const[cython.double], 1e-300)  # that has all its digits
+# Past this share of rivals, it is quicker to form all of c.
+ATOMS_PER_RIVAL = cython.declare(cython.const[Index], 64)
+
+
+def rough_gram(gram: Table) -> object:
+    """G in units of 1/ROUGH_ONE, to within one, with zeros after each row up to a whole block."""
+    width = gram.shape[0]
+    stride = (width + ROUGH_BLOCK - 1) // ROUGH_BLOCK * ROUGH_BLOCK
+    table = lined_up(width * stride // 4).view(np.int16).reshape(width, stride)
+    table[:, width:] = 0
+    rows: cython.short[:, ::1] = table
+    for i in range(width):
+        row = row_of(gram, i)
+        for j in range(width):
+            rows[i, j] = as_short(max(min(row[j] * ROUGH_ONE, ROUGH_ONE - 1), 1 - ROUGH_ONE))
+    return table
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def as_short(value: float) -> Short:
+    return cython.cast(Short, cython.cast(cython.int, rint(value)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def rough_product(factor: Short, entry: Short) -> Short:
+    """factor*entry/ROUGH_ONE, rounded, in the form that compilers know as one instruction."""
+    product: cython.int = factor * entry
+    return cython.cast(Short, ((product >> 14) + 1) >> 1)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 def combine_negated(out: Reals, table: Reals, stride: Index, factors: Reals, size: Index) -> cython.void:
-    """out = -factors @ table[:size], to the first multiple of 32 past `size`."""
+    """out = -factors @ table[:size], to the first whole block past `size`. The table must be finite."""
     sums = cython.declare(cython.double[32])
-    for first in range(0, size + 1, 32):
-        for j in range(32):
-            sums[j] = factors[0] * table[first + j] if size else 0.0
+    leading = factors[0] if size else 0.0
+    for block in range(size // STEP_BLOCK + 1):
+        first = block * STEP_BLOCK
+        for j in range(STEP_BLOCK):
+            sums[j] = leading * table[first + j]
         for i in range(1, size):
-            for j in range(32):
+            for j in range(STEP_BLOCK):
                 sums[j] += factors[i] * table[i * stride + first + j]
-        for j in range(32):
+        for j in range(STEP_BLOCK):
             out[first + j] = -sums[j]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def past(size: Index) -> Index:
+    """The end of the block that holds the next step."""
+    return (size // STEP_BLOCK + 1) * STEP_BLOCK
 
 
 @cython.final
 @cython.cclass
 class BatchOmp:
-    """`rounded` is `gram` in float32, with zeros after each row up to a multiple of 64.
-
-    The `atoms` are rows, and carry the roots of any row weights.
-    """
+    """`rounded` is `rough_gram(gram)`. The `atoms`, under 2^15, are rows with the roots of any weights."""
 
     gram: Reals
     gram_stride: Index
-    rounded: cython.p_float
+    rounded: cython.p_short
     rounded_stride: Index
     atoms: Reals
     atom_stride: Index
     height: Index
     width: Index
     capacity: Index  # the most steps
-    place_mask: cython.int  # the bits that an atom's number takes
+    inverse_norms: Reals
     # The signal under way.
-    length: float
+    gradient: Reals  # c0, before it is divided by the atoms' norms
     size: Index
     residual: Reals
-    # By atom. `rough` and `rough_start` are |c| and c0 over `length`.
-    start: Reals
+    scale: float  # of the rough correlations
+    least: Short  # that a rival's may be
+    # By atom.
     c: Reals
-    rough_start: cython.p_float
-    rough: cython.p_float
-    # By step. Vectors and rows have `stride` entries, and are zero past `size`.
+    rough_base: cython.p_short  # c at `base`
+    rough: cython.p_short  # |c|
+    # By step. Vectors and rows have `stride` entries.
     stride: Index
     members: Integers
-    inverse: Reals
-    transpose: Reals
-    values: Reals
+    inverse: Reals  # T
+    transpose: Reals  # D T'
+    values: Reals  # zero past `size`, as `base` is
     side: Reals
     column: Reals
     change: Reals
-    rough_factors: cython.p_float  # values/length
+    base: Reals  # the values at which c was last formed in double precision
+    rough_factors: cython.p_short  # values - base
     _buffers: object
 
-    def __init__(self, gram: Table, rounded: cython.float[:, :], atoms: Table, capacity: Index) -> None:
-        width, height, stride = atoms.shape[0], atoms.shape[1], capacity // 32 * 32 + 32
+    def __init__(self, gram: Table, rounded: cython.short[:, :], atoms: Table, capacity: Index) -> None:
+        width, height, stride = atoms.shape[0], atoms.shape[1], past(capacity)
         self.width, self.height, self.capacity, self.stride = width, height, capacity, stride
         self.gram, self.gram_stride = row_of(gram, 0), gram.strides[0] // 8
-        self.rounded, self.rounded_stride = cython.address(rounded[0, 0]), rounded.strides[0] // 4
+        self.rounded, self.rounded_stride = cython.address(rounded[0, 0]), rounded.strides[0] // 2
         self.atoms, self.atom_stride = row_of(atoms, 0), atoms.strides[0] // 8
-        self.place_mask = (1 << int(width - 1).bit_length()) - 1
         whole = np.zeros(stride, np.int64)
-        real = np.zeros((2 * capacity + 5) * stride + 2 * width + rounded.shape[1] + height + 48)
+        real = np.zeros((2 * capacity + 6) * stride + width + rounded.shape[1] + height + 48)
         self._buffers = gram, rounded, atoms, whole, real
         self.members, self.inverse = integers(whole), next_line(reals(real))
         self.transpose = self.inverse + capacity * stride
         self.values = self.transpose + capacity * stride
         self.side, self.column = self.values + stride, self.values + 2 * stride
-        self.change, self.start = self.values + 3 * stride, self.values + 5 * stride
-        self.rough_factors = cython.cast(cython.p_float, self.values + 4 * stride)
-        self.c = next_line(self.start + width)
+        self.change, self.base = self.values + 3 * stride, self.values + 4 * stride
+        self.rough_factors = cython.cast(cython.p_short, self.values + 5 * stride)
+        self.c = self.values + 6 * stride
         self.residual = next_line(self.c + width)
-        self.rough_start = cython.cast(cython.p_float, next_line(self.residual + height))
-        self.rough = self.rough_start + rounded.shape[1]
+        self.rough_base = cython.cast(cython.p_short, next_line(self.residual + height))
+        self.rough = self.rough_base + rounded.shape[1]
 
     def run_each(
         self,
@@ -141,9 +191,10 @@ class BatchOmp:
         columns: Integers = integers(row_columns)
         values: Reals = reals(row_values)
         end: Index = 0
+        self.inverse_norms = reals(inverse_norms)
         with cython.nogil:
             for row in range(count):
-                self.begin(row_of(gradients, row), reals(inverse_norms), energies[row])
+                self.begin(row_of(gradients, row), energies[row])
                 self.pursue(min(limits[row], self.capacity), energies[row], goals[row])
                 self.measure(row_of(responses, row), energies[row], results + row)
                 end += self.write(columns + end, values + end, reals(scales))
@@ -157,64 +208,84 @@ class BatchOmp:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def begin(self, gradient: Reals, inverse_norms: Reals, energy: float) -> cython.void:
-        start, rough_start = self.start, self.rough_start
-        self.size, self.length = 0, sqrt(energy) if energy > 0 else 1.0
-        scale = 1 / self.length
-        for j in range(self.width):
-            start[j] = gradient[j] * inverse_norms[j]
-            rough_start[j] = start[j] * scale
-        fill(self.values, 0.0, self.stride)
+    def begin(self, gradient: Reals, energy: float) -> cython.void:
+        self.gradient, self.size = gradient, 0
+        for i in range(self.stride):
+            self.values[i] = self.base[i] = 0.0
+        self.form_exactly(energy)
 
     @cython.cfunc
     @cython.nogil
-    def leader(self) -> Index:
-        """Form the rough correlations, and return an atom whose own is the greatest or nearly so."""
-        size, width, members, rough = self.size, self.width, self.members, self.rough
-        rows, stride, start, factors = self.rounded, self.rounded_stride, self.rough_start, self.rough_factors
-        scale = 1 / self.length
-        for i in range(size):
-            factors[i] = self.values[i] * scale
-        sums = cython.declare(cython.float[64])  # They stay in registers, of which AVX2 has only sixteen.
-        for turn in range(0, width, 64):
-            # To and fro, so that a step begins with the entries that the last one left in the cache.
-            left = (width - 1) // 64 * 64 - turn if size % 2 else turn
-            for j in range(64):
-                sums[j] = -start[left + j]
-            for i in range(size):
-                row, factor = rows + members[i] * stride + left, factors[i]
-                # In two loops, or GCC would interleave the rows and then not vectorize.
-                for j in range(32):
-                    sums[j] += factor * row[j]
-                for j in range(32, 64):
-                    sums[j] += factor * row[j]
-            for j in range(64):
-                rough[left + j] = fabsf(sums[j])
-        # As in `first_largest`, the last bits of each magnitude make way for its place.
-        top: cython.int = 0
-        place: cython.int
-        for place in range(cython.cast(cython.int, width)):
-            top = max(top, (cython.cast(cython.p_int, rough)[place] & ~self.place_mask) | place)
-        return top & self.place_mask
+    def form_exactly(self, energy: float) -> cython.void:
+        """Form c, and make it the base of the rough correlations. The residual has at most that energy."""
+        c, rough_base, gradient, inverse_norms = self.c, self.rough_base, self.gradient, self.inverse_norms
+        for i in range(self.size):
+            self.change[i], self.base[i] = -self.values[i], self.values[i]
+        for j in range(self.width):
+            c[j] = gradient[j] * inverse_norms[j]
+        add_rows(c, self.gram, self.gram_stride, self.members, self.change, self.size, self.width)
+        scale = self.scale = ROUGH_LENGTH / sqrt(energy) if energy > LEAST_ENERGY else 0.0
+        for j in range(self.width):
+            rough_base[j] = as_short(c[j] * scale)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def is_clear(self, atom: Index) -> cython.bint:
-        """Whether the rough correlations prove that the atom's is the greatest.
+    def form_roughly(self) -> cython.bint:
+        """Set `rough` and `least`, unless the values have moved too far from the base.
 
-        Each has size + 1 terms, of at most |b_i|/length or 1, which are rounded at most size + 3 times.
-        One more rounding covers the error of double precision, and another that of the comparison.
+        The base errs by 1/2. A term errs by 1/2 for its factor, 1/2 for its product, and |factor|/ROUGH_ONE
+        for its entry. Another 1/2 covers near ties. Sums may wrap around on the way, but not at the end.
         """
-        rough, terms = self.rough, self.length
-        for i in range(self.size // 32 * 32 + 32):
-            terms += fabs(self.values[i])
-        error = (self.size + 5) * SINGLE_ROUNDING * terms / self.length
-        least: cython.float = rough[atom] - 2 * error
-        count: cython.int = 0
-        for j in range(self.width):
-            count += rough[j] >= least
-        return count == 1
+        size, members, rough, factors = self.size, self.members, self.rough, self.rough_factors
+        rows, stride, base = self.rounded, self.rounded_stride, self.rough_base
+        values, earlier, scale = self.values, self.base, self.scale
+        moved, overflows = 0.0, 0
+        for i in range(past(size)):
+            factor = (values[i] - earlier[i]) * scale
+            factors[i] = as_short(factor)
+            moved += fabs(factor)
+            overflows += not fabs(factor) < ROUGH_ONE - 1
+        if overflows:
+            return False
+        sums = cython.declare(cython.short[128])
+        for turn in range(stride // ROUGH_BLOCK):
+            # To and fro, so that a step begins with the entries that the last one left in the cache.
+            left = stride - (turn + 1) * ROUGH_BLOCK if size % 2 else turn * ROUGH_BLOCK
+            for j in range(ROUGH_BLOCK):
+                sums[j] = -base[left + j]
+            for i in range(size):
+                row, own = rows + members[i] * stride + left, factors[i]
+                # In two loops, or GCC would interleave the rows and then not vectorize.
+                for j in range(64):
+                    sums[j] += rough_product(own, row[j])
+                for j in range(64, 128):
+                    sums[j] += rough_product(own, row[j])
+            for j in range(ROUGH_BLOCK):
+                rough[left + j] = max(sums[j], cython.cast(Short, -sums[j]))
+        top: Short = 0
+        for j in range(stride // ROUGH_BLOCK * ROUGH_BLOCK):
+            top = max(top, rough[j])
+        error: Index = size + 2 + cython.cast(Index, moved / ROUGH_ONE)
+        self.least = max(top - 2 * error, 0)
+        return self.least > 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def last_rival(self, counted: cython.p_short) -> Index:
+        """Take the last rival off the list. `counted` gets how many there were."""
+        rough, least = self.rough, self.least
+        count: Short = 0
+        last: Short = 0
+        place: Short = 0
+        for j in range(self.rounded_stride // ROUGH_BLOCK * ROUGH_BLOCK):
+            mask: Short = -1 if rough[j] >= least else 0
+            count -= mask
+            last = max(last, cython.cast(Short, place & mask))
+            place += 1  # noqa: SIM113  Counted apart, so that it too is in 16 bits.
+        counted[0], rough[last] = count, 0
+        return last
 
     @cython.cfunc
     @cython.inline
@@ -222,7 +293,7 @@ class BatchOmp:
     def gather(self, atom: Index) -> float:
         """Put the atom's products with the members in `side`, and return its correlation."""
         side, members, values = self.side, self.members, self.values
-        row, correlation = self.gram + atom * self.gram_stride, self.start[atom]
+        row, correlation = self.gram + atom * self.gram_stride, self.gradient[atom] * self.inverse_norms[atom]
         for i in range(self.size):
             side[i] = row[members[i]]
             correlation -= side[i] * values[i]
@@ -230,18 +301,29 @@ class BatchOmp:
 
     @cython.cfunc
     @cython.nogil
-    def exact_leader(self) -> Index:
-        for i in range(self.size):
-            self.change[i] = -self.values[i]
-        copy(self.c, self.start, self.width)
-        add_rows(self.c, self.gram, self.gram_stride, self.members, self.change, self.size, self.width)
+    def leader(self, energy: float) -> Index:
+        """The first atom with the greatest correlation. The residual has at most that energy."""
+        count: Short = 0
+        best: Index = self.last_rival(cython.address(count)) if self.form_roughly() else -1
+        if count == 1:
+            return best
+        if 1 < count <= 2 + self.width // ATOMS_PER_RIVAL:
+            greatest, second = fabs(self.gather(best)), 0.0
+            while count > 1:
+                atom = self.last_rival(cython.address(count))
+                size = fabs(self.gather(atom))
+                second = max(second, min(size, greatest))
+                best, greatest = atom if size > greatest else best, max(size, greatest)
+            if second < (1 - 2.0**-34) * greatest:
+                return best
+        self.form_exactly(energy)
         return first_largest(self.c, self.width)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def solve(self) -> cython.void:
-        """column = -T' side, and change = -T column, which solves the members' normal equations."""
+        """column = -T' side, and change = -T D column, which solves the members' normal equations."""
         combine_negated(self.column, self.inverse, self.stride, self.side, self.size)
         combine_negated(self.change, self.transpose, self.stride, self.column, self.size)
 
@@ -249,33 +331,29 @@ class BatchOmp:
     @cython.nogil
     def pursue(self, limit: Index, energy: float, goal: float) -> cython.void:
         """It stops short of an atom near the span of the members, or whose correlation may be rounding."""
-        members, values, change, stride = self.members, self.values, self.change, self.stride
+        members, values, change = self.members, self.values, self.change
+        inverse, stride = self.inverse, self.stride
         level, drift = rounding_level(energy), ENERGY_DRIFT * energy
         magnification = 1.0  # of rounding by the normal equations: 1 + trace(inverse(G)) on the members
         for size in range(limit):
             if energy <= goal * (1 + 8 * EPSILON) + (drift if size else 0.0):
                 return
-            atom: Index = self.leader()
-            correlation: float = self.gather(atom)  # First, so that the test runs while its entries arrive.
-            if not self.is_clear(atom):
-                atom = self.exact_leader()
-                correlation = self.gather(atom)
+            atom: Index = self.leader(max(energy, 0.0) + drift * magnification)
+            correlation: float = self.gather(atom)
             self.solve()
-            padded = size // 32 * 32 + 32
-            square = 1 - dot(self.column, self.column, padded)
+            square = 1 - dot(self.side, change, past(size))
             if not (fabs(correlation) > level * magnification and square >= LEAST_SQUARED_PIVOT):
                 return
-            scale = 1 / sqrt(square)
-            along, direction = correlation * scale, self.transpose + size * stride
-            for i in range(padded):
-                direction[i] = ((1.0 if i == size else 0.0) - change[i]) * scale
-                values[i] += along * direction[i]
-            fill(self.inverse + size * stride, 0.0, stride)
-            for i in range(size + 1):
-                self.inverse[i * stride + size] = direction[i]
+            inverse_square, scaled = 1 / square, self.transpose + size * stride
+            for i in range(past(size)):
+                scaled[i] = ((1.0 if i == size else 0.0) - change[i]) * inverse_square
+                values[i] += correlation * scaled[i]
+            for i in range(size):
+                inverse[i * stride + size] = -change[i]
+            inverse[size * stride + size] = 1.0
             members[size] = atom
-            energy -= along * along
-            magnification += dot(direction, direction, padded)
+            energy -= correlation * correlation * inverse_square
+            magnification += (1 + dot(change, change, past(size))) * inverse_square
             self.size = size + 1
 
     @cython.cfunc
@@ -305,11 +383,13 @@ class BatchOmp:
         figures.iterations, figures.last_atom = size, self.members[size - 1] + 1 if size else 0
         figures.residual_energy = dot(residual, residual, height)
         figures.rounding_level = rounding_level(energy + dot(self.values, self.values, size))
-        best: Index = self.leader()
-        is_clear: cython.bint = self.is_clear(best)
-        for j in range(best if is_clear else 0, best + 1 if is_clear else self.width):
-            correlation = dot(self.atoms + j * self.atom_stride, residual, height)
-            figures.largest_correlation = max(figures.largest_correlation, fabs(correlation))
+        blur = ENERGY_DRIFT * (energy + dot(self.values, self.values, size))
+        best: Index = self.leader(figures.residual_energy + blur)
+        largest = fabs(dot(self.atoms + best * self.atom_stride, residual, height))
+        # Among correlations this small, the rounding of G b could hide the greatest.
+        for j in range(self.width if largest * largest <= blur else 0):
+            largest = max(largest, fabs(dot(self.atoms + j * self.atom_stride, residual, height)))
+        figures.largest_correlation = largest
 
     @cython.cfunc
     @cython.nogil

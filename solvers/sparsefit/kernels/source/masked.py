@@ -11,7 +11,6 @@ from cython.cimports.libc.math import fabs, sqrt
 
 from sparsefit.kernels.source.pursuit import (
     NEEDS_ROW,
-    SINGLE_ROUNDING,
     Pursuit,
     SignalFigures,
     figure_table,
@@ -40,9 +39,10 @@ from sparsefit.kernels.source.vectors import (
 )
 
 # A column is centred through its products only while its length falls by no more than this factor.
-MOST_CENTRING = cython.declare(cython.double, 8)
+MOST_CENTRING = cython.declare(cython.const[cython.double], 8)
 # Seen by less than this share of its squared length, a column might underflow in single precision.
-LEAST_SEEN = cython.declare(cython.double, 1e-24)
+LEAST_SEEN = cython.declare(cython.const[cython.double], 1e-24)
+SINGLE_ROUNDING = cython.declare(cython.const[cython.double], 2.0**-24)  # the most that float32 rounds by
 
 
 @cython.final

@@ -34,19 +34,19 @@ from sparsefit.kernels.source.vectors import (
 )
 
 # Why `advance` returned.
-FINISHED = cython.declare(cython.int, 0)  # as far as the running figures can tell
-PAUSED = cython.declare(cython.int, 1)
-NEEDS_ROW = cython.declare(cython.int, 2)
-NEEDS_PIVOT = cython.declare(cython.int, 3)
-STALE = cython.declare(cython.int, 4)  # the running figures must be measured afresh
+FINISHED = cython.declare(cython.const[cython.int], 0)  # as far as the running figures can tell
+PAUSED = cython.declare(cython.const[cython.int], 1)
+NEEDS_ROW = cython.declare(cython.const[cython.int], 2)
+NEEDS_PIVOT = cython.declare(cython.const[cython.int], 3)
+STALE = cython.declare(cython.const[cython.int], 4)  # the running figures must be measured afresh
 REASONS = ("finished", "paused", "needs-row", "needs-pivot", "stale")
 # Below this squared distance from the span of the members, Gram entries have lost too much of it.
-LEAST_SQUARED_PIVOT = cython.declare(cython.double, 1e-6)
+LEAST_SQUARED_PIVOT = cython.declare(cython.const[cython.double], 1e-6)
 # An energy that is kept by subtraction is trusted to this share of the one last measured.
-ENERGY_DRIFT = cython.declare(cython.double, 1e-11)
-STALE_ENERGY = cython.declare(cython.double, 1e-5)  # and has lost its digits once it is below this share
+ENERGY_DRIFT = cython.declare(cython.const[cython.double], 1e-11)
+# It has lost its digits once it is below this share.
+STALE_ENERGY = cython.declare(cython.const[cython.double], 1e-5)
 PURSUIT_LIMITS = LEAST_SQUARED_PIVOT, ENERGY_DRIFT, STALE_ENERGY  # for the loops in Python
-SINGLE_ROUNDING = cython.declare(cython.double, 2.0**-24)  # the most that float32 rounds by, as a share
 # Of one signal. `mean` and `peak` are its response's, and `offset` is what the columns' means add to its fit.
 SignalFigures = cython.struct(
     iterations=cython.double,

@@ -1,6 +1,7 @@
 """Types, and the vector loops that the other kernels are made of."""
 
 import cython
+import numpy as np
 from cython.cimports.libc.math import fabs, sqrt
 
 Index = cython.typedef(cython.longlong)
@@ -14,7 +15,7 @@ RowVector = cython.typedef(cython.const[cython.int][::1])
 # Rows may lie apart, as in a corner of a larger buffer, but each row is contiguous.
 Table = cython.typedef(cython.const[cython.double][:, :])
 
-EPSILON = cython.declare(cython.double, 2.0**-52)
+EPSILON = cython.declare(cython.const[cython.double], 2.0**-52)
 
 
 @cython.cfunc
@@ -48,6 +49,14 @@ def row_of(table: Table, row: Index) -> Reals:
 def next_line(place: Reals) -> Reals:
     """The first start of a cache line after `place`, at most eight numbers on."""
     return place + (8 - (cython.cast(cython.size_t, place) >> 3 & 7))
+
+
+@cython.cfunc
+def lined_up(count: Index) -> object:
+    """That many numbers, uninitialized, from the start of a cache line."""
+    buffer = np.empty(count + 8)
+    first = reals(buffer)
+    return buffer[next_line(first) - first :][:count]
 
 
 @cython.cfunc
@@ -227,7 +236,6 @@ def dot_four_twice(
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 def add_four_twice(
     x: cython.pointer[Sum],
@@ -239,7 +247,10 @@ def add_four_twice(
     fourth: Stored,
     length: Index,
 ) -> cython.void:
-    """Add four scaled lines to x, and with the next four factors to y."""
+    """Add four scaled lines to x, and with the next four factors to y.
+
+    It needs all of AVX2's registers, so it is not inlined.
+    """
     a: Sum = factors[0]
     b: Sum = factors[1]
     c: Sum = factors[2]
