@@ -5,8 +5,9 @@ Column a is centre + step*q + e, with q whole and at most 127 in size. A vector 
 
     |e'v + step*q'f|  <=  (||e|| + step*||q|| / 2^14) * max(||v||, 2^14*||f||)  <=  radius * size.
 
-||e||/step is measured in single precision, to within 1% and sqrt(n)/2^16, and ||q||/2^14 is under
-0.008*sqrt(n). The radius also has (n + 4)*eps*sqrt(n)*|centre|, for the rounding of the first term.
+||e||/step is measured in single precision, to within 1% and sqrt(n)/2^13, and ||q||/2^14 is under
+0.008*sqrt(n). The radius also has (n + 4)*eps*sqrt(n)*|centre|, for the rounding of the centre and of the
+first term.
 """
 
 from __future__ import annotations

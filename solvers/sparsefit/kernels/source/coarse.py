@@ -12,10 +12,10 @@ from sparsefit.kernels.source.vectors import (
     EPSILON,
     Index,
     Integers,
-    Reals,
     Table,
     Vector,
     largest_magnitude,
+    next_line,
     norm,
     reals,
     row_of,
@@ -26,41 +26,51 @@ Shorts = cython.typedef(cython.short[:, :])
 TwoLines = cython.fused_type(cython.p_schar, cython.p_short)
 FourLines = cython.fused_type(cython.p_short, cython.p_schar)
 
-LARGEST_BYTE = cython.declare(cython.double, 127)
-LARGEST_SHORT = cython.declare(cython.double, 32767)
-LARGEST_SUM = cython.declare(cython.double, 2**31 - 1)
-LEAST_STEP = cython.declare(cython.double, 1e-300)  # whose inverse is finite
+LARGEST_BYTE = cython.declare(cython.const[cython.double], 127)
+LARGEST_SHORT = cython.declare(cython.const[cython.double], 32767)
+LARGEST_SUM = cython.declare(cython.const[cython.double], 2**31 - 1)
+LEAST_STEP = cython.declare(cython.const[cython.double], 1e-300)  # whose inverse is finite
+LEAST_COLUMN_STEP = cython.declare(cython.const[cython.double], 1e-36)  # likewise, in single precision
+SIGN_BIT = cython.declare(cython.const[cython.int], -(2**31))
 # The error of a vector in sixteen bits counts this many times in its size.
-SHORT_WEIGHT = cython.declare(cython.double, 2**14)
+SHORT_WEIGHT = cython.declare(cython.const[cython.double], 2**14)
 
 
-Column = cython.struct(product=cython.double, length=cython.double, centre=cython.double, step=cython.double)
+# An entry's offset is its difference from the first of its column, the origin, in single precision. It is
+# rounded to offset*scale - shift. If offsets overflow, the whole column counts as error.
+Column = cython.struct(centre=cython.double, step=cython.double, shift=cython.float, scale=cython.float)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def measured(product: float, squares: float, highest: Index, lowest: Index) -> Column:
-    """From a column's extremes, `in_order`."""
-    high, low = as_real(in_order(highest)), as_real(in_order(lowest))
-    centre = high / 2 + low / 2
-    step = max(max(high - centre, centre - low) / LARGEST_BYTE, LEAST_STEP)
-    return Column(product, sqrt(squares), centre, step)
+def bits_of(offset: cython.float) -> cython.int:
+    return cython.cast(cython.p_int, cython.address(offset))[0]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def measured(origin: float, highest: cython.int, lowest: cython.int) -> Column:
+    """From the greatest `bits_of` the offsets and of their negatives. Only integer maxima vectorize."""
+    high: float = cython.cast(cython.p_float, cython.address(highest))[0]
+    low: float = -cython.cast(cython.p_float, cython.address(lowest))[0]
+    if not high - low < INFINITY:
+        return Column(0.0, 0.0, 0.0, 0.0)
+    middle, step = (high + low) / 2, max((high - low) / 2 / LARGEST_BYTE, LEAST_COLUMN_STEP)
+    return Column(origin + middle, step, middle / step, 1 / step)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 def put_column(figures: Table, j: Index, column: Column, errors: float, height: Index) -> cython.void:
-    """`errors` is ||e/step||^2, summed in single precision at least."""
+    """`errors` is ||e/step||^2, summed in single precision. The length must be in place already."""
     radius = column.step * (1.01 * sqrt(errors) + sqrt(height) / 100)
     radius += (height + 4) * EPSILON * sqrt(height) * fabs(column.centre)
-    row_of(figures, 0)[j], row_of(figures, 1)[j] = column.centre, column.step
-    row_of(figures, 2)[j], row_of(figures, 3)[j], row_of(figures, 4)[j] = (
-        radius,
-        column.product,
-        column.length,
-    )
+    if column.step == 0:
+        radius = 1.01 * row_of(figures, 4)[j]
+    row_of(figures, 0)[j], row_of(figures, 1)[j], row_of(figures, 2)[j] = column.centre, column.step, radius
 
 
 def coarsen_columns(columns: Table, vector: Vector, whole: Bytes, figures: Table) -> None:
@@ -70,25 +80,30 @@ def coarsen_columns(columns: Table, vector: Vector, whole: Bytes, figures: Table
     One loop measures a column and rounds the one before, so that arithmetic hides the wait for memory.
     """
     count, height, v = columns.shape[0], columns.shape[1], reals(vector)
-    column: Column = Column(0.0, 0.0, 0.0, INFINITY)
+    buffer = np.zeros(height // 2 + 9)
+    offsets = cython.cast(cython.p_float, next_line(reals(buffer)))
+    column: Column = Column(0.0, 0.0, 0.0, 0.0)
     with cython.nogil:
         for j in range(count + 1):
-            ahead, done = row_of(columns, min(j, count - 1)), max(j - 1, 0)
-            behind, q = row_of(columns, done), cython.address(whole[done, 0])
-            product, squares, centre, scale = 0.0, 0.0, column.centre, 1 / column.step
+            ahead, done = min(j, count - 1), max(j - 1, 0)
+            a, q = row_of(columns, ahead), cython.address(whole[done, 0])
+            product, squares, origin = 0.0, 0.0, a[0]
             errors: cython.float = 0.0
-            highest = lowest = in_order(cython.cast(Integers, ahead)[0])
+            highest: cython.int = 0
+            lowest: cython.int = 0
             for i in range(height):
-                product += ahead[i] * v[i]
-                squares += ahead[i] * ahead[i]
-                rank = in_order(cython.cast(Integers, ahead)[i])
-                highest, lowest = max(highest, rank), min(lowest, rank)
-                exact = cython.cast(cython.float, (behind[i] - centre) * scale)
+                exact: cython.float = offsets[i] * column.scale - column.shift
                 rounded: cython.float = rintf(exact)
-                q[i] = cython.cast(cython.schar, cython.cast(cython.int, rounded))
                 errors += (exact - rounded) * (exact - rounded)
+                product += a[i] * v[i]
+                squares += a[i] * a[i]
+                offset: cython.float = a[i] - origin
+                highest = max(highest, bits_of(offset))
+                lowest = max(lowest, bits_of(offset) ^ SIGN_BIT)
+                offsets[i], q[i] = offset, cython.cast(cython.schar, cython.cast(cython.int, rounded))
+            row_of(figures, 3)[ahead], row_of(figures, 4)[ahead] = product, sqrt(squares)
             put_column(figures, done, column, errors, height)
-            column = measured(product, squares, highest, lowest)
+            column = measured(origin, highest, lowest)
 
 
 def coarsen_rows(rows: Table, vector: Vector, whole: Bytes, figures: Table) -> None:
@@ -99,20 +114,19 @@ def coarsen_rows(rows: Table, vector: Vector, whole: Bytes, figures: Table) -> N
     height, count = rows.shape[0], rows.shape[1]
     products = cython.declare(cython.double[512])
     squares = cython.declare(cython.double[512])
-    highest = cython.declare(cython.longlong[512])
-    lowest = cython.declare(cython.longlong[512])
-    centres = cython.declare(cython.double[512])
-    scales = cython.declare(cython.double[512])
-    errors = cython.declare(cython.double[512])
-    words = cython.declare(cython.ulonglong[512])
+    highest = cython.declare(cython.int[512])
+    lowest = cython.declare(cython.int[512])
+    shifts = cython.declare(cython.float[512])
+    scales = cython.declare(cython.float[512])
+    errors = cython.declare(cython.float[512])
+    words = cython.declare(cython.uint[1024])
     factors = cython.declare(cython.double[8])
     counted = cython.declare(cython.double[8])  # The last row stands in for any that lack.
     places = cython.declare(cython.longlong[8])
     a, stride = row_of(rows, 0), rows.strides[0] // 8
     with cython.nogil:
         for j in range(count):
-            products[j], squares[j], errors[j] = 0.0, 0.0, 0.0
-            highest[j] = lowest[j] = in_order(cython.cast(Integers, a)[j])
+            products[j], squares[j], errors[j], highest[j], lowest[j] = 0.0, 0.0, 0.0, 0, 0
         for top in range(0, height, 8):
             for i in range(8):
                 places[i] = min(top + i, height - 1) * stride
@@ -123,45 +137,32 @@ def coarsen_rows(rows: Table, vector: Vector, whole: Bytes, figures: Table) -> N
                     entry = a[places[i] + j]
                     product += entry * factors[i]
                     square += counted[i] * entry * entry
-                    rank = in_order(cython.cast(Integers, a)[places[i] + j])
-                    high, low = max(high, rank), min(low, rank)
+                    bits = bits_of(entry - a[j])
+                    high, low = max(high, bits), max(low, bits ^ SIGN_BIT)
                 products[j], squares[j], highest[j], lowest[j] = product, square, high, low
         for j in range(count):
-            column = measured(products[j], squares[j], highest[j], lowest[j])
-            centres[j], scales[j] = column.centre, 1 / column.step
+            column = measured(a[j], highest[j], lowest[j])
+            shifts[j], scales[j] = column.shift, column.scale
+            row_of(figures, 3)[j], row_of(figures, 4)[j] = products[j], sqrt(squares[j])
         for top in range((height - 1) // 8 * 8, -1, -8):
             for i in range(8):
                 places[i] = min(top + i, height - 1) * stride
+            for half in range(2):
+                for j in range(count):
+                    word: cython.uint = 0
+                    error: cython.float = errors[j]
+                    for i in range(4):
+                        offset: cython.float = a[places[4 * half + i] + j] - a[j]
+                        exact: cython.float = offset * scales[j] - shifts[j]
+                        rounded: cython.float = rintf(exact)
+                        error += (exact - rounded) * (exact - rounded)
+                        word |= cython.cast(cython.uint, cython.cast(cython.int, rounded) & 255) << 8 * i
+                    words[512 * half + j], errors[j] = word, error
             for j in range(count):
-                word: cython.ulonglong = 0
-                error = errors[j]
-                for i in range(8):
-                    exact = (a[places[i] + j] - centres[j]) * scales[j]
-                    rounded = rint(exact)
-                    error += (exact - rounded) * (exact - rounded)
-                    word |= cython.cast(cython.ulonglong, cython.cast(cython.int, rounded) & 255) << 8 * i
-                words[j], errors[j] = word, error
-            for j in range(count):
-                cython.cast(Integers, cython.address(whole[j, top]))[0] = words[j]
+                both = words[j] | cython.cast(cython.ulonglong, words[512 + j]) << 32
+                cython.cast(Integers, cython.address(whole[j, top]))[0] = both
         for j in range(count):
-            put_column(
-                figures, j, measured(products[j], squares[j], highest[j], lowest[j]), errors[j], height
-            )
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-def in_order(bits: Index) -> Index:
-    """From a number's bits to an integer of the same order, or back. Only integer maxima vectorize."""
-    return bits ^ ((bits >> 63) & cython.cast(Index, 0x7FFFFFFFFFFFFFFF))
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-def as_real(bits: Index) -> float:
-    return cython.cast(Reals, cython.address(bits))[0]
+            put_column(figures, j, measured(a[j], highest[j], lowest[j]), errors[j], height)
 
 
 def shorten(vectors: Table, shorts: Shorts) -> object:
