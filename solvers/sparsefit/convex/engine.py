@@ -22,7 +22,10 @@ from sparsefit.model.observation import observe
 from sparsefit.model.projection import project
 from sparsefit.model.rounding import summary_can_certify
 
-_SPAN = 10  # lambdas to a round, at first
+_SPAN, _WIDEST_SPAN = 16, 32  # lambdas to a round: at first, and at most
+_SPAN_STEP = 8  # A pass takes vectors so many at a time, and a remainder costs nearly as much.
+_MANY_LAMBDAS = 10
+_GRAM_ENTRY_WORK = 30  # that an active set spends in a round, for each entry of its Gram matrix
 _DISK_SPAN = 34  # the same where each pass reads files, and also the most
 # On wide data, a tiny lambda would fill every early working set with columns that fit the noise. So far below
 # the largest correlation, a round solves for that over the stride.
@@ -37,7 +40,7 @@ class QuadraticEngine(Rounds):
     def __init__(self, task: Task) -> None:
         working = working_set_for(task.problem)
         super().__init__(task, working, InnerSolver(working))
-        self._widest_span = _DISK_SPAN if task.problem.plan.streams else 3 * _SPAN
+        self._widest_span = _DISK_SPAN if task.problem.plan.streams else _WIDEST_SPAN
         self._span = _DISK_SPAN if task.problem.plan.streams else _SPAN
         self._last_gap = np.inf
         self._stage = np.inf  # the last lambda that was solved for
@@ -69,7 +72,9 @@ class QuadraticEngine(Rounds):
     def _wants_everything(self, remaining: int = 1) -> bool:
         """A long path that already holds a good share of the columns is spared choosing among the rest."""
         working, (height, width) = self._working, self._problem.design.shape
-        is_far_along = remaining > 2 * _SPAN and width <= min(height, _MOST_GROWTH * len(working.index))
+        is_far_along = remaining > 2 * _MANY_LAMBDAS and width <= min(
+            height, _MOST_GROWTH * len(working.index)
+        )
         is_exact = working.penalty.is_lasso_like and not self._inner.work
         if is_far_along and is_exact and working.gram_fits(width) and working.factor_fits(width):
             return True
@@ -125,7 +130,7 @@ class QuadraticEngine(Rounds):
     def _observe(self, values: Floats, from_summary: bool = False) -> Iterates:
         working = self._working
         groups, norms, packed = working.groups, working.norms, working.packed
-        if len(values) > _SPAN and working.penalty.singles and packed is not None and packed.is_dense:
+        if len(values) > _MANY_LAMBDAS and working.penalty.singles and packed is not None and packed.is_dense:
             used = np.flatnonzero(values.any(axis=0))  # Along a path, most of the set may never enter.
             if 0 < 2 * len(used) < len(groups):
                 groups, values, norms = groups[used], values.take(used, axis=1), norms[used]
@@ -144,10 +149,14 @@ class QuadraticEngine(Rounds):
                 else max(self._span * 3 // 4, 2)
             )
         plan = self._problem.plan
-        span = plan.batch_size(self._span, self._working.spare_bytes() if plan.streams else 0)
+        is_rounded = self._span > _SPAN_STEP and not plan.streams
+        span = _SPAN_STEP * int(self._span / _SPAN_STEP + 0.5) if is_rounded else self._span
+        span = plan.batch_size(span, self._working.spare_bytes() if plan.streams else 0)
         if self._inner.work:
             # Looking far ahead crowds the set, which costs more than the passes saved once descent is slow.
             span = min(span, 2 * int(4 * plan.outputs * plan.pass_work / self._inner.work) + 4)
+        elif _GRAM_ENTRY_WORK * len(self._working.index) ** 2 > plan.pass_work and not plan.streams:
+            span = min(span, _SPAN_STEP)  # So it does once an active set's solves outweigh a pass.
         return max(span, 1)
 
     def _span_without_choosing(self) -> int:
