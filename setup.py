@@ -26,6 +26,8 @@ SANITIZER = ["-fsanitize=address"] if CHECKED else []
 FLAGS = [
     *("-O3", "-g0", "-fno-wrapv", "-fno-strict-aliasing", "-fno-math-errno"),
     *("-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"),
+    # Left to inline what it likes, GCC runs out of registers in the hottest loops.
+    *("--param=max-inline-insns-auto=0", "-fno-inline-functions-called-once"),
     "-D__FAST_MATH__",  # Only so does glibc declare its vector functions, such as exp.
 ]
 LEVELS = {"portable": []}

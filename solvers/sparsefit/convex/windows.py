@@ -22,7 +22,7 @@ from sparsefit.model.penalty import Penalty
 # deconvolutions in one and two dimensions, smaller ones took more passes and larger ones more time for each.
 _CORE = 128
 _MOST_NEIGHBOURS = 256  # of a column, on average
-_SAMPLE = 32  # columns whose neighbours are counted
+_SAMPLE, _STRIDE = 32, 7  # columns whose neighbours are counted, among one in so many
 _MOST_KEPT = 1 << 21  # entries of a Gram matrix whose windows keep their parts, which are four times as many
 _MOST_PASSES = 30  # to one solve, whose goal may lie under its rounding
 _WINDOW_WORK = 7e5  # to solve one, with the Python around it
@@ -37,7 +37,7 @@ def _window_count(columns: SparseColumns) -> float:
 
 def windows_work(columns: SparseColumns, passes: float) -> float:
     """To make them and take that many passes, if the rows are about equally full."""
-    products = columns.matrix.nnz**2 / columns.matrix.shape[0]
+    products = columns.entries**2 / columns.height
     return float(_PRODUCT_WORK * products + _window_count(columns) * (_MAKING_WORK + passes * _WINDOW_WORK))
 
 
@@ -45,7 +45,7 @@ def are_local(columns: SparseColumns, penalty: Penalty) -> bool:
     """Whether each column overlaps few others, and a group fits in a window."""
     matrix, count = columns.matrix, len(columns.means)
     sample = matrix[:, np.linspace(0, count - 1, _SAMPLE).astype(np.int64)]
-    has_few = (matrix.T @ sample).nnz <= _SAMPLE * min(_MOST_NEIGHBOURS, count / 8)
+    has_few = _STRIDE * (matrix[:, ::_STRIDE].T @ sample).nnz <= _SAMPLE * min(_MOST_NEIGHBOURS, count / 8)
     return bool(has_few and np.diff(penalty.starts).max() <= _CORE / 4)
 
 

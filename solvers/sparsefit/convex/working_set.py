@@ -10,6 +10,7 @@ from sparsefit.arrays import LONGEST, Floats, Indices, Mask, aligned_table
 from sparsefit.convex.column_set import CurvedSet
 from sparsefit.design.bad_entries import refuse_entries
 from sparsefit.design.dense_columns import DenseColumns
+from sparsefit.design.full_columns import FullColumns
 from sparsefit.design.memory import (
     FACTOR_SQUARES,
     GROWING_GRAM_SQUARES,
@@ -64,6 +65,7 @@ class WorkingSet(CurvedSet):
         self.may_round = self._plan.may_round
         # The first of `_weighted` in single precision, for descent where `_rounded` is not kept.
         self._rounded_weighted: Any = None
+        self._fullest: FullColumns | None = None  # the same for sparse columns
         is_weighted = self._design.weights is not None or not problem.loss.is_quadratic
         self._copies = 2 if is_weighted else 1
         # What the solve holds apart from the set.
@@ -236,7 +238,7 @@ class WorkingSet(CurvedSet):
         if is_sparse and len(self.index) * self._design.shape[0] > _CACHED_CELLS:
             curvature = Curvature(curvature.weights)  # A root would make them dense.
         self._curvature, self.known = curvature, 0
-        self._weighted = self._rounded_weighted = None
+        self._weighted = self._rounded_weighted = self._fullest = None
 
     def intercept_terms(self) -> tuple[Floats, Floats]:
         assert self._curvature is not None
@@ -294,7 +296,7 @@ class WorkingSet(CurvedSet):
                 )
             )
         elif self.known < count and columns is not None:
-            self._rounded_weighted = None  # Descent on them is over, for now.
+            self._rounded_weighted = self._fullest = None  # Descent on them is over, for now.
             if columns.is_dense:
                 columns.dense()  # Listed ones are copied out, before the threads could each do so.
             if len(self._gram) < count:
@@ -327,7 +329,8 @@ class WorkingSet(CurvedSet):
             return (self._rounded_columns() or columns).quadratic()
         quadratic = columns.quadratic()
         if _are_roundable(self.norms) and not self._budget.is_limited:
-            quadratic.round_fullest(len(self.index))
+            self._fullest = self._fullest or FullColumns(*self._design.shape)
+            self._fullest.lend(quadratic, self.index)
         return quadratic
 
     def for_gram_rows(self) -> Floats | None:

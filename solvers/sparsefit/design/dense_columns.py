@@ -79,6 +79,9 @@ class DenseColumns:
     def dense(self) -> Floats:
         return self.table
 
+    def copied(self) -> DenseColumns:
+        return DenseColumns(self.table)
+
     def centred(self, means: Floats) -> DenseColumns:
         """Subtract the means, in place."""
         np.subtract(self.table, means[:, None], out=self.table)

@@ -148,7 +148,7 @@ class ShardedDesign(Operator):
         return energies, sums, correlations
 
     def columns(self, index: Indices) -> Packed:
-        parts = self._pass(lambda block: [block.columns(index)], operator.add)
+        parts = self._pass(lambda block: [block.columns(index).copied()], operator.add)
         if len(parts) == 1:
             return parts[0]
         if isinstance(parts[0], DenseColumns):

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from sparsefit.arrays import Floats, Indices
+from sparsefit.design.listed_sparse import ListedSparse
 from sparsefit.design.moments import Moments
 from sparsefit.design.operator import Result
 from sparsefit.design.sparse_columns import LANES, SparseColumns, interleaved
@@ -114,7 +115,7 @@ class SparseDesign(Probed):
         return product
 
     def columns(self, index: Indices) -> SparseColumns:
-        return SparseColumns(self.matrix[:, index], np.zeros(len(index)), self.shape[0])
+        return ListedSparse(self.matrix, self._compiled, index.copy(), np.zeros(len(index)))
 
     def moments(self, weights: Floats, centre: bool = True) -> Moments:
         origins, sums = np.empty(self.shape[1]), np.zeros((3, self.shape[1]))

@@ -17,6 +17,7 @@ from sparsefit.kernels import compiled
 from sparsefit.records import cached_property, record
 
 SPARSE_ENTRY_WORK = 4.0  # A sparse multiplication takes as long as this many dense ones.
+_ENTRY_BYTES = 12
 LANES = 8  # the vectors that the sparse kernels carry at once
 
 
@@ -41,17 +42,29 @@ class SparseColumns:
     is_rounded = False
 
     @property
+    def height(self) -> int:
+        return int(self.matrix.shape[0])
+
+    @property
+    def entries(self) -> int:
+        return int(self.matrix.nnz)
+
+    @property
     def cost(self) -> float:
-        return SPARSE_ENTRY_WORK * (self.matrix.nnz + 8 * len(self.means))
+        return SPARSE_ENTRY_WORK * (self.entries + 8 * len(self.means))
 
     @property
     def nbytes(self) -> int:
         """With the copy that is held by rows."""
-        return 2 * int(self.matrix.data.nbytes + self.matrix.indices.nbytes)
+        return 2 * _ENTRY_BYTES * self.entries
 
     def dense(self) -> Floats:
         table: Floats = self.matrix.T.toarray(order="C")
         return table - self.means[:, None]
+
+    def copied(self) -> SparseColumns:
+        """The same, with no hold on the matrix that they came from."""
+        return SparseColumns(self.matrix, self.means, self.weight)
 
     def centred(self, means: Floats) -> SparseColumns:
         return SparseColumns(self.matrix, means, self.weight)
@@ -79,7 +92,8 @@ class SparseColumns:
     def take(self, positions: Indices) -> SparseColumns:
         return SparseColumns(self.matrix[:, positions], self.means[positions], self.weight)
 
-    subset = take
+    def subset(self, positions: Indices) -> SparseColumns:
+        return self.take(positions)
 
     @cached_property
     def _transpose(self) -> Any:
@@ -89,7 +103,7 @@ class SparseColumns:
 
     def multiply(self, values: Floats) -> Floats:
         if len(values) > 1 and "_transpose" in vars(self):
-            fitted = np.empty((len(values), self.matrix.shape[0]))
+            fitted = np.empty((len(values), self.height))
             for first in range(0, len(values), LANES):
                 part = slice(first, first + LANES)
                 compiled.sparse_correlate_eight(
@@ -123,7 +137,7 @@ class SparseColumns:
             sums[:, -1] = table.sum(axis=1)
             return sums
 
-        height = self.matrix.shape[0]
+        height = self.height
         sums = sum_over_runs(
             run, height, RUN_ROWS, 2 * len(parts) * self.cost + count * height * FUNCTION_WORK
         )

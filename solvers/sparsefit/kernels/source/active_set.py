@@ -29,16 +29,17 @@ from sparsefit.kernels.source.vectors import (
     dot_four,
     fill,
     integers,
+    lined_up,
     reals,
     row_of,
 )
 
-MOST_ENTERING = cython.declare(Index, 64)
+MOST_ENTERING = cython.declare(cython.const[Index], 64)
 # Few columns have a score, so a run of this many is first searched by a loop that vectorizes.
-RUN = cython.declare(Index, 64)
+RUN = cython.declare(cython.const[Index], 64)
 # Squared pivots, as shares of the column's squared length.
-DEPENDENT_PIVOT = cython.declare(cython.double, 1e-11)
-LEAST_PIVOT = cython.declare(cython.double, 4e-15)
+DEPENDENT_PIVOT = cython.declare(cython.const[cython.double], 1e-11)
+LEAST_PIVOT = cython.declare(cython.const[cython.double], 4e-15)
 
 
 @cython.final
@@ -269,7 +270,7 @@ class ActiveSet:
         if old + count > self.factor.stride:
             with cython.gil:
                 self.factor.reserve(min(old + 2 * MOST_ENTERING, self.width + 1))
-                self._entering = np.empty(MOST_ENTERING * self.factor.stride)
+                self._entering = lined_up(MOST_ENTERING * self.factor.stride)
                 self.entering = reals(self._entering)
         upper, stride = self.factor.upper, self.factor.stride
         for which in range(count):

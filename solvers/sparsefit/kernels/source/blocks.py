@@ -20,7 +20,7 @@ from sparsefit.kernels.source.vectors import (
 )
 
 # Up to this size a group's block is kept whole; past it, only the diagonal.
-LARGEST_BLOCK = cython.declare(Index, 64)
+LARGEST_BLOCK = cython.declare(cython.const[Index], 64)
 
 
 @cython.final

@@ -15,10 +15,12 @@ from sparsefit.kernels.source.vectors import (
     add_four_twice,
     dot,
     dot_four,
+    lined_up,
     reals,
 )
 
-TILE = cython.declare(Index, 128)  # entries of each of several sides, which stay in the first-level cache
+# Entries of each of several sides, which stay in the cache.
+TILE = cython.declare(cython.const[Index], 512)
 
 
 @cython.cfunc
@@ -135,7 +137,7 @@ class Factor:
         if capacity > self.stride:
             # An odd number of cache lines to a row, so that a column does not fall into one cache set.
             stride = 8 * ((max(capacity, self.stride * 3 // 2) // 8 + 1) | 1)
-            array = np.empty((stride, stride))
+            array = lined_up(stride * stride).reshape(stride, stride)
             array[: self.size, : self.size] = self.array[: self.size, : self.size]
             self.array, self.stride, self.upper = array, stride, reals(array.reshape(-1))
         return 0

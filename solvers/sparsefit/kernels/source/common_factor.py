@@ -15,8 +15,8 @@ from sparsefit.kernels.source.quadratic import Quadratic
 from sparsefit.kernels.source.vectors import Index, Integers, Reals, add_scaled, dot, fill, next_line, reals
 
 # The eigenvalue, over the diagonal, from which the term saves more products than it costs.
-WORTH_A_TERM = cython.declare(cython.double, 4)
-LEAST_OWN_SHARE = cython.declare(cython.double, 1e-3)  # of a column's square that is left in D
+WORTH_A_TERM = cython.declare(cython.const[cython.double], 4)
+LEAST_OWN_SHARE = cython.declare(cython.const[cython.double], 1e-3)  # of a column's square that is left in D
 
 
 @cython.final

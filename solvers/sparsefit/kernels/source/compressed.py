@@ -34,9 +34,7 @@ def sparse_correlate(matrix: Quadratic, vector: Vector, out: Vector, first: Inde
     result, x = reals(out), reals(vector)
     with cython.nogil:
         for j in range(first, end):
-            result[j - first] = sparse_dot(
-                matrix.rows, matrix.data, matrix.starts[j], matrix.starts[j + 1], x
-            )
+            result[j - first] = sparse_dot(matrix.rows, matrix.data, matrix.starts[j], matrix.ends[j], x)
 
 
 def sparse_multiply(matrix: Quadratic, columns: IndexVector, values: Table) -> object:
@@ -58,7 +56,7 @@ def sparse_gram_rows(columns: Quadratic, transpose: Quadratic, out: Table, first
         for j in range(first, end):
             products = row_of(out, j - first)
             fill(products, 0.0, j + 1)
-            for entry in range(columns.starts[j], columns.starts[j + 1]):
+            for entry in range(columns.starts[j], columns.ends[j]):
                 value, place = columns.data[entry], transpose.starts[columns.rows[entry]]
                 while others[place] < j:  # The row lists its columns in order, and j is among them.
                     products[others[place]] += value * entries[place]

@@ -27,17 +27,19 @@ from sparsefit.kernels.source.vectors import (
 )
 
 # What a sweep visits: the nonzero groups, those too that violate at the anchor, or all.
-SUPPORT = cython.declare(cython.int, 0)
-VIOLATORS = cython.declare(cython.int, 1)
-EVERYTHING = cython.declare(cython.int, 2)
-LEAST_REDUCTION = cython.declare(cython.double, 0.002)  # of the gap, that one step aims for
-CHEAP_WORK = cython.declare(cython.double, 2e6)  # about 0.1 ms: such a solve may as well find every digit
+SUPPORT = cython.declare(cython.const[cython.int], 0)
+VIOLATORS = cython.declare(cython.const[cython.int], 1)
+EVERYTHING = cython.declare(cython.const[cython.int], 2)
+LEAST_REDUCTION = cython.declare(cython.const[cython.double], 0.002)  # of the gap, that one step aims for
+# About 0.1 ms: such a solve may as well find every digit.
+CHEAP_WORK = cython.declare(cython.const[cython.double], 2e6)
 # A relative gap this large misleads the choice of columns. It is worth as much work as choosing again takes.
-LOST_GAP = cython.declare(cython.double, 0.3)
-ROUND_WORK = cython.declare(cython.double, 8e6)
-LENGTH_ROUNDS = cython.declare(Index, 5)  # Newton rounds on the lengths alone
-SINGLE_ENERGY = cython.declare(cython.double, 1e24)  # up to which an image's square fits single precision
-BLOCK_STEPS = cython.declare(Index, 3)  # proximal-gradient steps on one group's block
+LOST_GAP = cython.declare(cython.const[cython.double], 0.3)
+ROUND_WORK = cython.declare(cython.const[cython.double], 8e6)
+LENGTH_ROUNDS = cython.declare(cython.const[Index], 5)  # Newton rounds on the lengths alone
+# Up to which an image's square fits single precision.
+SINGLE_ENERGY = cython.declare(cython.const[cython.double], 1e24)
+BLOCK_STEPS = cython.declare(cython.const[Index], 3)  # proximal-gradient steps on one group's block
 
 
 @cython.final

@@ -28,7 +28,7 @@ from sparsefit.kernels.source.vectors import (
     total_of,
 )
 
-STRETCH_BYTES = cython.declare(Index, 4096)  # of each vector, unless there are only one or two
+STRETCH_BYTES = cython.declare(cython.const[Index], 4096)  # of each vector, unless there are only one or two
 
 # Lines of `length` contiguous numbers, `stride` numbers apart: those `listed`, or the first if that is null.
 Lines = cython.struct(

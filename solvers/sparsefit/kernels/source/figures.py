@@ -13,12 +13,12 @@ from cython.cimports.libc.string import memcpy
 from sparsefit.kernels.source.vectors import EPSILON, Index
 
 # A fit counts as exact only if its objective is under this share of the response's energy.
-EXACT_FIT = cython.declare(cython.double, 1e-20)
+EXACT_FIT = cython.declare(cython.const[cython.double], 1e-20)
 # Rounding up to this many times that of the response itself is the ordinary lot of float64.
-ORDINARY_ROUNDING = cython.declare(cython.double, 256)
-FIGURE_PRECISION = cython.declare(cython.double, 1e-10)
+ORDINARY_ROUNDING = cython.declare(cython.const[cython.double], 256)
+FIGURE_PRECISION = cython.declare(cython.const[cython.double], 1e-10)
 # The floor is an estimate: rounding may be at work in a gap this many times it.
-NEAR_FLOOR = cython.declare(cython.double, 1024)
+NEAR_FLOOR = cython.declare(cython.const[cython.double], 1024)
 ARRAY_TYPE = cython.declare(object, np.ndarray)
 
 

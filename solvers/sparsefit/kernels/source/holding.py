@@ -25,7 +25,7 @@ from sparsefit.kernels.source.vectors import (
 )
 
 # With the unit columns' least eigenvalue above this, a solve with their Gram matrix keeps four digits.
-LEAST_EIGENVALUE = cython.declare(cython.double, 1e-11)
+LEAST_EIGENVALUE = cython.declare(cython.const[cython.double], 1e-11)
 
 
 @cython.final

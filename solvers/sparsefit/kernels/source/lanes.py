@@ -98,7 +98,7 @@ def sparse_correlate_eight(
     sums = cython.declare(cython.double[32])
     with cython.nogil:
         for j in range(first, end):
-            start, count = matrix.starts[j], matrix.starts[j + 1] - matrix.starts[j]
+            start, count = matrix.starts[j], matrix.ends[j] - matrix.starts[j]
             lane_dots(sums, matrix.rows + start, matrix.data + start, count, reals(interleaved))
             for which in range(out.shape[0]):
                 row_of(out, which)[j - first] = sums[which]
@@ -113,7 +113,7 @@ def sparse_spread_eight(matrix: Quadratic, factors: Table, interleaved: Vector, 
         for i in range(factors.shape[1]):
             for which in range(factors.shape[0]):
                 own[which] = factors[which, i]
-            start, count = matrix.starts[first + i], matrix.starts[first + i + 1] - matrix.starts[first + i]
+            start, count = matrix.starts[first + i], matrix.ends[first + i] - matrix.starts[first + i]
             lane_add(reals(interleaved), own, matrix.rows + start, matrix.data + start, count, sums)
 
 
@@ -129,6 +129,7 @@ class LaneDescent:
     terms: Terms
     columns: Quadratic
     unit_data: cython.p_float  # the entries over their column's length
+    unit_starts: Integers
     lengths: Reals
     image: cython.p_float  # its last row holds the moves of the column in hand
     active: Integers
@@ -138,12 +139,14 @@ class LaneDescent:
 
     def __init__(self, terms: Terms, columns: Quadratic) -> None:
         self.terms, self.columns = terms, columns
-        width, entries = terms.width, columns.starts[terms.width]
-        real, active = (
-            np.empty(17 * width + 4 * columns.length + entries // 2 + 16),
-            np.empty(width, np.int64),
-        )
-        self._buffers, self.active = (real, active), integers(active)
+        width = terms.width
+        whole = np.zeros(2 * width + 1, np.int64)
+        self.active = integers(whole)
+        self.unit_starts = self.active + width
+        for j in range(width):
+            self.unit_starts[j + 1] = self.unit_starts[j] + columns.ends[j] - columns.starts[j]
+        real = np.empty(17 * width + 4 * columns.length + self.unit_starts[width] // 2 + 16)
+        self._buffers = real, whole
         self.b = next_line(reals(real))
         self.gradient = self.b + 8 * width
         self.image = singles(self.gradient + 8 * width)
@@ -153,8 +156,9 @@ class LaneDescent:
             for j in range(width):
                 self.lengths[j] = sqrt(max(columns.entry(j, j), 0.0))
                 inverse = 1 / self.lengths[j] if self.lengths[j] > 0 else 0.0
-                for entry in range(columns.starts[j], columns.starts[j + 1]):
-                    self.unit_data[entry] = inverse * columns.data[entry]
+                data, unit = columns.data + columns.starts[j], self.unit_data + self.unit_starts[j]
+                for entry in range(columns.ends[j] - columns.starts[j]):
+                    unit[entry] = inverse * data[entry]
 
     def step(self, lambdas: Vector, values: Table, gradients: Table, size: float, sweeps: Index) -> None:
         """Improve each row of `values` in place. `size` is the length of a typical residual."""
@@ -203,8 +207,9 @@ class LaneDescent:
         sums = cython.declare(cython.float[32])
         moves = self.image + 8 * (self.columns.length - 1)
         length = self.lengths[j]
-        start, count = self.columns.starts[j], self.columns.starts[j + 1] - self.columns.starts[j]
-        lane_dots(sums, self.columns.rows + start, self.unit_data + start, count, self.image)
+        start, count = self.columns.starts[j], self.columns.ends[j] - self.columns.starts[j]
+        rows, unit = self.columns.rows + start, self.unit_data + self.unit_starts[j]
+        lane_dots(sums, rows, unit, count, self.image)
         b, gradient, mean = self.b + 8 * j, self.gradient + 8 * j, self.columns.means[j] / length
         curvature = length * length
         weight, l1, ridge = self.terms.threshold(j, 1.0), self.terms.l1(j), self.terms.ridge(j, 0.0)
@@ -224,4 +229,4 @@ class LaneDescent:
             b[lane] = values[lane]
         for lane in range(8):
             shifts[lane] += mean * sums[lane]
-        lane_add(self.image, moves, self.columns.rows + start, self.unit_data + start, count, sums)
+        lane_add(self.image, moves, rows, unit, count, sums)

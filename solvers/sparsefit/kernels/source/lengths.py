@@ -24,8 +24,9 @@ from sparsefit.kernels.source.vectors import (
 )
 
 # Groups this large on average repay a copy of their axes' columns, which takes at most that share of theirs.
-WORTH_COMBINING = cython.declare(Index, 4)
-ALIGNED = cython.declare(cython.double, 0.9)  # the least cosine of an angle that counts as small
+WORTH_COMBINING = cython.declare(cython.const[Index], 4)
+# The least cosine of an angle that counts as small.
+ALIGNED = cython.declare(cython.const[cython.double], 0.9)
 
 
 @cython.cclass

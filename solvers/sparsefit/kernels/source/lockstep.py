@@ -8,17 +8,17 @@ from sparsefit.kernels.source.local_terms import LocalTerms
 from sparsefit.kernels.source.mixing import Mixer
 from sparsefit.kernels.source.vectors import Index, Reals, Table, Vector, copy, reals, row_of
 
-MOST_STEPS = cython.declare(Index, 40)
+MOST_STEPS = cython.declare(cython.const[Index], 40)
 # A lambda has stalled after this many steps in a row that did not cut its best gap by a third.
-PATIENCE = cython.declare(Index, 3)
+PATIENCE = cython.declare(cython.const[Index], 3)
 # An iterative inner solver is asked to cut the gap by this factor, about what a step can use.
-INNER_REDUCTION = cython.declare(cython.double, 0.06)
+INNER_REDUCTION = cython.declare(cython.const[cython.double], 0.06)
 # Gradients are taken in single precision while some relative gap is expected to be above this.
-ROUGH_GAP = cython.declare(cython.double, 3e-5)
+ROUGH_GAP = cython.declare(cython.const[cython.double], 3e-5)
 # A generous bound on the error of a move in single precision, as a share of the length of the fit.
-ROUGH_ERROR = cython.declare(cython.double, 1e-5)
+ROUGH_ERROR = cython.declare(cython.const[cython.double], 1e-5)
 # A step that is expected to bring the gap under this share of its goal is left to the round's check.
-SURE = cython.declare(cython.double, 0.03)
+SURE = cython.declare(cython.const[cython.double], 0.03)
 
 # `gap` is the best so far, and `idle` counts the steps in a row that have gained little.
 Standing = cython.struct(

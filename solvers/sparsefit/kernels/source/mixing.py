@@ -7,7 +7,7 @@ from cython.cimports.libc.math import isfinite, sqrt
 from sparsefit.kernels.source.cholesky import append, backward, forward, remainder
 from sparsefit.kernels.source.vectors import Index, Reals, add_scaled, copy, dot, fill, reals
 
-MEMORY = cython.declare(Index, 6)  # the results that are mixed
+MEMORY = cython.declare(cython.const[Index], 6)  # the results that are mixed
 
 
 @cython.final

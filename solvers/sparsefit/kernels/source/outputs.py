@@ -239,7 +239,7 @@ class Softmax(Stacked):
                 slot * self.base.stride,
             )
             if self.base.is_sparse:
-                for entry in range(self.base.starts[slot], self.base.starts[slot + 1]):
+                for entry in range(self.base.starts[slot], self.base.ends[slot]):
                     row, move = self.base.rows[entry], factor * self.base.data[entry]
                     fit[row] += move
                     mean[row] += move * p[row]
@@ -271,7 +271,7 @@ class Softmax(Stacked):
                 slot * self.base.stride,
             )
             if self.base.is_sparse:
-                for entry in range(self.base.starts[slot], self.base.starts[slot + 1]):
+                for entry in range(self.base.starts[slot], self.base.ends[slot]):
                     row = self.base.rows[entry]
                     total += self.base.data[entry] * p[row] * (fit[row] - mean[row])
             elif self.is_sketching:
@@ -290,7 +290,7 @@ class Softmax(Stacked):
     @cython.nogil
     def line_work(self, slot: Index) -> float:
         if self.base.is_sparse:
-            return 8.0 * (self.base.starts[slot + 1] - self.base.starts[slot] + 8)
+            return 8.0 * (self.base.ends[slot] - self.base.starts[slot] + 8)
         return 2.0 * self.height
 
     @cython.cfunc
@@ -337,7 +337,7 @@ class Softmax(Stacked):
             self.scratch + self.count * self.spacing,
         )
         if self.base.is_sparse:
-            for entry in range(self.base.starts[slot], self.base.starts[slot + 1]):
+            for entry in range(self.base.starts[slot], self.base.ends[slot]):
                 fit[self.base.rows[entry]] = mean[self.base.rows[entry]] = 0.0
         else:
             fill(fit, 0.0, self.height)

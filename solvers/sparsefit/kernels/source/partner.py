@@ -17,7 +17,7 @@ from cython.cimports.cpython.pythread import (
 
 from sparsefit.kernels.source.vectors import Index
 
-POLLS = cython.declare(Index, 8000)  # about 0.3 ms
+POLLS = cython.declare(cython.const[Index], 8000)  # about 0.3 ms
 
 
 @cython.cfunc

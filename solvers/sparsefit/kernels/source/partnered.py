@@ -7,7 +7,7 @@ from sparsefit.kernels.source.partner import Halves, Partner
 from sparsefit.kernels.source.quadratic import Job, Quadratic, sparse_work
 from sparsefit.kernels.source.vectors import Index, Integers, Reals, fill, next_line, reals
 
-FEWEST_SHARED = cython.declare(Index, 65)  # columns; a sweep takes one group at a time
+FEWEST_SHARED = cython.declare(cython.const[Index], 65)  # columns; a sweep takes one group at a time
 
 
 @cython.final

@@ -24,8 +24,8 @@ from sparsefit.kernels.source.vectors import (
     sign,
 )
 
-HUBER = cython.declare(cython.int, 1)
-PSEUDO_HUBER = cython.declare(cython.int, 2)
+HUBER = cython.declare(cython.const[cython.int], 1)
+PSEUDO_HUBER = cython.declare(cython.const[cython.int], 2)
 
 
 @cython.final

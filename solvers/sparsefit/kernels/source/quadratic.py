@@ -25,12 +25,12 @@ from sparsefit.kernels.source.vectors import (
     integers,
     keep_and_add,
     long_dot,
-    next_line,
     reals,
     row_of,
 )
 
-DENSE_ADVANTAGE = cython.declare(Index, 12)  # entries in single precision, in the time of a sparse one
+# Entries in single precision, in the time of a sparse one.
+DENSE_ADVANTAGE = cython.declare(cython.const[Index], 12)
 LEADING_ONES = cython.declare(cython.double[7], [1, 1, 1, 1, 0, 0, 0])
 
 
@@ -64,7 +64,8 @@ class Quadratic:
     stride: Index
     length: Index  # of an image
     batch: Index  # the columns that are best read or pushed at once
-    starts: Integers
+    starts: Integers  # of each sparse column's entries
+    ends: Integers
     rows: cython.p_int
     means: Reals
     # Each sparse column's row of `rounded`, or -1. The fullest are much faster there.
@@ -98,32 +99,44 @@ class Quadratic:
         self.is_stored = True
         self._owners, self.is_sparse, self.length = (starts, rows, data, means), True, height + 1
         self.starts, self.data, self.means = integers(starts), reals(data), reals(means)
-        self.rows = cython.cast(cython.p_int, cython.address(rows[0]))
+        self.ends, self.rows = self.starts + 1, cython.cast(cython.p_int, cython.address(rows[0]))
         return self
+
+    def listing(self, starts: IndexVector, ends: IndexVector, means: Vector) -> object:
+        """The form of the sparse columns whose entries are these ranges of this one's."""
+        listed: Quadratic = Quadratic()
+        listed.copy_from(self)
+        listed._owners = self, starts, ends, means
+        listed.starts, listed.ends, listed.means = integers(starts), integers(ends), reals(means)
+        return listed
 
     @cython.cfunc
     def copy_from(self, base: Quadratic) -> cython.void:  # noqa: F821
         self._owners, self.is_gram, self.is_sparse = base, base.is_gram, base.is_sparse
         self.data, self.rounded, self.stride, self.length = base.data, base.rounded, base.stride, base.length
-        self.starts, self.rows, self.means, self.places = base.starts, base.rows, base.means, base.places
-        self.is_stored = True
+        self.starts, self.ends, self.rows = base.starts, base.ends, base.rows
+        self.means, self.places, self.is_stored = base.means, base.places, True
 
-    def round_fullest(self, width: Index) -> None:
-        """Keep dense copies in single precision of those sparse columns that gain by it."""
-        places, count = np.full(width + 1, -1), 0
-        self.places, self.stride = integers(places), (self.length + 15) // 16 * 16
+    def are_full(self, width: Index) -> object:
+        """Whether each sparse column would gain by a dense copy."""
+        result = np.empty(width, np.uint8)
+        marks: cython.uchar[::1] = result
         for j in range(width):
-            if DENSE_ADVANTAGE * (self.starts[j + 1] - self.starts[j]) > self.length:
-                self.places[j] = count
-                count += 1
-        table = np.empty(count * self.stride // 2 + 9)
-        self._owners, self.rounded = (self._owners, places, table), singles(next_line(reals(table)))
-        for j in range(width):
-            if self.places[j] >= 0:
-                column = self.rounded + self.places[j] * self.stride
-                fill(column, 0.0, self.length)
-                for entry in range(self.starts[j], self.starts[j + 1]):
+            marks[j] = DENSE_ADVANTAGE * (self.ends[j] - self.starts[j]) > self.length
+        return result.view(bool)
+
+    def write_dense(self, columns: IndexVector, out: cython.float[:, :]) -> None:
+        with cython.nogil:
+            for i in range(columns.shape[0]):
+                column = cython.address(out[i, 0])
+                fill(column, 0.0, out.shape[1])
+                for entry in range(self.starts[columns[i]], self.ends[columns[i]]):
                     column[self.rows[entry]] = self.data[entry]
+
+    @cython.boundscheck(False)
+    def use_copies(self, copies: cython.float[:, :], places: IndexVector) -> None:
+        self._owners, self.places = (self._owners, copies, places), integers(places)
+        self.rounded, self.stride = cython.address(copies[0, 0]), copies.strides[0] // 4
 
     def diagonal(self, width: Index) -> object:
         result = np.empty(width)
@@ -254,8 +267,8 @@ class Quadratic:
         left: Index = self.starts[i]
         right: Index = self.starts[j]
         if i == j:
-            return total + dot(self.data + left, self.data + left, self.starts[i + 1] - left)
-        while left < self.starts[i + 1] and right < self.starts[j + 1]:
+            return total + dot(self.data + left, self.data + left, self.ends[i] - left)
+        while left < self.ends[i] and right < self.ends[j]:
             left_row, right_row = self.rows[left], self.rows[right]
             if left_row == right_row:
                 total += self.data[left] * self.data[right]
@@ -268,7 +281,7 @@ class Quadratic:
 @cython.inline
 @cython.nogil
 def sparse_work(form: Quadratic, j: Index) -> Index:
-    entries = form.starts[j + 1] - form.starts[j]
+    entries = form.ends[j] - form.starts[j]
     if form.rounded != cython.NULL:
         entries = min(entries, form.length // DENSE_ADVANTAGE)
     return 4 * (entries + 8)
@@ -290,7 +303,7 @@ def push_sparse(
             places[waiting], own[waiting] = form.places[j], factor
             waiting += 1
         else:
-            sparse_add(form.rows, form.data, form.starts[j], form.starts[j + 1], factor, image)
+            sparse_add(form.rows, form.data, form.starts[j], form.ends[j], factor, image)
         if waiting == 4 or (waiting > 0 and i == count - 1):
             add_rows(image, form.rounded, form.stride, places, own, waiting, height)
             waiting = 0
@@ -316,7 +329,7 @@ def read_sparse(
             places[waiting], positions[waiting] = form.places[j], i
             waiting += 1
         else:
-            out[i] += sparse_dot(form.rows, form.data, form.starts[j], form.starts[j + 1], image)
+            out[i] += sparse_dot(form.rows, form.data, form.starts[j], form.ends[j], image)
         if waiting == 4 or (waiting > 0 and i == count - 1):
             dot_rows(own, form.rounded, form.stride, places, image, waiting, height)
             for which in range(waiting):

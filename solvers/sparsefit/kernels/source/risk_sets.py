@@ -37,9 +37,10 @@ Block = cython.struct(
 Merge = cython.struct(
     own_share=cython.double, own_scale=cython.double, share=cython.double, scale=cython.double, first=Index
 )
-LEAST_SUM = cython.declare(cython.double, 1e-250)  # Below this, D may have lost digits to underflow.
+# Below this, D may have lost digits to underflow.
+LEAST_SUM = cython.declare(cython.const[cython.double], 1e-250)
 # Tied events whose loss is under this share of their weight have it summed again, so that nothing cancels.
-LEAST_DIFFERENCE = cython.declare(cython.double, 1e-4)
+LEAST_DIFFERENCE = cython.declare(cython.const[cython.double], 1e-4)
 
 
 @cython.final

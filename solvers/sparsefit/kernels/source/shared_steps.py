@@ -6,7 +6,7 @@ from sparsefit.kernels.source.cholesky import forward
 from sparsefit.kernels.source.partner import Halves, Partner
 from sparsefit.kernels.source.vectors import Index, Integers, Reals, add_rows
 
-WORTH_HALVING = cython.declare(Index, 250_000)  # multiplications
+WORTH_HALVING = cython.declare(cython.const[Index], 250_000)  # multiplications
 
 
 @cython.final

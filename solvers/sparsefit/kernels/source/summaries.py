@@ -47,7 +47,7 @@ def add_sparse_moments(
         for i in range(weights.shape[0]):
             weighted_rows += weights[i] > 0
         for j in range(origins.shape[0]):
-            start, end = matrix.starts[j], matrix.starts[j + 1]
+            start, end = matrix.starts[j], matrix.ends[j]
             origin[j] = 0.0
             if centre and end - start >= weighted_rows:
                 missing, last = weighted_rows, 0.0
@@ -98,6 +98,6 @@ def sparse_checksum(matrix: Quadratic, width: Index, first_row: Index) -> Word:
     total: Word = 0
     with cython.nogil:
         for j in range(width):
-            for entry in range(matrix.starts[j], matrix.starts[j + 1]):
+            for entry in range(matrix.starts[j], matrix.ends[j]):
                 total += entry_hash(matrix.data + entry, first_row + matrix.rows[entry], j)
     return total
