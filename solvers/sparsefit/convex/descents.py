@@ -29,15 +29,15 @@ class Model:
 class Descents:
     """`make` gives a compiled descent. One is made for each thread that needs it, and kept."""
 
-    def __init__(self, model: Model, make: Callable[[], Any], is_rough: bool) -> None:
-        self._model, self._make, self._is_rough = model, make, is_rough
+    def __init__(self, model: Model, make: Callable[[], Any]) -> None:
+        self._model, self._make = model, make
         self._made: list[Any] = []
 
     def run(self, lambdas: list[float], starts: list[Floats], relative: float, *limits: float) -> list[Any]:
         model, is_small = self._model, len(self._model.values) <= SMALL
         while len(self._made) < len(lambdas):
             self._made.append(self._make())
-            self._made[-1].start(model.values, model.gradient, model.energy, self._is_rough)
+            self._made[-1].start(model.values, model.gradient, model.energy)
 
         def descend(first: int, end: int) -> None:
             for descent, lam, start in list(zip(self._made, lambdas, starts, strict=False))[first:end]:
@@ -53,9 +53,9 @@ class Descents:
 class PartneredDescent(Descents):
     """For one lambda at a time. `make` takes the form, which is `quadratic` on two threads."""
 
-    def __init__(self, model: Model, make: Callable[[Any], Any], is_rough: bool, quadratic: Any) -> None:
+    def __init__(self, model: Model, make: Callable[[Any], Any], quadratic: Any) -> None:
         partner = self._partner = compiled.Partner()
-        super().__init__(model, lambda: make(compiled.Partnered(quadratic, partner)), is_rough)
+        super().__init__(model, lambda: make(compiled.Partnered(quadratic, partner)))
 
     def run(self, lambdas: list[float], starts: list[Floats], relative: float, *limits: float) -> list[Any]:
         return with_partner(self._partner, super().run, lambdas, starts, relative, *limits)

@@ -90,7 +90,7 @@ class InnerSolver:
                     : done + self._solve_exactly(lambdas[done:], values, correlation, model.size, out[done:])
                 ]
             if chosen != method:
-                method, descents = chosen, self._descents(chosen, model, len(lambdas), rough)
+                method, descents = chosen, self._descents(chosen, model, len(lambdas))
             # Slow lambdas go two at a time, the second from a longer extrapolation.
             count = min(thread_count(), 2) if self.work > _WORTH_A_THREAD and len(self._recent) == 2 else 1
             group = lambdas[done : done + count].tolist()
@@ -133,13 +133,13 @@ class InnerSolver:
                 solver.attach_columns(columns, aligned_table(len(columns), len(columns)), terms, positions)
         self._positions = None
 
-    def _descents(self, method: str, model: Model, count: int, rough: bool) -> Descents:
+    def _descents(self, method: str, model: Model, count: int) -> Descents:
         """For that many lambdas."""
         is_large = method in ("columns", "gram") and self._sweep_cost(method == "columns") > _WORTH_A_PARTNER
         quadratic = self._quadratic(method) if is_large and count == 1 and thread_count() > 1 else None
         if quadratic is not None and quadratic.is_stored:
-            return PartneredDescent(model, partial(self._descent, method), rough, quadratic)
-        return Descents(model, partial(self._descent, method), rough)
+            return PartneredDescent(model, partial(self._descent, method), quadratic)
+        return Descents(model, partial(self._descent, method))
 
     def _descent(self, method: str, quadratic: Any = None) -> Any:
         if method == "windows":

@@ -58,8 +58,8 @@ class ThinningDescent:
         self.jump, self.write, self.polish = descent.jump, descent.write, descent.polish
         self.work, self.reached = 0.0, False
 
-    def start(self, values: Floats, gradient: Floats, energy: float, is_rough: bool = False) -> None:
-        self._descent.start(values, gradient, energy, is_rough)
+    def start(self, values: Floats, gradient: Floats, energy: float) -> None:
+        self._descent.start(values, gradient, energy)
         self._size = energy**0.5
 
     def solve(self, lam: float, relative: float, absolute: float, work: float, most_rounds: int) -> None:
@@ -73,6 +73,7 @@ class ThinningDescent:
             values, correlation = np.empty((2, penalty.starts[-1]))
             descent.write(values, correlation)
             descent.jump(thinned(self._working.gram(), penalty, lam, values, correlation, self._size))
+            descent.solve_support(lam, _ROUNDS if idle else 0)
             descent.solve(lam, relative, absolute, work - self.work, _ROUNDS)
             self.work += descent.work
         self.reached = descent.reached

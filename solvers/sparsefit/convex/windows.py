@@ -136,8 +136,8 @@ class Windows:
         self.jump, self.write, self.polish = self._descent.jump, self._descent.write, self._descent.polish
         self.work, self.passes, self.reached = 0.0, 0, False
 
-    def start(self, values: Floats, gradient: Floats, energy: float, is_rough: bool = False) -> None:
-        self._descent.start(values, gradient, energy, is_rough)
+    def start(self, values: Floats, gradient: Floats, energy: float) -> None:
+        self._descent.start(values, gradient, energy)
         self._energy = energy
 
     def solve(self, lam: float, relative: float, absolute: float, work: float, most_rounds: int) -> None:

@@ -37,8 +37,10 @@ CHEAP_WORK = cython.declare(cython.const[cython.double], 2e6)
 LOST_GAP = cython.declare(cython.const[cython.double], 0.3)
 ROUND_WORK = cython.declare(cython.const[cython.double], 8e6)
 LENGTH_ROUNDS = cython.declare(cython.const[Index], 5)  # Newton rounds on the lengths alone
-# Up to which an image's square fits single precision.
-SINGLE_ENERGY = cython.declare(cython.const[cython.double], 1e24)
+# An image's square fits single precision up to this energy.
+SINGLE_ENERGY = cython.declare(cython.const[cython.double], 1e16)
+# The relative gap that an image in single precision can reach, if it is as long as the residual.
+SINGLE_GAP = cython.declare(cython.const[cython.double], 5e-6)
 BLOCK_STEPS = cython.declare(cython.const[Index], 3)  # proximal-gradient steps on one group's block
 
 
@@ -65,8 +67,10 @@ class Descent:
     # At b, as `gap` last found them.
     loss: float
     primal: float
+    travel: float  # ||Z (b - anchor)||^2
     entrants: Index  # the zero groups that violate
     image: Reals  # of b - anchor
+    may_sketch: cython.bint  # whether it may be in single precision, while that is enough
     identity: Integers
     target: Reals
     moved: Reals
@@ -99,10 +103,10 @@ class Descent:
         """Its columns are now at `positions`, or gone if those are -1."""
         self.blocks.inherit(earlier.blocks, integers(positions))
 
-    def start(self, values: Vector, gradient: Vector, energy: float, is_rough: cython.bint = False) -> None:
-        """If a few digits will do, images of rounded columns are in single precision too."""
+    def start(self, values: Vector, gradient: Vector, energy: float) -> None:
         is_in_range: cython.bint = 1 / SINGLE_ENERGY < energy < SINGLE_ENERGY
-        self.quadratic.is_sketching = is_rough and is_in_range and self.quadratic.rounded != cython.NULL
+        self.may_sketch = is_in_range and self.quadratic.rounded != cython.NULL
+        self.quadratic.is_sketching = False
         self.move_anchor(reals(values), reals(gradient), energy)
 
     @cython.cfunc
@@ -145,8 +149,20 @@ class Descent:
     def jump(self, values: Vector) -> None:
         """Move to a better guess."""
         with cython.nogil:
-            for group in range(self.terms.count):
-                self.move(group, reals(values) + self.terms.starts[group])
+            copy(self.b, reals(values), self.terms.width)
+            self.draw_image(self.may_sketch)
+
+    @cython.cfunc
+    @cython.nogil
+    def draw_image(self, is_sketch: cython.bint) -> cython.void:
+        columns = self.newton.columns
+        count: Index = 0
+        for j in range(self.terms.width):
+            columns[count], self.moved[count] = j, self.b[j] - self.anchor[j]
+            count += self.moved[count] != 0
+        self.quadratic.is_sketching = is_sketch
+        fill(self.image, 0.0, self.quadratic.length)
+        self.quadratic.push(self.image, columns, self.moved, count)
 
     def write(self, values: Vector, correlation: Vector) -> None:
         """Copy out the iterate and, after `solve`, its correlation."""
@@ -181,6 +197,13 @@ class Descent:
                     flips = self.sweep(lam, SUPPORT, BLOCK_STEPS)
                 gap = self.gap(lam)
             goal = max(relative * self.primal, absolute)
+            if (
+                self.may_sketch
+                and self.quadratic.is_sketching
+                and (idle > 0 or self.outgrows_sketch(gap, goal))
+            ):
+                self.draw_image(False)
+                gap = self.gap(lam)
             lasting: float = self.lasting_gap(lam, gap, goal)
             for _ in range(
                 2
@@ -205,6 +228,14 @@ class Descent:
                 reduction = max(reduction, 0.5 * sqrt(goal / max(lasting, goal)))
             share = self.take_newton_steps(lam, reduction, 15 if flips else 100, idle, work)
         self.work = self.quadratic.work
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def outgrows_sketch(self, gap: float, goal: float) -> cython.bint:
+        """Whether the next step would aim under the gap that the image's rounding leaves."""
+        aim = max(goal, LEAST_REDUCTION * gap) / (SINGLE_GAP * self.primal)
+        return not aim * aim * 2 * self.loss >= self.travel
 
     @cython.cfunc
     @cython.nogil
@@ -255,6 +286,17 @@ class Descent:
         self.quadratic.blend(self.image, 1.0, self.of_lengths.image, 1.0)
         self.quadratic.work = spent + self.of_lengths.work
 
+    def solve_support(self, lam: float, steps: Index) -> None:
+        """Newton steps after `jump`, with no sweep to bring in groups that would cut them short."""
+        with cython.nogil:
+            for group in range(self.terms.count):
+                if largest_magnitude(self.b + self.terms.starts[group], self.terms.size(group)) != 0:
+                    self.blocks.curvature(group)
+            for _ in range(steps):
+                self.gap(lam)
+                if self.newton.improve(self.b, self.c, self.image, lam, LEAST_REDUCTION, 100) == 0:
+                    break
+
     def polish(self, lam: float) -> None:
         """One more Newton step after `solve`: a gap can be of second order in the coefficients' error."""
         with cython.nogil:
@@ -266,11 +308,12 @@ class Descent:
         """Refresh c, and estimate the gap of the problem restricted to these columns."""
         c, b = self.c, self.b
         self.quadratic.read(self.image, self.identity, c, self.terms.width)
-        energy, worst = self.energy, 0.0
+        energy, worst, travel = self.energy, 0.0, 0.0
         for j in range(self.terms.width):
+            travel += (b[j] - self.anchor[j]) * c[j]
             c[j] = self.gradient[j] - c[j]
             energy -= (b[j] - self.anchor[j]) * (self.gradient[j] + c[j])
-        energy = max(energy, 0.0)
+        energy, self.travel = max(energy, 0.0), travel
         rho = dual_scale(self.terms, c, lam, self.moved, cython.address(worst))
         least = least_scale(self.terms, c, lam, 1.0, self.moved)
         scaled = energy / 2 * (1 - 1 / rho) * (1 - 1 / rho)
