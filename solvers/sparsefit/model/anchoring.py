@@ -16,14 +16,12 @@ from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.span import RANK_TOLERANCE, Span
 from sparsefit.model.iterates import Iterates, Projection
 from sparsefit.model.problem import Problem
-from sparsefit.model.projection import can_factor, require_curvature, span_at
+from sparsefit.model.projection import can_factor, magnifies_rounding, require_curvature, span_at
 
 # A group is long if ||z||*||y|| is this many times its threshold. The rounding of any other's correlation is
 # under 2e-11 of its threshold, far inside the default tolerance.
 _LONG = 2.0**16
 _MOST_ROUNDS = 4
-# In hostile problems, the anchors that the checker could not prove magnified rounding by over 1e7.
-_DOUBTFUL_MAGNIFICATION = 1e4
 # A step of 1 in a row's fit can take the dual point to the edge of its domain, which rounding may then cross.
 _DOUBTFUL_STEP = 0.5
 
@@ -50,12 +48,6 @@ def _attainable(span: Span, kept: Indices, leading: Span, targets: Floats) -> Fl
     return correlations
 
 
-def _magnification(problem: Problem, iterates: Iterates, index: Indices, span: Span) -> float:
-    """Of the rounding in these columns' correlations: by their condition, or by flat rows of the loss."""
-    lengths = np.sqrt(iterates.errors(problem, None).stiffness) * problem.design.norms[index]
-    return float(np.maximum(span.magnification, np.linalg.norm(lengths[:, None] * span.basis)))
-
-
 def _hold(
     problem: Problem, iterates: Iterates, start: Projection, index: Indices, targets: Floats
 ) -> Projection | None:
@@ -73,7 +65,7 @@ def _hold(
     projection = iterates.after_steps(problem, moved, steps[None, moved])
     projection.correlations[0, index] = _attainable(span, kept, leading, targets[index])
     is_doubtful = (
-        not _magnification(problem, iterates, index[kept], leading) <= _DOUBTFUL_MAGNIFICATION
+        magnifies_rounding(problem, iterates, index[kept], leading)
         # The checker may hold others of the dependent columns, and it measures what sets them apart.
         or span.dropped is not None
     )

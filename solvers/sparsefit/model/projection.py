@@ -18,6 +18,8 @@ from sparsefit.model.problem import Problem
 from sparsefit.threads.deadline import OutOfTime, check_time
 
 _MOST_CELLS = 5000 * 5000  # of a triangular factor
+# In hostile problems, the held columns that the checker could not prove magnified rounding by over 1e7.
+_DOUBTFUL_MAGNIFICATION = 1e4
 
 
 class FlatLoss(Exception):
@@ -73,6 +75,13 @@ def require_curvature(problem: Problem, index: Indices, span: Span) -> None:
         raise FlatLoss
 
 
+def magnifies_rounding(problem: Problem, iterates: Iterates, index: Indices, span: Span) -> bool:
+    """Whether holding these columns does so too much to trust: by their condition, or by flat rows."""
+    lengths = np.sqrt(np.max(iterates.errors(problem, None).stiffness)) * problem.design.norms[index]
+    worst = np.maximum(span.magnification, np.linalg.norm(lengths[:, None] * span.basis))
+    return not worst <= _DOUBTFUL_MAGNIFICATION
+
+
 def _span_under(problem: Problem, index: Indices, curvature: Curvature | None) -> Span:
     check_time()
     span = problem.design.span(index, curvature)
@@ -92,12 +101,15 @@ def _project(
 ) -> Projection:
     """There is one span for all the points, or one for each."""
     steps, gradients = np.zeros((len(iterates.values), len(index))), iterates.gradients[:, index[held]]
+    is_doubtful = False
     for row, span in enumerate(spans):
         require_curvature(problem, index[held], span)
+        if not problem.loss.is_quadratic:
+            is_doubtful |= magnifies_rounding(problem, iterates, index[held], span)
         steps[row:, held] = span.solve(gradients[row:])
     projection = iterates.after_steps(problem, index, steps)
     projection.correlations[:, index[held]] = 0.0
-    return replace(projection, span=span)
+    return replace(projection, span=span, is_doubtful=is_doubtful)
 
 
 def newton_step(problem: Problem, iterates: Iterates, index: Indices) -> Projection:
