@@ -79,12 +79,14 @@ class DenseDesign(Probed):
         if self._is_single and suits_own_loops(vectors, self._matrix):
             return self.remember(vectors, threaded_product(vectors, self._matrix))
         out = np.zeros((len(vectors), self.shape[1]))
+        self.add_correlations(out, vectors)
+        return self.remember(vectors, out)
 
+    def add_correlations(self, total: Floats, vectors: Floats) -> None:
         def add(rows: slice, columns: slice, tile: Floats) -> None:
-            out[:, columns] += block_product(vectors[:, rows], tile)
+            total[:, columns] += block_product(vectors[:, rows], tile)
 
         self._each_tile(add)
-        return self.remember(vectors, out)
 
     def watch(self, other: Probe | None) -> Callable[[], bool]:
         if self.pass_cost > SMALL:

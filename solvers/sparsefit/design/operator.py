@@ -70,6 +70,10 @@ class Operator(ABC):
     def correlate(self, vectors: Floats) -> Floats:
         """vectors @ A."""
 
+    def add_correlations(self, total: Floats, vectors: Floats) -> None:
+        """total += vectors @ A."""
+        total += self.correlate(vectors)
+
     @abstractmethod
     def multiply(self, index: Indices, values: Floats) -> Floats:
         """values @ A[:, index]'."""

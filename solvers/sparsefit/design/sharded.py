@@ -46,9 +46,26 @@ class _Task:
         return shard.blocks_with_crc() if self.wants_crc else ((block, 0) for block in shard.blocks())
 
 
-def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Result], task: _Task) -> Any:
-    """Return the shard's merged result, its checksum and its term of the CRC."""
-    merged: list[Result] = []
+def _merge_block(
+    function: Callable[..., Result], merge: Callable[[Result, Result], Result], total: Any, *arguments: Any
+) -> Result:
+    return function(*arguments) if total is None else merge(total, function(*arguments))
+
+
+def _add_correlations(total: Floats | None, block: Operator, vectors: Floats) -> Floats:
+    """In place, since a wide block's table of them may be as large as the block."""
+    if total is None:
+        return block.correlate(vectors)
+    block.add_correlations(total, vectors)
+    return total
+
+
+def _run(take: Callable[..., Result], task: _Task) -> Any:
+    """Return the shard's result, its checksum and its term of the CRC.
+
+    `take` makes the result so far from the one before, which is None at first, and the next block.
+    """
+    total = None
     top = end = checksum = crc = 0
     with np.errstate(all="ignore"):
         for matrix, crc_term in task.blocks():
@@ -61,13 +78,12 @@ def _run(function: Callable[..., Result], merge: Callable[[Result, Result], Resu
             block = matrix if isinstance(matrix, Operator) else in_memory(matrix).parts
             checksum += block.checksum(task.first_row + top) if task.wants_checksum else 0
             block = task.edits.within(top, 0, block.shape).applied(block)
-            result = function(block, *slices_of(tuple(task.vectors), top, end))
-            merged, top = [merge(merged[0], result) if merged else result], end
+            total, top = take(total, block, *slices_of(tuple(task.vectors), top, end)), end
     if top != task.shard.rows or end != top:
         raise InputError(
             f"the shard from row {task.first_row + 1} changed its length between passes.", about_data=True
         )
-    return merged[0], checksum, crc
+    return total, checksum, crc
 
 
 @dataclass
@@ -101,6 +117,11 @@ class ShardedDesign(Operator):
     def _pass(
         self, function: Callable[..., Result], merge: Callable[[Result, Result], Result], *vectors: Any
     ) -> Result:
+        return self._fold(partial(_merge_block, function, merge), merge, *vectors)
+
+    def _fold(
+        self, take: Callable[..., Result], merge: Callable[[Result, Result], Result], *vectors: Any
+    ) -> Result:
         findings = self._findings
         findings.passes += 1
         label, starts = f"pass {findings.passes}", offsets([part.rows for part in self._parts]).tolist()
@@ -115,7 +136,7 @@ class ShardedDesign(Operator):
         def results() -> Iterator[Result]:
             total = crc = 0
             self._monitor.progress(label, 0, len(tasks))
-            outcomes = self._runner.map(partial(_run, function, merge), tasks)
+            outcomes = self._runner.map(partial(_run, take), tasks)
             for done, (result, checksum, crc_term) in enumerate(outcomes, 1):
                 total += checksum
                 crc ^= crc_term
@@ -131,7 +152,7 @@ class ShardedDesign(Operator):
             return functools.reduce(merge, results())
 
     def correlate(self, vectors: Floats) -> Floats:
-        return self._pass(lambda block, part: block.correlate(part), np.add, vectors)
+        return self._fold(_add_correlations, np.add, vectors)
 
     def multiply(self, index: Indices, values: Floats) -> Floats:
         if not values.any():
