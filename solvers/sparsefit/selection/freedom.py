@@ -72,8 +72,9 @@ class Freedom:
     def _rank(self, index: Indices, moves: Indices) -> int:
         if self._is_independent:
             return len(moves)
-        if self._factor is not None and self._factor.move_to(index[moves]):
-            return self._factor.rank
+        rank = None if self._factor is None else self._factor.rank_of(index[moves])
+        if rank is not None:
+            return rank
         key = index[moves].tobytes()
         if key not in self._ranks:
             flat = curved_loss(self._problem).even_curvature if self._is_softmax else None

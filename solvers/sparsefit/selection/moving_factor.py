@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsefit.arrays import Floats, Indices, Mask
+from sparsefit.arrays import Floats, Indices, Mask, distinct
 from sparsefit.design.memory import budget, square_bytes
 from sparsefit.design.span import GRAM_CONDITION, Span
 from sparsefit.design.standardized import Standardized
 from sparsefit.model.dependence import column_lengths, find_repeats
 from sparsefit.model.problem import Problem
+from sparsefit.records import cached_property
 from sparsefit.threads.deadline import check_time
 
 _SQUARES = 5  # the Gram matrix, the two halves of the table, and a temporary of that size
@@ -34,7 +35,7 @@ class MovingFactor:
 
     def __init__(self, design: Standardized, used: Indices, most: int) -> None:
         """No support has more than `most` columns."""
-        self._used, self._gram = used, design.gram(used)
+        self._used, self._gram, self._height = used, design.gram(used), design.shape[0]
         self._lengths = column_lengths(self._gram)
         self._gram /= self._lengths
         self._gram /= self._lengths[:, None]
@@ -49,6 +50,18 @@ class MovingFactor:
     @property
     def rank(self) -> int:
         return len(self._table)
+
+    @cached_property
+    def _are_independent(self) -> bool:
+        """Whether all the columns, repeats apart, are far from dependent. Any support's then are too."""
+        own = distinct(self._originals)
+        return len(own) <= self._height and Span.of_gram(self._gram[np.ix_(own, own)]) is not None
+
+    def rank_of(self, support: Indices) -> int | None:
+        """None if those columns of Z, repeats apart, are nearly dependent."""
+        if self._are_independent:
+            return len(distinct(self._originals[np.searchsorted(self._used, support)]))
+        return self.rank if self.move_to(support) else None
 
     @property
     def _vectors(self) -> Floats:
