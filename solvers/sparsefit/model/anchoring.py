@@ -16,14 +16,18 @@ from sparsefit.arrays import EPSILON, Floats, Indices, Mask
 from sparsefit.design.span import RANK_TOLERANCE, Span
 from sparsefit.model.iterates import Iterates, Projection
 from sparsefit.model.problem import Problem
-from sparsefit.model.projection import can_factor, magnifies_rounding, require_curvature, span_at
+from sparsefit.model.projection import (
+    can_factor,
+    magnifies_rounding,
+    require_curvature,
+    span_at,
+    takes_long_step,
+)
 
 # A group is long if ||z||*||y|| is this many times its threshold. The rounding of any other's correlation is
 # under 2e-11 of its threshold, far inside the default tolerance.
 _LONG = 2.0**16
 _MOST_ROUNDS = 4
-# A step of 1 in a row's fit can take the dual point to the edge of its domain, which rounding may then cross.
-_DOUBTFUL_STEP = 0.5
 
 
 def long_groups(problem: Problem, lam: float) -> Mask:
@@ -72,7 +76,7 @@ def _hold(
     if not problem.loss.is_quadratic:
         # A softmax's correlations sum to 0, which can put a long column's zero copy on its threshold.
         is_doubtful |= problem.plan.outputs > 1
-        is_doubtful |= not np.abs(projection.change).max() <= _DOUBTFUL_STEP
+        is_doubtful |= takes_long_step(projection)
     return replace(projection, span=replace(leading, dropped=span.dropped), is_doubtful=is_doubtful)
 
 

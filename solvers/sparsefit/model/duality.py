@@ -29,6 +29,8 @@ from sparsefit.solutions import figure_type, join_records
 
 # Hostile problems that the checker could not prove had floors over 3e-9 of the objective.
 _DELICATE_FLOOR = 2e-10
+# That is a fiftieth of the tolerance. Under a ridge rounding enters squared, and so does this margin.
+_RIDGE_MARGIN = 50
 
 
 @record
@@ -259,6 +261,7 @@ def _is_delicate(
     is_doubtful = projection is not None and projection.is_doubtful
     is_cancelled = written is not None and not problem.loss.is_quadratic
     least_floor = _DELICATE_FLOOR / rounding.basis_magnification(problem)
+    least_floor /= _RIDGE_MARGIN if problem.penalty.has_ridge else 1
     is_near = figures["rounding_floor"] > least_floor * figures["primal"]
     if not (is_doubtful or is_cancelled or np.count_nonzero(is_near)):
         return False

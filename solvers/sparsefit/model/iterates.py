@@ -28,7 +28,7 @@ class Projection:
     span: Span | None = None  # of the columns that were held
     # The groups whose correlations are clear of rounding, if long ones were anchored.
     anchored: Mask | None = None
-    is_doubtful: bool = False  # whether the checker may prove less from those anchors
+    is_doubtful: bool = False  # whether the checker may prove less from the columns that are held
 
 
 @record

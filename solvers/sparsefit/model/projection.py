@@ -20,6 +20,8 @@ from sparsefit.threads.deadline import OutOfTime, check_time
 _MOST_CELLS = 5000 * 5000  # of a triangular factor
 # In hostile problems, the held columns that the checker could not prove magnified rounding by over 1e7.
 _DOUBTFUL_MAGNIFICATION = 1e4
+# A step of 1 in a row's fit can take the dual point to the edge of its domain, which rounding may then cross.
+_DOUBTFUL_STEP = 0.5
 
 
 class FlatLoss(Exception):
@@ -82,6 +84,11 @@ def magnifies_rounding(problem: Problem, iterates: Iterates, index: Indices, spa
     return not worst <= _DOUBTFUL_MAGNIFICATION
 
 
+def takes_long_step(projection: Projection) -> bool:
+    """For a curved loss."""
+    return not np.abs(projection.change).max() <= _DOUBTFUL_STEP
+
+
 def _span_under(problem: Problem, index: Indices, curvature: Curvature | None) -> Span:
     check_time()
     span = problem.design.span(index, curvature)
@@ -109,6 +116,7 @@ def _project(
         steps[row:, held] = span.solve(gradients[row:])
     projection = iterates.after_steps(problem, index, steps)
     projection.correlations[:, index[held]] = 0.0
+    is_doubtful |= not problem.loss.is_quadratic and takes_long_step(projection)
     return replace(projection, span=span, is_doubtful=is_doubtful)
 
 

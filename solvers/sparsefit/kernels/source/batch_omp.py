@@ -384,12 +384,26 @@ class BatchOmp:
         figures.residual_energy = dot(residual, residual, height)
         figures.rounding_level = rounding_level(energy + dot(self.values, self.values, size))
         blur = ENERGY_DRIFT * (energy + dot(self.values, self.values, size))
-        best: Index = self.leader(figures.residual_energy + blur)
-        largest = fabs(dot(self.atoms + best * self.atom_stride, residual, height))
-        # Among correlations this small, the rounding of G b could hide the greatest.
-        for j in range(self.width if largest * largest <= blur else 0):
-            largest = max(largest, fabs(dot(self.atoms + j * self.atom_stride, residual, height)))
-        figures.largest_correlation = largest
+        figures.largest_correlation = self.largest_correlation(figures.residual_energy + blur)
+
+    @cython.cfunc
+    @cython.nogil
+    def largest_correlation(self, energy: float) -> float:
+        """With the real residual, which has at most that energy. Only the rivals need it."""
+        count: Short = 0
+        is_ranked: cython.bint = self.form_roughly()
+        if not is_ranked:
+            self.form_exactly(energy)
+            is_ranked = self.form_roughly()
+        largest = 0.0
+        for j in range(self.width):
+            atom: Index = self.last_rival(cython.address(count)) if is_ranked else j
+            largest = max(
+                largest, fabs(dot(self.atoms + atom * self.atom_stride, self.residual, self.height))
+            )
+            if count == 1:
+                break
+        return largest
 
     @cython.cfunc
     @cython.nogil
