@@ -41,6 +41,7 @@ HONEST += [
 HONEST += [("cox", seed) for seed in (54, 72, 75, 105, 132, 264, 1084)]
 HONEST += [("batch", 1636), ("batch", 100760), ("batch", 101096), ("cox", 102014)]
 HONEST += [("multinomial", 303517), ("weights", 303898), ("greedy", 301146), ("greedy", 302650)]
+HONEST += [("middling", 307317), ("chosen", 308170), ("zeros", 308484)]
 SOLVED += [
     ("complex_energy", 118354),
     ("chosen", 103),

@@ -60,6 +60,13 @@ class _RiskEscapes(SoftmaxEscapes):
         above, below = np.append(leaders[others], ties[linked]), np.append(others, ties[linked - 1])
         return Conditions(self._order[above], self._order[below], below > above)
 
+    def holds_along_chains(self, least: Floats, most: Floats) -> bool:
+        starts, ties, opens = self._blocks
+        strata = np.split(np.maximum.reduceat(least[0, self._order], starts[:-1]), np.flatnonzero(opens)[1:])
+        at_risk = np.concatenate([np.maximum.accumulate(own) for own in strata]).repeat(np.diff(starts))
+        is_event = np.arange(len(self._order)) >= ties.repeat(np.diff(starts))
+        return bool((most[0, self._order] >= at_risk)[is_event].all())
+
 
 class CoxLoss(CurvedLoss):
     name = "cox"

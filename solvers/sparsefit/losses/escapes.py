@@ -39,6 +39,10 @@ class Escapes(ABC):
     @abstractmethod
     def conditions(self) -> Conditions: ...
 
+    def holds_along_chains(self, least: Floats, most: Floats) -> bool:
+        """For changes in these ranges. Where conditions only imply others, their allowances would add up."""
+        return True
+
     @abstractmethod
     def are_ruled_out(self, state: Any, change: Floats) -> bool:
         """Whether the dual point of a Newton step, which changes the fit by so much, is strictly inside the

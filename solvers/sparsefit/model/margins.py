@@ -46,14 +46,17 @@ def _dual_lengths(problem: Problem, evaluation: Evaluation) -> Floats:
     return lengths / figures["lambda"] if problem.form.bounds_loss else lengths
 
 
-def checkable_gaps(problem: Problem, evaluation: Evaluation, longest: float | None = None) -> Floats:
+def checkable_gaps(
+    problem: Problem, evaluation: Evaluation, longest: float | None = None, is_plain: bool = False
+) -> Floats:
     """Under an energy bound the dual point is r/lambda, whose noise counts on any support.
 
-    If no group is longer than `longest`, that spares the pass that measures them.
+    If no group is longer than `longest`, that spares the pass that measures them. A gap that `is_plain` is
+    one that the checker can prove without factoring anything.
     """
     figures, iterates = evaluation.figures, evaluation.iterates
     gaps: Floats = figures["gap"] + _FLOORS * figures["rounding_floor"]
-    if not (problem.form.bounds_loss or is_beyond_factoring(problem, evaluation)):
+    if not (is_plain or problem.form.bounds_loss or is_beyond_factoring(problem, evaluation)):
         return gaps
     noise = _correlation_noise(problem.plan.shape[0]) * _dual_lengths(problem, evaluation)
     norms, lambdas = norms_of(problem, iterates), figures["lambda"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsefit.arrays import Indices, distinct
 from sparsefit.model import uniqueness
+from sparsefit.model.anchoring import long_groups
 from sparsefit.model.duality import Evaluation
 from sparsefit.model.margins import checkable_gaps
 from sparsefit.model.problem import Problem
@@ -28,7 +29,9 @@ def _undecided_groups(problem: Problem, evaluation: Evaluation) -> Indices:
     sizes = penalty.group_norms(design.norms)
     correlations = evaluation.correlations / figures["dual_scale"]
     smoothness = np.inf if problem.loss.smoothness is None else problem.loss.smoothness
-    radius = np.sqrt(2 * smoothness * checkable_gaps(problem, evaluation)[0])
+    # Factoring gains the checker nothing on columns that are nearly dependent, so only long ones count on it.
+    is_plain = not long_groups(problem, figures["lambda"]).any()
+    radius = np.sqrt(2 * smoothness * checkable_gaps(problem, evaluation, is_plain=is_plain)[0])
     if figures["_is_delicate"] and not figures["_checkable_gap"]:
         radius = np.inf  # Our margin may be far under the checker's, which has to prove each zero.
     weighted = penalty.weights > 0

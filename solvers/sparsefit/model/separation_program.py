@@ -69,7 +69,7 @@ class SeparationProgram:
     def __init__(self, problem: Problem, escapes: Escapes, columns: Indices) -> None:
         self._raw, self._columns, self._conditions = problem.design.raw, columns, escapes.conditions()
         self._outputs, self._positive = len(escapes.signs), problem.penalty.positive
-        self._has_intercept = problem.loss.targets.has_intercept
+        self._escapes, self._has_intercept = escapes, problem.loss.targets.has_intercept
         moments = self._raw.moments(escapes.rows.astype(np.float64), problem.design.layout.centre)
         self._scales = np.sqrt(moments.squares[columns] / moments.weight)
         self._scales[self._scales == 0] = np.inf
@@ -99,7 +99,10 @@ class SeparationProgram:
 
     def is_proof(self, found: Separation, margins: Floats) -> bool:
         is_allowed = not self._positive or found.direction.min(initial=0.0) >= 0
-        return bool(is_allowed and margins.min(initial=0.0) >= -_TIE and margins.max(initial=0.0) > 16 * _TIE)
+        if not (is_allowed and margins.min(initial=0.0) >= -_TIE and margins.max(initial=0.0) > 16 * _TIE):
+            return False
+        fits, sizes = self._fits_and_sizes(found)
+        return self._escapes.holds_along_chains(fits - _TIE * sizes, fits + _TIE * sizes)
 
     def _mean_margin(self) -> Floats:
         """As a function of the unknowns, with the tied conditions taken as 0."""

@@ -45,7 +45,8 @@ def _overrule(point: Any, found: Recomputed | EnergyRecomputed) -> bool:
     if not (is_loose or is_unproved) and found.is_gap_proved()[0]:
         return False
     point["primal"], point["residual_energy"] = found.primal[0], found.energy[0]
-    point["gap"] = max(point["gap"], found.bound[0])
+    is_at_zero = np.isfinite(point["gap"]) and np.isinf(point["dual_scale"])  # whose gap is the objective
+    point["gap"] = point["primal"] if is_at_zero else max(point["gap"], found.bound[0])
     point["dual"] = point["primal"] - point["gap"] if np.isfinite(point["gap"]) else 0.0
     if is_unproved:
         point["status"] = Status.PRECISION_LIMIT
