@@ -40,8 +40,9 @@ class QuadraticEngine(Rounds):
     def __init__(self, task: Task) -> None:
         working = working_set_for(task.problem)
         super().__init__(task, working, InnerSolver(working))
-        self._widest_span = _DISK_SPAN if task.problem.plan.streams else _WIDEST_SPAN
-        self._span = _DISK_SPAN if task.problem.plan.streams else _SPAN
+        plan = task.problem.plan
+        self._widest_span = _DISK_SPAN if plan.streams else _WIDEST_SPAN
+        self._span = _DISK_SPAN if plan.streams else max(_SPAN // plan.outputs, _SPAN_STEP)
         self._last_gap = np.inf
         self._stage = np.inf  # the last lambda that was solved for
         self._aimer = Aimer()

@@ -34,7 +34,12 @@ RowFunction: TypeAlias = Callable[[Floats, slice], Floats]
 def suits_own_loops(vectors: Floats, block: Floats) -> bool:
     """BLAS does as well for one vector, unless the block would first be converted to its precision."""
     least = 1 if block.itemsize < vectors.itemsize else 2
-    return least <= len(vectors) <= _FEW_VECTORS and block.itemsize in block.strides and block.size > 0
+    is_full_tile = LEVEL == "avx2" and len(vectors) == _FEW_VECTORS and least == 2  # which BLAS does best
+    return (
+        least <= len(vectors) <= _FEW_VECTORS - is_full_tile
+        and block.itemsize in block.strides
+        and block.size > 0
+    )
 
 
 def block_product(vectors: Floats, block: Floats) -> Floats:

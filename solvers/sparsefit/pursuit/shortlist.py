@@ -19,8 +19,8 @@ from sparsefit.kernels import compiled
 from sparsefit.pursuit.loop import Pursuer, Snapshot
 from sparsefit.pursuit.targets import energy_goal
 
-_CANDIDATES = 80
-_FEWEST_STEPS, _MOST_STEPS = 4, 32  # that a round tries
+_CANDIDATES = 64
+_FEWEST_STEPS, _MOST_STEPS = 4, 24  # that a round tries
 _STALE_ENERGY = compiled.PURSUIT_LIMITS[2]
 _TIE = 1 - 2.0**-34  # Scores that agree to 36 bits are tied, and then the loop must see both atoms.
 
