@@ -23,10 +23,10 @@ from sparsefit.model.projection import project
 from sparsefit.model.rounding import summary_can_certify
 
 _SPAN, _WIDEST_SPAN = 16, 32  # lambdas to a round: at first, and at most
+_DISK_SPAN = 34  # both, where each pass reads files
 _SPAN_STEP = 8  # A pass takes vectors so many at a time, and a remainder costs nearly as much.
 _MANY_LAMBDAS = 10
 _GRAM_ENTRY_WORK = 30  # that an active set spends in a round, for each entry of its Gram matrix
-_DISK_SPAN = 34  # the same where each pass reads files, and also the most
 # On wide data, a tiny lambda would fill every early working set with columns that fit the noise. So far below
 # the largest correlation, a round solves for that over the stride.
 _FAR, _STRIDE = 500, 6
@@ -73,9 +73,8 @@ class QuadraticEngine(Rounds):
     def _wants_everything(self, remaining: int = 1) -> bool:
         """A long path that already holds a good share of the columns is spared choosing among the rest."""
         working, (height, width) = self._working, self._problem.design.shape
-        is_far_along = remaining > 2 * _MANY_LAMBDAS and width <= min(
-            height, _MOST_GROWTH * len(working.index)
-        )
+        is_near_whole = width <= min(height, _MOST_GROWTH * len(working.index))
+        is_far_along = remaining > 2 * _MANY_LAMBDAS and is_near_whole
         is_exact = working.penalty.is_lasso_like and not self._inner.work
         if is_far_along and is_exact and working.gram_fits(width) and working.factor_fits(width):
             return True

@@ -17,7 +17,7 @@ from sparsefit.kernels import compiled
 from sparsefit.records import cached_property, record
 
 SPARSE_ENTRY_WORK = 4.0  # A sparse multiplication takes as long as this many dense ones.
-_ENTRY_BYTES = 12
+_ENTRY_BYTES = 12  # a value and its row
 LANES = 8  # the vectors that the sparse kernels carry at once
 
 
@@ -137,10 +137,8 @@ class SparseColumns:
             sums[:, -1] = table.sum(axis=1)
             return sums
 
-        height = self.height
-        sums = sum_over_runs(
-            run, height, RUN_ROWS, 2 * len(parts) * self.cost + count * height * FUNCTION_WORK
-        )
+        work = 2 * len(parts) * self.cost + count * self.height * FUNCTION_WORK
+        sums = sum_over_runs(run, self.height, RUN_ROWS, work)
         sums[:, :-1] -= sums[:, -1:] * self.means
         return sums
 
