@@ -8,6 +8,7 @@ import sparsefit
 from sparsefit import threads
 from sparsefit.convex import inner, working_set
 from sparsefit.convex.descents import PartneredDescent
+from sparsefit.design.full_columns import FullColumns
 from sparsefit.design.in_memory import in_memory
 from sparsefit.design.layout import Layout
 from sparsefit.design.listed import ListedColumns
@@ -49,6 +50,28 @@ def test_listed_columns_are_the_copied_ones(kind, count, random, monkeypatch):
     np.testing.assert_allclose(listed.correlate(vectors), vectors @ table.T, atol=1e-11)
     np.testing.assert_array_equal(listed.after(5).rounded().table, table[5:].astype(np.float32))
     np.testing.assert_array_equal(listed.take(np.array([2, 7])).dense(), table[[2, 7]])
+
+
+def test_listed_sparse_columns_and_their_dense_copies_are_the_matrix(random):
+    """Over two rounds, in which columns leave, and others join with some that have copies already."""
+    A = random.standard_normal((200, 30)) * (random.uniform(size=(200, 30)) < np.geomspace(0.01, 0.9, 30))
+    design = Standardized(in_memory(scipy.sparse.csc_array(A)), None, Layout(True))
+    fullest, index = FullColumns(*A.shape), random.permutation(30)
+    first = design.columns(index[:20])
+    second = first.take(np.arange(5, 20)).join(design.columns(np.roll(index, 10)[:12]))
+    y = random.standard_normal(200)
+    for columns, own in (first, index[:20]), (second, np.append(index[5:], index[:2])):
+        Z = (A - A.mean(axis=0))[:, own]
+        quadratic, values = columns.quadratic(), np.zeros(len(own))
+        fullest.lend(quadratic, own)
+        penalty = Penalty(np.arange(len(own) + 1), np.ones(len(own)), None)
+        descent, correlation = compiled.Descent(penalty.terms, quadratic, False), np.empty(len(own))
+        descent.start(values, y @ Z, y @ y)
+        descent.solve(0.5, 1e-9, 0.0, np.inf, -1)
+        descent.write(values, correlation)
+        assert np.count_nonzero(values) > len(own) / 2 and "matrix" not in vars(columns)
+        np.testing.assert_allclose(correlation, (y - Z @ values) @ Z, atol=1e-5)
+        np.testing.assert_allclose(columns.dense(), Z.T, atol=1e-14)
 
 
 @pytest.mark.parametrize("options", [{}, {"positive": True}, {"group_size": 6}, {"group_size": 4, "l1": 2.0}])
