@@ -23,7 +23,6 @@ _WORTH_A_CHOICE = 1e4  # multiplications; a smaller product takes less time than
 _LOCKED_ENTRIES = 500
 # Our loops take 0.4 of BLAS's time for two vectors, and about 0.9 for this many. They need wide registers.
 _FEW_VECTORS = 0 if LEVEL == "portable" else 8
-_FASTER_THAN_BLAS = 7 if LEVEL == "avx2" else _FEW_VECTORS  # There eight just fill BLAS's tile.
 # A function of the fitted values, such as an exponential, takes as long as this many multiplications.
 FUNCTION_WORK = 20
 RUN_ROWS = 8192  # the most whose fitted values are formed at once
@@ -34,8 +33,8 @@ RowFunction: TypeAlias = Callable[[Floats, slice], Floats]
 
 def suits_own_loops(vectors: Floats, block: Floats) -> bool:
     """BLAS does as well for one vector, unless the block would first be converted to its precision."""
-    least, most = (1, _FEW_VECTORS) if block.itemsize < vectors.itemsize else (2, _FASTER_THAN_BLAS)
-    return least <= len(vectors) <= most and block.itemsize in block.strides and block.size > 0
+    least = 1 if block.itemsize < vectors.itemsize else 2
+    return least <= len(vectors) <= _FEW_VECTORS and block.itemsize in block.strides and block.size > 0
 
 
 def block_product(vectors: Floats, block: Floats) -> Floats:
