@@ -49,8 +49,8 @@ Short = cython.typedef(cython.short)
 STEP_BLOCK = cython.declare(cython.const[Index], 32)  # steps, whose sums stay in registers
 ROUGH_BLOCK = cython.declare(cython.const[Index], 128)  # atoms, likewise
 ROUGH_ONE = cython.declare(cython.const[cython.double], 2**15)  # an entry of G
-# A residual's length. No correlation is larger, which leaves room for the error of a thousand steps.
-ROUGH_LENGTH = cython.declare(cython.const[cython.double], 30_000)
+# A residual's length, which no correlation exceeds. A factor counts twice, so one of that size just fits.
+ROUGH_LENGTH = cython.declare(cython.const[cython.double], 16_000)
 LEAST_ENERGY = cython.declare(cython.const[cython.double], 1e-300)  # that has all its digits
 # Past this share of rivals, it is quicker to form all of c.
 ATOMS_PER_RIVAL = cython.declare(cython.const[Index], 64)
@@ -81,9 +81,9 @@ def as_short(value: float) -> Short:
 @cython.inline
 @cython.nogil
 def rough_product(factor: Short, entry: Short) -> Short:
-    """factor*entry/ROUGH_ONE, rounded, in the form that compilers know as one instruction."""
+    """factor*entry/(2*ROUGH_ONE), rounded down, which every x86-64 does in one instruction."""
     product: cython.int = factor * entry
-    return cython.cast(Short, ((product >> 14) + 1) >> 1)
+    return cython.cast(Short, product >> 16)
 
 
 @cython.cfunc
@@ -147,7 +147,7 @@ class BatchOmp:
     column: Reals
     change: Reals
     base: Reals  # the values at which c was last formed in double precision
-    rough_factors: cython.p_short  # values - base
+    rough_factors: cython.p_short  # 2*(values - base)
     _buffers: object
 
     def __init__(self, gram: Table, rounded: cython.short[:, :], atoms: Table, capacity: Index) -> None:
@@ -234,12 +234,13 @@ class BatchOmp:
     def form_roughly(self) -> cython.bint:
         """Set `rough` and `least`, unless the values have moved too far from the base.
 
-        The base errs by 1/2. A term errs by 1/2 for its factor, 1/2 for its product, and |factor|/ROUGH_ONE
-        for its entry. Another 1/2 covers near ties. Sums may wrap around on the way, but not at the end.
+        The base errs by 1/2. A term errs by 1/4 for its factor, |factor|/(2*ROUGH_ONE) for its entry, and
+        1/2 for its product, once 1/2 is added back. That addition is itself rounded by 1/2, and another 1/2
+        covers near ties. Sums may wrap around on the way, but not at the end.
         """
         size, members, rough, factors = self.size, self.members, self.rough, self.rough_factors
         rows, stride, base = self.rounded, self.rounded_stride, self.rough_base
-        values, earlier, scale = self.values, self.base, self.scale
+        values, earlier, scale = self.values, self.base, 2 * self.scale
         moved, overflows = 0.0, 0
         for i in range(past(size)):
             factor = (values[i] - earlier[i]) * scale
@@ -249,11 +250,12 @@ class BatchOmp:
         if overflows:
             return False
         sums = cython.declare(cython.short[128])
+        halves: Short = size // 2
         for turn in range(stride // ROUGH_BLOCK):
             # To and fro, so that a step begins with the entries that the last one left in the cache.
             left = stride - (turn + 1) * ROUGH_BLOCK if size % 2 else turn * ROUGH_BLOCK
             for j in range(ROUGH_BLOCK):
-                sums[j] = -base[left + j]
+                sums[j] = halves - base[left + j]
             for i in range(size):
                 row, own = rows + members[i] * stride + left, factors[i]
                 # In two loops, or GCC would interleave the rows and then not vectorize.
@@ -266,9 +268,9 @@ class BatchOmp:
         top: Short = 0
         for j in range(stride // ROUGH_BLOCK * ROUGH_BLOCK):
             top = max(top, rough[j])
-        error: Index = size + 2 + cython.cast(Index, moved / ROUGH_ONE)
-        self.least = max(top - 2 * error, 0)
-        return self.least > 0
+        error: float = 1.5 + 0.75 * size + moved / (2 * ROUGH_ONE)
+        self.least = max(top - cython.cast(Index, 2 * error), 0)
+        return self.least > halves  # which is all that the padding holds
 
     @cython.cfunc
     @cython.inline
