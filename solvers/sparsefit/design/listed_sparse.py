@@ -39,6 +39,11 @@ class ListedSparse(SparseColumns):
         starts, ends = self._bounds
         return int((ends - starts).sum())
 
+    @property
+    def nbytes(self) -> int:
+        """Once they are copied, both by column and by row."""
+        return 2 * self.entries * int(self._whole.data.itemsize + self._whole.indices.itemsize)
+
     def _listing(self, index: Indices, means: Floats) -> ListedSparse:
         return ListedSparse(self._whole, self._stored, index, means)
 

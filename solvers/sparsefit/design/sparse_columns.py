@@ -17,7 +17,6 @@ from sparsefit.kernels import compiled
 from sparsefit.records import cached_property, record
 
 SPARSE_ENTRY_WORK = 4.0  # A sparse multiplication takes as long as this many dense ones.
-_ENTRY_BYTES = 12  # a value and its row
 LANES = 8  # the vectors that the sparse kernels carry at once
 
 
@@ -56,7 +55,7 @@ class SparseColumns:
     @property
     def nbytes(self) -> int:
         """With the copy that is held by rows."""
-        return 2 * _ENTRY_BYTES * self.entries
+        return 2 * int(self.matrix.data.nbytes + self.matrix.indices.nbytes)
 
     def dense(self) -> Floats:
         table: Floats = self.matrix.T.toarray(order="C")
