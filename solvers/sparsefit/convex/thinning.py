@@ -73,7 +73,8 @@ class ThinningDescent:
             values, correlation = np.empty((2, penalty.starts[-1]))
             descent.write(values, correlation)
             descent.jump(thinned(self._working.gram(), penalty, lam, values, correlation, self._size))
-            descent.solve_support(lam, _ROUNDS if idle else 0)
+            if idle:
+                descent.solve_support(lam, _ROUNDS)
             descent.solve(lam, relative, absolute, work - self.work, _ROUNDS)
             self.work += descent.work
         self.reached = descent.reached

@@ -10,7 +10,6 @@ from sparsefit.arrays import LONGEST, Floats, Indices, Mask, aligned_table
 from sparsefit.convex.column_set import CurvedSet
 from sparsefit.design.bad_entries import refuse_entries
 from sparsefit.design.dense_columns import DenseColumns
-from sparsefit.design.full_columns import FullColumns
 from sparsefit.design.memory import (
     FACTOR_SQUARES,
     GROWING_GRAM_SQUARES,
@@ -65,7 +64,7 @@ class WorkingSet(CurvedSet):
         self.may_round = self._plan.may_round
         # The first of `_weighted` in single precision, for descent where `_rounded` is not kept.
         self._rounded_weighted: Any = None
-        self._fullest: FullColumns | None = None  # the same for sparse columns
+        self._fullest: Any = None  # the same for sparse columns
         is_weighted = self._design.weights is not None or not problem.loss.is_quadratic
         self._copies = 2 if is_weighted else 1
         # What the solve holds apart from the set.
@@ -329,6 +328,8 @@ class WorkingSet(CurvedSet):
             return (self._rounded_columns() or columns).quadratic()
         quadratic = columns.quadratic()
         if _are_roundable(self.norms) and not self._budget.is_limited:
+            from sparsefit.design.full_columns import FullColumns  # A dense run is spared the import.
+
             self._fullest = self._fullest or FullColumns(*self._design.shape)
             self._fullest.lend(quadratic, self.index)
         return quadratic

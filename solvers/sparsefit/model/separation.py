@@ -115,7 +115,7 @@ def _search(problem: Problem, escapes: Escapes, lam: float, start: Iterates | No
 
     program = SeparationProgram(problem, escapes, columns)
     fit = _fitted_direction(problem, iterates)
-    if program.is_proof(fit, program.margins(fit)):
+    if program.examine(fit)[0]:
         found = fit
     if found is None or len(columns) <= _MOST_NAMED:
         return program.solve(iterates.state.residuals[0]) or found

@@ -89,20 +89,20 @@ class SeparationProgram:
             return found
         return Separation(found.columns, found.direction, -self._fits_and_sizes(found)[0, :, above])
 
-    def margins(self, found: Separation) -> Floats:
-        """Each over the magnitudes of its terms. A tied condition's counts against it, whatever its sign."""
+    def examine(self, found: Separation) -> tuple[bool, Floats]:
+        """Whether it is a proof, and its margins, from one pass.
+
+        Each is over the magnitudes of its terms. A tied condition's counts against it, whatever its sign.
+        """
         fits, sizes = self._fits_and_sizes(found)
         margins = np.subtract(*self._conditions.sides(fits + found.intercepts[:, None]))
-        sizes = np.add(*self._conditions.sides(sizes + np.abs(found.intercepts)[:, None]))
+        terms = np.add(*self._conditions.sides(sizes + np.abs(found.intercepts)[:, None]))
         margins = np.where(self._conditions.is_tied, -np.abs(margins), margins)
-        return np.divide(margins, sizes, out=np.zeros_like(sizes), where=sizes > 0)
-
-    def is_proof(self, found: Separation, margins: Floats) -> bool:
+        margins = np.divide(margins, terms, out=np.zeros_like(terms), where=terms > 0)
         is_allowed = not self._positive or found.direction.min(initial=0.0) >= 0
         if not (is_allowed and margins.min(initial=0.0) >= -_TIE and margins.max(initial=0.0) > 16 * _TIE):
-            return False
-        fits, sizes = self._fits_and_sizes(found)
-        return self._escapes.holds_along_chains(fits - _TIE * sizes, fits + _TIE * sizes)
+            return False, margins
+        return self._escapes.holds_along_chains(fits - _TIE * sizes, fits + _TIE * sizes), margins
 
     def _mean_margin(self) -> Floats:
         """As a function of the unknowns, with the tied conditions taken as 0."""
@@ -200,14 +200,14 @@ class SeparationProgram:
                 return None
             for reading in _readings(rows, solution):
                 found = self._in_input_units(reading)
-                margins = self.margins(found)
-                if self.is_proof(found, margins):
+                is_proof, margins = self.examine(found)
+                if is_proof:
                     return found
                 failed = np.flatnonzero((margins < -_TIE) & ~is_chosen)
                 if len(failed):
                     break
             else:
                 found = self._tied_by_intercept(found, int(margins.argmin()))
-                return found if self.is_proof(found, self.margins(found)) else None
+                return found if self.examine(found)[0] else None
             wanted = failed[np.argsort(margins[failed])[:batch]]
         return None

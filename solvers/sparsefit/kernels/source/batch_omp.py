@@ -384,8 +384,9 @@ class BatchOmp:
             figures.orthogonality = self.observe(response)
         figures.iterations, figures.last_atom = size, self.members[size - 1] + 1 if size else 0
         figures.residual_energy = dot(residual, residual, height)
-        figures.rounding_level = rounding_level(energy + dot(self.values, self.values, size))
-        blur = ENERGY_DRIFT * (energy + dot(self.values, self.values, size))
+        squares = energy + dot(self.values, self.values, size)
+        figures.rounding_level = rounding_level(squares)
+        blur = ENERGY_DRIFT * squares
         figures.largest_correlation = self.largest_correlation(figures.residual_energy + blur)
 
     @cython.cfunc
